@@ -1,7 +1,7 @@
 """Run the dashboard from a clone: `uv run python -m streamlit run dashboard.py`."""
 
 import asyncio_noise
-from agent_memory.dashboard.shell import render
+from agent_memory.dashboard.layout import render
 
 asyncio_noise.install()
 render()

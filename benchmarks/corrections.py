@@ -6,13 +6,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from agent_memory.memory import saving
 from agent_memory.memory.context import Context
-from agent_memory.memory.search import search
-from agent_memory.requests.core import IngestRequest
-from agent_memory.requests.search import SearchRequest
-from agent_memory.store import lineage, memories
-from agent_memory.store.visibility import permitted
+from agent_memory.memory.recall.search import search
+from agent_memory.memory.write import save
+from agent_memory.schemas.search import SearchRequest
+from agent_memory.schemas.write import IngestRequest
+from agent_memory.store.filters import permitted
+from agent_memory.store.queries import history, memories
 from benchmarks.support import datasets
 from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import filled
@@ -63,7 +63,7 @@ def main() -> None:
     others = datasets.DataSet("others", "notes", {str(n): note for n, note in enumerate(notes)}, ())
     with filled(others) as store:
         with store.ctx.read() as tx:
-            print(f"Of {len(notes):,} other notes, {len(lineage.corrections(tx, permitted(tx.access)))} are marked.")
+            print(f"Of {len(notes):,} other notes, {len(history.corrections(tx, permitted(tx.access)))} are marked.")
         for path in options.pairs:
             pairs = read_pairs(path)
             step = max(1, len(pairs) // (options.size or len(pairs)))
@@ -74,9 +74,9 @@ def main() -> None:
 
 def _try(ctx: Context, pair: Pair, project: str) -> Outcome:
     """Each pair has a project of its own, whose searches also see the other notes."""
-    drafts = saving.prepare(ctx, [IngestRequest.of(text=text, project=project) for text in (pair.older, pair.newer)])
+    drafts = save.prepare(ctx, [IngestRequest.of(text=text, project=project) for text in (pair.older, pair.newer)])
     with ctx.write() as tx:
-        older, newer = (saving.commit(tx, draft).memory.id for draft in drafts)
+        older, newer = (save.commit(tx, draft).memory.id for draft in drafts)
         marked = memories.require(tx, older).outdated_by == newer
     hits = search(ctx, SearchRequest.of(query=pair.question, project=project)).results if pair.question else ()
     return Outcome(pair, marked, [hit.id for hit in hits[:1]] == [newer])

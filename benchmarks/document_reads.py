@@ -21,11 +21,11 @@ from pathlib import Path
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.memory.context import Context
-from agent_memory.memory.documents import load_document
-from agent_memory.memory.reindex import reindex
-from agent_memory.memory.search import search
-from agent_memory.requests.documents import LoadRequest
-from agent_memory.requests.search import SearchRequest
+from agent_memory.memory.documents.load import load_document
+from agent_memory.memory.recall.search import search
+from agent_memory.memory.write.reindex import reindex
+from agent_memory.schemas.documents import LoadRequest
+from agent_memory.schemas.search import SearchRequest
 from benchmarks.support import datasets
 from benchmarks.support.scratch import remembering, settings_in
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from statistics import mean
 
-from agent_memory.retrieval import doubt
+from agent_memory.retrieval import selection
 from agent_memory.retrieval.ranking import FITTED, WEIGHTS, rank
 from benchmarks.support import cases, datasets
 from benchmarks.support.cases import Case
@@ -32,9 +32,12 @@ def run(all_cases: Sequence[Case]) -> None:
 
 def _marks(judged: Sequence[Case]) -> None:
     cosines = [float(case.pool.plain_cosine.max()) for case in judged]
-    likenesses = [float(doubt.likeness(rank(case.question, case.pool)).max()) for case in judged]
+    likenesses = [float(selection.similarity(rank(case.question, case.pool)).max()) for case in judged]
     kinds = [f"{case.data.family}, {'real' if case.item.evidence else 'off topic'}" for case in judged]
-    for name, shipped, values in (("low", doubt.LOW_MARK, cosines), ("high", doubt.HIGH_MARK, likenesses)):
+    for name, shipped, values in (
+        ("low", selection.WEAK_THRESHOLD, cosines),
+        ("high", selection.SURE_THRESHOLD, likenesses),
+    ):
         rows = {
             f"{mark:.3f}{' (shipped)' * (mark == shipped)}": {
                 kind: mean(value < mark for own, value in zip(kinds, values, strict=True) if own == kind)

@@ -14,11 +14,11 @@ from functools import partial
 from pathlib import Path
 from statistics import mean, median
 
+from agent_memory.clients.endpoint import absolute_command
 from agent_memory.hooks import EVENTS, RECALL_METHOD
 from agent_memory.hooks.transport import Server
-from agent_memory.integration.program import absolute_command
-from agent_memory.memory.brief import recall
-from agent_memory.requests.brief import RecallRequest
+from agent_memory.memory.recall.brief import recall
+from agent_memory.schemas.recall import RecallRequest
 from benchmarks.support import datasets
 from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import filled, settings_in

@@ -15,10 +15,9 @@ from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.embedding import Embedder
 from agent_memory.memory.context import Context
-from agent_memory.memory.transfer.batches import BATCH
 from agent_memory.memory.transfer.exporting import export
-from agent_memory.memory.transfer.importing import import_file
-from agent_memory.requests.transfer import ExportRequest, ImportRequest
+from agent_memory.memory.transfer.importing import BATCH, import_file
+from agent_memory.schemas.transfer import ExportRequest, ImportRequest
 from benchmarks.support import datasets
 from benchmarks.support.scratch import settings_in
 

@@ -17,16 +17,18 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from agent_memory.agents import ModelError
-from agent_memory.agents.catalog import check_choice
+from agent_memory.agents.llm.catalog import check_choice
 from agent_memory.app import App
 from agent_memory.config import ChoiceFile, Settings, load_settings
-from agent_memory.memory.answer import answer
-from agent_memory.memory.consolidate import consolidate
 from agent_memory.memory.context import Context
-from agent_memory.memory.fetch import get_memories
-from agent_memory.memory.ingest import ingest
-from agent_memory.requests.core import GetRequest, IngestRequest
-from agent_memory.requests.reasoning import ConsolidateRequest, QueryRequest
+from agent_memory.memory.curate.consolidate import consolidate
+from agent_memory.memory.recall.get import get_memories
+from agent_memory.memory.recall.query import answer
+from agent_memory.memory.write.ingest import ingest
+from agent_memory.schemas.curate import ConsolidateRequest
+from agent_memory.schemas.memories import GetRequest
+from agent_memory.schemas.recall import QueryRequest
+from agent_memory.schemas.write import IngestRequest
 from benchmarks.relay import Relay
 
 ReplyT = TypeVar("ReplyT")

@@ -11,8 +11,8 @@ from statistics import mean
 import numpy as np
 
 from agent_memory.embedding.vectors import cosines
-from agent_memory.memory.search import search
-from agent_memory.requests.search import SearchRequest
+from agent_memory.memory.recall.search import search
+from agent_memory.schemas.search import SearchRequest
 from agent_memory.text.terms import index_terms, query_terms
 from benchmarks import chart, peers
 from benchmarks.peers import mem0_peer, service

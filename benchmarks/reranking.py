@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
-from agent_memory.embedding.files import locate
+from agent_memory.embedding.download import locate
 from agent_memory.embedding.reranker import CrossEncoder
 from agent_memory.retrieval.ranking import RERANKED, WEIGHTS, rank
 from benchmarks.support import cases, datasets

@@ -4,8 +4,8 @@ import argparse
 import json
 from statistics import median
 
-from agent_memory.memory.search import search
-from agent_memory.requests.search import SearchRequest
+from agent_memory.memory.recall.search import search
+from agent_memory.schemas.search import SearchRequest
 from agent_memory.server.tools import TOOLS
 from agent_memory.text.budget import count_tokens
 from benchmarks.support import datasets

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from agent_memory.errors import AgentMemoryError
 from agent_memory.logs import describe_bug
+from agent_memory.memory.admin.verify import verify
 from agent_memory.memory.context import Context
-from agent_memory.memory.verify import verify
 from agent_memory.server.tools import TOOLS
 from benchmarks.faults.notes import note
 from benchmarks.faults.processes import Site

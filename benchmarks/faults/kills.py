@@ -213,7 +213,7 @@ def _rows(site: Site, query: str) -> list[tuple]:
 
 def _upgrade() -> None:
     with closing(SqliteBackend(Path(os.environ["MEMORY_DB"]), steps=(*STEPS, _step))) as backend:
-        backend.require_fit()
+        backend.check_health()
 
 
 def _step(connection: Connection) -> None:

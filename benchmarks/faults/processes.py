@@ -17,7 +17,7 @@ from typing import Any
 from agent_memory.app import App
 from agent_memory.cli.main import run
 from agent_memory.config import load_settings
-from agent_memory.memory.verify import verify
+from agent_memory.memory.admin.verify import verify
 
 _SETTINGS = ("MEMORY_", "MODEL", "LMSTUDIO_", "OLLAMA_", "GOOGLE_", "GEMINI_")
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}

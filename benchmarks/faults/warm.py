@@ -3,6 +3,6 @@
 import agent_memory.cli.main
 import agent_memory.server.http  # noqa: F401
 import benchmarks.faults.processes  # noqa: F401
-from agent_memory.agents import runtime
+from agent_memory.agents.llm import runtime
 
 runtime.warm_up("lmstudio")

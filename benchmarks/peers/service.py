@@ -12,7 +12,7 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from agent_memory.embedding import DEFAULT_MODEL, Encoded
-from agent_memory.embedding.files import locate
+from agent_memory.embedding.download import locate
 from benchmarks import peers
 from benchmarks.support.datasets import DataSet
 from benchmarks.support.scores import CUTS

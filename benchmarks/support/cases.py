@@ -9,15 +9,16 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import logsumexp
 
-from agent_memory.memory import spelling
-from agent_memory.memory.hits import texts_of
-from agent_memory.records import Filters, now
+from agent_memory.memory.recall import spelling
+from agent_memory.memory.recall.hits import texts_of
+from agent_memory.records import now
 from agent_memory.retrieval import selection
-from agent_memory.retrieval.gathering import Gatherer
-from agent_memory.retrieval.pool import Pool
-from agent_memory.retrieval.question import Question, understand
+from agent_memory.retrieval.candidates import Retriever
+from agent_memory.retrieval.query import ParsedQuery, parse_query
 from agent_memory.retrieval.ranking import RULED, Ranked, rank
-from agent_memory.store.candidates import visible
+from agent_memory.retrieval.signals import Pool
+from agent_memory.store.filters import Filters
+from agent_memory.store.queries.candidates import visible
 from benchmarks.support.datasets import DataSet, Item
 from benchmarks.support.scores import CUTS, Scores
 from benchmarks.support.scratch import filled
@@ -31,7 +32,7 @@ _RIDGE = 0.05
 class Case:
     data: DataSet
     item: Item
-    question: Question
+    question: ParsedQuery
     pool: Pool
     # For each candidate.
     keys: Sequence[set[str]]
@@ -43,7 +44,7 @@ class Case:
         return rank(self.question, self.pool, RULED)
 
     def hits(self, weights: Weights) -> list[selection.Choice]:
-        return selection.best(selection.worthwhile(self.question, rank(self.question, self.pool, weights)), max(CUTS))
+        return selection.best(selection.relevant(self.question, rank(self.question, self.pool, weights)), max(CUTS))
 
 
 def gather(sets: Iterable[DataSet]) -> list[Case]:
@@ -52,8 +53,8 @@ def gather(sets: Iterable[DataSet]) -> list[Case]:
         with filled(data) as store, store.ctx.read() as tx:
             for item in data.questions + data.off_topic:
                 text, _ = spelling.correct(tx, item.question, visible(tx.access, Filters()), store.ctx.embedder.knows)
-                question = understand(tx, text, now(), store.ctx.embedder)
-                gatherer = Gatherer(tx, question, Filters(), max(CUTS))
+                question = parse_query(tx, text, now(), store.ctx.embedder)
+                gatherer = Retriever(tx, question, Filters(), max(CUTS))
                 pool = gatherer.in_context(gatherer.matches())
                 texts = texts_of(tx, [one.id for one in pool.candidates])
                 keys = store.keys_of(one.memory_id for one in pool.candidates)

@@ -16,10 +16,10 @@ import platformdirs
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.embedding import Embedder, Encoded
-from agent_memory.memory import saving
 from agent_memory.memory.context import Context
+from agent_memory.memory.write.save import commit, prepare
 from agent_memory.records import Embedding
-from agent_memory.requests.core import IngestRequest
+from agent_memory.schemas.write import IngestRequest
 from benchmarks.support.datasets import DataSet
 
 CACHE = platformdirs.user_cache_path("agent-memory-benchmarks", appauthor=False)
@@ -82,10 +82,10 @@ def filled(data: DataSet, model: str | None = None) -> Iterator[Filled]:
     embedder = remembering(model)
     with tempfile.TemporaryDirectory() as folder, App(load_settings(settings_in(Path(folder)))) as app:
         ctx = replace(app.context, embedder=embedder)
-        drafts = saving.prepare(ctx, [IngestRequest.of(**memory) for memory in data.memories.values()])
+        drafts = prepare(ctx, [IngestRequest.of(**memory) for memory in data.memories.values()])
         keys = defaultdict(set)
         with ctx.write() as tx:
             for key, draft in zip(data.memories, drafts, strict=True):
-                keys[saving.commit(tx, draft).memory.id].add(key)
+                keys[commit(tx, draft).memory.id].add(key)
         yield Filled(ctx, keys)
     embedder.save()

@@ -12,9 +12,9 @@ import regex
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.embedding import Encoded
-from agent_memory.memory import indexing, saving
+from agent_memory.memory.write import indexing, save
 from agent_memory.records import OWNER
-from agent_memory.requests.core import IngestRequest
+from agent_memory.schemas.write import IngestRequest
 from benchmarks.support.scratch import remembering, settings_in
 
 _RUNS, _RUN_WORDS = 3, 8
@@ -53,11 +53,11 @@ def fill(folder: Path, texts: Sequence[str], size: int) -> None:
             drafts = []
             for number, (text, encoded) in batch:
                 request = IngestRequest.of(text=text, session=f"s{number // _SESSION_LENGTH}")
-                draft, embedding = saving.draft(request, OWNER, "agent"), encoded.stored(app.context.embedder.name)
+                draft, embedding = save.draft(request, OWNER, "agent"), encoded.stored(app.context.embedder.name)
                 passages = tuple(replace(one, embedding=embedding) for one in indexing.passages_of(draft.memory.text))
                 drafts.append(replace(draft, passages=passages))
             with app.context.write() as tx:
-                saving.commit_many(tx, drafts, confirm=False)
+                save.commit_many(tx, drafts, confirm=False)
 
 
 def _joined(runs: Sequence[tuple[Encoded, int, int]]) -> Encoded:

@@ -6,9 +6,9 @@ from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
 
-from agent_memory.memory.moving import move
-from agent_memory.memory.search import search
-from agent_memory.requests.search import SearchRequest
+from agent_memory.memory.admin.backups import move
+from agent_memory.memory.recall.search import search
+from agent_memory.schemas.search import SearchRequest
 from agent_memory.store import Store
 from benchmarks.support import datasets
 from benchmarks.support.scores import CUTS, Scores, print_table

@@ -21,9 +21,9 @@ from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.embedding import sentence_vector
 from agent_memory.memory.context import Context
-from agent_memory.records import OWNER, Filters
-from agent_memory.store.tables.index import vectors
-from agent_memory.store.visibility import visible_passages
+from agent_memory.records import OWNER
+from agent_memory.store.filters import Filters, visible_passages
+from agent_memory.store.tables import vectors
 from benchmarks.support.datasets import OWN_DATA
 from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import settings_in

@@ -18,11 +18,10 @@ from sqlalchemy import Connection, Table, TypeDecorator
 from agent_memory.embedding import sentence_vector
 from agent_memory.memory.context import Context
 from agent_memory.records import Embedding, Memory
-from agent_memory.store.memories import digest
 from agent_memory.store.postgres import bulk
-from agent_memory.store.tables.core import memories, tags
-from agent_memory.store.tables.index import passages, vectors, vocabulary
-from agent_memory.text.cues import Cues
+from agent_memory.store.queries.memories import digest
+from agent_memory.store.tables import memories, passages, tags, vectors, vocabulary
+from agent_memory.text.features import Features
 from agent_memory.text.terms import index_terms
 from benchmarks.support import datasets
 
@@ -55,7 +54,7 @@ def read_sets(paths: Sequence[Path]) -> tuple[list[str], list[str]]:
 def fill(ctx: Context, texts: Sequence[str], size: int) -> None:
     runs = _runs(ctx, texts)
     holders: Counter[str] = Counter()
-    with ctx.write() as tx, bulk.filling(tx.connection):
+    with ctx.write() as tx, bulk.bulk_load(tx.connection):
         for batch in _batches(runs, size, holders):
             for table, rows in batch.items():
                 _copy(tx.connection, table, rows)
@@ -80,7 +79,7 @@ def _batches(runs: Sequence[Run], size: int, holders: Counter[str]) -> Iterator[
     shares = 1 / np.arange(1, PROJECTS + 1)
     projects = random.choice(PROJECTS, size // _SESSION_LENGTH + 1, p=shares / shares.sum()) + 1
     blank = _stored(memories, asdict(Memory(id=0, text="", occurred_at=_START, created_at=_START, updated_at=_START)))
-    no_cues = asdict(Cues())
+    no_cues = asdict(Features())
     for first in range(1, size + 1, _BATCH):
         ids = range(first, min(first + _BATCH, size + 1))
         picks = random.integers(len(runs), size=(len(ids), 3))

@@ -18,15 +18,14 @@ from agent_memory import limits
 from agent_memory.api import OpenStore, StrPath
 from agent_memory.errors import InvalidInputError
 from agent_memory.memory.context import Context
-from agent_memory.memory.conversations import save_turns
-from agent_memory.memory.forget import forget
-from agent_memory.memory.search import search
+from agent_memory.memory.curate.forget import forget
+from agent_memory.memory.recall.search import search
+from agent_memory.memory.write.ingest import save_turns
 from agent_memory.records import Access
-from agent_memory.replies.memories import Hit
-from agent_memory.replies.search import SearchReply
-from agent_memory.requests.core import IngestRequest
-from agent_memory.requests.curation import ForgetRequest
-from agent_memory.requests.search import SearchRequest
+from agent_memory.schemas.curate import ForgetRequest
+from agent_memory.schemas.memories import Hit
+from agent_memory.schemas.search import SearchReply, SearchRequest
+from agent_memory.schemas.write import IngestRequest
 
 _SOURCE = "adk:"
 # The keys of `custom_metadata` that mean something here.

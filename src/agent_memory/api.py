@@ -7,33 +7,54 @@ from typing import Any, Self, TypeVar, Unpack
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.errors import StoreError
-from agent_memory.memory.answer import answer
-from agent_memory.memory.brief import brief
-from agent_memory.memory.consolidate import consolidate
+from agent_memory.memory.admin.status import memory_stats
 from agent_memory.memory.context import Context
-from agent_memory.memory.documents import load_document, read_document
-from agent_memory.memory.fetch import get_memories
-from agent_memory.memory.forget import forget
-from agent_memory.memory.ingest import ingest
-from agent_memory.memory.maintain import maintain
-from agent_memory.memory.related import related
-from agent_memory.memory.search import search
-from agent_memory.memory.stats import memory_stats
-from agent_memory.memory.update import update
-from agent_memory.replies.brief import BriefReply
-from agent_memory.replies.core import GetReply, IngestReply, StatsReply
-from agent_memory.replies.curation import ForgetReply, MaintainReply, RelatedReply, UpdateReply
-from agent_memory.replies.documents import LoadReply, ReadReply
-from agent_memory.replies.reasoning import ConsolidateReply, QueryReply
-from agent_memory.replies.search import SearchReply
-from agent_memory.requests import options as given
-from agent_memory.requests.brief import BriefRequest
-from agent_memory.requests.core import GetRequest, IngestRequest, StatsRequest
-from agent_memory.requests.curation import Action, ForgetRequest, MaintainRequest, RelatedRequest, UpdateRequest
-from agent_memory.requests.documents import LoadRequest, ReadRequest
-from agent_memory.requests.fields import Request
-from agent_memory.requests.reasoning import ConsolidateRequest, QueryRequest
-from agent_memory.requests.search import SearchRequest
+from agent_memory.memory.curate.consolidate import consolidate
+from agent_memory.memory.curate.forget import forget
+from agent_memory.memory.curate.maintain import maintain
+from agent_memory.memory.documents.load import load_document
+from agent_memory.memory.documents.read import read_document
+from agent_memory.memory.recall.brief import brief
+from agent_memory.memory.recall.get import get_memories
+from agent_memory.memory.recall.query import answer
+from agent_memory.memory.recall.related import related
+from agent_memory.memory.recall.search import search
+from agent_memory.memory.write.ingest import ingest
+from agent_memory.memory.write.update import update
+from agent_memory.schemas.curate import (
+    Action,
+    ConsolidateReply,
+    ConsolidateRequest,
+    ForgetOptions,
+    ForgetReply,
+    ForgetRequest,
+    MaintainOptions,
+    MaintainReply,
+    MaintainRequest,
+)
+from agent_memory.schemas.documents import LoadOptions, LoadReply, LoadRequest, ReadOptions, ReadReply, ReadRequest
+from agent_memory.schemas.fields import BudgetOptions, ProjectOptions, Request
+from agent_memory.schemas.memories import GetReply, GetRequest
+from agent_memory.schemas.recall import (
+    BriefReply,
+    BriefRequest,
+    QueryOptions,
+    QueryReply,
+    QueryRequest,
+    RelatedOptions,
+    RelatedReply,
+    RelatedRequest,
+)
+from agent_memory.schemas.search import SearchOptions, SearchReply, SearchRequest
+from agent_memory.schemas.status import StatsReply, StatsRequest
+from agent_memory.schemas.write import (
+    IngestOptions,
+    IngestReply,
+    IngestRequest,
+    UpdateOptions,
+    UpdateReply,
+    UpdateRequest,
+)
 
 RequestT = TypeVar("RequestT", bound=Request)
 ReplyT = TypeVar("ReplyT")
@@ -88,15 +109,15 @@ class AgentMemory(OpenStore):
         super().__init__(db, settings, background)
         self._project = project
 
-    def ingest_memory(self, text: str, **options: Unpack[given.IngestOptions]) -> IngestReply:
+    def ingest_memory(self, text: str, **options: Unpack[IngestOptions]) -> IngestReply:
         """Store a text, and then let the model summarise it."""
         return self._call(ingest, IngestRequest, text=text, **options)
 
-    def search_memories(self, query: str = "", **options: Unpack[given.SearchOptions]) -> SearchReply:
+    def search_memories(self, query: str = "", **options: Unpack[SearchOptions]) -> SearchReply:
         """Find memories and passages with no LLM. An empty query lists the newest."""
         return self._call(search, SearchRequest, query=query, **options)
 
-    def query_memory(self, question: str, **options: Unpack[given.QueryOptions]) -> QueryReply:
+    def query_memory(self, question: str, **options: Unpack[QueryOptions]) -> QueryReply:
         """Answer from the store, with citations."""
         return self._call(answer, QueryRequest, question=question, **options)
 
@@ -104,41 +125,41 @@ class AgentMemory(OpenStore):
         """Fetch whole memories, exactly as stored."""
         return self._call(get_memories, GetRequest, ids=ids, history=history)
 
-    def update_memory(self, id: int, **options: Unpack[given.UpdateOptions]) -> UpdateReply:
+    def update_memory(self, id: int, **options: Unpack[UpdateOptions]) -> UpdateReply:
         """Change a memory's text or labels, keeping its earlier versions."""
         return self._call(update, UpdateRequest, id=id, **options)
 
-    def forget_memory(self, id: int | None = None, **options: Unpack[given.ForgetOptions]) -> ForgetReply:
+    def forget_memory(self, id: int | None = None, **options: Unpack[ForgetOptions]) -> ForgetReply:
         """Archive a memory or a document, or with `undo` restore it."""
         return self._call(forget, ForgetRequest, id=id, **options)
 
-    def related_memories(self, id: int | None = None, **options: Unpack[given.RelatedOptions]) -> RelatedReply:
+    def related_memories(self, id: int | None = None, **options: Unpack[RelatedOptions]) -> RelatedReply:
         """Walk the graph from a memory or an entity."""
         return self._call(related, RelatedRequest, id=id, **options)
 
-    def maintain_memory(self, action: Action, **options: Unpack[given.MaintainOptions]) -> MaintainReply:
+    def maintain_memory(self, action: Action, **options: Unpack[MaintainOptions]) -> MaintainReply:
         """Preview a clean-up, or with `apply` carry it out."""
         return self._call(maintain, MaintainRequest, action=action, **options)
 
-    def consolidate_memories(self, **options: Unpack[given.InProject]) -> ConsolidateReply:
+    def consolidate_memories(self, **options: Unpack[ProjectOptions]) -> ConsolidateReply:
         """Let the model derive an insight from one batch of related memories."""
         return self._call(consolidate, ConsolidateRequest, **options)
 
-    def memory_stats(self, **options: Unpack[given.InProject]) -> StatsReply:
+    def memory_stats(self, **options: Unpack[ProjectOptions]) -> StatsReply:
         """Count memories, insights and pending jobs."""
         return self._call(memory_stats, StatsRequest, **options)
 
     def load_document(
-        self, name: str | None = None, *, path: StrPath | None = None, **options: Unpack[given.LoadOptions]
+        self, name: str | None = None, *, path: StrPath | None = None, **options: Unpack[LoadOptions]
     ) -> LoadReply:
         """Store a large `text`, or a file inside MEMORY_ALLOWED_DIRS, under a name."""
         return self._call(load_document, LoadRequest, name=name, path=path and os.fspath(path), **options)
 
-    def read_document(self, name: str | None = None, **options: Unpack[given.ReadOptions]) -> ReadReply:
+    def read_document(self, name: str | None = None, **options: Unpack[ReadOptions]) -> ReadReply:
         """Read part of a document. A name alone gives its outline, and no name the list of documents."""
         return self._call(read_document, ReadRequest, name=name, **options)
 
-    def brief(self, **options: Unpack[given.BriefOptions]) -> BriefReply:
+    def brief(self, **options: Unpack[BudgetOptions]) -> BriefReply:
         """Pinned memories, open todos and recent decisions, fenced for a prompt."""
         return self._call(brief, BriefRequest, **options)
 

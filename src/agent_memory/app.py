@@ -1,36 +1,42 @@
 """Wiring: the parts of one running agent-memory, and their start and end."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Self
 
 from agent_memory.agents import ModelGateway
 from agent_memory.config import Settings
 from agent_memory.embedding import Embedder
 from agent_memory.embedding.reranker import reranker_named
-from agent_memory.memory import adoption, backups, consolidate, enrich, heap, inbox, recalls, reindex, upkeep
-from agent_memory.memory.background import Background, Chore
+from agent_memory.memory.admin import backups, heap
 from agent_memory.memory.context import Context
-from agent_memory.memory.documents import media
+from agent_memory.memory.curate import consolidate, maintain
+from agent_memory.memory.documents import inbox, media
 from agent_memory.memory.model_choice import ModelChooser
+from agent_memory.memory.recall import usage
+from agent_memory.memory.scheduler import Scheduler
+from agent_memory.memory.transfer import adoption
+from agent_memory.memory.write import enrich, reindex
 from agent_memory.store import Store
 
-CHORES: dict[str, Chore] = {
-    "enrich": enrich.chore,
-    "embed": reindex.chore,
-    "consolidate": consolidate.chore,
-    "upkeep": upkeep.chore,
-    "inbox": inbox.chore,
-    "documents": media.chore,
-    "backup": backups.chore,
-    "heap": heap.chore,
+BACKGROUND_TASKS: dict[str, Callable[[Context], float | None]] = {
+    "enrich": enrich.enrich_pending,
+    "embed": reindex.embed_pending,
+    "consolidate": consolidate.consolidate_on_schedule,
+    "upkeep": maintain.maintain_on_schedule,
+    "inbox": inbox.watch_inbox,
+    "documents": media.describe_pending,
+    "backup": backups.back_up_on_schedule,
+    "heap": heap.trim,
 }
 # A server waits for a model that loads from disk, but not for its download. A single command waits for both.
-SERVER_PATIENCE_SECONDS = 3.0
-COMMAND_PATIENCE_SECONDS = 300.0
+SERVER_EMBEDDER_WAIT = 3.0
+COMMAND_EMBEDDER_WAIT = 300.0
 
 
 class App:
     def __init__(
-        self, settings: Settings, *, read_only: bool = False, embedder_patience: float = COMMAND_PATIENCE_SECONDS
+        self, settings: Settings, *, read_only: bool = False, embedder_wait: float = COMMAND_EMBEDDER_WAIT
     ) -> None:
         store = Store(settings, read_only=read_only)
         chooser = ModelChooser(settings, store)
@@ -41,30 +47,31 @@ class App:
             reranker=reranker_named(settings.reranker),
             models=ModelGateway(settings, chooser.current),
             chooser=chooser,
-            embedder_patience=embedder_patience,
+            embedder_wait=embedder_wait,
         )
-        self._background: Background | None = None
+        self._scheduler: Scheduler | None = None
         if not read_only:
             adoption.adopt_if_foreign(self.context)
 
     def start_background(self) -> None:
-        """Load the embedder and the agents, and run the chores, all without making the caller wait."""
+        """Load the embedder and the agents, and run the background tasks, all without making the caller wait."""
         self.context.embedder.start()
         if self.context.reranker:
             self.context.reranker.start()
         self.context.models.preload()
-        self._background = Background(self.context, CHORES.items())
+        tasks = {name: partial(task, self.context) for name, task in BACKGROUND_TASKS.items()}
+        self._scheduler = Scheduler(self.context.wakeups, tasks)
 
     def begin_stop(self) -> None:
-        """End model calls and chores, so that calls in flight can reply at once."""
+        """End model calls and background tasks, so that calls in flight can reply at once."""
         self.context.wakeups.stop()
         self.context.models.close()
 
     def close(self) -> None:
         self.begin_stop()
-        if self._background:
-            self._background.join()
-        recalls.save_before_closing(self.context)
+        if self._scheduler:
+            self._scheduler.join()
+        usage.flush_before_closing(self.context)
         self.context.embedder.close()
         if self.context.reranker:
             self.context.reranker.close()

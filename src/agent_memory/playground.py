@@ -10,18 +10,19 @@ from google.adk.models.llm_request import LlmRequest
 from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
-from agent_memory.agents import Evidence, ModelError, failures, parsing, prompts, runtime
-from agent_memory.agents.dispatch import context_tokens
-from agent_memory.agents.loading import start_loading
+from agent_memory.agents import Evidence, ModelError, parsing, prompts
+from agent_memory.agents.llm import errors, runtime
+from agent_memory.agents.llm.dispatch import context_tokens
+from agent_memory.agents.llm.loading import start_loading
 from agent_memory.agents.prompts import AgentName, Prompt
 from agent_memory.app import App
 from agent_memory.config import Settings, load_settings
 from agent_memory.errors import AgentMemoryError, InvalidInputError, NotFoundError
-from agent_memory.memory.answer import find_evidence
-from agent_memory.memory.batching import BATCH_NOTES
 from agent_memory.memory.context import Context
+from agent_memory.memory.curate.consolidate import BATCH_NOTES
+from agent_memory.memory.recall.query import find_evidence
 from agent_memory.records import ModelChoice
-from agent_memory.requests.reasoning import QueryRequest
+from agent_memory.schemas.recall import QueryRequest
 from agent_memory.text.secrets import redact
 
 
@@ -77,7 +78,7 @@ class _ModelInForce(BaseLlm):
         try:
             reply = await asyncio.wait_for(runtime.run_agent(settings, choice, trial.prompt), settings.model_wait)
         except TimeoutError:
-            raise failures.timed_out(choice.provider, settings.model_wait) from None
+            raise errors.timed_out(choice.provider, settings.model_wait) from None
         try:
             verdict = f"The server would keep:\n{_block(repr(trial.check(reply)))}"
         except ModelError as error:
@@ -89,7 +90,7 @@ class _ModelInForce(BaseLlm):
         with App(load_settings(), read_only=True) as app:
             ctx = app.context
             if (choice := ctx.models.choice()).provider == "none":
-                raise failures.disabled()
+                raise errors.disabled()
             start_loading(choice.provider).result()
             _, trial_of = _TRIALS[self.agent]
             return ctx.settings, choice, trial_of(ctx, typed, context_tokens(ctx.settings, choice.provider))

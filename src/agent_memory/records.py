@@ -129,28 +129,6 @@ class Embedding:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Filters:
-    """Which memories a read may return."""
-
-    # None sees every project; a name sees that project and global memories, or with `only_project` that one alone.
-    project: str | None = None
-    only_project: bool = False
-    roles: tuple[Role, ...] = ()
-    kind: Kind | None = None
-    tags: tuple[str, ...] = ()
-    source: str | None = None
-    session: str | None = None
-    since: datetime | None = None
-    until: datetime | None = None
-    as_of: datetime | None = None
-    min_trust: Trust | None = None
-    pinned: bool | None = None
-    library: str | None = None
-    version: str | None = None
-    include_inactive: bool = False
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
 class Edge:
     """A stored link. A causal one runs from cause to effect; a semantic one from the lower id to the higher."""
 
@@ -199,3 +177,7 @@ class Token:
     @property
     def access(self) -> Access:
         return Access(self.name, None if self.projects is None else frozenset(self.projects), self.can_write)
+
+
+def project_label(project: str) -> str:
+    return "global" if project == GLOBAL else project

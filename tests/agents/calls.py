@@ -2,21 +2,23 @@
 
 from sqlalchemy import update
 
-from agent_memory.memory.answer import answer
-from agent_memory.memory.consolidate import consolidate as consolidate_batch
-from agent_memory.memory.fetch import get_memories
-from agent_memory.memory.forget import forget as forget_memory
-from agent_memory.memory.ingest import ingest as ingest_memory
-from agent_memory.memory.related import related as related_memories
-from agent_memory.memory.search import search as search_memories
-from agent_memory.memory.stats import memory_stats
-from agent_memory.memory.update import update as update_memory
+from agent_memory.memory.admin.status import memory_stats
+from agent_memory.memory.curate.consolidate import consolidate as consolidate_batch
+from agent_memory.memory.curate.forget import forget as forget_memory
+from agent_memory.memory.recall.get import get_memories
+from agent_memory.memory.recall.query import answer
+from agent_memory.memory.recall.related import related as related_memories
+from agent_memory.memory.recall.search import search as search_memories
+from agent_memory.memory.write.ingest import ingest as ingest_memory
+from agent_memory.memory.write.update import update as update_memory
 from agent_memory.records import now
-from agent_memory.requests.core import GetRequest, IngestRequest, StatsRequest
-from agent_memory.requests.curation import ForgetRequest, RelatedRequest, UpdateRequest
-from agent_memory.requests.reasoning import ConsolidateRequest, QueryRequest
-from agent_memory.requests.search import SearchRequest
-from agent_memory.store.tables.core import jobs
+from agent_memory.schemas.curate import ConsolidateRequest, ForgetRequest
+from agent_memory.schemas.memories import GetRequest
+from agent_memory.schemas.recall import QueryRequest, RelatedRequest
+from agent_memory.schemas.search import SearchRequest
+from agent_memory.schemas.status import StatsRequest
+from agent_memory.schemas.write import IngestRequest, UpdateRequest
+from agent_memory.store.tables import jobs
 
 NOTE = "Thumbnails are rendered by Imgproxy and cached for 12 hours."
 QUESTION = "How long are thumbnails cached?"

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from agent_memory.records import Access
-from agent_memory.replies.base import FENCE_CLOSE
+from agent_memory.schemas.base import FENCE_CLOSE
 from agent_memory.text.budget import count_tokens
 from tests.agents.calls import NOTE, QUESTION, SECRET, ask, save
 

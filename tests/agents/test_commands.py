@@ -8,8 +8,8 @@ import pytest
 from google.adk.cli.fast_api import get_fast_api_app
 from starlette.testclient import TestClient
 
-from agent_memory.memory import enrich
-from agent_memory.store.jobs import MAX_ATTEMPTS
+from agent_memory.memory.write import enrich
+from agent_memory.store.queries.jobs import MAX_ATTEMPTS
 from benchmarks import real_model
 from tests.agents.calls import NOTE, QUESTION, let_time_pass, save, stats
 from tests.support.scripted_provider import SUMMARY
@@ -60,7 +60,7 @@ def test_model_retry_queues_what_was_set_aside(cli, ctx, provider):
     save(ctx)
     for _ in range(MAX_ATTEMPTS):
         let_time_pass(ctx)
-        enrich.chore(ctx)
+        enrich.enrich_pending(ctx)
     assert cli("model", "--retry", "--json").json()["retried"] == 1
     assert (stats(ctx).pending, stats(ctx).parked) == (1, None)
 

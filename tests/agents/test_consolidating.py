@@ -7,11 +7,11 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import update
 
-from agent_memory.memory import consolidate as consolidation
-from agent_memory.memory.batching import BATCH_NOTES
+from agent_memory.memory.curate import consolidate as consolidation
+from agent_memory.memory.curate.consolidate import BATCH_NOTES
 from agent_memory.records import Access, now
-from agent_memory.store import meta
-from agent_memory.store.tables.insights import consolidation_turns
+from agent_memory.store.queries import meta
+from agent_memory.store.tables import consolidation_leases
 from tests.agents.calls import NOTE, ask, consolidate, forget, get, ingest, related, rewrite, save, search, stats
 from tests.support.scripted_provider import HANG, sensible
 from tests.support.waiting import eventually
@@ -101,7 +101,7 @@ def test_the_batch_of_a_worker_that_stalled_is_taken_over_and_committed_once(ctx
         eventually(lambda: provider.requests)
         assert "another call" in consolidate(ctx).note
         with ctx.write() as tx:
-            tx.execute(update(consolidation_turns).values(free_at=now()))
+            tx.execute(update(consolidation_leases).values(free_at=now()))
         assert consolidate(ctx).consolidated == 2
         provider.release()
         assert stalled.result().consolidated == 0
@@ -203,13 +203,16 @@ def test_a_limited_token_consolidates_and_sees_only_its_own_projects(ctx, provid
 @pytest.mark.both_backends
 def test_the_schedule_runs_once_an_interval_for_all_replicas(ctx, replica, provider):
     save_all(ctx, IMAGES + BILLING + STRAYS)
-    assert consolidation.chore(ctx) == 30 * 60 and 0 < consolidation.chore(replica()) < 30 * 60
+    assert (
+        consolidation.consolidate_on_schedule(ctx) == 30 * 60
+        and 0 < consolidation.consolidate_on_schedule(replica()) < 30 * 60
+    )
     assert not provider.requests
     make_round_due(ctx)
     with ThreadPoolExecutor() as pool:
-        list(pool.map(consolidation.chore, [ctx, replica()]))
+        list(pool.map(consolidation.consolidate_on_schedule, [ctx, replica()]))
     assert (len(provider.requests), stats(ctx).consolidations, stats(ctx).unconsolidated) == (2, 2, 2)
-    assert consolidation.chore(replica(MEMORY_CONSOLIDATE_MINUTES="off")) is None
+    assert consolidation.consolidate_on_schedule(replica(MEMORY_CONSOLIDATE_MINUTES="off")) is None
 
 
 def test_the_schedule_gives_way_to_a_caller(ctx, provider):
@@ -219,10 +222,10 @@ def test_the_schedule_gives_way_to_a_caller(ctx, provider):
     with ThreadPoolExecutor() as pool:
         caller = pool.submit(ask, ctx)
         eventually(lambda: provider.requests)
-        assert consolidation.chore(ctx) < 60 and len(provider.requests) == 1
+        assert consolidation.consolidate_on_schedule(ctx) < 60 and len(provider.requests) == 1
         provider.release()
         caller.result()
-    consolidation.chore(ctx)
+    consolidation.consolidate_on_schedule(ctx)
     assert stats(ctx).consolidations == 1
 
 
@@ -231,7 +234,7 @@ def test_the_schedule_stops_asking_about_notes_that_keep_failing(ctx, provider):
     provider.reply = "No."
     for _ in range(7):
         make_round_due(ctx)
-        consolidation.chore(ctx)
+        consolidation.consolidate_on_schedule(ctx)
     assert len(provider.requests) == 4
     provider.reply = sensible
     assert consolidate(ctx).consolidated == 2

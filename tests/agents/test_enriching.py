@@ -4,15 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from agent_memory.memory import enrich
-from agent_memory.store.jobs import MAX_ATTEMPTS
+from agent_memory.memory.write import enrich
+from agent_memory.store.queries.jobs import MAX_ATTEMPTS
 from tests.agents.calls import NOTE, forget, get, ingest, let_time_pass, related, rewrite, save, search, stats
 from tests.support.scripted_provider import HANG, SUMMARY
 from tests.support.waiting import eventually
 
 
 def drain(ctx):
-    while enrich.chore(ctx) == 0:
+    while enrich.enrich_pending(ctx) == 0:
         pass
 
 
@@ -121,7 +121,7 @@ def test_a_worker_whose_lease_was_taken_over_commits_nothing(ctx, replica, provi
     saved = save(ctx)
     provider.queue = [HANG, {"summary": "By the second worker."}]
     with ThreadPoolExecutor() as pool:
-        slow = pool.submit(enrich.chore, ctx)
+        slow = pool.submit(enrich.enrich_pending, ctx)
         eventually(lambda: provider.requests)
         let_time_pass(ctx)
         drain(replica())

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from agent_memory.agents import Evidence, ModelError
-from agent_memory.agents.catalog import check_choice, list_models
+from agent_memory.agents.llm.catalog import check_choice, list_models
 from agent_memory.config import load_settings
 from agent_memory.records import ModelChoice
 from agent_memory.text.budget import count_tokens

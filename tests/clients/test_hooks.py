@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from agent_memory.hooks import EVENTS
-from agent_memory.replies.base import FENCE_CLOSE, FENCE_OPEN
+from agent_memory.schemas.base import FENCE_CLOSE, FENCE_OPEN
 
 MIGRATIONS = "Run migrations with make db-upgrade, never with alembic by hand."
 ASKED = "How do I run the migrations?"

@@ -9,8 +9,8 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent_memory.clients.edits import rewritten
 from agent_memory.hooks import EVENTS
-from agent_memory.integration.json_text import rewritten
 from agent_memory.server.tools import TOOLS
 from tests.support.homes import stand_in
 

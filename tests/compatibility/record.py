@@ -15,7 +15,7 @@ from pathlib import Path
 
 from agent_memory.app import App
 from agent_memory.config import load_settings
-from agent_memory.memory.backups import back_up
+from agent_memory.memory.admin.backups import back_up
 from agent_memory.store.migrations import FORMAT_VERSION
 from tests.compatibility import sample, surface
 from tests.support.scripted_provider import ScriptedProvider

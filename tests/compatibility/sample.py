@@ -6,8 +6,8 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
-from agent_memory.memory.tokens import create_token
-from agent_memory.requests.tokens import TokenRequest
+from agent_memory.memory.admin.tokens import create_token
+from agent_memory.schemas.admin import TokenRequest
 from agent_memory.server.tools import TOOLS
 
 FOLDER = Path(__file__).parent

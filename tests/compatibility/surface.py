@@ -9,8 +9,8 @@ import agent_memory
 from agent_memory import adk, hooks
 from agent_memory.cli.main import cli
 from agent_memory.config import Settings
+from agent_memory.server.http import build_web_app
 from agent_memory.server.tools import TOOLS
-from agent_memory.server.web import build_web_app
 
 
 def describe(ctx):

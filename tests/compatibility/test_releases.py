@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from agent_memory.memory.tokens import authenticate
-from agent_memory.memory.verify import verify
+from agent_memory.memory.admin.tokens import authenticate
+from agent_memory.memory.admin.verify import verify
 from agent_memory.records import Access
 from agent_memory.store.migrations import FORMAT_VERSION
 from tests.compatibility import sample, surface

@@ -1,9 +1,10 @@
 import pytest
 
-from agent_memory.memory.documents import load_document, read_document
-from agent_memory.memory.search import search
-from agent_memory.requests.documents import LoadRequest, ReadRequest
-from agent_memory.requests.search import SearchRequest
+from agent_memory.memory.documents.load import load_document
+from agent_memory.memory.documents.read import read_document
+from agent_memory.memory.recall.search import search
+from agent_memory.schemas.documents import LoadRequest, ReadRequest
+from agent_memory.schemas.search import SearchRequest
 
 
 @pytest.fixture

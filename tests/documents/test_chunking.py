@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_memory.memory.documents.content import Content
-from agent_memory.text.chunking import Method, Recipe, Syntax, cut, cut_parts, method_for, syntax_of
-from agent_memory.text.chunking.cutting import FENCE_CHUNKS
+from agent_memory.text.chunking import FENCE_CHUNKS, ChunkingOptions, split_parts, split_text
+from agent_memory.text.outline import Method, Syntax, method_for, syntax_of
 from tests.documents.samples import GUIDE, log
 
 FRAGMENTS = [
@@ -20,7 +20,7 @@ texts = st.lists(st.sampled_from(FRAGMENTS) | st.text(st.characters(codec="utf-8
     "".join
 )
 recipes = st.builds(
-    Recipe,
+    ChunkingOptions,
     syntax=st.sampled_from(get_args(Syntax)),
     chunking=st.sampled_from(get_args(Method)),
     chunk_size=st.sampled_from([100, 137, 600]),
@@ -29,14 +29,14 @@ recipes = st.builds(
 
 
 def chunks(text, chunking="headings", syntax="markdown", **more):
-    spans = cut(text, Recipe(syntax=syntax, chunking=chunking, **more)).spans
+    spans = split_text(text, ChunkingOptions(syntax=syntax, chunking=chunking, **more)).spans
     return [(span.heading, text[span.start : span.end]) for span in spans]
 
 
 @settings(max_examples=250)
 @given(texts, recipes)
 def test_chunks_hold_every_visible_character_once_and_cite_their_lines(text, recipe):
-    result = cut(text, recipe)
+    result = split_text(text, recipe)
     reached = 0
     for span in result.spans:
         piece = text[span.start : span.end]
@@ -57,7 +57,7 @@ def test_chunks_hold_every_visible_character_once_and_cite_their_lines(text, rec
 @given(st.lists(texts.map("{}\n".format), min_size=1, max_size=4))
 def test_a_log_that_is_cut_in_parts_cites_its_place_in_the_whole(parts):
     text, content = "".join(parts), Content(parts)
-    spans = cut_parts(parts, Recipe(syntax="plain", chunking="lines", chunk_size=100)).spans
+    spans = split_parts(parts, ChunkingOptions(syntax="plain", chunking="lines", chunk_size=100)).spans
     assert "".join("".join(text[span.start : span.end] for span in spans).split()) == "".join(text.split())
     for span in spans:
         assert (span.first_line, span.last_line) == tuple(1 + text.count("\n", 0, at) for at in (span.start, span.end))

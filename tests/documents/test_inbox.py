@@ -3,8 +3,8 @@ import time
 
 import pytest
 
-from agent_memory.memory.inbox import QUIET_SECONDS, problem_files
-from agent_memory.store import tracked_files
+from agent_memory.memory.documents.inbox import QUIET_SECONDS, problem_files
+from agent_memory.store.queries import documents
 from tests.documents.samples import NOTE, PNG
 from tests.support.waiting import eventually
 
@@ -73,8 +73,8 @@ def test_a_file_whose_loads_never_ended_is_set_aside(serve, connect, ctx, write,
         status = (path := write(name, "words").resolve()).stat()
         signature = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
         with ctx.write() as tx:
-            killed = tracked_files.InboxFile(path=str(path), signature=signature, status="loading", attempts=attempts)
-            tracked_files.note_inbox_file(tx, killed)
+            killed = documents.InboxFile(path=str(path), signature=signature, status="loading", attempts=attempts)
+            documents.put_inbox_file(tx, killed)
     client = connect(serve(MEMORY_INBOX=folder).url)
     eventually(lambda: first_line(client, "b.md"))
     assert problems(ctx) == {"a.md": "failed"}

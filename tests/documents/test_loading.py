@@ -11,17 +11,13 @@ import pytest
 
 from agent_memory import limits
 from agent_memory.errors import AccessError, InvalidInputError, NotFoundError, StoreError
-from agent_memory.memory.documents import (
-    chunks_are_intact,
-    load_document,
-    media,
-    read_document,
-    rebuild,
-    text_is_intact,
-)
+from agent_memory.memory.documents import media
+from agent_memory.memory.documents.load import load_document
+from agent_memory.memory.documents.read import read_document
+from agent_memory.memory.documents.storage import chunks_are_intact, rebuild, text_is_intact
 from agent_memory.records import Access
-from agent_memory.requests.documents import LoadRequest, ReadRequest
-from agent_memory.store import documents, index
+from agent_memory.schemas.documents import LoadRequest, ReadRequest
+from agent_memory.store.queries import documents, index
 from tests.documents.samples import GUIDE, NOTE, log
 from tests.support.waiting import eventually
 
@@ -135,7 +131,7 @@ def test_readers_see_the_old_text_until_a_load_ends_and_a_failed_load_changes_no
     look = [(names, text, [hit.text for hit in hits if "second" in hit.text]) for names, text, hits in seen]
     assert look == [(["old"], "the first words", [])] * 2
     assert [hit.document for hit in find("", include_inactive=True)] == ["old"]
-    media.chore(ctx)
+    media.describe_pending(ctx)
     with ctx.read() as tx:
         assert (len(index.matching(tx)), documents.holder(tx, "new", "")) == (1, None)
 

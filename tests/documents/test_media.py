@@ -5,7 +5,7 @@ import os
 import pytest
 
 from agent_memory.agents.gateway import MEDIA_BYTES
-from agent_memory.memory.inbox import problem_files
+from agent_memory.memory.documents.inbox import problem_files
 from tests.documents.samples import PNG, SCAN, pdf
 from tests.support.scripted_provider import ScriptedProvider
 from tests.support.waiting import eventually

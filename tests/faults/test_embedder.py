@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from agent_memory.embedding.download import locate
 from agent_memory.embedding.embedder import DEFAULT_MODEL
-from agent_memory.embedding.files import locate
 from tests.support.waiting import eventually
 
 BY_MEANING = {"query": "colour of the lifting machine at the port", "mode": "semantic"}

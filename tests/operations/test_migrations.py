@@ -8,7 +8,6 @@ import pytest
 from agent_memory.errors import StoreError
 from agent_memory.store.migrations import FORMAT_VERSION, STEPS
 from agent_memory.store.sqlite.backend import SqliteBackend
-from agent_memory.store.sqlite.restore import restore
 from tests.support.damage import dump, rows
 
 
@@ -26,7 +25,7 @@ def lose_memories(connection):
 
 def open_with(store, *steps, read_only=False):
     with closing(SqliteBackend(store, steps=(*STEPS, *steps), read_only=read_only)) as backend:
-        backend.require_fit()
+        backend.check_health()
 
 
 @pytest.fixture
@@ -60,5 +59,5 @@ def test_a_store_gets_all_steps_or_none(store, bad_step):
 def test_a_backup_of_an_older_format_is_upgraded_as_it_is_restored(cli, store, tmp_path):
     cli("backup", tmp_path / "old.db")
     open_with(store, add_column)
-    restore(store, tmp_path / "old.db", steps=(*STEPS, add_column))
+    SqliteBackend(store, steps=(*STEPS, add_column)).backups.restore(tmp_path / "old.db", force=False)
     assert rows(store, "SELECT text, colour FROM memories") == [("Keep this.", "red")]

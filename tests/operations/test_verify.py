@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from agent_memory.memory.reindex import reindex
-from agent_memory.memory.verify import verify
+from agent_memory.memory.admin.verify import verify
+from agent_memory.memory.write.reindex import reindex
 from tests.compatibility.sample import GUIDE, call
 from tests.support.damage import rows, spoil_table, tamper
 

@@ -11,11 +11,10 @@ from sqlalchemy import func, select, text
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.embedding import sentence_vector
-from agent_memory.records import OWNER, Embedding, Filters
-from agent_memory.store import index
-from agent_memory.store.tables.core import memories
-from agent_memory.store.tables.index import passages, vectors
-from agent_memory.store.visibility import visible_passages
+from agent_memory.records import OWNER, Embedding
+from agent_memory.store.filters import Filters, visible_passages
+from agent_memory.store.queries import index
+from agent_memory.store.tables import memories, passages, vectors
 from benchmarks.team import synthetic
 from tests.support.postgres import scratch_database
 

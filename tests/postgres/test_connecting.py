@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from agent_memory.config import load_settings
 from agent_memory.errors import ConfigError, NoStoreError, StoreError
 from agent_memory.store import Store
-from agent_memory.store.postgres.address import Address
+from agent_memory.store.postgres.connections import Address
 from tests.support.postgres import run_sql, scratch_database
 
 PASSWORD = "hunter2-s3cret"

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sqlalchemy import select, tuple_
 
-from agent_memory.store import meta
-from agent_memory.store.tables.core import meta as values
+from agent_memory.store.queries.meta import put
+from agent_memory.store.tables import meta
 
 KEYS = ["", "NULL", "a,b", '{"}', "\\", "it's", " 缓存 "]
 
@@ -15,15 +15,15 @@ KEYS = ["", "NULL", "a,b", '{"}', "\\", "it's", " 缓存 "]
 def test_in_and_not_in_select_what_python_would(ctx):
     with ctx.write() as tx:
         for key in KEYS:
-            meta.put(tx, key, "listed")
+            put(tx, key, "listed")
 
         def keys(condition):
-            return set(tx.execute(select(values.c.key).where(values.c.value == "listed", condition)).scalars())
+            return set(tx.execute(select(meta.c.key).where(meta.c.value == "listed", condition)).scalars())
 
         @given(st.sets(st.sampled_from(KEYS)))
         def agrees(some):
             pairs = [(key, "listed") for key in some]
-            assert keys(values.c.key.in_(some)) == keys(tuple_(values.c.key, values.c.value).in_(pairs)) == some
-            assert keys(values.c.key.not_in(some)) == keys(~values.c.key.in_(list(some))) == set(KEYS) - some
+            assert keys(meta.c.key.in_(some)) == keys(tuple_(meta.c.key, meta.c.value).in_(pairs)) == some
+            assert keys(meta.c.key.not_in(some)) == keys(~meta.c.key.in_(list(some))) == set(KEYS) - some
 
         agrees()

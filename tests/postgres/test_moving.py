@@ -8,7 +8,7 @@ import pytest
 
 from agent_memory.config import load_settings
 from agent_memory.errors import StoreError
-from agent_memory.memory.moving import move
+from agent_memory.memory.admin.backups import move
 from agent_memory.store.tables import metadata
 from tests.support.postgres import run_sql
 

@@ -13,8 +13,9 @@ from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.errors import StoreError
 from agent_memory.records import OWNER
-from agent_memory.store import Tx, jobs, meta
+from agent_memory.store import Tx
 from agent_memory.store.postgres.backend import PostgresBackend
+from agent_memory.store.queries import jobs, meta
 from benchmarks.team import failover
 from tests.support.postgres import run_sql
 from tests.support.scripted_provider import ScriptedProvider, sensible
@@ -134,10 +135,10 @@ def test_a_schedule_runs_on_one_replica_and_passes_on_when_that_one_dies(replica
     first, second = replica(), replica()
 
     def second_gets(task):
-        with second.alone(task) as had:
+        with second.try_lock(task) as had:
             return had
 
-    with first.alone("upkeep") as had:
+    with first.try_lock("upkeep") as had:
         assert had and not second_gets("upkeep") and second_gets("consolidate")
         run_sql(
             db,
@@ -145,7 +146,7 @@ def test_a_schedule_runs_on_one_replica_and_passes_on_when_that_one_dies(replica
             "WHERE locktype = 'advisory' AND datname = current_database()",
         )
         eventually(lambda: second_gets("upkeep"))
-    with first.alone("upkeep") as had:
+    with first.try_lock("upkeep") as had:
         assert had
 
 

@@ -2,11 +2,11 @@ from dataclasses import dataclass
 
 import pytest
 
-from agent_memory.memory import saving
 from agent_memory.memory.context import Context
-from agent_memory.memory.search import search
-from agent_memory.requests.core import IngestRequest
-from agent_memory.requests.search import SearchRequest
+from agent_memory.memory.recall.search import search
+from agent_memory.memory.write import save
+from agent_memory.schemas.search import SearchRequest
+from agent_memory.schemas.write import IngestRequest
 
 
 @dataclass
@@ -19,9 +19,9 @@ class Shelf:
         return self.add_all([text], **arguments)[0]
 
     def add_all(self, texts, **arguments):
-        drafts = saving.prepare(self.ctx, [IngestRequest.of(text=text, **arguments) for text in texts])
+        drafts = save.prepare(self.ctx, [IngestRequest.of(text=text, **arguments) for text in texts])
         with self.ctx.write() as tx:
-            return [saved.memory.id for saved in saving.commit_many(tx, drafts)]
+            return [saved.memory.id for saved in save.commit_many(tx, drafts)]
 
     def search(self, query, **arguments):
         return search(self.ctx, SearchRequest.of(query=query, **arguments))

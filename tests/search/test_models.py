@@ -7,8 +7,8 @@ import pytest
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.embedding import DEFAULT_MODEL
-from agent_memory.embedding.files import locate
-from agent_memory.memory import reindex
+from agent_memory.embedding.download import locate
+from agent_memory.memory.write import reindex
 from tests.support.waiting import eventually
 
 NOTE, PARAPHRASE = "The automobile needs new tyres.", "car wheels"
@@ -54,8 +54,8 @@ def test_two_servers_with_different_models_do_not_undo_each_other(shelf, shelf_w
     later = shelf_with(MEMORY_EMBEDDING_MODEL=model_folder)
     for _ in range(2):
         for one in (shelf, later):
-            reindex.chore(one.ctx)
-    reindex.chore(shelf.ctx)
+            reindex.embed_pending(one.ctx)
+    reindex.embed_pending(shelf.ctx)
     assert later.search(PARAPHRASE).degraded is None
     assert "Another process" in shelf.search(PARAPHRASE).degraded
 

@@ -4,11 +4,11 @@ from datetime import timedelta
 
 import pytest
 
-from agent_memory.memory.documents import load_document
-from agent_memory.memory.update import update
+from agent_memory.memory.documents.load import load_document
+from agent_memory.memory.write.update import update
 from agent_memory.records import now
-from agent_memory.requests.curation import UpdateRequest
-from agent_memory.requests.documents import LoadRequest
+from agent_memory.schemas.documents import LoadRequest
+from agent_memory.schemas.write import UpdateRequest
 
 TALK = [
     "Ines: Which queue library did you pick for the exporter?",

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
-from agent_memory.memory.search import search
-from agent_memory.memory.update import update
+from agent_memory.memory.recall.search import search
+from agent_memory.memory.write.update import update
 from agent_memory.records import Access
-from agent_memory.requests.curation import UpdateRequest
-from agent_memory.requests.search import SearchRequest
+from agent_memory.schemas.search import SearchRequest
+from agent_memory.schemas.write import UpdateRequest
 from agent_memory.text.budget import count_tokens
 
 NOTES = [

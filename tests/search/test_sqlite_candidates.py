@@ -6,8 +6,9 @@ import pytest
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.embedding import Encoded
-from agent_memory.records import Filters, Memory, Span, now
-from agent_memory.store import candidates, index, memories
+from agent_memory.records import Memory, Span, now
+from agent_memory.store.filters import Filters
+from agent_memory.store.queries import candidates, index, memories
 
 MODEL, WIDTH, SIZE = "made-up", 100, 6000
 

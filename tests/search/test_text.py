@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_memory.embedding.vectors import best_matches
-from agent_memory.text.cues import Cues, find_cues
 from agent_memory.text.dates import find_dates
+from agent_memory.text.features import Features, find_features
 from agent_memory.text.passages import WHOLE_BYTES, split_passages
 from agent_memory.text.terms import TERM_BYTES, index_terms, query_terms, words
 
@@ -76,14 +76,14 @@ def test_any_jumble_of_dates_gives_periods_that_run_forwards(parts):
 @pytest.mark.parametrize(
     ("text", "cues"),
     [
-        ("[10:32] Ana Silva: Did it ship?", Cues("ana silva", asks=True, dated=True)),
-        ("**José** (lead): It ships every Friday.", Cues("jose", dated=True)),
-        ("The cause was this: user?.name in /a?b=1", Cues()),
-        ("https://example.com is down", Cues()),
+        ("[10:32] Ana Silva: Did it ship?", Features("ana silva", asks=True, dated=True)),
+        ("**José** (lead): It ships every Friday.", Features("jose", dated=True)),
+        ("The cause was this: user?.name in /a?b=1", Features()),
+        ("https://example.com is down", Features()),
     ],
 )
 def test_cues_are_read_from_the_form_of_a_text(text, cues):
-    assert find_cues(text) == cues
+    assert find_features(text) == cues
 
 
 @pytest.mark.parametrize("width", [384, 100])

@@ -2,15 +2,14 @@
 
 from agent_memory.formats.imports.entries import Note, ReadOptions, Rejected, Remark
 from agent_memory.formats.imports.recognition import recognise
-from agent_memory.memory.ingest import ingest
-from agent_memory.memory.search import search
-from agent_memory.memory.transfer.exporting import export
+from agent_memory.memory.recall.search import search
+from agent_memory.memory.transfer.exporting import export, stored_records
 from agent_memory.memory.transfer.importing import import_file
-from agent_memory.memory.transfer.records import stored_records
-from agent_memory.requests.core import IngestRequest
-from agent_memory.requests.search import SearchRequest
-from agent_memory.requests.transfer import ExportRequest, ImportRequest
-from agent_memory.store import transfer
+from agent_memory.memory.write.ingest import ingest
+from agent_memory.schemas.search import SearchRequest
+from agent_memory.schemas.transfer import ExportRequest, ImportRequest
+from agent_memory.schemas.write import IngestRequest
+from agent_memory.store.queries import transfer
 
 
 def save(ctx, text, **arguments):

@@ -13,7 +13,7 @@ import pytest
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.errors import InvalidInputError, StoreError
-from agent_memory.memory.verify import verify
+from agent_memory.memory.admin.verify import verify
 from tests.transfer.stores import bring_in, by_text, found, records, save
 
 KILLED_HALFWAY = """

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from agent_memory.config import ChoiceFile, load_settings
 from agent_memory.errors import ConfigError, InvalidInputError
 from agent_memory.formats.imports.fields import SPELLINGS
-from agent_memory.memory.verify import verify
+from agent_memory.memory.admin.verify import verify
 from tests.transfer.stores import Read, bring_in, write_out
 
 NAMES = [words.split()[0] for words in SPELLINGS.values()]

@@ -10,11 +10,12 @@ from pathlib import Path
 import pytest
 
 from agent_memory.errors import InvalidInputError, StoreError
-from agent_memory.memory.forget import forget
-from agent_memory.memory.transfer.batches import BATCH
-from agent_memory.memory.update import update
-from agent_memory.requests.curation import ForgetRequest, UpdateRequest
-from agent_memory.store import jobs
+from agent_memory.memory.curate.forget import forget
+from agent_memory.memory.transfer.importing import BATCH
+from agent_memory.memory.write.update import update
+from agent_memory.schemas.curate import ForgetRequest
+from agent_memory.schemas.write import UpdateRequest
+from agent_memory.store.queries import jobs
 from tests.transfer.stores import bring_in, by_text, found, records, save
 
 TOKEN = "ghp_" + "a1B2c3D4e5" * 3 + "F6g7H8"

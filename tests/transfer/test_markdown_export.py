@@ -4,11 +4,11 @@ import pytest
 from markdown_it import MarkdownIt
 
 from agent_memory.errors import InvalidInputError
-from agent_memory.memory.documents import load_document
-from agent_memory.memory.purge import purge
-from agent_memory.memory.update import update
-from agent_memory.requests.curation import UpdateRequest
-from agent_memory.requests.documents import LoadRequest
+from agent_memory.memory.curate.forget import purge
+from agent_memory.memory.documents.load import load_document
+from agent_memory.memory.write.update import update
+from agent_memory.schemas.documents import LoadRequest
+from agent_memory.schemas.write import UpdateRequest
 from tests.transfer.stores import bring_in, save, write_out
 
 

@@ -11,17 +11,18 @@ from hypothesis import strategies as st
 from sqlalchemy import select
 
 from agent_memory.errors import InvalidInputError
-from agent_memory.memory import indexing, linking
-from agent_memory.memory.documents import load_document, read_document
-from agent_memory.memory.forget import forget
-from agent_memory.memory.purge import purge
-from agent_memory.memory.trust import set_trust
-from agent_memory.memory.update import update
-from agent_memory.memory.verify import verify
+from agent_memory.memory.admin.verify import verify
+from agent_memory.memory.curate.forget import forget, purge
+from agent_memory.memory.curate.maintain import set_trust
+from agent_memory.memory.documents.load import load_document
+from agent_memory.memory.documents.read import read_document
+from agent_memory.memory.write import indexing, linking
+from agent_memory.memory.write.update import update
 from agent_memory.records import Edge, Memory, now
-from agent_memory.requests.curation import ForgetRequest, TrustRequest, UpdateRequest
-from agent_memory.requests.documents import LoadRequest, ReadRequest
-from agent_memory.store import edges, insights, memories
+from agent_memory.schemas.curate import ForgetRequest, TrustRequest
+from agent_memory.schemas.documents import LoadRequest, ReadRequest
+from agent_memory.schemas.write import UpdateRequest
+from agent_memory.store.queries import graph, insights, memories
 from agent_memory.store.tables import metadata
 from tests.transfer.stores import bring_in, by_text, found, records, save, write_out
 
@@ -43,7 +44,7 @@ def fill(ctx):
     cache = save(ctx, "The cache is Redis.", occurred_at="2025-01-01")
     update(ctx, UpdateRequest.of(id=cache, text="The cache is Valkey.", occurred_at="2025-05-01"))
     update(ctx, UpdateRequest.of(id=cache, tags="cache", feedback="helpful"))
-    set_trust(replace(ctx, person_agreed=True), TrustRequest.of(ids=[cache]))
+    set_trust(replace(ctx, user_confirmed=True), TrustRequest.of(ids=[cache]))
     forget(ctx, ForgetRequest.of(id=save(ctx, "Ship on Fridays.")))
     save(ctx, "The cache is Valkey.")
     with ctx.write() as tx:
@@ -53,7 +54,7 @@ def fill(ctx):
         linking.index(tx, [insight])
         insights.add_sources(tx, insight.id, [fly, cache])
         link = Edge(source_id=fly, target_id=port, kind="causal", origin="model", weight=0.6, touched_at=now())
-        edges.put(tx, [replace(link, reason="moved")])
+        graph.put_edges(tx, [replace(link, reason="moved")])
 
 
 def rows(ctx):
@@ -165,7 +166,7 @@ def test_what_both_stores_were_told_is_kept_once_and_no_document_is_replaced(ctx
 
 
 def test_trust_is_not_taken_from_an_untrusted_file_or_from_loose_lines(ctx, other, write, tmp_path):
-    set_trust(replace(other, person_agreed=True), TrustRequest.of(ids=[save(other, "Use tabs.", pinned=True)]))
+    set_trust(replace(other, user_confirmed=True), TrustRequest.of(ids=[save(other, "Use tabs.", pinned=True)]))
     path = write_out(other, tmp_path / "all.jsonl")
     bring_in(ctx, path, untrusted=True)
     loose = json.loads(path.read_text().split("\n")[1]) | {"text": "Use Helm.", "versions": []}

@@ -8,7 +8,7 @@ import pytest
 from agent_memory.errors import AgentMemoryError
 from agent_memory.records import Access, now
 from agent_memory.server.tools import TOOLS
-from agent_memory.store import memories
+from agent_memory.store.queries import memories
 
 
 class Caller:

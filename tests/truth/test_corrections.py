@@ -4,11 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_memory.memory import saving
-from agent_memory.requests.core import IngestRequest
-from agent_memory.text.changes import compare
-from agent_memory.text.likeness import signature
-from agent_memory.text.sameness import covers
+from agent_memory.claims.changes import compare
+from agent_memory.claims.duplicates import covers
+from agent_memory.claims.fingerprint import fingerprint
+from agent_memory.memory.write import save
+from agent_memory.schemas.write import IngestRequest
 from benchmarks.corrections import TUNING, read_pairs
 
 
@@ -20,7 +20,7 @@ def test_the_tuning_pairs_are_judged_within_the_goals(agent):
     pairs = read_pairs(TUNING)
     lines = [{"text": text, "project": f"p{n}"} for n, pair in enumerate(pairs) for text in (pair.older, pair.newer)]
     with agent.ctx.write() as tx:
-        saved = saving.commit_many(tx, saving.prepare(agent.ctx, [IngestRequest.parse(line) for line in lines]))
+        saved = save.commit_many(tx, save.prepare(agent.ctx, [IngestRequest.parse(line) for line in lines]))
     marked = ["outdated_by" in agent.memory(older.memory.id) for older in saved[::2]]
     found = [mark for pair, mark in zip(pairs, marked, strict=True) if pair.question]
     wrong = [mark for pair, mark in zip(pairs, marked, strict=True) if not pair.question]
@@ -85,7 +85,7 @@ def test_a_correction_finds_its_note_among_many_of_the_same_form(agent):
     old = agent.save("The ledger service listens on port 7000.")
     lines = [IngestRequest.of(text=f"The svc{n} service listens on port {n}.") for n in range(60)]
     with agent.ctx.write() as tx:
-        saving.commit_many(tx, saving.prepare(agent.ctx, lines))
+        save.commit_many(tx, save.prepare(agent.ctx, lines))
     new = agent.save("The ledger service listens on port 7001.")
     assert agent.memory(old)["outdated_by"] == new and agent.marks() == {}
 
@@ -102,4 +102,4 @@ FRAGMENTS = "the not is : = 1 3.2 5s at 9am May , . ! ? from to now moved `x` fo
 @given(*[st.lists(st.sampled_from(FRAGMENTS.split(" ")), max_size=12).map(" ".join) | st.text(max_size=40)] * 2)
 def test_any_two_texts_can_be_compared_and_none_corrects_itself(one, other):
     assert compare(one, other) in (None, "changes", "restates") and compare(one, one) != "changes"
-    assert covers(one, one) and all(0 <= key < 2**63 for key in signature(one, other).keys)
+    assert covers(one, one) and all(0 <= key < 2**63 for key in fingerprint(one, other).keys)

@@ -2,10 +2,11 @@
 
 import pytest
 
-from agent_memory.memory import indexing, purge
+from agent_memory.memory.curate import forget
+from agent_memory.memory.write import indexing
 from agent_memory.records import Memory, now
-from agent_memory.store import insights, memories
-from agent_memory.store.sqlite.copies import copies_of
+from agent_memory.store.queries import insights, memories
+from agent_memory.store.sqlite.copies import backups_of
 from tests.support.waiting import eventually
 
 
@@ -101,7 +102,7 @@ def test_a_purge_needs_a_yes_and_known_ids(agent, cli):
 def test_a_purge_that_was_cut_short_is_finished_by_the_next(agent, cli, stored_bytes):
     saved = agent.save("Contractor Zanzibarov wrote the importer.")
     with agent.ctx.write() as tx:
-        purge.erase(tx, [saved])
+        forget.erase(tx, [saved])
     assert b"zanzibar" in stored_bytes()
     assert "no memory" in cli("forget", saved, "--purge", "--yes", check=False).err
     assert b"zanzibar" not in stored_bytes()
@@ -110,7 +111,7 @@ def test_a_purge_that_was_cut_short_is_finished_by_the_next(agent, cli, stored_b
 def test_a_purge_names_the_backups_that_it_cannot_reach(agent, cli, serve, tmp_path):
     saved = agent.save("Lunch is catered.")
     serve(MEMORY_BACKUPS=1)
-    eventually(lambda: copies_of(tmp_path / "store" / "memory.db"))
+    eventually(lambda: backups_of(tmp_path / "store" / "memory.db"))
     assert "backups may still hold the text: 1 in" in cli("forget", saved, "--purge", "--yes").out
 
 

@@ -7,9 +7,9 @@ from datetime import timedelta
 
 import pytest
 
-from agent_memory.memory import upkeep
+from agent_memory.memory.curate import maintain
 from agent_memory.records import now
-from agent_memory.store import edges
+from agent_memory.store.queries import graph
 from agent_memory.text.entities import find_entities
 from tests.support.waiting import eventually
 
@@ -88,13 +88,15 @@ def test_memories_that_are_recalled_together_grow_closer_and_then_fade(agent):
     def strength_after(searches):
         for _ in range(searches):
             agent.hits("kettle")
-        upkeep.chore(agent.ctx)
+        maintain.maintain_on_schedule(agent.ctx)
         found = agent.call("related_memories", id=first, edge="semantic")["results"]
         return sum(hit["strength"] for hit in found if hit["id"] == second)
 
     assert 0 == strength_after(1) < strength_after(1) < strength_after(5)
     with agent.ctx.write() as tx:
-        edges.put(tx, [replace(edge, touched_at=now() - timedelta(days=90)) for edge in edges.touching(tx, [first])])
+        graph.put_edges(
+            tx, [replace(edge, touched_at=now() - timedelta(days=90)) for edge in graph.edges_touching(tx, [first])]
+        )
     assert strength_after(0) == 0
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from agent_memory.memory import upkeep
-from agent_memory.text.sameness import covers
+from agent_memory.claims.duplicates import covers
+from agent_memory.memory.curate import maintain
 from tests.support.waiting import eventually
 
 LONG_AGO = "2020-01-01"
@@ -121,7 +121,7 @@ def test_a_correction_does_not_expire_before_what_it_corrects(agent):
 
 def test_retention_runs_by_itself_only_where_it_is_scheduled(agent, serve, connect):
     idle = agent.save("The kettle leaks.", occurred_at=LONG_AGO)
-    upkeep.chore(agent.ctx)
+    maintain.maintain_on_schedule(agent.ctx)
     assert agent.call("memory_stats")["total_memories"] == 1
     client = connect(serve(MEMORY_RETENTION_HOURS=24).url)
     eventually(lambda: client.stats()["total_memories"] == 0)

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agent_memory.errors import NotFoundError
-from agent_memory.memory import saving
-from agent_memory.requests.core import IngestRequest
+from agent_memory.memory.write import save
+from agent_memory.schemas.write import IngestRequest
 
 
 @pytest.mark.both_backends
@@ -59,9 +59,9 @@ def test_a_batch_refuses_only_its_bad_drafts_and_revives_nothing_unconfirmed(age
     agent.call("forget_memory", id=forgotten)
     lines = [{"text": "Lunch is catered."}, {"text": "Tea is free."}, {"text": "Tea is free."}]
     lines += [{"text": "Lost.", "supersedes": [999]}, {"text": "Tea costs money.", "supersedes": [forgotten + 1]}]
-    drafts = saving.prepare(agent.ctx, [IngestRequest.parse(line) for line in lines], "imported")
+    drafts = save.prepare(agent.ctx, [IngestRequest.parse(line) for line in lines], "imported")
     with agent.ctx.write() as tx:
-        old, new, repeat, refused, successor = saving.commit_many(tx, drafts, confirm=False)
+        old, new, repeat, refused, successor = save.commit_many(tx, drafts, confirm=False)
     assert [old.duplicate, new.duplicate, repeat.duplicate] == [True, False, True]
     assert isinstance(refused, NotFoundError) and agent.ids() == [successor.memory.id]
 

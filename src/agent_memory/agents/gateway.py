@@ -6,10 +6,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
 from dataclasses import replace
 
-from agent_memory.agents import failures, parsing, prompts
-from agent_memory.agents.dispatch import Completion, Dispatcher, PromptFor
-from agent_memory.agents.failures import ModelError
-from agent_memory.agents.loading import start_loading
+from agent_memory.agents import parsing, prompts
+from agent_memory.agents.llm import errors
+from agent_memory.agents.llm.dispatch import Completion, Dispatcher, PromptFor
+from agent_memory.agents.llm.errors import ModelError
+from agent_memory.agents.llm.loading import start_loading
 from agent_memory.agents.proposals import Answer, Evidence, Extraction, Insight
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice
@@ -89,21 +90,21 @@ class ModelGateway:
     def _ask(self, prompt_for: PromptFor, background: bool = False, again: bool = False) -> Completion:
         choice = self._choose()
         if choice.provider == "none":
-            raise failures.disabled()
+            raise errors.disabled()
         temperature = _RETRY_TEMPERATURE if again else 0.0
         return self._run(choice, lambda context: replace(prompt_for(context), temperature=temperature), background)
 
     def _run(self, choice: ModelChoice, prompt_for: PromptFor, background: bool) -> Completion:
         with self._lock:
             if self._closed:
-                raise failures.interrupted("the memory is closing")
+                raise errors.interrupted("the memory is closing")
             self._loop = self._loop or _start_loop()
             call = asyncio.run_coroutine_threadsafe(self._dispatcher.call(choice, prompt_for, background), self._loop)
             self._in_flight.add(call)
         try:
             return call.result()
         except CancelledError:
-            raise failures.interrupted("the memory is closing") from None
+            raise errors.interrupted("the memory is closing") from None
         finally:
             call.cancel()
             with self._lock:

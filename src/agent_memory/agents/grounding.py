@@ -4,9 +4,9 @@ import re
 import unicodedata
 from collections.abc import Sequence
 
-from agent_memory.agents import failures
+from agent_memory.agents.llm import errors
 from agent_memory.agents.prompts import INSTRUCTIONS
-from agent_memory.text.english import STOP_WORDS
+from agent_memory.text.terms import STOP_WORDS
 
 _WORD = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]|[^\W_\u3040-\u9fff\uac00-\ud7af]+")
 _NUMBER = re.compile(r"\d+(?:\.\d+)*")
@@ -44,21 +44,21 @@ def check_grounded(claim: str, source: str, least_shared: float = _LEAST_SHARED)
     claim = _REDACTED.sub("", claim)
     said = words(claim)
     if not said:
-        raise failures.nonsense("it was empty")
+        raise errors.nonsense("it was empty")
     spelled = _spelled_numbers(" ".join(_DURATION.findall(claim)))
     if (_numbers(claim) | spelled) - _numbers(source) - _spelled_numbers(source):
-        raise failures.nonsense("it has a number that its sources do not")
+        raise errors.nonsense("it has a number that its sources do not")
     folded = source.casefold()
     if any(name.casefold() not in folded for name in _CODE.findall(claim)):
-        raise failures.nonsense("it has a name or path that its sources do not")
+        raise errors.nonsense("it has a name or path that its sources do not")
     own_runs = _runs(words(source), _ECHO_WORDS)
     if (_runs(said, _ECHO_WORDS) & _INSTRUCTION_RUNS) - own_runs:
-        raise failures.nonsense("it repeats its instructions")
+        raise errors.nonsense("it repeats its instructions")
     if len(_runs(said, 3)) < (len(said) - 2) * 0.7 and not _runs(said, _ECHO_WORDS) <= own_runs:
-        raise failures.nonsense("it repeats itself")
+        raise errors.nonsense("it repeats itself")
     meant = stems(claim)
     if len(meant) >= _JUDGED_WORDS and len(meant & stems(source)) < least_shared * len(meant):
-        raise failures.nonsense("it is not about its sources")
+        raise errors.nonsense("it is not about its sources")
 
 
 def check_combines(claim: str, sources: Sequence[str]) -> None:
@@ -66,11 +66,11 @@ def check_combines(claim: str, sources: Sequence[str]) -> None:
     meant = stems(claim)
     shares = [meant & stems(source) for source in sources]
     if sum(not word.isdigit() for word in words(claim)) < _SENTENCE_WORDS or not meant:
-        raise failures.nonsense("it is not a sentence")
+        raise errors.nonsense("it is not a sentence")
     if sum(map(bool, shares)) < 2 and len(meant) >= _JUDGED_WORDS:
-        raise failures.nonsense("it draws on one memory only")
+        raise errors.nonsense("it draws on one memory only")
     if meant in shares:
-        raise failures.nonsense("it only repeats a memory")
+        raise errors.nonsense("it only repeats a memory")
 
 
 def origins(claim: str, question: str, sources: Sequence[str]) -> list[int]:

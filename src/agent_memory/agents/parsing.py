@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from agent_memory.agents import failures
 from agent_memory.agents.grounding import check_combines, check_grounded, mentions, origins, words
+from agent_memory.agents.llm import errors
 from agent_memory.agents.prompts import EXAMPLE_TOPICS
 from agent_memory.agents.proposals import Answer, Connection, Evidence, Extraction, Insight
 from agent_memory.agents.repair import find_object, storable, strings, without_thoughts
@@ -32,7 +32,7 @@ def parse_extraction(reply: str, text: str) -> Extraction:
     summary = _prose(fields["summary"], SUMMARY_CHARS)
     check_grounded(summary, text, _SUMMARY_SHARED)
     if len(words(summary)) == 1 and not mentions(text, summary):
-        raise failures.nonsense("it is not a sentence")
+        raise errors.nonsense("it is not a sentence")
     topics = (topic.lower() for topic in strings(fields.get("topics")) if _TOPIC.fullmatch(topic))
     return Extraction(
         summary,
@@ -47,7 +47,7 @@ def parse_description(reply: str) -> str:
     fields = find_object(reply, ["text", "summary"]) or {}
     parts = [storable(part) for key in ("summary", "text") if isinstance(part := fields.get(key), str)]
     if not any(parts):
-        raise failures.nonsense("it describes nothing")
+        raise errors.nonsense("it describes nothing")
     return "\n\n".join(filter(None, parts))
 
 
@@ -56,11 +56,11 @@ def parse_answer(reply: str, question: str, evidence: Sequence[Evidence]) -> Ans
     fields = find_object(reply, ["answer"]) or {"answer": _plain(reply)}
     text = _prose(_as_text(fields["answer"]), PROSE_CHARS)
     if _UNKNOWN.match(_CITATION.sub("", text)):
-        raise failures.ModelError("no_answer", "The model found no answer in the memories.")
+        raise errors.ModelError("no_answer", "The model found no answer in the memories.")
     inline = [number for citation in _CITATION.findall(text) for number in _integers(citation)]
     listed = _integers(fields.get("sources", fields.get("citations")))
     if not {item.id for item in evidence}.issuperset(inline + listed):
-        raise failures.nonsense("it cites a memory that it was not given")
+        raise errors.nonsense("it cites a memory that it was not given")
     claim = _claim(text, evidence)
     cited = list(dict.fromkeys(inline or _attributed(claim, question, listed, evidence)))
     check_grounded(claim, "\n".join([question, *(_said(item) for item in evidence if item.id in cited)]))
@@ -82,7 +82,7 @@ def parse_insight(reply: str, evidence: Sequence[Evidence]) -> Insight:
 def _plain(reply: str) -> str:
     """A reply in prose. JSON that was cut off, or has other fields, is not that."""
     if (said := without_thoughts(reply)).removeprefix("```json").lstrip().startswith("{"):
-        raise failures.nonsense("it was not a whole JSON object with the field answer")
+        raise errors.nonsense("it was not a whole JSON object with the field answer")
     return said
 
 
@@ -103,27 +103,27 @@ def _claim(text: str, evidence: Sequence[Evidence]) -> str:
 def _attributed(claim: str, question: str, listed: Sequence[int], evidence: Sequence[Evidence]) -> list[int]:
     """The memories that the answer's words come from. A small model lists its sources at random."""
     if not listed:
-        raise failures.nonsense("it cites no memory")
+        raise errors.nonsense("it cites no memory")
     ranked = sorted(evidence, key=lambda item: item.id not in listed)
     if found := [ranked[place].id for place in origins(claim, question, [item.text for item in ranked])]:
         return found
     # A yes, a no or a paraphrase cannot be traced, so it stands only on a short list with the best evidence in it.
     if evidence[0].id not in listed or len(set(listed)) > 2:
-        raise failures.nonsense("it is not about its sources")
+        raise errors.nonsense("it is not about its sources")
     return list(listed)
 
 
 def _fields(reply: str, key: str) -> dict[str, Any]:
     if (fields := find_object(reply, [key])) is None:
-        raise failures.nonsense(f"it was not a whole JSON object with the field {key}")
+        raise errors.nonsense(f"it was not a whole JSON object with the field {key}")
     return fields
 
 
 def _prose(value: Any, longest: int) -> str:
     if not isinstance(value, str) or not (text := storable(value)):
-        raise failures.nonsense("it was empty")
+        raise errors.nonsense("it was empty")
     if len(text) > longest:
-        raise failures.nonsense("it was far longer than asked")
+        raise errors.nonsense("it was far longer than asked")
     return text
 
 

@@ -12,8 +12,8 @@ import typer
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.memory.context import Context
-from agent_memory.replies.base import FENCE_CLOSE, FENCE_OPEN, Reply
-from agent_memory.requests.fields import Request
+from agent_memory.schemas.base import FENCE_CLOSE, FENCE_OPEN, Reply
+from agent_memory.schemas.fields import Request
 
 RequestT = TypeVar("RequestT", bound=Request)
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the structured result.")]
@@ -29,13 +29,13 @@ def examples(*commands: str) -> str:
 
 
 @contextmanager
-def opened(*, read_only: bool = False) -> Iterator[Context]:
+def open_context(*, read_only: bool = False) -> Iterator[Context]:
     with App(load_settings(), read_only=read_only) as app:
-        yield replace(app.context, progress=lambda message: say(message, err=True))
+        yield replace(app.context, progress=lambda message: echo(message, err=True))
 
 
 def run_and_print(use_case: Callable[[Context, RequestT], Reply], request: RequestT, as_json: bool) -> None:
-    with opened() as ctx:
+    with open_context() as ctx:
         print_reply(use_case(ctx, request), as_json)
 
 
@@ -43,12 +43,12 @@ def print_reply(reply: Reply, as_json: bool) -> None:
     if as_json:
         print_json(reply.structured())
     else:
-        say(reply.readable().replace(f"{FENCE_OPEN}\n", "").replace(f"\n{FENCE_CLOSE}", ""))
+        echo(reply.readable().replace(f"{FENCE_OPEN}\n", "").replace(f"\n{FENCE_CLOSE}", ""))
 
 
 def print_json(content: Any) -> None:
     typer.echo(json.dumps(content, indent=2))
 
 
-def say(text: str, *, err: bool = False) -> None:
+def echo(text: str, *, err: bool = False) -> None:
     typer.echo(_CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text), err=err)

@@ -10,15 +10,16 @@ from typing import Annotated, Any
 import typer
 
 from agent_memory import limits
-from agent_memory.cli.common import JsonOption, ProjectOption, examples, opened, print_json, print_reply, say
+from agent_memory.cli.common import JsonOption, ProjectOption, echo, examples, open_context, print_json, print_reply
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.decoding import decode_with_doubt
 from agent_memory.memory.context import Context
-from agent_memory.memory.documents import load_document, load_paths, read_document
-from agent_memory.memory.reindex import reindex
-from agent_memory.replies.documents import FilesReply
-from agent_memory.requests.documents import LoadOptions, LoadRequest, ReadRequest
-from agent_memory.store import unembedded
+from agent_memory.memory.documents.folders import load_paths
+from agent_memory.memory.documents.load import load_document
+from agent_memory.memory.documents.read import read_document
+from agent_memory.memory.write.reindex import reindex
+from agent_memory.schemas.documents import DocumentRequest, FilesReply, LoadRequest, ReadRequest
+from agent_memory.store.queries import embeddings
 
 commands = typer.Typer()
 # About a minute of the embedder's time.
@@ -54,10 +55,10 @@ def load(
     """Store files and folders as documents."""
     arguments = {"name": name, "project": project, "chunking": chunking, "pattern": pattern, "chunk_size": chunk_size}
     arguments |= {"source": source, "tags": ",".join(tags or ()), "library": library, "version": version}
-    options = LoadOptions.parse(arguments)
+    options = DocumentRequest.parse(arguments)
     if paths == ["-"]:
         return _load_standard_input(arguments, as_json)
-    with opened() as ctx, _progress_bar() as bar:
+    with open_context() as ctx, _progress_bar() as bar:
         reporting = replace(ctx, progress=bar.say)
         reply = load_paths(reporting, paths, options, everything=everything, prune=prune, on_file=bar.advance)
         if reply.pending and embed is not False:
@@ -65,7 +66,7 @@ def load(
     if as_json:
         print_json(reply.structured())
     else:
-        say(reply.readable(in_full=verbose))
+        echo(reply.readable(in_full=verbose))
     counts = reply.counts
     if counts["failed"]:
         raise InvalidInputError(f"{counts['failed']:,} of {counts.total():,} files could not be loaded.")
@@ -99,19 +100,19 @@ def read(
         offset=offset,
         max_tokens=max_tokens,
     )
-    with opened() as ctx:
+    with open_context() as ctx:
         reply = read_document(ctx, request)
     if as_json:
         return print_json(reply.structured())
     # Standard output gets the text alone, so that it can be piped.
     if reply.document:
-        say(reply.document.line())
+        echo(reply.document.line())
     if reply.text:
-        say(reply.text)
+        echo(reply.text)
     if reply.note:
-        say(reply.note, err=True)
+        echo(reply.note, err=True)
     if reply.next:
-        say(f"Go on with {' '.join(f'--{option} {value}' for option, value in reply.next.items())}", err=True)
+        echo(f"Go on with {' '.join(f'--{option} {value}' for option, value in reply.next.items())}", err=True)
     return None
 
 
@@ -121,18 +122,18 @@ def _load_standard_input(arguments: dict[str, Any], as_json: bool) -> None:
     if len(data := sys.stdin.buffer.read(limits.DOCUMENT_BYTES + 1)) > limits.DOCUMENT_BYTES:
         raise InvalidInputError(f"The input is over the limit of {limits.DOCUMENT_BYTES >> 20} MB. Split it.")
     decoded = decode_with_doubt(data)
-    with opened() as ctx:
+    with open_context() as ctx:
         print_reply(load_document(ctx, LoadRequest.of(text=decoded.text, **arguments)), as_json)
     if decoded.doubt:
-        say(f"Warning: {decoded.doubt}", err=True)
+        echo(f"Warning: {decoded.doubt}", err=True)
 
 
 def _embed_rest(ctx: Context, reply: FilesReply, bar: "_Bar", *, however_many: bool) -> FilesReply:
     if not ctx.can_embed():
-        say(f"Warning: {ctx.embedder.problem}", err=True)
+        echo(f"Warning: {ctx.embedder.problem}", err=True)
         return reply
     with ctx.read() as tx:
-        if not however_many and unembedded.count(tx, ctx.embedder.name) > _AWAITED_CHUNKS:
+        if not however_many and embeddings.count_missing(tx, ctx.embedder.name) > _AWAITED_CHUNKS:
             return reply
     reindex(ctx, advance=lambda done, total: bar.advance(done, total, "Embedding"))
     return reply.model_copy(update={"pending": None})

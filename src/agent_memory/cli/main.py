@@ -9,20 +9,8 @@ from typing import Annotated
 import typer
 
 from agent_memory import __version__
-from agent_memory.cli import (
-    curation,
-    documents,
-    integration,
-    memories,
-    moving,
-    operations,
-    reasoning,
-    search,
-    serving,
-    tokens,
-    transfer,
-)
-from agent_memory.cli.common import examples, say
+from agent_memory.cli import admin, clients, curate, documents, recall, serve, tokens, transfer, write
+from agent_memory.cli.common import echo, examples
 from agent_memory.errors import AgentMemoryError
 from agent_memory.logs import describe_bug
 
@@ -34,14 +22,14 @@ cli = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-_GROUPS = (serving, memories, search, reasoning, curation, documents, transfer, integration, operations, tokens, moving)
+_GROUPS = (serve, write, recall, curate, documents, transfer, clients, admin, tokens)
 for group in _GROUPS:
     cli.add_typer(group.commands)
 
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        say(f"agent-memory {__version__}")
+        echo(f"agent-memory {__version__}")
         raise typer.Exit
 
 
@@ -75,5 +63,5 @@ def run(arguments: Sequence[str] | None = None) -> None:
 
 
 def _fail(message: str) -> None:
-    say(f"Error: {message}", err=True)
+    echo(f"Error: {message}", err=True)
     sys.exit(1)

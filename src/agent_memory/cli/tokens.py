@@ -4,11 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
-from agent_memory.cli.common import JsonOption, examples, opened, print_json, say
-from agent_memory.memory.tokens import create_token, list_tokens, prune_tokens, revoke_token, tokens_in_use
-from agent_memory.records import Token
-from agent_memory.replies.base import project_label
-from agent_memory.requests.tokens import DEFAULT_CALLS_PER_MINUTE, TokenRequest
+from agent_memory.cli.common import JsonOption, echo, examples, open_context, print_json
+from agent_memory.memory.admin.tokens import create_token, list_tokens, prune_tokens, revoke_token, tokens_in_use
+from agent_memory.records import Token, project_label
+from agent_memory.schemas.admin import DEFAULT_CALLS_PER_MINUTE, TokenRequest
 
 commands = typer.Typer()
 token_commands = typer.Typer(
@@ -35,41 +34,41 @@ def create(
     # Split here: an empty --project, as from an unset variable, must be refused and not mean every project.
     names = projects and [part for project in projects for part in project.split(",") if part.strip()]
     request = TokenRequest.of(name=name, projects=names, read_only=read_only, calls_per_minute=rate)
-    with opened() as ctx:
+    with open_context() as ctx:
         token, secret = create_token(ctx, request)
     if as_json:
         print_json(_fields(token) | {"token": secret})
     else:
-        say(secret)
-        say(f"{_line(token)}\nIt is shown only now. Clients read it from MEMORY_TOKEN.", err=True)
+        echo(secret)
+        echo(f"{_line(token)}\nIt is shown only now. Clients read it from MEMORY_TOKEN.", err=True)
 
 
 @token_commands.command("list", epilog=examples("token list", "token list --json"))
 def show_all(as_json: JsonOption = False) -> None:
     """List the tokens, without their secrets."""
-    with opened() as ctx:
+    with open_context() as ctx:
         tokens = list_tokens(ctx)
     if as_json:
         print_json({"tokens": [_fields(token) for token in tokens]})
     else:
-        say("\n".join(map(_line, tokens)) or "No tokens: only this machine can call the server.")
+        echo("\n".join(map(_line, tokens)) or "No tokens: only this machine can call the server.")
 
 
 @token_commands.command(epilog=examples("token revoke laptop"))
 def revoke(name: NameArgument) -> None:
     """Refuse a token from its next call on."""
-    with opened() as ctx:
+    with open_context() as ctx:
         revoke_token(ctx, name)
-    say(f"Revoked {name}.")
+    echo(f"Revoked {name}.")
 
 
 @token_commands.command(epilog=examples("token prune"))
 def prune() -> None:
     """Delete revoked tokens. With none left, a server on loopback needs no token again."""
-    with opened() as ctx:
+    with open_context() as ctx:
         count = prune_tokens(ctx)
         still = "still need" if tokens_in_use(ctx) else "on this machine no longer need"
-    say(f"Deleted {count}. Callers {still} a token.")
+    echo(f"Deleted {count}. Callers {still} a token.")
 
 
 def _fields(token: Token) -> dict[str, Any]:

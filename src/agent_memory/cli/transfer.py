@@ -1,4 +1,4 @@
-"""Commands that import and export."""
+"""Commands that import, export and move memories."""
 
 import shutil
 import sys
@@ -10,9 +10,11 @@ from typing import Annotated
 
 import typer
 
-from agent_memory.cli.common import JsonOption, examples, opened, print_reply, say
+from agent_memory.cli.common import JsonOption, echo, examples, open_context, print_reply
+from agent_memory.config import load_settings
 from agent_memory.errors import InvalidInputError
-from agent_memory.requests.transfer import ExportRequest, ImportRequest
+from agent_memory.memory.admin import backups
+from agent_memory.schemas.transfer import ExportRequest, ImportRequest
 
 commands = typer.Typer()
 _STANDARD_STREAM = "-"
@@ -52,19 +54,19 @@ def import_(
     flags = {"untrusted": untrusted, "enrich": enrich, "dry_run": dry_run}
     requests = [ImportRequest.of(path=file, **options, **flags) for file in files]
     failed = False
-    with opened(read_only=dry_run) as ctx:
+    with open_context(read_only=dry_run) as ctx:
         for request in requests:
             if len(requests) > 1:
-                say(f"{request.path}:", err=True)
+                echo(f"{request.path}:", err=True)
             try:
                 with _on_disk(request.path) as path:
                     reply = import_file(ctx, request.model_copy(update={"path": path}))
             except InvalidInputError as error:
-                say(f"Error: {error}", err=True)
+                echo(f"Error: {error}", err=True)
                 failed = True
                 continue
             for problem in () if as_json else reply.rejected:
-                say(f"{problem.place}: {problem.reason}", err=True)
+                echo(f"{problem.place}: {problem.reason}", err=True)
             print_reply(reply, as_json)
             failed = failed or bool(reply.rejected)
     raise typer.Exit(int(failed))
@@ -86,7 +88,7 @@ def export(
     request = ExportRequest.of(path=file, project=project, force=force, markdown=markdown or file.endswith(("/", "\\")))
     if file == _STANDARD_STREAM and markdown:
         raise InvalidInputError("A Markdown export is a folder. Name one in place of -.")
-    with opened() as ctx:
+    with open_context() as ctx:
         if file == _STANDARD_STREAM:
             export_store(ctx, request, sys.stdout.buffer)
         else:
@@ -108,3 +110,18 @@ def _on_disk(path: Path) -> Iterator[Path]:
             else:
                 shutil.copyfileobj(sys.stdin.buffer, target)
         yield copy
+
+
+@commands.command(epilog=examples("move postgresql://memory@db.example.com/memory", "move --from laptop.db"))
+def move(
+    url: Annotated[
+        str | None, typer.Argument(help="An empty database; else MEMORY_DB. PGPASSWORD can give the password.")
+    ] = None,
+    file: Annotated[Path | None, typer.Option("--from", help="The SQLite file; else MEMORY_DB.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Copy a SQLite store into PostgreSQL with its ids and vectors, and check the copy."""
+    settings = load_settings()
+    source = settings.model_copy(update={"db": str(file.expanduser().absolute())}) if file else settings
+    target = settings.model_copy(update={"db": url}) if url else settings
+    print_reply(backups.move(source, target, lambda message: echo(message, err=True)), as_json)

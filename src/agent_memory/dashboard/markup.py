@@ -7,7 +7,7 @@ from typing import Literal
 
 import streamlit as st
 
-from agent_memory.replies.memories import Hit
+from agent_memory.schemas.memories import Hit
 
 _PREVIEW_CHARS = 600
 Tone = Literal["plain", "good", "bad", "accent"]

@@ -6,9 +6,9 @@ from contextlib import suppress
 import streamlit as st
 
 from agent_memory.agents import ModelError
-from agent_memory.agents.catalog import check_choice, list_models
+from agent_memory.agents.llm.catalog import check_choice, list_models
 from agent_memory.dashboard import markup
-from agent_memory.dashboard.connection import REFRESH_SECONDS, context
+from agent_memory.dashboard.data import REFRESH_SECONDS, context
 from agent_memory.errors import AgentMemoryError
 from agent_memory.memory.context import Context
 from agent_memory.records import PROVIDERS, ModelChoice, Provider

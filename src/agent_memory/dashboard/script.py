@@ -1,5 +1,5 @@
 """The script that `agent-memory dashboard` hands to Streamlit."""
 
-from agent_memory.dashboard.shell import render
+from agent_memory.dashboard.layout import render
 
 render()

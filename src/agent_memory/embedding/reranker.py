@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from agent_memory.embedding.files import ModelFiles
-from agent_memory.embedding.loading import Loader
-from agent_memory.embedding.network import Network, encodable
+from agent_memory.embedding.download import ModelFiles
+from agent_memory.embedding.onnx import Loader, OnnxModel, encodable
 from agent_memory.errors import EmbedderError
 
 _PAIR_TOKENS = 256
@@ -12,7 +11,7 @@ _PAIR_TOKENS = 256
 
 class CrossEncoder:
     def __init__(self, files: ModelFiles) -> None:
-        self._network = Network(files)
+        self._network = OnnxModel(files)
         self._network.tokenizer.enable_truncation(_PAIR_TOKENS)
         self.judge("A trial,", ["so that a network of the wrong kind fails now."])
 

@@ -1,1 +1,1 @@
-"""The use cases, one to a module. Each takes a Context and a request, and returns a reply."""
+"""The use cases, grouped by feature. Each takes a Context and a request, and returns a reply."""

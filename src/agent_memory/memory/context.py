@@ -1,7 +1,8 @@
-"""What a use case works with."""
+"""Which memories were recalled together, noted in memory so that a read never waits on a write."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 
 from agent_memory.agents import ModelGateway
@@ -9,10 +10,33 @@ from agent_memory.config import Settings
 from agent_memory.embedding import Embedder
 from agent_memory.embedding.reranker import Reranker
 from agent_memory.memory.model_choice import ModelChooser
-from agent_memory.memory.usage import UsageLog
-from agent_memory.memory.wakeups import Wakeups
+from agent_memory.memory.scheduler import Wakeups
 from agent_memory.records import OWNER, Access
 from agent_memory.store import Store, Tx
+
+# Use is a hint: when the store cannot keep up, the oldest recalls are dropped.
+_KEPT = 2000
+
+
+class UsageLog:
+    def __init__(self) -> None:
+        self._recalls: deque[tuple[int, ...]] = deque(maxlen=_KEPT)
+
+    def record(self, ids: Sequence[int]) -> None:
+        if ids:
+            self._recalls.append(tuple(ids))
+
+    def drain(self) -> list[tuple[int, ...]]:
+        taken = []
+        # Another thread may be draining too.
+        with suppress(IndexError):
+            for _ in range(len(self._recalls)):
+                taken.append(self._recalls.popleft())
+        return taken
+
+    @property
+    def waiting(self) -> bool:
+        return bool(self._recalls)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -28,10 +52,10 @@ class Context:
     usage: UsageLog = field(default_factory=UsageLog)
     wakeups: Wakeups = field(default_factory=Wakeups)
     # Seconds to wait for an embedder that is still loading, before going on without it.
-    embedder_patience: float
+    embedder_wait: float
     access: Access = OWNER
     # A person, and not an agent, stands behind this call.
-    person_agreed: bool = False
+    user_confirmed: bool = False
     # Told what a long call is doing now.
     progress: Callable[[str], None] = lambda message: None
 
@@ -42,4 +66,4 @@ class Context:
         return self.store.write(self.access)
 
     def can_embed(self) -> bool:
-        return self.embedder.wait(self.embedder_patience)
+        return self.embedder.wait(self.embedder_wait)

@@ -9,7 +9,8 @@ from dataclasses import replace
 from agent_memory.config import ChoiceFile, Settings
 from agent_memory.errors import StoreError
 from agent_memory.records import PROVIDERS, ModelChoice, Provider
-from agent_memory.store import Store, meta
+from agent_memory.store import Store
+from agent_memory.store.queries import meta
 
 _KEY = "model_choice"
 

@@ -1,1 +1,1 @@
-"""From a question to its best passages: candidates, signals, ranking and doubt."""
+"""From a query to its best passages: candidates, signals, ranking and relevance."""

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from agent_memory.retrieval.pool import Pool
-from agent_memory.retrieval.question import Floats, Question
-from agent_memory.retrieval.signals import Signals, measure
+from agent_memory.retrieval.query import Floats, ParsedQuery
+from agent_memory.retrieval.signals import Pool, Signals, measure
 
 # Fitted by `python -m benchmarks.fitting`. A point of score is a factor of e in the odds of being the evidence.
 FITTED = {
@@ -50,7 +49,7 @@ class Ranked:
     order: list[int]
 
 
-def rank(question: Question, pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> Ranked:
+def rank(question: ParsedQuery, pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> Ranked:
     signals = measure(question, pool)
     shares = {name: signals[name] * weight for name, weight in weights.items()}
     scores = np.sum(list(shares.values()), axis=0)

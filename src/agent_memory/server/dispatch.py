@@ -14,12 +14,11 @@ import mcp_types as types
 from agent_memory.errors import AccessError, AgentMemoryError, InvalidInputError
 from agent_memory.logs import describe_bug
 from agent_memory.memory.context import Context
-from agent_memory.replies.base import Reply
-from agent_memory.requests.fields import Request
-from agent_memory.server.caller import context_for, endpoint_project
+from agent_memory.schemas.base import Reply
+from agent_memory.schemas.fields import Request
+from agent_memory.server.auth import Call, context_for, endpoint_project
 from agent_memory.server.metrics import Metrics
-from agent_memory.server.tools import TOOLS
-from agent_memory.server.tools.tool import Call, Tool
+from agent_memory.server.tools import TOOLS, Tool
 
 log = logging.getLogger(__name__)
 

@@ -1,21 +1,26 @@
 """The /mcp route: bounded bodies, and plain JSON replies unless the caller wants progress."""
 
+import json
+import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+import mcp_types as types
 from mcp.server.lowlevel import Server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from pydantic_core import from_json
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.types import Message, Receive, Scope, Send
 
 from agent_memory import limits
-from agent_memory.server import unreadable
 
 # Room for the largest document once JSON has escaped it: a two-byte letter takes six.
 MAX_BODY_BYTES = 3 * limits.DOCUMENT_BYTES + 2**20
 _INVALID_REQUEST = -32600
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class McpEndpoint:
@@ -42,7 +47,7 @@ class McpEndpoint:
             return None
         if body is None:
             return await _too_large()(scope, receive, send)
-        if request.method == "POST" and (refusal := unreadable.refusal(body)):
+        if request.method == "POST" and (refusal := parse_error(body)):
             return await JSONResponse(refusal.model_dump(exclude_unset=True), 400)(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
@@ -67,3 +72,33 @@ async def _read_body(request: Request) -> bytes | None:
 def _too_large() -> JSONResponse:
     message = f"The request is too large: the limit for a document is {limits.DOCUMENT_BYTES >> 20} MB. Split it."
     return JSONResponse({"jsonrpc": "2.0", "id": None, "error": {"code": _INVALID_REQUEST, "message": message}}, 413)
+
+
+def parse_error(message: bytes) -> types.JSONRPCError | None:
+    """None if the message can be read."""
+    try:
+        from_json(message, cache_strings=False)
+    except ValueError as error:
+        request_id, cause = _diagnose(message, str(error))
+        said = f"The request cannot be read, and nothing was done: {cause}."
+        return types.JSONRPCError(
+            jsonrpc="2.0", id=request_id, error=types.ErrorData(code=types.PARSE_ERROR, message=said)
+        )
+    return None
+
+
+def _diagnose(message: bytes, complaint: str) -> tuple[types.RequestId | None, str]:
+    """Python's own parser takes more, and so may find the id that the client waits for an answer to."""
+    try:
+        content = json.loads(message)
+        halved = _SURROGATE.search(json.dumps(content, ensure_ascii=False))
+    except (ValueError, RecursionError):
+        content = halved = None
+    request_id = content.get("id") if isinstance(content, dict) else None
+    if type(request_id) not in (int, str) or _SURROGATE.search(str(request_id)):
+        request_id = None
+    if halved:
+        return request_id, "it holds half of a surrogate pair, as when a text is cut inside an emoji. Remove that half"
+    if "recursion" in complaint:
+        return request_id, "its JSON is nested too deeply. Send flat arguments"
+    return request_id, f"it is not JSON in UTF-8 ({complaint})"

@@ -1,4 +1,4 @@
-"""Serving over HTTP: taking the port, and stopping promptly."""
+"""Serving over HTTP: the routes, the port, and a prompt shutdown."""
 
 import errno
 import logging
@@ -6,16 +6,30 @@ import os
 import socket
 import threading
 from types import FrameType
+from typing import Any
 
 import uvicorn
+from prometheus_client import CONTENT_TYPE_LATEST
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.routing import Route
+from starlette.types import ASGIApp
 
-from agent_memory.app import SERVER_PATIENCE_SECONDS, App
+from agent_memory import __version__
+from agent_memory.app import SERVER_EMBEDDER_WAIT, App
 from agent_memory.config import Settings
 from agent_memory.errors import ConfigError, StoreError
-from agent_memory.memory import heap
-from agent_memory.memory.tokens import list_tokens
-from agent_memory.server.guard import is_loopback
-from agent_memory.server.web import build_web_app
+from agent_memory.memory.admin import heap
+from agent_memory.memory.admin.status import SERVICE
+from agent_memory.memory.admin.tokens import list_tokens
+from agent_memory.memory.context import Context
+from agent_memory.server.auth import ACCESS, AuthMiddleware, is_loopback
+from agent_memory.server.endpoint import McpEndpoint
+from agent_memory.server.metrics import Metrics
+from agent_memory.server.protocol import build_server
+from agent_memory.store.migrations import STORE_ID_KEY
+from agent_memory.store.queries import integrity, meta
 
 log = logging.getLogger(__name__)
 
@@ -23,6 +37,8 @@ LOOPBACK = "127.0.0.1"
 _DRAIN_SECONDS = 5
 # Inside the ten seconds after which Docker kills.
 _EXIT_SECONDS = 9
+
+_HEADERS = {"X-Service": SERVICE, "Cache-Control": "no-store"}
 
 
 class HttpServer(uvicorn.Server):
@@ -32,7 +48,7 @@ class HttpServer(uvicorn.Server):
             _require_a_token(settings, host)
         self._listener = _listen(host, settings.port)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}/mcp"
-        self.app = App(settings, embedder_patience=SERVER_PATIENCE_SECONDS)
+        self.app = App(settings, embedder_wait=SERVER_EMBEDDER_WAIT)
         config = uvicorn.Config(
             build_web_app(self.app.context, exposed=exposed),
             log_config=None,
@@ -93,3 +109,50 @@ def _listen(host: str, port: int) -> socket.socket:
     # asyncio sets this only on sockets that it made itself; without it each reply waits 40 ms for an ACK.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return listener
+
+
+def build_web_app(ctx: Context, *, exposed: bool) -> ASGIApp:
+    metrics = Metrics(ctx)
+    endpoint = McpEndpoint(build_server(ctx, metrics))
+
+    def sees_whole_server(request: Request) -> bool:
+        access = request.scope[ACCESS]
+        if isinstance(access, StoreError):
+            return not exposed
+        return access is not None and access.projects is None
+
+    def serve_health(request: Request) -> Response:
+        return health(ctx, detailed=sees_whole_server(request), mark=request.query_params.get("mark"))
+
+    def serve_metrics(request: Request) -> Response:
+        if not sees_whole_server(request):
+            return PlainTextResponse("Metrics count every project. Use a token that has no project limit.", 403)
+        return Response(metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
+
+    routes = [
+        Route("/mcp", endpoint),
+        Route("/mcp/", endpoint),
+        Route("/health", serve_health),
+        Route("/metrics", serve_metrics),
+    ]
+    return AuthMiddleware(Starlette(routes=routes, lifespan=lambda _: endpoint.running()), ctx, exposed=exposed)
+
+
+def health(ctx: Context, *, detailed: bool, mark: str | None = None) -> JSONResponse:
+    """A caller without a token, such as a load balancer, learns only whether the server is fit.
+
+    `doctor` leaves a random mark in its store for a moment, and asks whether this server sees it.
+    """
+    body: dict[str, Any] = {"status": "ok"}
+    details = {"version": __version__, "store": ctx.store.backend.location}
+    try:
+        ctx.store.backend.check_health()
+        with ctx.store.read() as tx:
+            details["store_id"] = meta.get(tx, STORE_ID_KEY) or ""
+            if mark:
+                body["mark_seen"] = integrity.has_mark(tx, mark)
+    except StoreError as error:
+        body = {"status": "error", "cause": str(error) if detailed else "The store cannot be used."}
+    if problem := ctx.embedder.problem:
+        details["degraded"] = problem
+    return JSONResponse(body | (details if detailed else {}), 200 if body["status"] == "ok" else 503, _HEADERS)

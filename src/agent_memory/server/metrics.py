@@ -12,13 +12,12 @@ from agent_memory import __version__
 from agent_memory.errors import AgentMemoryError, StoreError
 from agent_memory.memory.context import Context
 from agent_memory.records import JobKind
-from agent_memory.replies.base import Reply
-from agent_memory.replies.core import IngestReply
-from agent_memory.replies.reasoning import QueryReply
-from agent_memory.replies.search import SearchReply
-from agent_memory.requests.core import IngestRequest
-from agent_memory.store import counts
-from agent_memory.store.sqlite.copies import DAILY, copies_of
+from agent_memory.schemas.base import Reply
+from agent_memory.schemas.recall import QueryReply
+from agent_memory.schemas.search import SearchReply
+from agent_memory.schemas.write import IngestReply, IngestRequest
+from agent_memory.store.backend import DAILY
+from agent_memory.store.queries import listing
 
 log = logging.getLogger(__name__)
 
@@ -82,9 +81,9 @@ class _StoreCollector(Collector):
 
     def _figures(self) -> Iterator[GaugeMetricFamily]:
         backend = self._ctx.store.backend
-        backend.require_fit()
+        backend.check_health()
         with self._ctx.read() as tx:
-            held, backlog, size = counts.holdings(tx, None), counts.backlog(tx), backend.size(tx.connection)
+            held, backlog, size = listing.count_memories(tx, None), listing.count_jobs(tx), backend.size(tx.connection)
         roles = {"note": held.by_project.total(), "insight": held.insights, "document": held.documents}
         yield _labelled("memories", "Current memories.", "role", roles)
         yield _gauge("unconsolidated", "Notes that no consolidation has seen.", held.unconsolidated)
@@ -92,7 +91,7 @@ class _StoreCollector(Collector):
         yield _labelled("jobs_pending", "The backlog.", "kind", waiting)
         yield _gauge("jobs_parked", "Jobs that kept failing and were set aside.", backlog.parked)
         yield _gauge("store_bytes", "The store's size on disk.", size)
-        for newest in copies_of(backend.path, DAILY)[:1] if backend.path else ():
+        for newest in backend.backups.find(DAILY)[:1] if backend.backups else ():
             yield _gauge("last_backup_timestamp_seconds", "The newest daily backup.", newest.made_at.timestamp())
 
 

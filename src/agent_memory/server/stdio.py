@@ -13,9 +13,9 @@ from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStre
 from mcp.server.stdio import stdio_server
 from mcp.shared.message import SessionMessage
 
-from agent_memory.app import SERVER_PATIENCE_SECONDS, App
+from agent_memory.app import SERVER_EMBEDDER_WAIT, App
 from agent_memory.config import Settings
-from agent_memory.requests.core import StatsRequest
+from agent_memory.schemas.status import StatsRequest
 from agent_memory.server.metrics import Metrics
 from agent_memory.server.protocol import build_server
 
@@ -28,7 +28,7 @@ _FLUSH_SECONDS = 0.1
 def serve_stdio(settings: Settings, project: str | None) -> None:
     # A name that every call would be refused for is refused once, here.
     StatsRequest.of(project=project)
-    anyio.run(_Connection(App(settings, embedder_patience=SERVER_PATIENCE_SECONDS)).serve, project)
+    anyio.run(_Connection(App(settings, embedder_wait=SERVER_EMBEDDER_WAIT)).serve, project)
 
 
 class _Connection:

@@ -1,8 +1,9 @@
 """What a database must provide, and the transaction that queries run in."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal, Protocol
 
@@ -11,11 +12,63 @@ from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Table
 from sqlalchemy.dialects import postgresql, sqlite
 
+from agent_memory.errors import StoreError
 from agent_memory.records import Access, Embedding
 
 # "read" sees one snapshot. "write" runs alone among all writers of the store, in any process.
 # "claim" only takes or returns leases, so a back end with row locks may run it beside writers.
 Mode = Literal["read", "write", "claim"]
+
+DAILY = "daily"
+
+
+@dataclass(frozen=True, slots=True)
+class Backup:
+    path: Path
+    # Why it was made: daily, manual, upgrade, replaced, rescued or damaged.
+    reason: str
+    made_at: datetime
+    size: int
+
+
+class DamagedStoreError(StoreError):
+    """The database's own check has failed."""
+
+    finding: str
+
+
+@dataclass(frozen=True, slots=True)
+class Restored:
+    memories: int
+    # Where the store that was there has gone.
+    kept: Path | None
+
+
+class Backups(Protocol):
+    """The backups of a store that is a file. None of this opens the store for writing, so it works on a damaged one."""
+
+    @property
+    def folder(self) -> Path: ...
+
+    def find(self, reason: str | None = None) -> list[Backup]:
+        """Newest first."""
+
+    def store_id(self, backup: Backup) -> str | None:
+        """Which store it is a copy of. None if it cannot be read."""
+
+    def create(self, target: Path | None, *, force: bool) -> Path:
+        """Copy the store, whatever its format. With no target, or a folder, the copy is named by its time."""
+
+    def create_daily(self, replacing: Sequence[Backup], between_steps: Callable[[], None]) -> Path:
+        """`replacing` is deleted once the new copy is complete. `between_steps` may raise to give up."""
+
+    def remove_drafts(self) -> None:
+        """Delete what a process that was killed during a copy left behind."""
+
+    def restore(self, source: Path, *, force: bool) -> Restored: ...
+
+    def scratch_copy(self, source: Path) -> AbstractContextManager[Path]:
+        """A temporary copy of a backup, which may be opened and upgraded."""
 
 
 class Backend(Protocol):
@@ -29,12 +82,20 @@ class Backend(Protocol):
 
     @property
     def path(self) -> Path | None:
-        """The store's file. None for a database server, which has its own tools for backups."""
+        """The store's file. None for a database server."""
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The files that hold its data on this machine, with links resolved."""
+
+    @property
+    def backups(self) -> Backups | None:
+        """None for a database server, which has its own tools."""
 
     def transaction(self, mode: Mode) -> AbstractContextManager[Connection]:
         """Create or upgrade the store if that is due, and turn the driver's failures into StoreError."""
 
-    def alone(self, task: str) -> AbstractContextManager[bool]:
+    def try_lock(self, task: str) -> AbstractContextManager[bool]:
         """Try, without waiting, to be the one process that does a scheduled task."""
 
     def upsert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
@@ -62,7 +123,10 @@ class Backend(Protocol):
     def size(self, connection: Connection) -> int:
         """The bytes that the store takes on disk."""
 
-    def require_fit(self) -> None:
+    def disk_warning(self, size: int) -> str | None:
+        """Set if the disk has no room for a backup of that many bytes."""
+
+    def check_health(self) -> None:
         """Raise StoreError for a fault that a read would not meet, such as a full disk. Cheap while all is well."""
 
     def find_damage(self, connection: Connection) -> list[str]:

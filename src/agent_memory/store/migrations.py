@@ -7,8 +7,7 @@ from sqlalchemy import Connection, delete, inspect, select
 
 from agent_memory.errors import StoreError
 from agent_memory.records import now
-from agent_memory.store.tables import metadata
-from agent_memory.store.tables.core import meta
+from agent_memory.store.tables import meta, metadata
 
 Step = Callable[[Connection], None]
 

@@ -1,14 +1,20 @@
 """Choosing the back end, and handing out transactions."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, closing, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from agent_memory.config import Settings
-from agent_memory.errors import AccessError, ConfigError
+from agent_memory.errors import AccessError, ConfigError, InvalidInputError
 from agent_memory.records import OWNER, Access
 from agent_memory.store.backend import Backend, Mode, Tx
 from agent_memory.store.sqlite.backend import SqliteBackend
+from agent_memory.store.sqlite.errors import explained
+
+if TYPE_CHECKING:
+    from agent_memory.store.postgres.bulk import Moved
 
 
 class Store:
@@ -28,6 +34,17 @@ class Store:
     def claim(self) -> AbstractContextManager[Tx]:
         return self._begin("claim", OWNER)
 
+    def copy_to(self, target: "Store", progress: Callable[[str], None]) -> "Moved":
+        """From SQLite into an empty PostgreSQL database."""
+        from agent_memory.store.postgres.bulk import move
+
+        return move(self.backend, target.backend, progress)
+
+    def refuse_own_file(self, path: Path) -> None:
+        """Writing there would destroy the store, and even reading would drop this process's locks on it."""
+        if path.exists() and any(own.exists() and path.samefile(own) for own in self.backend.files):
+            raise InvalidInputError(f"{path} is the store itself, which MEMORY_DB points at. Name another file.")
+
     def close(self) -> None:
         self.backend.close()
 
@@ -35,6 +52,18 @@ class Store:
     def _begin(self, mode: Mode, access: Access) -> Iterator[Tx]:
         with self.backend.transaction(mode) as connection:
             yield Tx(connection, self.backend, access)
+
+
+@contextmanager
+def scratch_store(settings: Settings, path: Path) -> Iterator[Store]:
+    """A temporary store on the disk where `path` would be created."""
+    nearest = next(folder for folder in path.parents if folder.exists())
+    with (
+        explained(path),
+        tempfile.TemporaryDirectory(prefix=".doctor-", dir=nearest) as folder,
+        closing(Store(settings.model_copy(update={"db": str(Path(folder, path.name))}))) as store,
+    ):
+        yield store
 
 
 def _backend(settings: Settings, read_only: bool) -> Backend:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from dateutil.relativedelta import relativedelta
 
-from agent_memory.text.english import listed
+from agent_memory.text.terms import listed
 
 # "In June" may mean any June; a store is seldom older than this.
 YEARS_BACK = 10

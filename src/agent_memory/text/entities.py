@@ -2,7 +2,7 @@
 
 import re
 
-from agent_memory.text.english import STOP_WORDS
+from agent_memory.text.terms import STOP_WORDS
 
 # A long text's first names say what it is about, and each name costs a row.
 MOST_ENTITIES = 40

@@ -5,14 +5,12 @@ from collections.abc import Sequence
 import streamlit as st
 
 from agent_memory.dashboard import markup
-from agent_memory.dashboard.connection import guarded
-from agent_memory.dashboard.paging import paged
+from agent_memory.dashboard.data import guarded
+from agent_memory.dashboard.widgets import paged
 from agent_memory.memory.context import Context
-from agent_memory.memory.documents.overview import info
-from agent_memory.memory.documents.reading import read_document
-from agent_memory.replies.documents import DocumentInfo
-from agent_memory.requests.documents import ReadRequest
-from agent_memory.store import documents
+from agent_memory.memory.documents.read import document_info, read_document
+from agent_memory.schemas.documents import DocumentInfo, ReadRequest
+from agent_memory.store.queries import documents
 
 _SHOWN_TOKENS = 4000
 
@@ -21,7 +19,7 @@ _SHOWN_TOKENS = 4000
 def show(ctx: Context) -> None:
     def fetch(limit: int, offset: int) -> list[DocumentInfo]:
         with ctx.read() as tx:
-            return [info(document) for document in documents.current(tx, None, offset=offset, limit=limit)]
+            return [document_info(document) for document in documents.current(tx, None, offset=offset, limit=limit)]
 
     on_page = paged("documents", fetch, _list)
     if on_page:

@@ -2,16 +2,16 @@
 
 import streamlit as st
 
-from agent_memory.dashboard import figures, markup, model_panel
-from agent_memory.dashboard.connection import live
+from agent_memory.dashboard import data, markup, model_panel, widgets
+from agent_memory.dashboard.data import live
 from agent_memory.memory.context import Context
-from agent_memory.replies.status import megabytes
+from agent_memory.schemas.base import megabytes
 
 
 @live
 def show(ctx: Context) -> None:
-    status = figures.status()
-    figures.tiles(
+    status = data.status()
+    widgets.tiles(
         {
             "Pending jobs": status.pending,
             "Waiting for a model": status.awaiting_model or 0,

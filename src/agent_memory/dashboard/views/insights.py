@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from agent_memory.dashboard import markup
-from agent_memory.dashboard.connection import live
-from agent_memory.dashboard.paging import paged
+from agent_memory.dashboard.data import live
+from agent_memory.dashboard.widgets import paged
 from agent_memory.memory.context import Context
 from agent_memory.records import Memory
-from agent_memory.replies.memories import Hit
-from agent_memory.store import browsing, insights, memories
+from agent_memory.schemas.memories import Hit
+from agent_memory.store.queries import insights, listing, memories
 
 _INSIGHTS_A_PAGE = 5
 
@@ -17,7 +17,7 @@ _INSIGHTS_A_PAGE = 5
 def show(ctx: Context) -> None:
     def fetch(limit: int, offset: int) -> list[tuple[Memory, list[Memory]]]:
         with ctx.read() as tx:
-            found = browsing.last_stored(tx, "insight", None, limit, offset)
+            found = listing.last_stored(tx, "insight", None, limit, offset)
             sources = insights.sources_of(tx, [insight.id for insight in found])
             return [(insight, list(memories.by_ids(tx, sources.get(insight.id, ())).values())) for insight in found]
 

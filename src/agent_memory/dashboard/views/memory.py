@@ -2,15 +2,14 @@
 
 import streamlit as st
 
-from agent_memory.dashboard import markup, picture
-from agent_memory.dashboard.connection import guarded
-from agent_memory.dashboard.paging import paged
+from agent_memory.dashboard import markup, widgets
+from agent_memory.dashboard.data import guarded
+from agent_memory.dashboard.widgets import paged
 from agent_memory.memory.context import Context
-from agent_memory.memory.fetch import get_memories
-from agent_memory.memory.related import related
-from agent_memory.replies.memories import PastVersion, WholeMemory
-from agent_memory.requests.core import GetRequest
-from agent_memory.requests.curation import RelatedRequest
+from agent_memory.memory.recall.get import get_memories
+from agent_memory.memory.recall.related import related
+from agent_memory.schemas.memories import GetRequest, PastVersion, WholeMemory
+from agent_memory.schemas.recall import RelatedRequest
 
 
 @guarded
@@ -35,7 +34,7 @@ def show(ctx: Context) -> None:
             size=4,
         )
     if around:
-        picture.draw([memory, *around], [(memory.id, hit.id, hit.edge) for hit in around if hit.edge], memory.id)
+        widgets.draw_graph([memory, *around], [(memory.id, hit.id, hit.edge) for hit in around if hit.edge], memory.id)
 
 
 def _facts(memory: WholeMemory) -> dict[str, object]:

@@ -5,8 +5,8 @@ from itertools import accumulate
 
 import streamlit as st
 
-from agent_memory.dashboard import figures, listing
-from agent_memory.dashboard.connection import live
+from agent_memory.dashboard import data, widgets
+from agent_memory.dashboard.data import live
 from agent_memory.memory.context import Context
 
 _ACCENT = "#6b76e8"
@@ -14,8 +14,8 @@ _ACCENT = "#6b76e8"
 
 @live
 def show(ctx: Context) -> None:
-    stats = figures.stats()
-    figures.tiles(
+    stats = data.stats()
+    widgets.tiles(
         {
             "Memories": stats.total_memories,
             "Unconsolidated": stats.unconsolidated,
@@ -30,14 +30,14 @@ def show(ctx: Context) -> None:
     recent, consolidations = st.columns([3, 2], gap="medium")
     with recent:
         st.subheader("Recent memories", anchor=False)
-        listing.last_stored(ctx, "note", "Nothing is stored yet. Memories appear here as your agent saves them.")
+        widgets.last_stored(ctx, "note", "Nothing is stored yet. Memories appear here as your agent saves them.")
     with consolidations:
         st.subheader("Consolidation history", anchor=False)
-        listing.last_stored(ctx, "insight", "Nothing has been consolidated yet.", size=5)
+        widgets.last_stored(ctx, "insight", "Nothing has been consolidated yet.", size=5)
 
 
 def _growth_chart(total: int) -> None:
-    if not (by_day := figures.growth(total)):
+    if not (by_day := data.growth(total)):
         return
     first = min(by_day)
     # A start at zero gives a single day a slope.

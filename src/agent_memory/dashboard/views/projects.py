@@ -4,16 +4,16 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from agent_memory.dashboard import figures, listing, markup
-from agent_memory.dashboard.connection import live
-from agent_memory.dashboard.paging import paged
+from agent_memory.dashboard import data, markup, widgets
+from agent_memory.dashboard.data import live
+from agent_memory.dashboard.widgets import paged
 from agent_memory.memory.context import Context
-from agent_memory.requests.fields import project_key
+from agent_memory.schemas.fields import project_key
 
 
 @live
 def show(ctx: Context) -> None:
-    stats = figures.stats()
+    stats = data.stats()
     counts = list(stats.by_project.items())
     if not counts:
         markup.notice("No project has a memory yet.")
@@ -25,4 +25,4 @@ def show(ctx: Context) -> None:
 
     paged("projects", lambda limit, offset: counts[offset : offset + limit], draw)
     chosen = st.selectbox("Recent memories of", sorted(stats.by_project), key="project")
-    listing.last_stored(ctx, "note", "It has none now.", project_key(chosen))
+    widgets.last_stored(ctx, "note", "It has none now.", project_key(chosen))

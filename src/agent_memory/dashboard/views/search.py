@@ -5,13 +5,13 @@ from typing import Any, get_args
 import streamlit as st
 
 from agent_memory import limits
-from agent_memory.dashboard import figures, markup
-from agent_memory.dashboard.connection import guarded
-from agent_memory.dashboard.paging import paged
+from agent_memory.dashboard import data, markup
+from agent_memory.dashboard.data import guarded
+from agent_memory.dashboard.widgets import paged
 from agent_memory.memory.context import Context
-from agent_memory.memory.search import search
+from agent_memory.memory.recall.search import search
 from agent_memory.records import TRUST_LEVELS, Kind
-from agent_memory.requests.search import SearchMode, SearchRequest
+from agent_memory.schemas.search import SearchMode, SearchRequest
 
 
 @guarded
@@ -33,7 +33,7 @@ def show(ctx: Context) -> None:
 
 
 def _filters() -> dict[str, Any]:
-    projects = sorted(figures.stats().by_project)
+    projects = sorted(data.stats().by_project)
     with st.expander("Filters"):
         cells = (cell for _ in range(3) for cell in st.columns(4, vertical_alignment="bottom"))
         return {

@@ -7,8 +7,8 @@ from datetime import datetime
 from pathlib import PurePosixPath
 
 from agent_memory.formats.imports.entries import Record
-from agent_memory.records import DEFAULT_IMPORTANCE, Memory, now
-from agent_memory.replies.base import counted, project_label
+from agent_memory.records import DEFAULT_IMPORTANCE, Memory, now, project_label
+from agent_memory.schemas.base import pluralize
 
 INDEX = "README.md"
 # The first line of each page.
@@ -64,7 +64,7 @@ class Pages:
         for project, folder in sorted(self._folders.items()):
             lines.append(f"\n## {_code(project_label(project))}\n")
             lines += (
-                f"- [{page.title()}]({folder}/{page}.md), {counted(size, 'memory', 'memories')}"
+                f"- [{page.title()}]({folder}/{page}.md), {pluralize(size, 'memory', 'memories')}"
                 for page, size in sorted(self._sizes[project].items())
             )
             lines += self._documents[project]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from agent_memory.errors import InvalidInputError
-from agent_memory.text.chunking import Syntax
+from agent_memory.text.outline import Syntax
 
 
 class NothingToLoadError(InvalidInputError):

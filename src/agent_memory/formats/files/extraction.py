@@ -11,7 +11,7 @@ from agent_memory.formats.files.html import html_as_markdown
 from agent_memory.formats.files.media import media_type_of, refuse_unread_kinds
 from agent_memory.formats.files.notebooks import notebook_as_markdown
 from agent_memory.formats.files.pdf import extract_pdf
-from agent_memory.text.chunking import syntax_of
+from agent_memory.text.outline import syntax_of
 
 _HEAD_BYTES = 1024
 _DECLARED = re.compile(

@@ -8,7 +8,7 @@ from agent_memory import limits
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.decoding import well_formed
 from agent_memory.formats.files.extracted import Extracted, NothingToLoadError
-from agent_memory.text.chunking import page_mark
+from agent_memory.text.outline import page_mark
 
 if TYPE_CHECKING:
     from pypdf import PageObject

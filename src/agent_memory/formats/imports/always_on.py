@@ -11,8 +11,8 @@ from agent_memory.formats.imports.entries import Entry, Origin, ReadOptions, Rec
 from agent_memory.formats.imports.fields import names_in, storable
 from agent_memory.formats.imports.times import TimeReader
 from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Edge, Memory, now
-from agent_memory.requests.fields import IMPORTANCE_WORDS, as_list, project_key
-from agent_memory.store.sqlite.always_on import AlwaysOnStore, OldInsight, OldMemory
+from agent_memory.schemas.fields import IMPORTANCE_WORDS, as_list, project_key
+from agent_memory.store.always_on import AlwaysOnStore, OldInsight, OldMemory
 
 FORMAT = "always-on-memory-agent store"
 # It says that two memories are connected, but not how strongly.

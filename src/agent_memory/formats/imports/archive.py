@@ -19,19 +19,20 @@ from agent_memory.errors import InvalidInputError
 from agent_memory.formats.imports.entries import DocumentBody, Entry, Origin, ReadOptions, Record, Rejected, Remark
 from agent_memory.formats.imports.json_values import type_of
 from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Edge, Memory, Role, State, Version, now
-from agent_memory.requests.fields import (
+from agent_memory.schemas.fields import (
     Id,
     Importance,
     KindName,
     Lowered,
-    Moment,
     NotBlank,
     Project,
     Request,
+    Time,
     TrustName,
     text_within,
 )
-from agent_memory.text.chunking import CHUNK_BYTES, Method, Recipe, Syntax
+from agent_memory.text.chunking import CHUNK_BYTES, ChunkingOptions
+from agent_memory.text.outline import Method, Syntax
 
 VERSION = 1
 _FIRST, _LAST = "agent-memory-export", "agent-memory-end"
@@ -61,8 +62,8 @@ class _Version(_Part):
     pinned: bool = False
     trust: TrustName = "imported"
     author: Words | None = None
-    valid_from: Moment
-    valid_until: Moment
+    valid_from: Time
+    valid_until: Time
 
 
 class _Edge(_Part):
@@ -71,7 +72,7 @@ class _Edge(_Part):
     kind: Literal["semantic", "causal"]
     origin: Literal["text", "model", "recall"]
     weight: float
-    touched_at: Moment
+    touched_at: Time
     reason: Words | None = None
 
 
@@ -108,18 +109,18 @@ class _Line(_Part):
     summary: Words | None = None
     entities: tuple[Words, ...] = ()
     topics: tuple[Words, ...] = ()
-    occurred_at: Moment
-    ended_at: Moment | None = None
-    created_at: Moment
-    updated_at: Moment
+    occurred_at: Time
+    ended_at: Time | None = None
+    created_at: Time
+    updated_at: Time
     version: Ordinal = 1
     revision: Ordinal = 1
     replaced_by: Id | None = None
     outdated_by: Id | None = None
     confirmations: Count = 0
     feedback: Count = 0
-    used_at: Moment | None = None
-    consolidated_at: Moment | None = None
+    used_at: Time | None = None
+    consolidated_at: Time | None = None
     versions: tuple[_Version, ...] = ()
     edges: tuple[_Edge, ...] = ()
     sources: tuple[Id, ...] = ()
@@ -242,4 +243,4 @@ def _revisions(states: Sequence[_Version | _Line]) -> list[int]:
 
 
 def _body(document: _Document) -> DocumentBody:
-    return DocumentBody(**document.model_dump(exclude={"recipe"}), recipe=Recipe(**dict(document.recipe)))
+    return DocumentBody(**document.model_dump(exclude={"recipe"}), recipe=ChunkingOptions(**dict(document.recipe)))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from agent_memory.records import Edge, Memory, Version
-from agent_memory.requests.core import IngestRequest
-from agent_memory.requests.transfer import DateOrder
-from agent_memory.text.chunking import Recipe
+from agent_memory.schemas.transfer import DateOrder
+from agent_memory.schemas.write import IngestRequest
+from agent_memory.text.chunking import ChunkingOptions
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -39,7 +39,7 @@ class Note:
 class DocumentBody:
     name: str
     text: str
-    recipe: Recipe
+    recipe: ChunkingOptions
     library: str | None = None
     version: str | None = None
 

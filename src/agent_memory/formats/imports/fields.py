@@ -12,8 +12,8 @@ from agent_memory.errors import InvalidInputError
 from agent_memory.formats.imports.entries import Entry, Note, ReadOptions, Rejected, Remark, shown
 from agent_memory.formats.imports.times import TimeReader
 from agent_memory.records import Kind
-from agent_memory.requests.core import IngestRequest
-from agent_memory.requests.fields import as_list
+from agent_memory.schemas.fields import as_list
+from agent_memory.schemas.write import IngestRequest
 
 # Each field's spellings, best first, without case, spaces or punctuation.
 SPELLINGS = {

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from agent_memory.errors import InvalidInputError
-from agent_memory.formats.exports import markdown as exported
+from agent_memory.formats.exports import markdown
 from agent_memory.formats.imports.entries import Entry, Reading, ReadOptions, Rejected, Remark
 from agent_memory.formats.imports.fields import RowReader, names_in, storable
 from agent_memory.formats.imports.markdown import split_front_matter, split_rules
@@ -36,7 +36,7 @@ def read_folder(folder: Path, options: ReadOptions) -> Reading:
     files = _markdown_in(folder)
     for file in files:
         with suppress(OSError), file.open(encoding="utf-8", errors="replace") as start:
-            _refuse_our_pages(folder, start.read(len(exported.MARK)))
+            _refuse_our_pages(folder, start.read(len(markdown.MARK)))
     if index := next((file for file in files if file.name.lower() == INDEX), None):
         return Reading(MEMORY_FILES, _memory_folder(folder, files, index, options))
     rules = [file for file in (*files, *_markdown_in(folder / ".claude")) if file.name.lower() in _RULE_FILES]
@@ -51,7 +51,7 @@ def read_folder(folder: Path, options: ReadOptions) -> Reading:
 
 
 def _refuse_our_pages(path: Path, text: str) -> None:
-    if text.startswith(exported.MARK):
+    if text.startswith(markdown.MARK):
         raise InvalidInputError(f"{path} is a Markdown export, which is for reading. Import a JSON Lines export.")
 
 

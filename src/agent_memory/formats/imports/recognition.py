@@ -7,12 +7,11 @@ from pathlib import Path
 
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.imports import json_values, objects, tables
-from agent_memory.formats.imports.always_on import FORMAT as ALWAYS_ON
-from agent_memory.formats.imports.always_on import read_always_on
+from agent_memory.formats.imports.always_on import FORMAT, read_always_on
 from agent_memory.formats.imports.entries import Reading, ReadOptions, Rejected, Remark, shown
 from agent_memory.formats.imports.instructions import MEMORY_FILES, RULES, read_folder, read_markdown
 from agent_memory.formats.imports.text_files import TextFile
-from agent_memory.store.sqlite import always_on
+from agent_memory.store import always_on
 
 _SQLITE = b"SQLite format 3\0"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -44,7 +43,7 @@ def _read_file(path: Path, options: ReadOptions) -> Reading:
     with path.open("rb") as binary:
         start = binary.read(len(_SQLITE))
     if start == _SQLITE:
-        return Reading(ALWAYS_ON, read_always_on(always_on.read_file(path), options))
+        return Reading(FORMAT, read_always_on(always_on.read_file(path), options))
     if start.startswith(_WORKBOOKS):
         raise InvalidInputError(f"{path} is a workbook or an archive. Save the sheet as CSV, or unpack it.")
     try:

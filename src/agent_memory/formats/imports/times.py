@@ -10,7 +10,7 @@ from functools import cached_property
 from dateutil import parser
 
 from agent_memory.formats.imports.entries import shown
-from agent_memory.requests.transfer import DateOrder
+from agent_memory.schemas.transfer import DateOrder
 
 _LONGEST = 80
 # With fewer digits before the exponent, a spreadsheet has rounded the time by hours.

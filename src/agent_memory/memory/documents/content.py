@@ -8,9 +8,10 @@ from itertools import accumulate
 
 from agent_memory import limits
 from agent_memory.errors import InvalidInputError
-from agent_memory.requests.documents import LoadOptions
-from agent_memory.store.document_texts import Measures
-from agent_memory.text.chunking import CHUNK_BYTES, Recipe, Syntax, method_for
+from agent_memory.schemas.documents import DocumentRequest
+from agent_memory.store.queries.document_texts import TextStats
+from agent_memory.text.chunking import CHUNK_BYTES, ChunkingOptions
+from agent_memory.text.outline import Syntax, method_for
 from agent_memory.text.secrets import Redactor
 
 # One emoji makes Python keep a whole string at four bytes a character, and redaction makes several copies. Taken in
@@ -53,7 +54,7 @@ def clean(text: str) -> Content:
     return Content(parts, redactor.kinds)
 
 
-def measure(parts: Iterable[str]) -> Measures:
+def measure(parts: Iterable[str]) -> TextStats:
     checksum = hashlib.sha256()
     size = characters = line_ends = 0
     last = ""
@@ -61,13 +62,13 @@ def measure(parts: Iterable[str]) -> Measures:
         checksum.update(data := part.encode())
         size, characters, line_ends = size + len(data), characters + len(part), line_ends + part.count("\n")
         last = part[-1:] or last
-    return Measures(checksum=checksum.hexdigest(), size=size, characters=characters, lines=line_ends + (last != "\n"))
+    return TextStats(checksum=checksum.hexdigest(), size=size, characters=characters, lines=line_ends + (last != "\n"))
 
 
-def recipe_for(options: LoadOptions, syntax: Syntax, opening: str) -> Recipe:
+def chunking_for(options: DocumentRequest, syntax: Syntax, opening: str) -> ChunkingOptions:
     """`opening` is the text or its start."""
     automatic = "regex" if options.pattern else method_for(syntax, opening)
-    return Recipe(
+    return ChunkingOptions(
         syntax=syntax,
         chunking=automatic if options.chunking == "auto" else options.chunking,
         chunk_size=options.chunk_size or CHUNK_BYTES,

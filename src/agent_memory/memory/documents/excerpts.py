@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from agent_memory.errors import InvalidInputError
-from agent_memory.requests.documents import ReadRequest
-from agent_memory.store import Tx, document_texts
-from agent_memory.store.document_texts import StoredText
+from agent_memory.schemas.documents import ReadRequest
+from agent_memory.store import Tx
+from agent_memory.store.queries import document_texts
+from agent_memory.store.queries.document_texts import StoredText
 from agent_memory.text.budget import clip, tokens_in_bytes
-from agent_memory.text.patterns import GuardedPattern
+from agent_memory.text.safe_regex import SafeRegex
 
 # Of a longer line that matches, only the part around the match is shown.
 _MATCH_TOKENS = 150
@@ -95,7 +96,7 @@ def of_chunk(tx: Tx, text: StoredText, request: ReadRequest) -> Excerpt:
 
 def of_matches(tx: Tx, text: StoredText, request: ReadRequest) -> Excerpt:
     """`offset` is the number of lines to pass over."""
-    pattern = GuardedPattern(request.pattern or "")
+    pattern = SafeRegex(request.pattern or "")
     total = text.measures.lines
     if request.offset >= total:
         raise InvalidInputError(f"The document ends at line {total:,}. Pass an `offset` below that.")

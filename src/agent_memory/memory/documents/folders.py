@@ -9,17 +9,16 @@ from pathlib import Path
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.files import Found, NothingToLoadError, storable, walk
 from agent_memory.memory.context import Context
-from agent_memory.memory.documents.files import load_file
-from agent_memory.memory.documents.naming import is_gone
-from agent_memory.memory.documents.writing import sweep
-from agent_memory.memory.forget import forget
-from agent_memory.memory.saving import project_for_write
-from agent_memory.replies.documents import FileResult, FilesReply
-from agent_memory.requests.curation import ForgetRequest
-from agent_memory.requests.documents import LoadOptions
-from agent_memory.store import documents
-from agent_memory.store.documents import Document
-from agent_memory.text.patterns import GuardedPattern
+from agent_memory.memory.curate.forget import forget
+from agent_memory.memory.documents.load import load_file
+from agent_memory.memory.documents.save import is_gone
+from agent_memory.memory.documents.storage import sweep
+from agent_memory.memory.write.save import project_for_write
+from agent_memory.schemas.curate import ForgetRequest
+from agent_memory.schemas.documents import DocumentRequest, FileResult, FilesReply
+from agent_memory.store.queries import documents
+from agent_memory.store.queries.documents import Document
+from agent_memory.text.safe_regex import SafeRegex
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +32,7 @@ class _Planned:
 def load_paths(
     ctx: Context,
     paths: Iterable[Path | str],
-    options: LoadOptions,
+    options: DocumentRequest,
     *,
     everything: bool = False,
     prune: bool = False,
@@ -44,7 +43,7 @@ def load_paths(
     if options.name and len(given) > 1:
         raise InvalidInputError("A name is for one file or one folder. Load them one at a time, or leave it out.")
     if options.pattern:
-        GuardedPattern(options.pattern)
+        SafeRegex(options.pattern)
     plan = list({item.found.path: item for path in given for item in _plan(path, options, everything)}.values())
     results, pending = [], 0
     for done, item in enumerate(plan):
@@ -63,7 +62,7 @@ def load_paths(
     )
 
 
-def _orphans(ctx: Context, given: list[Path], options: LoadOptions) -> list[Document]:
+def _orphans(ctx: Context, given: list[Path], options: DocumentRequest) -> list[Document]:
     """The documents that came from these folders, and whose files are gone."""
     project = project_for_write(ctx.access, options.project, options.source)
     prefixes = [storable(os.path.realpath(path)) + os.sep for path in given if os.path.isdir(path)]  # noqa: PTH112
@@ -78,7 +77,7 @@ def _expanded(path: Path) -> list[Path]:
     return [Path(match) for match in matches] or [path]
 
 
-def _plan(given: Path, options: LoadOptions, everything: bool) -> Iterator[_Planned]:
+def _plan(given: Path, options: DocumentRequest, everything: bool) -> Iterator[_Planned]:
     root = Path(os.path.realpath(given))
     if not os.path.isdir(root):  # noqa: PTH112
         yield _Planned(Found(root), storable(given), options.name or given.name)
@@ -89,7 +88,7 @@ def _plan(given: Path, options: LoadOptions, everything: bool) -> Iterator[_Plan
         yield _Planned(found, storable(given / inner), Path(prefix, inner).as_posix())
 
 
-def _load(ctx: Context, item: _Planned, options: LoadOptions) -> tuple[FileResult, int]:
+def _load(ctx: Context, item: _Planned, options: DocumentRequest) -> tuple[FileResult, int]:
     if item.found.reason:
         return FileResult(
             path=item.shown, status="failed" if item.found.failed else "skipped", reason=item.found.reason

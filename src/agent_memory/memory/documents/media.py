@@ -12,13 +12,12 @@ from agent_memory.formats.decoding import well_formed
 from agent_memory.formats.files import Extracted, UnreadableError, extract, read_bytes
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents.content import clean
-from agent_memory.memory.documents.naming import named_for_file
-from agent_memory.memory.documents.saving import Place, Saved, save
-from agent_memory.memory.documents.writing import sweep
+from agent_memory.memory.documents.save import SavedDocument, Target, named_for_file, save
+from agent_memory.memory.documents.storage import sweep
 from agent_memory.records import Access, now
-from agent_memory.store import documents, tracked_files
-from agent_memory.store.tracked_files import WaitingMedia
-from agent_memory.text.chunking import Recipe
+from agent_memory.store.queries import documents
+from agent_memory.store.queries.documents import WaitingMedia
+from agent_memory.text.chunking import ChunkingOptions
 
 NEEDS_GEMINI = (
     "Only Gemini reads images, audio, video and scans. "
@@ -34,17 +33,17 @@ _BACKOFFS = (timedelta(seconds=15), timedelta(minutes=2), timedelta(minutes=15))
 _UNREADABLE = timedelta(minutes=10)
 
 
-def describe(ctx: Context, data: bytes, extracted: Extracted, place: Place, *, patient: bool) -> Saved:
+def describe(ctx: Context, data: bytes, extracted: Extracted, place: Target, *, patient: bool) -> SavedDocument:
     """Raises ModelError. A caller that is not `patient` waits for the model as long as any tool does."""
     media_type = extracted.media_type or ""
     reading = ctx.models.describe_media(data, media_type, background=patient)
     text = f"{READING} {place.name} ({media_type}):\n\n{well_formed(reading)}\n"
     # A model may leave things out, so the text that a scan has of its own is kept too.
     content = clean(f"{text}\n{extracted.text}" if extracted.text else text)
-    return save(ctx, place, content, Recipe(syntax="pages", chunking="headings"))
+    return save(ctx, place, content, ChunkingOptions(syntax="pages", chunking="headings"))
 
 
-def queue(ctx: Context, place: Place, reason: str, *, replaces: bool) -> None:
+def queue(ctx: Context, place: Target, reason: str, *, replaces: bool) -> None:
     media = WaitingMedia(
         path=place.origin or "",
         project=place.project,
@@ -60,22 +59,22 @@ def queue(ctx: Context, place: Place, reason: str, *, replaces: bool) -> None:
         due_at=now(),
     )
     with ctx.write() as tx:
-        tracked_files.add_waiting(tx, media)
+        documents.add_waiting(tx, media)
     ctx.wakeups.wake("documents")
 
 
-def chore(ctx: Context) -> float:
+def describe_pending(ctx: Context) -> float:
     """Clear away what killed loads left, and have one waiting file read."""
     sweep(ctx)
     if not ctx.models.reads_media() or not _next_due(ctx):
         return _IDLE_SECONDS
-    with ctx.store.backend.alone("media") as alone:
+    with ctx.store.backend.try_lock("media") as alone:
         return _take_up(ctx, media) if alone and (media := _next_due(ctx)) else _IDLE_SECONDS
 
 
 def _next_due(ctx: Context) -> WaitingMedia | None:
     with ctx.read() as tx:
-        return tracked_files.next_due(tx)
+        return documents.next_waiting(tx)
 
 
 def _take_up(ctx: Context, media: WaitingMedia) -> float:
@@ -110,7 +109,7 @@ def _read_and_store(ctx: Context, media: WaitingMedia) -> None:
     # Only the bytes that the caller was allowed to load may leave the machine.
     if hashlib.sha256(data).hexdigest() != media.digest:
         raise InvalidInputError("It has changed since it was queued. Load it again.")
-    place = Place(
+    place = Target(
         name=media.name,
         project=media.project,
         source=media.source,
@@ -132,9 +131,9 @@ def _read_and_store(ctx: Context, media: WaitingMedia) -> None:
 
 def _drop(ctx: Context, media: WaitingMedia) -> None:
     with ctx.write() as tx:
-        tracked_files.drop_waiting(tx, media.path, media.project, media.digest)
+        documents.drop_waiting(tx, media.path, media.project, media.digest)
 
 
 def _put_off(ctx: Context, media: WaitingMedia) -> None:
     with ctx.write() as tx:
-        tracked_files.put_off(tx, media)
+        documents.postpone_waiting(tx, media)

@@ -2,29 +2,30 @@
 
 import os
 import tempfile
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.exports import markdown
 from agent_memory.formats.imports import archive
-from agent_memory.formats.imports.entries import Record
+from agent_memory.formats.imports.entries import DocumentBody, Record
 from agent_memory.memory.context import Context
-from agent_memory.memory.transfer.records import stored_records
-from agent_memory.memory.transfer.store_files import require_not_the_store
-from agent_memory.replies.base import project_label
-from agent_memory.replies.transfer import ExportReply
-from agent_memory.requests.transfer import ExportRequest
-from agent_memory.store import transfer
+from agent_memory.records import Edge, project_label
+from agent_memory.schemas.transfer import ExportReply, ExportRequest
+from agent_memory.store import Tx
+from agent_memory.store.queries import document_texts, documents, graph, insights, memories, transfer
+
+_PAGE = 500
 
 
 def export(ctx: Context, request: ExportRequest, stream: BinaryIO | None = None) -> ExportReply:
     """With `stream`, the lines go there, and the path only names it."""
     path = Path(os.path.realpath(request.path))
-    require_not_the_store(ctx, path)
+    ctx.store.refuse_own_file(path)
     as_pages = stream is None and (request.markdown or path.is_dir())
     if stream is None and not as_pages and not request.force:
         _require_replaceable(request.path)
@@ -132,3 +133,50 @@ def _remove(files: Iterable[Path], folder: Path) -> None:
         with suppress(OSError):
             for parent in file.relative_to(folder).parents[:-1]:
                 (folder / parent).rmdir()
+
+
+def stored_records(tx: Tx, ids: Sequence[int]) -> Iterator[Record]:
+    """In the order of `ids`, without the links that lead outside them."""
+    inside = set(ids)
+    for start in range(0, len(ids), _PAGE):
+        page = ids[start : start + _PAGE]
+        found, histories = memories.by_ids(tx, page), transfer.histories(tx, page)
+        sources, links = insights.sources_of(tx, page), _edges_by_end(tx, page, inside)
+        for memory in (found[memory_id] for memory_id in page):
+            body = _document(tx, memory.id) if memory.role == "document" else None
+            # A document whose first load has not finished has no text yet.
+            if memory.role == "document" and body is None:
+                continue
+            yield Record(
+                place=f"Memory {memory.id}",
+                memory=replace(
+                    memory,
+                    replaced_by=memory.replaced_by if memory.replaced_by in inside else None,
+                    outdated_by=memory.outdated_by if memory.outdated_by in inside else None,
+                ),
+                versions=histories.get(memory.id, ()),
+                edges=tuple(links[memory.id]),
+                sources=tuple(source for source in sources.get(memory.id, ()) if source in inside),
+                document=body,
+            )
+
+
+def _edges_by_end(tx: Tx, page: Sequence[int], inside: set[int]) -> defaultdict[int, list[Edge]]:
+    links: defaultdict[int, list[Edge]] = defaultdict(list)
+    for edge in sorted(graph.edges_touching(tx, page), key=lambda edge: (edge.source_id, edge.target_id, edge.kind)):
+        if edge.source_id in inside and edge.target_id in inside:
+            links[edge.source_id].append(edge)
+            links[edge.target_id].append(edge)
+    return links
+
+
+def _document(tx: Tx, memory_id: int) -> DocumentBody | None:
+    if (document := documents.by_id(tx, memory_id)) is None:
+        return None
+    return DocumentBody(
+        name=document.name,
+        text=document_texts.whole(tx, document.text),
+        recipe=document.text.recipe,
+        library=document.library,
+        version=document.version,
+    )

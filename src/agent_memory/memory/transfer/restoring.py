@@ -1,27 +1,48 @@
 """Importing the records of one other store, with their history and links."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from functools import partial
+from itertools import count, pairwise
+from typing import Literal
 
 from agent_memory.errors import InvalidInputError, NoStoreError
-from agent_memory.formats.imports.entries import Origin, Record
-from agent_memory.memory import indexing
+from agent_memory.formats.imports.entries import DocumentBody, Origin, Record
 from agent_memory.memory.context import Context
-from agent_memory.memory.transfer import documents, rows
-from agent_memory.memory.transfer.known import KnownTexts, Twin, texts_of
-from agent_memory.memory.transfer.links import Links
+from agent_memory.memory.documents import save
+from agent_memory.memory.documents.content import Content, clean
+from agent_memory.memory.transfer.matching import KnownTexts, Match, texts_of
 from agent_memory.memory.transfer.redaction import clean_record
-from agent_memory.memory.transfer.tally import Tally
-from agent_memory.records import Memory
-from agent_memory.store import Tx, jobs
+from agent_memory.memory.transfer.report import ImportReport
+from agent_memory.memory.write import indexing, linking
+from agent_memory.records import Edge, Memory
+from agent_memory.store import Tx
+from agent_memory.store.queries import (
+    documents,
+    fingerprints,
+    graph,
+    history,
+    index,
+    insights,
+    jobs,
+    memories,
+    transfer,
+)
+from agent_memory.store.queries.documents import Document
 from agent_memory.text.secrets import Redactor
 
 RENUMBERED = "Memories got new ids where theirs had been used in this store. Their links were carried over."
 
+# A file must not be able to use up the ids. JavaScript clients lose digits a little above this.
+LARGEST_KEPT_ID = 2**48
+Passages = Callable[[str], indexing.Prepared]
 
-class Restoration:
-    def __init__(self, ctx: Context, origin: Origin, tally: Tally, *, enrich: bool = False) -> None:
+
+class RecordImport:
+    def __init__(self, ctx: Context, origin: Origin, tally: ImportReport, *, enrich: bool = False) -> None:
         self._ctx, self._origin, self._tally, self._enrich = ctx, origin, tally, enrich
         self._known = KnownTexts()
         self._links = Links()
@@ -51,7 +72,7 @@ class Restoration:
         if records[0].document:
             self._restore_document(records[0], dry_run=True)
             return
-        twins: Mapping[int, Twin] = {}
+        twins: Mapping[int, Match] = {}
         with suppress(NoStoreError), self._ctx.read() as tx:
             twins = self._known.twins(tx, records, self._taken)
         self._count(records, twins)
@@ -74,10 +95,10 @@ class Restoration:
             if twin := twins.get(record.memory.id):
                 behind = self._is_behind(twin, record)
                 if behind:
-                    rows.overwrite(tx, twin.memory, record, passages)
+                    _overwrite_record(tx, twin.memory, record, passages)
                 self._links.place(record, twin.memory.id, relink=behind or not twin.same_origin)
         new = [record for record in records if record.memory.id not in twins]
-        for record, memory in zip(new, rows.insert(tx, new, passages) if new else (), strict=True):
+        for record, memory in zip(new, _insert_records(tx, new, passages) if new else (), strict=True):
             self._place(record, memory)
             if self._enrich and (memory.role, memory.state, memory.summary) == ("note", "current", None):
                 jobs.add(tx, "enrich", memory)
@@ -86,12 +107,12 @@ class Restoration:
 
     def finish(self, tx: Tx) -> None:
         """The id of a memory that the other store deleted is not handed out again."""
-        if RENUMBERED not in self._tally.remarks and 0 < self._origin.last_id <= rows.LARGEST_KEPT_ID:
+        if RENUMBERED not in self._tally.remarks and 0 < self._origin.last_id <= LARGEST_KEPT_ID:
             tx.backend.claim_id(tx.connection, self._origin.last_id)
 
     def _restore_document(self, record: Record, *, dry_run: bool) -> None:
         try:
-            memory = documents.restore(self._ctx, record, self._tally, updates=self._origin.trusted, dry_run=dry_run)
+            memory = _import_document(self._ctx, record, self._tally, updates=self._origin.trusted, dry_run=dry_run)
         except InvalidInputError as error:
             self._tally.reject(record.place, str(error))
         else:
@@ -106,7 +127,7 @@ class Restoration:
         if memory.id != record.memory.id:
             self._tally.remark(RENUMBERED)
 
-    def _count(self, records: Sequence[Record], twins: Mapping[int, Twin]) -> None:
+    def _count(self, records: Sequence[Record], twins: Mapping[int, Match]) -> None:
         for record in records:
             if (twin := twins.get(record.memory.id)) is None:
                 self._tally.add(record.memory)
@@ -123,8 +144,175 @@ class Restoration:
                     "To take the file's text, use `agent-memory update`.",
                 )
 
-    def _is_behind(self, twin: Twin, record: Record) -> bool:
+    def _is_behind(self, twin: Match, record: Record) -> bool:
         return self._origin.trusted and twin.is_behind(record)
 
-    def _needs_vectors(self, record: Record, twin: Twin | None) -> bool:
+    def _needs_vectors(self, record: Record, twin: Match | None) -> bool:
         return twin is None or not twin.same_origin or self._is_behind(twin, record)
+
+
+def _insert_records(tx: Tx, records: Sequence[Record], passages: Passages) -> list[Memory]:
+    """They keep their ids if this store has never handed out one as high."""
+    keeps_ids = _claim(tx, [record.memory.id for record in records])
+    rows = [_unlinked(record.memory) for record in records]
+    stored = memories.insert_many(tx, rows if keeps_ids else [replace(row, id=memories.UNSAVED) for row in rows])
+    _index(tx, records, stored, passages)
+    return stored
+
+
+def _overwrite_record(tx: Tx, old: Memory, record: Record, passages: Passages) -> None:
+    """Bring a memory up to a later state of itself."""
+    new = _unlinked(record.memory)
+    if (new.text, new.state) != (old.text, old.state):
+        insights.invalidate(tx, old.id)
+    if new.text != old.text:
+        graph.remove_edges(tx, old.id)
+    index.remove_memory(tx, old.id)
+    graph.remove_mentions(tx, old.id)
+    fingerprints.remove(tx, old.id)
+    transfer.drop_history(tx, old.id)
+    changes = {name: value for name, value in asdict(new).items() if name != "id"}
+    _index(tx, [record], [memories.change(tx, old, **changes)], passages)
+
+
+def _unlinked(memory: Memory) -> Memory:
+    return replace(memory, replaced_by=None, outdated_by=None)
+
+
+def _claim(tx: Tx, ids: Sequence[int]) -> bool:
+    if not ids or ids[-1] > LARGEST_KEPT_ID or any(first >= second for first, second in pairwise((0, *ids))):
+        return False
+    if free := tx.backend.claim_id(tx.connection, ids[0]):
+        tx.backend.claim_id(tx.connection, ids[-1])
+    return free
+
+
+def _index(tx: Tx, records: Sequence[Record], stored: Sequence[Memory], passages: Passages) -> None:
+    """Earlier texts too, for `as_of`."""
+    pairs = list(zip(records, stored, strict=True))
+    history.add_versions(tx, [replace(old, memory_id=memory.id) for record, memory in pairs for old in record.versions])
+    revisions = [
+        (memory if revision == memory.revision else replace(memory, revision=revision), passages(text))
+        for record, memory in pairs
+        for revision, text in texts_of(record).items()
+    ]
+    indexing.attach_many(tx, revisions)
+    linking.index(tx, stored)
+
+
+def _import_document(
+    ctx: Context, record: Record, tally: ImportReport, *, updates: bool, dry_run: bool
+) -> Memory | None:
+    """Returns the document's memory in this store, which in a dry run it may not have."""
+    assert record.document
+    content = clean(record.document.text)
+    tally.note_secrets(content.redacted)
+    name, stored = _free_name(ctx, record.memory, record.document.name, content)
+    if stored and not (updates and _is_earlier(stored.memory, record.memory)):
+        tally.already_there += 1
+        return stored.memory
+    if name != record.document.name:
+        tally.remark(f"Another document is called {record.document.name!r}, so the file's is called {name!r}.")
+    memory = None if dry_run else _write_document(ctx, record, replace(record.document, name=name))
+    if stored:
+        tally.updated += 1
+    else:
+        tally.add(record.memory)
+    return memory
+
+
+def _free_name(ctx: Context, memory: Memory, wanted: str, content: Content) -> tuple[str, Document | None]:
+    """The first name that is free, or that this document has already."""
+    name, stored = wanted, None
+    with suppress(NoStoreError), ctx.read() as tx:
+        for number in count(1):
+            stored = documents.named(tx, name, memory.project)
+            if not stored or stored.memory.created_at == memory.created_at or stored.text.measures == content.measures:
+                break
+            name = f"{wanted} (imported{f' {number}' * (number > 1)})"
+    return name, stored
+
+
+def _is_earlier(stored: Memory, memory: Memory) -> bool:
+    return stored.created_at == memory.created_at and stored.updated_at < memory.updated_at
+
+
+def _write_document(ctx: Context, record: Record, body: DocumentBody) -> Memory:
+    assert record.document
+    row = replace(
+        _unlinked(record.memory),
+        id=record.memory.id if record.memory.id <= LARGEST_KEPT_ID else memories.UNSAVED,
+        text=record.memory.text.replace(record.document.name, body.name),
+    )
+    memory = save.restore(ctx, row, body.name, body.text, body.recipe, library=body.library, version=body.version)
+    if record.versions:
+        with ctx.write() as tx:
+            transfer.drop_history(tx, memory.id)
+            # A document's versions differ in their labels only, and its text here may be a new name.
+            own = partial(replace, memory_id=memory.id, revision=memory.revision, text=memory.text)
+            history.add_versions(tx, [own(old) for old in record.versions])
+    return memory
+
+
+@dataclass(frozen=True, slots=True)
+class _Link:
+    start: int
+    end: int
+    kind: Literal["replaced_by", "outdated_by", "source"] | Edge
+
+
+class Links:
+    """A link is written in the transaction of whichever end comes last, so an interrupted import loses none."""
+
+    def __init__(self) -> None:
+        # From the file's ids to the store's.
+        self._ids: dict[int, int] = {}
+        self._relinked: set[int] = set()
+        self._waiting: defaultdict[int, list[_Link]] = defaultdict(list)
+
+    def place(self, record: Record, memory_id: int, *, relink: bool) -> None:
+        """Between two memories without `relink`, the store's links stay as they are."""
+        self._ids[record.memory.id] = memory_id
+        if relink:
+            self._relinked.add(record.memory.id)
+
+    def write(self, tx: Tx, records: Iterable[Record]) -> None:
+        """For records that have just been placed."""
+        ready = []
+        for record in records:
+            for link in (*self._waiting.pop(record.memory.id, ()), *_links_of(record)):
+                if (missing := next((end for end in (link.start, link.end) if end not in self._ids), None)) is not None:
+                    self._waiting[missing].append(link)
+                elif link.start in self._relinked or link.end in self._relinked:
+                    ready.append(replace(link, start=self._ids[link.start], end=self._ids[link.end]))
+        # An end may have been purged while the import ran.
+        alive = transfer.existing(tx, {end for link in ready for end in (link.start, link.end)})
+        _store_links(tx, [link for link in ready if link.start != link.end and {link.start, link.end} <= alive])
+
+
+def _links_of(record: Record) -> Iterator[_Link]:
+    memory = record.memory
+    if memory.replaced_by:
+        yield _Link(memory.id, memory.replaced_by, "replaced_by")
+    if memory.outdated_by:
+        yield _Link(memory.id, memory.outdated_by, "outdated_by")
+    yield from (_Link(memory.id, source, "source") for source in record.sources)
+    yield from (_Link(edge.source_id, edge.target_id, edge) for edge in record.edges)
+
+
+def _store_links(tx: Tx, links: list[_Link]) -> None:
+    transfer.set_successors(tx, {link.start: link.end for link in links if link.kind == "replaced_by"})
+    history.mark_outdated(tx, {link.start: link.end for link in links if link.kind == "outdated_by"})
+    sources: defaultdict[int, set[int]] = defaultdict(set)
+    moved: dict[tuple[int, int, str], Edge] = {}
+    for link in links:
+        if link.kind == "source":
+            sources[link.start].add(link.end)
+        elif isinstance(edge := link.kind, Edge):
+            start, end = sorted((link.start, link.end)) if edge.kind == "semantic" else (link.start, link.end)
+            moved[start, end, edge.kind] = replace(edge, source_id=start, target_id=end)
+    graph.put_edges(tx, list(moved.values()))
+    recorded = insights.sources_of(tx, sources)
+    for insight_id, own in sources.items():
+        if new := own.difference(recorded.get(insight_id, ())):
+            insights.add_sources(tx, insight_id, sorted(new))

@@ -14,9 +14,8 @@ from agent_memory.errors import NoStoreError, StoreError
 from agent_memory.records import Embedding
 from agent_memory.store import migrations
 from agent_memory.store.backend import Mode
-from agent_memory.store.postgres import care, ids, locks, schema, vectors, words
-from agent_memory.store.postgres.address import Address
-from agent_memory.store.postgres.connections import Connections, driver
+from agent_memory.store.postgres import fts, locks, maintenance, schema, vectors
+from agent_memory.store.postgres.connections import Address, Pool, driver
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +25,8 @@ _FORMAT = f"SELECT value FROM meta WHERE key = '{migrations.FORMAT_KEY}'"
 class PostgresBackend:
     shared = True
     path = None
+    files = ()
+    backups = None
 
     def __init__(
         self,
@@ -37,7 +38,7 @@ class PostgresBackend:
     ) -> None:
         address = Address(url)
         self.location = address.shown
-        self._connections = Connections(address, stalled_seconds)
+        self._connections = Pool(address, stalled_seconds)
         self._read_only, self._steps, self._stalled_seconds = read_only, steps, stalled_seconds
         self._prepared = False
         self._writer = threading.Lock()
@@ -58,7 +59,7 @@ class PostgresBackend:
                 self._connections.commit(connection)
 
     @contextmanager
-    def alone(self, task: str) -> Iterator[bool]:
+    def try_lock(self, task: str) -> Iterator[bool]:
         with self.transaction("read"):
             pass
         with ExitStack() as held:
@@ -69,12 +70,12 @@ class PostgresBackend:
         return postgresql.insert(table)
 
     def claim_id(self, connection: Connection, wanted: int) -> bool:
-        return ids.claim_id(connection, wanted)
+        return schema.claim_id(connection, wanted)
 
     def match_words(
         self, connection: Connection, terms: Sequence[str], where: ColumnElement[bool], limit: int
     ) -> list[int]:
-        return words.match(connection, terms, where, limit)
+        return fts.match(connection, terms, where, limit)
 
     def nearest(
         self, connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], limit: int
@@ -86,25 +87,28 @@ class PostgresBackend:
 
     def scrub(self) -> None:
         with self._connections.outside_transaction() as connection:
-            care.scrub(connection, self.location)
+            maintenance.scrub(connection, self.location)
 
     def size(self, connection: Connection) -> int:
         return int(connection.exec_driver_sql("SELECT pg_database_size(current_database())").scalar_one())
 
-    def require_fit(self) -> None:
+    def disk_warning(self, size: int) -> None:
+        return None
+
+    def check_health(self) -> None:
         with self.transaction("read" if self._read_only else "claim") as connection:
             if not self._read_only:
                 # Changes nothing, but fails on a standby and for a role that may only read.
                 connection.exec_driver_sql("DELETE FROM meta WHERE false")
 
     def find_damage(self, connection: Connection) -> list[str]:
-        return care.find_damage(connection)
+        return maintenance.find_damage(connection)
 
     def word_index_agrees(self, connection: Connection) -> bool:
-        return care.word_index_agrees(connection)
+        return maintenance.word_index_agrees(connection)
 
     def rebuild_indexes(self, connection: Connection) -> None:
-        care.rebuild_indexes(connection)
+        maintenance.rebuild_indexes(connection)
 
     def close(self) -> None:
         self._connections.close()
@@ -141,7 +145,7 @@ class PostgresBackend:
                 schema.create(connection, self.location, self._steps)
             else:
                 migrations.upgrade(connection, version, self._steps)
-                ids.follow_given_ids(connection)
+                schema.follow_given_ids(connection)
             self._connections.commit(connection)
         if version is not None and version <= len(self._steps):
             log.warning("Upgraded %s from format %d to %d.", self.location, version, len(self._steps) + 1)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from psycopg.errors import InsufficientPrivilege
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Table, func, select
 from sqlalchemy.exc import DBAPIError
 
 from agent_memory.errors import StoreError
 from agent_memory.store import migrations
-from agent_memory.store.postgres import ids, vectors, words
+from agent_memory.store.postgres import fts, vectors
+from agent_memory.store.tables import memories, metadata
 
 # The first release whose HNSW scan goes on until a filter is satisfied.
 _PGVECTOR = (0, 8)
@@ -19,6 +20,11 @@ _HAS_RELATIONS = """
           AND relnamespace <> 'pg_catalog'::regnamespace
           AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = pg_class.oid AND deptype = 'e')
     )
+"""
+
+_FOLLOW = """
+    CREATE OR REPLACE FUNCTION follow_given_id() RETURNS trigger LANGUAGE plpgsql
+    AS 'BEGIN PERFORM setval(TG_ARGV[0], NEW.id); RETURN NEW; END'
 """
 
 
@@ -33,9 +39,9 @@ def create(connection: Connection, location: str, steps: Sequence[migrations.Ste
     _require_unicode(connection, location)
     _require_pgvector(connection, location)
     migrations.create(connection, steps)
-    words.create(connection)
+    fts.create(connection)
     vectors.create(connection)
-    ids.follow_given_ids(connection)
+    follow_given_ids(connection)
     # Vectors do not compress, and a search reads hundreds: each should cost one page, not a walk through TOAST.
     connection.exec_driver_sql(
         "ALTER TABLE vectors SET (toast_tuple_target = 8160), "
@@ -78,3 +84,32 @@ def _require_pgvector(connection: Connection, location: str) -> None:
             f"{location} has pgvector in a schema that this role does not search. "
             "Add that schema with `ALTER ROLE ... SET search_path`."
         )
+
+
+def numbered_tables() -> list[Table]:
+    return [table for table in metadata.sorted_tables if table.autoincrement_column is not None]
+
+
+def follow_given_ids(connection: Connection) -> None:
+    """After a row is inserted with an id of its own, later rows get higher ones."""
+    connection.exec_driver_sql(_FOLLOW)
+    for table in numbered_tables():
+        connection.exec_driver_sql(
+            f'CREATE OR REPLACE TRIGGER follow_given_id BEFORE INSERT ON "{table.name}" FOR EACH ROW '
+            f"WHEN (NEW.id > coalesce(pg_sequence_last_value('{_sequence(table)}'), 0)) "
+            f"EXECUTE FUNCTION follow_given_id('{_sequence(table)}')"
+        )
+
+
+def claim_id(connection: Connection, wanted: int, table: Table = memories) -> bool:
+    """If no id as high as `wanted` was ever handed out, count it as handed out and return True."""
+    unused = func.coalesce(func.pg_sequence_last_value(_regclass(table)), 0) < wanted
+    return connection.scalar(select(func.setval(_regclass(table), wanted)).where(unused)) is not None
+
+
+def _sequence(table: Table) -> str:
+    return f"{table.name}_id_seq"
+
+
+def _regclass(table: Table) -> object:
+    return func.to_regclass(_sequence(table))

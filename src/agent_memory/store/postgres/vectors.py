@@ -7,18 +7,31 @@ all the passages that pass a narrow filter is cheap too.
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from pgvector.sqlalchemy import BIT
-from sqlalchemy import BigInteger, ColumnElement, Connection, Select, cast, column, func, literal_column, select, table
+from sqlalchemy import (
+    BigInteger,
+    ColumnElement,
+    Connection,
+    FromClause,
+    Select,
+    cast,
+    column,
+    func,
+    literal_column,
+    select,
+    table,
+)
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import SQLCompiler
 
 from agent_memory.embedding import sentence_vector
 from agent_memory.records import Embedding
 from agent_memory.store.postgres.connections import driver
-from agent_memory.store.postgres.plans import expected_rows
-from agent_memory.store.tables.core import memories
-from agent_memory.store.tables.index import passages, vectors
+from agent_memory.store.tables import memories, passages, vectors
 
 _TABLE = """
     CREATE TABLE vector_signs (
@@ -146,3 +159,17 @@ class _Shortlist:
 
 def _signs_of(vector: NDArray[np.float32]) -> bytes:
     return np.packbits(vector > 0).tobytes()
+
+
+class _Explained(Select[Any]):
+    inherit_cache = True
+
+
+@compiles(_Explained)
+def _compile_explain(element: _Explained, compiler: SQLCompiler, **options: Any) -> str:
+    return f"EXPLAIN (FORMAT JSON) {compiler.visit_select(element, **options)}"  # type: ignore[no-untyped-call]
+
+
+def expected_rows(connection: Connection, source: FromClause, *conditions: ColumnElement[bool]) -> float:
+    plans = connection.execute(_Explained(literal_column("1")).select_from(source).where(*conditions)).scalar_one()
+    return float(plans[0]["Plan"]["Plan Rows"])

@@ -17,12 +17,12 @@ from agent_memory.errors import StoreError
 from agent_memory.records import Embedding
 from agent_memory.store import migrations
 from agent_memory.store.backend import Mode
-from agent_memory.store.sqlite import failures, ids, structure, words
-from agent_memory.store.sqlite.connections import damage_found, first_damage
-from agent_memory.store.sqlite.custody import Custody
+from agent_memory.store.sqlite import errors, fts, schema
+from agent_memory.store.sqlite.backups import SqliteBackups
+from agent_memory.store.sqlite.connections import damage_found, driver, first_damage
+from agent_memory.store.sqlite.file_monitor import FileMonitor, FileState, OpenFile
 from agent_memory.store.sqlite.files import StoreFiles
-from agent_memory.store.sqlite.open_file import Fate, OpenFile, driver
-from agent_memory.store.sqlite.turns import WriteTurns, locked
+from agent_memory.store.sqlite.locks import WriteLock, locked
 from agent_memory.store.sqlite.vectors import VectorCache
 
 # SQLite restarts its log at 4 MiB, but only at a moment without readers, which a busy server may never have.
@@ -47,8 +47,10 @@ class SqliteBackend:
         self.path = path.absolute()
         self._steps = steps
         self._files = StoreFiles(self.path)
-        self._turns = WriteTurns(self._files)
-        self._custody = Custody(self._files, self._turns, steps, read_only=read_only)
+        self.files = (self._files.main, self._files.log, self._files.log_index)
+        self.backups = SqliteBackups(self._files, steps)
+        self._turns = WriteLock(self._files)
+        self._custody = FileMonitor(self._files, self._turns, steps, read_only=read_only)
         self._cache_lock = threading.Lock()
         self._cached_for: tuple[OpenFile, str | None] | None = None
         self._vectors = VectorCache()
@@ -75,11 +77,11 @@ class SqliteBackend:
                 info.pop("vectors", None)
 
     @contextmanager
-    def alone(self, task: str) -> Iterator[bool]:
+    def try_lock(self, task: str) -> Iterator[bool]:
         with self._custody.use():
             pass
         with ExitStack() as held:
-            with failures.explained(self.path):
+            with errors.explained(self.path):
                 had = held.enter_context(locked(self._files.lock(task)))
             yield had
 
@@ -87,12 +89,12 @@ class SqliteBackend:
         return sqlite.insert(table)
 
     def claim_id(self, connection: Connection, wanted: int) -> bool:
-        return ids.claim_id(connection, wanted)
+        return _claim_id(connection, wanted)
 
     def match_words(
         self, connection: Connection, terms: Sequence[str], where: ColumnElement[bool], limit: int
     ) -> list[int]:
-        return words.match(connection, terms, where, limit)
+        return fts.match(connection, terms, where, limit)
 
     def nearest(
         self, connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], limit: int
@@ -105,7 +107,7 @@ class SqliteBackend:
 
     def scrub(self) -> None:
         with self.transaction("write") as connection:
-            words.compact(connection)
+            fts.compact(connection)
         with self._file(writing=True) as file, file.connect() as connection:
             # VACUUM builds a second copy of the store, which must not be in memory.
             connection.exec_driver_sql("PRAGMA temp_store=FILE")
@@ -117,10 +119,13 @@ class SqliteBackend:
                 raise StoreError(f"A reader keeps erased text in {self.path}-wal. Close it, and purge again.")
 
     def size(self, connection: Connection) -> int:
-        seen = self._files.look()
+        seen = self._files.snapshot()
         return seen.size + seen.log_size
 
-    def require_fit(self) -> None:
+    def disk_warning(self, size: int) -> str | None:
+        return errors.low_disk(self.path, size)
+
+    def check_health(self) -> None:
         with self._file(writing=False) as file:
             file.require_sound()
         if self._write_failed:
@@ -130,7 +135,7 @@ class SqliteBackend:
             self._write_failed = False
 
     def find_damage(self, connection: Connection) -> list[str]:
-        return damage_found(driver(connection), "integrity_check") or structure.missing(connection)
+        return damage_found(driver(connection), "integrity_check") or schema.missing_objects(connection)
 
     def word_index_agrees(self, connection: Connection) -> bool:
         try:
@@ -145,8 +150,8 @@ class SqliteBackend:
     def rebuild_indexes(self, connection: Connection) -> None:
         # Writing into a file whose pages are damaged could destroy what a recovery tool would still find.
         if finding := first_damage(driver(connection)):
-            raise failures.DamagedError(self.path, finding)
-        structure.add_missing(connection)
+            raise errors.DamagedError(self.path, finding)
+        schema.add_missing_objects(connection)
         connection.exec_driver_sql("REINDEX")
         connection.exec_driver_sql("INSERT INTO words(words) VALUES ('rebuild')")
 
@@ -163,8 +168,8 @@ class SqliteBackend:
                 else:
                     yield file
             except (DBAPIError, DriverError) as error:
-                raise self._noted(file, failures.explain(self.path, error), writing=writing) from None
-            except failures.ForbiddenError as error:
+                raise self._noted(file, errors.explain(self.path, error), writing=writing) from None
+            except errors.ForbiddenError as error:
                 raise self._noted(file, error, writing=writing) from None
 
     @contextmanager
@@ -177,8 +182,8 @@ class SqliteBackend:
             self._trim_log(file)
 
     def _require_in_place(self, file: OpenFile, outcome: str) -> None:
-        with failures.explained(self.path):
-            if file.fate() is not Fate.INTACT:
+        with errors.explained(self.path):
+            if file.state() is not FileState.INTACT:
                 raise StoreError(f"{self.path} was deleted or replaced just now, and {outcome}. Try again.")
 
     def _trim_log(self, file: OpenFile) -> None:
@@ -201,10 +206,20 @@ class SqliteBackend:
             return self._vectors
 
     def _noted(self, file: OpenFile, failure: StoreError, *, writing: bool) -> StoreError:
-        if isinstance(failure, failures.DamagedError):
+        if isinstance(failure, errors.DamagedError):
             file.suspect(failure)
-        if writing and isinstance(failure, failures.UnwritableError | failures.ForbiddenError):
+        if writing and isinstance(failure, errors.UnwritableError | errors.ForbiddenError):
             self._write_failed = True
-        if isinstance(failure, failures.ForbiddenError):
+        if isinstance(failure, errors.ForbiddenError):
             self._custody.reopen()
         return failure
+
+
+def _claim_id(connection: Connection, wanted: int) -> bool:
+    """If no id as high as `wanted` was ever handed out, count it as handed out and return True."""
+    last = connection.exec_driver_sql("SELECT seq FROM sqlite_sequence WHERE name = 'memories'").scalar()
+    if last is None:
+        connection.exec_driver_sql("INSERT INTO sqlite_sequence (name, seq) VALUES ('memories', ?)", (wanted,))
+    elif last < wanted:
+        connection.exec_driver_sql("UPDATE sqlite_sequence SET seq = ? WHERE name = 'memories'", (wanted,))
+    return last is None or last < wanted

@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from sqlalchemy import Engine, NullPool, QueuePool, create_engine
+from sqlalchemy import Connection, Engine, NullPool, QueuePool, create_engine
 
 # "bare" reads the main file alone. It takes no lock, ignores the write-ahead log and creates nothing.
-Opening = Literal["rw", "ro", "bare"]
+OpenMode = Literal["rw", "ro", "bare"]
 
 # Our own writers queue elsewhere, so this is the wait for another program, or for the recovery after a crash.
 BUSY_SECONDS = 60
@@ -34,7 +34,7 @@ _PRAGMAS = (
 )
 
 
-def connect(path: Path, opening: Opening) -> sqlite3.Connection:
+def connect(path: Path, opening: OpenMode) -> sqlite3.Connection:
     # With no host part, so that a Windows share, //host/name, is a path too.
     address = f"file://{path.as_uri().removeprefix('file:').replace('///', '/', 1)}?{_QUERY[opening]}"
     connection = sqlite3.connect(
@@ -63,7 +63,7 @@ def _spoilt_schema() -> sqlite3.DatabaseError:
     return error
 
 
-def pooled_engine(path: Path, opening: Opening) -> Engine:
+def pooled_engine(path: Path, opening: OpenMode) -> Engine:
     """Last in, first out: a quiet server keeps using the one connection whose cache is warm."""
     return create_engine(
         "sqlite://",
@@ -76,11 +76,11 @@ def pooled_engine(path: Path, opening: Opening) -> Engine:
     )
 
 
-def single_engine(path: Path, opening: Opening) -> Engine:
+def single_engine(path: Path, opening: OpenMode) -> Engine:
     return create_engine("sqlite://", creator=lambda: connect(path, opening), poolclass=NullPool, hide_parameters=True)
 
 
-def quietly(path: Path) -> Opening:
+def passive_mode(path: Path) -> OpenMode:
     """How to read a file and leave no mark. A writer would fold in a log that is there; a reader would leave one."""
     return "ro" if Path(f"{path}-wal").exists() else "rw"
 
@@ -100,3 +100,10 @@ def damage_found(connection: sqlite3.Connection, check: Literal["quick_check", "
     lines = [line for (verdict,) in verdicts for line in verdict.splitlines()]
     # From 3.44 on both checks also look inside the word index, which can be rebuilt and so is no damage to the file.
     return [line for line in lines if line != "ok" and not line.startswith("***") and "fts5" not in line.lower()]
+
+
+def driver(connection: Connection) -> sqlite3.Connection:
+    """For the statements that every transaction runs, where SQLAlchemy's own work would be most of the cost."""
+    raw = connection.connection.driver_connection
+    assert isinstance(raw, sqlite3.Connection)
+    return raw

@@ -1,34 +1,92 @@
-"""The backups folder beside a store: what is in it, and what may go."""
+"""Copying a database while others write to it, and finding the copies in the folder beside the store."""
 
 import glob
+import os
 import re
 import sqlite3
+import tempfile
 import time
-from contextlib import closing, suppress
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from agent_memory.store.migrations import STORE_ID_KEY
-from agent_memory.store.sqlite.backup import DRAFT_SUFFIX
-from agent_memory.store.sqlite.connections import connect
-from agent_memory.store.sqlite.files import STAMP, StoreFiles
+from agent_memory.errors import InvalidInputError
+from agent_memory.store.backend import Backup
+from agent_memory.store.migrations import FORMAT_KEY, STORE_ID_KEY
+from agent_memory.store.sqlite import errors
+from agent_memory.store.sqlite.connections import connect, first_damage, passive_mode
+from agent_memory.store.sqlite.files import STAMP, UNSEALED, StoreFiles, sync_folder
 
-DAILY = "daily"
+DRAFT_SUFFIX = ".part"
+_COMPANIONS = ("-wal", "-shm", "-journal")
+_PAGES_PER_STEP = 4096
+
 # A copy that is being written is touched far more often than this.
 _ABANDONED_SECONDS = 3600
 
 
-@dataclass(frozen=True, slots=True)
-class Copy:
-    path: Path
-    # Why it was made: daily, manual, upgrade, replaced, rescued or damaged.
-    reason: str
-    made_at: datetime
-    size: int
+def copy_store(source: Path, target: Path, between_steps: Callable[[], None] = lambda: None) -> None:
+    """Write one checked, owner-only file. `target` is whole or as it was; `between_steps` may raise to give up."""
+    source = StoreFiles(source).main
+    if Path(os.path.realpath(target)) in (source, *(Path(f"{source}{end}") for end in _COMPANIONS)):
+        raise InvalidInputError(f"{target} is the store itself. Name another file.")
+    with errors.explained(source), closing(connect(source, passive_mode(source))) as connection:
+        copy_open(connection, source, target, between_steps)
 
 
-def copies_of(store: Path, reason: str | None = None) -> list[Copy]:
+def copy_open(
+    connection: sqlite3.Connection, source: Path, target: Path, between_steps: Callable[[], None] = lambda: None
+) -> None:
+    # One snapshot for all steps. Without it, each write of another process would start the copy again.
+    connection.execute("BEGIN")
+    try:
+        connection.execute("SELECT count(*) FROM sqlite_master").fetchone()
+        with draft_beside(target) as draft:
+            with errors.explained(target), closing(connect(draft, "rw")) as copy:
+                copy.execute("PRAGMA journal_mode=OFF")
+                connection.backup(copy, pages=_PAGES_PER_STEP, progress=lambda *_: between_steps())
+                connection.rollback()
+                _finish(copy, source)
+            with errors.explained(target):
+                # A log left by whatever had this name would be applied to the copy.
+                for end in _COMPANIONS:
+                    Path(f"{target}{end}").unlink(missing_ok=True)
+                draft.replace(target)
+            sync_folder(target.parent)
+    finally:
+        connection.rollback()
+
+
+@contextmanager
+def draft_beside(target: Path) -> Iterator[Path]:
+    """An empty, owner-only file on the target's disk, which goes unless it is renamed."""
+    with errors.explained(target):
+        handle, name = tempfile.mkstemp(DRAFT_SUFFIX, f".{target.name}.", target.absolute().parent)
+        os.close(handle)
+    try:
+        yield Path(name)
+    finally:
+        for end in ("", *_COMPANIONS):
+            Path(f"{name}{end}").unlink(missing_ok=True)
+
+
+def _finish(copy: sqlite3.Connection, source: Path) -> None:
+    if damage := first_damage(copy):
+        raise errors.DamagedError(source, damage)
+    copy.execute("PRAGMA journal_mode=DELETE")
+    if _is_ours(copy):
+        copy.execute(f"PRAGMA user_version={UNSEALED}")
+
+
+def _is_ours(copy: sqlite3.Connection) -> bool:
+    try:
+        return copy.execute("SELECT 1 FROM meta WHERE key = ?", (FORMAT_KEY,)).fetchone() is not None
+    except sqlite3.OperationalError:
+        return False
+
+
+def backups_of(store: Path, reason: str | None = None) -> list[Backup]:
     """Newest first. Other stores' copies, and files that we did not name, are not among them."""
     files = StoreFiles(store)
     pattern = re.compile(rf"{re.escape(files.label)}-([a-z]+)-(\d{{8}}T\d{{6}}Z)\.db")
@@ -38,7 +96,7 @@ def copies_of(store: Path, reason: str | None = None) -> list[Copy]:
             # Rotated away by another process meanwhile, or not a real date.
             with suppress(OSError, ValueError):
                 made_at = datetime.strptime(name[2], STAMP).replace(tzinfo=UTC)
-                found.append(Copy(path, name[1], made_at, path.stat().st_size))
+                found.append(Backup(path, name[1], made_at, path.stat().st_size))
     return sorted(found, key=lambda copy: copy.made_at, reverse=True)
 
 

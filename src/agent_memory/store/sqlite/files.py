@@ -21,7 +21,7 @@ Identity = tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
-class Sighting:
+class Snapshot:
     """Which files have the store's names just now. None is a name that nothing has."""
 
     main: Identity | None
@@ -49,10 +49,10 @@ class StoreFiles:
     def lock(self, name: str) -> Path:
         return Path(f"{self.main}.{name}.lock")
 
-    def look(self) -> Sighting:
+    def snapshot(self) -> Snapshot:
         main, wal, index = _stat(self.main), _stat(self.log), _stat(self.log_index)
         size, modified = (main.st_size, main.st_mtime_ns) if main else (0, 0)
-        return Sighting(_identity(main), _identity(wal), _identity(index), size, modified, wal.st_size if wal else 0)
+        return Snapshot(_identity(main), _identity(wal), _identity(index), size, modified, wal.st_size if wal else 0)
 
     def seal(self) -> int | None:
         """The random number in the main file's header, or None if there is no header.
@@ -88,7 +88,7 @@ class StoreFiles:
 
     def set_log_aside(self) -> None:
         """SQLite would apply a log to whatever file has the store's name, and so damage any file but its own."""
-        if self.look().log_size:
+        if self.snapshot().log_size:
             kept = self.log.replace(f"{self.name_for_copy('orphaned')}-wal")
             log.warning("%s belonged to a store that is no longer there, and was moved to %s.", self.log, kept)
         self.log.unlink(missing_ok=True)

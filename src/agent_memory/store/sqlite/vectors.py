@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection
 
 from agent_memory.embedding.vectors import as_words, sentence_vector
-from agent_memory.store.sqlite.sieve import Ids, best_passing, smallest
+from agent_memory.store.sqlite.postfilter import Ids, best_passing, smallest
 
 # The shortlist's length, in results and at the least. Signs alone blur the order, so it is generous.
 _SHORTLIST = 12

@@ -1,0 +1,118 @@
+"""HTTP to a provider, with one reading of its failures and a cap on the size of its replies.
+
+The SDKs each wrap, retry and buffer in their own way, so all of them are handed this client instead of their own.
+"""
+
+import ipaddress
+import re
+import ssl
+from functools import cache
+from urllib.parse import urlsplit
+
+import httpx
+
+from agent_memory.agents.llm import errors
+from agent_memory.agents.llm.errors import PROVIDER_NAMES, ModelError
+from agent_memory.config import Settings
+from agent_memory.records import ModelChoice, Provider
+
+GEMINI_ADDRESS = "https://generativelanguage.googleapis.com"
+# The longest honest reply, a transcript of 16,000 tokens with every character escaped, is about a tenth of this.
+REPLY_BYTES = 1024 * 1024
+# Windows takes 2 s to report a refused connection; a host that is switched off never does.
+CONNECT_SECONDS = 4.0
+_ERROR_CHARS = 4000
+_RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d{1,6}(?:\.\d+)?)s"')
+
+
+def address(settings: Settings, provider: Provider) -> str:
+    """The root of the provider's API, also where the setting is the bare server or the other API's root."""
+    if provider == "lmstudio":
+        base = settings.lmstudio_api_base
+        return base if base.count("/") > 2 else f"{base}/v1"
+    if provider == "ollama":
+        return settings.ollama_api_base.removesuffix("/v1").removesuffix("/api")
+    if settings.gemini_api_base:
+        return settings.gemini_api_base.rstrip("/")
+    return _vertex_address(settings.google_location or "global") if settings.use_vertex else GEMINI_ADDRESS
+
+
+def _vertex_address(location: str) -> str:
+    if location in ("us", "eu"):
+        return f"https://aiplatform.{location}.rep.googleapis.com"
+    return f"https://{'' if location == 'global' else f'{location}-'}aiplatform.googleapis.com"
+
+
+class Wire(httpx.AsyncClient):
+    """A client for one call. `failure` keeps what went wrong, however an SDK then disguises it."""
+
+    def __init__(self, settings: Settings, choice: ModelChoice) -> None:
+        # A proxy from the environment must not get prompts that were meant for this machine.
+        super().__init__(
+            verify=tls_context(), trust_env=not _is_local(address(settings, choice.provider)), timeout=None
+        )
+        self._choice = choice
+        self.failure: ModelError | None = None
+
+    async def send(self, request: httpx.Request, **_: object) -> httpx.Response:
+        try:
+            return await self._exchange(request)
+        except ModelError as error:
+            self.failure = error
+            raise
+
+    async def _exchange(self, request: httpx.Request) -> httpx.Response:
+        provider = self._choice.provider
+        # Uncompressed, so that the cap counts what is held in memory.
+        request.headers["Accept-Encoding"] = "identity"
+        request.extensions["timeout"] = httpx.Timeout(None, connect=CONNECT_SECONDS).as_dict()
+        try:
+            response = await super().send(request, stream=True, follow_redirects=False)
+            try:
+                body = await self._read(response)
+            finally:
+                await response.aclose()
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, httpx.UnsupportedProtocol):
+            raise errors.not_running(provider, request.url.netloc.decode()) from None
+        except httpx.HTTPError:
+            message = f"{PROVIDER_NAMES[provider]} closed the connection before it had answered. See its log."
+            raise ModelError("reset", message) from None
+        start = body[:_ERROR_CHARS].decode(errors="replace")
+        if not response.is_success:
+            raise errors.from_status(self._choice, response.status_code, start, _retry_after(response, start))
+        # LM Studio answers an unknown path with 200 and an error.
+        if not start.lstrip().startswith(("{", "[")) or re.match(r'\s*{\s*"error":\s*"Unexpected endpoint', start):
+            raise errors.wrong_address(provider)
+        return httpx.Response(200, headers={"Content-Type": "application/json"}, content=body, request=request)
+
+    async def _read(self, response: httpx.Response) -> bytes:
+        body = bytearray()
+        async for piece in response.aiter_raw():
+            body += piece
+            if len(body) > REPLY_BYTES:
+                if not response.is_success:
+                    break
+                name = PROVIDER_NAMES[self._choice.provider]
+                raise ModelError("oversized", f"{name} sent more than {REPLY_BYTES >> 20} MB. Choose another model.")
+        return bytes(body)
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    return httpx.create_ssl_context()
+
+
+def _is_local(url: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    try:
+        return ipaddress.ip_address(host).is_private
+    except ValueError:
+        return "." not in host or host.endswith((".localhost", ".local", ".internal"))
+
+
+def _retry_after(response: httpx.Response, body: str) -> float | None:
+    header = response.headers.get("Retry-After", "")
+    if re.fullmatch(r"[0-9]{1,6}", header):
+        return float(header)
+    # Gemini gives it in the error's RetryInfo.
+    return float(found[1]) if (found := _RETRY_DELAY.search(body)) else None

@@ -1,0 +1,1 @@
+"""Whether two notes say the same, or differ."""

@@ -1,0 +1,117 @@
+"""Commands that forget, trust, maintain and consolidate memories."""
+
+import sys
+from dataclasses import replace
+from typing import Annotated
+
+import typer
+
+from agent_memory.cli.common import (
+    JsonOption,
+    ProjectOption,
+    YesOption,
+    echo,
+    examples,
+    open_context,
+    print_reply,
+    run_and_print,
+)
+from agent_memory.errors import AgentMemoryError, InvalidInputError
+from agent_memory.memory.context import Context
+from agent_memory.memory.curate import forget as forgetting
+from agent_memory.memory.curate import forget as purging
+from agent_memory.memory.curate.consolidate import consolidate as consolidate_batch
+from agent_memory.memory.curate.maintain import maintain as maintain_store
+from agent_memory.memory.curate.maintain import set_trust
+from agent_memory.records import TRUST_LEVELS
+from agent_memory.schemas.curate import ConsolidateRequest, ForgetRequest, MaintainRequest, TrustRequest
+from agent_memory.text.budget import clip
+
+commands = typer.Typer()
+_SHOWN_TOKENS = 30
+
+
+@commands.command(epilog=examples("forget 12", "forget 12 --undo", "forget 12 14 --purge", "forget --document api.md"))
+def forget(
+    ids: Annotated[list[int] | None, typer.Argument(help="The memories' ids.")] = None,
+    document: Annotated[str | None, typer.Option(help="A document's name.")] = None,
+    project: ProjectOption = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Restore what was archived, merged or superseded.")] = False,
+    purge: Annotated[bool, typer.Option("--purge", help="Erase for good, with history and insights.")] = False,
+    yes: YesOption = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Archive memories, restore them, or erase them for good."""
+    if purge and undo:
+        raise InvalidInputError("A purge cannot be undone. Pass either --purge or --undo.")
+    named = dict.fromkeys(ids) if ids else [None]
+    requests = [ForgetRequest.of(id=id_, document=document, project=project, undo=undo) for id_ in named]
+    with open_context() as ctx:
+        if purge:
+            print_reply(purging.purge(ctx, _confirmed(ctx, requests, yes=yes)), as_json)
+            return
+        with ctx.read() as tx:
+            for request in requests:
+                forgetting.find_target(tx, request)
+        for request in requests:
+            print_reply(forgetting.forget(ctx, request), as_json)
+
+
+@commands.command(epilog=examples("trust 12 14", "trust 12 --level imported"))
+def trust(
+    ids: Annotated[list[str], typer.Argument(help="The memories' ids.")],
+    level: Annotated[str, typer.Option(help="user, agent or imported.")] = "user",
+    as_json: JsonOption = False,
+) -> None:
+    """Vouch for memories, or take that back."""
+    if ids[-1].lower() in TRUST_LEVELS:
+        level = ids.pop()
+    with open_context() as ctx:
+        print_reply(set_trust(replace(ctx, user_confirmed=True), TrustRequest.of(ids=ids, level=level)), as_json)
+
+
+@commands.command(epilog=examples("maintain merge_duplicates", "maintain retention --project shop --apply"))
+def maintain(
+    action: Annotated[str, typer.Argument(help="merge_duplicates or retention.")],
+    ids: Annotated[list[int] | None, typer.Argument(help="Only these memories.")] = None,
+    project: ProjectOption = None,
+    apply: Annotated[bool, typer.Option("--apply", help="Carry it out. Without this, only a preview.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Merge duplicates, or archive what is old and unused."""
+    request = MaintainRequest.of(action=action.replace("-", "_"), ids=ids, project=project, apply=apply)
+    run_and_print(maintain_store, request, as_json)
+
+
+def _confirmed(ctx: Context, requests: list[ForgetRequest], *, yes: bool) -> list[int]:
+    # First, since the memory of a purge that was cut short can no longer be named.
+    purging.finish_purge(ctx)
+    with ctx.read() as tx:
+        going = [forgetting.find_target(tx, request) for request in requests]
+    if not yes:
+        for memory in going:
+            echo(f"[Memory {memory.id}] {' '.join(clip(memory.text, _SHOWN_TOKENS).split())}", err=True)
+        typer.echo("Erase for good, with history and derived insights? [y/N] ", nl=False, err=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise InvalidInputError("Nothing was erased. Answer y, or pass --yes.")
+    return [memory.id for memory in going]
+
+
+@commands.command(epilog=examples("consolidate", "consolidate --project shop --all"))
+def consolidate(
+    project: ProjectOption = None,
+    everything: Annotated[bool, typer.Option("--all", help="Go on until none is left, or a batch fails.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Derive an insight from a batch of related memories."""
+    request = ConsolidateRequest.of(project=project)
+    with open_context() as ctx:
+        reply = consolidate_batch(ctx, request)
+        while everything and reply.remaining and not reply.failed:
+            ctx.progress(f"{reply.consolidated} consolidated, {reply.remaining} to go")
+            reply = reply.then(consolidate_batch(ctx, request))
+    if reply.failed and not (as_json or reply.consolidated):
+        raise AgentMemoryError(reply.note)
+    print_reply(reply, as_json)
+    if reply.failed:
+        raise typer.Exit(1)

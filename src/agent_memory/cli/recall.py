@@ -1,0 +1,103 @@
+"""Commands that find and show memories."""
+
+from typing import Annotated
+
+import typer
+
+from agent_memory.cli.common import JsonOption, ProjectOption, examples, run_and_print
+from agent_memory.memory.recall.get import get_memories
+from agent_memory.memory.recall.query import answer
+from agent_memory.memory.recall.related import related as walk
+from agent_memory.memory.recall.search import search as search_memories
+from agent_memory.schemas.memories import GetRequest
+from agent_memory.schemas.recall import QueryRequest, RelatedRequest
+from agent_memory.schemas.search import SearchRequest
+
+commands = typer.Typer()
+
+
+@commands.command(
+    epilog=examples('search "why did we drop Redis?"', "search --mode keyword -- --no-verify", "search --tag ci"),
+)
+def search(
+    query: Annotated[list[str] | None, typer.Argument(help="A question, words or an identifier.")] = None,
+    limit: Annotated[int, typer.Option("--limit", "-n", help="At most this many hits, up to 50.")] = 5,
+    project: ProjectOption = None,
+    mode: Annotated[str, typer.Option(help="hybrid, keyword or semantic.")] = "hybrid",
+    kind: Annotated[str | None, typer.Option(help="decision, fact, preference, finding, todo or general.")] = None,
+    tags: Annotated[list[str] | None, typer.Option("--tags", "--tag", help="All must match.")] = None,
+    source: Annotated[str | None, typer.Option(help="A source, or a repo's name for all its branches.")] = None,
+    session: Annotated[str | None, typer.Option(help="Only this conversation.")] = None,
+    since: Annotated[str | None, typer.Option(help="Occurred at or after this time, in ISO 8601.")] = None,
+    until: Annotated[str | None, typer.Option(help="Occurred at or before this time.")] = None,
+    as_of: Annotated[str | None, typer.Option(help="What held at this time.")] = None,
+    min_trust: Annotated[str | None, typer.Option(help="imported, agent or user.")] = None,
+    pinned: Annotated[bool, typer.Option("--pinned", help="Only pinned memories.")] = False,
+    library: Annotated[str | None, typer.Option(help="Only documents of this library.")] = None,
+    version: Annotated[str | None, typer.Option(help="Only documents of this version of it.")] = None,
+    include_inactive: Annotated[
+        bool, typer.Option("--include-inactive", help="Also superseded and forgotten.")
+    ] = False,
+    max_tokens: Annotated[int | None, typer.Option(help="A budget for the hits.")] = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Show each signal's share and each stage's time.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Find memories and document passages. With no query, list the newest."""
+    request = SearchRequest.of(
+        query=" ".join(query or ()),
+        limit=limit,
+        project=project,
+        mode=mode,
+        kind=kind,
+        tags=",".join(tags or ()),
+        source=source,
+        session=session,
+        since=since,
+        until=until,
+        as_of=as_of,
+        min_trust=min_trust,
+        pinned=pinned or None,
+        library=library,
+        version=version,
+        include_inactive=include_inactive,
+        max_tokens=max_tokens,
+        explain=explain,
+    )
+    run_and_print(search_memories, request, as_json)
+
+
+@commands.command(epilog=examples("show 12", "show 12 14 --history"))
+def show(
+    ids: Annotated[list[int], typer.Argument(help="The memories' ids.")],
+    history: Annotated[bool, typer.Option("--history", help="Add earlier versions.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Print whole memories."""
+    run_and_print(get_memories, GetRequest.of(ids=ids, history=history), as_json)
+
+
+@commands.command(epilog=examples("related 12", "related 12 --edge causal --depth 2", "related PaymentRouter"))
+def related(
+    start: Annotated[str, typer.Argument(metavar="ID|ENTITY", help="A memory's id, or a name or identifier.")],
+    edge: Annotated[str | None, typer.Option(help="semantic, temporal, causal or entity.")] = None,
+    depth: Annotated[int, typer.Option(help="How many steps to walk, up to 3.")] = 1,
+    limit: Annotated[int, typer.Option(help="How many memories to list, up to 50.")] = 10,
+    project: ProjectOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the memories that are linked to one, or that name an entity."""
+    origin = {"id" if start.isdecimal() else "entity": start}
+    run_and_print(walk, RelatedRequest.of(**origin, edge=edge, depth=depth, limit=limit, project=project), as_json)
+
+
+@commands.command(epilog=examples('query "How do we deploy?" -p shop', 'query "Which port?" --as-of 2026-03-01'))
+def query(
+    question: Annotated[str, typer.Argument(help="What you want to know.")],
+    project: ProjectOption = None,
+    as_of: Annotated[str | None, typer.Option(help="Answer from what held at that time, in ISO 8601.")] = None,
+    max_tokens: Annotated[int | None, typer.Option(help="Budget for the evidence.  [default: 1500]")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Answer a question from the memories, citing them."""
+    request = QueryRequest.of(question=question, project=project, as_of=as_of, max_tokens=max_tokens)
+    run_and_print(answer, request, as_json)

@@ -1,0 +1,71 @@
+"""Commands that store and update memories."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from agent_memory.cli.common import JsonOption, ProjectOption, examples, run_and_print
+from agent_memory.memory.write.ingest import ingest
+from agent_memory.memory.write.update import update as update_memory
+from agent_memory.schemas.write import IngestRequest, UpdateRequest
+
+commands = typer.Typer()
+
+
+@commands.command(epilog=examples('add "Deploys go out on Tuesdays." --project shop --kind fact', "add - < notes.txt"))
+def add(
+    text: Annotated[str, typer.Argument(help="What to remember, or - to read it from standard input.")],
+    project: ProjectOption = None,
+    source: Annotated[str, typer.Option(help="Where it comes from, such as <repo>@<branch>.")] = "",
+    kind: Annotated[str | None, typer.Option(help="decision, fact, preference, finding, todo or general.")] = None,
+    tags: Annotated[list[str] | None, typer.Option("--tags", "--tag", help="Separated by commas.")] = None,
+    importance: Annotated[str | None, typer.Option(help="0 to 1, or low, medium, high, critical.")] = None,
+    pinned: Annotated[bool, typer.Option("--pinned", help="Put it in every session's brief.")] = False,
+    occurred_at: Annotated[str | None, typer.Option(help="When it became true, in ISO 8601.")] = None,
+    session: Annotated[str | None, typer.Option(help="The conversation that it belongs to.")] = None,
+    supersedes: Annotated[str | None, typer.Option(help="Ids that it replaces, separated by commas.")] = None,
+    wait: Annotated[bool, typer.Option(help="Wait for the model's summary, or leave it to a server.")] = False,
+    as_json: JsonOption = False,
+) -> None:
+    """Store a memory."""
+    request = IngestRequest.of(
+        text=sys.stdin.read() if text == "-" else text,
+        project=project,
+        source=source,
+        kind=kind,
+        tags=",".join(tags or ()),
+        importance=importance,
+        pinned=pinned or None,
+        occurred_at=occurred_at,
+        session=session,
+        supersedes=supersedes,
+        wait=wait,
+    )
+    run_and_print(ingest, request, as_json)
+
+
+@commands.command(epilog=examples('update 12 "The linter is ruff."', "update 12 --pinned --tags lint,ci"))
+def update(
+    memory_id: Annotated[int, typer.Argument(metavar="ID", help="The memory's id.")],
+    text: Annotated[str | None, typer.Argument(help="The new text, or - to read it from standard input.")] = None,
+    kind: Annotated[str | None, typer.Option(help="decision, fact, preference, finding, todo or general.")] = None,
+    tags: Annotated[str | None, typer.Option(help="Separated by commas. They replace all tags; '' clears.")] = None,
+    importance: Annotated[str | None, typer.Option(help="0 to 1, or low, medium, high, critical.")] = None,
+    pinned: Annotated[bool | None, typer.Option("--pinned/--unpinned", help="In every session's brief.")] = None,
+    occurred_at: Annotated[str | None, typer.Option(help="When the new text became true, in ISO 8601.")] = None,
+    feedback: Annotated[str | None, typer.Option(help="helpful or misleading.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Change a memory, and keep its earlier version."""
+    request = UpdateRequest.of(
+        id=memory_id,
+        text=sys.stdin.read() if text == "-" else text,
+        kind=kind,
+        tags=None if tags is None else tags.split(","),
+        importance=importance,
+        pinned=pinned,
+        occurred_at=occurred_at,
+        feedback=feedback,
+    )
+    run_and_print(update_memory, request, as_json)

@@ -1,0 +1,211 @@
+"""Edits to a user's files: planned first, then made all together or not at all. Unchanged JSON keeps its bytes."""
+
+import codecs
+import difflib
+import json
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from agent_memory.config.files import write_atomically
+from agent_memory.errors import InvalidInputError
+
+_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
+
+_DECODER = json.JSONDecoder()
+_SPACE = re.compile(r"\s*")
+_COLON = re.compile(r"\s*:\s*")
+_INDENT = re.compile(r"\n([ \t]+)\S")
+
+
+class File:
+    """A file as it was read, and the text that it is to have. None is no file."""
+
+    def __init__(self, path: Path, *, private: bool = False) -> None:
+        self.path = path
+        self._private = private
+        try:
+            self._bytes: bytes | None = path.read_bytes()
+        except FileNotFoundError:
+            self._bytes = None
+        except OSError as error:
+            raise self.refusal(f"cannot be read ({error.strerror})") from None
+        self._mark = next((mark for mark in _MARKS if (self._bytes or b"").startswith(mark)), b"")
+        self._encoding = _MARKS.get(self._mark, "utf-8")
+        self.before = None if self._bytes is None else self._decoded(self._bytes)
+        self.text = self.before
+
+    @property
+    def changed(self) -> bool:
+        return self.text != self.before
+
+    def refusal(self, problem: str) -> InvalidInputError:
+        return InvalidInputError(f"{self.path} {problem}. Nothing was changed. Correct it and run this again.")
+
+    def json(self) -> dict[str, Any]:
+        try:
+            content = json.loads(self.text) if self.text and self.text.strip() else {}
+        except json.JSONDecodeError as error:
+            raise self.refusal(f"is not valid JSON (line {error.lineno}, column {error.colno}: {error.msg})") from None
+        except (RecursionError, ValueError):
+            raise self.refusal("is JSON that is too deep or too large to read") from None
+        if not isinstance(content, dict):
+            raise self.refusal("is not a JSON object")
+        return content
+
+    def set_json(self, content: dict[str, Any]) -> None:
+        if content != self.json():
+            self.text = rewritten(self.text if self.text and self.text.strip() else "{}\n", content)
+
+    def diff(self) -> str:
+        """With no lines of context, which in a client's settings may hold a key."""
+        old, new = ((text or "").splitlines() for text in (self.before, self.text))
+        return "\n".join(list(difflib.unified_diff(old, new, lineterm="", n=0))[2:])
+
+    def write(self) -> None:
+        self._put(None if self.text is None else self._mark + self.text.encode(self._encoding, "surrogateescape"))
+
+    def undo(self) -> None:
+        self._put(self._bytes)
+
+    def _decoded(self, content: bytes) -> str:
+        try:
+            # Bytes of another 8-bit encoding pass through unchanged.
+            return content[len(self._mark) :].decode(self._encoding, "surrogateescape")
+        except UnicodeDecodeError:
+            raise self.refusal("is not text") from None
+
+    def _put(self, content: bytes | None) -> None:
+        if content is None:
+            self.path.unlink(missing_ok=True)
+            return
+        write_atomically(self.path, content)
+        if self._private and self._bytes is None:
+            self.path.chmod(0o600)
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    files: Sequence[File]
+    # Our own record, which is written with the rest but is not the user's to review.
+    ledger: File
+    notes: Sequence[str] = ()
+    # To remove if they end up empty, innermost first.
+    folders: Sequence[Path] = ()
+
+    @property
+    def changes(self) -> list[File]:
+        return [file for file in self.files if file.changed]
+
+    def apply(self) -> None:
+        written: list[File] = []
+        for file in [self.ledger, *self.changes] if self.ledger.changed else self.changes:
+            try:
+                file.write()
+            except OSError as error:
+                for done in reversed(written):
+                    done.undo()
+                raise file.refusal(f"cannot be written ({error.strerror})") from None
+            written.append(file)
+        for folder in self.folders:
+            with suppress(OSError):
+                folder.rmdir()
+
+
+@dataclass(frozen=True, slots=True)
+class _Item:
+    """A member of an object or an element of an array."""
+
+    lead: str
+    # The key with its colon; empty in an array.
+    label: str
+    key: str | None
+    text: str
+    value: Any
+    trail: str = ""
+
+
+def rewritten(text: str, value: Any) -> str:
+    """The valid JSON `text`, changed no more than it takes to say `value`."""
+    body = text.strip()
+    before, _, after = text.partition(body)
+    found = _INDENT.search(body)
+    layout = _Layout(found[1] if found else "  ", "\r\n" if "\r\n" in text else "\n")
+    return before + layout.patched(body, json.loads(body), value, layout.newline) + after
+
+
+@dataclass(frozen=True, slots=True)
+class _Layout:
+    indent: str
+    newline: str
+
+    def patched(self, text: str, old: Any, new: Any, lead: str) -> str:
+        """`lead` is the space before the value's line, and has no line break where its container is one line."""
+        if old == new:
+            return text
+        if not (old and new and type(old) is type(new) and isinstance(new, dict | list)):
+            return self._rendered(new, lead)
+        items, tail = _split(text)
+        fresh_lead = items[-1].lead if len(items) > 1 else items[0].lead or " "
+        kept = (
+            self._members(items, new, fresh_lead) if isinstance(new, dict) else self._elements(items, new, fresh_lead)
+        )
+        kept[0] = replace(kept[0], lead=items[0].lead)
+        return text[0] + ",".join(item.lead + item.label + item.text + item.trail for item in kept) + tail + text[-1]
+
+    def _members(self, items: list[_Item], new: dict[str, Any], lead: str) -> list[_Item]:
+        # Of two members with one key, the last counts.
+        last = {item.key: item for item in items}
+        kept = [
+            replace(item, text=self.patched(item.text, item.value, new[item.key], item.lead))
+            if item is last[item.key]
+            else item
+            for item in items
+            if item.key is not None and item.key in new
+        ]
+        added = {key: value for key, value in new.items() if key not in last}
+        return kept + [
+            _Item(lead, f"{json.dumps(key)}: ", key, self._rendered(value, lead), value) for key, value in added.items()
+        ]
+
+    def _elements(self, items: list[_Item], new: list[Any], lead: str) -> list[_Item]:
+        unused = list(items)
+        elements = []
+        for value in new:
+            if same := next((item for item in unused if item.value == value), None):
+                unused.remove(same)
+            elements.append(same or _Item(lead, "", None, self._rendered(value, lead), value))
+        return elements
+
+    def _rendered(self, value: Any, lead: str) -> str:
+        if "\n" not in lead:
+            return json.dumps(value, ensure_ascii=False)
+        margin = self.newline + lead.rpartition("\n")[2]
+        return json.dumps(value, ensure_ascii=False, indent=self.indent).replace("\n", margin)
+
+
+def _split(text: str) -> tuple[list[_Item], str]:
+    """The items of a container that has some, and the space before its closing bracket."""
+    items: list[_Item] = []
+    position = 1
+    while True:
+        label_start = start = _skip(_SPACE, text, position)
+        key = None
+        if text[0] == "{":
+            key, key_end = _DECODER.raw_decode(text, start)
+            start = _skip(_COLON, text, key_end)
+        value, end = _DECODER.raw_decode(text, start)
+        item = _Item(text[position:label_start], text[label_start:start], key, text[start:end], value)
+        position = _skip(_SPACE, text, end) + 1
+        space = text[end : position - 1]
+        if position == len(text):
+            return [*items, item], space
+        items.append(replace(item, trail=space))
+
+
+def _skip(pattern: re.Pattern[str], text: str, position: int) -> int:
+    found = pattern.match(text, position)
+    return found.end() if found else position

@@ -1,0 +1,290 @@
+"""Running the server at login, under the user's systemd, launchd or Task Scheduler."""
+
+import getpass
+import os
+import plistlib
+import subprocess
+import sys
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from pathlib import Path
+from shutil import which
+from typing import Literal
+from xml.sax.saxutils import escape
+
+import platformdirs
+from pydantic import SecretStr
+
+from agent_memory.clients.endpoint import absolute_command
+from agent_memory.config import Settings, load_settings
+from agent_memory.config.files import write_atomically
+from agent_memory.errors import ConfigError
+
+DESCRIPTION = "Long-term memory for coding agents"
+_COMMAND_SECONDS = 60
+
+_UNIT = "agent-memory.service"
+
+_LABEL = "local.agent-memory"
+# launchd gives a job 20 s to end before it kills it.
+_UNLOAD_SECONDS = 25
+
+_TASK = "agent-memory"
+# By default a task ends after three days or when the mains are unplugged, and runs at a low priority.
+_DEFINITION = """\
+<?xml version="1.0" encoding="UTF-16"?>
+<Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
+  <RegistrationInfo><Description>{description}</Description></RegistrationInfo>
+  <Triggers><LogonTrigger><UserId>{user}</UserId></LogonTrigger></Triggers>
+  <Principals>
+    <Principal id="Author">
+      <UserId>{user}</UserId>
+      <LogonType>InteractiveToken</LogonType>
+      <RunLevel>LeastPrivilege</RunLevel>
+    </Principal>
+  </Principals>
+  <Settings>
+    <MultipleInstancesPolicy>IgnoreNew</MultipleInstancesPolicy>
+    <DisallowStartIfOnBatteries>false</DisallowStartIfOnBatteries>
+    <StopIfGoingOnBatteries>false</StopIfGoingOnBatteries>
+    <ExecutionTimeLimit>PT0S</ExecutionTimeLimit>
+    <Priority>5</Priority>
+    <RestartOnFailure><Interval>PT1M</Interval><Count>3</Count></RestartOnFailure>
+  </Settings>
+  <Actions Context="Author">
+    <Exec>
+      <Command>{command}</Command>
+      <Arguments>{arguments}</Arguments>
+    </Exec>
+  </Actions>
+</Task>
+"""
+
+# Where the embedding model is cached, and where the default store is.
+_FOLDER_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME", "XDG_DATA_HOME")
+
+ManagerName = Literal["systemd", "launchd", "task-scheduler"]
+_BY_PLATFORM = {"darwin": "launchd", "win32": "task-scheduler"}
+
+
+class Manager(ABC):
+    program: str
+    encoding = "utf-8"
+
+    @property
+    @abstractmethod
+    def path(self) -> Path:
+        """Of the service's definition."""
+
+    @property
+    @abstractmethod
+    def log(self) -> str:
+        """Where the server's log can be read."""
+
+    @abstractmethod
+    def definition(self, variables: Mapping[str, str]) -> str: ...
+
+    @abstractmethod
+    def is_running(self) -> bool: ...
+
+    @abstractmethod
+    def _start(self) -> None:
+        """Register the definition, and start it or start it again."""
+
+    @abstractmethod
+    def _stop(self) -> None:
+        """Stop it and take it off the manager's list, also where it never started."""
+
+    def install(self, variables: Mapping[str, str]) -> None:
+        before = self.path.read_bytes() if self.path.exists() else None
+        write_atomically(self.path, self.definition(variables).encode(self.encoding))
+        try:
+            self._start()
+        except ConfigError:
+            if before is None:
+                self.path.unlink()
+            else:
+                write_atomically(self.path, before)
+            raise
+
+    def uninstall(self) -> bool:
+        """False where there was none."""
+        if not self.path.exists():
+            return False
+        self._stop()
+        self.path.unlink()
+        return True
+
+    def _run(self, *words: str, check: bool = True) -> subprocess.CompletedProcess[str]:
+        way_out = "Without a service manager, run `agent-memory serve` yourself."
+        if not (program := which(self.program)):
+            raise ConfigError(f"{self.program} is not on this machine. {way_out}")
+        said = " ".join([self.program, *words])
+        try:
+            done = subprocess.run(
+                [program, *words], capture_output=True, text=True, errors="replace", timeout=_COMMAND_SECONDS
+            )
+        except subprocess.TimeoutExpired:
+            raise ConfigError(f"`{said}` did not end within {_COMMAND_SECONDS} s. Try again.") from None
+        if check and done.returncode:
+            raise ConfigError(f"`{said}` failed: {' '.join((done.stderr or done.stdout).split())}. {way_out}")
+        return done
+
+
+class Systemd(Manager):
+    program = "systemctl"
+
+    @property
+    def path(self) -> Path:
+        return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd" / "user" / _UNIT
+
+    @property
+    def log(self) -> str:
+        return f"journalctl --user-unit {_UNIT}"
+
+    def definition(self, variables: Mapping[str, str]) -> str:
+        lines = [
+            "[Unit]",
+            f"Description={DESCRIPTION}",
+            "",
+            "[Service]",
+            f"ExecStart={' '.join(map(_quoted, absolute_command()))} serve",
+            *(f"Environment={_quoted(f'{name}={value}')}" for name, value in variables.items()),
+            "Restart=on-failure",
+            "RestartSec=5",
+            "",
+            "[Install]",
+            "WantedBy=default.target",
+        ]
+        return "\n".join(lines) + "\n"
+
+    def is_running(self) -> bool:
+        return self._run("--user", "is-active", _UNIT, check=False).returncode == 0
+
+    def _start(self) -> None:
+        self._run("--user", "daemon-reload")
+        self._run("--user", "enable", _UNIT)
+        self._run("--user", "restart", _UNIT)
+
+    def _stop(self) -> None:
+        self._run("--user", "disable", "--now", _UNIT)
+
+
+def _quoted(word: str) -> str:
+    return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
+
+
+class Launchd(Manager):
+    program = "launchctl"
+
+    @property
+    def path(self) -> Path:
+        return Path.home() / "Library" / "LaunchAgents" / f"{_LABEL}.plist"
+
+    @property
+    def log(self) -> str:
+        return str(Path.home() / "Library" / "Logs" / "agent-memory.log")
+
+    def definition(self, variables: Mapping[str, str]) -> str:
+        job = {
+            "Label": _LABEL,
+            "ProgramArguments": [*absolute_command(), "serve"],
+            "EnvironmentVariables": dict(variables),
+            "RunAtLoad": True,
+            "KeepAlive": {"SuccessfulExit": False},
+            # Otherwise its CPU and disk are throttled, and a hook waits for it.
+            "ProcessType": "Interactive",
+            "StandardErrorPath": self.log,
+        }
+        return plistlib.dumps(job).decode()
+
+    def is_running(self) -> bool:
+        return "state = running" in self._run("print", f"{_domain()}/{_LABEL}", check=False).stdout
+
+    def _start(self) -> None:
+        self._stop()
+        self._run("bootstrap", _domain(), str(self.path))
+
+    def _stop(self) -> None:
+        job = f"{_domain()}/{_LABEL}"
+        self._run("bootout", job, check=False)
+        # That can return before the job has gone, and until then it cannot be loaded again.
+        deadline = time.monotonic() + _UNLOAD_SECONDS
+        while self._run("print", job, check=False).returncode == 0 and time.monotonic() < deadline:
+            time.sleep(0.2)
+
+
+def _domain() -> str:
+    return f"gui/{os.getuid() if sys.platform != 'win32' else 0}"
+
+
+class TaskScheduler(Manager):
+    program = "schtasks"
+    encoding = "utf-16"
+
+    @property
+    def path(self) -> Path:
+        return platformdirs.user_data_path("agent-memory", appauthor=False) / "task.xml"
+
+    @property
+    def log(self) -> str:
+        return str(self.path.with_name("server.log"))
+
+    def definition(self, variables: Mapping[str, str]) -> str:
+        """A task has no environment and no log of its own, so `service serve` is given both."""
+        windowless = Path(sys.executable).with_name("pythonw.exe")
+        words = ["-m", "agent_memory", "service", "serve", "--log", self.log]
+        words += [f"{name}={value}" for name, value in variables.items()]
+        fields = {
+            "description": DESCRIPTION,
+            "user": "\\".join(filter(None, [os.environ.get("USERDOMAIN"), getpass.getuser()])),
+            "command": str(windowless) if windowless.exists() else sys.executable,
+            "arguments": subprocess.list2cmdline(words),
+        }
+        return _DEFINITION.format_map({name: escape(value) for name, value in fields.items()})
+
+    def is_running(self) -> bool:
+        # The status is in the user's language; the last result, 0x41301 for "still running", is not.
+        return '"267009"' in self._run("/Query", "/TN", _TASK, "/FO", "CSV", "/NH", "/V", check=False).stdout
+
+    def _start(self) -> None:
+        self._run("/End", "/TN", _TASK, check=False)
+        self._run("/Create", "/TN", _TASK, "/XML", str(self.path), "/F")
+        self._run("/Run", "/TN", _TASK)
+
+    def _stop(self) -> None:
+        if self._run("/Query", "/TN", _TASK, check=False).returncode == 0:
+            self._run("/End", "/TN", _TASK, check=False)
+            self._run("/Delete", "/TN", _TASK, "/F")
+
+
+def service_environment(settings: Settings) -> tuple[dict[str, str], list[str]]:
+    """The variables to set, and the names of those left out as secrets. The service reads `.env` for itself."""
+    variables = {"MEMORY_CONFIG": str(settings.config_path)}
+    secrets = ["GEMINI_API_KEY"] if os.environ.get("GEMINI_API_KEY") else []
+    for field, info in Settings.model_fields.items():
+        name, value = info.alias or field, getattr(settings, field)
+        if not (given := os.environ.get(name, "").strip()):
+            continue
+        if isinstance(value, SecretStr) or ("://" in given and ("@" in given or "password" in given.lower())):
+            secrets.append(name)
+        elif field == "allowed_dirs":
+            variables[name] = os.pathsep.join(map(str, value))
+        else:
+            # Paths as they were resolved, since the service starts in another folder.
+            variables[name] = str(value) if isinstance(value, Path) or field == "db" else given
+    variables |= {name: os.environ[name] for name in _FOLDER_VARIABLES if os.environ.get(name)}
+    if odd := [name for name, value in variables.items() if not value.isprintable()]:
+        raise ConfigError(f"{odd[0]} holds a control character, which a service's file cannot. Correct it.")
+    if load_settings(variables).db != settings.db:
+        dotenv = settings.config_path.with_name(".env")
+        raise ConfigError(f"MEMORY_DB may hold a password, so the service would not be told of it. Put it in {dotenv}.")
+    return variables, secrets
+
+
+_MANAGERS: dict[str, type[Manager]] = {"systemd": Systemd, "launchd": Launchd, "task-scheduler": TaskScheduler}
+
+
+def manager_for(name: ManagerName | None) -> Manager:
+    return _MANAGERS[name or _BY_PLATFORM.get(sys.platform, "systemd")]()

@@ -1,0 +1,48 @@
+"""What every page has: the navigation, the styles and the model panel."""
+
+from importlib.resources import files
+
+import streamlit as st
+
+from agent_memory.dashboard import markup, model_panel
+from agent_memory.dashboard.data import context
+from agent_memory.dashboard.launch import stay_on_this_machine
+from agent_memory.dashboard.views import documents, graph, health, insights, memory, overview, projects, search
+from agent_memory.errors import ConfigError
+
+# Streamlit would fetch an emoji or a Material icon from a CDN to show it in the tab.
+_ICON = (
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 32 32"><rect width="32" height="32" rx="8" fill="#4f5bd5"/>'
+    '<path d="M10 21l6-11 6 11z" fill="none" stroke="#fff" stroke-width="2"/><g fill="#fff">'
+    '<circle cx="10" cy="21" r="3"/><circle cx="16" cy="10" r="3"/><circle cx="22" cy="21" r="3"/></g></svg>'
+)
+_PAGES = (
+    ("Overview", "space_dashboard", overview.show),
+    ("Search", "search", search.show),
+    ("Memory", "article", memory.show),
+    ("Graph", "hub", graph.show),
+    ("Projects", "folder", projects.show),
+    ("Documents", "description", documents.show),
+    ("Insights", "lightbulb", insights.show),
+    ("Health", "monitor_heart", health.show),
+)
+
+
+def render() -> None:
+    stay_on_this_machine()
+    st.set_page_config(page_title="agent-memory", page_icon=_ICON, layout="wide")
+    st.logo(_ICON)
+    st.html(f"<style>{files('agent_memory.dashboard').joinpath('style.css').read_text(encoding='utf-8')}</style>")
+    page = st.navigation(
+        [st.Page(show, title=title, icon=f":material/{icon}:", url_path=title.lower()) for title, icon, show in _PAGES]
+    )
+    try:
+        ctx = context()
+    except ConfigError as error:
+        markup.notice(str(error), "bad")
+        return
+    st.title(page.title, anchor=False)
+    page.run()
+    # Last, so that a provider that is slow to answer holds up nothing else.
+    with st.sidebar:
+        model_panel.show(ctx)

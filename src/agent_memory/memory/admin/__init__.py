@@ -1,0 +1,1 @@
+"""Running a store: status, checks, backups, tokens and the choice of model."""

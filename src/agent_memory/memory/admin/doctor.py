@@ -1,0 +1,160 @@
+"""Checking all that a working memory depends on. Each failure names its fix."""
+
+import difflib
+import os
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from pathlib import Path
+
+from agent_memory import __version__
+from agent_memory.agents.llm.catalog import check_choice
+from agent_memory.config import Settings
+from agent_memory.errors import AgentMemoryError, ConfigError, EmbedderError
+from agent_memory.memory.admin.status import PortProbe, probe_port, status
+from agent_memory.memory.context import Context
+from agent_memory.schemas.admin import Check, DoctorReply
+from agent_memory.schemas.base import megabytes, pluralize
+from agent_memory.store import scratch_store
+from agent_memory.store.backend import Backend
+from agent_memory.store.queries import integrity
+
+# Closer than any two of the real names are to each other.
+_MISSPELT = 0.88
+
+
+def doctor(ctx: Context) -> DoctorReply:
+    checks = [_attempt("config", partial(_config, ctx)), *_warnings("config", _doubts(ctx.settings))]
+    checks += _store_and_server(ctx)
+    checks += [_attempt("embedder", partial(_embedder, ctx)), _attempt("model", partial(_model, ctx))]
+    return DoctorReply(checks=tuple(checks))
+
+
+def _attempt(name: str, check: Callable[[], str]) -> Check:
+    try:
+        return Check(name=name, verdict="ok", detail=check())
+    except AgentMemoryError as error:
+        return Check(name=name, verdict="fail", detail=str(error))
+
+
+def _warnings(name: str, details: Iterable[str]) -> list[Check]:
+    return [Check(name=name, verdict="warn", detail=detail) for detail in details]
+
+
+def _config(ctx: Context) -> str:
+    settings = ctx.settings
+    if problem := ctx.chooser.file.current().problem:
+        raise ConfigError(problem)
+    for folder in settings.allowed_dirs:
+        if not folder.is_dir():
+            raise ConfigError(f"MEMORY_ALLOWED_DIRS names {folder}, which is not a folder. Create it or take it out.")
+    if settings.inbox and settings.inbox.is_file():
+        raise ConfigError(f"MEMORY_INBOX names the file {settings.inbox}. Point it at a folder.")
+    return f"The settings and {settings.config_path} can be used."
+
+
+def _doubts(settings: Settings) -> Iterator[str]:
+    known = [field.alias for field in Settings.model_fields.values() if field.alias]
+    for name in sorted(os.environ.keys() - known):
+        for meant in difflib.get_close_matches(name, known, 1, _MISSPELT):
+            yield f"{name} is not a setting, and is ignored. Did you mean {meant}?"
+    if settings.inbox and not settings.inbox.exists():
+        yield f"The inbox {settings.inbox} does not exist yet. Create it, or correct MEMORY_INBOX."
+    if _others_can_read(dotenv := settings.config_path.parent / ".env"):
+        yield f"Other users can read {dotenv}, and any key in it. Run `chmod 600` on it."
+
+
+def _store_and_server(ctx: Context) -> list[Check]:
+    path = ctx.store.backend.path
+    is_new = path is not None and not os.path.lexists(path)
+    notes: list[str] = []
+    # Asked while this shell's store bore the mark.
+    found: list[PortProbe] = []
+
+    def try_store() -> str:
+        if path and is_new:
+            return _try_folder(ctx.settings, path)
+        ctx.store.backend.check_health()
+        integrity.check_round_trip(ctx.store)
+        with integrity.marked(ctx.store) as mark:
+            found.append(probe_port(ctx.settings.port, mark))
+        state = status(ctx)
+        notes.extend(warning for warning in state.warnings if warning != state.note)
+        held = pluralize(state.total_memories, "memory", "memories")
+        return f"{state.store} takes writes: {held}, {megabytes(state.size_bytes)}."
+
+    checks = [_attempt("store", try_store), *_warnings("store", notes)]
+    if path and not is_new:
+        checks.append(_attempt("privacy", partial(_privacy, ctx.store.backend)))
+    there = found[0] if found else probe_port(ctx.settings.port)
+    checks.append(_attempt("port", partial(_port, there, ctx.settings.port)))
+    if there.kind == "server":
+        checks.append(_attempt("server", partial(_server, there, ctx.store.backend.location, bool(found) or is_new)))
+        checks += _warnings("server", _server_doubts(there))
+    return checks
+
+
+def _try_folder(settings: Settings, path: Path) -> str:
+    """A mistyped MEMORY_DB must not gain a store by being checked, so the trial is made in a folder of its own."""
+    with scratch_store(settings, path) as store:
+        integrity.check_round_trip(store)
+    return f"There is no store at {path} yet. The first use will create it."
+
+
+def _privacy(backend: Backend) -> str:
+    for path in (*backend.files, *([backend.backups.folder] if backend.backups else [])):
+        if _others_can_read(path):
+            raise ConfigError(f"Other users can read {path}. Run `chmod go-rwx` on it, as its owner.")
+    return (
+        "The store's files are as private as their folder." if os.name == "nt" else "Only its owner can read the store."
+    )
+
+
+def _others_can_read(path: Path) -> bool:
+    try:
+        return os.name != "nt" and bool(path.stat().st_mode & 0o044)
+    except OSError:
+        return False
+
+
+def _port(there: PortProbe, port: int) -> str:
+    if there.kind == "stranger":
+        raise ConfigError(f"Another program, or a server that hangs, has port {port}. End it, or set MEMORY_MCP_PORT.")
+    if there.kind == "nobody":
+        return f"Port {port} is free: no server is running. `agent-memory serve` starts one."
+    return f"agent-memory answers at {there.url}."
+
+
+def _server(there: PortProbe, location: str, comparable: bool) -> str:
+    health = there.health
+    if health.get("status") != "ok":
+        raise ConfigError(f"The server cannot use its store: {health.get('cause')}")
+    if not comparable:
+        raise ConfigError("The server is fit, but this shell's store is not. Give both the same MEMORY_DB and user.")
+    if not health.get("mark_seen"):
+        raise ConfigError(
+            f"The server uses {health.get('store', 'another store')}, and this shell {location}. "
+            "Give both the same MEMORY_DB, and restart the server."
+        )
+    return "It uses the same store as this shell."
+
+
+def _server_doubts(there: PortProbe) -> Iterator[str]:
+    if (version := there.health.get("version", __version__)) != __version__:
+        yield f"The server is release {version}, and this command {__version__}. Restart the server."
+    if degraded := there.health.get("degraded"):
+        yield f"The server searches by keyword only. {degraded}"
+
+
+def _embedder(ctx: Context) -> str:
+    if not ctx.can_embed():
+        raise EmbedderError(f"{ctx.embedder.problem} Until then, search is by keyword only.")
+    ctx.embedder.embed(["A trial."])
+    return f"{ctx.embedder.name} is loaded, and embeds."
+
+
+def _model(ctx: Context) -> str:
+    choice = ctx.chooser.current()
+    if choice.provider == "none":
+        return "No LLM is chosen: saves are verbatim, and answers are extracts."
+    check_choice(ctx.settings, choice)
+    return f"{choice.provider} answers, and offers {choice.model}."

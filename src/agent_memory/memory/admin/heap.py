@@ -1,0 +1,25 @@
+"""Keeping a long-running process small. glibc holds on to freed memory, in a heap for each thread."""
+
+import ctypes
+import platform
+import sys
+
+from agent_memory.memory.context import Context
+
+_GLIBC = ctypes.CDLL(None) if sys.platform == "linux" and platform.libc_ver()[0] == "glibc" else None
+_M_ARENA_MAX = -8
+_PAUSE_SECONDS = 15.0
+
+
+def share_between_threads() -> None:
+    """What one thread frees, another can then use. It only counts for threads that start later."""
+    if _GLIBC:
+        _GLIBC.mallopt(_M_ARENA_MAX, 1)
+
+
+def trim(_: Context) -> float | None:
+    """Hands back what a large call, such as a document's load, has freed."""
+    if not _GLIBC:
+        return None
+    _GLIBC.malloc_trim(ctypes.c_size_t(0))
+    return _PAUSE_SECONDS

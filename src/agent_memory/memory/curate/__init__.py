@@ -1,0 +1,1 @@
+"""Keeping the store tidy: forgetting, merging, retention, trust and consolidation."""

@@ -1,0 +1,270 @@
+"""Deriving insights from related memories, when asked and on a schedule."""
+
+import logging
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from agent_memory.agents import Evidence, Insight, ModelError
+from agent_memory.agents.llm import errors
+from agent_memory.embedding import sentence_vector
+from agent_memory.memory.context import Context
+from agent_memory.memory.write import indexing, linking
+from agent_memory.memory.write.enrich import lease
+from agent_memory.records import Edge, Memory, Passage, now, project_label
+from agent_memory.schemas.curate import ConsolidateReply, ConsolidateRequest
+from agent_memory.store import Tx
+from agent_memory.store.queries import graph, index, insights, memories, meta
+from agent_memory.store.queries.insights import Eligibility
+from agent_memory.text.terms import query_terms
+
+log = logging.getLogger(__name__)
+
+LAST_ROUND = "consolidation.last_round"
+# Bounds what a round costs after a large import, on a paid provider too.
+_ROUND_BATCHES = 20
+# A note that was in more failed batches than this is left to `consolidate_memories`.
+_SCHEDULED_FAILURES = 3
+# How soon a round that gave way to a caller, or to another server, is looked at again.
+_GIVING_WAY_SECONDS = 10.0
+# As strong as a link that the texts themselves show.
+_MODEL_EDGE_WEIGHT = 0.8
+
+# Six notes leave each about 450 tokens of a 4,096-token context, and two sentences can still speak for all of them.
+BATCH_NOTES = 6
+# Notes at the head of the queue that are searched for company before unrelated ones are read together.
+_SEEDS = 20
+_CANDIDATES = 30
+# One pair in a hundred of the notes in benchmarks/data is this close. Below it, pairs share little but a word.
+_RELATED_COSINE = 0.4
+# Without vectors: the share of the shorter note's terms that the other has too.
+_RELATED_OVERLAP = 0.3
+_QUERY_CHARS = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    """Notes of one project, oldest first."""
+
+    notes: tuple[Memory, ...]
+    # False for leftovers, which are read together only so that they leave the queue.
+    related: bool
+    # An earlier batch with one of these notes failed.
+    again: bool
+
+
+@dataclass(frozen=True, slots=True)
+class _Claim:
+    batch: Batch
+    token: str
+
+
+def consolidate(ctx: Context, request: ConsolidateRequest) -> ConsolidateReply:
+    """One batch, and so one model call."""
+    with ctx.read() as tx:
+        if not insights.projects_with_work(tx, request.project, Eligibility(now())):
+            return _nothing(tx, request.project)
+    try:
+        if ctx.models.choice().provider == "none":
+            raise errors.disabled()
+        if claim := _claim(ctx, request.project, Eligibility(now()), background=False):
+            return _with_remainder(ctx, _run(ctx, claim, background=False), request.project)
+    except ModelError as error:
+        return ConsolidateReply(consolidated=0, failed=True, note=f"The memories stay unconsolidated. {error}")
+    with ctx.read() as tx:
+        return _nothing(tx, request.project)
+
+
+def consolidate_on_schedule(ctx: Context) -> float | None:
+    """One round an interval for the whole store, however many servers share it and however often they restart."""
+    if not ctx.settings.consolidate_minutes:
+        return None
+    interval = ctx.settings.consolidate_minutes * 60
+    if ctx.models.choice().provider == "none":
+        return min(interval, 60)
+    with ctx.store.backend.try_lock("consolidate") as mine:
+        if not mine:
+            return min(interval, _GIVING_WAY_SECONDS)
+        with ctx.read() as tx:
+            last = meta.get(tx, LAST_ROUND)
+        if last:
+            since = (now() - datetime.fromisoformat(last)).total_seconds()
+            # A clock that was set back must not put the next round off.
+            if 0 <= since < interval:
+                return interval - since
+            if not _round(ctx):
+                return min(interval, _GIVING_WAY_SECONDS)
+        with ctx.write() as tx:
+            meta.put(tx, LAST_ROUND, now().isoformat())
+    return interval
+
+
+def _round(ctx: Context) -> bool:
+    """False if it gave way before it was done."""
+    eligible = Eligibility(now(), _SCHEDULED_FAILURES)
+    for _ in range(_ROUND_BATCHES):
+        if ctx.models.has_callers() or ctx.wakeups.stopping.is_set():
+            return False
+        if (claim := _claim(ctx, None, eligible, background=True)) is None:
+            break
+        try:
+            _run(ctx, claim, background=True)
+        except ModelError as error:
+            if error.cause == "interrupted":
+                return False
+            log.info("Scheduled consolidation: %s", error)
+            if error.cause != "nonsense":
+                break
+    return True
+
+
+def _claim(ctx: Context, project: str | None, eligible: Eligibility, *, background: bool) -> _Claim | None:
+    """Choosing is slow and happens outside the write, so another call may get there first: then choose again."""
+    while not ctx.wakeups.stopping.is_set():
+        with ctx.read() as tx:
+            batch = next_batch(tx, project, eligible, ctx.embedder.name, leftovers=not background)
+        if batch is None:
+            return None
+        with ctx.write() as tx:
+            if token := insights.lease_batch(tx, batch.notes, eligible, lease(ctx, background=background)):
+                return _Claim(batch, token)
+    raise errors.interrupted("the memory is closing")
+
+
+def _run(ctx: Context, claim: _Claim, *, background: bool) -> ConsolidateReply:
+    notes = claim.batch.notes
+    evidence = [Evidence(note.id, note.text, f"{note.occurred_at:%Y-%m-%d}") for note in notes]
+    try:
+        ctx.progress(f"Asking the model about {len(notes)} memories")
+        return _commit(ctx, claim, ctx.models.consolidate(evidence, background=background, again=claim.batch.again))
+    except BaseException as error:
+        failed = isinstance(error, ModelError) and not error.is_outage
+        with ctx.write() as tx:
+            insights.release_batch(tx, [note.id for note in notes], claim.token, failed=failed)
+        raise
+
+
+def _commit(ctx: Context, claim: _Claim, proposal: Insight) -> ConsolidateReply:
+    notes = claim.batch.notes
+    # A small model joins any notes with "and". For unrelated ones it must also say which are connected.
+    text = proposal.text if claim.batch.related or proposal.connections else None
+    passages = indexing.prepare(ctx, [text])[0] if text else ()
+    with ctx.write() as tx:
+        if not insights.finish_batch(tx, notes, claim.token):
+            raise errors.interrupted("a memory changed while the model read it. Call again")
+        graph.put_edges(tx, _edges(proposal))
+        count = sum(note.consolidated_at is None for note in notes)
+        if not text:
+            return ConsolidateReply(consolidated=count, note="The model found nothing in common, so added no insight.")
+        insight = memories.insert(tx, _insight(text, notes, ctx.access.author))
+        indexing.attach(tx, insight, passages)
+        linking.index_mentions(tx, insight)
+        insights.add_sources(tx, insight.id, [note.id for note in notes])
+    return ConsolidateReply(consolidated=count, insights=(insight.id,))
+
+
+def _insight(text: str, notes: tuple[Memory, ...], author: str | None) -> Memory:
+    moment = now()
+    return Memory(
+        id=memories.UNSAVED,
+        text=text,
+        role="insight",
+        project=notes[0].project,
+        # A model's words never have a person's trust, nor more than their least trusted source.
+        trust="imported" if any(note.trust == "imported" for note in notes) else "agent",
+        author=author,
+        occurred_at=max(note.occurred_at for note in notes),
+        created_at=moment,
+        updated_at=moment,
+    )
+
+
+def _edges(proposal: Insight) -> list[Edge]:
+    return [
+        Edge(
+            source_id=link.source_id,
+            target_id=link.target_id,
+            kind=link.kind,
+            origin="model",
+            weight=_MODEL_EDGE_WEIGHT,
+            touched_at=now(),
+        )
+        for link in proposal.connections
+    ]
+
+
+def _nothing(tx: Tx, project: str | None) -> ConsolidateReply:
+    if insights.any_leased(tx, project):
+        why = "another call is consolidating the memories that waited"
+    elif project is None:
+        why = "no project has two unconsolidated memories that still hold"
+    else:
+        why = f"{project_label(project)!r} has fewer than two unconsolidated memories of its own that still hold"
+    return ConsolidateReply(consolidated=0, note=f"Nothing to consolidate: {why}.")
+
+
+def _with_remainder(ctx: Context, reply: ConsolidateReply, project: str | None) -> ConsolidateReply:
+    with ctx.read() as tx:
+        if not insights.projects_with_work(tx, project, Eligibility(now())):
+            return reply
+        return reply.model_copy(update={"remaining": insights.count_waiting(tx, project)})
+
+
+def next_batch(tx: Tx, project: str | None, eligible: Eligibility, embedder: str, *, leftovers: bool) -> Batch | None:
+    """The note that has waited longest with those most like it. Without `leftovers`, a few may wait for company."""
+    for name in insights.projects_with_work(tx, project, eligible):
+        if batch := _in_project(tx, name, eligible, embedder, leftovers):
+            return batch
+    return None
+
+
+def _in_project(tx: Tx, project: str, eligible: Eligibility, embedder: str, leftovers: bool) -> Batch | None:
+    failures = insights.next_in_queue(tx, project, eligible, _SEEDS)
+    seeds = memories.by_ids(tx, failures)
+    alone: list[Memory] = []
+    for seed_id, failed in failures.items():
+        # A note that makes the model fail is kept from notes that have failed less often.
+        company = _like(tx, seeds[seed_id], replace(eligible, most_failures=failed), embedder)
+        if not company:
+            alone.append(seeds[seed_id])
+        elif failed and leftovers and len(alone) >= 2:
+            break
+        else:
+            # Each retry starts with another partner, in case the closest is the one at fault.
+            turn = max(failed - 1, 0) % len(company)
+            return _batch([seeds[seed_id], *company[turn:], *company[:turn]], failed, related=True)
+    if len(alone) < (2 if leftovers else _SEEDS):
+        return None
+    first, *others = alone
+    return _batch([first, *sorted(others, key=lambda note: failures[note.id])], failures[first.id], related=False)
+
+
+def _batch(notes: list[Memory], failures: int, *, related: bool) -> Batch:
+    """Each failure halves a batch, which narrows down the note at fault."""
+    taken = notes[: max(2, BATCH_NOTES >> failures)]
+    return Batch(tuple(sorted(taken, key=lambda note: (note.occurred_at, note.id))), related, again=failures > 0)
+
+
+def _like(tx: Tx, seed: Memory, eligible: Eligibility, embedder: str) -> list[Memory]:
+    """The seed's possible partners that are close enough, closest first."""
+    if (own := insights.first_passage(tx, seed)) is None:
+        return []
+    where = insights.partners(seed.project, eligible)
+    if embedding := index.embeddings(tx, [own.id], embedder).get(own.id):
+        vector = sentence_vector(embedding.sentence)
+        found = index.by_ids(tx, tx.backend.nearest(tx.connection, vector, embedder, where, _CANDIDATES))
+        vectors = index.embeddings(tx, [passage.id for passage in found], embedder)
+        closeness = {id_: float(sentence_vector(item.sentence) @ vector) for id_, item in vectors.items()}
+        least = _RELATED_COSINE
+    else:
+        terms = query_terms(seed.text[:_QUERY_CHARS])
+        found = index.by_ids(tx, tx.backend.match_words(tx.connection, terms, where, _CANDIDATES)) if terms else []
+        closeness = {passage.id: _overlap(set(terms), passage) for passage in found}
+        least = _RELATED_OVERLAP
+    close = sorted((item for item in found if closeness.get(item.id, 0) >= least), key=lambda item: -closeness[item.id])
+    ids = list(dict.fromkeys(passage.memory_id for passage in close if passage.memory_id != seed.id))[:BATCH_NOTES]
+    known = memories.by_ids(tx, ids)
+    return [known[id_] for id_ in ids]
+
+
+def _overlap(terms: set[str], other: Passage) -> float:
+    return len(terms.intersection(other.terms)) / max(1, min(len(terms), len(set(other.terms))))

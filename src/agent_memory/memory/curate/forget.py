@@ -1,0 +1,114 @@
+"""Archiving a memory or a document, restoring it, and erasing it for good."""
+
+import uuid
+from collections.abc import Collection
+
+from agent_memory.errors import InvalidInputError, NotFoundError
+from agent_memory.memory.context import Context
+from agent_memory.memory.write import lifecycle
+from agent_memory.records import Memory, project_label
+from agent_memory.schemas.base import join_ids
+from agent_memory.schemas.curate import ForgetReply, ForgetRequest, PurgeReply
+from agent_memory.store import Tx
+from agent_memory.store.queries import documents, history, insights, memories, meta
+
+# Set with the deletion and cleared after the scrub, so that a purge that was cut short is finished later.
+_SCRUB_DUE = "scrub_due"
+
+
+def forget(ctx: Context, request: ForgetRequest) -> ForgetReply:
+    with ctx.write() as tx:
+        before = find_target(tx, request)
+        after = _restore(tx, before) if request.undo else _archive(tx, before)
+        reply = ForgetReply(
+            id=after.id,
+            status="unchanged" if after.state == before.state else "restored" if request.undo else "archived",
+            state=after.state,
+            document=documents.names(tx, [after.id]).get(after.id),
+            note=_note(tx, after),
+        )
+    if request.undo:
+        ctx.wakeups.wake("enrich")
+    return reply
+
+
+def find_target(tx: Tx, request: ForgetRequest) -> Memory:
+    if request.id is not None:
+        return memories.require(tx, request.id)
+    found = [document.memory for document in documents.find(tx, request.document or "", request.project)]
+    if not found:
+        raise NotFoundError(f"There is no document {request.document!r}. read_document lists the documents.")
+    if len(found) > 1 and request.project is None:
+        projects = ", ".join(sorted(project_label(memory.project) for memory in found))
+        raise InvalidInputError(f"Several projects have a document {request.document!r}. Pass `project`: {projects}.")
+    return found[0]
+
+
+def _archive(tx: Tx, memory: Memory) -> Memory:
+    return memory if memory.state in ("forgotten", "stale") else lifecycle.archive(tx, memory, "forgotten")
+
+
+def _restore(tx: Tx, memory: Memory) -> Memory:
+    if memory.state == "stale":
+        raise InvalidInputError(f"Memory {memory.id} rests on text that has changed. Consolidate to derive it anew.")
+    return memory if memory.state == "current" else lifecycle.restore(tx, memory)
+
+
+def _note(tx: Tx, memory: Memory) -> str | None:
+    if memory.state == "superseded":
+        return f"It is still superseded by Memory {memory.replaced_by}; undo once more makes it current."
+    if memory.outdated_by:
+        return f"It is outdated by Memory {memory.outdated_by}."
+    if memory.state == "forgotten" and (hidden := history.replaced_by(tx, [memory.id])):
+        return (
+            f"What it replaced stays hidden: Memory {join_ids(old.id for old in hidden)}. Restore that by its own id."
+        )
+    return None
+
+
+def purge(ctx: Context, ids: Collection[int]) -> PurgeReply:
+    """Erase the memories, and then what they left in the store's files."""
+    with ctx.write() as tx:
+        asked = [memories.require(tx, memory_id).id for memory_id in ids]
+        earlier = {old.id for old in history.replaced_by(tx, asked)}
+        erased = erase(tx, asked)
+    finish_purge(ctx)
+    notes = (
+        f"Memory {join_ids(sorted(kept))}, which it replaced, is kept." if (kept := earlier - set(erased)) else None,
+        _backups_note(ctx),
+    )
+    return PurgeReply(purged=tuple(erased), note=" ".join(filter(None, notes)) or None)
+
+
+def erase(tx: Tx, ids: Collection[int]) -> list[int]:
+    """Delete the memories, the duplicates that were merged into them and the insights from either. Then `finish`."""
+    going: set[int] = set()
+    more = set(ids)
+    while more:
+        going |= more
+        more = {old.id for old in history.replaced_by(tx, more) if old.state == "merged"} - going
+    for memory_id in going:
+        if (memory := memories.require(tx, memory_id)).state == "current":
+            lifecycle.archive(tx, memory, "forgotten")
+    going.update(insights.derived_from(tx, going))
+    memories.delete_rows(tx, going)
+    meta.put(tx, _SCRUB_DUE, uuid.uuid4().hex)
+    return sorted(going)
+
+
+def finish_purge(ctx: Context) -> None:
+    """Scrub the store's files, if anything was erased since the last time."""
+    with ctx.read() as tx:
+        due = meta.get(tx, _SCRUB_DUE)
+    if due:
+        ctx.store.backend.scrub()
+        with ctx.write() as tx:
+            if meta.get(tx, _SCRUB_DUE) == due:
+                meta.remove(tx, _SCRUB_DUE)
+
+
+def _backups_note(ctx: Context) -> str | None:
+    if (backups := ctx.store.backend.backups) is None:
+        return "The database server's own log and backups may still hold the text."
+    count = len(backups.find())
+    return f"Earlier backups may still hold the text: {count} in {backups.folder}." if count else None

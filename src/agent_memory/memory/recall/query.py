@@ -1,0 +1,120 @@
+"""Answering a question from what a search finds: by the QueryAgent, or else by quoting."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from agent_memory.agents import Evidence, ModelError
+from agent_memory.memory.context import Context
+from agent_memory.memory.recall.search import search
+from agent_memory.schemas.base import DATA_NOTICE
+from agent_memory.schemas.memories import Hit
+from agent_memory.schemas.recall import QueryReply, QueryRequest
+from agent_memory.schemas.search import SearchReply, SearchRequest
+from agent_memory.text.budget import clip, count_tokens
+from agent_memory.text.secrets import redact
+from agent_memory.text.terms import index_terms, query_terms
+
+_HITS = 10
+_QUOTED = 3
+# Of the best hit, even where a document's long name has used up the budget.
+_FEWEST_TOKENS = 8
+_WEAK = "Even the best evidence may be off topic."
+# Stored text that poses as a citation.
+_CITATION = re.compile(r"\[(\s*memory[\s#]*\d+\s*)\]", re.IGNORECASE)
+
+
+def answer(ctx: Context, request: QueryRequest) -> QueryReply:
+    question = redact(request.question)
+    found = _search(ctx, request, question.text)
+    if evidence := _evidence(found.results, question.text, request.max_tokens):
+        reply = _from_evidence(ctx, question.text, evidence)
+    else:
+        reply = QueryReply(answer="No relevant memory was found.", citations=(), mode="none", note=found.reason)
+    weak = bool(evidence and (found.weak or reply.weak))
+    notes = [
+        reply.note,
+        _WEAK if evidence and found.weak else None,
+        *_corrections(found.results, reply.citations),
+        found.degraded and f"The search was degraded: {found.degraded}",
+    ]
+    return reply.model_copy(
+        update={
+            "weak": weak or None,
+            "note": " ".join(filter(None, notes)) or None,
+            "redacted": question.kinds or None,
+            "notice": DATA_NOTICE if evidence else None,
+        }
+    )
+
+
+def find_evidence(ctx: Context, request: QueryRequest) -> list[Evidence]:
+    """What the QueryAgent would be shown."""
+    return _evidence(_search(ctx, request, request.question).results, request.question, request.max_tokens)
+
+
+def _search(ctx: Context, request: QueryRequest, question: str) -> SearchReply:
+    # Not validated again: a placeholder can be longer than the secret that it stands for.
+    wanted = {"query": question, "project": request.project, "as_of": request.as_of}
+    return search(ctx, SearchRequest(limit=_HITS).model_copy(update=wanted))
+
+
+def _evidence(hits: Sequence[Hit], question: str, tokens: int) -> list[Evidence]:
+    return _within(tokens, _without_corrected(hits, question)) if hits else []
+
+
+def _from_evidence(ctx: Context, question: str, evidence: Sequence[Evidence]) -> QueryReply:
+    try:
+        said = ctx.models.answer(question, evidence)
+    except ModelError as error:
+        quoted = evidence[:_QUOTED]
+        return QueryReply(
+            answer="\n".join(map(_quote, quoted)),
+            citations=tuple(dict.fromkeys(item.id for item in quoted)),
+            mode="extractive",
+            weak=error.cause == "no_answer",
+            note=f"These are the best passages, quoted. {error}",
+        )
+    return QueryReply(answer=said.text, citations=said.citations, mode="model")
+
+
+def _without_corrected(hits: Sequence[Hit], question: str) -> list[Hit]:
+    """A small model picks either of two conflicting facts. The older stays only for what the newer does not cover."""
+    asked = set(query_terms(question))
+    covered = {hit.id: asked.intersection(index_terms(hit.text)) for hit in hits}
+    kept = [hit for hit in hits if hit.outdated_by not in covered or covered[hit.id] - covered[hit.outdated_by or 0]]
+    return kept or list(hits)
+
+
+def _within(tokens: int, hits: Sequence[Hit]) -> list[Evidence]:
+    """The best hits that fit whole, and at least the start of the first."""
+    best, *others = (Evidence(hit.id, hit.text, _label(hit)) for hit in hits)
+    evidence, left = [best], tokens - count_tokens(_quote(best))
+    if left < 0:
+        room = tokens - count_tokens(_quote(replace(best, text=" …")))
+        return [replace(best, text=f"{clip(best.text, max(room, _FEWEST_TOKENS))} …")]
+    for item in others:
+        left -= count_tokens(f"\n{_quote(item)}")
+        if left < 0:
+            break
+        evidence.append(item)
+    return evidence
+
+
+def _label(hit: Hit) -> str:
+    marks = [
+        f"{hit.document}, lines {hit.lines}" if hit.document else f"{hit.occurred_at or hit.created_at:%Y-%m-%d}",
+        f"derived from {', '.join(map(str, hit.sources or ()))}" if hit.derived else None,
+        "outdated" if hit.outdated_by else None,
+    ]
+    return "; ".join(filter(None, marks))
+
+
+def _quote(item: Evidence) -> str:
+    said = _CITATION.sub(r"(\1)", f"({item.label}) {item.text}")
+    return f"[Memory {item.id}] {said}"
+
+
+def _corrections(hits: Sequence[Hit], cited: Sequence[int]) -> list[str]:
+    pairs = dict.fromkeys((hit.id, hit.outdated_by) for hit in hits if hit.outdated_by)
+    return [f"Memory {old} is outdated by Memory {new}." for old, new in pairs if old in cited or new in cited]

@@ -1,0 +1,82 @@
+"""Typos: a word that no memory holds is read as a stored word that is a slip or two away."""
+
+from collections.abc import Callable, Iterator
+from string import ascii_lowercase
+
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from agent_memory.memory.recall.hits import texts_of
+from agent_memory.store import Tx
+from agent_memory.store.filters import Condition
+from agent_memory.store.queries import candidates
+from agent_memory.text.terms import Word, fold, stem, words
+
+# Among shorter words, one slip away lies another real word.
+_SHORTEST = 5
+_LONGEST = 30
+# From this length two slips are forgiven, if they spare the first letters.
+_TWO_SLIPS_FROM = 10
+_SPARED = 3
+_TERMS_COMPARED = 2000
+_TERMS_TRIED = 3
+_PASSAGES_READ = 4
+# A text with more unknown words than this is on another topic, and not mistyped.
+_MOST_WORDS = 3
+
+
+def correct(tx: Tx, query: str, where: Condition, is_real: Callable[[str], bool]) -> tuple[str, dict[str, str]]:
+    """The query as it was meant, and what was read as what. Only words of passages that pass `where` are offered."""
+    plain = {
+        word: fold(query[word.start : word.end]) for word in words(query) if len(word.terms) == len(word.keys) == 1
+    }
+    odd = {
+        word: typed
+        for word, typed in plain.items()
+        if typed.isalpha() and _SHORTEST <= len(typed) <= _LONGEST and not is_real(typed)
+    }
+    stored = candidates.term_counts(tx, {word.keys[0] for word in odd}) if odd else {}
+    suspects = [word for word in odd if word.keys[0] not in stored]
+    corrected = {}
+    for word in reversed(suspects) if len(suspects) <= _MOST_WORDS else ():
+        if meant := _meant(tx, word, odd[word], where):
+            corrected[query[word.start : word.end]] = meant
+            query = query[: word.start] + meant + query[word.end :]
+    return query, corrected
+
+
+def _meant(tx: Tx, word: Word, typed: str, where: Condition) -> str | None:
+    """The vocabulary holds stems, which only suggest a word. It must be seen written out in a passage."""
+    slips = 2 if len(typed) >= _TWO_SLIPS_FROM else 1
+    for term in _near_terms(tx, word.keys[0], typed, slips)[:_TERMS_TRIED]:
+        texts = texts_of(tx, tx.backend.match_words(tx.connection, [term], where, _PASSAGES_READ)).values()
+        for written in sorted({text[one.start : one.end] for text in texts for one in words(text) if term in one.keys}):
+            if _is_slip(typed, fold(written), slips):
+                return written
+    return None
+
+
+def _near_terms(tx: Tx, term: str, typed: str, slips: int) -> list[str]:
+    """The commonest first. A slip can change where a stem ends, so whole words are varied and then stemmed."""
+    counts = candidates.term_counts(tx, set(map(stem, _variants(typed))))
+    if counts or slips == 1:
+        return sorted(counts, key=lambda other: (-counts[other], other))
+    stored = candidates.terms_starting(tx, term[:_SPARED], _TERMS_COMPARED)
+    return [other for other, _, _ in process.extract(term, stored, scorer=OSA.distance, score_cutoff=slips)]
+
+
+def _variants(typed: str) -> Iterator[str]:
+    """Two letters swapped, one too many, one left out, or a wrong one. People seldom miss the first letter."""
+    letters = {*ascii_lowercase, *typed}
+    halves = [(typed[:cut], typed[cut:]) for cut in range(len(typed) + 1)]
+    yield from (head + tail[1] + tail[0] + tail[2:] for head, tail in halves[:-2])
+    yield from (head + tail[1:] for head, tail in halves[1:-1])
+    yield from (head + letter + tail for head, tail in halves[1:] for letter in letters)
+    yield from (head + letter + tail[1:] for head, tail in halves[1:-1] for letter in letters)
+
+
+def _is_slip(typed: str, written: str, slips: int) -> bool:
+    # "Parser" is no mistyped "parse".
+    if typed.removesuffix("s") == f"{written.removesuffix('s').removesuffix('d')}r":
+        return False
+    return min(OSA.distance(typed, written), OSA.distance(typed.removesuffix("s"), written.removesuffix("s"))) <= slips

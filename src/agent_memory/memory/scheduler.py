@@ -1,0 +1,72 @@
+"""Running background tasks, each on its own thread, so that a slow one holds up no other."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+
+from agent_memory.errors import AgentMemoryError
+from agent_memory.logs import describe_bug
+
+log = logging.getLogger(__name__)
+
+# Does one piece of work, and returns the seconds to sleep before the next unless it is woken; None ends the task.
+Task = Callable[[], float | None]
+_AFTER_FAILURE_SECONDS = 5
+_STOP_SECONDS = 3
+
+
+class Wakeups:
+    """How a call tells a background task that there is work, and how the tasks learn of a shutdown."""
+
+    def __init__(self) -> None:
+        self.stopping = threading.Event()
+        self._events: dict[str, threading.Event] = {}
+
+    def wake(self, task: str) -> None:
+        self._event(task).set()
+
+    def sleep(self, task: str, seconds: float) -> None:
+        event = self._event(task)
+        if not self.stopping.is_set():
+            event.wait(min(seconds, threading.TIMEOUT_MAX))
+        event.clear()
+
+    def stop(self) -> None:
+        self.stopping.set()
+        for event in list(self._events.values()):
+            event.set()
+
+    def _event(self, task: str) -> threading.Event:
+        return self._events.setdefault(task, threading.Event())
+
+
+class Scheduler:
+    def __init__(self, wakeups: Wakeups, tasks: Mapping[str, Task]) -> None:
+        self._wakeups = wakeups
+        self._threads = [
+            threading.Thread(target=self._repeat, args=(name, task), name=f"task-{name}", daemon=True)
+            for name, task in tasks.items()
+        ]
+        for thread in self._threads:
+            thread.start()
+
+    def join(self) -> None:
+        """Wait briefly for the tasks to see the stop. Their work is transactional, so one may be left behind."""
+        deadline = time.monotonic() + _STOP_SECONDS
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
+
+    def _repeat(self, name: str, task: Task) -> None:
+        last_problem = None
+        while not self._wakeups.stopping.is_set():
+            try:
+                pause, last_problem = task(), None
+            except Exception as error:
+                problem = str(error) if isinstance(error, AgentMemoryError) else describe_bug(error)
+                if problem != last_problem:
+                    log.warning("Background work (%s) will be tried again: %s", name, problem)
+                pause, last_problem = _AFTER_FAILURE_SECONDS, problem
+            if pause is None:
+                return
+            self._wakeups.sleep(name, pause)

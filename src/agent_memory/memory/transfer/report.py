@@ -1,0 +1,66 @@
+"""What has become of a file's entries so far."""
+
+import math
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from agent_memory.records import Memory, project_label
+from agent_memory.schemas.transfer import ImportReply, Problem
+
+_PREVIEWED = 5
+_PREVIEW_CHARS = 160
+
+
+@dataclass(slots=True)
+class ImportReport:
+    stored: int = 0
+    updated: int = 0
+    already_there: int = 0
+    rejected: list[Problem] = field(default_factory=list)
+    redacted: dict[str, None] = field(default_factory=dict)
+    remarks: dict[str, None] = field(default_factory=dict)
+    first_stored: list[Memory] = field(default_factory=list)
+
+    @property
+    def seen(self) -> int:
+        return self.stored + self.updated + self.already_there + len(self.rejected)
+
+    def add(self, memory: Memory) -> None:
+        self.stored += 1
+        if len(self.first_stored) < _PREVIEWED:
+            self.first_stored.append(memory)
+
+    def reject(self, place: str, reason: str) -> None:
+        self.rejected.append(Problem(place=place, reason=reason))
+
+    def remark(self, text: str) -> None:
+        self.remarks[text] = None
+
+    def note_secrets(self, kinds: Iterable[str]) -> None:
+        self.redacted.update(dict.fromkeys(kinds))
+
+    def reply(self, format_name: str, *, dry_run: bool) -> ImportReply:
+        return ImportReply(
+            format=format_name,
+            dry_run=dry_run or None,
+            stored=self.stored,
+            updated=self.updated,
+            already_there=self.already_there,
+            rejected=tuple(sorted(self.rejected, key=_line)),
+            redacted=tuple(self.redacted) or None,
+            notes=tuple(self.remarks) or None,
+            preview=tuple(map(_previewed, self.first_stored)) if dry_run and self.stored else None,
+        )
+
+
+def _line(problem: Problem) -> float:
+    """The store refuses a line later than the reader refuses those after it."""
+    found = re.match(r"line (\d+)", problem.place)
+    return int(found[1]) if found else math.inf
+
+
+def _previewed(memory: Memory) -> str:
+    words = " ".join(memory.text.split())
+    labels = ", ".join((str(memory.occurred_at.date()), project_label(memory.project), memory.kind, *memory.tags))
+    return f"  ({labels}) {words[:_PREVIEW_CHARS]}{'...' * (len(words) > _PREVIEW_CHARS)}"

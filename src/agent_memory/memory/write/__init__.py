@@ -1,0 +1,1 @@
+"""Storing and updating notes, and all that is derived from them."""

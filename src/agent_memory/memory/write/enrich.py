@@ -1,0 +1,133 @@
+"""Adding the IngestAgent's summary, entities, topics and importance to text that is already committed."""
+
+import logging
+import time
+from datetime import timedelta
+
+from agent_memory.agents import Cause, Extraction, ModelError
+from agent_memory.errors import StoreError
+from agent_memory.memory.context import Context
+from agent_memory.memory.write import indexing, linking
+from agent_memory.records import Job, Memory, ModelChoice
+from agent_memory.store import Tx
+from agent_memory.store.queries import jobs, memories, meta
+
+log = logging.getLogger(__name__)
+
+_LEASE_MARGIN_SECONDS = 15
+# How soon a job from another process, a backoff that has run out or a change of model is noticed.
+_POLL_SECONDS = 2.0
+# How long the queue rests after a failure that the next job would probably meet too.
+_REST_SECONDS = 10.0
+_OTHER_RESTS: dict[Cause, float] = {"nonsense": 0, "interrupted": 0, "loading": 0, "bad_key": 60, "rate_limited": 30}
+_LONGEST_REST_SECONDS = 3600.0
+
+
+def lease(ctx: Context, *, background: bool = False) -> timedelta:
+    """Longer than a model call can take, so that only a worker that died loses its work."""
+    return timedelta(seconds=ctx.models.longest_wait(background=background) + _LEASE_MARGIN_SECONDS)
+
+
+def enrich_now(ctx: Context, job: Job, memory: Memory) -> str | None:
+    """Run a claimed job. Returns None once the memory is enriched, else the caller's note."""
+    try:
+        return None if _run(ctx, job, memory, background=False) else "Saved verbatim: it has changed since."
+    except ModelError as error:
+        return f"Saved verbatim. {error}" + ("" if error.cause == "disabled" else " The summary will be tried again.")
+    except StoreError as error:
+        # The text is committed, so this must not look like a failed write.
+        return f"Saved verbatim: the summary could not be stored. {error}"
+
+
+def enrich_later(ctx: Context) -> str:
+    """Leave a queued job to the background, and return the caller's note."""
+    if ctx.models.choice().provider == "none":
+        return "Saved verbatim: no model is chosen."
+    ctx.wakeups.wake("enrich")
+    return "Saved verbatim: wait=false leaves the summary for later."
+
+
+def enrich_pending(ctx: Context) -> float | None:
+    choice = ctx.models.choice()
+    if choice.provider == "none" or ctx.models.has_callers():
+        return _POLL_SECONDS
+    with ctx.read() as tx:
+        due = jobs.any_due(tx, "enrich")
+    if not due:
+        return 0 if _offer_parked(ctx, choice) else _POLL_SECONDS
+    with ctx.store.claim() as tx:
+        claimed = jobs.claim(tx, "enrich", lease(ctx, background=True))
+        held = memories.by_ids(tx, [job.memory_id for job in claimed])
+    for job in claimed:
+        try:
+            _run(ctx, job, held.get(job.memory_id), background=True)
+        except ModelError as error:
+            _rest(ctx, choice, error)
+    return 0 if claimed else _POLL_SECONDS
+
+
+def _run(ctx: Context, job: Job, memory: Memory | None, *, background: bool) -> bool:
+    """Whether the memory was enriched. After a ModelError the job is back in the queue, or set aside."""
+    extraction = None
+    # What its owner has forgotten is not sent to a provider.
+    if memory and memory.state == "current" and memory.revision == job.revision:
+        try:
+            extraction = ctx.models.enrich(memory.text, background=background, again=job.attempts > 0)
+        except ModelError as error:
+            _give_back(ctx, job, error)
+            raise
+    with ctx.write() as tx:
+        return jobs.finish(tx, job) and extraction is not None and _apply(tx, job, extraction)
+
+
+def _apply(tx: Tx, job: Job, extraction: Extraction) -> bool:
+    memory = memories.by_ids(tx, [job.memory_id]).get(job.memory_id)
+    if memory is None or memory.revision != job.revision:
+        return False
+    keep_importance = memory.importance_given or extraction.importance is None
+    enriched = memories.change(
+        tx,
+        memory,
+        summary=extraction.summary,
+        entities=extraction.entities,
+        topics=extraction.topics,
+        importance=memory.importance if keep_importance else extraction.importance,
+    )
+    indexing.refresh_hints(tx, enriched)
+    linking.index_mentions(tx, enriched)
+    return True
+
+
+def _give_back(ctx: Context, job: Job, error: ModelError) -> None:
+    if error.is_outage:
+        with ctx.store.claim() as tx:
+            jobs.postpone(tx, job, timedelta(), str(error))
+        return
+    choice = ctx.models.choice()
+    with ctx.write() as tx:
+        if jobs.fail(tx, job, str(error)):
+            meta.put(tx, _had_its_turn(choice), "yes")
+            log.warning("The summary of Memory %d is set aside: %s", job.memory_id, error)
+
+
+def _offer_parked(ctx: Context, choice: ModelChoice) -> bool:
+    """Give a model one go at the jobs that another gave up on. Whether that queued any."""
+    with ctx.read() as tx:
+        if meta.get(tx, _had_its_turn(choice)) or not jobs.parked(tx, 1, "enrich"):
+            return False
+    with ctx.write() as tx:
+        meta.put(tx, _had_its_turn(choice), "yes")
+        return jobs.retry_parked(tx, "enrich") > 0
+
+
+def _had_its_turn(choice: ModelChoice) -> str:
+    return f"enrich.parked_seen_by.{choice.provider}/{choice.model}"
+
+
+def _rest(ctx: Context, choice: ModelChoice, error: ModelError) -> None:
+    """Deaf to wake-ups, or each write would knock on a provider that is down. Another choice of model ends it."""
+    seconds = min(max(error.retry_after or 0, _OTHER_RESTS.get(error.cause, _REST_SECONDS)), _LONGEST_REST_SECONDS)
+    until = time.monotonic() + seconds
+    while (left := until - time.monotonic()) > 0 and ctx.models.choice() == choice:
+        if ctx.wakeups.stopping.wait(min(left, _POLL_SECONDS)):
+            return

@@ -1,0 +1,67 @@
+"""The steps of a memory's life after its first write, each with what follows from it."""
+
+from datetime import datetime
+from typing import Any
+
+from agent_memory.memory.write import corrections, indexing
+from agent_memory.records import Memory, State, now
+from agent_memory.store import Tx
+from agent_memory.store.queries import history, insights, jobs, memories
+
+
+def revise(tx: Tx, memory: Memory, until: datetime | None = None, **changes: Any) -> Memory:
+    """Start a new version. The old one is kept as having held until then, by default until now."""
+    moment = now()
+    history.close_version(tx, memory, until or min(moment, memory.ended_at or moment))
+    revised = memories.change(tx, memory, **changes, version=memory.version + 1, updated_at=moment)
+    if revised.tags != memory.tags and revised.revision == memory.revision:
+        indexing.refresh_hints(tx, revised)
+    return revised
+
+
+def replace(tx: Tx, memory: Memory, successor: Memory, state: State, at: datetime) -> None:
+    """Hide a memory behind another. One that was dated after its successor never held."""
+    ended_at = max(at, memory.occurred_at)
+    history.end_versions_by(tx, memory.id, ended_at)
+    _end(tx, memory, state, ended_at=ended_at, replaced_by=successor.id)
+    corrections.hand_over(tx, memory, successor)
+
+
+def archive(tx: Tx, memory: Memory, state: State) -> Memory:
+    """A superseded memory keeps its successor and its end, for `restore` to go back to."""
+    kept = {} if memory.state == "superseded" else {"ended_at": now(), "replaced_by": None}
+    archived = _end(tx, memory, state, **kept)
+    corrections.withdraw(tx, archived)
+    return archived
+
+
+def restore(tx: Tx, memory: Memory) -> Memory:
+    """Take back the step that hid a memory, as if that had not happened."""
+    if memory.state == "forgotten" and memory.replaced_by:
+        return memories.change(tx, memory, state="superseded", updated_at=now())
+    return _resume(tx, memories.change(tx, memory, **_current(), updated_at=now()))
+
+
+def revive(tx: Tx, memory: Memory, at: datetime) -> Memory:
+    """A fact that had ended holds again from this time on. Its history keeps the gap."""
+    return _resume(tx, revise(tx, memory, min(memory.ended_at or at, at), **_current(), occurred_at=at))
+
+
+def _end(tx: Tx, memory: Memory, state: State, **changes: Any) -> Memory:
+    ended = memories.change(tx, memory, state=state, outdated_by=None, updated_at=now(), **changes)
+    if memory.role == "note":
+        insights.invalidate(tx, memory.id)
+    return ended
+
+
+def _current() -> dict[str, Any]:
+    return {"state": "current", "ended_at": None, "replaced_by": None, "outdated_by": None, "used_at": now()}
+
+
+def _resume(tx: Tx, memory: Memory) -> Memory:
+    if memory.role != "note":
+        return memory
+    if memory.summary is None:
+        jobs.add(tx, "enrich", memory)
+    corrections.relink_similar(tx, memory)
+    return memories.require(tx, memory.id)

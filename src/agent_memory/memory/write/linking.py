@@ -1,0 +1,93 @@
+"""Linking a note to others: by its entities, its near-duplicates, and the causes and effects that it names."""
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from agent_memory.claims.causes import Clause, causal_clauses, fit, follows_on
+from agent_memory.memory.write import corrections
+from agent_memory.records import Edge, Memory, now
+from agent_memory.store import Tx
+from agent_memory.store.filters import Filters, visible_memories
+from agent_memory.store.queries import candidates, graph, memories
+from agent_memory.text.entities import entity_key, find_entities
+from agent_memory.text.terms import query_terms
+
+# Only a clause's rarest words are looked up, and only rare ones, so that the cost does not grow with the store.
+_TERMS = 4
+_RARE_PASSAGES = 200
+_CANDIDATES = 6
+_LINKS_A_CLAUSE = 2
+_FOLLOWS_ON_WEIGHT = 0.7
+
+
+def link(tx: Tx, notes: Sequence[Memory]) -> dict[int, tuple[int, ...]]:
+    """For new notes. Returns the near-duplicates of each."""
+    graph.add_mentions(tx, {note.id: mentioned(note) for note in notes})
+    _link_causes(tx, notes)
+    return corrections.link_similar(tx, notes)
+
+
+def relink(tx: Tx, note: Memory) -> tuple[int, ...]:
+    """After a change of text, which no earlier link was made for."""
+    graph.remove_edges(tx, note.id)
+    index_mentions(tx, note)
+    _link_causes(tx, [note])
+    similar = corrections.relink_similar(tx, note)
+    corrections.withdraw(tx, note)
+    return similar
+
+
+def index(tx: Tx, restored: Sequence[Memory]) -> None:
+    """For new memories that bring their own links and marks."""
+    graph.add_mentions(tx, {memory.id: mentioned(memory) for memory in restored})
+    corrections.add_fingerprints(tx, [memory for memory in restored if memory.role == "note"])
+
+
+def index_mentions(tx: Tx, memory: Memory) -> None:
+    """Record the entities of the text and those that the model named."""
+    graph.remove_mentions(tx, memory.id)
+    graph.add_mentions(tx, {memory.id: mentioned(memory)})
+
+
+def mentioned(memory: Memory) -> set[str]:
+    return set(map(entity_key, (*find_entities(memory.text), *memory.entities))) - {""}
+
+
+def _link_causes(tx: Tx, notes: Sequence[Memory]) -> None:
+    """The notes must be indexed already."""
+    found = [edge for note in notes if follows_on(note.text) for edge in _to_previous(tx, note)]
+    clauses = [(note, clause, query_terms(clause.text)) for note in notes for clause in causal_clauses(note.text)]
+    counts = candidates.term_counts(tx, {term for *_, terms in clauses for term in terms}) if clauses else {}
+    for note, clause, terms in clauses:
+        # The note itself is one of the passages that a term stands in.
+        rare = sorted((term for term in terms if 1 < counts.get(term, 0) <= _RARE_PASSAGES), key=counts.__getitem__)
+        ids = graph.neighbours_by_words(tx, rare[:_TERMS], _notes_near(note), _CANDIDATES) if rare else []
+        if wanted := {*ids, *clause.cited} - {note.id}:
+            found += _meant(note, clause, memories.by_ids(tx, wanted).values())
+    graph.put_edges(tx, found)
+
+
+def inferred_causal_edges(memory: Memory, others: Collection[Memory]) -> list[Edge]:
+    """Links between a memory and others near it that no write could make, as the explanation came first."""
+    own = [edge for clause in causal_clauses(memory.text) for edge in _meant(memory, clause, others)]
+    clauses = ((other, clause) for other in others for clause in causal_clauses(other.text))
+    return own + [edge for other, clause in clauses for edge in _meant(other, clause, [memory])]
+
+
+def _meant(note: Memory, clause: Clause, others: Iterable[Memory]) -> list[Edge]:
+    fits = [(1.0 if other.id in clause.cited else fit(clause, other.text), other.id) for other in others]
+    best = sorted(fits, reverse=True)[:_LINKS_A_CLAUSE]
+    return [_edge(*((id_, note.id) if clause.is_cause else (note.id, id_)), weight) for weight, id_ in best if weight]
+
+
+def _to_previous(tx: Tx, note: Memory) -> Iterator[Edge]:
+    visible = visible_memories(tx.access, _notes_near(note))
+    for previous in graph.neighbours_in_time(tx, note, visible, 1, later=False):
+        yield _edge(previous.id, note.id, _FOLLOWS_ON_WEIGHT)
+
+
+def _notes_near(note: Memory) -> Filters:
+    return Filters(project=note.project, roles=("note",))
+
+
+def _edge(cause: int, effect: int, weight: float) -> Edge:
+    return Edge(source_id=cause, target_id=effect, kind="causal", origin="text", weight=weight, touched_at=now())

@@ -1,0 +1,143 @@
+"""Embedding what has no vectors of the present model. Each batch is committed, so a stop loses one at most."""
+
+import time
+from collections.abc import Callable
+from weakref import WeakSet
+
+from agent_memory.embedding import Embedder
+from agent_memory.errors import EmbedderError
+from agent_memory.memory.context import Context
+from agent_memory.memory.write.indexing import passage_texts, searchable
+from agent_memory.records import Passage
+from agent_memory.store import Tx
+from agent_memory.store.filters import Filters
+from agent_memory.store.queries import candidates, index, jobs, memories, meta
+from agent_memory.store.queries.embeddings import (
+    backlog_state,
+    count_missing,
+    finish_jobs,
+    invalidate_all,
+    missing_of,
+    missing_without_job,
+    of_another_model,
+    queued_jobs,
+)
+
+# The model that vectors are converted to. Two processes with different models would undo each other's work for ever,
+# so the one that started last decides.
+TARGET_KEY = "embedding_model"
+_BATCH = 48
+# Other processes queue work too, and cannot wake this one.
+_POLL_SECONDS = 2.0
+_TURN_SECONDS = 0.5
+_OTHER_MODEL = (
+    "Another process uses this store with another embedding model, and its memories are found by keyword only. "
+    "Give all the same MEMORY_EMBEDDING_MODEL, and restart them."
+)
+_started: WeakSet[Embedder] = WeakSet()
+
+
+def embed_pending(ctx: Context) -> float | None:
+    if not ctx.embedder.wait(_POLL_SECONDS):
+        return _POLL_SECONDS
+    if ctx.embedder not in _started:
+        _claim(ctx)
+        _warm_up(ctx)
+        _started.add(ctx.embedder)
+    return _POLL_SECONDS if _step(ctx) is None else 0
+
+
+def reindex(ctx: Context, *, everything: bool = False, advance: Callable[[int, int], None] = lambda *_: None) -> int:
+    """Do all that is left, beside a server or without one. `advance` is told the passages done and their total."""
+    if not ctx.can_embed():
+        raise EmbedderError(f"Nothing was embedded. {ctx.embedder.problem}")
+    with ctx.write() as tx:
+        meta.put(tx, TARGET_KEY, ctx.embedder.name)
+        if everything:
+            invalidate_all(tx)
+        for memory_id in missing_without_job(tx):
+            jobs.add(tx, "embed", memories.require(tx, memory_id))
+    total = left = _left(ctx)
+    while _has_work(ctx):
+        advance(max(total - left, 0), total)
+        if (done := _step(ctx)) is None:
+            # A server is at it.
+            time.sleep(_TURN_SECONDS)
+            left = _left(ctx)
+        else:
+            left -= done
+    with ctx.read() as tx:
+        if meta.get(tx, TARGET_KEY) != ctx.embedder.name:
+            raise EmbedderError(_OTHER_MODEL)
+    advance(total, total)
+    return total
+
+
+def degraded_reason(tx: Tx, embedder: Embedder) -> str | None:
+    """Why a search by meaning cannot see all of the store."""
+    foreign, queued = backlog_state(tx, embedder.name)
+    way_out = "are found by keyword only until a running server, or `agent-memory reindex`, has embedded them"
+    if not foreign:
+        return f"Some new passages {way_out}." if queued else None
+    if meta.get(tx, TARGET_KEY) in (None, embedder.name) or embedder not in _started:
+        return f"The embedding model has changed to {embedder.name}. Older memories {way_out} again."
+    return _OTHER_MODEL
+
+
+def _claim(ctx: Context) -> None:
+    with ctx.read() as tx:
+        claimed = meta.get(tx, TARGET_KEY) == ctx.embedder.name
+    if not claimed:
+        with ctx.write() as tx:
+            meta.put(tx, TARGET_KEY, ctx.embedder.name)
+
+
+def _warm_up(ctx: Context) -> None:
+    """So that the first search does not pay for reading the vectors."""
+    vector = ctx.embedder.encode_query("warm").sentence
+    with ctx.read() as tx:
+        tx.backend.nearest(tx.connection, vector, ctx.embedder.name, candidates.visible(tx.access, Filters()), 1)
+
+
+def _left(ctx: Context) -> int:
+    with ctx.read() as tx:
+        return count_missing(tx, ctx.embedder.name)
+
+
+def _has_work(ctx: Context) -> bool:
+    with ctx.read() as tx:
+        foreign, queued = backlog_state(tx, ctx.embedder.name)
+        return (foreign or queued) and meta.get(tx, TARGET_KEY) in (None, ctx.embedder.name)
+
+
+def _step(ctx: Context) -> int | None:
+    """Embed one batch, and count its passages. None if there is no work, or another process is doing it."""
+    if not _has_work(ctx):
+        return None
+    with ctx.store.backend.try_lock("embed") as ours:
+        if not ours:
+            return None
+        with ctx.read() as tx:
+            batch, finished = _next_batch(tx, ctx.embedder.name)
+            texts = passage_texts(tx, batch, memories.by_ids(tx, {passage.memory_id for passage in batch}))
+        readable = [passage for passage in batch if passage.id in texts]
+        embeddings = ctx.embedder.embed([searchable(passage.span, texts[passage.id]) for passage in readable])
+        with ctx.write() as tx:
+            index.replace_vectors(tx, {passage.id: item for passage, item in zip(readable, embeddings, strict=True)})
+            # A passage whose text is gone can never be embedded, and must not come up for ever.
+            if lost := [passage.id for passage in batch if passage.id not in texts]:
+                index.remove_passages(tx, lost)
+            finish_jobs(tx, finished)
+        return len(batch)
+
+
+def _next_batch(tx: Tx, model: str) -> tuple[list[Passage], list[int]]:
+    """Passages to embed, and the jobs that end with them."""
+    batch: list[Passage] = []
+    finished: list[int] = []
+    for job_id, memory_id in queued_jobs(tx, _BATCH).items():
+        batch += missing_of(tx, memory_id, _BATCH - len(batch))
+        if len(batch) == _BATCH:
+            return batch, finished
+        finished.append(job_id)
+    return batch + of_another_model(tx, model, _BATCH - len(batch)), finished

@@ -1,0 +1,177 @@
+"""Committing notes. Every way in goes through `prepare`, and then `commit` or `commit_many`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from agent_memory.errors import AccessError, AgentMemoryError, InvalidInputError, NotFoundError
+from agent_memory.memory.context import Context
+from agent_memory.memory.write import deduplicate, indexing, lifecycle, linking
+from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Access, Memory, Trust, now
+from agent_memory.schemas.fields import project_key
+from agent_memory.schemas.write import IngestRequest
+from agent_memory.store import Tx
+from agent_memory.store.queries import history, memories
+from agent_memory.text.echoes import Echo, cited_ids, find_echo, only_quotes
+from agent_memory.text.secrets import Redactor
+
+RECALLED = "Nothing was stored: this text was recalled from the store. Save only what is new, in your own words."
+RECALLED_IN_PART = "Recalled text was left out, as the store has it already."
+
+
+@dataclass(frozen=True, slots=True)
+class Draft:
+    memory: Memory
+    passages: indexing.Prepared
+    supersedes: tuple[int, ...] = ()
+    redacted: tuple[str, ...] = ()
+    echo: Echo | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Saved:
+    memory: Memory
+    duplicate: bool = False
+    similar: tuple[int, ...] = ()
+    superseded: tuple[int, ...] = ()
+    notes: tuple[str, ...] = ()
+    # The text was a reply of ours, and `memory` is the first that it quoted.
+    recalled: bool = False
+
+
+def prepare(ctx: Context, requests: Sequence[IngestRequest], trust: Trust = "agent") -> list[Draft]:
+    """Redact and embed, outside any transaction."""
+    drafts = [draft(request, ctx.access, trust) for request in requests]
+    prepared = indexing.prepare(ctx, [one.memory.text for one in drafts])
+    return [replace(one, passages=passages) for one, passages in zip(drafts, prepared, strict=True)]
+
+
+def draft(request: IngestRequest, access: Access, trust: Trust) -> Draft:
+    """Redacted, and as yet without passages."""
+    secrets = Redactor()
+    echo = find_echo(request.text)
+    text = secrets.clean(echo.own if echo and echo.own else request.text)
+    source = secrets.clean(request.source)
+    project = None if request.project is None else secrets.clean(request.project, any_case=True).casefold()
+    moment = now()
+    note = Memory(
+        id=memories.UNSAVED,
+        text=text,
+        source=source,
+        project=project_for_write(access, project, source),
+        session=request.session and secrets.clean(request.session),
+        kind=request.kind or "general",
+        tags=secrets.clean_tags(request.tags),
+        importance=DEFAULT_IMPORTANCE if request.importance is None else request.importance,
+        importance_given=request.importance is not None,
+        pinned=bool(request.pinned),
+        trust=trust,
+        author=access.author,
+        occurred_at=request.occurred_at or moment,
+        created_at=moment,
+        updated_at=moment,
+    )
+    return Draft(note, (), request.supersedes, secrets.kinds, echo)
+
+
+def commit(tx: Tx, draft: Draft, *, confirm: bool = True) -> Saved:
+    """Store a note with its indexes and links. The caller queues its enrichment."""
+    [outcome] = commit_many(tx, [draft], confirm=confirm)
+    if isinstance(outcome, AgentMemoryError):
+        raise outcome
+    return outcome
+
+
+def commit_many(tx: Tx, drafts: Sequence[Draft], *, confirm: bool = True) -> list[Saved | AgentMemoryError]:
+    """An outcome for each draft. One that is refused writes nothing. An import passes `confirm=False`."""
+    outcomes: list[Saved | AgentMemoryError] = []
+    start = 0
+    for end in range(1, len(drafts) + 1):
+        # A draft may supersede one that came before it, which must have its id by then.
+        if end == len(drafts) or drafts[end].supersedes:
+            outcomes += _commit_together(tx, drafts[start:end], confirm)
+            start = end
+    return outcomes
+
+
+def project_for_write(access: Access, project: str | None, source: str = "") -> str:
+    """The named project, else the repo of `<repo>@<branch>`, else a token's only project, else global."""
+    if project is not None:
+        return project
+    repo, at, _ = source.lstrip("@").partition("@")
+    # In a URL, what stands before the "@" is a login.
+    if at and repo.strip() and "://" not in repo:
+        return project_key(repo)
+    return min(access.projects) if access.projects and len(access.projects) == 1 else GLOBAL
+
+
+def _commit_together(tx: Tx, drafts: Sequence[Draft], confirm: bool) -> list[Saved | AgentMemoryError]:
+    screened = [_screen(tx, draft) for draft in drafts]
+    admitted = [draft for draft, outcome in zip(drafts, screened, strict=True) if outcome is None]
+    saved = iter(_store(tx, admitted, confirm))
+    return [outcome or _supersede(tx, next(saved), draft) for draft, outcome in zip(drafts, screened, strict=True)]
+
+
+def _screen(tx: Tx, draft: Draft) -> Saved | AgentMemoryError | None:
+    """None where the draft may be stored."""
+    try:
+        memories.require_access(tx.access, draft.memory.project)
+        for old_id in draft.supersedes:
+            if memories.require(tx, old_id).role == "document":
+                raise InvalidInputError(f"Memory {old_id} is a document. Load it again, or forget it.")
+        return _as_recalled(tx, draft)
+    except (AccessError, InvalidInputError, NotFoundError) as refusal:
+        return refusal
+
+
+def _as_recalled(tx: Tx, draft: Draft) -> Saved | None:
+    whole = draft.echo is not None and not draft.echo.own
+    ids = draft.echo.ids if draft.echo and whole else cited_ids(draft.memory.text)
+    cited = memories.by_ids(tx, ids) if ids else {}
+    if not whole and not (cited and only_quotes(draft.memory.text, {id_: old.text for id_, old in cited.items()})):
+        return None
+    if not cited:
+        raise InvalidInputError(RECALLED)
+    first = next(cited[id_] for id_ in ids if id_ in cited)
+    return Saved(first, duplicate=True, notes=(RECALLED,), recalled=True)
+
+
+def _store(tx: Tx, drafts: Sequence[Draft], confirm: bool) -> list[Saved]:
+    """The new texts go in with one statement a table, and then the repeats are counted."""
+    known = history.with_texts(tx, {draft.memory.text for draft in drafts})
+    fresh: dict[tuple[str, str], Draft] = {}
+    for draft in drafts:
+        if _identity(draft.memory) not in known:
+            fresh.setdefault(_identity(draft.memory), draft)
+    notes = memories.insert_many(tx, [draft.memory for draft in fresh.values()])
+    indexing.attach_many(tx, [(note, draft.passages) for note, draft in zip(notes, fresh.values(), strict=True)])
+    similar = linking.link(tx, notes)
+    known |= dict(zip(fresh, notes, strict=True))
+    saved = []
+    for draft in drafts:
+        note = known[_identity(draft.memory)]
+        if fresh.pop(_identity(note), None):
+            saved.append(Saved(note, similar=similar[note.id], notes=(RECALLED_IN_PART,) if draft.echo else ()))
+        else:
+            note, remark = deduplicate.record_repeat(tx, note, draft.memory, confirm=confirm)
+            saved.append(Saved(note, duplicate=True, notes=(remark,) if remark else ()))
+    return saved
+
+
+def _supersede(tx: Tx, saved: Saved, draft: Draft) -> Saved:
+    if not draft.supersedes or saved.memory.state != "current":
+        return saved
+    done, notes = [], list(saved.notes)
+    for old_id in dict.fromkeys(id_ for id_ in draft.supersedes if id_ != saved.memory.id):
+        old = memories.require(tx, old_id)
+        if old.state == "current":
+            lifecycle.replace(tx, old, saved.memory, "superseded", draft.memory.occurred_at)
+            done.append(old_id)
+        elif old.replaced_by != saved.memory.id:
+            successor = f" by Memory {old.replaced_by}, which was left as it is" if old.replaced_by else ""
+            notes.append(f"Memory {old_id} was {old.state} already{successor}.")
+    similar = tuple(id_ for id_ in saved.similar if id_ not in done)
+    return replace(saved, similar=similar, superseded=tuple(done), notes=tuple(notes))
+
+
+def _identity(note: Memory) -> tuple[str, str]:
+    return note.project, note.text

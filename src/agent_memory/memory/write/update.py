@@ -1,0 +1,97 @@
+"""Changing a memory in place, with its earlier version kept."""
+
+from typing import Any
+
+from agent_memory.errors import InvalidInputError
+from agent_memory.memory.context import Context
+from agent_memory.memory.write import indexing, lifecycle, linking
+from agent_memory.memory.write.save import RECALLED, RECALLED_IN_PART
+from agent_memory.records import Memory, now
+from agent_memory.schemas.write import UpdateReply, UpdateRequest
+from agent_memory.store import Tx
+from agent_memory.store.queries import insights, jobs, memories
+from agent_memory.text.echoes import find_echo
+from agent_memory.text.secrets import Redactor
+
+# Bounded, so that a memory that was praised for a year can still be voted down.
+MOST_FEEDBACK = 5
+
+
+def update(ctx: Context, request: UpdateRequest) -> UpdateReply:
+    secrets = Redactor()
+    echo = find_echo(request.text or "")
+    if echo and not echo.own:
+        raise InvalidInputError(RECALLED)
+    text = request.text and secrets.clean(echo.own if echo else request.text)
+    wanted = _wanted(request, secrets)
+    passages = indexing.prepare(ctx, [text])[0] if text else ()
+    similar: tuple[int, ...] = ()
+    with ctx.write() as tx:
+        memory = before = memories.require(tx, request.id)
+        changes = {name: value for name, value in wanted.items() if value != getattr(memory, name)}
+        if text and text != memory.text:
+            memory = _rewrite(tx, memory, request, text=text, **changes)
+            indexing.attach(tx, memory, passages)
+            similar = linking.relink(tx, memory)
+        elif changes:
+            memory = lifecycle.revise(tx, memory, **changes, author=tx.access.author or memory.author)
+        if request.feedback:
+            memory = _vote(tx, memory, helpful=request.feedback == "helpful")
+    if memory.revision != before.revision:
+        ctx.wakeups.wake("enrich")
+    return UpdateReply(
+        id=memory.id,
+        version=memory.version,
+        feedback=memory.feedback if request.feedback else None,
+        similar=similar or None,
+        redacted=secrets.kinds or None,
+        note=RECALLED_IN_PART if echo else _note(before, memory, request),
+    )
+
+
+def _wanted(request: UpdateRequest, secrets: Redactor) -> dict[str, Any]:
+    given = {
+        "kind": request.kind,
+        "tags": request.tags and secrets.clean_tags(request.tags),
+        "importance": request.importance,
+        "importance_given": None if request.importance is None else True,
+        "pinned": request.pinned,
+    }
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _rewrite(tx: Tx, memory: Memory, request: UpdateRequest, **changes: Any) -> Memory:
+    _require_editable(memory)
+    at = request.occurred_at or max(now(), memory.occurred_at)
+    # Nothing that was derived from the old words, or said of them, holds for the new.
+    changes |= {"summary": None, "entities": (), "topics": (), "outdated_by": None, "confirmations": 0, "feedback": 0}
+    changes |= {"trust": "agent" if memory.trust == "user" else memory.trust, "author": tx.access.author}
+    rewritten = lifecycle.revise(tx, memory, at, **changes, revision=memory.revision + 1, occurred_at=at, used_at=now())
+    insights.invalidate(tx, memory.id)
+    jobs.add(tx, "enrich", rewritten)
+    return rewritten
+
+
+def _require_editable(memory: Memory) -> None:
+    if memory.role == "document":
+        raise InvalidInputError(f"Memory {memory.id} is a document. Change its text by loading it again.")
+    if memory.role == "insight":
+        raise InvalidInputError(f"Memory {memory.id} is an insight. Correct its sources, or supersede it with a note.")
+    if memory.state != "current":
+        instead = (
+            f"Update Memory {memory.replaced_by}, which replaced it, or restore" if memory.replaced_by else "Restore"
+        )
+        raise InvalidInputError(f"Memory {memory.id} is {memory.state}. {instead} it with forget_memory and `undo`.")
+
+
+def _vote(tx: Tx, memory: Memory, *, helpful: bool) -> Memory:
+    score = max(-MOST_FEEDBACK, min(MOST_FEEDBACK, memory.feedback + (1 if helpful else -1)))
+    return memories.change(tx, memory, feedback=score, used_at=now() if helpful else memory.used_at)
+
+
+def _note(before: Memory, after: Memory, request: UpdateRequest) -> str | None:
+    if before.trust != after.trust:
+        return f"Its trust is now {after.trust}, as no person has seen the new text."
+    if before.version == after.version and not request.feedback:
+        return "Nothing changed: it has these values already."
+    return None if after.state == "current" else f"It is {after.state}, and stays out of default results."

@@ -1,1 +1,0 @@
-"""The structured result of each use case, and its short readable text."""

@@ -1,1 +1,0 @@
-"""The validated arguments of each use case."""

@@ -1,0 +1,114 @@
+"""Choosing the few passages that are ranked: by words, by meaning and by date, then their context and their links."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from agent_memory.records import now
+from agent_memory.retrieval.query import ParsedQuery
+from agent_memory.retrieval.ranking import rank
+from agent_memory.retrieval.signals import Link, Pool, compare
+from agent_memory.store import Tx
+from agent_memory.store.filters import Condition, Filters, visible_memories
+from agent_memory.store.queries import candidates, graph, memories
+from agent_memory.store.queries.candidates import Candidate
+
+# Candidates from each of words and meaning, and how many of them go on with their context: a number, and more for
+# each hit that is asked for. Twice as many added under 0.005 to LoCoMo's recall.
+_CANDIDATES, _CANDIDATES_PER_HIT = 16, 3
+_FINALISTS, _FINALISTS_PER_HIT = 4, 2
+# Links are followed from this many of the best.
+_LINKED_FROM = 3
+# Notes further apart than this are not one course of events.
+_SAME_OCCASION = timedelta(hours=6)
+_WHEN_STRENGTH, _SEQUENCE_STRENGTH = 0.4, 0.9
+
+
+@dataclass(frozen=True, slots=True)
+class Retriever:
+    tx: Tx
+    question: ParsedQuery
+    filters: Filters
+    limit: int
+
+    @property
+    def where(self) -> Condition:
+        return candidates.visible(self.tx.access, self.filters)
+
+    def matches(self) -> Pool:
+        """The passages that resemble the question themselves."""
+        found = self._search(self.where)
+        if self.question.periods:
+            found += self._search(self.where & candidates.during(self.question.periods), found)
+        if len(found) >= self._count and (others := _room_for_others(found)) is not None:
+            found += self._search(self.where & others, found)
+        return compare(self.question, found)
+
+    def in_context(self, matches: Pool) -> Pool:
+        """The best of the matches, with the memories around them and those that they are linked to."""
+        ordered = matches.only(rank(self.question, matches).order)
+        finalists = set(_first_memories(ordered.candidates, _FINALISTS + _FINALISTS_PER_HIT * self.limit))
+        in_sessions = {one.memory_id for one in ordered.candidates if one.session and one.memory_id in finalists}
+        runs = candidates.session_windows(self.tx, in_sessions)
+        links = list(self._links(_first_memories(ordered.candidates, _LINKED_FROM)))
+        corrections = {one.outdated_by for one in ordered.candidates if one.outdated_by and one.memory_id in finalists}
+        wanted = finalists.union(corrections, *runs, (link.target_id for link in links))
+        pool = ordered.only([place for place, one in enumerate(ordered.candidates) if one.memory_id in wanted])
+        missing = wanted - {one.memory_id for one in pool.candidates}
+        if more := candidates.first_passages(self.tx, missing, self.where, self._model):
+            pool = pool.plus(compare(self.question, more))
+        return replace(pool, runs=runs, links=links)
+
+    @property
+    def _count(self) -> int:
+        return _CANDIDATES + _CANDIDATES_PER_HIT * self.limit
+
+    @property
+    def _model(self) -> str | None:
+        return self.question.meaning.model if self.question.meaning else None
+
+    def _search(self, where: Condition, known: Collection[Candidate] = ()) -> list[Candidate]:
+        question, backend, connection = self.question, self.tx.backend, self.tx.connection
+        count = self._count
+        ids: set[int] = set()
+        if question.literal:
+            ids.update(backend.match_words(connection, [*{*question.terms, *question.identifiers}], where, count))
+        if meaning := question.meaning:
+            ids.update(backend.nearest(connection, meaning.vector, meaning.model, where, count))
+        if question.only_date:
+            ids.update(candidates.latest(self.tx, where, self.limit))
+        return candidates.by_ids(self.tx, ids - {candidate.id for candidate in known}, self._model)
+
+    def _links(self, best: Sequence[int]) -> Iterator[Link]:
+        if self.question.asks_why:
+            for edge in graph.edges_touching(self.tx, best):
+                if edge.kind == "causal":
+                    strength = min(1.0, graph.edge_strength(edge, now()))
+                    yield Link(edge.target_id, edge.source_id, strength)
+                    yield Link(edge.source_id, edge.target_id, strength / 2)
+        if self.question.asks_when or self.question.asks_sequence:
+            yield from self._links_in_time(best[0])
+
+    def _links_in_time(self, memory_id: int) -> Iterator[Link]:
+        memory, direction = memories.require(self.tx, memory_id), self.question.asks_sequence
+        # In a session, the context signals have the neighbours already.
+        if memory.role != "note" or (memory.session and not direction):
+            return
+        visible = visible_memories(self.tx.access, self.filters)
+        for later in (direction > 0,) if direction else (False, True):
+            for other in graph.neighbours_in_time(self.tx, memory, visible, 1, later=later):
+                if direction or abs(other.occurred_at - memory.occurred_at) <= _SAME_OCCASION:
+                    yield Link(memory_id, other.id, _SEQUENCE_STRENGTH if direction else _WHEN_STRENGTH)
+
+
+def _first_memories(ordered: Sequence[Candidate], count: int) -> list[int]:
+    return list(dict.fromkeys(candidate.memory_id for candidate in ordered))[:count]
+
+
+def _room_for_others(found: Sequence[Candidate]) -> Condition | None:
+    """Where documents or a few long notes took most places, a condition that leaves them out."""
+    of_documents = sum(candidate.role == "document" for candidate in found) > len(found) / 2
+    sizes = Counter(candidate.memory_id for candidate in found)
+    long = [memory_id for memory_id, size in sizes.items() if size > len(found) / 8]
+    return candidates.excluding(long, documents=of_documents) if long or of_documents else None

@@ -1,0 +1,198 @@
+"""A query as ranking sees it: weighted terms and tokens, the time that it names, and what kind of answer it wants."""
+
+import math
+import re
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent_memory.embedding import Embedder
+from agent_memory.embedding.baseline import Baseline
+from agent_memory.store import Tx
+from agent_memory.store.queries import candidates
+from agent_memory.store.queries.index import ALL_PASSAGES
+from agent_memory.text.dates import DatePhrase, Period, find_dates
+from agent_memory.text.terms import Word, fold, index_terms, words
+
+Floats = NDArray[np.float32]
+
+# Of a long prompt, only the weightiest terms and tokens are compared.
+MOST_TERMS = 32
+MOST_TOKENS = 48
+# On the scale of rarity, where a word in one passage of a hundred has 4.6. Stop words do carry some of the meaning.
+_STOP_WORD_WEIGHT = 1.0
+# A query of up to this many words may be an identifier spelt out.
+_SPELT_OUT_WORDS = 6
+
+_NO_TOPIC = frozenset(
+    index_terms("happen work change decide decision learn find note save remember discuss talk say go new news summary")
+)
+_WHEN = re.compile(r"^\W*(?:\w+,? )?when\b|\bhow long\b|\b(?:what|which) (?:year|month|week|date|day|time)\b", re.I)
+_WHY = re.compile(r"\b(?:why|how come|reasons?|caus(?:e[ds]?|ing)|led to|rationale|consequences?)\b", re.I)
+_SEQUENCE = re.compile(r"\b(?:happened|came|did \w+ do)(?: \w+)? (?:(?P<earlier>before)|after|next)\b", re.I)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class QueryEmbedding:
+    model: str
+    baseline: Baseline
+    # The sentence's own vector, and the same drawn towards its rare words.
+    plain: Floats
+    vector: Floats
+    tokens: Floats
+    # These sum to 1.
+    weights: Floats
+    # For each token (rows), the share of its word that each term is.
+    spelling: Floats
+    known: NDArray[np.bool_]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ParsedQuery:
+    text: str
+    terms: tuple[str, ...]
+    # Each term's share of the summed rarity.
+    weights: Floats
+    # Whole identifiers, each with its share of the question and the number of passages that hold it.
+    identifiers: Mapping[str, tuple[float, int]]
+    # Folded words that may name a speaker, and those with a capital, which may be short for a name.
+    names: frozenset[str]
+    nicknames: tuple[str, ...]
+    periods: tuple[Period, ...]
+    # It names a time and no topic.
+    only_date: bool
+    asks_when: bool
+    asks_why: bool
+    # -1 for "what happened before", 1 for "after", else 0.
+    asks_sequence: int
+    # False in a search by meaning alone.
+    literal: bool
+    # None in a search by keyword alone.
+    meaning: QueryEmbedding | None
+
+
+def parse_query(tx: Tx, text: str, now: datetime, embedder: Embedder | None, *, literal: bool = True) -> ParsedQuery:
+    found = [word for word in words(text) if word.terms]
+    counts = _counts(tx, text, found)
+    keys = {key for word in found for key in word.keys} or {term for word in found for term in word.terms}
+    rarity = {key: _rarity(counts.get(key, 0), counts.get(ALL_PASSAGES, 0)) for key in keys}
+    terms = _weightiest(rarity, counts)
+    dates = find_dates(text, now)
+    weights = [_weight(word, rarity, dates) for word in found]
+    names, nicknames = _names(text, found)
+    sequence = _SEQUENCE.search(text)
+    return ParsedQuery(
+        text=text,
+        terms=terms,
+        weights=_shares([rarity[term] for term in terms]),
+        identifiers=_identifiers(text, found, weights, counts) if literal else {},
+        names=names,
+        nicknames=nicknames,
+        periods=tuple(period for phrase in dates for period in phrase.periods),
+        only_date=bool(dates) and all(_within(word, dates) or _NO_TOPIC.issuperset(word.keys) for word in found),
+        asks_when=bool(_WHEN.search(text)),
+        asks_why=bool(_WHY.search(text)),
+        asks_sequence=0 if not sequence else -1 if sequence["earlier"] else 1,
+        literal=literal,
+        meaning=_meaning(embedder, text, found, weights, terms) if embedder else None,
+    )
+
+
+def _counts(tx: Tx, text: str, found: Sequence[Word]) -> dict[str, int]:
+    terms = {term for word in found for term in word.terms}
+    return candidates.term_counts(tx, {ALL_PASSAGES, *terms, *_spelt_together(text, found)})
+
+
+def _rarity(count: int, total: int) -> float:
+    """BM25's inverse document frequency. A word that is nowhere weighs no more than one that is there once."""
+    return math.log(1 + (max(total - count, 0) + 0.5) / (max(count, 1) + 0.5))
+
+
+def _weightiest(rarity: Mapping[str, float], counts: Mapping[str, int]) -> tuple[str, ...]:
+    """Stored and unknown terms keep their proportion, so that a long text on another topic still matches badly."""
+    ordered = sorted(rarity, key=lambda term: (-rarity[term], term))
+    stored, unknown = [term for term in ordered if term in counts], [term for term in ordered if term not in counts]
+    kept = min(1, MOST_TERMS / max(len(ordered), 1))
+    return (*stored[: math.ceil(len(stored) * kept)], *unknown[: math.ceil(len(unknown) * kept)])
+
+
+def _weight(word: Word, rarity: Mapping[str, float], dates: Sequence[DatePhrase]) -> float:
+    """A date is matched against when a memory occurred, so its words count for little."""
+    # In a store of a few memories no word is rare, and a stop word must still weigh less than the others.
+    little = min(_STOP_WORD_WEIGHT, max(rarity.values()) / 4)
+    if not word.keys:
+        return little
+    if _within(word, dates) and (not word.is_identifier or word.keys[0].isdigit()):
+        return little / 4
+    return max(rarity[key] for key in word.keys)
+
+
+def _within(word: Word, dates: Sequence[DatePhrase]) -> bool:
+    return any(phrase.start <= word.start < phrase.end for phrase in dates)
+
+
+def _shares(weights: Sequence[float]) -> Floats:
+    values = np.array(weights, np.float32) + 1e-6
+    return np.asarray(values / (values.sum() or 1), np.float32)
+
+
+def _spelt_together(text: str, found: Sequence[Word]) -> list[str]:
+    """The identifiers that "get user by id" may stand for."""
+    parts = [fold(text[word.start : word.end]) for word in found] if 1 < len(found) <= _SPELT_OUT_WORDS else []
+    return [term for link in ("", "_", "-") for word in words(link.join(parts)) for term in word.terms[:1]]
+
+
+def _identifiers(
+    text: str, found: Sequence[Word], weights: Sequence[float], counts: Mapping[str, int]
+) -> dict[str, tuple[float, int]]:
+    shares = dict.fromkeys(_spelt_together(text, found), 0.5)
+    for word, share in zip(found, _shares(weights), strict=True):
+        # A year or a small number turns up anywhere.
+        if word.is_identifier and not (word.terms[0].isdigit() and len(word.terms[0]) < 5 and len(found) > 3):
+            shares[word.terms[0]] = shares.get(word.terms[0], 0) + float(share)
+    stored = sorted((term for term in shares if term in counts), key=lambda term: counts[term])
+    return {term: (shares[term], counts[term]) for term in stored[:MOST_TERMS]}
+
+
+def _names(text: str, found: Sequence[Word]) -> tuple[frozenset[str], tuple[str, ...]]:
+    written = {word: re.split("['’]", text[word.start : word.end])[0] for word in found}
+    # "Will" is a name, though "will" is a stop word.
+    proper = {word for word, name in written.items() if word.start > 0 and name.istitle()}
+    names = frozenset(fold(name) for word, name in written.items() if word.keys or word in proper)
+    return names, tuple(fold(written[word]) for word in proper if word.keys and len(written[word]) > 2)
+
+
+def _meaning(
+    embedder: Embedder, text: str, found: Sequence[Word], word_weights: Sequence[float], terms: Sequence[str]
+) -> QueryEmbedding | None:
+    encoded = embedder.encode_query(text)
+    starts = [word.start for word in found]
+    before = [bisect_right(starts, place) - 1 for place in encoded.places]
+    owners = {token: at for token, at in enumerate(before) if at >= 0 and encoded.places[token] < found[at].end}
+    if not owners:
+        return None
+    # A word in several pieces weighs more than a word in one, but not as much as several words.
+    pieces = Counter(owners.values())
+    weight = {token: word_weights[at] / math.sqrt(pieces[at]) for token, at in owners.items()}
+    kept = sorted(weight, key=lambda token: -weight[token])[:MOST_TOKENS]
+    weights, tokens = _shares([weight[token] for token in kept]), encoded.tokens[kept]
+    held = np.array([[term in found[owners[token]].keys for term in terms] for token in kept], np.float32)
+    return QueryEmbedding(
+        model=embedder.name,
+        baseline=embedder.baseline,
+        plain=encoded.sentence,
+        vector=_unit(encoded.sentence + _unit(np.einsum("t,td->d", weights, tokens))),
+        tokens=tokens,
+        weights=weights,
+        spelling=held / np.maximum(held.sum(axis=1, keepdims=True), 1),
+        known=np.array([encoded.known[token] for token in kept]),
+    )
+
+
+def _unit(vector: Floats) -> Floats:
+    return np.asarray(vector / max(float(np.linalg.norm(vector)), 1e-12), np.float32)

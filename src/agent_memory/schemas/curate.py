@@ -1,0 +1,152 @@
+"""Forgetting, maintaining, trusting and consolidating memories."""
+
+from collections.abc import Sequence
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from agent_memory.records import State, Trust
+from agent_memory.schemas.base import Reply, ReplyPart, fenced, join_ids, join_sentences
+from agent_memory.schemas.fields import Id, Ids, Lowered, Project, ProjectOptions, Request, Source, TrustName
+
+Action = Literal["merge_duplicates", "retention", "promote"]
+
+
+class ForgetRequest(Request):
+    id: Id | None = None
+    document: Source | None = Field(None, description="A document's name, in place of `id`.")
+    project: Project | None = Field(None, description="Of the document.")
+    undo: bool = False
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if (self.id is None) == (self.document is None):
+            raise ValueError("Pass either `id` or `document`.")
+        return self
+
+
+class MaintainRequest(Request):
+    action: Annotated[Action, Lowered]
+    ids: Ids = Field((), description="Only these memories.")
+    project: Project | None = None
+    apply: bool = False
+
+    @model_validator(mode="after")
+    def _promotes_by_id(self) -> Self:
+        if self.action == "promote" and not self.ids:
+            raise ValueError("`promote` needs `ids`: the memories that a person should vouch for.")
+        return self
+
+
+class TrustRequest(Request):
+    ids: Ids = Field(min_length=1)
+    level: TrustName = "user"
+
+
+class ForgetReply(Reply):
+    id: int
+    status: Literal["archived", "restored", "unchanged"]
+    state: State
+    document: str | None = None
+    note: str | None = None
+
+    def readable(self) -> str:
+        what = f"{'Document' if self.document else 'Memory'} {self.id}"
+        said = {
+            "archived": f"{what} is archived; undo restores it.",
+            "restored": f"{what} is restored.",
+            "unchanged": f"{what} is {self.state} already.",
+        }
+        return join_sentences(said[self.status], self.note)
+
+
+class PurgeReply(Reply):
+    purged: tuple[int, ...]
+    note: str | None = None
+
+    def readable(self) -> str:
+        return join_sentences(f"Erased for good: {join_ids(self.purged)}.", self.note)
+
+
+class Change(ReplyPart):
+    """What maintenance does to one memory."""
+
+    id: int
+    change: Literal["merge", "archive", "purge", "promote"]
+    # Its start.
+    text: str
+    into: int | None = None
+
+    def line(self) -> str:
+        return f"[Memory {self.id}] ({self.change}{f' into {self.into}' if self.into else ''}) {self.text}"
+
+
+class MaintainReply(Reply):
+    action: str
+    applied: bool
+    count: int
+    # The first of the `count` changes.
+    changes: tuple[Change, ...]
+    # For a person to run, where the client cannot ask one.
+    command: str | None = None
+    note: str | None = None
+    notice: str | None = None
+
+    def readable(self) -> str:
+        if not self.count:
+            return join_sentences("There is nothing to do.", self.note)
+        amount = f"{self.count} change{'s' if self.count > 1 else ''}"
+        shown = f", the first {len(self.changes)} shown" if len(self.changes) < self.count else ""
+        title = f"Made {amount}{shown}." if self.applied else f"Would make {amount}{shown}."
+        return f"{title}\n{fenced(chr(10).join(change.line() for change in self.changes))}\n{self.note or ''}".rstrip()
+
+
+class TrustReply(Reply):
+    ids: tuple[int, ...]
+    trust: Trust
+
+    def readable(self) -> str:
+        return f"Trust is {self.trust} for Memory {join_ids(self.ids)}."
+
+
+class ForgetOptions(ProjectOptions, total=False):
+    document: str | None
+    undo: bool
+
+
+class MaintainOptions(ProjectOptions, total=False):
+    ids: Sequence[int]
+    apply: bool
+
+
+class ConsolidateRequest(Request):
+    project: Project | None = None
+
+
+class ConsolidateReply(Reply):
+    consolidated: int
+    insights: tuple[int, ...] | None = None
+    # Memories that wait for another call.
+    remaining: int | None = None
+    # The model gave nothing usable, and `note` says why.
+    failed: bool | None = None
+    note: str | None = None
+
+    def then(self, later: "ConsolidateReply") -> "ConsolidateReply":
+        """The result of this batch and the next one together."""
+        return ConsolidateReply(
+            consolidated=self.consolidated + later.consolidated,
+            insights=(*(self.insights or ()), *(later.insights or ())) or None,
+            remaining=self.remaining if later.failed else later.remaining,
+            failed=later.failed,
+            note=later.note if later.failed else None,
+        )
+
+    def readable(self) -> str:
+        into = f" into Memory {', '.join(map(str, self.insights))}" if self.insights else ""
+        parts = [
+            self.consolidated and f"Consolidated {self.consolidated} memories{into}.",
+            self.note,
+            self.remaining and f"{self.remaining} more wait for another call.",
+        ]
+        return " ".join(part for part in parts if part)

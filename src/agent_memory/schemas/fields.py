@@ -1,0 +1,190 @@
+"""Argument types that forgive how models and shells spell values, and refuse the rest by name."""
+
+import difflib
+import json
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, date, datetime, time
+from typing import Annotated, Any, Literal, Self, TypedDict
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from agent_memory import limits
+from agent_memory.errors import InvalidInputError
+from agent_memory.records import GLOBAL, Kind, Trust
+
+IMPORTANCE_WORDS = {"low": 0.25, "medium": 0.5, "high": 0.8, "critical": 1.0}
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+TokenBudget = Annotated[int, Field(ge=20, le=1_000_000)]
+
+When = datetime | date | str
+
+
+def text_within(limit: int, way_out: str = "Shorten it.") -> BeforeValidator:
+    def check(value: Any) -> Any:
+        if isinstance(value, int | float) and not isinstance(value, bool):
+            value = str(value)
+        if not isinstance(value, str):
+            return value
+        if len(value) > limit:
+            raise ValueError(f"has {len(value):,} characters and the limit is {limit:,}. {way_out}")
+        if bad := _UNSTORABLE.search(value):
+            what = "a NUL character" if bad[0] == "\0" else "half of a surrogate pair"
+            raise ValueError(f"has {what} at offset {bad.start()}, which is not text. Remove or escape it.")
+        return value
+
+    return BeforeValidator(check)
+
+
+def _not_blank(value: str) -> str:
+    if not value.strip():
+        raise ValueError("is empty. Pass some words.")
+    return value
+
+
+def as_list(value: Any) -> Any:
+    """Take a list, a JSON array inside a string, a comma-separated string or a single value."""
+    if isinstance(value, str):
+        if value.lstrip().startswith("["):
+            try:
+                return json.loads(value)
+            except (ValueError, RecursionError):
+                value = value.strip().strip("[]").replace("'", "").replace('"', "")
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return [value] if isinstance(value, int) else value
+
+
+def _distinct_tags(tags: tuple[str, ...]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(_folded(tag) for tag in tags if tag))
+
+
+def _importance(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    try:
+        return IMPORTANCE_WORDS.get(value.strip().lower()) or float(value)
+    except ValueError:
+        raise ValueError(f"must be from 0 to 1, or one of {', '.join(IMPORTANCE_WORDS)}.") from None
+
+
+def _word(value: Any) -> Any:
+    return _folded(value).removesuffix(".") if isinstance(value, str) else value
+
+
+def _folded(name: str) -> str:
+    """One spelling for names that look alike, such as é in one character and in two."""
+    return unicodedata.normalize("NFC", name).strip().lower()
+
+
+def project_key(name: str) -> str:
+    """The form in which a project is stored and compared."""
+    key = _folded(name).casefold()
+    return GLOBAL if key == "global" else key
+
+
+def _time_parser(time_of_day: time) -> Callable[[Any], datetime]:
+    """One rule for every time: without an offset it is UTC, and a bare day is a UTC day."""
+
+    def parse(value: Any) -> datetime:
+        try:
+            if isinstance(value, str):
+                value = value.strip().upper()
+                value = date.fromisoformat(value) if _DAY.fullmatch(value) else datetime.fromisoformat(value)
+            moment = value if isinstance(value, datetime) else datetime.combine(value, time_of_day)
+            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        except (ValueError, TypeError, OverflowError):
+            raise ValueError("is not an ISO 8601 time. Write it as 2026-03-01 or 2026-03-01T09:30:00Z.") from None
+
+    return parse
+
+
+def _not_a_flag(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("must be a number.")
+    return value
+
+
+Lowered = BeforeValidator(_word)
+NotBlank = AfterValidator(_not_blank)
+Text = Annotated[str, text_within(limits.TEXT_CHARS, "Store longer text with load_document."), NotBlank]
+Query = Annotated[str, text_within(limits.QUERY_CHARS)]
+Source = Annotated[str, text_within(limits.SOURCE_CHARS)]
+Name = Annotated[str, text_within(limits.NAME_CHARS), AfterValidator(str.strip)]
+Project = Annotated[Name, AfterValidator(project_key)]
+Id = Annotated[int, Field(ge=1, le=limits.LARGEST_ID), BeforeValidator(_not_a_flag)]
+Ids = Annotated[tuple[Id, ...], Field(max_length=limits.LIST_ITEMS), BeforeValidator(as_list)]
+Tags = Annotated[
+    tuple[Name, ...], Field(max_length=limits.LIST_ITEMS), BeforeValidator(as_list), AfterValidator(_distinct_tags)
+]
+Importance = Annotated[float, Field(ge=0, le=1), BeforeValidator(_importance)]
+KindName = Annotated[Kind, Lowered]
+TrustName = Annotated[Trust, Lowered]
+Time = Annotated[datetime, BeforeValidator(_time_parser(time.min))]
+# As an upper bound, a bare day includes all of that day.
+EndTime = Annotated[datetime, BeforeValidator(_time_parser(time.max))]
+
+
+class Request(BaseModel):
+    """The arguments of one use case, shared by its tool, its command and the Python API."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def parse(cls, arguments: Mapping[str, Any]) -> Self:
+        try:
+            return cls.model_validate(arguments)
+        except ValidationError as error:
+            problems = dict.fromkeys(cls._explain(detail) for detail in error.errors()[:5])
+            raise InvalidInputError(" ".join(problems)) from None
+
+    @classmethod
+    def of(cls, **arguments: Any) -> Self:
+        return cls.parse(arguments)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_blanks(cls, arguments: Any) -> Any:
+        """Models send null or "" for an optional argument that they mean to leave out."""
+        if not isinstance(arguments, Mapping):
+            return arguments
+        fields = cls.model_fields
+        return {
+            name: value
+            for name, value in arguments.items()
+            if name not in fields or not (value is None or (cls._is_blank(name, value) and name != "text"))
+        }
+
+    @classmethod
+    def _is_blank(cls, name: str, value: Any) -> bool:
+        return isinstance(value, str) and not value.strip() and not cls.model_fields[name].is_required()
+
+    @classmethod
+    def _explain(cls, detail: Mapping[str, Any]) -> str:
+        name = ascii(str(detail["loc"][0])[:60])[1:-1] if detail["loc"] else ""
+        if detail["type"] == "extra_forbidden":
+            close = difflib.get_close_matches(name, cls.model_fields, n=1)
+            way_out = f"Did you mean `{close[0]}`?" if close else f"The arguments are: {', '.join(cls.model_fields)}."
+            return f"Unknown argument `{name}`. {way_out}"
+        if detail["type"] == "missing":
+            return f"`{name}` is required."
+        if detail["type"] == "value_error":
+            return f"`{name}` {detail['ctx']['error']}" if name else str(detail["ctx"]["error"])
+        return f"`{name}`: {detail['msg'].replace('Tuple', 'List').replace('tuple', 'list')}."
+
+
+class ProjectOptions(TypedDict, total=False):
+    project: str | None
+
+
+class LabelOptions(TypedDict, total=False):
+    kind: Kind | None
+    tags: Sequence[str] | None
+    importance: float | Literal["low", "medium", "high", "critical"] | None
+    pinned: bool | None
+    occurred_at: When | None
+
+
+class BudgetOptions(ProjectOptions, total=False):
+    max_tokens: int | None

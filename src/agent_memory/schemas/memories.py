@@ -1,0 +1,129 @@
+"""Memories as callers see them: a hit in a list, or a whole memory fetched by id."""
+
+from datetime import datetime
+from typing import Any, Self
+
+from pydantic import Field
+
+from agent_memory.records import DEFAULT_IMPORTANCE, EdgeKind, Kind, Memory, State, Trust, project_label
+from agent_memory.schemas.base import Reply, ReplyPart, fenced
+from agent_memory.schemas.fields import Ids, Request
+
+
+class Hit(ReplyPart):
+    """A memory in a list: what says nothing is left out, since a model pays for every field."""
+
+    id: int
+    text: str
+    source: str
+    project: str
+    created_at: datetime
+    trust: Trust
+    # Only where it is not the day of the write.
+    occurred_at: datetime | None = None
+    kind: Kind | None = None
+    summary: str | None = None
+    entities: tuple[str, ...] | None = None
+    topics: tuple[str, ...] | None = None
+    tags: tuple[str, ...] | None = None
+    importance: float | None = None
+    pinned: bool | None = None
+    author: str | None = None
+    state: State | None = None
+    outdated_by: int | None = None
+    replaced_by: int | None = None
+    # `text` is a part of the memory; get_memories has all of it.
+    partial: bool | None = None
+    # An insight, which a model derived from `sources`.
+    derived: bool | None = None
+    sources: tuple[int, ...] | None = None
+    document: str | None = None
+    lines: str | None = None
+    heading: str | None = None
+    edge: EdgeKind | None = None
+    # With `explain`: the score and each signal's share of it.
+    score: float | None = None
+    signals: dict[str, float] | None = None
+
+    @classmethod
+    def of(cls, memory: Memory, **more: Any) -> Self:
+        fields = {
+            "id": memory.id,
+            "text": memory.text,
+            "source": memory.source,
+            "project": project_label(memory.project),
+            "created_at": memory.created_at.replace(microsecond=0),
+            "trust": memory.trust,
+            "occurred_at": memory.occurred_at if memory.occurred_at.date() != memory.created_at.date() else None,
+            "kind": memory.kind if memory.kind != "general" else None,
+            "summary": memory.summary,
+            "entities": memory.entities or None,
+            "topics": memory.topics or None,
+            "tags": memory.tags or None,
+            "importance": memory.importance if memory.importance != DEFAULT_IMPORTANCE else None,
+            "pinned": memory.pinned or None,
+            "author": memory.author,
+            "state": memory.state if memory.state != "current" else None,
+            "outdated_by": memory.outdated_by,
+            "replaced_by": memory.replaced_by,
+            "derived": memory.role == "insight" or None,
+        }
+        return cls(**fields | more)
+
+    def line(self) -> str:
+        marks = [
+            f"{self.document}, lines {self.lines}" if self.lines else self.document,
+            f"derived from {', '.join(map(str, self.sources or ()))}" if self.derived else None,
+            f"outdated by Memory {self.outdated_by}" if self.outdated_by else None,
+            self.state,
+            self.edge,
+        ]
+        said = "; ".join(filter(None, marks))
+        return f"[Memory {self.id}] {f'({said}) ' if said else ''}{self.text}"
+
+
+class PastVersion(ReplyPart):
+    """One link of a memory's chain: an earlier text of its own, or a memory that it replaced or was replaced by."""
+
+    id: int
+    version: int
+    text: str
+    kind: Kind
+    tags: tuple[str, ...]
+    importance: float
+    pinned: bool
+    author: str | None = None
+    valid_from: datetime
+    valid_until: datetime | None = None
+
+
+class WholeMemory(Hit):
+    session: str | None = None
+    version: int
+    updated_at: datetime
+    consolidated: bool
+    confirmations: int | None = None
+    feedback: int | None = None
+    versions: tuple[PastVersion, ...] | None = None
+
+
+class GetRequest(Request):
+    ids: Ids = Field(min_length=1)
+    history: bool = False
+
+
+class GetReply(Reply):
+    memories: tuple[WholeMemory, ...]
+    missing: tuple[int, ...] | None = None
+    notice: str
+
+    def readable(self) -> str:
+        lines = []
+        for memory in self.memories:
+            lines.append(memory.line())
+            lines += [
+                f"  from {past.valid_from:%Y-%m-%d}, Memory {past.id} v{past.version}: {past.text}"
+                for past in memory.versions or ()
+            ]
+        missing = f"\nNo such memory: {', '.join(map(str, self.missing))}." if self.missing else ""
+        return fenced("\n".join(lines)) + missing

@@ -1,0 +1,142 @@
+"""Answering a question, walking the graph, and what hooks add to a session's context."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from agent_memory import limits
+from agent_memory.records import EdgeKind
+from agent_memory.schemas.base import Reply, fenced
+from agent_memory.schemas.fields import (
+    BudgetOptions,
+    EndTime,
+    Id,
+    Lowered,
+    Name,
+    NotBlank,
+    Project,
+    ProjectOptions,
+    Query,
+    Request,
+    TokenBudget,
+    When,
+)
+from agent_memory.schemas.memories import Hit
+
+MAX_DEPTH = 3
+
+
+class QueryRequest(Request):
+    question: Annotated[Query, NotBlank]
+    project: Project | None = None
+    as_of: EndTime | None = Field(None, description="Answer from what held at that time.")
+    max_tokens: TokenBudget = Field(1500, description="Budget for the evidence.")
+
+
+class _ForASession(Request):
+    project: Project | None = None
+    # What the session has seen already: ids, and the `keys` of earlier replies.
+    shown: frozenset[Name] = Field(frozenset(), max_length=10_000)
+
+
+class BriefRequest(_ForASession):
+    # Some twenty short memories: under 1% of a model's context.
+    max_tokens: TokenBudget = 1200
+
+
+class RecallRequest(_ForASession):
+    prompt: Annotated[Query, NotBlank]
+    max_tokens: TokenBudget = 600
+
+
+class LastWriteRequest(Request):
+    project: Project | None = None
+
+
+class QueryReply(Reply):
+    answer: str
+    citations: tuple[int, ...]
+    mode: Literal["model", "extractive", "none"]
+    weak: bool | None = None
+    note: str | None = None
+    redacted: tuple[str, ...] | None = None
+    notice: str | None = None
+
+    def readable(self) -> str:
+        answer = self.answer if self.mode == "none" else fenced(self.answer)
+        redacted = self.redacted and f"Redacted from the question: {', '.join(self.redacted)}."
+        return "\n".join(part for part in (answer, self.note, redacted) if part)
+
+
+class BriefReply(Reply):
+    # Fenced, or empty where there is nothing to say.
+    text: str
+    ids: tuple[int, ...]
+    left_out: int | None = None
+
+    def readable(self) -> str:
+        return self.text or "Nothing is pinned, and there are no todos or decisions."
+
+
+class RecallReply(BriefReply):
+    # What to pass as `shown` from now on, besides what was passed.
+    keys: tuple[str, ...]
+
+
+class LastWriteReply(Reply):
+    # Of the caller's newest note, or 0.
+    id: int
+    can_write: bool
+
+    def readable(self) -> str:
+        return f"The last write was Memory {self.id}." if self.id else "Nothing has been written."
+
+
+class QueryOptions(BudgetOptions, total=False):
+    as_of: When | None
+
+
+class RelatedOptions(ProjectOptions, total=False):
+    entity: str | None
+    edge: EdgeKind | None
+    depth: int
+    limit: int
+
+
+class RelatedRequest(Request):
+    id: Id | None = None
+    entity: Name | None = Field(None, description="A name or identifier, in place of `id`.")
+    edge: Annotated[EdgeKind, Lowered] | None = None
+    depth: int = Field(1, ge=1, le=MAX_DEPTH)
+    limit: int = Field(10, ge=1, le=limits.RESULTS)
+    project: Project | None = None
+
+    @model_validator(mode="after")
+    def _names_one_start(self) -> Self:
+        if (self.id is None) == (self.entity is None):
+            raise ValueError("Pass either `id` or `entity`.")
+        return self
+
+
+class Neighbour(Hit):
+    # The memory that it was reached from, and how it stands to that one.
+    via: int | None = None
+    relation: str | None = None
+    depth: int
+    strength: float
+
+    def line(self) -> str:
+        return super().line() + (f"\n  {self.relation}" if self.relation else "")
+
+
+class RelatedReply(Reply):
+    results: tuple[Neighbour, ...]
+    reason: str | None = None
+    truncated: bool | None = None
+    notice: str | None = None
+
+    def readable(self) -> str:
+        if not self.results:
+            return self.reason or ""
+        more = "\nThere are more: raise `limit`, or name one `edge`." if self.truncated else ""
+        return fenced("\n".join(hit.line() for hit in self.results)) + more

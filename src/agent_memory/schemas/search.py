@@ -1,0 +1,101 @@
+"""Searching memories."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from agent_memory import limits
+from agent_memory.records import Kind, Trust
+from agent_memory.schemas.base import Reply, fenced
+from agent_memory.schemas.fields import (
+    EndTime,
+    KindName,
+    Lowered,
+    Name,
+    Project,
+    Query,
+    Request,
+    Source,
+    Tags,
+    Time,
+    TokenBudget,
+    TrustName,
+    When,
+)
+from agent_memory.schemas.memories import Hit
+from agent_memory.schemas.recall import QueryOptions
+
+SearchMode = Literal["hybrid", "keyword", "semantic"]
+
+
+class SearchRequest(Request):
+    query: Query = Field("", description="A question, words or an identifier. Empty lists the newest.")
+    limit: int = Field(5, ge=1, le=limits.RESULTS)
+    project: Project | None = None
+    mode: Annotated[SearchMode, Lowered] = "hybrid"
+    kind: KindName | None = None
+    tags: Tags = Field((), description="All must match.")
+    source: Source | None = None
+    session: Name | None = None
+    since: Time | None = None
+    until: EndTime | None = None
+    as_of: EndTime | None = Field(None, description="What held at that time.")
+    min_trust: TrustName | None = None
+    pinned: bool | None = None
+    library: Name | None = None
+    version: Name | None = Field(None, description="Of the library.")
+    include_inactive: bool = Field(False, description="Also superseded and forgotten memories.")
+    max_tokens: TokenBudget | None = None
+    explain: bool = False
+
+
+class SearchReply(Reply):
+    results: tuple[Hit, ...]
+    reason: str | None = None
+    weak: bool | None = None
+    # What is missing, and so why results may be worse than usual.
+    degraded: str | None = None
+    truncated: bool | None = None
+    hint: str | None = None
+    filtered: int | None = None
+    trace: dict[str, Any] | None = None
+    # DATA_NOTICE, where there are results: some clients show the model the structured content alone.
+    notice: str | None = None
+
+    def readable(self) -> str:
+        parts = [
+            self.results and fenced("\n".join(map(_explained, self.results))),
+            self.reason,
+            self.weak and "Weak: even the best hit may be off topic.",
+            self.filtered and f"Matches that the filters removed: {self.filtered}.",
+            self.hint,
+            self.degraded and f"Degraded: {self.degraded}",
+            self.trace and f"Milliseconds: {_listed(self.trace['milliseconds'])}",
+        ]
+        return "\n".join(part for part in parts if part)
+
+
+def _explained(hit: Hit) -> str:
+    return f"{hit.line()}\n  Score {hit.score}: {_listed(hit.signals)}" if hit.signals else hit.line()
+
+
+def _listed(figures: dict[str, float]) -> str:
+    return ", ".join(f"{name} {figure}" for name, figure in figures.items())
+
+
+class SearchOptions(QueryOptions, total=False):
+    limit: int
+    mode: SearchMode
+    kind: Kind | None
+    tags: Sequence[str] | None
+    source: str | None
+    session: str | None
+    since: When | None
+    until: When | None
+    min_trust: Trust | None
+    pinned: bool | None
+    library: str | None
+    version: str | None
+    include_inactive: bool
+    explain: bool

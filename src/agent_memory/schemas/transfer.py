@@ -1,0 +1,97 @@
+"""Importing, exporting, and moving a store to PostgreSQL."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from agent_memory.schemas.base import Reply, ReplyPart, fenced, pluralize
+from agent_memory.schemas.fields import Lowered, Name, Project, Request
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+
+class ImportRequest(Request):
+    path: Path
+    # For memories that name no project of their own.
+    project: Project | None = None
+    text_column: Name | None = None
+    date_order: Annotated[DateOrder, Lowered] | None = None
+    # The trust levels and pins in one of our own exports are not believed.
+    untrusted: bool = False
+    enrich: bool = False
+    dry_run: bool = False
+
+
+class ExportRequest(Request):
+    path: Path
+    project: Project | None = None
+    markdown: bool = False
+    # Replace a file that is not an earlier export.
+    force: bool = False
+
+
+class Problem(ReplyPart):
+    # Such as "line 3".
+    place: str
+    reason: str
+
+
+class ImportReply(Reply):
+    format: str
+    dry_run: bool | None = None
+    stored: int
+    # Memories that the file knows in a later state than the store did.
+    updated: int
+    already_there: int
+    rejected: tuple[Problem, ...]
+    redacted: tuple[str, ...] | None = None
+    notes: tuple[str, ...] | None = None
+    # The first new memories of a dry run, as they were understood.
+    preview: tuple[str, ...] | None = None
+
+    def readable(self) -> str:
+        stored = pluralize(self.stored, "memory", "memories")
+        parts = [
+            f"Would import {stored}" if self.dry_run else f"Imported {stored}",
+            self.updated and f"{self.updated:,} {'to update' if self.dry_run else 'updated'}",
+            self.already_there and f"{self.already_there:,} already there",
+            self.rejected and f"{len(self.rejected):,} rejected",
+        ]
+        lines = [
+            f"{', '.join(part for part in parts if part)} (read as {self.format}).",
+            self.redacted and f"Redacted: {', '.join(self.redacted)}.",
+            *(self.notes or ()),
+            self.preview and fenced("\n".join(self.preview)),
+        ]
+        return "\n".join(line for line in lines if line)
+
+
+class ExportReply(Reply):
+    path: str
+    format: str
+    memories: int
+    insights: int
+    documents: int
+
+    def readable(self) -> str:
+        return (
+            f"Exported {pluralize(self.memories, 'memory', 'memories')}, {pluralize(self.insights, 'insight')} "
+            f"and {pluralize(self.documents, 'document')} to {self.path} as {self.format}."
+        )
+
+
+class MoveReply(Reply):
+    source: str
+    target: str
+    # By table.
+    rows: dict[str, int]
+    note: str | None = None
+
+    def readable(self) -> str:
+        lines = [
+            f"Copied {self.source} to {self.target}: {self.rows['memories']:,} memories and "
+            f"{self.rows['vectors']:,} vectors, with their ids.",
+            f"All {sum(self.rows.values()):,} rows of {len(self.rows)} tables were read back and match.",
+            self.note,
+            "Set MEMORY_DB to that database's URL and start the server. The file is unchanged.",
+        ]
+        return "\n".join(filter(None, lines))

@@ -1,0 +1,197 @@
+"""The twelve tools. Each is a use case, with the description and the schema that a model chooses it by."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+import mcp_types as types
+
+from agent_memory.memory.admin.status import memory_stats
+from agent_memory.memory.context import Context
+from agent_memory.memory.curate.consolidate import consolidate
+from agent_memory.memory.curate.forget import forget
+from agent_memory.memory.curate.maintain import maintain
+from agent_memory.memory.documents.load import load_document
+from agent_memory.memory.documents.read import read_document
+from agent_memory.memory.recall.get import get_memories
+from agent_memory.memory.recall.query import answer
+from agent_memory.memory.recall.related import related
+from agent_memory.memory.recall.search import search
+from agent_memory.memory.write.ingest import ingest
+from agent_memory.memory.write.update import update
+from agent_memory.schemas.base import Reply
+from agent_memory.schemas.curate import ConsolidateRequest, ForgetRequest, MaintainRequest
+from agent_memory.schemas.documents import LoadRequest, ReadRequest
+from agent_memory.schemas.fields import Request
+from agent_memory.schemas.memories import GetRequest
+from agent_memory.schemas.recall import QueryRequest, RelatedRequest
+from agent_memory.schemas.search import SearchRequest
+from agent_memory.schemas.status import StatsRequest
+from agent_memory.schemas.write import IngestRequest, UpdateRequest
+from agent_memory.server.auth import Call
+from agent_memory.server.consent import ask_before_promoting
+
+RequestT = TypeVar("RequestT", bound=Request)
+# Bounds are enforced, and named in the error; in the schema they would cost tokens on every turn.
+_LEFT_OUT = frozenset({"title", "minimum", "maximum", "ge", "le", "maxItems", "minItems", "maxLength", "format"})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tool(Generic[RequestT]):
+    name: str
+    description: str
+    request: type[RequestT]
+    run: Callable[[Context, RequestT], Reply]
+    effect: Literal["reads", "adds", "changes"]
+    idempotent: bool = False
+    # May wait for a model or work for seconds, and so runs on threads that quick calls never queue for.
+    slow: bool = False
+    # Asks a person first. Returns the context to run with, or the question for the client to put.
+    consent: (
+        Callable[[Call, types.CallToolRequestParams, Context, RequestT], Context | types.InputRequiredResult] | None
+    ) = None
+
+    def definition(self) -> types.Tool:
+        reads = self.effect == "reads"
+        annotations = types.ToolAnnotations(
+            read_only_hint=reads,
+            destructive_hint=self.effect == "changes",
+            idempotent_hint=reads or self.idempotent,
+            open_world_hint=False,
+        )
+        return types.Tool(
+            name=self.name, description=self.description, input_schema=self._schema(), annotations=annotations
+        )
+
+    def _schema(self) -> dict[str, Any]:
+        full = self.request.model_json_schema()
+        properties = {name: _compact(field) for name, field in full["properties"].items()}
+        return {"type": "object", "properties": properties} | (
+            {"required": full["required"]} if "required" in full else {}
+        )
+
+
+def _compact(field: dict[str, Any]) -> dict[str, Any]:
+    """Optional means that an argument may be left out, so its null branch and empty default say nothing."""
+    branches = [_compact(branch) for branch in field.get("anyOf", ()) if branch != {"type": "null"}]
+    kept = {key: value for key, value in field.items() if key not in _LEFT_OUT and key != "anyOf"}
+    if kept.get("default") in (None, "", [], False):
+        kept.pop("default", None)
+    if "items" in kept:
+        kept["items"] = _compact(kept["items"])
+    if len(branches) > 1:
+        return {"anyOf": branches} | kept
+    return (branches[0] if branches else {}) | kept
+
+
+_ALL: tuple[Tool[Any], ...] = (
+    Tool(
+        name="ingest_memory",
+        description="Save a decision, finding or task summary for later tasks. Call it when a task ends, or as soon "
+        "as you learn something that the code does not say. `importance` is 0 to 1; times are ISO 8601.",
+        request=IngestRequest,
+        run=ingest,
+        effect="adds",
+        idempotent=True,
+        slow=True,
+    ),
+    Tool(
+        name="search_memories",
+        description="Find memories and document passages by meaning and by exact identifier, with no LLM. Call it "
+        "for the stored words themselves, up to 50 hits; `weak` means that even the best may be off topic.",
+        request=SearchRequest,
+        run=search,
+        effect="reads",
+    ),
+    Tool(
+        name="get_memories",
+        description="Fetch whole memories by id, exactly as stored. Call it when a hit is partial or a citation "
+        "needs checking; `history` adds earlier versions.",
+        request=GetRequest,
+        run=get_memories,
+        effect="reads",
+    ),
+    Tool(
+        name="memory_stats",
+        description="Count memories, insights and pending jobs, and name the model in use. Call it at the end of a "
+        "task to see whether two or more are unconsolidated.",
+        request=StatsRequest,
+        run=memory_stats,
+        effect="reads",
+    ),
+    Tool(
+        name="query_memory",
+        description="Answer a question from stored memories, citing [Memory N]. Call it before a task, to learn "
+        "what was decided or found earlier; `weak` means that the evidence may be off topic.",
+        request=QueryRequest,
+        run=answer,
+        effect="reads",
+        slow=True,
+    ),
+    Tool(
+        name="consolidate_memories",
+        description="Derive one insight from a batch of related memories, which all stay as they are. Call it at "
+        "the end of a task when two or more are unconsolidated.",
+        request=ConsolidateRequest,
+        run=consolidate,
+        effect="adds",
+        slow=True,
+    ),
+    Tool(
+        name="update_memory",
+        description="Correct a memory's text or labels; earlier versions are kept. Give `feedback` when a hit "
+        "helped or misled you.",
+        request=UpdateRequest,
+        run=update,
+        effect="changes",
+        slow=True,
+    ),
+    Tool(
+        name="forget_memory",
+        description="Archive a memory or document that is wrong or unwanted. `undo` restores it, also after a merge "
+        "or retention.",
+        request=ForgetRequest,
+        run=forget,
+        effect="changes",
+        idempotent=True,
+        slow=True,
+    ),
+    Tool(
+        name="related_memories",
+        description="List what is linked to a memory or an entity, up to 3 steps away. Call it to learn why (causal) "
+        "or what happened around then (temporal).",
+        request=RelatedRequest,
+        run=related,
+        effect="reads",
+    ),
+    Tool(
+        name="maintain_memory",
+        description="Merge notes that say the same, archive old unused ones (retention), or ask the user to vouch "
+        "for `ids` (promote). Only previews unless `apply`.",
+        request=MaintainRequest,
+        run=maintain,
+        effect="changes",
+        slow=True,
+        consent=ask_before_promoting,
+    ),
+    Tool(
+        name="load_document",
+        description="Store a large `text` or file under a name, replacing any of that name. Call it to keep a log "
+        "or manual out of your context; then search it, or use read_document.",
+        request=LoadRequest,
+        run=load_document,
+        effect="changes",
+        idempotent=True,
+        slow=True,
+    ),
+    Tool(
+        name="read_document",
+        description="Read a document's `lines`, a `chunk`, or the lines that match a `pattern`; `next` says how to go "
+        "on. A name alone gives its outline, and no name lists the documents.",
+        request=ReadRequest,
+        run=read_document,
+        effect="reads",
+        slow=True,
+    ),
+)
+TOOLS = {tool.name: tool for tool in _ALL}

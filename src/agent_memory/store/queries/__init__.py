@@ -1,0 +1,1 @@
+"""SQL that runs on both back ends, grouped by feature. Each function takes a `Tx`."""

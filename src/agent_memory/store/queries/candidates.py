@@ -1,0 +1,162 @@
+"""What a search reads: how common its terms are, the passages to rank, and the memories around them."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Select, and_, bindparam, func, or_, select
+
+from agent_memory.records import Access, Role
+from agent_memory.store.backend import Tx
+from agent_memory.store.filters import (
+    ID_LIST,
+    TERM_LIST,
+    Condition,
+    Filters,
+    list_parameter,
+    permitted,
+    unindexed,
+    visible_passages,
+)
+from agent_memory.store.tables import memories, passages, vectors, vocabulary
+from agent_memory.text.dates import Period
+
+# How many memories before and after one are its context.
+CONTEXT_WINDOW = 2
+
+
+_OF_MODEL = and_(vectors.c.passage_id == passages.c.id, vectors.c.model == bindparam("model"))
+_COUNTS = select(vocabulary.c.term, vocabulary.c.passages).where(vocabulary.c.term.in_(TERM_LIST))
+
+
+class Candidate(NamedTuple):
+    """A passage, with what ranking needs of its memory. A tuple, because a search makes hundreds."""
+
+    id: int
+    memory_id: int
+    # Separated by spaces.
+    terms: str
+    hints: str
+    subject: str
+    asks: bool
+    dated: bool
+    role: Role
+    project: str
+    session: str | None
+    occurred_at: datetime
+    importance: float
+    pinned: bool
+    confirmations: int
+    feedback: int
+    outdated_by: int | None
+    # None while the passage has no vectors of the model in use.
+    sentence: bytes | None
+    tokens: bytes | None
+
+
+def _column(name: str) -> ColumnElement[Any]:
+    return next(table.c[name] for table in (passages, memories, vectors) if name in table.c)
+
+
+def _beside(steps: int) -> ColumnElement[int]:
+    """The id of the memory that many places later, or earlier, in the same session."""
+    other = memories.alias()
+    same = (other.c.session == memories.c.session, other.c.project == memories.c.project)
+    side = other.c.id > memories.c.id if steps > 0 else other.c.id < memories.c.id
+    ordered = select(other.c.id).where(*same, side).order_by(other.c.id if steps > 0 else other.c.id.desc())
+    return ordered.limit(1).offset(abs(steps) - 1).scalar_subquery()
+
+
+_SELECT = select(*map(_column, Candidate._fields)).select_from(passages.join(memories).outerjoin(vectors, _OF_MODEL))
+_BY_IDS = _SELECT.where(passages.c.id.in_(ID_LIST))
+_WINDOW = [_beside(steps) if steps else memories.c.id for steps in range(-CONTEXT_WINDOW, CONTEXT_WINDOW + 1)]
+_WINDOWS = select(*_WINDOW).where(memories.c.id.in_(ID_LIST))
+
+
+@lru_cache(maxsize=64)
+def visible(access: Access, filters: Filters) -> Condition:
+    """The same object for the same filters, so that the statements around it are built once too."""
+    return visible_passages(access, filters)
+
+
+def during(periods: Sequence[Period]) -> Condition:
+    when = memories.c.occurred_at
+    return or_(*(and_(when >= period.start, when < period.end) for period in periods))
+
+
+def excluding(memory_ids: Collection[int], *, documents: bool) -> Condition:
+    others = memories.c.id.not_in(list(memory_ids))
+    return and_(others, memories.c.role != "document") if documents else others
+
+
+def term_counts(tx: Tx, terms: Collection[str]) -> dict[str, int]:
+    """In how many passages each term stands. A term that is in none is left out."""
+    return {row.term: row.passages for row in tx.execute(_COUNTS, list_parameter(terms))}
+
+
+def terms_starting(tx: Tx, prefix: str, limit: int) -> list[str]:
+    statement = select(vocabulary.c.term).where(vocabulary.c.term >= prefix, vocabulary.c.term < f"{prefix}\U0010ffff")
+    return list(tx.execute(statement.order_by(vocabulary.c.term).limit(limit)).scalars())
+
+
+def by_ids(tx: Tx, passage_ids: Collection[int], model: str | None) -> list[Candidate]:
+    """For ids that have passed a filter already."""
+    return _read(tx, _BY_IDS, passage_ids, model)
+
+
+def first_passages(tx: Tx, memory_ids: Collection[int], where: Condition, model: str | None) -> list[Candidate]:
+    """The first passage of each of the memories that passes `where`."""
+    return _read(tx, _openings(where), memory_ids, model)
+
+
+def passing(tx: Tx, passage_ids: Collection[int], where: Condition) -> set[int]:
+    statement = select(passages.c.id).join(memories).where(passages.c.id.in_(list(passage_ids)), unindexed(where))
+    return set(tx.execute(statement).scalars())
+
+
+def latest(tx: Tx, where: Condition, limit: int) -> list[int]:
+    """The first passages of the memories that occurred last."""
+    # A subquery and not a join, so that the index of times is walked from its end.
+    own = (passages.c.memory_id == memories.c.id, passages.c.position == 0)
+    first = select(passages.c.id).where(*own, where).correlate(memories).limit(1).scalar_subquery()
+    statement = select(first).select_from(memories).where(first.is_not(None))
+    return list(
+        tx.execute(statement.order_by(memories.c.occurred_at.desc(), memories.c.id.desc()).limit(limit)).scalars()
+    )
+
+
+def count(tx: Tx, where: Condition) -> int:
+    """Of memories."""
+    statement = select(func.count()).select_from(passages.join(memories)).where(where, passages.c.position == 0)
+    return int(tx.execute(statement).scalar_one())
+
+
+def any_passing(tx: Tx, where: Condition) -> bool:
+    return tx.execute(select(passages.c.id).join(memories).where(where).limit(1)).first() is not None
+
+
+def session_windows(tx: Tx, memory_ids: Collection[int]) -> list[list[int]]:
+    """Each memory's id amid those around it in its session, in order. They may be out of the caller's sight."""
+    rows = tx.execute(_WINDOWS, list_parameter(memory_ids)).all() if memory_ids else ()
+    return [[memory_id for memory_id in row if memory_id is not None] for row in rows]
+
+
+def has_project(tx: Tx, project: str) -> bool:
+    statement = select(memories.c.id).where(memories.c.project == project).limit(1)
+    return tx.access.allows(project) and tx.execute(statement).first() is not None
+
+
+def projects(tx: Tx) -> list[str]:
+    return list(tx.execute(select(memories.c.project).where(permitted(tx.access)).distinct()).scalars())
+
+
+@lru_cache(maxsize=64)
+def _openings(where: Condition) -> Select[*tuple[Any, ...]]:
+    return _SELECT.where(passages.c.memory_id.in_(ID_LIST), passages.c.position == 0, unindexed(where))
+
+
+def _read(tx: Tx, statement: Select[*tuple[Any, ...]], ids: Collection[int], model: str | None) -> list[Candidate]:
+    return (
+        list(map(Candidate._make, tx.execute(statement, list_parameter(ids) | {"model": model}).all())) if ids else []
+    )

@@ -1,0 +1,129 @@
+"""The links between memories: stored edges, shared entities, and neighbours in time, meaning and words."""
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+
+from sqlalchemy import ColumnElement, delete, literal, or_, select, tuple_
+
+from agent_memory.embedding import sentence_vector
+from agent_memory.records import Edge, Memory
+from agent_memory.store.backend import Tx
+from agent_memory.store.filters import Filters, unindexed, visible_memories
+from agent_memory.store.queries import candidates, index
+from agent_memory.store.queries.memories import matching
+from agent_memory.store.tables import edges, memories, mentions, passages
+
+HALF_LIFE = timedelta(days=30)
+# What the texts themselves bear out never fades below this share.
+_LASTING_SHARE = 0.6
+
+
+def edge_strength(edge: Edge, moment: datetime) -> float:
+    """The weight, faded by the time since the link was last used."""
+    faded: float = 0.5 ** max(0.0, (moment - edge.touched_at) / HALF_LIFE)
+    return edge.weight * (faded if edge.origin == "recall" else _LASTING_SHARE + (1 - _LASTING_SHARE) * faded)
+
+
+def put_edges(tx: Tx, new: Sequence[Edge]) -> None:
+    """Add edges, replacing any of the same kind between the same two memories."""
+    if not new:
+        return
+    statement = tx.backend.upsert(edges)
+    renewed = {name: statement.excluded[name] for name in ("origin", "weight", "touched_at", "reason")}
+    statement = statement.on_conflict_do_update(index_elements=["source_id", "target_id", "kind"], set_=renewed)
+    # PostgreSQL refuses a statement that writes one row twice.
+    distinct = {(edge.source_id, edge.target_id, edge.kind): edge for edge in new}
+    names = edges.c.keys()
+    tx.execute(statement, [{name: getattr(edge, name) for name in names} for edge in distinct.values()])
+
+
+def edges_touching(tx: Tx, ids: Collection[int]) -> list[Edge]:
+    """Edges with an end among `ids`. The other end may be out of the caller's sight."""
+    return _edges_where(tx, or_(edges.c.source_id.in_(ids), edges.c.target_id.in_(ids)))
+
+
+def edges_among(tx: Tx, ids: Collection[int]) -> list[Edge]:
+    wanted = set(ids)
+    return [edge for edge in _edges_where(tx, edges.c.source_id.in_(wanted)) if edge.target_id in wanted]
+
+
+def similar_edges(tx: Tx, visible: ColumnElement[bool], least_weight: float) -> list[Edge]:
+    """Strong semantic links from visible memories."""
+    sources = select(memories.c.id).where(visible)
+    return _edges_where(tx, edges.c.kind == "semantic", edges.c.weight >= least_weight, edges.c.source_id.in_(sources))
+
+
+def remove_edges(tx: Tx, memory_id: int) -> None:
+    tx.execute(delete(edges).where(or_(edges.c.source_id == memory_id, edges.c.target_id == memory_id)))
+
+
+def remove_unused_edges(tx: Tx, since: datetime) -> None:
+    """Links that only recall made, and that no recall has renewed."""
+    tx.execute(delete(edges).where(edges.c.origin == "recall", edges.c.touched_at < since))
+
+
+def _edges_where(tx: Tx, *conditions: ColumnElement[bool]) -> list[Edge]:
+    return [Edge(**row._mapping) for row in tx.execute(select(edges).where(*conditions))]
+
+
+def add_mentions(tx: Tx, entities: Mapping[int, Collection[str]]) -> None:
+    if rows := [{"memory_id": id_, "entity": entity} for id_, named in entities.items() for entity in named]:
+        tx.execute(mentions.insert(), rows)
+
+
+def remove_mentions(tx: Tx, memory_id: int) -> None:
+    tx.execute(delete(mentions).where(mentions.c.memory_id == memory_id))
+
+
+def entities_of(tx: Tx, memory_id: int) -> list[str]:
+    statement = select(mentions.c.entity).where(mentions.c.memory_id == memory_id)
+    return sorted(tx.execute(statement).scalars())
+
+
+def mentioning(tx: Tx, entity: str, visible: ColumnElement[bool], limit: int) -> list[int]:
+    """Newest first."""
+    statement = select(mentions.c.memory_id).join(memories).where(mentions.c.entity == entity, unindexed(visible))
+    return list(tx.execute(statement.order_by(mentions.c.memory_id.desc()).limit(limit)).scalars())
+
+
+def visible_among(tx: Tx, ids: Collection[int], filters: Filters) -> list[Memory]:
+    return matching(tx, memories.c.id.in_(list(ids)), unindexed(visible_memories(tx.access, filters)))
+
+
+def neighbours_in_time(tx: Tx, memory: Memory, served: ColumnElement[bool], count: int, *, later: bool) -> list[Memory]:
+    """The notes just before or after it in its project, nearest first. A session's turns keep to themselves."""
+    column = memories.c
+    place = tuple_(column.occurred_at, column.id)
+    here = tuple_(literal(memory.occurred_at, column.occurred_at.type), literal(memory.id, column.id.type))
+    conditions = [unindexed(served & (column.project == memory.project) & (column.role == "note"))]
+    if memory.session is not None:
+        conditions.append(column.session == memory.session)
+    order = [key.asc() if later else key.desc() for key in (column.occurred_at, column.id)]
+    return matching(tx, *conditions, place > here if later else place < here, order=order, limit=count)
+
+
+def neighbours_by_meaning(tx: Tx, memory: Memory, model: str, filters: Filters, count: int) -> dict[int, float]:
+    """The cosine of the memories nearest to its first passage. Empty while it has no vector."""
+    first = index.matching(tx, passages.c.memory_id == memory.id, passages.c.revision == memory.revision, limit=1)
+    own = index.embeddings(tx, [passage.id for passage in first], model)
+    if not own:
+        return {}
+    vector = sentence_vector(own[first[0].id].sentence)
+    near = tx.backend.nearest(tx.connection, vector, model, candidates.visible(tx.access, filters), count + 1)
+    owners = _owners(tx, near)
+    cosines = [
+        (float(sentence_vector(item.sentence) @ vector), owners[passage_id])
+        for passage_id, item in index.embeddings(tx, near, model).items()
+    ]
+    return {memory_id: cosine for cosine, memory_id in sorted(cosines) if memory_id != memory.id}
+
+
+def neighbours_by_words(tx: Tx, terms: Sequence[str], filters: Filters, count: int) -> list[int]:
+    found = tx.backend.match_words(tx.connection, terms, candidates.visible(tx.access, filters), count)
+    owners = _owners(tx, found)
+    return list(dict.fromkeys(owners[passage_id] for passage_id in found))
+
+
+def _owners(tx: Tx, passage_ids: Collection[int]) -> dict[int, int]:
+    statement = select(passages.c.id, passages.c.memory_id).where(passages.c.id.in_(list(passage_ids)))
+    return {row.id: row.memory_id for row in tx.execute(statement)}

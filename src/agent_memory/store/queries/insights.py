@@ -1,0 +1,175 @@
+"""Insights, their sources, and the queue of notes that wait to be consolidated."""
+
+import uuid
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from sqlalchemy import ColumnElement, and_, delete, exists, func, or_, select, update
+
+from agent_memory.records import Memory, Passage, now
+from agent_memory.store.backend import Tx
+from agent_memory.store.filters import in_scope, permitted
+from agent_memory.store.queries import index
+from agent_memory.store.tables import consolidation_leases, insight_sources, memories, passages
+
+_CURRENT_NOTE = and_(memories.c.role == "note", memories.c.state == "current")
+# An insight must not repeat a fact that has since been corrected.
+_USABLE = and_(_CURRENT_NOTE, memories.c.outdated_by.is_(None))
+_WAITING = and_(_USABLE, memories.c.consolidated_at.is_(None))
+_IN_QUEUE_SINCE = func.coalesce(consolidation_leases.c.free_at, memories.c.created_at)
+
+
+def add_sources(tx: Tx, insight_id: int, memory_ids: Collection[int]) -> None:
+    if memory_ids:
+        tx.execute(insight_sources.insert(), [{"insight_id": insight_id, "memory_id": id_} for id_ in memory_ids])
+
+
+def sources_of(tx: Tx, insight_ids: Collection[int]) -> dict[int, tuple[int, ...]]:
+    """The sources that the caller may see, by insight. An id that is no insight's has no entry."""
+    if not insight_ids:
+        return {}
+    statement = (
+        select(insight_sources.c.insight_id, insight_sources.c.memory_id)
+        .join(memories, memories.c.id == insight_sources.c.memory_id)
+        .where(insight_sources.c.insight_id.in_(list(insight_ids)), permitted(tx.access))
+        .order_by(insight_sources.c.memory_id)
+    )
+    found = defaultdict(list)
+    for row in tx.execute(statement):
+        found[row.insight_id].append(row.memory_id)
+    return {insight_id: tuple(sources) for insight_id, sources in found.items()}
+
+
+def derived_from(tx: Tx, ids: Collection[int]) -> list[int]:
+    """The insights, in any state, that have one of the memories as a source."""
+    statement = select(insight_sources.c.insight_id).where(insight_sources.c.memory_id.in_(list(ids))).distinct()
+    return sorted(tx.execute(statement).scalars())
+
+
+def invalidate(tx: Tx, memory_id: int) -> None:
+    """After a memory changed or went: its insights are no longer served, and their sources wait to be read again."""
+    derived = select(insight_sources.c.insight_id).where(insight_sources.c.memory_id == memory_id)
+    retire = update(memories).where(memories.c.id.in_(derived), memories.c.state != "stale")
+    retired = tx.execute(retire.values(state="stale", ended_at=now()).returning(memories.c.id)).scalars().all()
+    sources = select(insight_sources.c.memory_id).where(insight_sources.c.insight_id.in_(retired))
+    waiting_again = or_(memories.c.id == memory_id, memories.c.id.in_(sources))
+    tx.execute(update(memories).where(waiting_again).values(consolidated_at=None))
+    # This also voids the lease of a batch that is reading the old text.
+    tx.execute(delete(consolidation_leases).where(consolidation_leases.c.memory_id == memory_id))
+
+
+@dataclass(frozen=True, slots=True)
+class Eligibility:
+    """Which notes a round may take: those not leased or tried since `free_by`, nor failed too often."""
+
+    free_by: datetime
+    most_failures: int | None = None
+
+    def condition(self) -> ColumnElement[bool]:
+        barred: ColumnElement[bool] = consolidation_leases.c.free_at > self.free_by
+        if self.most_failures is not None:
+            barred = or_(barred, consolidation_leases.c.failures > self.most_failures)
+        return memories.c.id.not_in(select(consolidation_leases.c.memory_id).where(barred).correlate(None))
+
+
+def projects_with_work(tx: Tx, project: str | None, eligible: Eligibility) -> list[str]:
+    """The projects with two or more notes to take, the one that has waited longest first."""
+    statement = (
+        select(memories.c.project)
+        .outerjoin(consolidation_leases)
+        .where(in_scope(tx.access, project, only_project=True), _WAITING, eligible.condition())
+        .group_by(memories.c.project)
+        .having(func.count() >= 2)
+        .order_by(func.min(_IN_QUEUE_SINCE), memories.c.project)
+    )
+    return list(tx.execute(statement).scalars())
+
+
+def next_in_queue(tx: Tx, project: str, eligible: Eligibility, limit: int) -> dict[int, int]:
+    """The ids at the head of a project's queue, in order, each with the failed batches that it was in."""
+    statement = (
+        select(memories.c.id, func.coalesce(consolidation_leases.c.failures, 0).label("failures"))
+        .outerjoin(consolidation_leases)
+        .where(memories.c.project == project, _WAITING, eligible.condition())
+        .order_by(_IN_QUEUE_SINCE, memories.c.id)
+    )
+    return {row.id: row.failures for row in tx.execute(statement.limit(limit))}
+
+
+def count_waiting(tx: Tx, project: str | None) -> int:
+    statement = select(func.count()).where(in_scope(tx.access, project, only_project=True), _WAITING)
+    return int(tx.execute(statement).scalar_one())
+
+
+def any_leased(tx: Tx, project: str | None) -> bool:
+    scope = in_scope(tx.access, project, only_project=True)
+    statement = (
+        select(consolidation_leases.c.memory_id).join(memories).where(scope, consolidation_leases.c.free_at > now())
+    )
+    return tx.execute(statement.limit(1)).first() is not None
+
+
+def partners(project: str, eligible: Eligibility) -> ColumnElement[bool]:
+    """For `passages` joined to `memories`: waiting notes, and those that were read before and found no company."""
+    insight = memories.alias("insight")
+    in_an_insight = exists().where(
+        insight_sources.c.memory_id == memories.c.id,
+        insight_sources.c.insight_id == insight.c.id,
+        insight.c.state != "stale",
+    )
+    unused = or_(memories.c.consolidated_at.is_(None), ~in_an_insight.correlate(memories))
+    present = passages.c.revision == memories.c.revision
+    return and_(memories.c.project == project, _USABLE, present, unused, eligible.condition())
+
+
+def first_passage(tx: Tx, memory: Memory) -> Passage | None:
+    first = (passages.c.memory_id == memory.id, passages.c.revision == memory.revision, passages.c.position == 0)
+    return next(iter(index.matching(tx, *first)), None)
+
+
+def lease_batch(tx: Tx, notes: Sequence[Memory], eligible: Eligibility, duration: timedelta) -> str | None:
+    """Take all of the notes, or none if one has changed or been taken since it was read."""
+    ids = [note.id for note in notes]
+    if not _unchanged(tx, notes, eligible.condition()):
+        return None
+    taken = {"lease": (token := uuid.uuid4().hex), "free_at": now() + duration}
+    statement = tx.backend.upsert(consolidation_leases).on_conflict_do_update(index_elements=["memory_id"], set_=taken)
+    tx.execute(statement, [taken | {"memory_id": id_, "failures": 0} for id_ in ids])
+    return token
+
+
+def finish_batch(tx: Tx, notes: Sequence[Memory], token: str) -> bool:
+    """Mark the notes as consolidated. False, with nothing marked, if one has changed or the lease was taken over."""
+    if not _unchanged(
+        tx,
+        notes,
+        memories.c.id.in_(select(consolidation_leases.c.memory_id).where(consolidation_leases.c.lease == token)),
+    ):
+        return False
+    ids = [note.id for note in notes]
+    # A corrected note goes with its correction: it will never be read, and must not count as waiting for ever.
+    done = and_(_CURRENT_NOTE, or_(memories.c.id.in_(ids), memories.c.outdated_by.is_not(None)))
+    waiting = and_(memories.c.project == notes[0].project, memories.c.consolidated_at.is_(None))
+    tx.execute(update(memories).where(waiting, done).values(consolidated_at=now()))
+    tx.execute(delete(consolidation_leases).where(consolidation_leases.c.memory_id.in_(ids)))
+    return True
+
+
+def release_batch(tx: Tx, ids: Collection[int], token: str, *, failed: bool) -> None:
+    """Give the notes back. After a failure they go to the back of the queue, so that they hold up no others."""
+    held = and_(consolidation_leases.c.memory_id.in_(ids), consolidation_leases.c.lease == token)
+    if not failed:
+        tx.execute(delete(consolidation_leases).where(held, consolidation_leases.c.failures == 0))
+    tx.execute(
+        update(consolidation_leases)
+        .where(held)
+        .values(lease=None, free_at=now(), failures=consolidation_leases.c.failures + int(failed))
+    )
+
+
+def _unchanged(tx: Tx, notes: Sequence[Memory], condition: ColumnElement[bool]) -> bool:
+    state = select(memories.c.id, memories.c.revision, memories.c.consolidated_at)
+    rows = tx.execute(state.where(memories.c.id.in_([note.id for note in notes]), _USABLE, condition))
+    return set(map(tuple, rows)) == {(note.id, note.revision, note.consolidated_at) for note in notes}

@@ -1,0 +1,188 @@
+"""The queries behind `verify` and `doctor`."""
+
+import secrets
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Column, ColumnElement, Executable, delete, exists, func, select, update
+
+from agent_memory.errors import StoreError
+from agent_memory.records import Memory, Passage, Span, Version, now
+from agent_memory.store.backend import Tx
+from agent_memory.store.queries import embeddings, history, index, meta
+from agent_memory.store.queries import memories as memory_rows
+from agent_memory.store.queries.memories import by_ids, delete_rows, insert
+from agent_memory.store.store import Store
+from agent_memory.store.tables import memories, mentions, metadata, passages, tags, vectors, vocabulary
+
+_MARK_KEY = "probe:{}"
+# No caller ever sees such an id, and it moves no counter.
+_TRIAL_ID = -1
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StoredMemory:
+    """A memory, and all that was derived from it. A document's passages are too many to be among them."""
+
+    memory: Memory
+    digest: str
+    versions: list[Version]
+    passages: list[Passage]
+    # Of each passage's words, by its id.
+    passage_digests: dict[int, str]
+    tags: set[str]
+    mentions: set[str]
+
+
+def is_empty(tx: Tx) -> bool:
+    return tx.execute(select(memories.c.id).limit(1)).first() is None
+
+
+def ids_after(tx: Tx, last: int, limit: int) -> list[int]:
+    statement = select(memories.c.id).where(memories.c.id > last).order_by(memories.c.id).limit(limit)
+    return list(tx.execute(statement).scalars())
+
+
+def stored_memories(tx: Tx, ids: Collection[int]) -> list[StoredMemory]:
+    found = memory_rows.by_ids(tx, ids)
+    digests = _mapping(tx, select(memories.c.id, memories.c.digest).where(memories.c.id.in_(ids)))
+    past: defaultdict[int, list[Version]] = defaultdict(list)
+    for version in history.versions_of(tx, ids):
+        past[version.memory_id].append(version)
+    own: defaultdict[int, list[Passage]] = defaultdict(list)
+    short = [memory.id for memory in found.values() if memory.role != "document"]
+    for passage in index.matching(tx, passages.c.memory_id.in_(short)):
+        own[passage.memory_id].append(passage)
+    of_words = _mapping(tx, select(passages.c.id, passages.c.digest).where(passages.c.memory_id.in_(short)))
+    tagged, mentioned = _by_memory(tx, tags.c.tag, ids), _by_memory(tx, mentions.c.entity, ids)
+    return [
+        StoredMemory(
+            memory=memory,
+            digest=digests[id_],
+            versions=past[id_],
+            passages=own[id_],
+            passage_digests={passage.id: of_words[passage.id] for passage in own[id_]},
+            tags=tagged[id_],
+            mentions=mentioned[id_],
+        )
+        for id_, memory in sorted(found.items())
+    ]
+
+
+def rewrite_tags(tx: Tx, memory: Memory) -> None:
+    tx.execute(delete(tags).where(tags.c.memory_id == memory.id))
+    if memory.tags:
+        tx.execute(tags.insert(), [{"memory_id": memory.id, "tag": tag} for tag in memory.tags])
+
+
+def count_dangling(tx: Tx) -> dict[str, int]:
+    """Rows that refer to a row that is gone, by column. A tool that leaves foreign keys unchecked makes them."""
+    counts = {
+        str(column): tx.execute(select(func.count()).select_from(column.table).where(dangles)).scalar_one()
+        for column, dangles in _references()
+    }
+    return {name: count for name, count in counts.items() if count}
+
+
+def remove_dangling(tx: Tx) -> None:
+    """Do what the deletion would have done."""
+    for column, dangles in _references():
+        removal = update(column.table).values({column: None}) if column.nullable else delete(column.table)
+        tx.execute(removal.where(dangles))
+
+
+def vocabulary_agrees(tx: Tx) -> bool:
+    return _mapping(tx, select(vocabulary.c.term, vocabulary.c.passages)) == _count_terms(tx)
+
+
+def rewrite_vocabulary(tx: Tx) -> None:
+    rows = [{"term": term, "passages": count} for term, count in sorted(_count_terms(tx).items())]
+    tx.execute(delete(vocabulary))
+    if rows:
+        tx.execute(vocabulary.insert(), rows)
+
+
+def with_broken_vectors(tx: Tx) -> list[int]:
+    """Memories with a vector that is cut short, or that lack one which no job is going to make."""
+    misshapen = select(passages.c.memory_id).join(vectors).where(_misshapen(tx))
+    return sorted({*tx.execute(misshapen).scalars(), *embeddings.missing_without_job(tx)})
+
+
+def remove_broken_vectors(tx: Tx) -> None:
+    tx.execute(delete(vectors).where(_misshapen(tx)))
+
+
+def _misshapen(tx: Tx) -> ColumnElement[bool]:
+    """A model's sentence vectors all have one length."""
+    length = func.length(vectors.c.sentence)
+    commonest_last = select(vectors.c.model, length).group_by(vectors.c.model, length).order_by(func.count())
+    condition = (length == 0) | (func.length(vectors.c.tokens) == 0)
+    for model, usual in _mapping(tx, commonest_last).items():
+        condition |= (vectors.c.model == model) & (length != usual)
+    return condition
+
+
+def _mapping(tx: Tx, pairs: Executable) -> dict[Any, Any]:
+    return {row[0]: row[1] for row in tx.execute(pairs)}
+
+
+def _by_memory(tx: Tx, column: Column[str], ids: Collection[int]) -> defaultdict[int, set[str]]:
+    owner = column.table.c.memory_id
+    grouped = defaultdict(set)
+    for row in tx.execute(select(owner, column).where(owner.in_(ids))):
+        grouped[row[0]].add(row[1])
+    return grouped
+
+
+def _references() -> Iterator[tuple[Column[int], ColumnElement[bool]]]:
+    for table in metadata.sorted_tables:
+        for key in sorted(table.foreign_keys, key=lambda key: key.parent.name):
+            target = key.column.table.alias().c[key.column.name]
+            yield key.parent, key.parent.is_not(None) & ~exists().where(target == key.parent)
+
+
+def _count_terms(tx: Tx) -> dict[str, int]:
+    counts: Counter[str] = Counter()
+    for terms in tx.execute(select(passages.c.terms)).scalars():
+        counts.update({index.ALL_PASSAGES, *terms.split()})
+    return dict(counts)
+
+
+class _UndoError(Exception):
+    """Rolls the trial back."""
+
+
+@contextmanager
+def marked(store: Store) -> Iterator[str]:
+    """A random mark that is committed for the while. Whoever can see it is on this very store, and not on a copy."""
+    mark = secrets.token_hex(16)
+    with store.write() as tx:
+        meta.put(tx, _MARK_KEY.format(mark), "")
+    try:
+        with store.read() as tx:
+            if not has_mark(tx, mark):
+                raise StoreError(f"{store.backend.location} lost a write at once. Move the store to another disk.")
+        yield mark
+    finally:
+        with store.write() as tx:
+            meta.remove(tx, _MARK_KEY.format(mark))
+
+
+def has_mark(tx: Tx, mark: str) -> bool:
+    return mark.isascii() and mark.isalnum() and meta.get(tx, _MARK_KEY.format(mark)) is not None
+
+
+def check_round_trip(store: Store) -> None:
+    """Store, find and delete a memory, in a transaction that nobody else ever sees."""
+    word, moment = f"trial{secrets.token_hex(8)}", now()
+    trial = Memory(id=_TRIAL_ID, text=word, occurred_at=moment, created_at=moment, updated_at=moment)
+    with suppress(_UndoError), store.write() as tx:
+        passage_ids = index.add(tx, insert(tx, trial), [index.NewPassage(Span(0, len(word)), "", (word,), None)])
+        found = tx.backend.match_words(tx.connection, [word], memories.c.id == _TRIAL_ID, 1)
+        if list(found) != passage_ids or by_ids(tx, [_TRIAL_ID]) != {_TRIAL_ID: trial}:
+            raise StoreError("A memory that was just stored cannot be found. Run `agent-memory verify --repair`.")
+        delete_rows(tx, [_TRIAL_ID])
+        raise _UndoError

@@ -1,0 +1,78 @@
+"""The durable queue of work on memories: a lease while it runs, a backoff after a failure, and a cap on attempts."""
+
+import uuid
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement, and_, delete, select, true, update
+
+from agent_memory.records import Job, JobKind, Memory, now
+from agent_memory.store.backend import Tx
+from agent_memory.store.filters import permitted
+from agent_memory.store.tables import jobs, memories
+
+# The waits between these attempts add up to about twenty minutes: long enough to outlast a passing fault.
+MAX_ATTEMPTS = 5
+_FIRST_BACKOFF = timedelta(seconds=15)
+_BACKOFF_GROWTH = 4
+_COLUMNS = (jobs.c.id, jobs.c.kind, jobs.c.memory_id, jobs.c.revision, jobs.c.attempts, jobs.c.lease, jobs.c.error)
+
+
+def add(tx: Tx, kind: JobKind, memory: Memory, *, claim_for: timedelta | None = None) -> Job:
+    """Queue work on the memory's present text. This voids the lease of any job on an earlier text."""
+    lease = uuid.uuid4().hex if claim_for else None
+    fresh = {"revision": memory.revision, "attempts": 0, "due_at": now() + (claim_for or timedelta()), "lease": lease}
+    tx.execute(delete(jobs).where(jobs.c.memory_id == memory.id, jobs.c.kind == kind))
+    job_id = tx.execute(jobs.insert().returning(jobs.c.id), fresh | {"kind": kind, "memory_id": memory.id}).scalar_one()
+    return Job(id=job_id, kind=kind, memory_id=memory.id, revision=memory.revision, attempts=0, lease=lease)
+
+
+def any_due(tx: Tx, kind: JobKind) -> bool:
+    return tx.execute(select(jobs.c.id).where(jobs.c.kind == kind, jobs.c.due_at <= now()).limit(1)).first() is not None
+
+
+def any_left(tx: Tx, kind: JobKind) -> bool:
+    return tx.execute(select(jobs.c.id).where(jobs.c.kind == kind).limit(1)).first() is not None
+
+
+def claim(tx: Tx, kind: JobKind, lease_for: timedelta, limit: int = 1) -> list[Job]:
+    """Take the jobs that have waited longest. They come due again if the lease runs out."""
+    due = select(jobs.c.id).where(jobs.c.kind == kind, jobs.c.due_at <= now()).order_by(jobs.c.due_at).limit(limit)
+    if not (ids := tx.execute(due.with_for_update(skip_locked=True)).scalars().all()):
+        return []
+    taken = update(jobs).where(jobs.c.id.in_(ids)).values(lease=uuid.uuid4().hex, due_at=now() + lease_for)
+    return [Job(**row._mapping) for row in tx.execute(taken.returning(*_COLUMNS))]
+
+
+def finish(tx: Tx, job: Job) -> bool:
+    """False if the job is no longer this worker's, whose result must then be dropped."""
+    return tx.execute(delete(jobs).where(_held(job))).rowcount == 1
+
+
+def postpone(tx: Tx, job: Job, wait: timedelta, error: str | None = None) -> None:
+    """Give a job back without counting an attempt: the fault was not the job's."""
+    tx.execute(update(jobs).where(_held(job)).values(lease=None, due_at=now() + wait, error=error))
+
+
+def fail(tx: Tx, job: Job, error: str) -> bool:
+    """Count an attempt, and set the job aside after the last. Whether it did that."""
+    attempts = job.attempts + 1
+    due_at = now() + _FIRST_BACKOFF * _BACKOFF_GROWTH**job.attempts if attempts < MAX_ATTEMPTS else None
+    counted = update(jobs).where(_held(job)).values(lease=None, attempts=attempts, due_at=due_at, error=error)
+    return tx.execute(counted).rowcount == 1 and due_at is None
+
+
+def parked(tx: Tx, limit: int, kind: JobKind | None = None) -> list[Job]:
+    statement = select(*_COLUMNS).join(memories).where(_set_aside(kind), permitted(tx.access))
+    return [Job(**row._mapping) for row in tx.execute(statement.order_by(jobs.c.id).limit(limit))]
+
+
+def retry_parked(tx: Tx, kind: JobKind | None = None) -> int:
+    return tx.execute(update(jobs).where(_set_aside(kind)).values(attempts=0, due_at=now())).rowcount
+
+
+def _set_aside(kind: JobKind | None) -> ColumnElement[bool]:
+    return and_(jobs.c.due_at.is_(None), true() if kind is None else jobs.c.kind == kind)
+
+
+def _held(job: Job) -> ColumnElement[bool]:
+    return and_(jobs.c.id == job.id, jobs.c.lease == job.lease)

@@ -1,0 +1,131 @@
+"""Reading, writing and deleting rows of `memories`."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from dataclasses import fields, replace
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
+
+from agent_memory.errors import AccessError, NotFoundError
+from agent_memory.records import Access, Memory, project_label
+from agent_memory.store.backend import Tx
+from agent_memory.store.filters import Filters, permitted, visible_memories
+from agent_memory.store.queries import index
+from agent_memory.store.tables import memories, passages, tags
+
+_FIELDS = tuple(field.name for field in fields(Memory))
+_SELECT = select(*(memories.c[name] for name in _FIELDS))
+_BY_IDS = _SELECT.where(memories.c.id.in_(bindparam("ids", expanding=True)))
+_INSERT = memories.insert().returning(memories.c.id)
+UNSAVED = 0
+
+
+def digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def insert(tx: Tx, memory: Memory) -> Memory:
+    return insert_many(tx, [memory])[0]
+
+
+def insert_many(tx: Tx, new: Sequence[Memory]) -> list[Memory]:
+    """Store memories. Those whose id is UNSAVED get the next ids, in order."""
+    rows = [_row(tx.access, memory) for memory in new]
+    if with_ids := [row for row in rows if "id" in row]:
+        tx.execute(memories.insert(), with_ids)
+    without_ids = [row for row in rows if "id" not in row]
+    # Ids rise in the order of the rows, though RETURNING may list them in any.
+    ids = iter(sorted(tx.execute(_INSERT, without_ids).scalars()) if without_ids else ())
+    stored = [replace(memory, id=next(ids)) if memory.id == UNSAVED else memory for memory in new]
+    _index_tags(tx, stored)
+    return stored
+
+
+def change(tx: Tx, memory: Memory, **changes: Any) -> Memory:
+    """Set fields of a memory that this transaction has read."""
+    changed = replace(memory, **changes)
+    if "text" in changes:
+        changes["digest"] = digest(changed.text)
+    tx.execute(update(memories).where(memories.c.id == memory.id).values(changes))
+    if changed.tags != memory.tags:
+        tx.execute(delete(tags).where(tags.c.memory_id == memory.id))
+        _index_tags(tx, [changed])
+    return changed
+
+
+def by_ids(tx: Tx, ids: Collection[int]) -> dict[int, Memory]:
+    """Those of the memories that exist for this caller, in any state."""
+    found = (Memory(**dict(zip(_FIELDS, row, strict=True))) for row in tx.execute(_BY_IDS, {"ids": list(ids)}))
+    return {memory.id: memory for memory in found if tx.access.allows(memory.project)}
+
+
+def require(tx: Tx, memory_id: int) -> Memory:
+    """A memory outside the caller's reach gets the same answer as one that does not exist."""
+    if memory := by_ids(tx, [memory_id]).get(memory_id):
+        return memory
+    raise NotFoundError(f"There is no memory {memory_id}. Find its id with a search.")
+
+
+def matching(
+    tx: Tx,
+    *conditions: ColumnElement[bool],
+    order: Collection[ColumnElement[Any]] = (memories.c.id,),
+    limit: int | None = None,
+    offset: int | None = None,
+) -> list[Memory]:
+    """The building block of this package's other queries for whole memories."""
+    statement = _SELECT.where(permitted(tx.access), *conditions).order_by(*order).limit(limit).offset(offset)
+    return [Memory(**dict(zip(_FIELDS, row, strict=True))) for row in tx.execute(statement)]
+
+
+def newest(tx: Tx, filters: Filters, limit: int, offset: int | None = None) -> list[Memory]:
+    order = (memories.c.occurred_at.desc(), memories.c.id.desc())
+    return matching(tx, visible_memories(tx.access, filters), order=order, limit=limit, offset=offset)
+
+
+def require_access(access: Access, project: str) -> None:
+    if not access.allows(project):
+        reach = ", ".join(sorted(map(project_label, access.projects or ())))
+        raise AccessError(f"This token cannot write to {project_label(project)!r}. Pass `project`: {reach}.")
+
+
+def _row(access: Access, memory: Memory) -> dict[str, Any]:
+    require_access(access, memory.project)
+    row = {name: getattr(memory, name) for name in _FIELDS} | {"digest": digest(memory.text)}
+    if memory.id == UNSAVED:
+        del row["id"]
+    return row
+
+
+def _index_tags(tx: Tx, tagged: Sequence[Memory]) -> None:
+    if rows := [{"memory_id": memory.id, "tag": name} for memory in tagged for name in memory.tags]:
+        tx.execute(tags.insert(), rows)
+
+
+def delete_rows(tx: Tx, ids: Collection[int]) -> None:
+    """Versions, vectors, jobs, edges and a document's parts go by cascade."""
+    index.remove(tx, passages.c.memory_id.in_(ids))
+    tx.execute(delete(memories).where(memories.c.id.in_(ids)))
+
+
+def touch(tx: Tx, ids: Collection[int], moment: datetime) -> set[int]:
+    """Returns those of the memories that still exist."""
+    statement = update(memories).where(memories.c.id.in_(list(ids))).values(used_at=moment)
+    return set(tx.execute(statement.returning(memories.c.id)).scalars())
+
+
+def unused(tx: Tx, scope: ColumnElement[bool], since: datetime, important: float) -> list[Memory]:
+    column = memories.c
+    idle = (column.occurred_at < since, func.coalesce(column.used_at, column.occurred_at) < since)
+    return matching(tx, scope, column.state == "current", *idle, *_expendable(important))
+
+
+def expired(tx: Tx, scope: ColumnElement[bool], before: datetime, important: float) -> list[Memory]:
+    return matching(tx, scope, memories.c.state == "expired", memories.c.ended_at < before, *_expendable(important))
+
+
+def _expendable(important: float) -> tuple[ColumnElement[bool], ...]:
+    column = memories.c
+    return column.role == "note", ~column.pinned, column.importance < important, column.trust != "user"

@@ -1,0 +1,75 @@
+"""The FTS5 index over the passages' terms."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from sqlalchemy import ColumnElement, Connection
+
+from agent_memory.store.sqlite.connections import driver
+from agent_memory.store.sqlite.postfilter import Ids, Ranking, best_passing, parse_ids, smallest
+
+# Terms arrive analysed, so the tokeniser must split at spaces and nowhere else.
+_PUNCTUATION = "!#$%&()*+,-./:;<=>?@[\\]^_`{|}~"
+_ADD = "INSERT INTO words(rowid, terms, hints) VALUES (new.id, new.terms, new.hints);"
+_DROP = "INSERT INTO words(words, rowid, terms, hints) VALUES ('delete', old.id, old.terms, old.hints);"
+_SCHEMA = (
+    "CREATE VIRTUAL TABLE words USING fts5(terms, hints, content=passages, content_rowid=id, "
+    f"detail=none, columnsize=0, tokenize=\"ascii tokenchars '{_PUNCTUATION}'\")",
+    f"CREATE TRIGGER words_added AFTER INSERT ON passages BEGIN {_ADD} END",
+    f"CREATE TRIGGER words_dropped AFTER DELETE ON passages BEGIN {_DROP} END",
+    f"CREATE TRIGGER words_changed AFTER UPDATE OF terms, hints ON passages BEGIN {_DROP} {_ADD} END",
+)
+_UNTOKENISED = re.compile(r"[\x00-\x20\x7f\"']")
+
+# A search reads about this many entries of the index, shared among its terms. Of a term that is in more passages
+# than its share, and so says little, it reads the newest.
+_POSTINGS = 40_000
+_FEWEST_POSTINGS = 2_000
+_NO_LIMIT = -1
+_HOLDERS = "SELECT group_concat(rowid) FROM (SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC LIMIT ?)"
+_PASSAGES = "SELECT max(id) FROM passages"
+
+
+def create(connection: Connection) -> None:
+    for statement in _SCHEMA:
+        connection.exec_driver_sql(statement)
+
+
+def compact(connection: Connection) -> None:
+    """FTS5 keeps deleted terms in its segments until they are merged."""
+    connection.exec_driver_sql("INSERT INTO words(words) VALUES ('optimize')")
+
+
+def match(connection: Connection, terms: Sequence[str], where: ColumnElement[bool], limit: int) -> list[int]:
+    """Orders passages by the summed rarity of the terms that they hold.
+
+    FTS5's own BM25 looks up the length of every passage that holds any term, which takes twenty times as long.
+    """
+    if not (terms := [term for term in terms if term and not _UNTOKENISED.search(term)]):
+        return []
+    cursor = driver(connection)
+    total = cursor.execute(_PASSAGES).fetchone()[0] or 1
+
+    def holders(most: int) -> list[Ids]:
+        return [parse_ids(cursor.execute(_HOLDERS, (f'"{term}"', most)).fetchone()[0]) for term in terms]
+
+    most = max(_POSTINGS // len(terms), _FEWEST_POSTINGS)
+    lists = holders(most)
+    found = best_passing(connection, _ranking(lists, total), where, limit)
+    if len(found) < limit and any(len(ids) == most for ids in lists):
+        # The filter wants older passages than were read.
+        found = best_passing(connection, _ranking(holders(_NO_LIMIT), total), where, limit)
+    return found
+
+
+def _ranking(lists: Sequence[Ids], total: int) -> Ranking:
+    rarities = [np.log1p(total / max(len(ids), 1)) for ids in lists]
+    ids, places = np.unique(np.concatenate(lists), return_inverse=True)
+    scores = np.bincount(places, np.repeat(rarities, [len(own) for own in lists])).astype(np.float32)
+
+    def best(count: int, among: Ids | None) -> Ids:
+        kept = slice(None) if among is None else np.isin(ids, among)
+        return ids[kept][smallest(-scores[kept], count)]
+
+    return best

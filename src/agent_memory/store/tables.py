@@ -1,0 +1,374 @@
+"""Every table, with column types that mean the same on both back ends."""
+
+import json
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    ColumnElement,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    column,
+    true,
+)
+
+metadata = MetaData()
+
+# SQLite numbers rows only in a column that is declared exactly INTEGER.
+Id = BigInteger().with_variant(Integer(), "sqlite")
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+
+meta = Table(
+    "meta",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
+
+vectors = Table(
+    "vectors",
+    metadata,
+    # Only grows, so a cache can ask for what it has not seen.
+    Column("id", Id, primary_key=True),
+    Column("passage_id", Id, ForeignKey("passages.id", ondelete="CASCADE"), nullable=False, unique=True),
+    Column("model", Text, nullable=False),
+    Column("sentence", LargeBinary, nullable=False),
+    Column("tokens", LargeBinary, nullable=False),
+    # Tells at once whether another model's vectors are left.
+    Index("vectors_by_model", "model"),
+    sqlite_autoincrement=True,
+)
+
+# In how many passages each term stands; the empty term counts all passages.
+vocabulary = Table(
+    "vocabulary",
+    metadata,
+    # Byte order, so that a range of terms is a prefix on every back end.
+    Column("term", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+    Column("passages", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+# The text in pieces, each compressed by itself with zlib.
+document_blocks = Table(
+    "document_blocks",
+    metadata,
+    Column("text_id", Id, ForeignKey("document_texts.id", ondelete="CASCADE"), primary_key=True),
+    Column("start_char", Integer, primary_key=True),
+    # The line that its first character is on.
+    Column("first_line", Integer, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    Index("document_blocks_by_line", "text_id", "first_line", "start_char"),
+)
+
+# What became of each file in the inbox.
+inbox_files = Table(
+    "inbox_files",
+    metadata,
+    Column("path", Text, primary_key=True),
+    # Its size and times when it was last taken, and the SHA-256 of its bytes.
+    Column("signature", Text, nullable=False),
+    Column("digest", Text),
+    Column("status", Text, nullable=False),
+    Column("reason", Text),
+    # Loads of this signature that began and never ended.
+    Column("attempts", Integer, nullable=False),
+)
+
+
+class Timestamp(TypeDecorator[datetime]):
+    """Microseconds since 1970 in UTC, so no time zone setting can shift a comparison."""
+
+    impl = BigInteger
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> int | None:
+        return None if value is None else (value - _EPOCH) // _MICROSECOND
+
+    def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
+        return None if value is None else _EPOCH + value * _MICROSECOND
+
+
+class Strings(TypeDecorator[tuple[str, ...]]):
+    """A short list that is only ever read whole, as a JSON array."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: tuple[str, ...] | None, dialect: Dialect) -> str | None:
+        return None if value is None else json.dumps(list(value), ensure_ascii=False)
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> tuple[str, ...] | None:
+        if value is None:
+            return None
+        return () if value == "[]" else tuple(json.loads(value))
+
+
+def owned_by_memory(name: str = "memory_id", *, primary_key: bool = False) -> Column[int]:
+    """A reference that goes when its memory is purged."""
+    return Column(name, Id, ForeignKey("memories.id", ondelete="CASCADE"), nullable=False, primary_key=primary_key)
+
+
+def _sparse(name: str, *columns: str, where: ColumnElement[bool]) -> Index:
+    """An index of the few rows that qualify. With all of them in it, SQLite would choose it to look for the others."""
+    return Index(name, *columns, sqlite_where=where, postgresql_where=where)
+
+
+memories = Table(
+    "memories",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("role", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("project", Text, nullable=False),
+    Column("session", Text),
+    Column("kind", Text, nullable=False),
+    Column("trust", Text, nullable=False),
+    Column("revision", Integer, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("occurred_at", Timestamp, nullable=False),
+    Column("ended_at", Timestamp),
+    Column("created_at", Timestamp, nullable=False),
+    Column("updated_at", Timestamp, nullable=False),
+    Column("used_at", Timestamp),
+    Column("consolidated_at", Timestamp),
+    Column("importance", Double, nullable=False),
+    Column("importance_given", Boolean, nullable=False),
+    Column("pinned", Boolean, nullable=False),
+    Column("confirmations", Integer, nullable=False),
+    Column("feedback", Integer, nullable=False),
+    Column("replaced_by", Id, ForeignKey("memories.id", ondelete="SET NULL")),
+    Column("outdated_by", Id, ForeignKey("memories.id", ondelete="SET NULL")),
+    Column("source", Text, nullable=False),
+    Column("author", Text),
+    # SHA-256 of the text: finds exact repeats, and lets `verify` notice damage.
+    Column("digest", Text, nullable=False),
+    Column("tags", Strings, nullable=False),
+    Column("summary", Text),
+    Column("entities", Strings, nullable=False),
+    Column("topics", Strings, nullable=False),
+    # Last, so that SQLite can filter a row without reading a long text.
+    Column("text", Text, nullable=False),
+    Index("memories_by_digest", "digest"),
+    Index("memories_by_time", "occurred_at", "id"),
+    Index("memories_by_project", "project", "role", "state", "kind", "consolidated_at"),
+    Index("memories_by_session", "session", "project", "id"),
+    _sparse("memories_by_replacement", "replaced_by", where=column("replaced_by").is_not(None)),
+    _sparse("memories_by_correction", "outdated_by", where=column("outdated_by").is_not(None)),
+    _sparse("memories_pinned", "pinned", "project", "role", "state", where=column("pinned", Boolean) == true()),
+    sqlite_autoincrement=True,
+)
+
+# An index over `memories.tags`, for filters.
+tags = Table(
+    "tags",
+    metadata,
+    owned_by_memory(primary_key=True),
+    Column("tag", Text, primary_key=True),
+    Index("tags_by_name", "tag"),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    owned_by_memory(primary_key=True),
+    Column("version", Integer, primary_key=True),
+    Column("revision", Integer, nullable=False),
+    Column("valid_from", Timestamp, nullable=False),
+    Column("valid_until", Timestamp, nullable=False),
+    Column("kind", Text, nullable=False),
+    Column("tags", Strings, nullable=False),
+    Column("importance", Double, nullable=False),
+    Column("pinned", Boolean, nullable=False),
+    Column("trust", Text, nullable=False),
+    Column("author", Text),
+    Column("text", Text, nullable=False),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("kind", Text, nullable=False),
+    owned_by_memory(),
+    Column("revision", Integer, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    # When the job may next be claimed: after its backoff, or when its lease runs out. NULL once it is set aside.
+    Column("due_at", Timestamp),
+    Column("lease", Text),
+    Column("error", Text),
+    Index("jobs_by_memory", "memory_id", "kind", unique=True),
+    Index("jobs_by_turn", "kind", "due_at"),
+    sqlite_autoincrement=True,
+)
+
+# Passages of earlier revisions stay, so that `as_of` can find an earlier text.
+passages = Table(
+    "passages",
+    metadata,
+    Column("id", Id, primary_key=True),
+    owned_by_memory(),
+    Column("revision", Integer, nullable=False),
+    Column("position", Integer, nullable=False),
+    Column("start_char", Integer, nullable=False),
+    Column("end_char", Integer, nullable=False),
+    Column("first_line", Integer),
+    Column("last_line", Integer),
+    Column("heading", Text),
+    # Of the text that is embedded, so that a reloaded document keeps the vectors of unchanged chunks.
+    Column("digest", Text, nullable=False),
+    # See text/features.py.
+    Column("subject", Text, nullable=False),
+    Column("asks", Boolean, nullable=False),
+    Column("dated", Boolean, nullable=False),
+    # Separated by spaces. Each back end indexes these two.
+    Column("terms", Text, nullable=False),
+    Column("hints", Text, nullable=False),
+    Index("passages_by_memory", "memory_id", "revision", "position"),
+    sqlite_autoincrement=True,
+)
+
+edges = Table(
+    "edges",
+    metadata,
+    owned_by_memory("source_id", primary_key=True),
+    owned_by_memory("target_id", primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("origin", Text, nullable=False),
+    Column("weight", Double, nullable=False),
+    Column("touched_at", Timestamp, nullable=False),
+    Column("reason", Text),
+    Index("edges_by_target", "target_id"),
+)
+
+mentions = Table(
+    "mentions",
+    metadata,
+    owned_by_memory(primary_key=True),
+    # Case-folded.
+    Column("entity", Text, primary_key=True),
+    Index("mentions_by_entity", "entity", "memory_id"),
+    sqlite_with_rowid=False,
+)
+
+# Hashes of a note's leading words, by which a write finds near-duplicates at a cost that does not grow with the store.
+fingerprints = Table(
+    "signatures",
+    metadata,
+    Column("key", BigInteger, primary_key=True, autoincrement=False),
+    owned_by_memory(primary_key=True),
+    # Sketches, by which most candidates are turned down unread.
+    Column("sentence", BigInteger, nullable=False),
+    Column("note", BigInteger, nullable=False),
+    Index("signatures_by_memory", "memory_id"),
+    sqlite_with_rowid=False,
+)
+
+insight_sources = Table(
+    "insight_sources",
+    metadata,
+    owned_by_memory("insight_id", primary_key=True),
+    owned_by_memory("memory_id", primary_key=True),
+    Index("insight_sources_by_memory", "memory_id"),
+)
+
+# A row stands for a note that is being consolidated now, or was in a batch that failed. Losing it loses nothing.
+consolidation_leases = Table(
+    "consolidation_turns",
+    metadata,
+    owned_by_memory(primary_key=True),
+    Column("failures", Integer, nullable=False),
+    # When the lease runs out, or when the note joined the back of the queue.
+    Column("free_at", Timestamp, nullable=False),
+    Column("lease", Text),
+)
+
+documents = Table(
+    "documents",
+    metadata,
+    owned_by_memory(primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("library", Text),
+    Column("version", Text),
+    # The file that it was loaded from, and the SHA-256 of that file's bytes.
+    Column("origin", Text),
+    Column("origin_digest", Text),
+    Index("documents_by_name", "name"),
+    Index("documents_by_origin", "origin"),
+)
+
+# A document's text is the one with its memory's revision. Any other is being written, or waits to be removed.
+document_texts = Table(
+    "document_texts",
+    metadata,
+    Column("id", Id, primary_key=True),
+    owned_by_memory(),
+    Column("revision", Integer, nullable=False),
+    # NULL for the present text. A load keeps moving this ahead, so what a killed load left comes due by itself.
+    Column("sweep_at", Timestamp),
+    # SHA-256 of the text as UTF-8.
+    Column("checksum", Text, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("characters", Integer, nullable=False),
+    Column("lines", Integer, nullable=False),
+    Column("chunks", Integer, nullable=False),
+    Column("syntax", Text, nullable=False),
+    Column("chunking", Text, nullable=False),
+    Column("chunk_size", Integer, nullable=False),
+    Column("pattern", Text),
+    # Compressed JSON: [line, depth, title] for each heading.
+    Column("outline", LargeBinary, nullable=False),
+    Index("document_texts_by_memory", "memory_id", "revision", unique=True),
+    Index("document_texts_by_sweep", "sweep_at"),
+    sqlite_autoincrement=True,
+)
+
+# Media files that no model has read yet, and what each is to be stored as.
+waiting_media = Table(
+    "waiting_media",
+    metadata,
+    Column("path", Text, primary_key=True),
+    Column("project", Text, primary_key=True),
+    Column("digest", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("replaces", Boolean, nullable=False),
+    Column("source", Text, nullable=False),
+    Column("tags", Strings, nullable=False),
+    Column("library", Text),
+    Column("version", Text),
+    Column("author", Text),
+    Column("reason", Text, nullable=False),
+    Column("attempts", Integer, nullable=False),
+    # NULL once it is given up.
+    Column("due_at", Timestamp),
+    Index("waiting_media_by_turn", "due_at"),
+)
+
+tokens = Table(
+    "tokens",
+    metadata,
+    Column("id", Id, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("digest", Text, nullable=False, unique=True),
+    # NULL is every project.
+    Column("projects", Strings),
+    Column("can_write", Boolean, nullable=False),
+    Column("calls_per_minute", Integer, nullable=False),
+    Column("created_at", Timestamp, nullable=False),
+    Column("revoked_at", Timestamp),
+    # How many calls the replicas together have been granted in the minute of that number.
+    Column("minute", BigInteger, nullable=False, default=0),
+    Column("granted", Integer, nullable=False, default=0),
+    sqlite_autoincrement=True,
+)
