@@ -2,7 +2,8 @@
 
 A page's `sh` and `python` blocks run in order, on a new store with no LLM, in a scratch repository `shop` that holds a
 copy of README.md and docs/. `export`, `cd`, pipes and here-documents work. A command must exit with 0, unless its
-comment says "exits 1". Servers and dashboards start on free ports, which stand in for 8765 and 8501, and keep running.
+comment says "exits 1". A `text` block shows what the plain `agent-memory` commands of the block before it print.
+Servers and dashboards start on free ports, which stand in for 8765 and 8501, and keep running.
 What a test cannot run (another host, Docker, an LLM, `uv sync`) goes in a `console` block: see test_references.py.
 """
 
@@ -22,7 +23,13 @@ pytestmark = pytest.mark.skipif(os.name == "nt", reason="the docs' commands are 
 
 
 @pytest.fixture
-def reader(cli, environ, tmp_path, monkeypatch, cleanup):
+def printed():
+    """The output of each command that the reader ran in this process."""
+    return []
+
+
+@pytest.fixture
+def reader(cli, printed, environ, tmp_path, monkeypatch, cleanup):
     move_home(tmp_path / "home", monkeypatch)
     monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
@@ -35,12 +42,22 @@ def reader(cli, environ, tmp_path, monkeypatch, cleanup):
     shutil.copy(ROOT / "README.md", shop)
     subprocess.run(["git", "init", shop], check=True, capture_output=True)
     monkeypatch.chdir(shop)
-    return Reader(cli, monkeypatch, cleanup, tmp_path)
+
+    def recording_cli(*words, **options):
+        done = cli(*words, **options)
+        printed.append(done.out)
+        return done
+
+    return Reader(recording_cli, monkeypatch, cleanup, tmp_path)
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh", "python")], ids=lambda page: page.name)
-def test_every_command_of_a_page_works(page, reader):
-    for language, text in blocks(page, "sh", "python"):
+def test_every_command_of_a_page_works(page, reader, printed):
+    for language, text in blocks(page, "sh", "python", "text"):
+        if language == "text":
+            assert "".join(printed) == text
+            continue
+        printed.clear()
         for step in commands(text) if language == "sh" else [text]:
             try:
                 (reader.type if language == "sh" else reader.run_python)(step)

@@ -16,6 +16,8 @@ import pytest
 import typer
 
 from agent_memory.cli import main
+from agent_memory.config import Settings
+from agent_memory.server.tools import TOOLS
 from tests.support.pages import PAGES, ROOT, anchors, blocks, inline, invocation, prompted, tokens, words
 
 COMMAND = typer.main.get_command(main.cli)
@@ -75,6 +77,13 @@ def leaves(command, *path):
             yield from leaves(child, *path, name)
 
 
+def table(first_heading):
+    """The cells of each row of one table in the reference."""
+    text = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
+    lines = text[text.index(f"\n| {first_heading} |") :].strip().partition("\n\n")[0].splitlines()
+    return [line.split("|")[1:-1] for line in lines[2:]]
+
+
 @cache
 def all_source():
     folders = [ROOT / name for name in ("src", "deploy", "benchmarks", "tests/support")]
@@ -120,6 +129,25 @@ def test_settings_and_data_in_blocks_parse(page):
 def test_settings_that_are_named_exist(page):
     named = set(re.findall(r"\bMEMORY_[A-Z_]*[A-Z]\b", page.read_text(encoding="utf-8")))
     assert {name for name in named if name not in all_source()} == set()
+
+
+def test_the_reference_lists_each_tool_with_exactly_its_arguments():
+    listed = {
+        name: set(re.findall(r"`(\w+)", re.sub(r"\(.*?\)", "", arguments)))
+        for tool, arguments, _ in table("Tool")
+        for name in re.findall(r"`(\w+)`", tool)
+    }
+    assert listed == {name: set(tool.definition().input_schema["properties"]) for name, tool in TOOLS.items()}
+
+
+def test_the_reference_lists_every_command():
+    listed = {name for names, _ in table("Commands") for name in re.findall(r"`(\w+)`", names)}
+    assert listed == {path[0] for path, _ in leaves(COMMAND) if path}
+
+
+def test_the_reference_lists_every_setting():
+    listed = {name for names, _, _ in table("Variable") for name in re.findall(r"`(\w+)", names)}
+    assert {field.alias for field in Settings.model_fields.values()} - listed == set()
 
 
 @each_page
