@@ -5,9 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agent_memory.decoding import decode
 from agent_memory.errors import InvalidInputError
-from agent_memory.formats.decoding import decode, decode_with_doubt
-from agent_memory.formats.files import NothingToLoadError, extract
+from agent_memory.formats.extraction import extract
+from agent_memory.formats.files import NothingToLoadError
 from tests.documents.samples import NOTE, PNG, SCAN, pdf
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -27,29 +28,38 @@ def test_any_unicode_text_is_read_as_it_was_written(text, encoding):
     assert extract("a.txt", f"{text}.".encode(encoding)).text == f"{text}."
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+def test_a_short_text_is_read_in_each_usual_encoding(encoding):
+    texts = ["é", "text\ncafé\n", "text\n5 €\n", "£5", "naïve", "it’s “so”", "½ m², ±2 °C", "Ação, maçã", "Þú átt það"]
+    assert [decode(text.encode(encoding)) for text in texts] == texts
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_only_accent_may_stand_at_the_end_of_a_long_file(encoding):
+    text = "heartbeat ok\n" * 50_000 + "café\n"
+    assert decode(text.encode(encoding)) == text
+
+
 @pytest.mark.parametrize(
-    "text", ["é", "À côté, l’été… ça coûte 3 €", "Größe: ½ m², ±2 °C", "¿Qué pasó, señor?", "Ação, maçã", "Þú átt það"]
+    ("encoding", "text"),
+    [("cp932", "デプロイの前にキャッシュを消去してください。"), ("gbk", "部署之前请先清除缓存，然后重新启动服务。")],
 )
-def test_western_text_is_read_without_doubt(text):
-    assert decode_with_doubt(text.encode("cp1252")) == decode_with_doubt(text.encode())
+def test_east_asian_code_pages_are_read(encoding, text):
+    assert decode(text.encode(encoding)) == text
 
 
-def test_a_guessed_or_mixed_encoding_comes_with_a_warning():
-    russian = "Перед развёртыванием нужно очистить кэш и перезапустить все службы на сервере.\n" * 3
-    guessed = decode_with_doubt(russian.encode("cp1251"))
-    assert guessed.text == russian and "guessed" in guessed.doubt
-    mixed = decode_with_doubt("Zürich\nGenève\n".encode() + "Café\n".encode("cp1252"))
-    assert mixed.text == "Zürich\nGenève\nCafé\n" and "line 3" in mixed.doubt
-    assert "damaged" in decode_with_doubt(NOTE.encode("utf-16")[:-1]).doubt
+def test_a_coloured_log_is_text():
+    log = "\x1b[31mERROR\x1b[0m disk full\x1b(B\n" * 20
+    assert decode(log.encode()) == log
 
 
-def test_a_declared_encoding_is_used_where_the_bytes_are_not_unicode():
-    page = '<?xml version="1.0" encoding="ISO-8859-2"?><city>Łódź</city>'
-    assert extract("a.xml", page.encode("iso8859-2")).text == extract("a.xml", page.encode()).text == page
+def test_a_character_that_is_cut_off_costs_only_itself():
+    assert decode("Zürich, Genève, Café".encode()[:-1]) == "Zürich, Genève, Caf\ufffd"
 
 
 def test_nothing_after_a_nul_or_an_end_of_file_mark_is_lost():
-    assert decode(b"before\n" + b"\0" * 4000 + b"after\x1a more\n") == "before\nafter\x1a more\n"
+    before = "heartbeat ok\n" * 20
+    assert decode(f"{before}\0after\x1a more\n\x1a".encode()) == f"{before}after\x1a more\n"
 
 
 @settings(max_examples=200)
@@ -78,23 +88,26 @@ def test_any_bytes_give_storable_text_or_a_clear_refusal(name, start, rest):
 
 
 def test_a_web_page_becomes_markdown_without_its_scripts():
-    page = """<!DOCTYPE html><html><head><style>p {color: red}</style><script>if (a < b) track()</script></head>
+    page = """<!DOCTYPE html><html><head><title>Tea &amp; cake</title>
+    <style>p {color: red}</style><script>if (a < b) track()</script></head>
     <body><h1>Caf&eacute; <a href="#top">¶</a></h1><p>Open <b>daily</b>,
     see <a href="https://example.org/hours">hours</a>.<p># not a heading
     <ol start=3><li><p>Tea<ul><li>green</ul><li>Cake</ol>
     <table><tr><th>Item<th>Price<tr><td><p>Tea<td>3</table><svg><title>icon</title></svg>
     <pre><code>if a &lt; b:
-        <span>brew</span>()</code></pre><img alt="A teapot"> The end"""
+        <span>brew</span>()</code></pre><img alt="A teapot" src="data:image/png;base64,AAAA"> The end"""
     assert extract("a.HTML", page.encode()).text == (
-        "# Café\n\nOpen daily, see hours (https://example.org/hours).\n\n\\# not a heading\n\n"
-        "3. Tea\n  - green\n4. Cake\n\nItem | Price\nTea | 3\n\n"
+        "# Tea & cake\n\n# Café\n\nOpen daily,\nsee [hours](https://example.org/hours).\n\n\\# not a heading\n\n"
+        "3. Tea\n\n   - green\n\n4. Cake\n\n| Item | Price |\n| --- | --- |\n| Tea | 3 |\n\n"
         "```\nif a < b:\n        brew()\n```\n\nA teapot The end\n"
     )
 
 
-def test_a_page_of_unclosed_tags_is_read_to_its_end():
-    for opening in (b"<div><font>x" * 3000, b"<svg><path>", b"<!-- " * 3000):
-        assert extract("a.html", opening + b"<p>the end").text.endswith("the end\n")
+def test_a_page_of_unclosed_tags_is_read_to_its_end_or_says_that_it_was_not():
+    for opening in (b"<font>x<br>" * 400, b"<p>x" * 3000, b"<svg><path>"):
+        page = extract("a.html", opening + b"<p>the end")
+        assert page.text.endswith("the end\n") and page.warning is None
+    assert "Rename it to .txt" in extract("a.html", b"<div><font>x" * 3000).warning
 
 
 def test_escaped_letters_are_written_out_so_that_search_finds_them():
@@ -117,7 +130,7 @@ def test_a_notebook_keeps_its_prose_code_and_printed_output():
 def test_a_pdf_is_read_by_page_and_names_the_pages_that_are_pictures():
     extracted = extract("a.pdf", pdf(SCAN, LONG_ENOUGH, "The end.", password=""))
     assert extracted.text == f"[Page 2]\n{LONG_ENOUGH}\n\n[Page 3]\nThe end.\n\n"
-    assert (extracted.doubt, extracted.media_type) == ("Pages that are pictures were not read: 1.", None)
+    assert (extracted.warning, extracted.media_type) == ("Pages that are pictures were not read: 1.", None)
     assert extract("a.pdf", pdf(SCAN, SCAN)).media_type == "application/pdf"
 
 
@@ -134,6 +147,7 @@ def test_a_pdf_that_cannot_be_read_says_why(data, cause):
 def test_media_is_known_by_its_content_and_other_binaries_say_what_to_do():
     assert extract("photo.jpg", PNG).media_type == "image/png"
     assert extract("talk", b"RIFF\x24\0\0\0WAVEfmt ").media_type == "audio/wav"
+    assert extract("health.csv", b"BMI,age\n22,40\n").text == "BMI,age\n22,40\n"
     assert extract("CLIP.MOV", b"\0\0\0\x18ftypisom").media_type == "video/mp4"
     for data, way_out in [(b"GIF89a\1\0", "PNG"), (b"\x1f\x8b\x08\0", "Unpack"), (bytes(range(256)), "binary")]:
         with pytest.raises(NothingToLoadError, match=way_out):

@@ -1,7 +1,7 @@
 """Short ways to fill a store and to look into it."""
 
-from agent_memory.formats.imports.entries import Note, ReadOptions, Rejected, Remark
-from agent_memory.formats.imports.recognition import recognise
+from agent_memory.formats.entries import Note, ReadOptions, Rejected, Remark
+from agent_memory.formats.imports.detection import parse_file
 from agent_memory.memory.recall.search import search
 from agent_memory.memory.transfer.exporting import export, stored_records
 from agent_memory.memory.transfer.importing import import_file
@@ -42,7 +42,7 @@ class Read:
     """What the readers make of a file, without a store."""
 
     def __init__(self, path, **options):
-        reading = recognise(path, ReadOptions(**options))
+        reading = parse_file(path, ReadOptions(**options))
         self.format, self.entries = reading.format, list(reading.entries)
         self.notes = [entry for entry in self.entries if isinstance(entry, Note)]
         self.requests = [note.request for note in self.notes]

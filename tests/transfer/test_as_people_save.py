@@ -183,6 +183,7 @@ def test_paths_and_passwords_in_a_dotenv_keep_their_characters(dotenv, tmp_path)
         ("MEMORY_MODEL_WAIT=1,500", "could mean 1500 or 1.5"),
         ("\n\nMEMORY_DB=${DATA}/memory.db", "line 3, uses the variable DATA"),
         ("MEMORY_PROVIDER:ollama", "line 1, is not NAME=value"),
+        (bytes(range(256)), ".env is not text"),
     ],
 )
 def test_a_dotenv_that_is_in_doubt_names_the_cause(dotenv, text, cause):
@@ -205,6 +206,7 @@ def test_a_misspelt_setting_is_pointed_out(dotenv, caplog):
         ('{"provider": "ollama", "model_name": "a"}', "", "not applied: it has the key 'model_name'"),
         ('{"model": "a", "Model": "b"}', "", "two values"),
         ('{"provider": "ollama",\n"model": "a', "", "line 2 is not valid JSON"),
+        (bytes(range(256)), "", "not applied: it is not text"),
     ],
 )
 def test_the_config_file_is_applied_or_says_why_not(dotenv, write, text, model, problem):

@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from agent_memory.config import ChoiceFile, load_settings
 from agent_memory.errors import ConfigError, InvalidInputError
-from agent_memory.formats.imports.fields import SPELLINGS
+from agent_memory.formats.imports.fields import ALIASES
 from agent_memory.memory.admin.verify import verify
 from tests.transfer.stores import Read, bring_in, write_out
 
-NAMES = [words.split()[0] for words in SPELLINGS.values()]
+NAMES = [words.split()[0] for words in ALIASES.values()]
 NAMES += ["id", "memory", "name", "observations", "from", "to", "relationType", "results", "entityType"]
 AWKWARD = ["", " ", "\0", "\ud800", "entity", "relation", "note", "01/02/03", "9999-12-31T23:59-12:00", "0001-01-01"]
 AWKWARD += ["1e999", "[", "[[1]]", "9" * 30, "jan 1 99999999999", "a" * 600, "1 jan 2024 1:1+99", "current", "document"]

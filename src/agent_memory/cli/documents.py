@@ -11,8 +11,8 @@ import typer
 
 from agent_memory import limits
 from agent_memory.cli.common import JsonOption, ProjectOption, echo, examples, open_context, print_json, print_reply
+from agent_memory.decoding import decode
 from agent_memory.errors import InvalidInputError
-from agent_memory.formats.decoding import decode_with_doubt
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents.folders import load_paths
 from agent_memory.memory.documents.load import load_document
@@ -121,11 +121,9 @@ def _load_standard_input(arguments: dict[str, Any], as_json: bool) -> None:
         raise InvalidInputError("Standard input needs a name. Pass --name.")
     if len(data := sys.stdin.buffer.read(limits.DOCUMENT_BYTES + 1)) > limits.DOCUMENT_BYTES:
         raise InvalidInputError(f"The input is over the limit of {limits.DOCUMENT_BYTES >> 20} MB. Split it.")
-    decoded = decode_with_doubt(data)
+    text = decode(data)
     with open_context() as ctx:
-        print_reply(load_document(ctx, LoadRequest.of(text=decoded.text, **arguments)), as_json)
-    if decoded.doubt:
-        echo(f"Warning: {decoded.doubt}", err=True)
+        print_reply(load_document(ctx, LoadRequest.of(text=text, **arguments)), as_json)
 
 
 def _embed_rest(ctx: Context, reply: FilesReply, bar: "_Bar", *, however_many: bool) -> FilesReply:

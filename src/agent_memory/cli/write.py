@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from agent_memory.cli.common import JsonOption, ProjectOption, examples, run_and_print
+from agent_memory.decoding import decode
 from agent_memory.memory.write.ingest import ingest
 from agent_memory.memory.write.update import update as update_memory
 from agent_memory.schemas.write import IngestRequest, UpdateRequest
@@ -30,7 +31,7 @@ def add(
 ) -> None:
     """Store a memory."""
     request = IngestRequest.of(
-        text=sys.stdin.read() if text == "-" else text,
+        text=decode(sys.stdin.buffer.read()) if text == "-" else text,
         project=project,
         source=source,
         kind=kind,
@@ -60,7 +61,7 @@ def update(
     """Change a memory, and keep its earlier version."""
     request = UpdateRequest.of(
         id=memory_id,
-        text=sys.stdin.read() if text == "-" else text,
+        text=decode(sys.stdin.buffer.read()) if text == "-" else text,
         kind=kind,
         tags=None if tags is None else tags.split(","),
         importance=importance,

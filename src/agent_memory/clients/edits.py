@@ -1,6 +1,5 @@
 """Edits to a user's files: planned first, then made all together or not at all. Unchanged JSON keeps its bytes."""
 
-import codecs
 import difflib
 import json
 import re
@@ -10,10 +9,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from agent_memory.config.files import write_atomically
+from agent_memory.atomic import atomic_write
+from agent_memory.decoding import detect_encoding
 from agent_memory.errors import InvalidInputError
-
-_MARKS = {codecs.BOM_UTF8: "utf-8", codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 
 _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"\s*")
@@ -33,8 +31,7 @@ class File:
             self._bytes = None
         except OSError as error:
             raise self.refusal(f"cannot be read ({error.strerror})") from None
-        self._mark = next((mark for mark in _MARKS if (self._bytes or b"").startswith(mark)), b"")
-        self._encoding = _MARKS.get(self._mark, "utf-8")
+        self._encoding = "utf-8"
         self.before = None if self._bytes is None else self._decoded(self._bytes)
         self.text = self.before
 
@@ -66,25 +63,26 @@ class File:
         return "\n".join(list(difflib.unified_diff(old, new, lineterm="", n=0))[2:])
 
     def write(self) -> None:
-        self._put(None if self.text is None else self._mark + self.text.encode(self._encoding, "surrogateescape"))
+        self._put(None if self.text is None else self.text.encode(self._encoding, "surrogateescape"))
 
     def undo(self) -> None:
         self._put(self._bytes)
 
     def _decoded(self, content: bytes) -> str:
         try:
-            # Bytes of another 8-bit encoding pass through unchanged.
-            return content[len(self._mark) :].decode(self._encoding, "surrogateescape")
-        except UnicodeDecodeError:
+            # Clients read a file in a code page as UTF-8 too, so we add UTF-8 and its own bytes pass through.
+            if (encoding := detect_encoding(content)).startswith("utf"):
+                self._encoding = encoding
+            return content.decode(self._encoding, "surrogateescape")
+        except (InvalidInputError, UnicodeDecodeError):
             raise self.refusal("is not text") from None
 
     def _put(self, content: bytes | None) -> None:
         if content is None:
             self.path.unlink(missing_ok=True)
             return
-        write_atomically(self.path, content)
-        if self._private and self._bytes is None:
-            self.path.chmod(0o600)
+        with atomic_write(self.path, private=self._private and self._bytes is None) as file:
+            file.write(content)
 
 
 @dataclass(frozen=True, slots=True)

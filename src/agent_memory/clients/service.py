@@ -16,9 +16,9 @@ from xml.sax.saxutils import escape
 import platformdirs
 from pydantic import SecretStr
 
+from agent_memory.atomic import atomic_write
 from agent_memory.clients.endpoint import absolute_command
 from agent_memory.config import Settings, load_settings
-from agent_memory.config.files import write_atomically
 from agent_memory.errors import ConfigError
 
 DESCRIPTION = "Long-term memory for coding agents"
@@ -98,14 +98,16 @@ class Manager(ABC):
 
     def install(self, variables: Mapping[str, str]) -> None:
         before = self.path.read_bytes() if self.path.exists() else None
-        write_atomically(self.path, self.definition(variables).encode(self.encoding))
+        with atomic_write(self.path) as file:
+            file.write(self.definition(variables).encode(self.encoding))
         try:
             self._start()
         except ConfigError:
             if before is None:
                 self.path.unlink()
             else:
-                write_atomically(self.path, before)
+                with atomic_write(self.path) as file:
+                    file.write(before)
             raise
 
     def uninstall(self) -> bool:

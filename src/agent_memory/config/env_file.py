@@ -1,4 +1,8 @@
-"""The `.env` file, as people on any system write it."""
+"""The `.env` file, as people on any system write it.
+
+Not pydantic-settings: it skips a line that it cannot parse, expands an unset variable to nothing, and reads the
+backslashes of a quoted Windows path as escapes.
+"""
 
 import difflib
 import io
@@ -9,8 +13,8 @@ from pathlib import Path
 
 from dotenv.parser import Binding, parse_stream
 
-from agent_memory.config.files import read_hand_written
-from agent_memory.errors import ConfigError
+from agent_memory.config.hand_edited import read_config_file
+from agent_memory.errors import ConfigError, InvalidInputError
 
 log = logging.getLogger(__name__)
 
@@ -21,16 +25,16 @@ _QUOTED_PATH = re.compile(r"""^([^=#\n]+=[ \t]*)(["'])([^"'\n]*(?<!\\)\\(?!\\)[^
 _REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 # Only where a path begins: a password may hold $ and %.
 _FOLDER_REFERENCE = re.compile(r"(?:^|(?<=[:;]))(?:\$(?:env:)?([A-Za-z_]\w*)|%([A-Za-z_]\w*)%)(?=[/\\]|$)")
-# Near enough to be a slip of the hand, and not another program's variable.
-_MISSPELT = 0.88
+# Close enough to be a typo, and not another program's variable.
+_TYPO_SIMILARITY = 0.88
 
 
 def read_env_file(path: Path, names: Collection[str], environ: Mapping[str, str]) -> dict[str, str]:
     """The values that the file gives to any of `names`. The last of two counts."""
     values: dict[str, str] = {}
     known = dict(environ)
-    for binding in parse_stream(io.StringIO(_in_usual_form(_read(path)))):
-        name, place = (binding.key or "").upper(), f"{path}, line {_line(binding)},"
+    for binding in parse_stream(io.StringIO(_normalize_syntax(_read(path)))):
+        name, place = (binding.key or "").upper(), f"{path}, line {_line_number(binding)},"
         if binding.error or (name.partition(":")[0] in names and binding.value is None):
             raise ConfigError(f"{place} is not NAME=value. Correct it or start it with #.")
         if name in names:
@@ -39,28 +43,30 @@ def read_env_file(path: Path, names: Collection[str], environ: Mapping[str, str]
             known[name] = values[name] = value if is_literal else _expanded(value, known, place)
         elif binding.key and binding.value:
             known[binding.key] = binding.value
-            if close := difflib.get_close_matches(name, names, 1, _MISSPELT):
+            if close := difflib.get_close_matches(name, names, 1, _TYPO_SIMILARITY):
                 log.warning("%s sets %s, which is not a setting. Did you mean %s?", place, name, close[0])
     return values
 
 
 def _read(path: Path) -> str:
     try:
-        return read_hand_written(path)
+        return read_config_file(path)
     except (FileNotFoundError, IsADirectoryError, NotADirectoryError):
         if (from_notepad := path.with_name(".env.txt")).is_file():
             log.warning("%s is not read. Rename it to .env.", from_notepad)
         return ""
+    except InvalidInputError:
+        raise ConfigError(f"{path} is not text. Save it as UTF-8 or remove it.") from None
     except OSError as error:
         raise ConfigError(f"{path} cannot be read ({error.strerror}). Fix its permissions or remove it.") from None
 
 
-def _in_usual_form(text: str) -> str:
+def _normalize_syntax(text: str) -> str:
     text = _OTHER_SHELL.sub(lambda found: found[1] or "", _OTHER_COMMENT.sub("#", text))
     return _QUOTED_PATH.sub(lambda found: found[1] + found[2] + found[3].replace("\\", "\\\\") + found[2], text)
 
 
-def _line(binding: Binding) -> int:
+def _line_number(binding: Binding) -> int:
     """The parser counts the empty lines above a setting as part of it."""
     text = binding.original.string
     return binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")

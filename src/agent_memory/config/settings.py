@@ -20,14 +20,14 @@ _OFF = ("off", "never", "none", "false", "no")
 
 def provider_name(value: Any) -> Any:
     """Let "LM Studio" and "lm-studio" mean `lmstudio`."""
-    return "".join(filter(str.isalnum, _plain(value))) if isinstance(value, str) else value
+    return "".join(filter(str.isalnum, _fold(value))) if isinstance(value, str) else value
 
 
-def _plain(value: str) -> str:
+def _fold(value: str) -> str:
     return unicodedata.normalize("NFKC", value).lower()
 
 
-def _whole(value: Any) -> Any:
+def _integer(value: Any) -> Any:
     """Also with its thousands marked, as in 8,192."""
     if isinstance(value, str) and re.fullmatch(r"\d{1,3}([,. ']\d{3})*|\d+", value):
         return int(re.sub(r"\D", "", value))
@@ -38,13 +38,13 @@ def _decimal(value: Any) -> Any:
     """Also with a decimal comma."""
     if not isinstance(value, str):
         return value
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", value := _plain(value)):
+    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", value := _fold(value)):
         raise ValueError(f"it could mean {value.replace(',', '')} or {float(value.replace(',', '.')):g}")
     return value.replace(",", ".")
 
 
-def _amount(value: Any) -> Any:
-    return 0 if isinstance(value, str) and _plain(value) in _OFF else _decimal(value)
+def _number_or_off(value: Any) -> Any:
+    return 0 if isinstance(value, str) and _fold(value) in _OFF else _decimal(value)
 
 
 class Settings(BaseModel):
@@ -52,14 +52,14 @@ class Settings(BaseModel):
 
     db: str = Field(alias="MEMORY_DB", repr=False)
     config_path: Path = Field(alias="MEMORY_CONFIG")
-    port: Annotated[int, BeforeValidator(_whole)] = Field(8765, alias="MEMORY_MCP_PORT", ge=1, le=65535)
+    port: Annotated[int, BeforeValidator(_integer)] = Field(8765, alias="MEMORY_MCP_PORT", ge=1, le=65535)
     allowed_hosts: tuple[str, ...] = Field((), alias="MEMORY_ALLOWED_HOSTS")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", alias="MEMORY_LOG_LEVEL")
 
     provider: Annotated[Provider | None, BeforeValidator(provider_name)] = Field(None, alias="MEMORY_PROVIDER")
     model: str | None = Field(None, alias="MODEL")
     model_wait: Annotated[float, BeforeValidator(_decimal)] = Field(30, alias="MEMORY_MODEL_WAIT", gt=0)
-    model_context: Annotated[int | None, BeforeValidator(_whole)] = Field(None, alias="MEMORY_MODEL_CONTEXT", ge=512)
+    model_context: Annotated[int | None, BeforeValidator(_integer)] = Field(None, alias="MEMORY_MODEL_CONTEXT", ge=512)
     lmstudio_api_base: str = Field("http://127.0.0.1:1234/v1", alias="LMSTUDIO_API_BASE")
     lmstudio_api_key: SecretStr = Field(SecretStr("lm-studio"), alias="LMSTUDIO_API_KEY")
     ollama_api_base: str = Field("http://127.0.0.1:11434", alias="OLLAMA_API_BASE")
@@ -77,11 +77,11 @@ class Settings(BaseModel):
     allowed_dirs: tuple[Path, ...] = Field((), alias="MEMORY_ALLOWED_DIRS")
 
     # Zero, or "off", switches each of these off.
-    consolidate_minutes: Annotated[float, BeforeValidator(_amount)] = Field(
+    consolidate_minutes: Annotated[float, BeforeValidator(_number_or_off)] = Field(
         30, alias="MEMORY_CONSOLIDATE_MINUTES", ge=0
     )
-    retention_hours: Annotated[float, BeforeValidator(_amount)] = Field(0, alias="MEMORY_RETENTION_HOURS", ge=0)
-    backups_kept: Annotated[int, BeforeValidator(_amount)] = Field(7, alias="MEMORY_BACKUPS", ge=0)
+    retention_hours: Annotated[float, BeforeValidator(_number_or_off)] = Field(0, alias="MEMORY_RETENTION_HOURS", ge=0)
+    backups_kept: Annotated[int, BeforeValidator(_number_or_off)] = Field(7, alias="MEMORY_BACKUPS", ge=0)
 
     @property
     def is_postgres(self) -> bool:
@@ -101,7 +101,7 @@ class Settings(BaseModel):
     @field_validator("log_level", mode="before")
     @classmethod
     def _lower(cls, value: Any) -> Any:
-        return _plain(value) if isinstance(value, str) else value
+        return _fold(value) if isinstance(value, str) else value
 
     @field_validator("lmstudio_api_base", "ollama_api_base")
     @classmethod
@@ -119,11 +119,13 @@ def default_home() -> Path:
 
 def load_settings(environ: Mapping[str, str] | None = None) -> Settings:
     """Read the environment over the `.env` beside the config file. An empty value counts as unset."""
-    given = _filled(os.environ if environ is None else environ)
+    given = _non_empty(os.environ if environ is None else environ)
     config_path = Path(given.get("MEMORY_CONFIG") or default_home() / CONFIG_NAME).expanduser().absolute()
     names = {field.alias or "" for field in Settings.model_fields.values()} | {"GEMINI_API_KEY"}
-    values = _anchored(_filled(read_env_file(config_path.parent / ".env", names, given)), config_path.parent)
-    values |= _anchored(given, Path.cwd())
+    values = _with_absolute_paths(
+        _non_empty(read_env_file(config_path.parent / ".env", names, given)), config_path.parent
+    )
+    values |= _with_absolute_paths(given, Path.cwd())
     values.setdefault("MEMORY_DB", str(default_home() / "memory.db"))
     if "GEMINI_API_KEY" in values:
         values.setdefault("GOOGLE_API_KEY", values["GEMINI_API_KEY"])
@@ -137,13 +139,13 @@ def load_settings(environ: Mapping[str, str] | None = None) -> Settings:
         raise ConfigError(f"{name}={values.get(name)!r} cannot be used: {reason}. Correct it or unset it.") from None
 
 
-def _filled(values: Mapping[str, str]) -> dict[str, str]:
+def _non_empty(values: Mapping[str, str]) -> dict[str, str]:
     """Windows' `set` and Docker's --env-file keep the quotes around a value, and a word processor curls them."""
     bare = {name: re.sub(r'^"(.*)"$|^‘(.*)’$', r"\1\2", value.strip()).strip() for name, value in values.items()}
     return {name: value for name, value in bare.items() if value}
 
 
-def _anchored(values: dict[str, str], folder: Path) -> dict[str, str]:
+def _with_absolute_paths(values: dict[str, str], folder: Path) -> dict[str, str]:
     """Make paths absolute, so that a `.env` means the same from every working directory."""
 
     def absolute(path: str) -> str:

@@ -1,1 +1,1 @@
-"""Reading the files that users have: their encodings and their formats."""
+"""File formats: the text of documents, the readers of `import` and the writers of `export`."""

@@ -1,11 +1,13 @@
 """What the hooks remember of one Claude Code session: ids and counts, in a small file outside any repository."""
 
-# ruff: noqa: PTH103, PTH105, PTH108, PTH111, PTH113, PTH118, PTH120, PTH123, PTH202
+# ruff: noqa: PTH103, PTH108, PTH111, PTH113, PTH118, PTH120, PTH123, PTH202
 import json
 import os
 import re
 import time
 import zlib
+
+from agent_memory.atomic import atomic_write
 
 _KEPT_SECONDS = 30 * 24 * 3600
 _SHOWN_KEPT = 2000
@@ -71,12 +73,10 @@ class Session:
     def save(self) -> bool:
         content = self._as_json()
         if content != self._saved:
-            draft = f"{self._path}.{os.getpid()}"
             try:
-                os.makedirs(os.path.dirname(draft), mode=0o700, exist_ok=True)
-                with open(draft, "wb") as file:
+                os.makedirs(os.path.dirname(self._path), mode=0o700, exist_ok=True)
+                with atomic_write(self._path, private=True, durable=False) as file:
                     file.write(content.encode())
-                os.replace(draft, self._path)
             except OSError:
                 return False
             self._saved = content

@@ -1,1 +1,1 @@
-"""Writers of the files that `export` makes. Each takes records, and touches no store."""
+"""The formats that `export` writes. Each takes records, and touches no store."""

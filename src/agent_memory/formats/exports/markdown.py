@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from pathlib import PurePosixPath
 
-from agent_memory.formats.imports.entries import Record
+from agent_memory.formats.entries import Record
 from agent_memory.records import DEFAULT_IMPORTANCE, Memory, now, project_label
 from agent_memory.schemas.base import pluralize
 
@@ -41,12 +41,12 @@ class Pages:
     def add(self, record: Record) -> Iterator[tuple[str, str]]:
         memory = record.memory
         if memory.project not in self._folders:
-            self._folders[memory.project] = self._free_name("", project_label(memory.project))
+            self._folders[memory.project] = self._unique_path("", project_label(memory.project))
             self._sizes[memory.project], self._documents[memory.project] = {}, []
         folder, sizes = self._folders[memory.project], self._sizes[memory.project]
         if record.document:
-            shelf = "documents" if memory.state == "current" else "archived-documents"
-            path = self._free_name(f"{folder}/{shelf}/", record.document.name)
+            subfolder = "documents" if memory.state == "current" else "archived-documents"
+            path = self._unique_path(f"{folder}/{subfolder}/", record.document.name)
             state = "" if memory.state == "current" else f", {memory.state}"
             self._documents[memory.project].append(f"- [{_code(record.document.name)}]({path}), document{state}")
             yield path, record.document.text
@@ -70,7 +70,7 @@ class Pages:
             lines += self._documents[project]
         return "\n".join(lines) + "\n"
 
-    def _free_name(self, folder: str, wanted: str) -> str:
+    def _unique_path(self, folder: str, wanted: str) -> str:
         name = PurePosixPath(_file_name(wanted, _NAME_CHARS))
         path, number = f"{folder}{name}", 1
         # Windows and macOS ignore letter case.

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from agent_memory import limits
-from agent_memory.formats.imports.entries import Entry, Origin, ReadOptions, Record, Remark
-from agent_memory.formats.imports.fields import names_in, storable
-from agent_memory.formats.imports.times import TimeReader
+from agent_memory.formats.entries import Entry, Origin, ReadOptions, Record, Remark
+from agent_memory.formats.imports.dates import DateParser
+from agent_memory.formats.imports.fields import parse_names, replace_invalid
 from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Edge, Memory, now
 from agent_memory.schemas.fields import IMPORTANCE_WORDS, as_list, project_key
 from agent_memory.store.always_on import AlwaysOnStore, OldInsight, OldMemory
@@ -50,8 +50,8 @@ def _memory(row: OldMemory, text: str, options: ReadOptions) -> Memory:
         importance=_importance(row.importance),
         trust="imported",
         summary=_text(row.summary) or None,
-        entities=names_in(_unwrapped(row.entities)),
-        topics=names_in(_unwrapped(row.topics)),
+        entities=parse_names(_unwrapped(row.entities)),
+        topics=parse_names(_unwrapped(row.topics)),
         occurred_at=moment,
         created_at=moment,
         updated_at=moment,
@@ -110,7 +110,7 @@ def _ids(value: object) -> list[int]:
 
 
 def _text(value: object) -> str:
-    return storable(str(value)) if isinstance(value, str | int | float) and str(value).strip() else ""
+    return replace_invalid(str(value)) if isinstance(value, str | int | float) and str(value).strip() else ""
 
 
 def _importance(value: object) -> float:
@@ -123,6 +123,6 @@ def _importance(value: object) -> float:
 
 def _time(value: object) -> datetime:
     try:
-        return TimeReader().read(value)
+        return DateParser().parse(value)
     except ValueError:
         return now()

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent_memory.errors import InvalidInputError
-from agent_memory.formats.files import Found, NothingToLoadError, storable, walk
+from agent_memory.formats.files import NothingToLoadError, WalkEntry, printable_path, walk
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.forget import forget
 from agent_memory.memory.documents.load import load_file
@@ -23,7 +23,7 @@ from agent_memory.text.safe_regex import SafeRegex
 
 @dataclass(frozen=True, slots=True)
 class _Planned:
-    found: Found
+    found: WalkEntry
     # As the user would type it.
     shown: str
     name: str
@@ -65,7 +65,7 @@ def load_paths(
 def _orphans(ctx: Context, given: list[Path], options: DocumentRequest) -> list[Document]:
     """The documents that came from these folders, and whose files are gone."""
     project = project_for_write(ctx.access, options.project, options.source)
-    prefixes = [storable(os.path.realpath(path)) + os.sep for path in given if os.path.isdir(path)]  # noqa: PTH112
+    prefixes = [printable_path(os.path.realpath(path)) + os.sep for path in given if os.path.isdir(path)]  # noqa: PTH112
     with ctx.read() as tx:
         found = {item.name: item for prefix in prefixes for item in documents.from_folder(tx, prefix, project)}
     return [document for document in found.values() if is_gone(document.origin or "")]
@@ -80,12 +80,12 @@ def _expanded(path: Path) -> list[Path]:
 def _plan(given: Path, options: DocumentRequest, everything: bool) -> Iterator[_Planned]:
     root = Path(os.path.realpath(given))
     if not os.path.isdir(root):  # noqa: PTH112
-        yield _Planned(Found(root), storable(given), options.name or given.name)
+        yield _Planned(WalkEntry(root), printable_path(given), options.name or given.name)
         return
     prefix = options.name or ("" if root == Path.cwd().resolve() else root.name)
     for found in walk(root, everything=everything):
         inner = found.path.relative_to(root)
-        yield _Planned(found, storable(given / inner), Path(prefix, inner).as_posix())
+        yield _Planned(found, printable_path(given / inner), Path(prefix, inner).as_posix())
 
 
 def _load(ctx: Context, item: _Planned, options: DocumentRequest) -> tuple[FileResult, int]:

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Literal
 
 from agent_memory.errors import AgentMemoryError, StoreError
-from agent_memory.formats.files import NothingToLoadError, UnreadableError, read_bytes, storable, walk
+from agent_memory.formats.files import NothingToLoadError, UnreadableError, printable_path, read_bytes, walk
 from agent_memory.logs import describe_bug
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents.load import is_own_file, load_file
@@ -101,7 +101,7 @@ class _Watcher:
         ready = [
             path
             for path, (signature, due) in self._seen.items()
-            if due <= moment and _is_due(known.get(storable(path)), signature)
+            if due <= moment and _is_due(known.get(printable_path(path)), signature)
         ]
         pause = max(_LOOK_SECONDS, (time.thread_time() - started) / _LOOKING_SHARE)
         if ready:
@@ -116,7 +116,7 @@ class _Watcher:
         for found in walk(root, rules_above=False):
             if found.reason and not found.is_clutter:
                 status: Literal["failed", "skipped"] = "failed" if found.failed else "skipped"
-                problem = InboxFile(path=storable(found.path), signature="", status=status, reason=found.reason)
+                problem = InboxFile(path=printable_path(found.path), signature="", status=status, reason=found.reason)
                 problems[problem.path] = problem
             elif not found.reason and not is_own_file(self._ctx, found.path) and (signature := _signature(found.path)):
                 signatures[found.path] = signature
@@ -128,9 +128,11 @@ class _Watcher:
                 self._note(problem)
         # What lies in a folder that cannot be listed is not gone.
         unlisted = [path for path, problem in problems.items() if problem.status == "failed"]
-        gone = known.keys() - problems.keys() - set(map(storable, self._seen))
+        gone = known.keys() - problems.keys() - set(map(printable_path, self._seen))
         mine = [
-            path for path in gone if not self._ctx.store.backend.shared or Path(path).is_relative_to(storable(root))
+            path
+            for path in gone
+            if not self._ctx.store.backend.shared or Path(path).is_relative_to(printable_path(root))
         ]
         self._forget([path for path in mine if not any(map(Path(path).is_relative_to, unlisted))])
 
@@ -149,11 +151,11 @@ class _Watcher:
 
     def _take(self, root: Path, path: Path, signature: str) -> None:
         with self._ctx.read() as tx:
-            before = documents.inbox_file(tx, storable(path))
+            before = documents.inbox_file(tx, printable_path(path))
         if not _is_due(before, signature):
             return None
         attempts = before.attempts if before and before.signature == signature else 0
-        file = InboxFile(path=storable(path), signature=signature, status="loading", attempts=attempts)
+        file = InboxFile(path=printable_path(path), signature=signature, status="loading", attempts=attempts)
         if attempts >= _MOST_ATTEMPTS:
             return self._note(replace(file, status="failed", reason=_GIVEN_UP))
         self._note(replace(file, attempts=attempts + 1))

@@ -8,9 +8,10 @@ from typing import Literal
 
 from agent_memory.agents import ModelError
 from agent_memory.agents.gateway import MEDIA_BYTES
+from agent_memory.decoding import normalize_text
 from agent_memory.errors import AccessError, InvalidInputError
-from agent_memory.formats.decoding import unix_lines
-from agent_memory.formats.files import Extracted, NothingToLoadError, extract, read_bytes, storable
+from agent_memory.formats.extraction import Extracted, extract
+from agent_memory.formats.files import NothingToLoadError, printable_path, read_bytes
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents import media, read
 from agent_memory.memory.documents.content import chunking_for, clean
@@ -35,7 +36,7 @@ def load_document(ctx: Context, request: LoadRequest) -> LoadReply:
     try:
         return _reply(ctx, load_file(ctx, path, request.name or path.name, request, "tool"))
     except InvalidInputError as error:
-        raise InvalidInputError(f"{storable(request.path)}: {error}") from None
+        raise InvalidInputError(f"{printable_path(request.path)}: {error}") from None
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +51,7 @@ class LoadResult:
 
 def _load_text(ctx: Context, request: LoadRequest) -> LoadResult:
     place = target_for(ctx, request, request.name or "")
-    content = clean(unix_lines(request.text or ""))
+    content = clean(normalize_text(request.text or ""))
     opening = content.parts[0]
     return LoadResult(place, save(ctx, place, content, chunking_for(request, syntax_of(place.name, opening), opening)))
 
@@ -101,10 +102,10 @@ def _reply(ctx: Context, outcome: LoadResult) -> LoadReply:
 
 def load_file(ctx: Context, path: Path, name: str, options: DocumentRequest, patience: MediaWait) -> LoadResult:
     """`path` has its links resolved. Unless the options name the document, `name` is only a proposal."""
-    place = target_for(ctx, options, storable(name))
+    place = target_for(ctx, options, printable_path(name))
     _refuse_own_files(ctx, path)
     data = read_bytes(path)
-    place = replace(place, origin=storable(path), origin_digest=hashlib.sha256(data).hexdigest())
+    place = replace(place, origin=printable_path(path), origin_digest=hashlib.sha256(data).hexdigest())
     if options.name is None:
         with ctx.read() as tx:
             place = named_for_file(tx, place)
@@ -113,12 +114,12 @@ def load_file(ctx: Context, path: Path, name: str, options: DocumentRequest, pat
     extracted = extract(path.name, data)
     if extracted.media_type:
         return _load_media(ctx, data, extracted, place, options, patience)
-    content, syntax, doubt = clean(extracted.text), extracted.syntax, extracted.doubt
+    content, syntax, warning = clean(extracted.text), extracted.syntax, extracted.warning
     # A large file must not be held three times over.
     del data, extracted
     saved = save(ctx, place, content, chunking_for(options, syntax, content.parts[0]))
     _stop_waiting(ctx, place)
-    return LoadResult(place, saved, doubt)
+    return LoadResult(place, saved, warning)
 
 
 def is_own_file(ctx: Context, path: Path) -> bool:
@@ -167,7 +168,7 @@ def _load_media(
     saved = _save_own_text(ctx, extracted, place, options) if extracted.text else None
     if fits:
         media.queue(ctx, place, reason, replaces=options.name is not None)
-    return LoadResult(place, saved, f"{extracted.doubt} {reason}" if saved else reason, waits=fits)
+    return LoadResult(place, saved, f"{extracted.warning} {reason}" if saved else reason, waits=fits)
 
 
 def _save_own_text(ctx: Context, extracted: Extracted, place: Target, options: DocumentRequest) -> SavedDocument:

@@ -7,9 +7,10 @@ from datetime import timedelta
 from pathlib import Path
 
 from agent_memory.agents import ModelError
+from agent_memory.decoding import sanitize_text
 from agent_memory.errors import InvalidInputError
-from agent_memory.formats.decoding import well_formed
-from agent_memory.formats.files import Extracted, UnreadableError, extract, read_bytes
+from agent_memory.formats.extraction import Extracted, extract
+from agent_memory.formats.files import UnreadableError, read_bytes
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents.content import clean
 from agent_memory.memory.documents.save import SavedDocument, Target, named_for_file, save
@@ -37,7 +38,7 @@ def describe(ctx: Context, data: bytes, extracted: Extracted, place: Target, *, 
     """Raises ModelError. A caller that is not `patient` waits for the model as long as any tool does."""
     media_type = extracted.media_type or ""
     reading = ctx.models.describe_media(data, media_type, background=patient)
-    text = f"{READING} {place.name} ({media_type}):\n\n{well_formed(reading)}\n"
+    text = f"{READING} {place.name} ({media_type}):\n\n{sanitize_text(reading)}\n"
     # A model may leave things out, so the text that a scan has of its own is kept too.
     content = clean(f"{text}\n{extracted.text}" if extracted.text else text)
     return save(ctx, place, content, ChunkingOptions(syntax="pages", chunking="headings"))

@@ -33,8 +33,8 @@ def adopt_if_foreign(ctx: Context) -> None:
 def _fill(ctx: Context, tx: Tx, old: always_on.AlwaysOnStore) -> str:
     """Vectors are left to the background, so that a server is up at once."""
     # Every start runs this module, and hardly any needs these.
+    from agent_memory.formats.entries import Origin, ReadOptions
     from agent_memory.formats.imports.always_on import FORMAT, read_always_on
-    from agent_memory.formats.imports.entries import Origin, ReadOptions
     from agent_memory.memory.transfer.importing import batches_of
     from agent_memory.memory.transfer.report import ImportReport
     from agent_memory.memory.transfer.restoring import RecordImport

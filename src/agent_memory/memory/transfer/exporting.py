@@ -9,10 +9,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import BinaryIO
 
+from agent_memory.atomic import atomic_write
 from agent_memory.errors import InvalidInputError
-from agent_memory.formats.exports import markdown
-from agent_memory.formats.imports import archive
-from agent_memory.formats.imports.entries import DocumentBody, Record
+from agent_memory.formats.entries import DocumentBody, Record
+from agent_memory.formats.exports import jsonl, markdown
 from agent_memory.memory.context import Context
 from agent_memory.records import Edge, project_label
 from agent_memory.schemas.transfer import ExportReply, ExportRequest
@@ -57,7 +57,7 @@ def _require_replaceable(path: Path) -> None:
     if path.is_file():
         with path.open("rb") as file:
             start = file.read(100)
-        if start and not archive.begins_an_export(start):
+        if start and not jsonl.is_export(start):
             raise InvalidInputError(f"{path} exists, and is not an earlier export. Name another file, or pass --force.")
 
 
@@ -68,7 +68,7 @@ def _counting(records: Iterable[Record], roles: Counter[str]) -> Iterator[Record
 
 
 def _write_lines(records: Iterable[Record], stream: BinaryIO) -> None:
-    stream.writelines(line.encode() for line in archive.lines_of(records))
+    stream.writelines(line.encode() for line in jsonl.export_lines(records))
     stream.flush()
 
 
@@ -78,16 +78,8 @@ def _write_file(records: Iterable[Record], path: Path) -> None:
         with path.open("wb") as pipe:
             _write_lines(records, pipe)
         return
-    path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    handle, name = tempfile.mkstemp(".part", f".{path.name}.", path.parent)
-    try:
-        with os.fdopen(handle, "wb") as file:
-            _write_lines(records, file)
-            os.fsync(handle)
-        Path(name).replace(path)
-    finally:
-        Path(name).unlink(missing_ok=True)
+    with atomic_write(path, private=True) as file:
+        _write_lines(records, file)
 
 
 def _write_folder(records: Iterable[Record], folder: Path) -> None:

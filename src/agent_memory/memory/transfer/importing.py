@@ -9,8 +9,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from agent_memory.errors import AgentMemoryError, NoStoreError
-from agent_memory.formats.imports.entries import Entry, Note, Origin, ReadOptions, Record, Rejected, Remark
-from agent_memory.formats.imports.recognition import recognise
+from agent_memory.formats.entries import Entry, Note, Origin, ReadOptions, Record, Rejected, Remark
+from agent_memory.formats.imports.detection import parse_file
 from agent_memory.memory.context import Context
 from agent_memory.memory.transfer.matching import KnownTexts
 from agent_memory.memory.transfer.redaction import clean_descriptions
@@ -38,7 +38,7 @@ def import_file(ctx: Context, request: ImportRequest) -> ImportReply:
         date_order=request.date_order,
         keep_trust=not request.untrusted,
     )
-    reading, tally = recognise(request.path, options), ImportReport()
+    reading, tally = parse_file(request.path, options), ImportReport()
     reported = 0
     with ThreadPoolExecutor(1, "import") as embedding:
         steps = _steps(ctx, request, batches_of(reading.entries, tally), tally, embedding)

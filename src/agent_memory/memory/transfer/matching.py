@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
-from agent_memory.formats.imports.entries import Record
+from agent_memory.formats.entries import Record
 from agent_memory.records import Memory, Version
 from agent_memory.store import Tx
 from agent_memory.store.queries import memories, transfer

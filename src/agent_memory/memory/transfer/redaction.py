@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from agent_memory.formats.imports.entries import Record
+from agent_memory.formats.entries import Record
 from agent_memory.records import Memory
 from agent_memory.text.secrets import Redactor
 

@@ -10,7 +10,7 @@ from itertools import count, pairwise
 from typing import Literal
 
 from agent_memory.errors import InvalidInputError, NoStoreError
-from agent_memory.formats.imports.entries import DocumentBody, Origin, Record
+from agent_memory.formats.entries import DocumentBody, Origin, Record
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents import save
 from agent_memory.memory.documents.content import Content, clean

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from agent_memory.atomic import replace_file
 from agent_memory.errors import InvalidInputError, NoStoreError, StoreError
 from agent_memory.store import migrations
 from agent_memory.store.backend import DAILY, Backup, Restored
@@ -16,7 +17,7 @@ from agent_memory.store.queries.memories import digest
 from agent_memory.store.sqlite import errors, schema
 from agent_memory.store.sqlite.connections import BUSY_SECONDS, connect, passive_mode, single_engine
 from agent_memory.store.sqlite.copies import backups_of, copy_store, draft_beside, remove_abandoned_drafts, store_id_of
-from agent_memory.store.sqlite.files import PRIVATE_FOLDER, UNSEALED, StoreFiles, sync_folder
+from agent_memory.store.sqlite.files import PRIVATE_FOLDER, UNSEALED, StoreFiles
 from agent_memory.store.sqlite.locks import WriteLock
 from agent_memory.store.tables import tokens
 
@@ -201,5 +202,4 @@ def _write_into_place(files: StoreFiles, draft: Path) -> None:
 
 def _rename_into_place(files: StoreFiles, draft: Path) -> None:
     files.set_log_aside()
-    draft.replace(files.main)
-    sync_folder(files.main.parent)
+    replace_file(draft, files.main)

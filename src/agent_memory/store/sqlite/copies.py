@@ -4,21 +4,20 @@ import glob
 import os
 import re
 import sqlite3
-import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from agent_memory.atomic import TEMP_SUFFIX, replace_file, temp_file_beside
 from agent_memory.errors import InvalidInputError
 from agent_memory.store.backend import Backup
 from agent_memory.store.migrations import FORMAT_KEY, STORE_ID_KEY
 from agent_memory.store.sqlite import errors
 from agent_memory.store.sqlite.connections import connect, first_damage, passive_mode
-from agent_memory.store.sqlite.files import STAMP, UNSEALED, StoreFiles, sync_folder
+from agent_memory.store.sqlite.files import STAMP, UNSEALED, StoreFiles
 
-DRAFT_SUFFIX = ".part"
 _COMPANIONS = ("-wal", "-shm", "-journal")
 _PAGES_PER_STEP = 4096
 
@@ -52,23 +51,20 @@ def copy_open(
                 # A log left by whatever had this name would be applied to the copy.
                 for end in _COMPANIONS:
                     Path(f"{target}{end}").unlink(missing_ok=True)
-                draft.replace(target)
-            sync_folder(target.parent)
+                replace_file(draft, target)
     finally:
         connection.rollback()
 
 
 @contextmanager
 def draft_beside(target: Path) -> Iterator[Path]:
-    """An empty, owner-only file on the target's disk, which goes unless it is renamed."""
-    with errors.explained(target):
-        handle, name = tempfile.mkstemp(DRAFT_SUFFIX, f".{target.name}.", target.absolute().parent)
-        os.close(handle)
-    try:
-        yield Path(name)
-    finally:
-        for end in ("", *_COMPANIONS):
-            Path(f"{name}{end}").unlink(missing_ok=True)
+    """A temporary database file beside the target, which is deleted with its logs unless it is renamed."""
+    with ExitStack() as cleanup:
+        with errors.explained(target):
+            draft = cleanup.enter_context(temp_file_beside(target))
+        for end in _COMPANIONS:
+            cleanup.callback(Path(f"{draft}{end}").unlink, missing_ok=True)
+        yield Path(draft)
 
 
 def _finish(copy: sqlite3.Connection, source: Path) -> None:
@@ -111,7 +107,7 @@ def store_id_of(copy: Path) -> str | None:
 def remove_abandoned_drafts(store: Path) -> None:
     """What a process that was killed during a copy left behind."""
     files = StoreFiles(store)
-    drafts = f".{glob.escape(files.label)}*{DRAFT_SUFFIX}*"
+    drafts = f".{glob.escape(files.label)}*{TEMP_SUFFIX}*"
     for draft in (*files.backups.glob(drafts), *files.main.parent.glob(drafts)):
         with suppress(OSError):
             if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:

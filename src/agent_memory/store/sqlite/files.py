@@ -95,16 +95,6 @@ class StoreFiles:
         self.log_index.unlink(missing_ok=True)
 
 
-def sync_folder(folder: Path) -> None:
-    """Make a new name durable. Windows and some file systems cannot, and need not."""
-    with suppress(OSError):
-        handle = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(handle)
-        finally:
-            os.close(handle)
-
-
 def _stat(path: Path) -> os.stat_result | None:
     try:
         return path.stat()

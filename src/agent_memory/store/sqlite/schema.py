@@ -12,13 +12,14 @@ from pathlib import Path
 from sqlalchemy import Connection, create_engine
 from sqlalchemy.exc import DBAPIError
 
+from agent_memory.atomic import sync_folder
 from agent_memory.errors import NoStoreError, StoreError
 from agent_memory.store import migrations
 from agent_memory.store.migrations import Step
 from agent_memory.store.sqlite import errors, fts
 from agent_memory.store.sqlite.connections import OpenMode, connect, passive_mode, single_engine
 from agent_memory.store.sqlite.copies import backups_of, copy_store
-from agent_memory.store.sqlite.files import PRIVATE_FILE, PRIVATE_FOLDER, UNSEALED, StoreFiles, sync_folder
+from agent_memory.store.sqlite.files import PRIVATE_FILE, PRIVATE_FOLDER, UNSEALED, StoreFiles
 from agent_memory.store.sqlite.locks import WriteLock, locked
 
 log = logging.getLogger(__name__)

@@ -1,4 +1,4 @@
-"""What a reader is told, and what it finds in a file."""
+"""What a file's reader is told, and the entries that it yields. Exports are written from `Record`s too."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -83,14 +83,14 @@ Entry = Note | Record | Origin | Rejected | Remark
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
-    """A recognised file. Its entries are read as they are asked for."""
+class ParsedFile:
+    """A file of a known format. Its entries are read lazily."""
 
     format: str
     entries: Iterator[Entry]
 
 
-def shown(value: object) -> str:
+def short_repr(value: object) -> str:
     """A value from a file, short enough and safe to stand in a message."""
     text = value if isinstance(value, str) else type(value).__name__ if isinstance(value, dict | list) else str(value)
     return repr(text if len(text) <= 40 else f"{text[:37]}...")

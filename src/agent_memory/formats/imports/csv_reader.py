@@ -9,8 +9,8 @@ from itertools import islice, takewhile
 
 from agent_memory import limits
 from agent_memory.errors import InvalidInputError
-from agent_memory.formats.imports.entries import Entry, ReadOptions, Rejected, Remark, shown
-from agent_memory.formats.imports.fields import SPELLINGS, RowReader, meaning, plain_name
+from agent_memory.formats.entries import Entry, ReadOptions, Rejected, Remark, short_repr
+from agent_memory.formats.imports.fields import ALIASES, RowReader, match_field, normalize_name
 
 Lines = Callable[[], Iterable[str]]
 
@@ -19,9 +19,9 @@ _SEPARATORS = (",", ";", "\t", "|")
 _HEADER_WITHIN_LINES = 50
 _LONGEST_HEADER = 20_000
 # "text", "memory", "content" and "raw_text" are headers wherever they stand. A cell of data may say "note".
-_SURE_SPELLINGS = 4
+_CERTAIN_ALIASES = 4
 _TOTAL = re.compile(r"(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|somme):?", re.IGNORECASE)
-_RULE = re.compile(r"[\s:=+-]*")
+_DIVIDER = re.compile(r"[\s:=+-]*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,25 +40,25 @@ def find_header(lines: Lines, text_column: str | None) -> Header | None:
     for number, line in enumerate(islice(lines(), _HEADER_WITHIN_LINES), 1):
         for separator in _SEPARATORS if len(line) < _LONGEST_HEADER else ():
             cells = next(csv.reader([line.replace("\r", "")], delimiter=separator, skipinitialspace=True), [])
-            names = _without_last_blanks([name.strip() for name in cells])
+            names = _trim_blank_cells([name.strip() for name in cells])
             # A name that holds another separator shows that this one is the wrong one.
             whole = (name for name in names if not any(other in name for other in _SEPARATORS))
-            fields = dict(sorted(filter(None, (meaning(name, text_column) for name in whole)), reverse=True))
-            follows_its_like = (separator, len(names)) in widths and len(names) > 1
+            fields = dict(sorted(filter(None, (match_field(name, text_column) for name in whole)), reverse=True))
+            like_earlier_row = (separator, len(names)) in widths and len(names) > 1
             widths.add((separator, len(names)))
-            if len(fields) > 1 or ("text" in fields and (fields["text"] <= _SURE_SPELLINGS or not follows_its_like)):
-                merit = (len(fields), sum(map(bool, names)), -fields.get("text", len(SPELLINGS["text"])))
-                if best is None or merit > best[0]:
-                    best = merit, Header(number, separator, tuple(names), len(cells) - len(names)), "text" in fields
+            if len(fields) > 1 or ("text" in fields and (fields["text"] <= _CERTAIN_ALIASES or not like_earlier_row)):
+                score = (len(fields), sum(map(bool, names)), -fields.get("text", len(ALIASES["text"])))
+                if best is None or score > best[0]:
+                    best = score, Header(number, separator, tuple(names), len(cells) - len(names)), "text" in fields
     return best[1] if best and best[2] else None
 
 
-def _without_last_blanks(cells: list[str], at_most: int | None = None) -> list[str]:
+def _trim_blank_cells(cells: list[str], at_most: int | None = None) -> list[str]:
     blanks = sum(1 for _ in takewhile(lambda cell: not cell.strip(), reversed(cells)))
     return cells[: len(cells) - (blanks if at_most is None else min(blanks, at_most))]
 
 
-def read_table(lines: Lines, header: Header, options: ReadOptions) -> Iterator[Entry]:
+def read_csv(lines: Lines, header: Header, options: ReadOptions) -> Iterator[Entry]:
     # A longer cell must be read whole to be refused whole.
     csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT_BYTES))
     text_column = _text_column(header, options)
@@ -85,28 +85,28 @@ def _is_total(row: dict[str, str], text_column: str) -> bool:
 
 
 def _text_column(header: Header, options: ReadOptions) -> str:
-    known = [(found, name) for name in header.names if (found := meaning(name, options.text_column))]
+    known = [(found, name) for name in header.names if (found := match_field(name, options.text_column))]
     for found, name in known:
         if sum(found == other for other, _ in known) > 1:
-            raise InvalidInputError(f"Line {header.line} has two columns called {shown(name)}. Rename one.")
+            raise InvalidInputError(f"Line {header.line} has two columns called {short_repr(name)}. Rename one.")
     return min((rank, name) for (field, rank), name in known if field == "text")[1]
 
 
 def _rows(lines: Lines, header: Header, text_column: str) -> Iterator[tuple[str, dict[str, str] | str]]:
     """Each row by its column names, or what is wrong with it."""
-    named = [plain_name(name) for name in header.names]
+    named = [normalize_name(name) for name in header.names]
     names = header.names
     for number, cells in _split(islice(lines(), header.line, None), header):
         place = f"line {number}"
         if cells is None:
             yield place, 'opens a quote that is not closed. Close it, and write a quote inside a cell as "".'
         elif (
-            all(_RULE.fullmatch(cell) for cell in cells)
-            or [plain_name(cell) for cell in _without_last_blanks(cells)] == named
+            all(_DIVIDER.fullmatch(cell) for cell in cells)
+            or [normalize_name(cell) for cell in _trim_blank_cells(cells)] == named
         ):
             continue
         elif len(names) == 1:
-            yield place, {text_column: header.separator.join(_without_last_blanks(cells, header.padding)).strip()}
+            yield place, {text_column: header.separator.join(_trim_blank_cells(cells, header.padding)).strip()}
         elif any(cell.strip() for cell in cells[len(names) :]):
             yield (
                 place,

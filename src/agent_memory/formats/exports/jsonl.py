@@ -1,6 +1,6 @@
 """Our own export: JSON Lines with a first line that states its version, a line for each memory, and a last line.
 
-Every later release must read what this writes. A new optional field keeps the version, as readers pass over fields
+Every later release must read what this writes. A new optional field keeps the version, as readers ignore fields
 that they do not know; anything that an earlier reader would get wrong raises it.
 """
 
@@ -16,8 +16,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 
 from agent_memory import limits
 from agent_memory.errors import InvalidInputError
-from agent_memory.formats.imports.entries import DocumentBody, Entry, Origin, ReadOptions, Record, Rejected, Remark
-from agent_memory.formats.imports.json_values import type_of
+from agent_memory.formats.entries import DocumentBody, Entry, Origin, ReadOptions, Record, Rejected, Remark
 from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Edge, Memory, Role, State, Version, now
 from agent_memory.schemas.fields import (
     Id,
@@ -35,12 +34,12 @@ from agent_memory.text.chunking import CHUNK_BYTES, ChunkingOptions
 from agent_memory.text.outline import Method, Syntax
 
 VERSION = 1
-_FIRST, _LAST = "agent-memory-export", "agent-memory-end"
+_HEADER, _FOOTER = "agent-memory-export", "agent-memory-end"
 # JSON allows these raw, but many tools end a line at them.
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 
 # What a store holds may be past today's limits for new input, and must still come back.
-Words = Annotated[str, text_within(limits.DOCUMENT_BYTES)]
+Text = Annotated[str, text_within(limits.DOCUMENT_BYTES)]
 # PostgreSQL indexes these, which it can only up to a size.
 Label = Annotated[str, text_within(limits.SOURCE_CHARS)]
 Tags = Annotated[tuple[Label, ...], AfterValidator(lambda tags: tuple(dict.fromkeys(tags)))]
@@ -48,55 +47,55 @@ Count = Annotated[int, Field(ge=-(2**30), le=2**30)]
 Ordinal = Annotated[int, Field(ge=1, le=2**30)]
 
 
-class _Part(Request):
+class _Model(Request):
     model_config = ConfigDict(extra="ignore")
 
 
-class _Version(_Part):
+class _Version(_Model):
     version: Ordinal
     revision: Ordinal
-    text: Annotated[Words, NotBlank]
+    text: Annotated[Text, NotBlank]
     kind: KindName = "general"
     tags: Tags = ()
     importance: Importance = DEFAULT_IMPORTANCE
     pinned: bool = False
     trust: TrustName = "imported"
-    author: Words | None = None
+    author: Text | None = None
     valid_from: Time
     valid_until: Time
 
 
-class _Edge(_Part):
+class _Edge(_Model):
     source_id: Id
     target_id: Id
     kind: Literal["semantic", "causal"]
     origin: Literal["text", "model", "recall"]
     weight: float
     touched_at: Time
-    reason: Words | None = None
+    reason: Text | None = None
 
 
-class _Recipe(_Part):
+class _Recipe(_Model):
     syntax: Syntax = "plain"
     chunking: Method = "paragraphs"
     chunk_size: int = Field(CHUNK_BYTES, ge=100, le=8000)
-    pattern: Words | None = None
+    pattern: Text | None = None
 
 
-class _Document(_Part):
+class _Document(_Model):
     name: Annotated[Label, NotBlank]
-    text: Words
+    text: Text
     recipe: _Recipe = Field(default_factory=_Recipe)
-    library: Words | None = None
-    version: Words | None = None
+    library: Text | None = None
+    version: Text | None = None
 
 
-class _Line(_Part):
+class _Line(_Model):
     type: Annotated[Role, Lowered]
     id: Id
-    text: Annotated[Words, NotBlank]
+    text: Annotated[Text, NotBlank]
     state: Annotated[State, Lowered] = "current"
-    source: Words = ""
+    source: Text = ""
     project: Project = GLOBAL
     session: Label | None = None
     kind: KindName = "general"
@@ -105,10 +104,10 @@ class _Line(_Part):
     importance_given: bool = False
     pinned: bool = False
     trust: TrustName = "imported"
-    author: Words | None = None
-    summary: Words | None = None
-    entities: tuple[Words, ...] = ()
-    topics: tuple[Words, ...] = ()
+    author: Text | None = None
+    summary: Text | None = None
+    entities: tuple[Text, ...] = ()
+    topics: tuple[Text, ...] = ()
     occurred_at: Time
     ended_at: Time | None = None
     created_at: Time
@@ -130,20 +129,25 @@ class _Line(_Part):
 _MEMORY_FIELDS = tuple(field.name for field in fields(Memory) if field.name in _Line.model_fields)
 
 
-def lines_of(records: Iterable[Record]) -> Iterator[str]:
-    yield _as_line({"type": _FIRST, "version": VERSION, "exported_at": now()})
+def export_lines(records: Iterable[Record]) -> Iterator[str]:
+    yield _as_line({"type": _HEADER, "version": VERSION, "exported_at": now()})
     count = 0
     for record in records:
         count += 1
-        yield _as_line(_content(record))
-    yield _as_line({"type": _LAST, "memories": count})
+        yield _as_line(_as_dict(record))
+    yield _as_line({"type": _FOOTER, "memories": count})
 
 
-def begins_an_export(start: bytes) -> bool:
-    return _FIRST.encode() in start.partition(b"\n")[0]
+def type_of(value: dict[str, Any]) -> str:
+    kind = value.get("type")
+    return kind.strip().lower() if isinstance(kind, str) else ""
 
 
-def _content(record: Record) -> dict[str, Any]:
+def is_export(start: bytes) -> bool:
+    return _HEADER.encode() in start.partition(b"\n")[0]
+
+
+def _as_dict(record: Record) -> dict[str, Any]:
     memory = record.memory
     # An edge stands once, with its later end.
     edges = [edge for edge in record.edges if max(edge.source_id, edge.target_id) == memory.id]
@@ -162,7 +166,7 @@ def _as_line(content: dict[str, Any]) -> str:
     return _LINE_BREAKS.sub(lambda found: f"\\u{ord(found[0]):04x}", line) + "\n"
 
 
-class ArchiveReader:
+class ExportReader:
     """Reads one export, several that were joined, or lines that were picked out of one."""
 
     def __init__(self, options: ReadOptions) -> None:
@@ -171,16 +175,16 @@ class ArchiveReader:
         self._count: int | None = None
 
     @staticmethod
-    def takes(line: dict[str, Any]) -> bool:
+    def accepts(line: dict[str, Any]) -> bool:
         # Read as a plain note, a damaged line of a forgotten memory would bring it back.
         is_memory = len(line.keys() & {"type", "id", "state", "revision", "trust", "occurred_at"}) >= 5
-        return is_memory or type_of(line) in (_FIRST, _LAST)
+        return is_memory or type_of(line) in (_HEADER, _FOOTER)
 
     def read(self, place: str, line: dict[str, Any]) -> Iterator[Entry]:
-        if type_of(line) == _FIRST:
+        if type_of(line) == _HEADER:
             yield from self.finish()
             yield from self._begin(place, line)
-        elif type_of(line) == _LAST:
+        elif type_of(line) == _FOOTER:
             if self._count is not None and isinstance(line.get("memories"), int) and self._count < line["memories"]:
                 yield Remark(f"The export was written with {line['memories']:,} memories, and has {self._count:,}.")
             self._count = None

@@ -5,10 +5,10 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
-from agent_memory.config.files import read_hand_written, write_atomically
-from agent_memory.config.pasted import strict_json
+from agent_memory.atomic import atomic_write
+from agent_memory.config.hand_edited import read_config_file, strip_json_comments
 from agent_memory.config.settings import Settings, provider_name
-from agent_memory.errors import ConfigError
+from agent_memory.errors import ConfigError, InvalidInputError
 from agent_memory.records import PROVIDERS, ModelChoice, Provider
 
 DEFAULT_PROVIDER: Provider = "lmstudio"
@@ -62,7 +62,8 @@ class ChoiceFile:
 
     def _write(self, content: dict[str, str]) -> None:
         try:
-            write_atomically(self.path, (json.dumps(content, indent=2) + "\n").encode())
+            with atomic_write(self.path) as file:
+                file.write((json.dumps(content, indent=2) + "\n").encode())
         except OSError as error:
             raise ConfigError(
                 f"{self.path} cannot be written ({error.strerror}). Point MEMORY_CONFIG at a writable file."
@@ -70,10 +71,12 @@ class ChoiceFile:
 
     def _read(self) -> ModelChoice:
         try:
-            text = read_hand_written(self.path)
+            text = read_config_file(self.path)
         except FileNotFoundError:
             return self.fallback()
-        fields = _fields_in(text)
+        except InvalidInputError:
+            raise ValueError("it is not text") from None
+        fields = _parse(text)
         unused = sorted(fields.keys() - _KEYS)
         if not fields:
             return self.fallback()
@@ -88,10 +91,10 @@ class ChoiceFile:
         return ModelChoice(provider, model, "config", problem)
 
 
-def _fields_in(text: str) -> dict[str, object]:
-    """The keys that say something, in lower case. Raises ValueError where the file's meaning is in doubt."""
+def _parse(text: str) -> dict[str, object]:
+    """The keys that have a value, in lower case. Raises ValueError if the file is invalid or ambiguous."""
     # No name holds a quote, so those of Python and of word processors can only be meant as JSON's.
-    text = strict_json(text if '"' in text else text.translate(str.maketrans("'‘’", '"""')))
+    text = strip_json_comments(text if '"' in text else text.translate(str.maketrans("'‘’", '"""')))
     try:
         pairs = json.loads(text, object_pairs_hook=tuple) if text.strip() else ()
     except json.JSONDecodeError as error:

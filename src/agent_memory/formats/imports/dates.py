@@ -1,4 +1,7 @@
-"""Times as programs, spreadsheets and people write them. Without a zone, a time is UTC."""
+"""Dates and times as programs, spreadsheets and people write them. Without a zone, a time is UTC.
+
+Not dateparser: even in strict mode it guesses at 01/02/2024, 2024-13-01 and zones such as CST without saying so.
+"""
 
 import re
 import unicodedata
@@ -9,10 +12,10 @@ from functools import cached_property
 
 from dateutil import parser
 
-from agent_memory.formats.imports.entries import shown
+from agent_memory.formats.entries import short_repr
 from agent_memory.schemas.transfer import DateOrder
 
-_LONGEST = 80
+_MAX_CHARS = 80
 # With fewer digits before the exponent, a spreadsheet has rounded the time by hours.
 _NUMBER = re.compile(r"\d+([.,]\d+|[.,]\d{9,}E\+?\d+)?", re.ASCII)
 _ALL_DIGITS_DATE = re.compile(r"(?:[A-Z]{3,9},? )?(\d{1,2})([/.-]) ?(\d{1,2})\2 ?(\d{4}|\d\d)(?![\d:])[T, ]*(.*)")
@@ -49,31 +52,31 @@ _SPREADSHEET_DAYS = (20_000, 80_000)
 _EPOCH_SECONDS = (1e8, 1e10)
 
 
-class TimeReader:
-    """Reads the times of one file. Where 01/02/2024 could be two days, the file's other dates decide, or nobody."""
+class DateParser:
+    """Parses the times of one file. 01/02/2024 is refused unless `order` or the file's other dates settle it."""
 
     def __init__(self, order: DateOrder | None = None, all_times: Callable[[], Iterable[object]] = tuple) -> None:
         self._order = order
         self._all_times = all_times
 
-    def read(self, value: object) -> datetime:
+    def parse(self, value: object) -> datetime:
         """Raises ValueError with a message for the user."""
         try:
-            moment = self._read(value)
+            moment = self._parse(value)
             return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-        except _TwoMeaningsError:
+        except _AmbiguousDateError:
             raise
         except (ValueError, ArithmeticError):
             raise ValueError(
-                f"{shown(value)} is not a time that can be read. Write it as 2026-03-01 or 2026-03-01T09:30:00Z."
+                f"{short_repr(value)} is not a time that can be read. Write it as 2026-03-01 or 2026-03-01T09:30:00Z."
             ) from None
 
-    def _read(self, value: object) -> datetime:
+    def _parse(self, value: object) -> datetime:
         if isinstance(value, date):
             return value if isinstance(value, datetime) else datetime.combine(value, time.min)
-        if isinstance(value, bool) or not isinstance(value, str | int | float) or len(str(value)) > _LONGEST:
+        if isinstance(value, bool) or not isinstance(value, str | int | float) or len(str(value)) > _MAX_CHARS:
             raise ValueError
-        text = _tidy(value)
+        text = _normalize(value)
         if _NUMBER.fullmatch(text):
             return _from_number(text)
         if found := _ALL_DIGITS_DATE.fullmatch(text):
@@ -85,12 +88,14 @@ class TimeReader:
         return _with_month_name(text)
 
     def _day(self, found: re.Match[str]) -> date:
-        meanings = _meanings(found, self._order)
-        if len(set(meanings.values())) > 1:
-            meanings = {order: day for order, day in meanings.items() if order in self._orders_that_fit} or meanings
-        if len(days := sorted(set(meanings.values()))) > 1:
-            options = " or ".join(f"--date-order {order} for {day}" for order, day in meanings.items())
-            raise _TwoMeaningsError(f"{shown(found[0])} is ambiguous. Import again with {options}.")
+        candidates = _candidates(found, self._order)
+        if len(set(candidates.values())) > 1:
+            candidates = {
+                order: day for order, day in candidates.items() if order in self._orders_that_fit
+            } or candidates
+        if len(days := sorted(set(candidates.values()))) > 1:
+            options = " or ".join(f"--date-order {order} for {day}" for order, day in candidates.items())
+            raise _AmbiguousDateError(f"{short_repr(found[0])} is ambiguous. Import again with {options}.")
         if not days:
             raise ValueError
         return days[0]
@@ -99,23 +104,23 @@ class TimeReader:
     def _orders_that_fit(self) -> set[DateOrder]:
         fitting: set[DateOrder] = {"dmy", "mdy", "ymd"}
         for value in self._all_times():
-            if isinstance(value, str) and (found := _ALL_DIGITS_DATE.fullmatch(_tidy(value[:_LONGEST]))):
-                fitting &= set(_meanings(found, None)) or fitting
+            if isinstance(value, str) and (found := _ALL_DIGITS_DATE.fullmatch(_normalize(value[:_MAX_CHARS]))):
+                fitting &= set(_candidates(found, None)) or fitting
         return fitting
 
 
-class _TwoMeaningsError(ValueError):
+class _AmbiguousDateError(ValueError):
     pass
 
 
-def _tidy(value: object) -> str:
+def _normalize(value: object) -> str:
     """In capitals and in English. A spreadsheet puts an apostrophe before a value that is to stay text."""
     text = _ZONE_DECORATION.sub("", unicodedata.normalize("NFKC", str(value)).upper())
     text = _WORD.sub(lambda word: _IN_ENGLISH.get(word[0].rstrip("."), word[0]), text)
     return _DOTTED_CLOCK.sub(lambda clock: clock[0].replace(".", ":"), " ".join(text.split()).lstrip("'"))
 
 
-def _meanings(found: re.Match[str], order: DateOrder | None) -> dict[DateOrder, date]:
+def _candidates(found: re.Match[str], order: DateOrder | None) -> dict[DateOrder, date]:
     first, separator, second, third = found.groups()[:4]
     parts: dict[DateOrder, tuple[str, str, str]] = {"dmy": (third, second, first)}
     # With dots, the day comes first wherever they are the custom.
@@ -123,12 +128,12 @@ def _meanings(found: re.Match[str], order: DateOrder | None) -> dict[DateOrder, 
         parts["mdy"] = (third, first, second)
     if len(third) == 2 and (separator == "-" or order):
         parts["ymd"] = (first, second, third)
-    meanings = {}
+    candidates = {}
     for name, (year, month, day) in parts.items():
         if order in (None, name):
             with suppress(ValueError):
-                meanings[name] = date(_full_year(year), int(month), int(day))
-    return meanings
+                candidates[name] = date(_full_year(year), int(month), int(day))
+    return candidates
 
 
 def _full_year(digits: str) -> int:
@@ -150,7 +155,7 @@ def _from_number(text: str) -> datetime:
 
 
 def _on_day(day: date, clock: str) -> datetime:
-    moment = _parse(f"{day.isoformat()} {clock}", date.min) if clock else datetime.combine(day, time.min)
+    moment = _dateutil_parse(f"{day.isoformat()} {clock}", date.min) if clock else datetime.combine(day, time.min)
     if moment.date() != day:
         raise ValueError
     return moment
@@ -160,13 +165,13 @@ def _with_month_name(text: str) -> datetime:
     if not _MONTH_NAME.search(text):
         raise ValueError
     # dateutil fills a missing year in silently, which two different defaults show.
-    one, other = (_parse(text, date(year, 1, 1)) for year in (2000, 2004))
+    one, other = (_dateutil_parse(text, date(year, 1, 1)) for year in (2000, 2004))
     if one != other:
         raise ValueError
     return one
 
 
-def _parse(text: str, default: date) -> datetime:
+def _dateutil_parse(text: str, default: date) -> datetime:
     moment: datetime = parser.parse(text, default=datetime.combine(default, time.min), tzinfos=_zone_seconds)
     return moment
 

@@ -1,32 +1,70 @@
-"""The files in a folder that are worth loading, and why each of the others is not."""
+"""Finding the files in a folder that are worth loading, and reading their bytes."""
 
 import os
 import re
+import stat
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
 
+from agent_memory import limits
+from agent_memory.decoding import decode
 from agent_memory.errors import InvalidInputError
-from agent_memory.formats.decoding import decode
+
+# Without O_NONBLOCK, opening a named pipe would wait for a writer.
+_OPEN_FLAGS = os.O_RDONLY | getattr(os, "O_NONBLOCK", 0) | getattr(os, "O_BINARY", 0)
 
 _HIDDEN = "It is hidden."
 _TEMPORARY = "It is a temporary file."
 _IGNORED = "It is in .gitignore."
 _GENERATED_FOLDERS = frozenset({"node_modules", "__pycache__", "site-packages", "__MACOSX"})
 _GENERATED_FILES = re.compile(r".*(?:[.-]lock(?:\.json|\.yaml)?|\.min\.(?:js|css)|\.(?:js|css)\.map)|go\.sum")
-_PASSING_FILES = re.compile(
+_TEMPORARY_FILES = re.compile(
     r"~\$.*|#.*#|.*(?:~|\.(?:tmp|temp|swp|swx|part|partial|crdownload|download))|thumbs\.db|desktop\.ini", re.I
 )
 # The folder that each set of rules is relative to, outermost first.
 _Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
 
 
+class NothingToLoadError(InvalidInputError):
+    """The file is sound, but empty or of a kind that is not read."""
+
+
+class UnreadableError(InvalidInputError):
+    """The operating system refused the file. A later attempt may succeed."""
+
+
+def read_bytes(path: Path) -> bytes:
+    """`path` has its links resolved. If one has taken the place of a part of it since, the file is refused."""
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise NothingToLoadError("It is a folder. Name a file." if path.is_dir() else "It is not a regular file.")
+        with os.fdopen(os.open(path, _OPEN_FLAGS), "rb") as file:
+            opened = os.fstat(file.fileno())
+            if Path(os.path.realpath(path)) != path or not os.path.samestat(opened, path.stat()):
+                raise UnreadableError("It was moved or replaced while it was opened. Try again.")
+            data = file.read(limits.DOCUMENT_BYTES + 1) if opened.st_size <= limits.DOCUMENT_BYTES else None
+    except FileNotFoundError:
+        raise UnreadableError("There is no such file. Check the path.") from None
+    except OSError as error:
+        raise UnreadableError(f"It cannot be read ({error.strerror}). Check its permissions.") from None
+    if data is None or len(data) > limits.DOCUMENT_BYTES:
+        raise InvalidInputError(f"It is over the limit of {limits.DOCUMENT_BYTES >> 20} MB. Split it.")
+    return data
+
+
+def printable_path(path: Path | str) -> str:
+    """A path as one line of text. A file's name may hold any bytes."""
+    text = os.fsencode(path).decode(errors="backslashreplace")
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", lambda found: ascii(found[0])[1:-1], text)
+
+
 @dataclass(frozen=True, slots=True)
-class Found:
+class WalkEntry:
     path: Path
-    # Why it is passed over. A folder that is passed over is found in place of its files.
+    # Why it is skipped. A skipped folder is reported in place of its files.
     reason: str | None = None
     # The folder could not be listed.
     failed: bool = False
@@ -37,7 +75,7 @@ class Found:
         return self.reason in (_HIDDEN, _TEMPORARY)
 
 
-def walk(root: Path, *, everything: bool = False, rules_above: bool = True) -> Iterator[Found]:
+def walk(root: Path, *, everything: bool = False, rules_above: bool = True) -> Iterator[WalkEntry]:
     """`root` has its links resolved. `everything` also takes hidden, ignored and generated files."""
     stack = [(root, _rules_above(root) if rules_above and not everything else ())]
     while stack:
@@ -46,7 +84,9 @@ def walk(root: Path, *, everything: bool = False, rules_above: bool = True) -> I
             with os.scandir(folder) as listing:
                 entries = sorted(listing, key=lambda entry: entry.name)
         except OSError as error:
-            yield Found(folder, f"The folder cannot be read ({error.strerror}). Check its permissions.", failed=True)
+            yield WalkEntry(
+                folder, f"The folder cannot be read ({error.strerror}). Check its permissions.", failed=True
+            )
             continue
         if not everything and any(entry.name == ".gitignore" for entry in entries):
             rules = (*rules, *_rules_in(folder, ".gitignore"))
@@ -56,16 +96,18 @@ def walk(root: Path, *, everything: bool = False, rules_above: bool = True) -> I
             if entry.name == ".git":
                 continue
             is_folder = entry.is_dir(follow_symlinks=False)
-            if reason := (None if everything else _left_out(path, is_folder, rules)) or _link(path, entry, root):
-                yield Found(path, reason)
+            if reason := (None if everything else _skip_reason(path, is_folder, rules)) or _symlink_reason(
+                path, entry, root
+            ):
+                yield WalkEntry(path, reason)
             elif is_folder:
                 inner.append((path, rules))
             else:
-                yield Found(path)
+                yield WalkEntry(path)
         stack += reversed(inner)
 
 
-def _left_out(path: Path, is_folder: bool, rules: _Rules) -> str | None:
+def _skip_reason(path: Path, is_folder: bool, rules: _Rules) -> str | None:
     if path.name.startswith("."):
         return _HIDDEN
     for base, spec in reversed(rules):
@@ -76,10 +118,10 @@ def _left_out(path: Path, is_folder: bool, rules: _Rules) -> str | None:
             break
     if path.name in _GENERATED_FOLDERS if is_folder else _GENERATED_FILES.fullmatch(path.name):
         return "It is generated."
-    return _TEMPORARY if not is_folder and _PASSING_FILES.fullmatch(path.name) else None
+    return _TEMPORARY if not is_folder and _TEMPORARY_FILES.fullmatch(path.name) else None
 
 
-def _link(path: Path, entry: os.DirEntry[str], root: Path) -> str | None:
+def _symlink_reason(path: Path, entry: os.DirEntry[str], root: Path) -> str | None:
     """Links are not followed: a checkout could point one at any file of its user's."""
     # A junction on Windows passes for a plain folder.
     if not entry.is_symlink() and not (entry.is_dir() and Path(os.path.realpath(path)) != path):
@@ -97,7 +139,7 @@ def _rules_above(root: Path) -> _Rules:
     folder = top
     for part in root.relative_to(top).parts:
         rules, folder = (*rules, *_rules_in(folder, ".gitignore")), folder / part
-        if _left_out(folder, True, rules) == _IGNORED:
+        if _skip_reason(folder, True, rules) == _IGNORED:
             return ()
     return rules
 
@@ -111,7 +153,7 @@ def _rules_in(folder: Path, name: str) -> _Rules:
 
 
 def _is_pattern(line: str) -> bool:
-    """Git passes over a line that is no pattern."""
+    """Git ignores a line that is no pattern."""
     try:
         GitIgnoreSpec.from_lines([line])
     except (ValueError, re.error):

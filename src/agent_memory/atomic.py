@@ -1,0 +1,67 @@
+"""Replacing a file so that a reader sees the old content or the new, never a part."""
+
+# Hooks import this, so it does without pathlib, tempfile and typing, which are slow to import.
+# ruff: noqa: PTH100, PTH101, PTH103, PTH105, PTH108, PTH110, PTH116, PTH118, PTH120, PTH123
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from io import BufferedWriter
+
+StrPath = str | os.PathLike[str]
+
+TEMP_SUFFIX = ".part"
+_REPLACE_ATTEMPTS = 20
+
+
+@contextmanager
+def atomic_write(path: StrPath, *, private: bool = False, durable: bool = True) -> Iterator[BufferedWriter]:
+    """Writes through a symlink. The file keeps its permissions, unless it is to be `private` to its owner."""
+    path = os.path.realpath(path)
+    os.makedirs(os.path.dirname(path), exist_ok=True)
+    with temp_file_beside(path) as temp:
+        with open(temp, "wb") as file:
+            yield file
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
+        if not private:
+            os.chmod(temp, os.stat(path).st_mode if os.path.exists(path) else 0o644)
+        replace_file(temp, path, durable=durable)
+
+
+@contextmanager
+def temp_file_beside(path: StrPath) -> Iterator[str]:
+    """An empty, owner-only file in the same folder, which is deleted unless it was renamed."""
+    folder, name = os.path.split(os.path.abspath(path))
+    temp = os.path.join(folder, f".{name}.{os.urandom(4).hex()}{TEMP_SUFFIX}")
+    os.close(os.open(temp, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    try:
+        yield temp
+    finally:
+        with suppress(FileNotFoundError):
+            os.unlink(temp)
+
+
+def replace_file(source: StrPath, target: StrPath, *, durable: bool = True) -> None:
+    for attempts_left in reversed(range(_REPLACE_ATTEMPTS)):
+        try:
+            os.replace(source, target)
+            break
+        except PermissionError:
+            # Windows refuses while a reader has the file open, which lasts a moment.
+            if not attempts_left:
+                raise
+            time.sleep(0.01)
+    if durable:
+        sync_folder(os.path.dirname(target) or ".")
+
+
+def sync_folder(folder: StrPath) -> None:
+    """Make a new name durable. Windows and some file systems cannot, and need not."""
+    with suppress(OSError):
+        handle = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(handle)
+        finally:
+            os.close(handle)

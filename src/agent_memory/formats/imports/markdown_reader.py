@@ -1,0 +1,271 @@
+"""CLAUDE.md, AGENTS.md and their like, split into rules, and Claude Code's memory folder."""
+
+import re
+import textwrap
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import yaml
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+
+from agent_memory.config.hand_edited import strip_code_fence
+from agent_memory.decoding import decode
+from agent_memory.errors import InvalidInputError
+from agent_memory.formats.entries import Entry, ParsedFile, ReadOptions, Rejected, Remark
+from agent_memory.formats.exports import markdown as exported
+from agent_memory.formats.imports.fields import RowReader, parse_names, replace_invalid
+
+RULES, MEMORY_FILES = "Markdown rules", "Claude Code memory"
+INDEX = "memory.md"
+_RULE_FILES = {"claude.md", "claude.local.md", "agents.md"}
+_LINKED_FILE = re.compile(r"\]\(<?([^()<>#\n]{1,300}\.md)>?(?:#[^()\s]*)?\)", re.IGNORECASE)
+_INCLUDE = re.compile(r"@\S+")
+
+_OUR_BLOCK = re.compile(r"<!-- agent-memory:start -->(?:(?!<!-- agent-memory:).)*+<!-- agent-memory:end -->", re.DOTALL)
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
+_COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
+_MARKER = re.compile(r"\s*[-*+][ \t]*")
+# A word processor's bullet, or the no-break space that a web page puts after a marker.
+_PASTED_MARKER = re.compile(r"^([ \t]*)(?:[•◦▪][ \t\xa0]|([-*+]|#{1,6}|\d+\.)\xa0)", re.MULTILINE)
+_SETTING = re.compile(r"^[ \t]*([\w-]+):[ \t]*(.*)$", re.MULTILINE)
+_FILE_TITLE = re.compile(r"(claude|agents|gemini|memory)(\.local)?(\.md)?", re.IGNORECASE)
+# A section's prose stays together up to about what the embedder reads in one window.
+_SECTION_CHARS = 1_200
+# Front matter is a few settings. More is not worth handing to a YAML parser.
+_FRONT_MATTER_CHARS = 20_000
+
+
+def read_markdown(path: Path, text: str, options: ReadOptions) -> ParsedFile:
+    _refuse_markdown_export(path, text)
+    if path.name.lower() == INDEX:
+        return ParsedFile(MEMORY_FILES, _memory_folder(path.parent, _linked(text, path.parent), path, options))
+    if _is_one_memory(path, _split_front_matter(text)[0]):
+        return ParsedFile(MEMORY_FILES, _one_memory(path, text, "", options))
+    return ParsedFile(RULES, _rules(path, text, "", options))
+
+
+def read_folder(folder: Path, options: ReadOptions) -> ParsedFile:
+    """A memory folder, or a project's folder with instruction files in it."""
+    files = _markdown_in(folder)
+    for file in files:
+        with suppress(OSError), file.open(encoding="utf-8", errors="replace") as start:
+            _refuse_markdown_export(folder, start.read(len(exported.MARK)))
+    if index := next((file for file in files if file.name.lower() == INDEX), None):
+        return ParsedFile(MEMORY_FILES, _memory_folder(folder, files, index, options))
+    rules = [file for file in (*files, *_markdown_in(folder / ".claude")) if file.name.lower() in _RULE_FILES]
+    rules += sorted((folder / ".claude" / "rules").rglob("*.md"))
+    if rules:
+        return ParsedFile(RULES, _files(folder, rules, options, as_rules=True))
+    if files:
+        return ParsedFile(MEMORY_FILES, _files(folder, files, options))
+    if (inner := folder / "memory").is_dir() and _markdown_in(inner):
+        return read_folder(inner, options)
+    raise InvalidInputError(f"{folder} holds no CLAUDE.md, AGENTS.md or Markdown memories. Name a file to import.")
+
+
+def _refuse_markdown_export(path: Path, text: str) -> None:
+    if text.startswith(exported.MARK):
+        raise InvalidInputError(f"{path} is a Markdown export, which is for reading. Import a JSON Lines export.")
+
+
+def _memory_folder(folder: Path, files: list[Path], index: Path, options: ReadOptions) -> Iterator[Entry]:
+    """The index only points at memories, but earlier releases of Claude Code also wrote notes into it."""
+    try:
+        linked = _linked(_read_text(index), folder)
+    except (InvalidInputError, OSError):
+        linked = []
+    yield from _files(folder, [file for file in dict.fromkeys((*files, *linked)) if file != index], options)
+    yield from _files(folder, [index], options, as_rules=True)
+
+
+def _files(folder: Path, files: list[Path], options: ReadOptions, *, as_rules: bool = False) -> Iterator[Entry]:
+    for file in files:
+        name = file.relative_to(folder).as_posix()
+        try:
+            text = _read_text(file)
+        except (InvalidInputError, OSError) as error:
+            yield Rejected(name, f"cannot be read: {getattr(error, 'strerror', None) or error}")
+            continue
+        read = _rules if as_rules or file.name.lower() in _RULE_FILES else _one_memory
+        yield from read(file, text, name, options)
+
+
+def _rules(path: Path, text: str, name: str, options: ReadOptions) -> Iterator[Entry]:
+    settings, body = _split_front_matter(text)
+    reader = RowReader(ReadOptions(project=options.project))
+    paths = settings.get("paths")
+    scope = ", ".join(parse_names([paths] if isinstance(paths, str) else paths))
+    written = _modified_at(path)
+    for rule in _split_rules(body):
+        place = f"{name}, line {rule.line}" if name else f"line {rule.line}"
+        if all(_INCLUDE.fullmatch(word) for word in rule.body.split()):
+            yield Remark(f"{place} only includes another file, which was not followed. Import that file too.")
+        elif not (path.name.lower() == INDEX and _points_at_a_memory(rule.body)):
+            row = {"text": f"{rule.text} (For {scope})" if scope else rule.text}
+            yield reader.read(place, row, _source_name(path), written)
+
+
+def _one_memory(path: Path, text: str, name: str, options: ReadOptions) -> Iterator[Entry]:
+    settings, body = _split_front_matter(text)
+    settings = _flattened(settings)
+    description = settings.get("description")
+    if not body.strip() and not description:
+        yield Remark(f"{name or path.name} is empty.")
+        return
+    row = {field: settings.get(field) for field in ("type", "tags", "modified", "created")}
+    row |= {
+        "text": "\n".join(line.rstrip() for line in body.split("\n")).strip() or description,
+        "summary": description or settings.get("name"),
+    }
+    reader = RowReader(ReadOptions(project=options.project, date_order=options.date_order))
+    yield reader.read(name or path.name, row, _source_name(path), _modified_at(path))
+
+
+def _is_one_memory(path: Path, settings: dict[str, Any]) -> bool:
+    return path.name.lower() not in _RULE_FILES and bool(_flattened(settings).keys() & {"type", "name"})
+
+
+def _flattened(settings: dict[str, Any]) -> dict[str, Any]:
+    """`type` and `modified` stand at the top, or under `metadata`."""
+    nested = settings.get("metadata")
+    return {name.lower(): value for name, value in ((nested if isinstance(nested, dict) else {}) | settings).items()}
+
+
+def _points_at_a_memory(body: str) -> bool:
+    return "\n" not in body and any("://" not in target for target in _LINKED_FILE.findall(body))
+
+
+def _linked(text: str, folder: Path) -> list[Path]:
+    """The Markdown files inside the folder that the text links to."""
+    found = []
+    for target in _LINKED_FILE.findall(text):
+        try:
+            file = (folder / unquote(target)).resolve()
+            if file.is_file():
+                found.append(folder / file.relative_to(folder.resolve()))
+        except (ValueError, OSError):
+            continue
+    return found
+
+
+def _markdown_in(folder: Path) -> list[Path]:
+    files = sorted(folder.iterdir()) if folder.is_dir() else []
+    # macOS leaves a "._name" beside each file that it copies to a foreign disk.
+    return [file for file in files if file.suffix.lower() == ".md" and not file.name.startswith(".") and file.is_file()]
+
+
+def _read_text(path: Path) -> str:
+    return strip_code_fence(decode(path.read_bytes()))
+
+
+def _source_name(path: Path) -> str:
+    """A source with an @ in it would name a project."""
+    return replace_invalid(path.name).replace("@", "_")
+
+
+def _modified_at(path: Path) -> datetime:
+    return datetime.fromtimestamp(path.stat().st_mtime, UTC)
+
+
+@dataclass(frozen=True, slots=True)
+class _Rule:
+    line: int
+    headings: tuple[str, ...]
+    # The words that introduce a list, such as "Never:", without which an item may mean the opposite.
+    lead: str
+    body: str
+
+    @property
+    def text(self) -> str:
+        before = " ".join(filter(None, (f"{' > '.join(self.headings)}:" if self.headings else "", self.lead)))
+        own_line = self.body.startswith(("```", "~~~", "|", "1.", "    "))
+        return before + ("\n" if own_line else " ") + self.body if before else self.body
+
+
+def _split_front_matter(text: str) -> tuple[dict[str, Any], str]:
+    """The settings, and the rest with its line numbers unchanged. The block that `install` writes is dropped."""
+    text = _OUR_BLOCK.sub(_as_blank_lines, text)
+    found = _FRONT_MATTER.match(text)
+    if not found or len(found[0]) > _FRONT_MATTER_CHARS or not _SETTING.search(found[1] or "empty:"):
+        return {}, text
+    try:
+        # Every value stays a string, so "no" is not False and a time is read by one rule.
+        settings = yaml.load(found[1] or "", yaml.BaseLoader)
+    except (yaml.YAMLError, RecursionError, ValueError):
+        # Models write descriptions with unquoted colons.
+        settings = {name: value.strip().strip("\"'") for name, value in _SETTING.findall(found[1])}
+    return settings if isinstance(settings, dict) else {}, _as_blank_lines(found) + text[found.end() :]
+
+
+def _split_rules(text: str) -> Iterator[_Rule]:
+    """One rule for each item of a bulleted list, and one for a section's other text. Numbered steps stay together."""
+    text = _PASTED_MARKER.sub(lambda found: found[1] + (found[2] or "-") + " ", text)
+    lines = text.split("\n")
+    parser = MarkdownIt("commonmark").enable("table").disable("inline")
+    blocks = SyntaxTreeNode(parser.parse(text)).children
+    title = _title(blocks)
+    headings: dict[int, str] = {}
+    pending: list[tuple[int, str]] = []
+
+    def rule(line: int, body: str, lead: str = "") -> _Rule:
+        return _Rule(line + 1, tuple(filter(None, headings.values())), lead, body)
+
+    def flush() -> Iterator[_Rule]:
+        if pending:
+            yield rule(pending[0][0], "\n\n".join(body for _, body in pending))
+        pending.clear()
+
+    for block in blocks:
+        line, body = _block_source(block, lines)
+        if block.type == "heading":
+            yield from flush()
+            level = int(block.tag[1])
+            headings = {above: words for above, words in headings.items() if above < level}
+            headings[level] = "" if block is title else block.children[0].content.strip().rstrip(":")
+        elif block.type == "bullet_list":
+            lead = pending.pop()[1] if pending and _introduces(pending[-1][1]) else ""
+            yield from flush()
+            items = (_block_source(item, lines) for item in block.children)
+            yield from (rule(at, words, lead) for at, item in items if (words := _without_marker(item)))
+        elif block.type == "hr":
+            yield from flush()
+        elif body := _COMMENT.sub("", body).strip() if block.type == "html_block" else body:
+            full = not any(headings.values()) or sum(len(words) for _, words in pending) + len(body) > _SECTION_CHARS
+            if block.type == "paragraph" and full and pending and not _introduces(pending[-1][1]):
+                yield from flush()
+            pending.append((line, body))
+    yield from flush()
+
+
+def _title(blocks: list[SyntaxTreeNode]) -> SyntaxTreeNode | None:
+    """The heading that names the whole file, and so says nothing of any one rule."""
+    headings = [block for block in blocks if block.type == "heading"]
+    if not headings or headings[0].tag != "h1":
+        return None
+    alone_on_top = len(headings) > 1 and all(other.tag != "h1" for other in headings[1:])
+    return headings[0] if alone_on_top or _FILE_TITLE.fullmatch(headings[0].children[0].content.strip()) else None
+
+
+def _block_source(block: SyntaxTreeNode, lines: list[str]) -> tuple[int, str]:
+    first, last = block.map or (0, 0)
+    return first, "\n".join(line.rstrip() for line in lines[first:last]).strip("\n")
+
+
+def _without_marker(item: str) -> str:
+    first, _, rest = item.partition("\n")
+    return f"{_MARKER.sub('', first, count=1)}\n{textwrap.dedent(rest)}".strip()
+
+
+def _introduces(paragraph: str) -> bool:
+    is_bold_label = paragraph.startswith("**") and paragraph.endswith("**") and "\n" not in paragraph
+    return paragraph.rstrip("*_").endswith((":", "：")) or is_bold_label
+
+
+def _as_blank_lines(found: re.Match[str]) -> str:
+    return "\n" * found[0].count("\n")
