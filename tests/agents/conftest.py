@@ -3,7 +3,7 @@
 import pytest
 
 from agent_memory.agents import ModelGateway
-from agent_memory.agents.llm.loading import start_loading
+from agent_memory.agents.llm.dispatch import start_loading
 from agent_memory.app import App
 from agent_memory.config import ChoiceFile, load_settings
 from tests.support.scripted_provider import ScriptedProvider

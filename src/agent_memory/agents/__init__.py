@@ -1,7 +1,10 @@
-"""The three ADK agents behind a synchronous face. Importing this loads neither ADK nor LiteLLM."""
+"""The three ADK agents behind a synchronous interface. Importing this loads neither ADK nor LiteLLM."""
 
+from agent_memory.agents.consolidate import Connection, Insight
 from agent_memory.agents.gateway import ModelGateway
+from agent_memory.agents.ingest import Extraction
 from agent_memory.agents.llm.errors import Cause, ModelError
-from agent_memory.agents.proposals import Answer, Connection, Evidence, Extraction, Insight
+from agent_memory.agents.prompt import Evidence
+from agent_memory.agents.query import Answer
 
 __all__ = ["Answer", "Cause", "Connection", "Evidence", "Extraction", "Insight", "ModelError", "ModelGateway"]

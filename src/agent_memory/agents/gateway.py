@@ -1,17 +1,18 @@
-"""The synchronous, thread-safe face of the three agents."""
+"""The synchronous, thread-safe interface to the three agents."""
 
 import asyncio
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError, Future
 from dataclasses import replace
+from functools import partial
 
-from agent_memory.agents import parsing, prompts
+from agent_memory.agents import consolidate, ingest, query
+from agent_memory.agents.consolidate import Insight
 from agent_memory.agents.llm import errors
-from agent_memory.agents.llm.dispatch import Completion, Dispatcher, PromptFor
+from agent_memory.agents.llm.dispatch import Completion, Dispatcher, start_loading
 from agent_memory.agents.llm.errors import ModelError
-from agent_memory.agents.llm.loading import start_loading
-from agent_memory.agents.proposals import Answer, Evidence, Extraction, Insight
+from agent_memory.agents.prompt import Evidence, Prompt, T
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice
 
@@ -22,7 +23,7 @@ _RETRY_TEMPERATURE = 0.6
 
 
 class ModelGateway:
-    """Each method makes one model call on the good path, and returns what validated or raises ModelError.
+    """Each method makes one model call unless it has to retry, and returns a checked result or raises ModelError.
 
     A `background` call has no caller waiting: it gets more time, and gives way to calls that have one.
     """
@@ -43,12 +44,11 @@ class ModelGateway:
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            loop, self._loop = self._loop, None
-            calls = list(self._in_flight)
-        for call in calls:
-            call.cancel()
-        if loop:
-            loop.call_soon_threadsafe(loop.stop)
+            for call in self._in_flight:
+                call.cancel()
+            if self._loop:
+                self._loop.call_soon_threadsafe(self._loop.stop)
+                self._loop = None
 
     def choice(self) -> ModelChoice:
         return self._choose()
@@ -61,21 +61,18 @@ class ModelGateway:
         return self._dispatcher.callers > 0
 
     def longest_wait(self, *, background: bool = False) -> float:
-        """The seconds after which a call is sure to have ended."""
-        return self._dispatcher.allowance(background)
+        """The longest that a call can take, in seconds."""
+        return self._dispatcher.timeout(background)
 
-    def enrich(self, text: str, *, background: bool = False, again: bool = False) -> Extraction:
-        completion = self._ask(lambda context: prompts.ingest_prompt(text, context), background, again)
-        return parsing.parse_extraction(completion.reply, text)
+    def enrich(self, text: str, *, background: bool = False, again: bool = False) -> ingest.Extraction:
+        return self._ask(partial(ingest.build_prompt, text), background, again)
 
-    def answer(self, question: str, evidence: Sequence[Evidence]) -> Answer:
+    def answer(self, question: str, evidence: Sequence[Evidence]) -> query.Answer:
         """Answer from the evidence, which comes best first."""
-        completion = self._ask(lambda context: prompts.query_prompt(question, evidence, context))
-        return parsing.parse_answer(completion.reply, question, completion.prompt.shown)
+        return self._ask(partial(query.build_prompt, question, evidence))
 
     def consolidate(self, evidence: Sequence[Evidence], *, background: bool = False, again: bool = False) -> Insight:
-        completion = self._ask(lambda context: prompts.consolidate_prompt(evidence, context), background, again)
-        return parsing.parse_insight(completion.reply, completion.prompt.shown)
+        return self._ask(partial(consolidate.build_prompt, evidence), background, again)
 
     def describe_media(self, data: bytes, mime_type: str, *, background: bool = True) -> str:
         """A summary of an image, a recording, a video or a scanned PDF, then the words in it."""
@@ -84,38 +81,39 @@ class ModelGateway:
             raise ModelError("unsupported", "Only Gemini reads media. Switch with `agent-memory model gemini`.")
         if len(data) > MEDIA_BYTES:
             raise ModelError("rejected", f"Media files are read up to {MEDIA_BYTES >> 20} MB. Shorten or compress it.")
-        completion = self._run(choice, lambda _: prompts.media_prompt(data, mime_type), background)
-        return parsing.parse_description(completion.reply)
+        return self._run(choice, lambda _: ingest.build_media_prompt(data, mime_type), background)
 
-    def _ask(self, prompt_for: PromptFor, background: bool = False, again: bool = False) -> Completion:
+    def _ask(self, build: Callable[[int], Prompt[T]], background: bool = False, again: bool = False) -> T:
         choice = self._choose()
         if choice.provider == "none":
             raise errors.disabled()
         temperature = _RETRY_TEMPERATURE if again else 0.0
-        return self._run(choice, lambda context: replace(prompt_for(context), temperature=temperature), background)
+        return self._run(choice, lambda context: replace(build(context), temperature=temperature), background)
 
-    def _run(self, choice: ModelChoice, prompt_for: PromptFor, background: bool) -> Completion:
+    def _run(self, choice: ModelChoice, build: Callable[[int], Prompt[T]], background: bool) -> T:
         with self._lock:
             if self._closed:
                 raise errors.interrupted("the memory is closing")
             self._loop = self._loop or _start_loop()
-            call = asyncio.run_coroutine_threadsafe(self._dispatcher.call(choice, prompt_for, background), self._loop)
+            call = asyncio.run_coroutine_threadsafe(self._dispatcher.call(choice, build, background), self._loop)
             self._in_flight.add(call)
         try:
-            return call.result()
+            prompt: Prompt[T]
+            prompt, reply = call.result()
         except CancelledError:
             raise errors.interrupted("the memory is closing") from None
         finally:
             call.cancel()
             with self._lock:
                 self._in_flight.discard(call)
+        return prompt.parse(reply)
 
 
 def _start_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
 
     def run() -> None:
-        # Closing the runner cancels what is left and lets it close its connections.
+        # Closing the runner cancels the remaining tasks and lets them close their connections.
         with asyncio.Runner(loop_factory=lambda: loop) as runner:
             runner.get_loop().run_forever()
 

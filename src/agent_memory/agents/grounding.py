@@ -2,28 +2,30 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 from agent_memory.agents.llm import errors
-from agent_memory.agents.prompts import INSTRUCTIONS
+from agent_memory.agents.prompt import Agent, Evidence
 from agent_memory.text.terms import STOP_WORDS
 
+_IDS = r"#?\d+(?:\s?(?:,|;|&|and|, and)\s?(?:memory\s?)?#?\d+){0,20}"
+CITATION = re.compile(rf"[\[(【]\s?memor(?:y|ies)[\s:_-]{{0,2}}(?:id\s?)?{_IDS}\s?[\])】]|\bmemory #\d+", re.I)
+NO_ANSWER = re.compile(r"\W*(unknown|none|null|n/?a|i (do not|don't) know)\W*$", re.I)
+_MENTION = re.compile(r"\bmemory[ _]?(\d+)\b", re.I)
 _WORD = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]|[^\W_\u3040-\u9fff\uac00-\ud7af]+")
 _NUMBER = re.compile(r"\d+(?:\.\d+)*")
 _THOUSANDS = re.compile(r"(?<=\d)[,_](?=\d{3}\b)")
-# A path, address, flag or name from code: what an agent would paste into a command.
+# A path, address, flag or identifier: what an agent would paste into a command.
 _CODE = re.compile(r"(?<![\w./-])(?:--\w[\w-]+|[\w./:-]*\w\w(?:_|\.(?=[a-z]{2})|://|/\w+/)[\w./-]*\w)", re.A)
 _REDACTED = re.compile(r"\[REDACTED:\w+\]")
 _SPELLED = "zero one two three four five six seven eight nine ten eleven twelve"
-# A model may count things for itself, but a time that it spells out must be the source's.
+# A model may count things itself, but a duration that it spells out must be in the source.
 _DURATION = re.compile(r"\b(?!one\b)(\w+)[ -](?:second|minute|hour|day|week|month|year)s?\b", re.I)
-# Words that share their first letters count as one, which stands in for stemming in any language.
+# Words are compared by their first letters, which stands in for stemming in any language.
 _STEM_CHARS = 5
-# A shorter sentence can be an honest paraphrase with no word in common.
-_JUDGED_WORDS = 5
-_LEAST_SHARED = 0.3
-_ECHO_WORDS = 6
-_SENTENCE_WORDS = 3
+# A shorter sentence can be a valid paraphrase with no word in common.
+MIN_STEMS = 5
+_COPIED_WORDS = 6
 
 
 def words(text: str) -> list[str]:
@@ -31,65 +33,44 @@ def words(text: str) -> list[str]:
 
 
 def stems(text: str) -> set[str]:
-    """The words that carry meaning, roughly: short Latin ones are mostly grammar."""
+    """Leaves out short Latin words, which are mostly grammar."""
     return {word[:_STEM_CHARS] for word in words(text) if len(word) > 3 or not word.isascii() or word.isdigit()}
 
 
-def mentions(source: str, name: str) -> bool:
-    return bool(sought := words(name)) and f" {' '.join(sought)} " in f" {' '.join(words(source))} "
+def content_stems(text: str) -> set[str]:
+    """Leaves out stop words only, since a short word can be the answer."""
+    return {word[:_STEM_CHARS] for word in words(text) if word not in STOP_WORDS}
 
 
-def check_grounded(claim: str, source: str, least_shared: float = _LEAST_SHARED) -> None:
-    """Raise unless the claim could have come from the source."""
+def source_text(evidence: Iterable[Evidence]) -> str:
+    return "\n".join(f"{item.label} {item.text}" for item in evidence)
+
+
+def strip_ids(text: str, evidence: Iterable[Evidence]) -> str:
+    """Remove references to the evidence, whose numbers are not facts."""
+    known = {str(item.id) for item in evidence}
+    return _MENTION.sub(lambda found: "" if found[1] in known else found[0], CITATION.sub("", text))
+
+
+def check_grounded(claim: str, source: str, agent: Agent, min_overlap: float = 0.3) -> None:
+    """Raise unless the agent's claim could have come from the source."""
     claim = _REDACTED.sub("", claim)
-    said = words(claim)
-    if not said:
-        raise errors.nonsense("it was empty")
+    if not words(claim):
+        raise errors.invalid_reply("it was empty")
     spelled = _spelled_numbers(" ".join(_DURATION.findall(claim)))
     if (_numbers(claim) | spelled) - _numbers(source) - _spelled_numbers(source):
-        raise errors.nonsense("it has a number that its sources do not")
+        raise errors.invalid_reply("it has a number that its sources do not")
     folded = source.casefold()
     if any(name.casefold() not in folded for name in _CODE.findall(claim)):
-        raise errors.nonsense("it has a name or path that its sources do not")
-    own_runs = _runs(words(source), _ECHO_WORDS)
-    if (_runs(said, _ECHO_WORDS) & _INSTRUCTION_RUNS) - own_runs:
-        raise errors.nonsense("it repeats its instructions")
-    if len(_runs(said, 3)) < (len(said) - 2) * 0.7 and not _runs(said, _ECHO_WORDS) <= own_runs:
-        raise errors.nonsense("it repeats itself")
-    meant = stems(claim)
-    if len(meant) >= _JUDGED_WORDS and len(meant & stems(source)) < least_shared * len(meant):
-        raise errors.nonsense("it is not about its sources")
-
-
-def check_combines(claim: str, sources: Sequence[str]) -> None:
-    """Raise unless the claim is a sentence that takes something from two of the sources."""
-    meant = stems(claim)
-    shares = [meant & stems(source) for source in sources]
-    if sum(not word.isdigit() for word in words(claim)) < _SENTENCE_WORDS or not meant:
-        raise errors.nonsense("it is not a sentence")
-    if sum(map(bool, shares)) < 2 and len(meant) >= _JUDGED_WORDS:
-        raise errors.nonsense("it draws on one memory only")
-    if meant in shares:
-        raise errors.nonsense("it only repeats a memory")
-
-
-def origins(claim: str, question: str, sources: Sequence[str]) -> list[int]:
-    """The places of the few sources that hold the claim's own words. Of equal sources the earlier wins."""
-    left = _content(claim) - _content(question)
-    held = [_content(source) for source in sources]
-    places: list[int] = []
-    while left:
-        best = max(range(len(held)), key=lambda place: len(held[place] & left))
-        # One shared word can be the whole answer, but does not earn a second citation.
-        if len(held[best] & left) < min(len(left), 2 if places else 1):
-            break
-        places.append(best)
-        left -= held[best]
-    return places
-
-
-def _content(text: str) -> set[str]:
-    return {word[:_STEM_CHARS] for word in words(text) if word not in STOP_WORDS}
+        raise errors.invalid_reply("it has a name or path that its sources do not")
+    new_phrases = _ngrams(claim, _COPIED_WORDS) - _ngrams(source, _COPIED_WORDS)
+    if new_phrases & _ngrams(agent.instruction, _COPIED_WORDS):
+        raise errors.invalid_reply("it repeats its instructions")
+    if new_phrases and len(_ngrams(claim, 3)) < (len(words(claim)) - 2) * 0.7:
+        raise errors.invalid_reply("it repeats itself")
+    claimed = stems(claim)
+    if len(claimed) >= MIN_STEMS and len(claimed & stems(source)) < min_overlap * len(claimed):
+        raise errors.invalid_reply("it is not about its sources")
 
 
 def _numbers(text: str) -> set[str]:
@@ -101,8 +82,6 @@ def _spelled_numbers(text: str) -> set[str]:
     return {str(number) for number, name in enumerate(_SPELLED.split()) if name in present}
 
 
-def _runs(said: list[str], length: int) -> set[tuple[str, ...]]:
-    return {tuple(said[start : start + length]) for start in range(len(said) - length + 1)}
-
-
-_INSTRUCTION_RUNS = _runs(words(" ".join(INSTRUCTIONS.values())), _ECHO_WORDS)
+def _ngrams(text: str, length: int) -> set[tuple[str, ...]]:
+    tokens = words(text)
+    return {tuple(tokens[start : start + length]) for start in range(len(tokens) - length + 1)}

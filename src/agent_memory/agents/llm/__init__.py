@@ -1,1 +1,1 @@
-"""Talking to a provider: its models, credentials and errors, the queue of calls, and ADK's runtime."""
+"""Calling a provider: its models, HTTP and errors, the scheduling of calls, and ADK's runtime."""

@@ -7,14 +7,13 @@ from typing import Any
 import httpx
 
 from agent_memory.agents.llm import errors
-from agent_memory.agents.llm.credentials import gemini_key, lmstudio_key, vertex_credentials
 from agent_memory.agents.llm.errors import PROVIDER_NAMES, ModelError
-from agent_memory.agents.llm.http import CONNECT_SECONDS, Wire, address
+from agent_memory.agents.llm.http import CONNECT_SECONDS, ProviderClient, address, api_key, vertex_credentials
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice, Provider
 
 _WAIT_SECONDS = CONNECT_SECONDS + 2
-_MOST_PAGES = 10
+_MAX_PAGES = 10
 
 
 def list_models(settings: Settings, provider: Provider) -> list[str]:
@@ -27,20 +26,20 @@ def list_models(settings: Settings, provider: Provider) -> list[str]:
 
 
 def check_choice(settings: Settings, choice: ModelChoice) -> None:
-    """Raise what a call with this choice would meet."""
+    """Raise the error that a call with this choice would get."""
     if choice.provider == "none":
         return
-    offered = {_plain(name) for name in list_models(settings, choice.provider)}
+    offered = {_normalize(name) for name in list_models(settings, choice.provider)}
     # Vertex AI also serves aliases and tuned endpoints that it does not list.
     unlisted = choice.provider == "gemini" and settings.use_vertex
-    if _plain(choice.model) not in offered and not unlisted:
+    if _normalize(choice.model) not in offered and not unlisted:
         raise errors.model_not_found(choice)
 
 
 async def fetch_models(settings: Settings, provider: Provider) -> list[str]:
     try:
-        async with asyncio.timeout(_WAIT_SECONDS), Wire(settings, ModelChoice(provider, "")) as wire:
-            names = await _LISTERS[provider](wire, settings)
+        async with asyncio.timeout(_WAIT_SECONDS), ProviderClient(settings, ModelChoice(provider, "")) as client:
+            names = await _LISTERS[provider](client, settings)
             return sorted({name for name in names if "embed" not in name.lower()})
     except TimeoutError:
         message = f"{PROVIDER_NAMES[provider]} did not list its models within {_WAIT_SECONDS:g} s. Restart it."
@@ -53,43 +52,43 @@ async def fetch_models(settings: Settings, provider: Provider) -> list[str]:
         raise errors.wrong_address(provider) from None
 
 
-def _plain(name: str) -> str:
+def _normalize(name: str) -> str:
     return name.lower().removeprefix("models/").removesuffix(":latest")
 
 
-async def _openai(wire: Wire, settings: Settings) -> list[str]:
-    headers = {"Authorization": f"Bearer {lmstudio_key(settings)}"}
-    listing = (await wire.get(f"{address(settings, 'lmstudio')}/models", headers=headers)).json()
+async def _openai(client: ProviderClient, settings: Settings) -> list[str]:
+    headers = {"Authorization": f"Bearer {api_key(settings, 'lmstudio')}"}
+    listing = (await client.get(f"{address(settings, 'lmstudio')}/models", headers=headers)).json()
     return [model["id"] for model in listing["data"] or ()]
 
 
-async def _ollama(wire: Wire, settings: Settings) -> list[str]:
-    listing = (await wire.get(f"{address(settings, 'ollama')}/api/tags")).json()
+async def _ollama(client: ProviderClient, settings: Settings) -> list[str]:
+    listing = (await client.get(f"{address(settings, 'ollama')}/api/tags")).json()
     return [model["name"] for model in listing["models"] or ()]
 
 
-async def _gemini(wire: Wire, settings: Settings) -> list[str]:
+async def _gemini(client: ProviderClient, settings: Settings) -> list[str]:
     if settings.use_vertex:
-        return await _vertex(wire, settings)
+        return await _vertex(client, settings)
     url = f"{address(settings, 'gemini')}/v1beta/models"
-    models = await _pages(wire, url, {"x-goog-api-key": gemini_key(settings)}, "models")
+    models = await _pages(client, url, {"x-goog-api-key": api_key(settings, "gemini")}, "models")
     chat = [model for model in models if "generateContent" in model.get("supportedGenerationMethods", ())]
     return [model["name"].removeprefix("models/") for model in chat]
 
 
-async def _vertex(wire: Wire, settings: Settings) -> list[str]:
-    vertex = await asyncio.to_thread(vertex_credentials, settings)
+async def _vertex(client: ProviderClient, settings: Settings) -> list[str]:
+    credentials, project = await asyncio.to_thread(vertex_credentials, settings)
     base = address(settings, "gemini")
-    headers = {"Authorization": f"Bearer {vertex.credentials.token}", "x-goog-user-project": vertex.project}
-    models = await _pages(wire, f"{base}/v1beta1/publishers/google/models", headers, "publisherModels")
+    headers = {"Authorization": f"Bearer {credentials.token}", "x-goog-user-project": project}
+    models = await _pages(client, f"{base}/v1beta1/publishers/google/models", headers, "publisherModels")
     return [name for model in models if (name := model["name"].rpartition("/")[2]).startswith("gemini")]
 
 
-async def _pages(wire: Wire, url: str, headers: dict[str, str], field: str) -> list[dict[str, Any]]:
+async def _pages(client: ProviderClient, url: str, headers: dict[str, str], field: str) -> list[dict[str, Any]]:
     models: list[dict[str, Any]] = []
     query = {"pageSize": "100"}
-    for _ in range(_MOST_PAGES):
-        page = (await wire.get(url, headers=headers, params=query)).json()
+    for _ in range(_MAX_PAGES):
+        page = (await client.get(url, headers=headers, params=query)).json()
         models += page.get(field, ())
         if not page.get("nextPageToken"):
             break

@@ -1,12 +1,13 @@
 """The ways in which a model call fails, each with its fix."""
 
 import re
-from typing import Literal
+from typing import Literal, get_args
 
 from agent_memory.errors import AgentMemoryError
 from agent_memory.records import ModelChoice, Provider
 
-Cause = Literal[
+# Any other request would have failed in the same way.
+_Outage = Literal[
     "disabled",
     "not_running",
     "wrong_address",
@@ -17,33 +18,12 @@ Cause = Literal[
     "loading",
     "interrupted",
     "unsupported",
-    "timeout",
-    "reset",
-    "server_error",
-    "rejected",
-    "schema_refused",
-    "context_exceeded",
-    "oversized",
-    "nonsense",
-    "no_answer",
 ]
+_CallFailure = Literal["timeout", "reset", "server_error", "rejected", "schema_refused", "context_exceeded"]
+_BadReply = Literal["oversized", "nonsense", "no_answer"]
+Cause = Literal[_Outage, _CallFailure, _BadReply]
 PROVIDER_NAMES: dict[Provider, str] = {"lmstudio": "LM Studio", "ollama": "Ollama", "gemini": "Gemini", "none": "none"}
 
-# These say nothing about the text that was sent: any other request would have met the same.
-_OUTAGES: frozenset[Cause] = frozenset(
-    {
-        "disabled",
-        "not_running",
-        "wrong_address",
-        "model_not_found",
-        "bad_key",
-        "rate_limited",
-        "unavailable",
-        "loading",
-        "interrupted",
-        "unsupported",
-    }
-)
 _HOW_TO_START: dict[Provider, str] = {
     "lmstudio": "Start its server (`lms server start`), or correct LMSTUDIO_API_BASE.",
     "ollama": "Start it (`ollama serve`), or correct OLLAMA_API_BASE.",
@@ -70,8 +50,8 @@ class ModelError(AgentMemoryError):
 
     @property
     def is_outage(self) -> bool:
-        """Whether the fault lies wholly outside the request, so that a job must not be charged an attempt."""
-        return self.cause in _OUTAGES
+        """Whether the request itself was not at fault, so that the failure must not count against a job."""
+        return self.cause in get_args(_Outage)
 
 
 def disabled() -> ModelError:
@@ -82,7 +62,7 @@ def interrupted(reason: str) -> ModelError:
     return ModelError("interrupted", f"The model call was ended because {reason}.")
 
 
-def nonsense(what: str) -> ModelError:
+def invalid_reply(what: str) -> ModelError:
     return ModelError("nonsense", f"The model's reply was unusable: {what}. A larger model does better.")
 
 
@@ -122,7 +102,7 @@ def timed_out(provider: Provider, seconds: float) -> ModelError:
 
 
 def from_status(choice: ModelChoice, status: int, body: str, retry_after: float | None = None) -> ModelError:
-    """Tell an HTTP error's kind. Providers disagree on statuses: Gemini's bad key and LM Studio's no model are 400."""
+    """Classify an HTTP error. Providers disagree on statuses: Gemini's bad key and LM Studio's no model are 400."""
     name = PROVIDER_NAMES[choice.provider]
     if status in (401, 403) or (status == 400 and _BAD_KEY.search(body)):
         return bad_key(choice.provider)

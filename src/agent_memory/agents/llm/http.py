@@ -1,12 +1,14 @@
-"""HTTP to a provider, with one reading of its failures and a cap on the size of its replies.
+"""HTTP to a provider: its address, its credentials, and a client that classifies failures and caps reply sizes.
 
-The SDKs each wrap, retry and buffer in their own way, so all of them are handed this client instead of their own.
+Each SDK wraps errors, retries and buffers in its own way, so all of them are given this client instead of their own.
 """
 
 import ipaddress
 import re
 import ssl
-from functools import cache
+from functools import cache, lru_cache, partial
+from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx
@@ -16,11 +18,12 @@ from agent_memory.agents.llm.errors import PROVIDER_NAMES, ModelError
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice, Provider
 
-GEMINI_ADDRESS = "https://generativelanguage.googleapis.com"
-# The longest honest reply, a transcript of 16,000 tokens with every character escaped, is about a tenth of this.
-REPLY_BYTES = 1024 * 1024
+_GEMINI_ADDRESS = "https://generativelanguage.googleapis.com"
+# The longest real reply, a transcript of 16,000 tokens with every character escaped, is about a tenth of this.
+_MAX_REPLY_BYTES = 1024 * 1024
 # Windows takes 2 s to report a refused connection; a host that is switched off never does.
 CONNECT_SECONDS = 4.0
+_TOKEN_SECONDS = 10
 _ERROR_CHARS = 4000
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d{1,6}(?:\.\d+)?)s"')
 
@@ -34,17 +37,55 @@ def address(settings: Settings, provider: Provider) -> str:
         return settings.ollama_api_base.removesuffix("/v1").removesuffix("/api")
     if settings.gemini_api_base:
         return settings.gemini_api_base.rstrip("/")
-    return _vertex_address(settings.google_location or "global") if settings.use_vertex else GEMINI_ADDRESS
-
-
-def _vertex_address(location: str) -> str:
+    if not settings.use_vertex:
+        return _GEMINI_ADDRESS
+    location = settings.google_location or "global"
     if location in ("us", "eu"):
         return f"https://aiplatform.{location}.rep.googleapis.com"
     return f"https://{'' if location == 'global' else f'{location}-'}aiplatform.googleapis.com"
 
 
-class Wire(httpx.AsyncClient):
-    """A client for one call. `failure` keeps what went wrong, however an SDK then disguises it."""
+def api_key(settings: Settings, provider: Provider) -> str:
+    secret = settings.google_api_key if provider == "gemini" else settings.lmstudio_api_key
+    if secret is None:
+        raise errors.bad_key(provider, "needs a key, and none is set")
+    key = secret.get_secret_value()
+    if not (key.isascii() and key.isprintable()):
+        raise errors.bad_key(provider, "cannot be sent a key with an invisible or accented character in it")
+    return key
+
+
+def vertex_credentials(settings: Settings) -> tuple[Any, str]:
+    """Google Cloud credentials with a fresh token, and their project. Blocks while it fetches the token."""
+    from google.auth.exceptions import GoogleAuthError, TransportError
+    from google.auth.transport.requests import Request
+
+    try:
+        path = settings.google_credentials
+        credentials, project = _load_credentials(path, path and path.stat().st_mtime_ns)
+        if not credentials.valid:
+            credentials.refresh(partial(Request(), timeout=_TOKEN_SECONDS))
+    except TransportError:
+        raise errors.not_running("gemini", "Google's token service") from None
+    except (GoogleAuthError, OSError, ValueError):
+        raise errors.bad_key("gemini", "has no usable credentials (GOOGLE_APPLICATION_CREDENTIALS)") from None
+    if not (project := settings.google_project or project):
+        raise errors.bad_key("gemini", "needs GOOGLE_CLOUD_PROJECT on Vertex AI")
+    return credentials, project
+
+
+@lru_cache(maxsize=4)
+def _load_credentials(path: Path | None, _modified_at: int | None) -> tuple[Any, str | None]:
+    import google.auth
+
+    # The path may come from a .env file, which google-auth's own search would not see.
+    load: Any = partial(google.auth.load_credentials_from_file, str(path)) if path else google.auth.default
+    credentials, project = load(scopes=["https://www.googleapis.com/auth/cloud-platform"])
+    return credentials, project
+
+
+class ProviderClient(httpx.AsyncClient):
+    """A client for one call. `failure` keeps the original error, however an SDK then wraps it."""
 
     def __init__(self, settings: Settings, choice: ModelChoice) -> None:
         # A proxy from the environment must not get prompts that were meant for this machine.
@@ -56,12 +97,12 @@ class Wire(httpx.AsyncClient):
 
     async def send(self, request: httpx.Request, **_: object) -> httpx.Response:
         try:
-            return await self._exchange(request)
+            return await self._send(request)
         except ModelError as error:
             self.failure = error
             raise
 
-    async def _exchange(self, request: httpx.Request) -> httpx.Response:
+    async def _send(self, request: httpx.Request) -> httpx.Response:
         provider = self._choice.provider
         # Uncompressed, so that the cap counts what is held in memory.
         request.headers["Accept-Encoding"] = "identity"
@@ -89,11 +130,13 @@ class Wire(httpx.AsyncClient):
         body = bytearray()
         async for piece in response.aiter_raw():
             body += piece
-            if len(body) > REPLY_BYTES:
+            if len(body) > _MAX_REPLY_BYTES:
                 if not response.is_success:
                     break
                 name = PROVIDER_NAMES[self._choice.provider]
-                raise ModelError("oversized", f"{name} sent more than {REPLY_BYTES >> 20} MB. Choose another model.")
+                raise ModelError(
+                    "oversized", f"{name} sent more than {_MAX_REPLY_BYTES >> 20} MB. Choose another model."
+                )
         return bytes(body)
 
 
