@@ -19,7 +19,7 @@ from agent_memory.memory.documents.load import load_document
 from agent_memory.memory.documents.read import read_document
 from agent_memory.memory.write.reindex import reindex
 from agent_memory.schemas.documents import DocumentRequest, FilesReply, LoadRequest, ReadRequest
-from agent_memory.store.queries import embeddings
+from agent_memory.store.queries import index
 
 commands = typer.Typer()
 # About a minute of the embedder's time.
@@ -131,7 +131,7 @@ def _embed_rest(ctx: Context, reply: FilesReply, bar: "_Bar", *, however_many: b
         echo(f"Warning: {ctx.embedder.problem}", err=True)
         return reply
     with ctx.read() as tx:
-        if not however_many and embeddings.count_missing(tx, ctx.embedder.name) > _AWAITED_CHUNKS:
+        if not however_many and index.count_unembedded(tx, ctx.embedder.name) > _AWAITED_CHUNKS:
             return reply
     reindex(ctx, advance=lambda done, total: bar.advance(done, total, "Embedding"))
     return reply.model_copy(update={"pending": None})

@@ -15,7 +15,7 @@ from agent_memory.embedding import Embedder
 from agent_memory.embedding.baseline import Baseline
 from agent_memory.store import Tx
 from agent_memory.store.queries import candidates
-from agent_memory.store.queries.index import ALL_PASSAGES
+from agent_memory.store.tables import ALL_PASSAGES
 from agent_memory.text.dates import DatePhrase, Period, find_dates
 from agent_memory.text.terms import Word, fold, index_terms, words
 

@@ -150,7 +150,7 @@ def health(ctx: Context, *, detailed: bool, mark: str | None = None) -> JSONResp
         with ctx.store.read() as tx:
             details["store_id"] = meta.get(tx, STORE_ID_KEY) or ""
             if mark:
-                body["mark_seen"] = integrity.has_mark(tx, mark)
+                body["mark_seen"] = integrity.has_marker(tx, mark)
     except StoreError as error:
         body = {"status": "error", "cause": str(error) if detailed else "The store cannot be used."}
     if problem := ctx.embedder.problem:

@@ -1,6 +1,6 @@
 """The store: transactions over one back end. The queries, which take a `Tx`, are in `queries/`."""
 
-from agent_memory.store.backend import Tx
+from agent_memory.store.backend import Tx, batched
 from agent_memory.store.store import Store, scratch_store
 
-__all__ = ["Store", "Tx", "scratch_store"]
+__all__ = ["Store", "Tx", "batched", "scratch_store"]

@@ -15,8 +15,7 @@ from agent_memory.store import migrations
 from agent_memory.store.sqlite import errors, fts
 from agent_memory.store.sqlite.connections import OpenMode, connect, driver, passive_mode, single_engine
 from agent_memory.store.sqlite.copies import copy_store
-from agent_memory.store.sqlite.files import StoreFiles
-from agent_memory.store.sqlite.locks import WriteLock
+from agent_memory.store.sqlite.files import StoreFiles, WriteLock
 
 
 class OldMemory(NamedTuple):
@@ -44,7 +43,7 @@ class OldInsight(NamedTuple):
 class AlwaysOnStore:
     memories: list[OldMemory]
     insights: list[OldInsight]
-    # The highest id that it ever handed out, also to a memory that was deleted since.
+    # The highest id that it ever assigned, even if that memory was deleted since.
     last_id: int
 
 
@@ -58,25 +57,25 @@ class Upgrade:
 
 
 # A "fork" has the agent's tables and columns, and others of its own.
-Shape = Literal["always-on", "fork", "ours", "empty", "other"]
+FileKind = Literal["always-on", "fork", "ours", "empty", "other"]
 _TABLES = {"memories": OldMemory._fields, "consolidations": OldInsight._fields}
 # The agent's list of inbox files that it has read.
-_BOOKKEEPING = "processed_files"
+_PROCESSED_FILES = "processed_files"
 
 
-def shape_of(path: Path) -> Shape:
-    """Leaves no mark on a file that is not ours. Whatever cannot be read is for the store's opening to explain."""
+def detect_kind(path: Path) -> FileKind:
+    """Never modifies a file that is not ours. An unreadable one is "other", and opening the store reports why."""
     files = StoreFiles(path)
     try:
-        # Only a writer can undo an upgrade that was killed; the lock file shows that the journal is ours.
+        # Only a writer can roll back an interrupted upgrade. The lock file shows that the journal is ours.
         if Path(f"{files.main}-journal").exists() and files.lock("write").exists():
-            return _shape_when_opened(files.main, "rw")
-        shape = _shape_when_opened(files.main, "bare")
-        if shape != "ours" and files.log.exists() and files.main.stat().st_size:
-            return _shape_when_opened(files.main, "ro")
+            return _open_and_detect(files.main, "rw")
+        kind = _open_and_detect(files.main, "immutable")
+        if kind != "ours" and files.wal.exists() and files.main.stat().st_size:
+            return _open_and_detect(files.main, "ro")
     except (sqlite3.Error, OSError):
         return "other"
-    return shape
+    return kind
 
 
 def read_file(path: Path) -> AlwaysOnStore:
@@ -84,12 +83,12 @@ def read_file(path: Path) -> AlwaysOnStore:
     try:
         with closing(connect(path, passive_mode(path))) as connection:
             connection.execute("BEGIN")
-            shape = _shape(connection)
-            if shape in ("always-on", "fork"):
+            kind = _detect(connection)
+            if kind in ("always-on", "fork"):
                 return _read(connection)
     except sqlite3.Error as error:
         raise InvalidInputError(f"{path} cannot be read as a database: {error}. Import a sound copy.") from None
-    if shape == "ours":
+    if kind == "ours":
         raise InvalidInputError(
             f"{path} is an agent-memory store. Run `agent-memory export` with MEMORY_DB set to it, and import that."
         )
@@ -101,23 +100,23 @@ def upgrading(path: Path) -> Iterator[Upgrade | None]:
     """One transaction, so the file is the old store or the new one. None if another process has just upgraded it."""
     files = StoreFiles(path)
     with (
-        WriteLock(files).take(),
-        errors.explained(files.main),
+        WriteLock(files).acquire(),
+        errors.translated(files.main),
         single_engine(files.main, "rw").connect() as connection,
     ):
         raw = driver(connection)
-        if _shape(raw) != "always-on":
+        if _detect(raw) != "always-on":
             yield None
             return
-        # A store is known by its main file, so the upgrade must not stay behind in a log.
+        # A store is identified by its main file, so the upgrade must not sit in a WAL.
         raw.execute("PRAGMA journal_mode=DELETE")
         raw.execute("PRAGMA foreign_keys=ON")
         connection.exec_driver_sql("BEGIN IMMEDIATE")
-        backup = files.name_for_copy("adopted")
+        backup = files.backup_path("adopted")
         copy_store(files.main, backup)
         try:
             old = _read(raw)
-            for table in (*_TABLES, _BOOKKEEPING):
+            for table in (*_TABLES, _PROCESSED_FILES):
                 connection.exec_driver_sql(f"DROP TABLE IF EXISTS {table}")
             connection.exec_driver_sql("PRAGMA user_version=0")
             migrations.create(connection)
@@ -129,12 +128,12 @@ def upgrading(path: Path) -> Iterator[Upgrade | None]:
         connection.commit()
 
 
-def _shape_when_opened(path: Path, opening: OpenMode) -> Shape:
-    with closing(connect(path, opening)) as connection:
-        return _shape(connection)
+def _open_and_detect(path: Path, mode: OpenMode) -> FileKind:
+    with closing(connect(path, mode)) as connection:
+        return _detect(connection)
 
 
-def _shape(connection: sqlite3.Connection) -> Shape:
+def _detect(connection: sqlite3.Connection) -> FileKind:
     listed = connection.execute("SELECT name FROM sqlite_master WHERE type IN ('table', 'view')")
     names = {name for (name,) in listed if not name.startswith("sqlite_")}
     if not names:
@@ -146,7 +145,9 @@ def _shape(connection: sqlite3.Connection) -> Shape:
     columns = {table: _columns(connection, table) for table in _TABLES}
     if not all(columns[table].issuperset(wanted) for table, wanted in _TABLES.items()):
         return "other"
-    has_more = names - {*_TABLES, _BOOKKEEPING} or any(len(columns[table]) > len(_TABLES[table]) for table in _TABLES)
+    has_more = names - {*_TABLES, _PROCESSED_FILES} or any(
+        len(columns[table]) > len(_TABLES[table]) for table in _TABLES
+    )
     return "fork" if has_more else "always-on"
 
 
@@ -161,9 +162,9 @@ def _read(connection: sqlite3.Connection) -> AlwaysOnStore:
         for table, columns in _TABLES.items()
     )
     ids = [row[0] for row in memories]
-    if not all(isinstance(own, int) for own in ids) or len(set(ids)) < len(ids):
+    if not all(isinstance(id_, int) for id_ in ids) or len(set(ids)) < len(ids):
         raise sqlite3.DatabaseError("the ids of its memories are not distinct integers")
     if _columns(connection, "sqlite_sequence"):
         ids += [last for (last,) in connection.execute("SELECT seq FROM sqlite_sequence WHERE name = 'memories'")]
-    last_id = max((own for own in ids if isinstance(own, int) and 0 < own < limits.LARGEST_ID // 2), default=0)
+    last_id = max((id_ for id_ in ids if isinstance(id_, int) and 0 < id_ < limits.LARGEST_ID // 2), default=0)
     return AlwaysOnStore([OldMemory(*row) for row in memories], [OldInsight(*row) for row in insights], last_id)

@@ -1,11 +1,12 @@
 """What a database must provide, and the transaction that queries run in."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,11 +16,14 @@ from sqlalchemy.dialects import postgresql, sqlite
 from agent_memory.errors import StoreError
 from agent_memory.records import Access, Embedding
 
-# "read" sees one snapshot. "write" runs alone among all writers of the store, in any process.
-# "claim" only takes or returns leases, so a back end with row locks may run it beside writers.
+# "read" sees one snapshot. "write" excludes every other writer of the store, in any process. "claim" only takes or
+# releases leases, so a back end with row locks may run it concurrently with writers.
 Mode = Literal["read", "write", "claim"]
+Item = TypeVar("Item")
 
 DAILY = "daily"
+# Well under both back ends' limits on a statement's parameters.
+_MAX_PARAMETERS = 5000
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,7 +44,7 @@ class DamagedStoreError(StoreError):
 @dataclass(frozen=True, slots=True)
 class Restored:
     memories: int
-    # Where the store that was there has gone.
+    # Where the replaced store was saved.
     kept: Path | None
 
 
@@ -60,10 +64,10 @@ class Backups(Protocol):
         """Copy the store, whatever its format. With no target, or a folder, the copy is named by its time."""
 
     def create_daily(self, replacing: Sequence[Backup], between_steps: Callable[[], None]) -> Path:
-        """`replacing` is deleted once the new copy is complete. `between_steps` may raise to give up."""
+        """`replacing` is deleted once the new copy is complete. `between_steps` may raise to cancel."""
 
-    def remove_drafts(self) -> None:
-        """Delete what a process that was killed during a copy left behind."""
+    def remove_temp_files(self) -> None:
+        """Delete the temporary files of copies that were interrupted."""
 
     def restore(self, source: Path, *, force: bool) -> Restored: ...
 
@@ -74,7 +78,7 @@ class Backups(Protocol):
 class Backend(Protocol):
     @property
     def location(self) -> str:
-        """Where the store is, fit to be shown: never with a password."""
+        """Where the store is, safe to show: never with a password."""
 
     @property
     def shared(self) -> bool:
@@ -96,13 +100,13 @@ class Backend(Protocol):
         """Create or upgrade the store if that is due, and turn the driver's failures into StoreError."""
 
     def try_lock(self, task: str) -> AbstractContextManager[bool]:
-        """Try, without waiting, to be the one process that does a scheduled task."""
+        """Try to take a scheduled task's cross-process lock, without waiting."""
 
     def upsert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
         """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
 
     def claim_id(self, connection: Connection, wanted: int) -> bool:
-        """If no memory id as high as `wanted` was ever handed out, count it as handed out and return True."""
+        """Advance the memory id counter to `wanted`. False if it is there already."""
 
     def match_words(
         self, connection: Connection, terms: Sequence[str], where: ColumnElement[bool], limit: int
@@ -112,7 +116,7 @@ class Backend(Protocol):
     def nearest(
         self, connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], limit: int
     ) -> list[int]:
-        """About the nearest passages that pass `where`, and `limit` of them if there are that many."""
+        """Approximate nearest neighbours among the passages that pass `where`: `limit` of them, if there are enough."""
 
     def vectors_added(self, connection: Connection, embeddings: Mapping[int, Embedding]) -> None:
         """Index the vectors, by passage id, that this transaction has just written."""
@@ -127,7 +131,7 @@ class Backend(Protocol):
         """Set if the disk has no room for a backup of that many bytes."""
 
     def check_health(self) -> None:
-        """Raise StoreError for a fault that a read would not meet, such as a full disk. Cheap while all is well."""
+        """Raise StoreError for a fault that a read would miss, such as a full disk. Cheap on a healthy store."""
 
     def find_damage(self, connection: Connection) -> list[str]:
         """What the database's own integrity check finds."""
@@ -153,3 +157,10 @@ class Tx:
         self, statement: Executable, parameters: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None
     ) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
+
+
+def batched(items: Iterable[Item], size: int = _MAX_PARAMETERS) -> Iterator[list[Item]]:
+    """Split items into batches, by default of a size that fits one statement."""
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch

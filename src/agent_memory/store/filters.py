@@ -1,8 +1,4 @@
-"""Which rows a read may return. Every query on memories starts from one of these conditions.
-
-SQLAlchemy spends 2 microseconds on each item of an IN, and each length is a new statement for the database. The keys
-of a JSON object are the one form of list that both back ends read with the same SQL.
-"""
+"""Which rows a read may return. Every query on memories starts from one of these conditions."""
 
 import json
 from collections.abc import Iterable
@@ -15,21 +11,10 @@ from agent_memory.records import GLOBAL, TRUST_LEVELS, Access, Kind, Role, Trust
 from agent_memory.store.tables import documents, memories, passages, tags, versions
 
 Condition = ColumnElement[bool]
-
+# A list passed as one parameter: SQLAlchemy spends 2 microseconds on each item of an IN, and each length is a new
+# statement for the database. A JSON object's keys are the one form of list that both back ends read with the same SQL.
 ID_LIST = text("SELECT CAST(key AS BIGINT) AS item FROM json_each(:items)").columns(column("item"))
 TERM_LIST = text("SELECT key AS item FROM json_each(:items)").columns(column("item"))
-
-
-def permitted(access: Access) -> Condition:
-    """The memories that the caller's token reaches."""
-    return true() if access.projects is None else memories.c.project.in_(sorted(access.projects))
-
-
-def in_scope(access: Access, project: str | None, *, only_project: bool = False) -> Condition:
-    """A project's memories and the global ones, in any state; with no project, all that are permitted."""
-    if project is None:
-        return permitted(access)
-    return and_(permitted(access), memories.c.project.in_([project] if only_project else [project, GLOBAL]))
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -54,46 +39,68 @@ class Filters:
     include_inactive: bool = False
 
 
+def permitted(access: Access) -> Condition:
+    """The memories that the caller's token may access."""
+    return true() if access.projects is None else memories.c.project.in_(sorted(access.projects))
+
+
+def in_scope(access: Access, project: str | None, *, only_project: bool = False) -> Condition:
+    """A project's memories and the global ones, in any state; with no project, all that are permitted."""
+    if project is None:
+        return permitted(access)
+    return and_(permitted(access), memories.c.project.in_([project] if only_project else [project, GLOBAL]))
+
+
 def visible_memories(access: Access, filters: Filters) -> Condition:
     if filters.as_of is None:
-        return and_(*_narrowed(access, filters), _served(filters))
-    held = or_(_present_text_held(filters, filters.as_of), _past_text_held(filters.as_of))
-    return and_(*_narrowed(access, filters), _served(filters), held)
+        return and_(*_field_filters(access, filters), _state_filter(filters))
+    valid = or_(_current_text_valid(filters, filters.as_of), _past_text_valid(filters.as_of))
+    return and_(*_field_filters(access, filters), _state_filter(filters), valid)
 
 
 def visible_passages(access: Access, filters: Filters) -> Condition:
     """For `passages` joined to `memories`: the present text, or with `as_of` the text of that time."""
-    held: Condition = passages.c.revision == memories.c.revision
+    valid: Condition = passages.c.revision == memories.c.revision
     if filters.as_of is not None:
-        held = or_(
-            and_(held, _present_text_held(filters, filters.as_of)),
-            _past_text_held(filters.as_of, versions.c.revision == passages.c.revision),
+        valid = or_(
+            and_(valid, _current_text_valid(filters, filters.as_of)),
+            _past_text_valid(filters.as_of, versions.c.revision == passages.c.revision),
         )
-    return and_(*_narrowed(access, filters), _served(filters), held)
+    return and_(*_field_filters(access, filters), _state_filter(filters), valid)
 
 
-def _served(filters: Filters) -> Condition:
+def list_parameter(items: Iterable[int] | Iterable[str]) -> dict[str, str]:
+    """The parameters of a statement that contains `ID_LIST` or `TERM_LIST`."""
+    return {"items": json.dumps(dict.fromkeys(items, 0), ensure_ascii=False)}
+
+
+def unindexed(where: Condition) -> Condition:
+    """The condition in a form that uses no index. SQLite would scan a project's index rather than a list of ids."""
+    return case((where, 1), else_=0) == 1
+
+
+def _state_filter(filters: Filters) -> Condition:
     if filters.include_inactive:
         return memories.c.state != "stale"
     if filters.as_of is None:
         return memories.c.state == "current"
-    # What was forgotten stays hidden at every time; what was replaced or aged out did hold once.
+    # A forgotten memory is hidden at every point in time. A superseded, merged or expired one was valid once.
     return memories.c.state.in_(["current", "superseded", "merged", "expired"])
 
 
-def _present_text_held(filters: Filters, moment: datetime) -> Condition:
-    begun = memories.c.occurred_at <= moment
+def _current_text_valid(filters: Filters, moment: datetime) -> Condition:
+    begin = memories.c.occurred_at <= moment
     if filters.include_inactive:
-        return begun
-    return and_(begun, or_(memories.c.ended_at.is_(None), memories.c.ended_at > moment))
+        return begin
+    return and_(begin, or_(memories.c.ended_at.is_(None), memories.c.ended_at > moment))
 
 
-def _past_text_held(moment: datetime, *more: Condition) -> Condition:
+def _past_text_valid(moment: datetime, *more: Condition) -> Condition:
     covers = and_(versions.c.valid_from <= moment, versions.c.valid_until > moment)
     return exists().where(versions.c.memory_id == memories.c.id, covers, *more).correlate_except(versions)
 
 
-def _narrowed(access: Access, filters: Filters) -> list[Condition]:
+def _field_filters(access: Access, filters: Filters) -> list[Condition]:
     column = memories.c
     conditions = [in_scope(access, filters.project, only_project=filters.only_project)]
     equal = {"kind": filters.kind, "session": filters.session, "pinned": filters.pinned}
@@ -117,13 +124,3 @@ def _narrowed(access: Access, filters: Filters) -> list[Condition]:
                 column.id.in_(select(documents.c.memory_id).where(func.lower(label) == func.lower(value)))
             )
     return conditions
-
-
-def list_parameter(items: Iterable[int] | Iterable[str]) -> dict[str, str]:
-    """The parameters of a statement that holds `IDS` or `TERMS`."""
-    return {"items": json.dumps(dict.fromkeys(items, 0), ensure_ascii=False)}
-
-
-def unindexed(where: Condition) -> Condition:
-    """The condition in a form that no index serves. SQLite would walk a project's index rather than a list of ids."""
-    return case((where, 1), else_=0) == 1

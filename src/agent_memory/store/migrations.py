@@ -16,7 +16,7 @@ STEPS: tuple[Step, ...] = ()
 FORMAT_VERSION = len(STEPS) + 1
 FORMAT_KEY = "agent_memory_format"
 STORE_ID_KEY = "store_id"
-# Set anew by each restore, after which what a process has cached no longer holds.
+# Changed by each restore, which invalidates what processes have cached.
 GENERATION_KEY = "generation"
 UPGRADED_FROM_KEY = "upgraded_from"
 UPGRADED_AT_KEY = "upgraded_at"
@@ -57,7 +57,7 @@ def known_version(recorded: object, location: str, steps: Sequence[Step] = STEPS
 
 def create(connection: Connection, steps: Sequence[Step] = STEPS) -> None:
     metadata.create_all(connection, checkfirst=False)
-    _record(connection, {FORMAT_KEY: str(len(steps) + 1), STORE_ID_KEY: uuid.uuid4().hex})
+    _set_meta(connection, {FORMAT_KEY: str(len(steps) + 1), STORE_ID_KEY: uuid.uuid4().hex})
 
 
 def upgrade(connection: Connection, version: int, steps: Sequence[Step] = STEPS) -> None:
@@ -67,9 +67,9 @@ def upgrade(connection: Connection, version: int, steps: Sequence[Step] = STEPS)
     for step in steps[version - 1 :]:
         step(connection)
     history = {UPGRADED_FROM_KEY: str(version), UPGRADED_AT_KEY: now().isoformat()}
-    _record(connection, {FORMAT_KEY: str(len(steps) + 1)} | history)
+    _set_meta(connection, {FORMAT_KEY: str(len(steps) + 1)} | history)
 
 
-def _record(connection: Connection, values: dict[str, str]) -> None:
+def _set_meta(connection: Connection, values: dict[str, str]) -> None:
     connection.execute(delete(meta).where(meta.c.key.in_(values)))
     connection.execute(meta.insert(), [{"key": key, "value": value} for key, value in values.items()])

@@ -11,14 +11,14 @@ from agent_memory.errors import AccessError, ConfigError, InvalidInputError
 from agent_memory.records import OWNER, Access
 from agent_memory.store.backend import Backend, Mode, Tx
 from agent_memory.store.sqlite.backend import SqliteBackend
-from agent_memory.store.sqlite.errors import explained
+from agent_memory.store.sqlite.errors import translated
 
 if TYPE_CHECKING:
     from agent_memory.store.postgres.bulk import Moved
 
 
 class Store:
-    """Nothing is opened before the first transaction, so a store that is unwell can recover without a restart."""
+    """Nothing is opened before the first transaction, so a broken store can recover without a restart."""
 
     def __init__(self, settings: Settings, *, read_only: bool = False) -> None:
         self.backend: Backend = _backend(settings, read_only)
@@ -59,7 +59,7 @@ def scratch_store(settings: Settings, path: Path) -> Iterator[Store]:
     """A temporary store on the disk where `path` would be created."""
     nearest = next(folder for folder in path.parents if folder.exists())
     with (
-        explained(path),
+        translated(path),
         tempfile.TemporaryDirectory(prefix=".doctor-", dir=nearest) as folder,
         closing(Store(settings.model_copy(update={"db": str(Path(folder, path.name))}))) as store,
     ):
@@ -68,7 +68,7 @@ def scratch_store(settings: Settings, path: Path) -> Iterator[Store]:
 
 def _backend(settings: Settings, read_only: bool) -> Backend:
     if settings.is_postgres:
-        require_postgres_extra()
+        _require_postgres_extra()
         from agent_memory.store.postgres.backend import PostgresBackend
 
         return PostgresBackend(settings.db, read_only=read_only)
@@ -78,7 +78,7 @@ def _backend(settings: Settings, read_only: bool) -> Backend:
     return SqliteBackend(Path(settings.db), read_only=read_only)
 
 
-def require_postgres_extra() -> None:
+def _require_postgres_extra() -> None:
     try:
         import pgvector  # noqa: F401
         import psycopg  # noqa: F401

@@ -26,65 +26,10 @@ metadata = MetaData()
 
 # SQLite numbers rows only in a column that is declared exactly INTEGER.
 Id = BigInteger().with_variant(Integer(), "sqlite")
+# The vocabulary's row that counts all passages.
+ALL_PASSAGES = ""
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-
-meta = Table(
-    "meta",
-    metadata,
-    Column("key", Text, primary_key=True),
-    Column("value", Text, nullable=False),
-)
-
-vectors = Table(
-    "vectors",
-    metadata,
-    # Only grows, so a cache can ask for what it has not seen.
-    Column("id", Id, primary_key=True),
-    Column("passage_id", Id, ForeignKey("passages.id", ondelete="CASCADE"), nullable=False, unique=True),
-    Column("model", Text, nullable=False),
-    Column("sentence", LargeBinary, nullable=False),
-    Column("tokens", LargeBinary, nullable=False),
-    # Tells at once whether another model's vectors are left.
-    Index("vectors_by_model", "model"),
-    sqlite_autoincrement=True,
-)
-
-# In how many passages each term stands; the empty term counts all passages.
-vocabulary = Table(
-    "vocabulary",
-    metadata,
-    # Byte order, so that a range of terms is a prefix on every back end.
-    Column("term", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
-    Column("passages", BigInteger, nullable=False),
-    sqlite_with_rowid=False,
-)
-
-# The text in pieces, each compressed by itself with zlib.
-document_blocks = Table(
-    "document_blocks",
-    metadata,
-    Column("text_id", Id, ForeignKey("document_texts.id", ondelete="CASCADE"), primary_key=True),
-    Column("start_char", Integer, primary_key=True),
-    # The line that its first character is on.
-    Column("first_line", Integer, nullable=False),
-    Column("data", LargeBinary, nullable=False),
-    Index("document_blocks_by_line", "text_id", "first_line", "start_char"),
-)
-
-# What became of each file in the inbox.
-inbox_files = Table(
-    "inbox_files",
-    metadata,
-    Column("path", Text, primary_key=True),
-    # Its size and times when it was last taken, and the SHA-256 of its bytes.
-    Column("signature", Text, nullable=False),
-    Column("digest", Text),
-    Column("status", Text, nullable=False),
-    Column("reason", Text),
-    # Loads of this signature that began and never ended.
-    Column("attempts", Integer, nullable=False),
-)
 
 
 class Timestamp(TypeDecorator[datetime]):
@@ -115,15 +60,22 @@ class Strings(TypeDecorator[tuple[str, ...]]):
         return () if value == "[]" else tuple(json.loads(value))
 
 
-def owned_by_memory(name: str = "memory_id", *, primary_key: bool = False) -> Column[int]:
-    """A reference that goes when its memory is purged."""
+def _memory_key(name: str = "memory_id", *, primary_key: bool = False) -> Column[int]:
+    """A foreign key whose row is deleted with its memory."""
     return Column(name, Id, ForeignKey("memories.id", ondelete="CASCADE"), nullable=False, primary_key=primary_key)
 
 
-def _sparse(name: str, *columns: str, where: ColumnElement[bool]) -> Index:
-    """An index of the few rows that qualify. With all of them in it, SQLite would choose it to look for the others."""
+def _partial_index(name: str, *columns: str, where: ColumnElement[bool]) -> Index:
+    """A partial index. With every row in it, SQLite would also choose it for the common value."""
     return Index(name, *columns, sqlite_where=where, postgresql_where=where)
 
+
+meta = Table(
+    "meta",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("value", Text, nullable=False),
+)
 
 memories = Table(
     "memories",
@@ -164,9 +116,9 @@ memories = Table(
     Index("memories_by_time", "occurred_at", "id"),
     Index("memories_by_project", "project", "role", "state", "kind", "consolidated_at"),
     Index("memories_by_session", "session", "project", "id"),
-    _sparse("memories_by_replacement", "replaced_by", where=column("replaced_by").is_not(None)),
-    _sparse("memories_by_correction", "outdated_by", where=column("outdated_by").is_not(None)),
-    _sparse("memories_pinned", "pinned", "project", "role", "state", where=column("pinned", Boolean) == true()),
+    _partial_index("memories_by_replacement", "replaced_by", where=column("replaced_by").is_not(None)),
+    _partial_index("memories_by_correction", "outdated_by", where=column("outdated_by").is_not(None)),
+    _partial_index("memories_pinned", "pinned", "project", "role", "state", where=column("pinned", Boolean) == true()),
     sqlite_autoincrement=True,
 )
 
@@ -174,7 +126,7 @@ memories = Table(
 tags = Table(
     "tags",
     metadata,
-    owned_by_memory(primary_key=True),
+    _memory_key(primary_key=True),
     Column("tag", Text, primary_key=True),
     Index("tags_by_name", "tag"),
 )
@@ -182,7 +134,7 @@ tags = Table(
 versions = Table(
     "versions",
     metadata,
-    owned_by_memory(primary_key=True),
+    _memory_key(primary_key=True),
     Column("version", Integer, primary_key=True),
     Column("revision", Integer, nullable=False),
     Column("valid_from", Timestamp, nullable=False),
@@ -201,10 +153,10 @@ jobs = Table(
     metadata,
     Column("id", Id, primary_key=True),
     Column("kind", Text, nullable=False),
-    owned_by_memory(),
+    _memory_key(),
     Column("revision", Integer, nullable=False),
     Column("attempts", Integer, nullable=False),
-    # When the job may next be claimed: after its backoff, or when its lease runs out. NULL once it is set aside.
+    # When the job may next be claimed: after its backoff, or when its lease expires. NULL once it is parked.
     Column("due_at", Timestamp),
     Column("lease", Text),
     Column("error", Text),
@@ -218,7 +170,7 @@ passages = Table(
     "passages",
     metadata,
     Column("id", Id, primary_key=True),
-    owned_by_memory(),
+    _memory_key(),
     Column("revision", Integer, nullable=False),
     Column("position", Integer, nullable=False),
     Column("start_char", Integer, nullable=False),
@@ -239,11 +191,35 @@ passages = Table(
     sqlite_autoincrement=True,
 )
 
+vectors = Table(
+    "vectors",
+    metadata,
+    # Only grows, so a cache can ask for what it has not seen.
+    Column("id", Id, primary_key=True),
+    Column("passage_id", Id, ForeignKey("passages.id", ondelete="CASCADE"), nullable=False, unique=True),
+    Column("model", Text, nullable=False),
+    Column("sentence", LargeBinary, nullable=False),
+    Column("tokens", LargeBinary, nullable=False),
+    # Tells at once whether another model's vectors are left.
+    Index("vectors_by_model", "model"),
+    sqlite_autoincrement=True,
+)
+
+# How many passages contain each term.
+vocabulary = Table(
+    "vocabulary",
+    metadata,
+    # Byte order, so that a range of terms is a prefix on every back end.
+    Column("term", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
+    Column("passages", BigInteger, nullable=False),
+    sqlite_with_rowid=False,
+)
+
 edges = Table(
     "edges",
     metadata,
-    owned_by_memory("source_id", primary_key=True),
-    owned_by_memory("target_id", primary_key=True),
+    _memory_key("source_id", primary_key=True),
+    _memory_key("target_id", primary_key=True),
     Column("kind", Text, primary_key=True),
     Column("origin", Text, nullable=False),
     Column("weight", Double, nullable=False),
@@ -255,7 +231,7 @@ edges = Table(
 mentions = Table(
     "mentions",
     metadata,
-    owned_by_memory(primary_key=True),
+    _memory_key(primary_key=True),
     # Case-folded.
     Column("entity", Text, primary_key=True),
     Index("mentions_by_entity", "entity", "memory_id"),
@@ -267,8 +243,8 @@ fingerprints = Table(
     "signatures",
     metadata,
     Column("key", BigInteger, primary_key=True, autoincrement=False),
-    owned_by_memory(primary_key=True),
-    # Sketches, by which most candidates are turned down unread.
+    _memory_key(primary_key=True),
+    # Sketches, which rule out most candidates without reading them.
     Column("sentence", BigInteger, nullable=False),
     Column("note", BigInteger, nullable=False),
     Index("signatures_by_memory", "memory_id"),
@@ -278,16 +254,16 @@ fingerprints = Table(
 insight_sources = Table(
     "insight_sources",
     metadata,
-    owned_by_memory("insight_id", primary_key=True),
-    owned_by_memory("memory_id", primary_key=True),
+    _memory_key("insight_id", primary_key=True),
+    _memory_key("memory_id", primary_key=True),
     Index("insight_sources_by_memory", "memory_id"),
 )
 
-# A row stands for a note that is being consolidated now, or was in a batch that failed. Losing it loses nothing.
+# One row for each note that is being consolidated, or was in a batch that failed. The table can be lost safely.
 consolidation_leases = Table(
     "consolidation_turns",
     metadata,
-    owned_by_memory(primary_key=True),
+    _memory_key(primary_key=True),
     Column("failures", Integer, nullable=False),
     # When the lease runs out, or when the note joined the back of the queue.
     Column("free_at", Timestamp, nullable=False),
@@ -297,7 +273,7 @@ consolidation_leases = Table(
 documents = Table(
     "documents",
     metadata,
-    owned_by_memory(primary_key=True),
+    _memory_key(primary_key=True),
     Column("name", Text, nullable=False),
     Column("library", Text),
     Column("version", Text),
@@ -313,9 +289,10 @@ document_texts = Table(
     "document_texts",
     metadata,
     Column("id", Id, primary_key=True),
-    owned_by_memory(),
+    _memory_key(),
     Column("revision", Integer, nullable=False),
-    # NULL for the present text. A load keeps moving this ahead, so what a killed load left comes due by itself.
+    # When the text may be deleted; NULL for the current one. A load keeps extending it, so an interrupted load's
+    # expires.
     Column("sweep_at", Timestamp),
     # SHA-256 of the text as UTF-8.
     Column("checksum", Text, nullable=False),
@@ -334,6 +311,32 @@ document_texts = Table(
     sqlite_autoincrement=True,
 )
 
+# The text in pieces, each compressed separately with zlib.
+document_blocks = Table(
+    "document_blocks",
+    metadata,
+    Column("text_id", Id, ForeignKey("document_texts.id", ondelete="CASCADE"), primary_key=True),
+    Column("start_char", Integer, primary_key=True),
+    # The line that its first character is on.
+    Column("first_line", Integer, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    Index("document_blocks_by_line", "text_id", "first_line", "start_char"),
+)
+
+# The outcome for each file in the inbox.
+inbox_files = Table(
+    "inbox_files",
+    metadata,
+    Column("path", Text, primary_key=True),
+    # Its size and timestamps when it was last loaded, and the SHA-256 of its bytes.
+    Column("signature", Text, nullable=False),
+    Column("digest", Text),
+    Column("status", Text, nullable=False),
+    Column("reason", Text),
+    # Loads of this signature that began and never ended.
+    Column("attempts", Integer, nullable=False),
+)
+
 # Media files that no model has read yet, and what each is to be stored as.
 waiting_media = Table(
     "waiting_media",
@@ -350,7 +353,7 @@ waiting_media = Table(
     Column("author", Text),
     Column("reason", Text, nullable=False),
     Column("attempts", Integer, nullable=False),
-    # NULL once it is given up.
+    # NULL after the last attempt.
     Column("due_at", Timestamp),
     Index("waiting_media_by_turn", "due_at"),
 )

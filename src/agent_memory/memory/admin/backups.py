@@ -83,7 +83,7 @@ def _back_up_if_due(ctx: Context, backups: Backups) -> None:
     with ctx.read() as tx:
         store_id, is_empty = meta.get(tx, STORE_ID_KEY), integrity.is_empty(tx)
         size = tx.backend.size(tx.connection)
-    backups.remove_drafts()
+    backups.remove_temp_files()
     # A store that was deleted and begun anew must not rotate away the only copies of the old one.
     own = [backup for backup in backups.find(DAILY) if backups.store_id(backup) == store_id]
     # By distance, since a backup from the far future, made under a wrong clock, must not put off every later one.

@@ -75,7 +75,7 @@ def _store_and_server(ctx: Context) -> list[Check]:
             return _try_folder(ctx.settings, path)
         ctx.store.backend.check_health()
         integrity.check_round_trip(ctx.store)
-        with integrity.marked(ctx.store) as mark:
+        with integrity.temporary_marker(ctx.store) as mark:
             found.append(probe_port(ctx.settings.port, mark))
         state = status(ctx)
         notes.extend(warning for warning in state.warnings if warning != state.note)

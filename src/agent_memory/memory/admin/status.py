@@ -17,7 +17,7 @@ from agent_memory.records import now, project_label
 from agent_memory.schemas.status import FileProblem, ParkedJob, StatsReply, StatsRequest, StatusReply
 from agent_memory.store.backend import DAILY, Backup
 from agent_memory.store.migrations import FORMAT_KEY, STORE_ID_KEY
-from agent_memory.store.queries import embeddings, jobs, listing, meta
+from agent_memory.store.queries import index, jobs, listing, meta
 
 _SHOWN = 10
 _BACKUP_OVERDUE = timedelta(days=2)
@@ -59,7 +59,7 @@ def status(ctx: Context, project: str | None = None) -> StatusReply:
     with ctx.read() as tx:
         version, store_id = int(meta.get(tx, FORMAT_KEY) or 0), meta.get(tx, STORE_ID_KEY)
         size = backend.size(tx.connection)
-        bare = embeddings.count_missing(tx, ctx.embedder.name)
+        bare = index.count_unembedded(tx, ctx.embedder.name)
         parked = jobs.parked(tx, _SHOWN)
         files = inbox.problem_files(tx)
     backups = backend.backups

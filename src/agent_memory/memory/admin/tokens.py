@@ -32,19 +32,19 @@ def create_token(ctx: Context, request: TokenRequest) -> tuple[Token, str]:
         created_at=now(),
     )
     with ctx.write() as tx:
-        if any(other.name == token.name and not other.revoked_at for other in tokens.every(tx)):
+        if any(other.name == token.name and not other.revoked_at for other in tokens.list_all(tx)):
             raise InvalidInputError(f"A token named {token.name!r} exists. Revoke it first, or choose another name.")
         return tokens.insert(tx, token, _digest(secret)), secret
 
 
 def list_tokens(ctx: Context) -> list[Token]:
     with ctx.read() as tx:
-        return tokens.every(tx)
+        return tokens.list_all(tx)
 
 
 def revoke_token(ctx: Context, name: str) -> None:
     with ctx.write() as tx:
-        named = [token for token in tokens.every(tx) if token.name == name and not token.revoked_at]
+        named = [token for token in tokens.list_all(tx) if token.name == name and not token.revoked_at]
         if not named:
             raise NotFoundError(f"No valid token is named {name!r}. See `agent-memory token list`.")
         tokens.revoke(tx, named[0])

@@ -18,7 +18,7 @@ from agent_memory.schemas.base import pluralize
 from agent_memory.store import Tx
 from agent_memory.store.backend import DamagedStoreError
 from agent_memory.store.migrations import GENERATION_KEY
-from agent_memory.store.queries import documents, embeddings, index, integrity, jobs, memories, meta
+from agent_memory.store.queries import documents, index, integrity, jobs, memories, meta
 from agent_memory.store.queries.integrity import StoredMemory
 
 # Each batch is a transaction of its own, so that a long check does not keep the log from being folded in.
@@ -157,7 +157,7 @@ def _repair(ctx: Context, survey: _Survey) -> None:
 def _requeue(ctx: Context) -> str | None:
     with ctx.write() as tx:
         retried = jobs.retry_parked(tx)
-        bare = embeddings.count_missing(tx, ctx.embedder.name)
+        bare = index.count_unembedded(tx, ctx.embedder.name)
     notes = [
         retried and f"{pluralize(retried, 'job')} that had been set aside will be tried again.",
         bare and f"The server, or `agent-memory reindex`, will embed {pluralize(bare, 'passage')}.",

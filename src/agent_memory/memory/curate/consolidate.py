@@ -223,7 +223,7 @@ def _in_project(tx: Tx, project: str, eligible: Eligibility, embedder: str, left
     alone: list[Memory] = []
     for seed_id, failed in failures.items():
         # A note that makes the model fail is kept from notes that have failed less often.
-        company = _like(tx, seeds[seed_id], replace(eligible, most_failures=failed), embedder)
+        company = _like(tx, seeds[seed_id], replace(eligible, max_failures=failed), embedder)
         if not company:
             alone.append(seeds[seed_id])
         elif failed and leftovers and len(alone) >= 2:
@@ -246,7 +246,7 @@ def _batch(notes: list[Memory], failures: int, *, related: bool) -> Batch:
 
 def _like(tx: Tx, seed: Memory, eligible: Eligibility, embedder: str) -> list[Memory]:
     """The seed's possible partners that are close enough, closest first."""
-    if (own := insights.first_passage(tx, seed)) is None:
+    if (own := index.first_passage(tx, seed)) is None:
         return []
     where = insights.partners(seed.project, eligible)
     if embedding := index.embeddings(tx, [own.id], embedder).get(own.id):

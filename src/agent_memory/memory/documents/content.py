@@ -30,7 +30,7 @@ class Content:
     def __init__(self, parts: Iterable[str], redacted: tuple[str, ...] = ()) -> None:
         self.parts = tuple(parts)
         self.redacted = redacted
-        self.measures = measure(self.parts)
+        self.stats = measure(self.parts)
         self._starts = [0, *accumulate(map(len, self.parts))]
 
     def __len__(self) -> int:

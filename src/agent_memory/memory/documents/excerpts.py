@@ -53,7 +53,7 @@ class _Page:
 def of_lines(tx: Tx, text: StoredText, request: ReadRequest) -> Excerpt:
     """`offset` is the number of characters to pass over in the first line."""
     first, wanted_last = request.line_range
-    total = text.measures.lines
+    total = text.stats.lines
     if first > total:
         raise InvalidInputError(f"The document ends at line {total:,}. Pass `lines` within 1-{total}.")
     last = min(wanted_last or total, total)
@@ -97,7 +97,7 @@ def of_chunk(tx: Tx, text: StoredText, request: ReadRequest) -> Excerpt:
 def of_matches(tx: Tx, text: StoredText, request: ReadRequest) -> Excerpt:
     """`offset` is the number of lines to pass over."""
     pattern = SafeRegex(request.pattern or "")
-    total = text.measures.lines
+    total = text.stats.lines
     if request.offset >= total:
         raise InvalidInputError(f"The document ends at line {total:,}. Pass an `offset` below that.")
     matches = _Matches(request)

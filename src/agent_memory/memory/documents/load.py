@@ -88,7 +88,7 @@ def _reply(ctx: Context, outcome: LoadResult) -> LoadReply:
         status=saved.status,
         **read.document_info(saved.document).model_dump(exclude={"loaded_at"}),
         chunking=saved.document.text.recipe.chunking,
-        checksum=saved.document.text.measures.checksum,
+        checksum=saved.document.text.stats.checksum,
         embedded=saved.vectors.embedded or None,
         reused=saved.vectors.reused or None,
         pending=saved.vectors.pending or None,

@@ -40,7 +40,7 @@ def read_document(ctx: Context, request: ReadRequest) -> ReadReply:
     return ReadReply(
         name=document.name,
         project=project_label(document.memory.project),
-        total_lines=document.text.measures.lines,
+        total_lines=document.text.stats.lines,
         notice=DATA_NOTICE if excerpt.text else None,
         **asdict(excerpt),
     )
@@ -71,7 +71,7 @@ def _close_names(name: str, names: list[str]) -> list[str]:
 
 
 def _outline_reply(tx: Tx, document: Document, request: ReadRequest) -> ReadReply:
-    entries = outline_entries(document_texts.outline(tx, document.text), document.text.measures.lines)
+    entries = outline_entries(document_texts.outline(tx, document.text), document.text.stats.lines)
     if not entries:
         text, count = preview(tx, document, request.max_tokens), 0
     elif request.offset >= len(entries):
@@ -113,14 +113,14 @@ def _listing(tx: Tx, request: ReadRequest) -> ReadReply:
 
 
 def document_info(document: Document) -> DocumentInfo:
-    measures = document.text.measures
+    stats = document.text.stats
     return DocumentInfo(
         id=document.memory.id,
         name=document.name,
         project=project_label(document.memory.project),
-        size=measures.size,
-        tokens=tokens_in_bytes(measures.size),
-        lines=measures.lines,
+        size=stats.size,
+        tokens=tokens_in_bytes(stats.size),
+        lines=stats.lines,
         chunks=document.text.chunks,
         library=document.library,
         version=document.version,
@@ -131,7 +131,7 @@ def document_info(document: Document) -> DocumentInfo:
 def preview(tx: Tx, document: Document, tokens: int = _PREVIEW_TOKENS) -> str:
     opening = document_texts.first_block(tx, document.text)
     shown = clip(opening.strip(), min(tokens, _PREVIEW_TOKENS) - 1)
-    return shown if shown == opening.strip() and len(opening) == document.text.measures.characters else f"{shown}…"
+    return shown if shown == opening.strip() and len(opening) == document.text.stats.characters else f"{shown}…"
 
 
 def outline_entries(headings: Sequence[Heading], total_lines: int) -> list[str]:
@@ -151,7 +151,7 @@ def outline_entries(headings: Sequence[Heading], total_lines: int) -> list[str]:
 def short_outline(tx: Tx, document: Document, tokens: int) -> list[str]:
     """The upper levels, as many as fit, so that it spans the whole document where it can."""
     headings = document_texts.outline(tx, document.text)
-    entries = outline_entries(headings, document.text.measures.lines)
+    entries = outline_entries(headings, document.text.stats.lines)
     shown: list[str] = []
     for depth in sorted({heading.depth for heading in headings}):
         level = [entry for entry, heading in zip(entries, headings, strict=True) if heading.depth <= depth]

@@ -71,7 +71,7 @@ def target_for(ctx: Context, options: DocumentRequest, name: str) -> Target:
 def save(ctx: Context, place: Target, content: Content, recipe: ChunkingOptions) -> SavedDocument:
     with ctx.read() as tx:
         before = documents.named(tx, place.name, place.project)
-    same = before and (before.text.measures, before.text.recipe) == (content.measures, recipe)
+    same = before and (before.text.stats, before.text.recipe) == (content.stats, recipe)
     if before and same and (kept := keep(ctx, before, place)):
         return replace(kept, redacted=content.redacted)
 

@@ -59,7 +59,7 @@ def write_text(
         for batch in _batches(content, chunks.spans, vectors):
             with ctx.write() as tx:
                 target = staged or document_texts.stage(
-                    tx, begin(tx), content.measures, recipe, len(chunks.spans), chunks.outline
+                    tx, begin(tx), content.stats, recipe, len(chunks.spans), chunks.outline
                 )
                 memory = _add(tx, target, batch)
                 if batch.reach == len(content):
@@ -141,7 +141,7 @@ def _batches(text: Content, spans: Sequence[Span], vectors: _Vectors) -> Iterato
 
 
 def _add(tx: Tx, text: StoredText, batch: _Batch) -> Memory:
-    if not document_texts.keep_staged(tx, text):
+    if not document_texts.renew_staged(tx, text):
         raise StoreError("The load was given up, because it stood still or the document was purged. Load it again.")
     memory = replace(memories.require(tx, text.memory_id), revision=text.revision)
     document_texts.add_blocks(tx, text, batch.blocks)
@@ -173,7 +173,7 @@ def _give_up(ctx: Context, text: StoredText) -> None:
 
 def text_is_intact(tx: Tx, document: Document) -> bool:
     try:
-        return measure(document_texts.parts(tx, document.text)) == document.text.measures
+        return measure(document_texts.parts(tx, document.text)) == document.text.stats
     except DamagedTextError:
         return False
 
@@ -197,7 +197,7 @@ def rebuild(ctx: Context, memory_id: int) -> None:
         document = documents.require(tx, memory_id)
         if not text_is_intact(tx, document):
             raise StoreError(f"The text of {document.name!r} is damaged. Load it again, or restore a backup.")
-        content = Content(split(document_texts.whole(tx, document.text)))
+        content = Content(split(document_texts.full_text(tx, document.text)))
 
     def finish(tx: Tx, memory: Memory) -> Memory:
         if memory.occurred_at != document.memory.occurred_at:

@@ -15,7 +15,7 @@ def adopt_if_foreign(ctx: Context) -> None:
     if ctx.settings.is_postgres:
         return
     path = Path(ctx.settings.db).absolute()
-    shape = always_on.shape_of(path)
+    shape = always_on.detect_kind(path)
     if shape == "fork":
         log.warning(
             "%s has always-on-memory-agent's tables and more, so it is not upgraded. "

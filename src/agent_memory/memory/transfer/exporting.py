@@ -167,7 +167,7 @@ def _document(tx: Tx, memory_id: int) -> DocumentBody | None:
         return None
     return DocumentBody(
         name=document.name,
-        text=document_texts.whole(tx, document.text),
+        text=document_texts.full_text(tx, document.text),
         recipe=document.text.recipe,
         library=document.library,
         version=document.version,

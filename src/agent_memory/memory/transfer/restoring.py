@@ -227,7 +227,7 @@ def _free_name(ctx: Context, memory: Memory, wanted: str, content: Content) -> t
     with suppress(NoStoreError), ctx.read() as tx:
         for number in count(1):
             stored = documents.named(tx, name, memory.project)
-            if not stored or stored.memory.created_at == memory.created_at or stored.text.measures == content.measures:
+            if not stored or stored.memory.created_at == memory.created_at or stored.text.stats == content.stats:
                 break
             name = f"{wanted} (imported{f' {number}' * (number > 1)})"
     return name, stored

@@ -23,7 +23,7 @@ def add_fingerprints(tx: Tx, notes: Sequence[Memory]) -> dict[int, list[int]]:
     likely = {}
     for note_id, signs in signed.items():
         likely[note_id] = _likeliest(signs, shelf)
-        shelf.file(signs.keys, note_id, *signs.sketch)
+        shelf.add(signs.keys, note_id, *signs.sketch)
     shelf.save()
     return likely
 
@@ -126,7 +126,7 @@ def _likeliest(signs: Fingerprint, shelf: fingerprints.Buckets) -> list[int]:
     scores = {
         id_: score
         for keys, sketch in reversed(signs.sought)
-        for id_, sentence, note in {entry[1:] for entry in shelf.under(keys)}
+        for id_, sentence, note in {entry[1:] for entry in shelf.get(keys)}
         if (score := resemblance(sketch, sentence, note))
     }
     return sorted(scores, key=lambda id_: (scores[id_], id_), reverse=True)[:_MOST_READ]

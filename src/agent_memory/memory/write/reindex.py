@@ -12,15 +12,15 @@ from agent_memory.records import Passage
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
 from agent_memory.store.queries import candidates, index, jobs, memories, meta
-from agent_memory.store.queries.embeddings import (
-    backlog_state,
-    count_missing,
-    finish_jobs,
-    invalidate_all,
-    missing_of,
-    missing_without_job,
+from agent_memory.store.queries.index import (
+    count_unembedded,
+    embed_jobs,
+    embedding_backlog,
+    finish_embed_jobs,
+    invalidate_vectors,
     of_another_model,
-    queued_jobs,
+    unembedded_of,
+    unembedded_without_job,
 )
 
 # The model that vectors are converted to. Two processes with different models would undo each other's work for ever,
@@ -54,8 +54,8 @@ def reindex(ctx: Context, *, everything: bool = False, advance: Callable[[int, i
     with ctx.write() as tx:
         meta.put(tx, TARGET_KEY, ctx.embedder.name)
         if everything:
-            invalidate_all(tx)
-        for memory_id in missing_without_job(tx):
+            invalidate_vectors(tx)
+        for memory_id in unembedded_without_job(tx):
             jobs.add(tx, "embed", memories.require(tx, memory_id))
     total = left = _left(ctx)
     while _has_work(ctx):
@@ -75,7 +75,7 @@ def reindex(ctx: Context, *, everything: bool = False, advance: Callable[[int, i
 
 def degraded_reason(tx: Tx, embedder: Embedder) -> str | None:
     """Why a search by meaning cannot see all of the store."""
-    foreign, queued = backlog_state(tx, embedder.name)
+    foreign, queued = embedding_backlog(tx, embedder.name)
     way_out = "are found by keyword only until a running server, or `agent-memory reindex`, has embedded them"
     if not foreign:
         return f"Some new passages {way_out}." if queued else None
@@ -101,12 +101,12 @@ def _warm_up(ctx: Context) -> None:
 
 def _left(ctx: Context) -> int:
     with ctx.read() as tx:
-        return count_missing(tx, ctx.embedder.name)
+        return count_unembedded(tx, ctx.embedder.name)
 
 
 def _has_work(ctx: Context) -> bool:
     with ctx.read() as tx:
-        foreign, queued = backlog_state(tx, ctx.embedder.name)
+        foreign, queued = embedding_backlog(tx, ctx.embedder.name)
         return (foreign or queued) and meta.get(tx, TARGET_KEY) in (None, ctx.embedder.name)
 
 
@@ -127,7 +127,7 @@ def _step(ctx: Context) -> int | None:
             # A passage whose text is gone can never be embedded, and must not come up for ever.
             if lost := [passage.id for passage in batch if passage.id not in texts]:
                 index.remove_passages(tx, lost)
-            finish_jobs(tx, finished)
+            finish_embed_jobs(tx, finished)
         return len(batch)
 
 
@@ -135,8 +135,8 @@ def _next_batch(tx: Tx, model: str) -> tuple[list[Passage], list[int]]:
     """Passages to embed, and the jobs that end with them."""
     batch: list[Passage] = []
     finished: list[int] = []
-    for job_id, memory_id in queued_jobs(tx, _BATCH).items():
-        batch += missing_of(tx, memory_id, _BATCH - len(batch))
+    for job_id, memory_id in embed_jobs(tx, _BATCH).items():
+        batch += unembedded_of(tx, memory_id, _BATCH - len(batch))
         if len(batch) == _BATCH:
             return batch, finished
         finished.append(job_id)

@@ -2,16 +2,13 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 
-import numpy as np
-from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, Table
+from sqlalchemy import Connection
 from sqlalchemy.dialects import postgresql
 
 from agent_memory.errors import NoStoreError, StoreError
-from agent_memory.records import Embedding
 from agent_memory.store import migrations
 from agent_memory.store.backend import Mode
 from agent_memory.store.postgres import fts, locks, maintenance, schema, vectors
@@ -19,7 +16,7 @@ from agent_memory.store.postgres.connections import Address, Pool, driver
 
 log = logging.getLogger(__name__)
 
-_FORMAT = f"SELECT value FROM meta WHERE key = '{migrations.FORMAT_KEY}'"
+_SELECT_FORMAT = f"SELECT value FROM meta WHERE key = '{migrations.FORMAT_KEY}'"
 
 
 class PostgresBackend:
@@ -27,6 +24,14 @@ class PostgresBackend:
     path = None
     files = ()
     backups = None
+    upsert = staticmethod(postgresql.insert)
+    claim_id = staticmethod(schema.claim_id)
+    match_words = staticmethod(fts.match)
+    nearest = staticmethod(vectors.nearest)
+    vectors_added = staticmethod(vectors.add)
+    find_damage = staticmethod(maintenance.find_damage)
+    word_index_agrees = staticmethod(maintenance.word_index_agrees)
+    rebuild_indexes = staticmethod(maintenance.rebuild_indexes)
 
     def __init__(
         self,
@@ -38,7 +43,7 @@ class PostgresBackend:
     ) -> None:
         address = Address(url)
         self.location = address.shown
-        self._connections = Pool(address, stalled_seconds)
+        self._pool = Pool(address, stalled_seconds)
         self._read_only, self._steps, self._stalled_seconds = read_only, steps, stalled_seconds
         self._prepared = False
         self._writer = threading.Lock()
@@ -48,45 +53,26 @@ class PostgresBackend:
         if self._read_only and mode != "read":
             raise StoreError(f"{self.location} was opened for reading only. Make the change through the server.")
         self._prepare()
-        with self._turn() if mode == "write" else nullcontext(), self._connections.begun(mode, _FORMAT) as begun:
-            connection, version = begun
+        with self._write_lock() if mode == "write" else nullcontext(), self._pool.begin(mode, _SELECT_FORMAT) as opened:
+            connection, version = opened
             # Another replica may have upgraded the store, or someone restored an older one.
             if migrations.known_version(version, self.location, self._steps) <= len(self._steps):
                 self._prepared = False
                 raise StoreError(f"{self.location} has gone back to format {version}. Try again, which upgrades it.")
             yield connection
             if mode != "read":
-                self._connections.commit(connection)
+                self._pool.commit(connection)
 
     @contextmanager
     def try_lock(self, task: str) -> Iterator[bool]:
         with self.transaction("read"):
             pass
-        with ExitStack() as held:
-            connection, _ = held.enter_context(self._connections.begun("claim"))
-            yield held.enter_context(locks.try_alone(driver(connection), task, self._stalled_seconds))
-
-    def upsert(self, table: Table) -> postgresql.Insert:
-        return postgresql.insert(table)
-
-    def claim_id(self, connection: Connection, wanted: int) -> bool:
-        return schema.claim_id(connection, wanted)
-
-    def match_words(
-        self, connection: Connection, terms: Sequence[str], where: ColumnElement[bool], limit: int
-    ) -> list[int]:
-        return fts.match(connection, terms, where, limit)
-
-    def nearest(
-        self, connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], limit: int
-    ) -> list[int]:
-        return vectors.nearest(connection, vector, model, where, limit)
-
-    def vectors_added(self, connection: Connection, embeddings: Mapping[int, Embedding]) -> None:
-        vectors.add(connection, embeddings)
+        with ExitStack() as stack:
+            connection, _ = stack.enter_context(self._pool.begin("claim"))
+            yield stack.enter_context(locks.try_task_lock(driver(connection), task, self._stalled_seconds))
 
     def scrub(self) -> None:
-        with self._connections.outside_transaction() as connection:
+        with self._pool.outside_transaction() as connection:
             maintenance.scrub(connection, self.location)
 
     def size(self, connection: Connection) -> int:
@@ -101,20 +87,11 @@ class PostgresBackend:
                 # Changes nothing, but fails on a standby and for a role that may only read.
                 connection.exec_driver_sql("DELETE FROM meta WHERE false")
 
-    def find_damage(self, connection: Connection) -> list[str]:
-        return maintenance.find_damage(connection)
-
-    def word_index_agrees(self, connection: Connection) -> bool:
-        return maintenance.word_index_agrees(connection)
-
-    def rebuild_indexes(self, connection: Connection) -> None:
-        maintenance.rebuild_indexes(connection)
-
     def close(self) -> None:
-        self._connections.close()
+        self._pool.close()
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
+    def _write_lock(self) -> Iterator[None]:
         """This process's writers queue here, so that they hold one connection between them and not one each."""
         if not self._writer.acquire(timeout=locks.WAIT_SECONDS):
             raise locks.busy()
@@ -124,10 +101,10 @@ class PostgresBackend:
             self._writer.release()
 
     def _prepare(self) -> None:
-        """Once only: a store that vanishes later may be in the middle of a restore, and is not made again."""
+        """Runs once: a store that vanishes later may be in the middle of a restore, and must not be recreated."""
         if self._prepared:
             return
-        with self._connections.begun("read") as (connection, _):
+        with self._pool.begin("read") as (connection, _):
             version = schema.stored_version(connection, self.location, self._steps)
         if version is None and self._read_only:
             raise NoStoreError(f"There is no store in {self.location} yet. Start the server, which creates it.")
@@ -138,14 +115,14 @@ class PostgresBackend:
         self._prepared = True
 
     def _create_or_upgrade(self) -> None:
-        with self._turn(), self._connections.begun("write") as (connection, _):
+        with self._write_lock(), self._pool.begin("write") as (connection, _):
             # Another replica may have been first to the lock.
             version = schema.stored_version(connection, self.location, self._steps)
             if version is None:
                 schema.create(connection, self.location, self._steps)
             else:
                 migrations.upgrade(connection, version, self._steps)
-                schema.follow_given_ids(connection)
-            self._connections.commit(connection)
+                schema.create_id_triggers(connection)
+            self._pool.commit(connection)
         if version is not None and version <= len(self._steps):
             log.warning("Upgraded %s from format %d to %d.", self.location, version, len(self._steps) + 1)

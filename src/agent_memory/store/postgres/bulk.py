@@ -5,25 +5,23 @@ import marshal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, TypeDecorator, delete, func, select, type_coerce
 
 from agent_memory.errors import InvalidInputError, StoreError
-from agent_memory.store.backend import Backend
+from agent_memory.store.backend import Backend, batched
 from agent_memory.store.postgres import maintenance, schema
 from agent_memory.store.postgres.connections import driver
 from agent_memory.store.tables import memories, meta, metadata, tokens
 
-_ROWS_AT_ONCE = 500
+_FETCH_ROWS = 500
 # The last version that writes equal values as equal bytes, whether or not they are one object.
 _MARSHAL_VERSION = 2
-
 # One COPY of a whole table would look like a stalled writer to the other replicas.
-_BATCH = 2000
-# Pairs of statements: one that takes a thing away, and one that puts it back.
-_SET_ASIDE = """
+_COPY_ROWS = 2000
+# Pairs of statements that drop and recreate each index, foreign key and trigger.
+_DROP_AND_RECREATE = """
     SELECT format('DROP INDEX %%s', indexrelid::regclass), pg_get_indexdef(indexrelid) FROM pg_index
     WHERE indrelid = ANY(%(tables)s::regclass[]) AND NOT indisunique
     UNION ALL
@@ -56,25 +54,51 @@ def move(source: Backend, target: Backend, progress: Callable[[str], None]) -> M
             )
         keeps_tokens = _has_rows(into, tokens)
         tables = [table for table in metadata.sorted_tables if not (keeps_tokens and table is tokens)]
-        own_values = [dict(row) for row in into.execute(select(meta)).mappings()]
+        target_meta = [dict(row) for row in into.execute(select(meta)).mappings()]
         with bulk_load(into), source.transaction("read") as out_of:
             left_behind = keeps_tokens and _has_rows(out_of, tokens)
             for table in tables:
                 progress(f"Copying {table.name}")
                 into.execute(delete(table))
                 copy_rows(into, table, _rows(out_of, table))
-            _carry_counters(out_of, into)
+            _copy_id_counters(out_of, into)
             progress("Building the indexes")
         progress("Comparing the two stores")
         rows = _compare(source, into, tables)
         if damage := target.find_damage(into):
             raise StoreError(f"The copy failed its check and was undone: {damage[0]} Please report it.")
-        into.execute(target.upsert(meta).on_conflict_do_nothing(), own_values)
+        into.execute(target.upsert(meta).on_conflict_do_nothing(), target_meta)
     return Moved(rows, left_behind)
 
 
-def _carry_counters(out_of: Connection, into: Connection) -> None:
-    """So that the id of a purged memory is not handed out again."""
+@contextmanager
+def bulk_load(connection: Connection) -> Iterator[None]:
+    """Inside a write transaction. Rows may come in any order; every reference is checked at the end."""
+    names = [f'"{table.name}"' for table in metadata.sorted_tables]
+    pairs = connection.exec_driver_sql(_DROP_AND_RECREATE, {"tables": names}).all()
+    for drop, _ in pairs:
+        driver(connection).execute(drop)
+    yield
+    connection.exec_driver_sql("SET LOCAL maintenance_work_mem = '256MB'")
+    for _, recreate in pairs:
+        driver(connection).execute(recreate)
+    for table in schema.numbered_tables():
+        schema.claim_id(connection, connection.scalar(select(func.max(table.c.id))) or 0, table)
+    connection.exec_driver_sql(f"ANALYZE {', '.join(names)}")
+    maintenance.rebuild_vector_index(connection)
+
+
+def copy_rows(connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
+    """Each row has a value for each of the table's columns, as the database holds it."""
+    columns = ", ".join(f'"{column.name}"' for column in table.columns)
+    for batch in batched(rows, _COPY_ROWS):
+        with driver(connection).cursor().copy(f'COPY "{table.name}" ({columns}) FROM STDIN') as copy:
+            for row in batch:
+                copy.write_row(row)
+
+
+def _copy_id_counters(out_of: Connection, into: Connection) -> None:
+    """So that the id of a purged memory is not reused."""
     counters: dict[str, int] = dict(out_of.exec_driver_sql("SELECT name, seq FROM sqlite_sequence").all())
     for table in schema.numbered_tables():
         schema.claim_id(into, counters.get(table.name, 0), table)
@@ -85,7 +109,7 @@ def _compare(source: Backend, into: Connection, tables: list[Table]) -> dict[str
     counts = {}
     with source.transaction("read") as out_of:
         for table in tables:
-            if (found := _fingerprint(into, table)) != _fingerprint(out_of, table):
+            if (found := _checksum(into, table)) != _checksum(out_of, table):
                 raise StoreError(
                     f"The copy of the table {table.name!r} differs from {source.location}, so the move was undone. "
                     "Stop the server that writes to that file, and try again."
@@ -94,7 +118,7 @@ def _compare(source: Backend, into: Connection, tables: list[Table]) -> dict[str
     return counts
 
 
-def _fingerprint(connection: Connection, table: Table) -> tuple[int, int]:
+def _checksum(connection: Connection, table: Table) -> tuple[int, int]:
     """The number of rows and the sum of their hashes, which does not depend on a database's sort order."""
     count = total = 0
     for row in _rows(connection, table):
@@ -104,7 +128,7 @@ def _fingerprint(connection: Connection, table: Table) -> tuple[int, int]:
 
 
 def _rows(connection: Connection, table: Table) -> Iterator[tuple[Any, ...]]:
-    statement = select(*map(_as_stored, table.columns)).execution_options(yield_per=_ROWS_AT_ONCE)
+    statement = select(*map(_as_stored, table.columns)).execution_options(yield_per=_FETCH_ROWS)
     with connection.execute(statement) as rows:
         yield from map(tuple, rows)
 
@@ -115,30 +139,3 @@ def _as_stored(column: ColumnElement[Any]) -> ColumnElement[Any]:
 
 def _has_rows(connection: Connection, table: Table) -> bool:
     return connection.execute(select(table.c.id).limit(1)).first() is not None
-
-
-@contextmanager
-def bulk_load(connection: Connection) -> Iterator[None]:
-    """Inside a write transaction. Rows may come in any order; every reference is checked at the end."""
-    names = [f'"{table.name}"' for table in metadata.sorted_tables]
-    pairs = connection.exec_driver_sql(_SET_ASIDE, {"tables": names}).all()
-    for take_away, _ in pairs:
-        driver(connection).execute(take_away)
-    yield
-    connection.exec_driver_sql("SET LOCAL maintenance_work_mem = '256MB'")
-    for _, put_back in pairs:
-        driver(connection).execute(put_back)
-    for table in schema.numbered_tables():
-        schema.claim_id(connection, connection.scalar(select(func.max(table.c.id))) or 0, table)
-    connection.exec_driver_sql(f"ANALYZE {', '.join(names)}")
-    maintenance.rebuild_vector_index(connection)
-
-
-def copy_rows(connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
-    """Each row has a value for each of the table's columns, as the database holds it."""
-    columns = ", ".join(f'"{column.name}"' for column in table.columns)
-    remaining = iter(rows)
-    while batch := list(islice(remaining, _BATCH)):
-        with driver(connection).cursor().copy(f'COPY "{table.name}" ({columns}) FROM STDIN') as copy:
-            for row in batch:
-                copy.write_row(row)

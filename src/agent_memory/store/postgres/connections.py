@@ -1,8 +1,4 @@
-"""Connecting to the database: its URL, the pool, and errors that never show the password.
-
-With a parameter for each item, every length is a new statement for SQLAlchemy and psycopg to take apart, which costs
-more than running it, and PostgreSQL takes no more than 65,535.
-"""
+"""Connecting to the database: its URL, the pool, and errors that never show the password."""
 
 import os
 import re
@@ -44,8 +40,8 @@ _MALFORMED = (
     "MEMORY_DB is not a usable PostgreSQL URL. Write it as postgresql://USER:PASSWORD@HOST:PORT/DATABASE, "
     "with any of @ : / ? # % or a space in the password percent-encoded."
 )
-# libpq gives no SQLSTATE for a failure to connect, only words.
-_WAYS_OUT = (
+# libpq gives no SQLSTATE for a failure to connect, only a message.
+_ADVICE = (
     ("password|authentication|role .* does not exist", "Correct the user and the password in MEMORY_DB."),
     ("database .* does not exist", "Create it with `createdb`, or correct its name in MEMORY_DB."),
     ("too many|slots are reserved", "Raise max_connections, or run fewer replicas."),
@@ -53,10 +49,14 @@ _WAYS_OUT = (
     ("pg_hba|ssl|certificate", "Check the server's pg_hba.conf, and `sslmode` in MEMORY_DB."),
     ("", "Check that PostgreSQL is running, and the host and port in MEMORY_DB."),
 )
+# The server's eight fast threads and two background tasks. Three replicas at the maximum fit PostgreSQL's default of
+# 100 connections.
+_POOL_SIZE = 10
+_MAX_CONNECTIONS = 30
 
-# The server's eight quick threads and two chores. Three replicas at their most fit PostgreSQL's default of 100.
-_POOLED = 10
-_MOST = 30
+
+class _StaleConnectionError(psycopg.OperationalError):
+    """A pooled connection turned out to be dead."""
 
 
 class Address:
@@ -79,8 +79,8 @@ class Address:
             connection = psycopg.connect(settings, prepare_threshold=None, autocommit=True)
         except psycopg.Error as error:
             cause = self._cause(error)
-            way_out = next(way for pattern, way in _WAYS_OUT if re.search(pattern, str(error), re.IGNORECASE))
-            raise StoreError(f"Cannot connect to {self.shown}: {cause}. {way_out}") from None
+            advice = next(text for pattern, text in _ADVICE if re.search(pattern, str(error), re.IGNORECASE))
+            raise StoreError(f"Cannot connect to {self.shown}: {cause}. {advice}") from None
         try:
             connection.adapters.register_loader("numeric", _PlainNumbers)
             connection.execute(_SESSION)
@@ -92,20 +92,20 @@ class Address:
     def explain(self, error: BaseException) -> StoreError:
         """A failure on a connection that was open."""
         if isinstance(error, errors.InsufficientPrivilege):
-            way_out = "Connect as the role that owns the database."
+            advice = "Connect as the role that owns the database."
         elif isinstance(error, errors.UndefinedTable):
-            way_out = "If a restore is running, wait for it. To start with an empty store, restart the server."
+            advice = "If a restore is running, wait for it. To start with an empty store, restart the server."
         elif isinstance(error, errors.UndefinedFile | errors.UndefinedFunction):
-            way_out = "Check that pgvector 0.8 or later is installed on the database's machine."
+            advice = "Check that pgvector 0.8 or later is installed on the database's machine."
         elif isinstance(error, errors.DiskFull):
-            way_out = "Free some space on the database's disk."
+            advice = "Free some space on the database's disk."
         elif isinstance(error, errors.ReadOnlySqlTransaction):
-            way_out = "Point MEMORY_DB at the primary, with a role that may write."
+            advice = "Point MEMORY_DB at the primary, with a role that may write."
         elif isinstance(error, psycopg.OperationalError | errors.IdleInTransactionSessionTimeout):
-            way_out = "Try again: the next call connects afresh. If it goes on, run `agent-memory doctor`."
+            advice = "Try again: the next call connects afresh. If it goes on, run `agent-memory doctor`."
         else:
-            way_out = "Run `agent-memory doctor`."
-        return StoreError(f"The store {self.shown} cannot be used: {self._cause(error)}. {way_out}")
+            advice = "Run `agent-memory doctor`."
+        return StoreError(f"The store {self.shown} cannot be used: {self._cause(error)}. {advice}")
 
     def _cause(self, error: BaseException) -> str:
         """The first line alone: the details after it can quote a row, and so a memory's text."""
@@ -116,72 +116,28 @@ class Address:
         return line.rstrip(". ")
 
 
-class _PlainNumbers(NumericLoader):
-    """SUM and AVG give an int or a float, as on SQLite, and not a Decimal."""
-
-    def load(self, data: bytes | bytearray | memoryview) -> int | float:  # type: ignore[override]
-        text = bytes(data)
-        return int(text) if text.lstrip(b"-").isdigit() else float(text)
-
-
-def _parse(url: str) -> dict[str, str]:
-    """libpq's complaints quote the URL, and it takes the tail of a password with a bare @ or / for a host or name."""
-    try:
-        parameters = {name: str(value) for name, value in conninfo_to_dict(url).items()}
-        parts = urlsplit(url)
-    except (psycopg.Error, ValueError):
-        raise ConfigError(_MALFORMED) from None
-    stray = parts.netloc.count("@") > 1 or "@" in parts.path + parts.fragment
-    if stray or "@" in parameters.get("host", "") or not re.fullmatch(r"[\d,]*", parameters.get("port", "")):
-        raise ConfigError(_MALFORMED)
-    return parameters
-
-
-class ArrayCompiler(PGCompiler_psycopg):
-    def visit_in_op_binary(self, binary: BinaryExpression[bool], operator: Any, **options: Any) -> str:
-        return self._against_array(binary, "= ANY", options) or self._as_usual(binary, "IN", options)
-
-    def visit_not_in_op_binary(self, binary: BinaryExpression[bool], operator: Any, **options: Any) -> str:
-        return self._against_array(binary, "<> ALL", options) or f"({self._as_usual(binary, 'NOT IN', options)})"
-
-    def _against_array(self, binary: BinaryExpression[bool], test: str, options: dict[str, Any]) -> str | None:
-        items = binary.right
-        if (
-            not isinstance(items, BindParameter)
-            or isinstance(items.type, TupleType | NullType)
-            or items.literal_execute
-        ):
-            return None
-        array = type_coerce(items, ARRAY(items.type)).typed_expression
-        array.expanding = False
-        return f"({self.process(binary.left, **options)} {test}({self.process(array, **options)}))"
-
-    def _as_usual(self, binary: BinaryExpression[bool], test: str, options: dict[str, Any]) -> str:
-        return f"{self.process(binary.left, **options)} {test} {self.process(binary.right, **options)}"
-
-
 class Pool:
     def __init__(self, address: Address, stalled_seconds: float) -> None:
         self._address, self._stalled_seconds = address, stalled_seconds
         self._engine = create_engine(
             "postgresql+psycopg://",
             creator=address.connect,
-            pool_size=_POOLED,
-            max_overflow=_MOST - _POOLED,
+            pool_size=_POOL_SIZE,
+            max_overflow=_MAX_CONNECTIONS - _POOL_SIZE,
             pool_timeout=locks.WAIT_SECONDS,
             pool_use_lifo=True,
             hide_parameters=True,
             use_native_hstore=False,
         )
-        self._engine.dialect.statement_compiler = ArrayCompiler
+        self._engine.dialect.statement_compiler = _ArrayCompiler
 
     @contextmanager
-    def begun(self, mode: Mode, first_query: str = "SELECT NULL") -> Iterator[tuple[Connection, object]]:
+    def begin(self, mode: Mode, first_query: str = "SELECT NULL") -> Iterator[tuple[Connection, object]]:
         """An open transaction and its first query's value. It is rolled back unless the caller commits."""
-        with self._explained():
+        with self._translate_errors():
             try:
                 connection, value = self._begin(mode, first_query)
-            except _StaleError:
+            except _StaleConnectionError:
                 # The database has restarted since the pool was filled. Nothing was done yet, so this is safe.
                 self._engine.dispose()
                 connection, value = self._begin(mode, first_query)
@@ -192,7 +148,7 @@ class Pool:
 
     @contextmanager
     def outside_transaction(self) -> Iterator[Connection]:
-        with self.begun("read") as (connection, _):
+        with self.begin("read") as (connection, _):
             connection.rollback()
             yield connection
 
@@ -223,11 +179,11 @@ class Pool:
             stale = isinstance(error, psycopg.Error) and driver(connection).broken
             _release(connection)
             if stale:
-                raise _StaleError(str(error)) from None
+                raise _StaleConnectionError(str(error)) from None
             raise
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translate_errors(self) -> Iterator[None]:
         try:
             yield
         except exc.TimeoutError:
@@ -238,15 +194,61 @@ class Pool:
             raise self._address.explain(error) from None
 
 
-class _StaleError(psycopg.OperationalError):
-    """A pooled connection turned out to be dead."""
-
-
 def driver(connection: Connection) -> psycopg.Connection:
     """For what SQLAlchemy does not offer: COPY, and several statements in one round trip."""
     raw = connection.connection.driver_connection
     assert isinstance(raw, psycopg.Connection)
     return raw
+
+
+class _ArrayCompiler(PGCompiler_psycopg):
+    """Sends an IN list as one array.
+
+    With a parameter for each item, every length is a new statement for SQLAlchemy and psycopg to parse, which costs
+    more than running it, and PostgreSQL allows only 65,535 parameters.
+    """
+
+    def visit_in_op_binary(self, binary: BinaryExpression[bool], operator: Any, **options: Any) -> str:
+        return self._as_array(binary, "= ANY", options) or self._as_list(binary, "IN", options)
+
+    def visit_not_in_op_binary(self, binary: BinaryExpression[bool], operator: Any, **options: Any) -> str:
+        return self._as_array(binary, "<> ALL", options) or f"({self._as_list(binary, 'NOT IN', options)})"
+
+    def _as_array(self, binary: BinaryExpression[bool], test: str, options: dict[str, Any]) -> str | None:
+        items = binary.right
+        if (
+            not isinstance(items, BindParameter)
+            or isinstance(items.type, TupleType | NullType)
+            or items.literal_execute
+        ):
+            return None
+        array = type_coerce(items, ARRAY(items.type)).typed_expression
+        array.expanding = False
+        return f"({self.process(binary.left, **options)} {test}({self.process(array, **options)}))"
+
+    def _as_list(self, binary: BinaryExpression[bool], test: str, options: dict[str, Any]) -> str:
+        return f"{self.process(binary.left, **options)} {test} {self.process(binary.right, **options)}"
+
+
+class _PlainNumbers(NumericLoader):
+    """SUM and AVG give an int or a float, as on SQLite, and not a Decimal."""
+
+    def load(self, data: bytes | bytearray | memoryview) -> int | float:  # type: ignore[override]
+        text = bytes(data)
+        return int(text) if text.lstrip(b"-").isdigit() else float(text)
+
+
+def _parse(url: str) -> dict[str, str]:
+    """libpq's errors quote the URL, and it takes the tail of a password with a bare @ or / for a host or name."""
+    try:
+        parameters = {name: str(value) for name, value in conninfo_to_dict(url).items()}
+        parts = urlsplit(url)
+    except (psycopg.Error, ValueError):
+        raise ConfigError(_MALFORMED) from None
+    stray = parts.netloc.count("@") > 1 or "@" in parts.path + parts.fragment
+    if stray or "@" in parameters.get("host", "") or not re.fullmatch(r"[\d,]*", parameters.get("port", "")):
+        raise ConfigError(_MALFORMED)
+    return parameters
 
 
 def _release(connection: Connection) -> None:

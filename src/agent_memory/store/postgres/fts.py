@@ -11,7 +11,7 @@ from itertools import combinations
 
 from sqlalchemy import ColumnElement, Connection, Double, bindparam, literal_column, select, text, type_coerce
 
-from agent_memory.store.tables import memories, passages, vocabulary
+from agent_memory.store.tables import ALL_PASSAGES, memories, passages, vocabulary
 
 # Terms arrive analysed, so they become lexemes as they are, without PostgreSQL's parser.
 _COLUMN = """
@@ -21,16 +21,15 @@ _COLUMN = """
 INDEX_NAME = "passages_by_word"
 # No list of pending entries: every search would read all of it.
 INDEX = f"CREATE INDEX IF NOT EXISTS {INDEX_NAME} ON passages USING gin (words) WITH (fastupdate = off)"
-_ALL_PASSAGES = ""
 
-# Past these, a long prompt's commoner words change the order little and the work much.
-_TERMS = 48
+# Beyond these, a long prompt's more common words add much work and hardly change the order.
+_MAX_TERMS = 48
 _COMBINED_TERMS = 8
 _COMBINED_SIZES = (2, 3)
-# Passages to score for each one that is returned: the aim, and the most in one round.
-_AIM = 3
-_MOST = 12
-_WIDENING = 4
+# Passages to score for each one that is returned: the target, and the maximum in one round.
+_TARGET_SCORED = 3
+_MAX_SCORED = 12
+_GROWTH = 4
 # BM25's usual constants, and a typical passage's number of distinct terms.
 _K1, _B, _TYPICAL_LENGTH = 1.2, 0.75, 25
 
@@ -45,43 +44,43 @@ def create(connection: Connection) -> None:
 def match(connection: Connection, terms: Sequence[str], where: ColumnElement[bool], limit: int) -> list[int]:
     if not (terms := [term for term in terms if term]):
         return []
-    shares, total = _shares(connection, terms)
-    weights = {term: math.log(1 + 1 / share) for term, share in shares.items()}
-    clauses = sorted(_clauses(shares, total, limit))
+    frequencies, total = _frequencies(connection, terms)
+    weights = {term: math.log(1 + 1 / frequency) for term, frequency in frequencies.items()}
+    clauses = sorted(_clauses(frequencies, total, limit))
     scores: dict[int, float] = {}
-    budget, asked = float(limit * _AIM), 0
-    while asked < len(clauses) and len(scores) < limit:
-        asked = max(asked + 1, _affordable(clauses, budget))
-        chosen = [frozenset(clause) for _, clause in clauses[:asked]]
+    budget, used = float(limit * _TARGET_SCORED), 0
+    while used < len(clauses) and len(scores) < limit:
+        used = max(used + 1, _count_within(clauses, budget))
+        chosen = [frozenset(clause) for _, clause in clauses[:used]]
         scores |= _score(connection, chosen, weights, where, limit)
-        spent = max(budget, sum(size for size, _ in clauses[:asked]))
-        # A filter that let few through will let few through again.
-        budget = spent * max(_WIDENING, min(limit * _AIM / (len(scores) + 1), _WIDENING**3))
+        spent = max(budget, sum(size for size, _ in clauses[:used]))
+        # A filter that was selective in this round will be in the next.
+        budget = spent * max(_GROWTH, min(limit * _TARGET_SCORED / (len(scores) + 1), _GROWTH**3))
     return sorted(scores, key=lambda passage_id: (-scores[passage_id], -passage_id))[:limit]
 
 
-def _shares(connection: Connection, terms: Sequence[str]) -> tuple[dict[str, float], int]:
-    """The share of passages that hold each term, rarest first, and the number of passages."""
-    statement = select(vocabulary.c.term, vocabulary.c.passages).where(vocabulary.c.term.in_([_ALL_PASSAGES, *terms]))
+def _frequencies(connection: Connection, terms: Sequence[str]) -> tuple[dict[str, float], int]:
+    """The fraction of passages that contain each term, rarest first, and the number of passages."""
+    statement = select(vocabulary.c.term, vocabulary.c.passages).where(vocabulary.c.term.in_([ALL_PASSAGES, *terms]))
     counts: dict[str, int] = dict(connection.execute(statement).all())
-    total = max(counts.pop(_ALL_PASSAGES, 0), 1)
+    total = max(counts.pop(ALL_PASSAGES, 0), 1)
     # A term that the vocabulary lacks may still be among a passage's hints.
-    unknown = [term for term in terms if term not in counts][:_TERMS]
-    known = sorted(counts, key=lambda term: (counts[term], term))[:_TERMS]
+    unknown = [term for term in terms if term not in counts][:_MAX_TERMS]
+    known = sorted(counts, key=lambda term: (counts[term], term))[:_MAX_TERMS]
     return {term: min(max(counts.get(term, 1), 1) / total, 1) for term in unknown + known}, total
 
 
-def _clauses(shares: Mapping[str, float], total: int, limit: int) -> Iterator[tuple[float, tuple[str, ...]]]:
+def _clauses(frequencies: Mapping[str, float], total: int, limit: int) -> Iterator[tuple[float, tuple[str, ...]]]:
     """Each term and each combination of common ones, with the passages to expect if terms were independent."""
-    for term, share in shares.items():
-        yield share * total, (term,)
-    common = [term for term, share in shares.items() if share * total > limit / 2][:_COMBINED_TERMS]
+    for term, frequency in frequencies.items():
+        yield frequency * total, (term,)
+    common = [term for term, frequency in frequencies.items() if frequency * total > limit / 2][:_COMBINED_TERMS]
     for size in {*_COMBINED_SIZES, max(len(common), 2)}:
         for clause in combinations(common, size):
-            yield total * math.prod(shares[term] for term in clause), clause
+            yield total * math.prod(frequencies[term] for term in clause), clause
 
 
-def _affordable(clauses: Sequence[tuple[float, tuple[str, ...]]], budget: float) -> int:
+def _count_within(clauses: Sequence[tuple[float, tuple[str, ...]]], budget: float) -> int:
     for count, (size, _) in enumerate(clauses):
         if (budget := budget - size) < 0:
             return count
@@ -98,12 +97,12 @@ def _score(
     """The best passages that hold all the terms of any clause, by BM25 with each term counted once."""
     needed = [clause for clause in clauses if not any(other < clause for other in clauses)]
     query = " | ".join(" & ".join(map(_lexeme, sorted(clause))) for clause in needed)
-    holds = text("passages.words @@ CAST(:query AS tsquery)").bindparams(query=query)
+    matches = text("passages.words @@ CAST(:query AS tsquery)").bindparams(query=query)
     found = (
         select(passages.c.id, literal_column("passages.words").label("words"))
         .select_from(passages.join(memories))
-        .where(holds, where)
-        .limit(limit * _MOST)
+        .where(matches, where)
+        .limit(limit * _MAX_SCORED)
         .subquery("found")
     )
     matched = " + ".join(

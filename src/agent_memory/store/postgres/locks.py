@@ -13,16 +13,16 @@ from agent_memory.errors import StoreError
 from agent_memory.store.backend import Mode
 
 WAIT_SECONDS = 60
-# A writer does no slow work between two statements, so one that is silent for this long has hung.
+# A writer does no slow work between two statements, so one that is idle for this long has hung.
 STALLED_SECONDS = 20
-_LOOK_SECONDS = 2
+_RETRY_SECONDS = 2
 
 
 def _key(name: str) -> int:
     return int.from_bytes(hashlib.sha256(name.encode()).digest()[:4]) >> 1
 
 
-_OURS = _key("agent-memory")
+_NAMESPACE = _key("agent-memory")
 _WRITE = _key("write")
 _BEGIN: dict[Mode, str] = {
     "read": "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY",
@@ -31,17 +31,17 @@ _BEGIN: dict[Mode, str] = {
     # Read committed, so that each statement after the lock sees all that earlier writers committed.
     "write": f"""
         BEGIN ISOLATION LEVEL READ COMMITTED;
-        SET LOCAL lock_timeout = '{_LOOK_SECONDS}s';
-        SELECT pg_advisory_xact_lock({_OURS}, {_WRITE});
+        SET LOCAL lock_timeout = '{_RETRY_SECONDS}s';
+        SELECT pg_advisory_xact_lock({_NAMESPACE}, {_WRITE});
         SET LOCAL lock_timeout = '{WAIT_SECONDS}s';
         SET LOCAL idle_in_transaction_session_timeout = '{WAIT_SECONDS * 5}s'
     """,
 }
-# PostgreSQL's own idle timeout misses a client that stops in the middle of a batch or of a reply. It serves only for
-# a holder with another role, whose activity is hidden from us.
-_END_STALLED_WRITER = f"""
+# PostgreSQL's own idle timeout misses a client that stops in the middle of a batch or a reply. It is only the fallback
+# for a lock holder with another role, whose activity we cannot see.
+_TERMINATE_STALLED_WRITER = f"""
     SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_stat_activity USING (pid)
-    WHERE locktype = 'advisory' AND granted AND classid = {_OURS} AND objid = {_WRITE}
+    WHERE locktype = 'advisory' AND granted AND classid = {_NAMESPACE} AND objid = {_WRITE}
       AND datname = current_database() AND usename = current_user AND wait_event_type = 'Client'
       AND state_change < clock_timestamp() - make_interval(secs => %s)
 """
@@ -58,7 +58,7 @@ def begin(driver: psycopg.Connection, mode: Mode, first_query: str, stalled_seco
             driver.rollback()
         if time.monotonic() > deadline:
             raise busy()
-        driver.execute(_END_STALLED_WRITER, (stalled_seconds,))
+        driver.execute(_TERMINATE_STALLED_WRITER, (stalled_seconds,))
 
 
 def busy() -> StoreError:
@@ -66,26 +66,26 @@ def busy() -> StoreError:
 
 
 @contextmanager
-def try_alone(driver: psycopg.Connection, task: str, stalled_seconds: float) -> Iterator[bool]:
-    """In an open transaction, hold a task's lock for as long as this process shows signs of life."""
+def try_task_lock(driver: psycopg.Connection, task: str, stalled_seconds: float) -> Iterator[bool]:
+    """In an open transaction, hold a task's lock for as long as this process sends heartbeats."""
     taken = driver.execute(
         f"SET LOCAL idle_in_transaction_session_timeout = {int(stalled_seconds * 3000)};"
-        f"SELECT pg_try_advisory_xact_lock({_OURS}, {_key(f'task {task}')})"
+        f"SELECT pg_try_advisory_xact_lock({_NAMESPACE}, {_key(f'task {task}')})"
     )
     if taken.set_result(-1).fetchone() != (True,):
         yield False
         return
     done = threading.Event()
 
-    def beat() -> None:
+    def send_heartbeats() -> None:
         with suppress(psycopg.Error):
             while not done.wait(stalled_seconds / 4):
                 driver.execute("SELECT 1")
 
-    heart = threading.Thread(target=beat, name=f"lock-{task}", daemon=True)
-    heart.start()
+    heartbeat = threading.Thread(target=send_heartbeats, name=f"lock-{task}", daemon=True)
+    heartbeat.start()
     try:
         yield True
     finally:
         done.set()
-        heart.join()
+        heartbeat.join()

@@ -11,7 +11,7 @@ from agent_memory.store.postgres.vectors import signs
 from agent_memory.store.tables import metadata, vectors
 
 _SCRUB_WAIT_SECONDS = 30
-_BATCH = 5000
+_BATCH_SIZE = 5000
 # A graph that outgrows the build's memory is finished on disk, many times slower.
 _GRAPH_BYTES = 1200
 _BUILD_KIB = (64 * 1024, 2000 * 1024)
@@ -24,7 +24,7 @@ _OLDER_TRANSACTIONS = text("""
           AND age(backend_xmin) >= age(CAST(:moment AS xid8)::xid)
     )
 """)
-_UNSIGNED = ~exists().where(signs.c.passage_id == vectors.c.passage_id)
+_NOT_INDEXED = ~exists().where(signs.c.passage_id == vectors.c.passage_id)
 
 
 def find_damage(connection: Connection) -> list[str]:
@@ -32,7 +32,7 @@ def find_damage(connection: Connection) -> list[str]:
     wanted = {str(index.name) for table in metadata.sorted_tables for index in table.indexes}
     wanted |= {vector_index.index_name(key) for key in connection.scalars(select(signs.c.space).distinct())}
     findings = [f"The index {name} is missing or invalid." for name in sorted(wanted - _usable_indexes(connection))]
-    if connection.scalar(select(exists(select(vectors.c.id).where(_UNSIGNED)))):
+    if connection.scalar(select(exists(select(vectors.c.id).where(_NOT_INDEXED)))):
         findings.append("Some vectors are not in the vector index.")
     return findings
 
@@ -57,7 +57,7 @@ def rebuild_vector_index(connection: Connection) -> None:
     vector_index.create(connection)
     spaces, after, count = set(), 0, 0
     batch = select(vectors.c.passage_id, vectors.c.model, vectors.c.sentence).order_by(vectors.c.passage_id)
-    while rows := connection.execute(batch.where(vectors.c.passage_id > after).limit(_BATCH)).all():
+    while rows := connection.execute(batch.where(vectors.c.passage_id > after).limit(_BATCH_SIZE)).all():
         spaces |= vector_index.copy_signs(connection, rows)
         after, count = rows[-1].passage_id, count + len(rows)
     graph_kib = min(max(count * _GRAPH_BYTES // 1024, _BUILD_KIB[0]), _BUILD_KIB[1])
@@ -71,7 +71,7 @@ def rebuild_vector_index(connection: Connection) -> None:
 
 
 def scrub(connection: Connection, location: str) -> None:
-    """Outside a transaction, rewrite each table without its deleted rows, and renew the planner's samples of them."""
+    """Outside a transaction, rewrite each table without its deleted rows, and refresh the planner's statistics."""
     moment = connection.exec_driver_sql("SELECT pg_current_xact_id()::text").scalar_one()
     deadline = time.monotonic() + _SCRUB_WAIT_SECONDS
     while connection.scalar(_OLDER_TRANSACTIONS, {"moment": moment}):

@@ -12,7 +12,7 @@ from agent_memory.store.postgres import fts, vectors
 from agent_memory.store.tables import memories, metadata
 
 # The first release whose HNSW scan goes on until a filter is satisfied.
-_PGVECTOR = (0, 8)
+_MIN_PGVECTOR = (0, 8)
 # Extensions such as PostGIS and pg_stat_statements bring relations of their own, which do not make a database foreign.
 _HAS_RELATIONS = """
     SELECT EXISTS (
@@ -21,8 +21,7 @@ _HAS_RELATIONS = """
           AND NOT EXISTS (SELECT FROM pg_depend WHERE objid = pg_class.oid AND deptype = 'e')
     )
 """
-
-_FOLLOW = """
+_ID_TRIGGER_FUNCTION = """
     CREATE OR REPLACE FUNCTION follow_given_id() RETURNS trigger LANGUAGE plpgsql
     AS 'BEGIN PERFORM setval(TG_ARGV[0], NEW.id); RETURN NEW; END'
 """
@@ -41,12 +40,34 @@ def create(connection: Connection, location: str, steps: Sequence[migrations.Ste
     migrations.create(connection, steps)
     fts.create(connection)
     vectors.create(connection)
-    follow_given_ids(connection)
-    # Vectors do not compress, and a search reads hundreds: each should cost one page, not a walk through TOAST.
+    create_id_triggers(connection)
+    # Vectors do not compress, and a search reads hundreds: each should cost one page, not a TOAST lookup.
     connection.exec_driver_sql(
         "ALTER TABLE vectors SET (toast_tuple_target = 8160), "
         "ALTER tokens SET STORAGE EXTERNAL, ALTER sentence SET STORAGE MAIN"
     )
+
+
+def numbered_tables() -> list[Table]:
+    return [table for table in metadata.sorted_tables if table.autoincrement_column is not None]
+
+
+def create_id_triggers(connection: Connection) -> None:
+    """After a row is inserted with an id of its own, later rows get higher ones."""
+    connection.exec_driver_sql(_ID_TRIGGER_FUNCTION)
+    for table in numbered_tables():
+        connection.exec_driver_sql(
+            f'CREATE OR REPLACE TRIGGER follow_given_id BEFORE INSERT ON "{table.name}" FOR EACH ROW '
+            f"WHEN (NEW.id > coalesce(pg_sequence_last_value('{_sequence(table)}'), 0)) "
+            f"EXECUTE FUNCTION follow_given_id('{_sequence(table)}')"
+        )
+
+
+def claim_id(connection: Connection, wanted: int, table: Table = memories) -> bool:
+    """Advance the table's id sequence to `wanted`. False if it is there already."""
+    sequence = func.to_regclass(_sequence(table))
+    unused = func.coalesce(func.pg_sequence_last_value(sequence), 0) < wanted
+    return connection.scalar(select(func.setval(sequence, wanted)).where(unused)) is not None
 
 
 def _require_unicode(connection: Connection, location: str) -> None:
@@ -66,7 +87,7 @@ def _require_pgvector(connection: Connection, location: str) -> None:
             f"The server of {location} lacks the `vector` extension. Install pgvector 0.8 or later on that machine."
         )
     version = found.installed_version or found.default_version
-    if tuple(map(int, version.split(".")[:2])) < _PGVECTOR:
+    if tuple(map(int, version.split(".")[:2])) < _MIN_PGVECTOR:
         raise StoreError(
             f"{location} has pgvector {version}. Install 0.8 or later, and run `ALTER EXTENSION vector UPDATE`."
         )
@@ -86,30 +107,5 @@ def _require_pgvector(connection: Connection, location: str) -> None:
         )
 
 
-def numbered_tables() -> list[Table]:
-    return [table for table in metadata.sorted_tables if table.autoincrement_column is not None]
-
-
-def follow_given_ids(connection: Connection) -> None:
-    """After a row is inserted with an id of its own, later rows get higher ones."""
-    connection.exec_driver_sql(_FOLLOW)
-    for table in numbered_tables():
-        connection.exec_driver_sql(
-            f'CREATE OR REPLACE TRIGGER follow_given_id BEFORE INSERT ON "{table.name}" FOR EACH ROW '
-            f"WHEN (NEW.id > coalesce(pg_sequence_last_value('{_sequence(table)}'), 0)) "
-            f"EXECUTE FUNCTION follow_given_id('{_sequence(table)}')"
-        )
-
-
-def claim_id(connection: Connection, wanted: int, table: Table = memories) -> bool:
-    """If no id as high as `wanted` was ever handed out, count it as handed out and return True."""
-    unused = func.coalesce(func.pg_sequence_last_value(_regclass(table)), 0) < wanted
-    return connection.scalar(select(func.setval(_regclass(table), wanted)).where(unused)) is not None
-
-
 def _sequence(table: Table) -> str:
     return f"{table.name}_id_seq"
-
-
-def _regclass(table: Table) -> object:
-    return func.to_regclass(_sequence(table))

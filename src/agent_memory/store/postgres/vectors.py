@@ -42,14 +42,15 @@ _TABLE = """
 """
 signs = table("vector_signs", column("passage_id", BigInteger), column("space"), column("bits"))
 
-# The shortlist's length, in limits and at the least. At 3, it missed an eighth of the ten nearest among 10,000.
-_SHORTLIST = 8
-_SHORTEST = 100
-# pgvector's ceiling for one round of a search. It goes on in further rounds until the filter is satisfied.
-_WIDEST_ROUND = 1000
+# The shortlist's length as a multiple of the limit, and its minimum. At 3, it missed an eighth of the ten nearest among
+# 10,000.
+_OVERSAMPLING = 8
+_MIN_SHORTLIST = 100
+# pgvector's limit for one round of a search. It runs further rounds until the filter is satisfied.
+_MAX_EF_SEARCH = 1000
 # What it costs to get one passage from the graph and test it, in passages of a plain scan.
 _GRAPH_COST = 8
-_MOST_VISITED = 100_000
+_MAX_SCAN_TUPLES = 100_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -102,9 +103,9 @@ def ensure_index(connection: Connection, space: Space) -> None:
 def nearest(
     connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], limit: int
 ) -> list[int]:
-    shortlist = _Shortlist(connection, vector, model, where, max(limit * _SHORTLIST, _SHORTEST))
+    shortlist = _Shortlist(connection, vector, model, where, max(limit * _OVERSAMPLING, _MIN_SHORTLIST))
     found = shortlist.from_graph() if shortlist.graph_is_cheaper() else {}
-    # The graph search gives up where the filter lets little through near this vector.
+    # The graph search gives up where few passages near this vector pass the filter.
     if len(found) < limit:
         found = shortlist.from_scan()
     if not found:
@@ -115,7 +116,7 @@ def nearest(
 
 
 class _Shortlist:
-    """Two ways to the sentence vectors of the passages with the nearest signs, by passage id."""
+    """Two ways to fetch the sentence vectors of the passages with the nearest signs, by passage id."""
 
     def __init__(
         self, connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], length: int
@@ -125,20 +126,20 @@ class _Shortlist:
         space = Space.of(model, bits)
         # Literals, so that the planner can match them to the space's index.
         self._in_space = signs.c.space == literal_column(str(space.key))
-        asked: ColumnElement[str] = literal_column(f"X'{bits.hex()}'")
-        self._distance: ColumnElement[float] = cast(signs.c.bits, BIT(space.width)).op("<~>")(asked)
+        query_bits: ColumnElement[str] = literal_column(f"X'{bits.hex()}'")
+        self._distance: ColumnElement[float] = cast(signs.c.bits, BIT(space.width)).op("<~>")(query_bits)
 
     def graph_is_cheaper(self) -> bool:
-        passing = expected_rows(self._connection, passages.join(memories), self._where)
+        passing = _estimate_rows(self._connection, passages.join(memories), self._where)
         if passing <= self._length * _GRAPH_COST:
             return False
-        to_test = self._length * expected_rows(self._connection, passages) / passing
+        to_test = self._length * _estimate_rows(self._connection, passages) / passing
         return to_test * _GRAPH_COST < passing
 
     def from_graph(self) -> dict[int, bytes]:
         self._connection.exec_driver_sql(
-            f"SET LOCAL hnsw.iterative_scan = relaxed_order; SET LOCAL hnsw.max_scan_tuples = {_MOST_VISITED};"
-            f"SET LOCAL hnsw.ef_search = {min(self._length, _WIDEST_ROUND)}; SET LOCAL hnsw.scan_mem_multiplier = 8"
+            f"SET LOCAL hnsw.iterative_scan = relaxed_order; SET LOCAL hnsw.max_scan_tuples = {_MAX_SCAN_TUPLES};"
+            f"SET LOCAL hnsw.ef_search = {min(self._length, _MAX_EF_SEARCH)}; SET LOCAL hnsw.scan_mem_multiplier = 8"
         )
         # A subquery for each row and not a join, so that the planner has no way but to walk the graph.
         passes = select(self._where).select_from(passages.join(memories)).where(passages.c.id == signs.c.passage_id)
@@ -161,15 +162,15 @@ def _signs_of(vector: NDArray[np.float32]) -> bytes:
     return np.packbits(vector > 0).tobytes()
 
 
-class _Explained(Select[Any]):
+class _Explain(Select[Any]):
     inherit_cache = True
 
 
-@compiles(_Explained)
-def _compile_explain(element: _Explained, compiler: SQLCompiler, **options: Any) -> str:
+@compiles(_Explain)
+def _compile_explain(element: _Explain, compiler: SQLCompiler, **options: Any) -> str:
     return f"EXPLAIN (FORMAT JSON) {compiler.visit_select(element, **options)}"  # type: ignore[no-untyped-call]
 
 
-def expected_rows(connection: Connection, source: FromClause, *conditions: ColumnElement[bool]) -> float:
-    plans = connection.execute(_Explained(literal_column("1")).select_from(source).where(*conditions)).scalar_one()
+def _estimate_rows(connection: Connection, source: FromClause, *conditions: ColumnElement[bool]) -> float:
+    plans = connection.execute(_Explain(literal_column("1")).select_from(source).where(*conditions)).scalar_one()
     return float(plans[0]["Plan"]["Plan Rows"])

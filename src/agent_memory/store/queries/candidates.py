@@ -19,13 +19,12 @@ from agent_memory.store.filters import (
     unindexed,
     visible_passages,
 )
+from agent_memory.store.queries.memories import NEWEST_FIRST
 from agent_memory.store.tables import memories, passages, vectors, vocabulary
 from agent_memory.text.dates import Period
 
 # How many memories before and after one are its context.
 CONTEXT_WINDOW = 2
-
-
 _OF_MODEL = and_(vectors.c.passage_id == passages.c.id, vectors.c.model == bindparam("model"))
 _COUNTS = select(vocabulary.c.term, vocabulary.c.passages).where(vocabulary.c.term.in_(TERM_LIST))
 
@@ -59,8 +58,8 @@ def _column(name: str) -> ColumnElement[Any]:
     return next(table.c[name] for table in (passages, memories, vectors) if name in table.c)
 
 
-def _beside(steps: int) -> ColumnElement[int]:
-    """The id of the memory that many places later, or earlier, in the same session."""
+def _session_neighbour(steps: int) -> ColumnElement[int]:
+    """The id of the memory that many positions later, or earlier, in the same session."""
     other = memories.alias()
     same = (other.c.session == memories.c.session, other.c.project == memories.c.project)
     side = other.c.id > memories.c.id if steps > 0 else other.c.id < memories.c.id
@@ -70,7 +69,9 @@ def _beside(steps: int) -> ColumnElement[int]:
 
 _SELECT = select(*map(_column, Candidate._fields)).select_from(passages.join(memories).outerjoin(vectors, _OF_MODEL))
 _BY_IDS = _SELECT.where(passages.c.id.in_(ID_LIST))
-_WINDOW = [_beside(steps) if steps else memories.c.id for steps in range(-CONTEXT_WINDOW, CONTEXT_WINDOW + 1)]
+_WINDOW = [
+    _session_neighbour(steps) if steps else memories.c.id for steps in range(-CONTEXT_WINDOW, CONTEXT_WINDOW + 1)
+]
 _WINDOWS = select(*_WINDOW).where(memories.c.id.in_(ID_LIST))
 
 
@@ -91,7 +92,7 @@ def excluding(memory_ids: Collection[int], *, documents: bool) -> Condition:
 
 
 def term_counts(tx: Tx, terms: Collection[str]) -> dict[str, int]:
-    """In how many passages each term stands. A term that is in none is left out."""
+    """How many passages contain each term. A term that is in none is left out."""
     return {row.term: row.passages for row in tx.execute(_COUNTS, list_parameter(terms))}
 
 
@@ -107,7 +108,7 @@ def by_ids(tx: Tx, passage_ids: Collection[int], model: str | None) -> list[Cand
 
 def first_passages(tx: Tx, memory_ids: Collection[int], where: Condition, model: str | None) -> list[Candidate]:
     """The first passage of each of the memories that passes `where`."""
-    return _read(tx, _openings(where), memory_ids, model)
+    return _read(tx, _select_first_passages(where), memory_ids, model)
 
 
 def passing(tx: Tx, passage_ids: Collection[int], where: Condition) -> set[int]:
@@ -121,13 +122,11 @@ def latest(tx: Tx, where: Condition, limit: int) -> list[int]:
     own = (passages.c.memory_id == memories.c.id, passages.c.position == 0)
     first = select(passages.c.id).where(*own, where).correlate(memories).limit(1).scalar_subquery()
     statement = select(first).select_from(memories).where(first.is_not(None))
-    return list(
-        tx.execute(statement.order_by(memories.c.occurred_at.desc(), memories.c.id.desc()).limit(limit)).scalars()
-    )
+    return list(tx.execute(statement.order_by(*NEWEST_FIRST).limit(limit)).scalars())
 
 
 def count(tx: Tx, where: Condition) -> int:
-    """Of memories."""
+    """The number of memories, not of passages."""
     statement = select(func.count()).select_from(passages.join(memories)).where(where, passages.c.position == 0)
     return int(tx.execute(statement).scalar_one())
 
@@ -137,7 +136,7 @@ def any_passing(tx: Tx, where: Condition) -> bool:
 
 
 def session_windows(tx: Tx, memory_ids: Collection[int]) -> list[list[int]]:
-    """Each memory's id amid those around it in its session, in order. They may be out of the caller's sight."""
+    """Each memory's id with its neighbours in its session, in order. The caller may not have access to all of them."""
     rows = tx.execute(_WINDOWS, list_parameter(memory_ids)).all() if memory_ids else ()
     return [[memory_id for memory_id in row if memory_id is not None] for row in rows]
 
@@ -152,11 +151,10 @@ def projects(tx: Tx) -> list[str]:
 
 
 @lru_cache(maxsize=64)
-def _openings(where: Condition) -> Select[*tuple[Any, ...]]:
+def _select_first_passages(where: Condition) -> Select[*tuple[Any, ...]]:
     return _SELECT.where(passages.c.memory_id.in_(ID_LIST), passages.c.position == 0, unindexed(where))
 
 
 def _read(tx: Tx, statement: Select[*tuple[Any, ...]], ids: Collection[int], model: str | None) -> list[Candidate]:
-    return (
-        list(map(Candidate._make, tx.execute(statement, list_parameter(ids) | {"model": model}).all())) if ids else []
-    )
+    rows = tx.execute(statement, list_parameter(ids) | {"model": model}).all() if ids else ()
+    return list(map(Candidate._make, rows))

@@ -1,6 +1,7 @@
-"""A document's text, in blocks that are each compressed by themselves.
+"""A document's text, in separately compressed blocks.
 
-A new text is staged where no reader sees it, published in one transaction, and swept away once it is replaced."""
+A new text is staged where no reader sees it, published in one transaction, and deleted once it is replaced.
+"""
 
 import json
 import zlib
@@ -22,11 +23,9 @@ from agent_memory.text.outline import Heading
 # zlib looks back 32 KiB, so larger blocks compress little better; one of these unpacks in about 0.1 ms.
 BLOCK_CHARS = 32_768
 _FETCH_BLOCKS = 16
-
 # Far longer than any step of a load, and than a wait for the write lock.
 _ABANDONED_AFTER = timedelta(minutes=10)
-# Rows that one transaction removes.
-_SWEEP_ROWS = 250
+_SWEEP_BATCH_SIZE = 250
 
 
 class DamagedTextError(StoreError):
@@ -47,9 +46,20 @@ class StoredText:
     id: int
     memory_id: int
     revision: int
-    measures: TextStats
+    stats: TextStats
     recipe: ChunkingOptions
     chunks: int
+
+
+@dataclass(frozen=True, slots=True)
+class Block:
+    start: int
+    first_line: int
+    data: bytes
+
+    @classmethod
+    def of(cls, start: int, first_line: int, text: str) -> "Block":
+        return cls(start, first_line, zlib.compress(text.encode()))
 
 
 def text_of_row(row: Row[Any]) -> StoredText:
@@ -57,7 +67,7 @@ def text_of_row(row: Row[Any]) -> StoredText:
         id=row.id,
         memory_id=row.memory_id,
         revision=row.revision,
-        measures=TextStats(**{field.name: getattr(row, field.name) for field in fields(TextStats)}),
+        stats=TextStats(**{field.name: getattr(row, field.name) for field in fields(TextStats)}),
         recipe=ChunkingOptions(**{field.name: getattr(row, field.name) for field in fields(ChunkingOptions)}),
         chunks=row.chunks,
     )
@@ -70,44 +80,43 @@ def id_of(tx: Tx, memory_id: int, revision: int) -> int | None:
 
 def outline(tx: Tx, text: StoredText) -> list[Heading]:
     packed = tx.execute(select(document_texts.c.outline).where(document_texts.c.id == text.id)).scalar_one()
-    return [Heading(*entry) for entry in json.loads(_unpacked(packed))]
+    return [Heading(*entry) for entry in json.loads(_decompress(packed))]
 
 
-def whole(tx: Tx, text: StoredText) -> str:
+def full_text(tx: Tx, text: StoredText) -> str:
     found = "".join(parts(tx, text))
-    if len(found) != text.measures.characters:
+    if len(found) != text.stats.characters:
         raise _damaged()
     return found
 
 
 def first_block(tx: Tx, text: StoredText) -> str:
-    """Its first block."""
-    return next(slices(tx, text.id, [Span(0, min(text.measures.characters, BLOCK_CHARS))]))
+    return next(slices(tx, text.id, [Span(0, min(text.stats.characters, BLOCK_CHARS))]))
 
 
 def parts(tx: Tx, text: StoredText) -> Iterator[str]:
-    return (piece for _, piece in _pieces(tx, text.id, 0))
+    return (piece for _, piece in _read_blocks(tx, text.id, 0))
 
 
 def slices(tx: Tx, text_id: int, spans: Iterable[Span]) -> Iterator[str]:
     """The text of each span. Spans that come in order unpack each block once."""
-    start, held = 0, ""
+    start, buffer = 0, ""
     for span in spans:
-        if not start <= span.start <= span.end <= start + len(held):
-            first = _last_block(tx, text_id, document_blocks.c.start_char <= span.start)
-            found = list(_pieces(tx, text_id, first, document_blocks.c.start_char < span.end))
-            start, held = first, "".join(piece for _, piece in found)
-            if start + len(held) < span.end:
+        if not start <= span.start <= span.end <= start + len(buffer):
+            first = _last_block_start(tx, text_id, document_blocks.c.start_char <= span.start)
+            found = list(_read_blocks(tx, text_id, first, document_blocks.c.start_char < span.end))
+            start, buffer = first, "".join(piece for _, piece in found)
+            if start + len(buffer) < span.end:
                 raise _damaged()
-        yield held[span.start - start : span.end - start]
+        yield buffer[span.start - start : span.end - start]
 
 
 def lines_from(tx: Tx, text: StoredText, first: int) -> Iterator[tuple[int, list[str]]]:
     """Runs of whole lines from line `first` to the end, each run with the number of its first line."""
-    start = _last_block(tx, text.id, document_blocks.c.first_line < first)
+    start = _last_block_start(tx, text.id, document_blocks.c.first_line < first)
     number = 0
     unfinished: list[str] = []
-    for first_line, piece in _pieces(tx, text.id, start):
+    for first_line, piece in _read_blocks(tx, text.id, start):
         number = number or first_line
         *lines, rest = piece.split("\n")
         if lines:
@@ -118,7 +127,7 @@ def lines_from(tx: Tx, text: StoredText, first: int) -> Iterator[tuple[int, list
         unfinished.append(rest)
     if last := "".join(unfinished):
         yield number, [last]
-    if number + bool(last) <= text.measures.lines:
+    if number + bool(last) <= text.stats.lines:
         raise _damaged()
 
 
@@ -147,72 +156,22 @@ def count_unembedded(tx: Tx, text: StoredText, model: str) -> int:
     return int(tx.execute(statement).scalar_one())
 
 
-def _passages_of(text: StoredText) -> tuple[ColumnElement[bool], ...]:
-    return passages.c.memory_id == text.memory_id, passages.c.revision == text.revision
-
-
-def _last_block(tx: Tx, text_id: int, condition: ColumnElement[bool]) -> int:
-    statement = select(func.max(document_blocks.c.start_char)).where(document_blocks.c.text_id == text_id, condition)
-    return tx.execute(statement).scalar() or 0
-
-
-def _pieces(tx: Tx, text_id: int, start: int, *conditions: ColumnElement[bool]) -> Iterator[tuple[int, str]]:
-    """The first line and the text of each block from `start` on."""
-    column = document_blocks.c
-    statement = select(column.start_char, column.first_line, column.data).where(column.text_id == text_id, *conditions)
-    while True:
-        page = statement.where(column.start_char >= start).order_by(column.start_char).limit(_FETCH_BLOCKS)
-        rows = tx.execute(page).all()
-        for row in rows:
-            if row.start_char != start:
-                raise _damaged()
-            piece = _unpacked(row.data)
-            start += len(piece)
-            yield row.first_line, piece
-        if len(rows) < _FETCH_BLOCKS:
-            return
-
-
-def _unpacked(data: bytes) -> str:
-    try:
-        return zlib.decompress(data).decode()
-    except (zlib.error, UnicodeDecodeError):
-        raise _damaged() from None
-
-
-def _damaged() -> DamagedTextError:
-    return DamagedTextError("A document's stored text is damaged. `agent-memory verify` names it; then load it again.")
-
-
-@dataclass(frozen=True, slots=True)
-class Block:
-    start: int
-    first_line: int
-    data: bytes
-
-    @classmethod
-    def of(cls, start: int, first_line: int, text: str) -> "Block":
-        return cls(start, first_line, zlib.compress(text.encode()))
-
-
 def stage(
-    tx: Tx, memory: Memory, measures: TextStats, recipe: ChunkingOptions, chunks: int, outline: Sequence[Heading]
+    tx: Tx, memory: Memory, stats: TextStats, recipe: ChunkingOptions, chunks: int, outline: Sequence[Heading]
 ) -> StoredText:
-    """Begin a text under a revision that no reader looks at."""
+    """Create a text under a revision that readers do not see yet."""
     own = document_texts.c.memory_id == memory.id
     revision = (
         max(memory.revision, tx.execute(select(func.max(document_texts.c.revision)).where(own)).scalar() or 0) + 1
     )
-    values = asdict(measures) | asdict(recipe) | {"memory_id": memory.id, "revision": revision, "chunks": chunks}
-    values |= {"sweep_at": now() + _ABANDONED_AFTER, "outline": _packed(outline)}
+    values = asdict(stats) | asdict(recipe) | {"memory_id": memory.id, "revision": revision, "chunks": chunks}
+    values |= {"sweep_at": now() + _ABANDONED_AFTER, "outline": _compress_outline(outline)}
     text_id = tx.execute(document_texts.insert().returning(document_texts.c.id), values).scalar_one()
-    return StoredText(
-        id=text_id, memory_id=memory.id, revision=revision, measures=measures, recipe=recipe, chunks=chunks
-    )
+    return StoredText(id=text_id, memory_id=memory.id, revision=revision, stats=stats, recipe=recipe, chunks=chunks)
 
 
-def keep_staged(tx: Tx, text: StoredText) -> bool:
-    """Put off the sweep. False if the text was given up for lost meanwhile, or its document was purged."""
+def renew_staged(tx: Tx, text: StoredText) -> bool:
+    """Extend a staged text's lease. False if it has expired meanwhile, or its document was purged."""
     alive = update(document_texts).where(document_texts.c.id == text.id, document_texts.c.sweep_at > now())
     return tx.execute(alive.values(sweep_at=now() + _ABANDONED_AFTER)).rowcount == 1
 
@@ -227,7 +186,7 @@ def add_blocks(tx: Tx, text: StoredText, blocks: Sequence[Block]) -> None:
 
 
 def publish(tx: Tx, text: StoredText) -> None:
-    """Keep this text and give up the one before it. The caller moves the memory to its revision."""
+    """Make this text the current one, and expire the previous one. The caller moves the memory to its revision."""
     before = and_(document_texts.c.memory_id == text.memory_id, document_texts.c.sweep_at.is_(None))
     tx.execute(update(document_texts).where(before).values(sweep_at=now()))
     tx.execute(update(document_texts).where(document_texts.c.id == text.id).values(sweep_at=None))
@@ -241,18 +200,18 @@ def abandon(tx: Tx, text: StoredText) -> None:
 
 
 def any_to_sweep(tx: Tx, memory_id: int | None = None) -> bool:
-    return tx.execute(select(document_texts.c.id).where(*_due(memory_id)).limit(1)).first() is not None
+    return tx.execute(select(document_texts.c.id).where(*_expired(memory_id)).limit(1)).first() is not None
 
 
 def sweep_some(tx: Tx, memory_id: int | None = None) -> None:
-    """Remove a short transaction's worth of a text that was replaced or abandoned."""
+    """Delete one batch of a text that was replaced or abandoned."""
     columns = (document_texts.c.id, document_texts.c.memory_id, document_texts.c.revision)
-    if (text := tx.execute(select(*columns).where(*_due(memory_id)).limit(1)).first()) is None:
+    if (text := tx.execute(select(*columns).where(*_expired(memory_id)).limit(1)).first()) is None:
         return
     own = select(passages.c.id).where(passages.c.memory_id == text.memory_id, passages.c.revision == text.revision)
-    if ids := tx.execute(own.limit(_SWEEP_ROWS)).scalars().all():
+    if ids := tx.execute(own.limit(_SWEEP_BATCH_SIZE)).scalars().all():
         index.remove(tx, passages.c.id.in_(ids))
-    if len(ids) == _SWEEP_ROWS:
+    if len(ids) == _SWEEP_BATCH_SIZE:
         return
     tx.execute(delete(document_texts).where(document_texts.c.id == text.id))
     # A first load that never finished leaves no memory behind.
@@ -260,10 +219,47 @@ def sweep_some(tx: Tx, memory_id: int | None = None) -> None:
     tx.execute(delete(memories).where(memories.c.id == text.memory_id, ~other_texts))
 
 
-def _due(memory_id: int | None) -> list[ColumnElement[bool]]:
+def _passages_of(text: StoredText) -> tuple[ColumnElement[bool], ...]:
+    return passages.c.memory_id == text.memory_id, passages.c.revision == text.revision
+
+
+def _last_block_start(tx: Tx, text_id: int, condition: ColumnElement[bool]) -> int:
+    statement = select(func.max(document_blocks.c.start_char)).where(document_blocks.c.text_id == text_id, condition)
+    return tx.execute(statement).scalar() or 0
+
+
+def _read_blocks(tx: Tx, text_id: int, start: int, *conditions: ColumnElement[bool]) -> Iterator[tuple[int, str]]:
+    """The first line and the text of each block from `start` on."""
+    column = document_blocks.c
+    statement = select(column.start_char, column.first_line, column.data).where(column.text_id == text_id, *conditions)
+    while True:
+        page = statement.where(column.start_char >= start).order_by(column.start_char).limit(_FETCH_BLOCKS)
+        rows = tx.execute(page).all()
+        for row in rows:
+            if row.start_char != start:
+                raise _damaged()
+            piece = _decompress(row.data)
+            start += len(piece)
+            yield row.first_line, piece
+        if len(rows) < _FETCH_BLOCKS:
+            return
+
+
+def _decompress(data: bytes) -> str:
+    try:
+        return zlib.decompress(data).decode()
+    except (zlib.error, UnicodeDecodeError):
+        raise _damaged() from None
+
+
+def _damaged() -> DamagedTextError:
+    return DamagedTextError("A document's stored text is damaged. `agent-memory verify` names it; then load it again.")
+
+
+def _expired(memory_id: int | None) -> list[ColumnElement[bool]]:
     due = [document_texts.c.sweep_at <= now()]
     return due if memory_id is None else [*due, document_texts.c.memory_id == memory_id]
 
 
-def _packed(headings: Sequence[Heading]) -> bytes:
+def _compress_outline(headings: Sequence[Heading]) -> bytes:
     return zlib.compress(json.dumps([[item.line, item.depth, item.title] for item in headings]).encode())

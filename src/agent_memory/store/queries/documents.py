@@ -15,12 +15,11 @@ from agent_memory.store.queries import memories as memory_rows
 from agent_memory.store.queries.document_texts import StoredText, text_of_row
 from agent_memory.store.tables import document_texts, documents, inbox_files, memories, waiting_media
 
-_PRESENT = and_(document_texts.c.memory_id == memories.c.id, document_texts.c.revision == memories.c.revision)
+_IS_CURRENT_TEXT = and_(document_texts.c.memory_id == memories.c.id, document_texts.c.revision == memories.c.revision)
 # A document whose first load has not finished has no present text, and so is in no result.
-_JOINED = documents.join(memories).join(document_texts, _PRESENT)
+_JOINED = documents.join(memories).join(document_texts, _IS_CURRENT_TEXT)
 _TEXT_COLUMNS = [column for column in document_texts.c if column.name != "outline"]
 _LABELS = ("name", "library", "version", "origin", "origin_digest")
-_IDS_AT_ONCE = 5000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -29,15 +28,43 @@ class Document:
     name: str
     library: str | None
     version: str | None
-    # A path on the machine that loaded it: for the owner's eyes only.
+    # A path on the machine that loaded it. Only the owner may see it.
     origin: str | None
     origin_digest: str | None
     text: StoredText
 
 
-class Holder(NamedTuple):
+class NameOwner(NamedTuple):
     memory_id: int
     origin: str | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class InboxFile:
+    path: str
+    signature: str
+    digest: str | None = None
+    # A file that is "taken" may still have a `reason`, which is then a warning.
+    status: Literal["loading", "taken", "skipped", "failed"]
+    reason: str | None = None
+    attempts: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WaitingMedia:
+    path: str
+    project: str
+    digest: str
+    name: str
+    replaces: bool
+    source: str
+    tags: tuple[str, ...]
+    library: str | None
+    version: str | None
+    author: str | None
+    reason: str
+    attempts: int = 0
+    due_at: datetime | None
 
 
 def names(tx: Tx, memory_ids: Collection[int]) -> dict[int, str]:
@@ -99,11 +126,11 @@ def count_current(tx: Tx, project: str | None) -> int:
     return int(tx.execute(statement.where(memories.c.state == "current")).scalar_one())
 
 
-def holder(tx: Tx, name: str, project: str) -> Holder | None:
+def holder(tx: Tx, name: str, project: str) -> NameOwner | None:
     """The document that has the name in exactly this project, even during its first load."""
     statement = select(documents.c.memory_id, documents.c.origin).join(memories).where(permitted(tx.access))
     row = tx.execute(statement.where(documents.c.name == name, memories.c.project == project)).first()
-    return Holder(row.memory_id, row.origin) if row else None
+    return NameOwner(row.memory_id, row.origin) if row else None
 
 
 def label(tx: Tx, memory_id: int, name: str, **labels: str | None) -> None:
@@ -111,47 +138,6 @@ def label(tx: Tx, memory_id: int, name: str, **labels: str | None) -> None:
     values: dict[str, Any] = {"name": name, **labels}
     statement = tx.backend.upsert(documents).values(memory_id=memory_id, **values)
     tx.execute(statement.on_conflict_do_update(index_elements=["memory_id"], set_=values))
-
-
-def _matching(tx: Tx, *conditions: ColumnElement[bool], offset: int = 0, limit: int | None = None) -> list[Document]:
-    statement = select(*(documents.c[name] for name in _LABELS), *_TEXT_COLUMNS).select_from(_JOINED)
-    statement = statement.where(permitted(tx.access), *conditions).order_by(documents.c.name, memories.c.id)
-    rows = tx.execute(statement.offset(offset or None).limit(limit)).all()
-    owners: dict[int, Memory] = {}
-    for start in range(0, len(rows), _IDS_AT_ONCE):
-        owners |= memory_rows.by_ids(tx, [row.memory_id for row in rows[start : start + _IDS_AT_ONCE]])
-    return [
-        Document(memory=owners[row.memory_id], text=text_of_row(row), **{name: getattr(row, name) for name in _LABELS})
-        for row in rows
-    ]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class InboxFile:
-    path: str
-    signature: str
-    digest: str | None = None
-    # A file that is "taken" may still have a `reason`, which is then a warning.
-    status: Literal["loading", "taken", "skipped", "failed"]
-    reason: str | None = None
-    attempts: int = 0
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class WaitingMedia:
-    path: str
-    project: str
-    digest: str
-    name: str
-    replaces: bool
-    source: str
-    tags: tuple[str, ...]
-    library: str | None
-    version: str | None
-    author: str | None
-    reason: str
-    attempts: int = 0
-    due_at: datetime | None
 
 
 def inbox_state(tx: Tx, *, only_with_reason: bool = False) -> dict[str, InboxFile]:
@@ -196,19 +182,32 @@ def add_waiting(tx: Tx, media: WaitingMedia) -> None:
 
 
 def is_waiting(tx: Tx, path: str, project: str) -> bool:
-    return tx.execute(select(waiting_media.c.path).where(*_own(path, project))).first() is not None
+    return tx.execute(select(waiting_media.c.path).where(*_waiting_key(path, project))).first() is not None
 
 
 def postpone_waiting(tx: Tx, media: WaitingMedia) -> None:
-    """Store its reason, attempts and turn, unless other bytes have been queued under its path since."""
-    statement = update(waiting_media).where(*_own(media.path, media.project), waiting_media.c.digest == media.digest)
+    """Save its reason, attempts and due time, unless other content has been queued under its path since."""
+    statement = update(waiting_media).where(
+        *_waiting_key(media.path, media.project), waiting_media.c.digest == media.digest
+    )
     tx.execute(statement.values(reason=media.reason, attempts=media.attempts, due_at=media.due_at))
 
 
 def drop_waiting(tx: Tx, path: str, project: str, digest: str | None = None) -> None:
     same = [waiting_media.c.digest == digest] if digest else []
-    tx.execute(delete(waiting_media).where(*_own(path, project), *same))
+    tx.execute(delete(waiting_media).where(*_waiting_key(path, project), *same))
 
 
-def _own(path: str, project: str) -> tuple[ColumnElement[bool], ...]:
+def _matching(tx: Tx, *conditions: ColumnElement[bool], offset: int = 0, limit: int | None = None) -> list[Document]:
+    statement = select(*(documents.c[name] for name in _LABELS), *_TEXT_COLUMNS).select_from(_JOINED)
+    statement = statement.where(permitted(tx.access), *conditions).order_by(documents.c.name, memories.c.id)
+    rows = tx.execute(statement.offset(offset or None).limit(limit)).all()
+    owners = memory_rows.by_ids(tx, [row.memory_id for row in rows])
+    return [
+        Document(memory=owners[row.memory_id], text=text_of_row(row), **{name: getattr(row, name) for name in _LABELS})
+        for row in rows
+    ]
+
+
+def _waiting_key(path: str, project: str) -> tuple[ColumnElement[bool], ...]:
     return waiting_media.c.path == path, waiting_media.c.project == project

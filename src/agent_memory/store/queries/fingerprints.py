@@ -4,14 +4,13 @@ from collections.abc import Collection, Iterable
 
 from sqlalchemy import bindparam, delete, select
 
-from agent_memory.store.backend import Tx
+from agent_memory.store.backend import Tx, batched
 from agent_memory.store.tables import fingerprints
 
 # A key that more notes share says little. Only the newest are kept under it, which bounds the work of a write.
 BUCKET_SIZE = 8
-_KEYS_AT_ONCE = 10_000
-_UNDER = select(fingerprints).where(fingerprints.c.key.in_(bindparam("keys", expanding=True)))
-_UNDER = _UNDER.order_by(fingerprints.c.key, fingerprints.c.memory_id)
+_BY_KEYS = select(fingerprints).where(fingerprints.c.key.in_(bindparam("keys", expanding=True)))
+_BY_KEYS = _BY_KEYS.order_by(fingerprints.c.key, fingerprints.c.memory_id)
 _DROP = delete(fingerprints).where(fingerprints.c.key == bindparam("k"), fingerprints.c.memory_id == bindparam("m"))
 
 # A key, a memory's id, and the sketches of its sentence and of the whole note.
@@ -23,22 +22,21 @@ class Buckets:
 
     def __init__(self, tx: Tx, keys: Collection[int]) -> None:
         self._tx = tx
-        self._under: dict[int, list[Entry]] = {}
+        self._entries: dict[int, list[Entry]] = {}
         self._added: set[Entry] = set()
         self._dropped: list[Entry] = []
-        ordered = sorted(keys)
-        for start in range(0, len(ordered), _KEYS_AT_ONCE):
-            for entry in map(tuple, tx.execute(_UNDER, {"keys": ordered[start : start + _KEYS_AT_ONCE]}).all()):
-                self._under.setdefault(entry[0], []).append(entry)
+        for batch in batched(sorted(keys)):
+            for entry in map(tuple, tx.execute(_BY_KEYS, {"keys": batch}).all()):
+                self._entries.setdefault(entry[0], []).append(entry)
 
-    def under(self, keys: Iterable[int]) -> list[Entry]:
-        return [entry for key in self._under.keys() & keys for entry in self._under[key]]
+    def get(self, keys: Iterable[int]) -> list[Entry]:
+        return [entry for key in self._entries.keys() & keys for entry in self._entries[key]]
 
-    def file(self, keys: Iterable[int], memory_id: int, sentence: int, note: int) -> None:
+    def add(self, keys: Iterable[int], memory_id: int, sentence: int, note: int) -> None:
         for key in set(keys):
             entry = (key, memory_id, sentence, note)
             self._added.add(entry)
-            (bucket := self._under.setdefault(key, [])).append(entry)
+            (bucket := self._entries.setdefault(key, [])).append(entry)
             if len(bucket) > BUCKET_SIZE:
                 self._dropped.append(bucket.pop(0))
 

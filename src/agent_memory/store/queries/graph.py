@@ -7,21 +7,21 @@ from sqlalchemy import ColumnElement, delete, literal, or_, select, tuple_
 
 from agent_memory.embedding import sentence_vector
 from agent_memory.records import Edge, Memory
-from agent_memory.store.backend import Tx
+from agent_memory.store.backend import Tx, batched
 from agent_memory.store.filters import Filters, unindexed, visible_memories
 from agent_memory.store.queries import candidates, index
 from agent_memory.store.queries.memories import matching
 from agent_memory.store.tables import edges, memories, mentions, passages
 
 HALF_LIFE = timedelta(days=30)
-# What the texts themselves bear out never fades below this share.
-_LASTING_SHARE = 0.6
+# An edge that the texts support never decays below this fraction of its weight.
+_DECAY_FLOOR = 0.6
 
 
 def edge_strength(edge: Edge, moment: datetime) -> float:
-    """The weight, faded by the time since the link was last used."""
-    faded: float = 0.5 ** max(0.0, (moment - edge.touched_at) / HALF_LIFE)
-    return edge.weight * (faded if edge.origin == "recall" else _LASTING_SHARE + (1 - _LASTING_SHARE) * faded)
+    """The weight, decayed by the time since the edge was last used."""
+    decay: float = 0.5 ** max(0.0, (moment - edge.touched_at) / HALF_LIFE)
+    return edge.weight * (decay if edge.origin == "recall" else _DECAY_FLOOR + (1 - _DECAY_FLOOR) * decay)
 
 
 def put_edges(tx: Tx, new: Sequence[Edge]) -> None:
@@ -29,8 +29,8 @@ def put_edges(tx: Tx, new: Sequence[Edge]) -> None:
     if not new:
         return
     statement = tx.backend.upsert(edges)
-    renewed = {name: statement.excluded[name] for name in ("origin", "weight", "touched_at", "reason")}
-    statement = statement.on_conflict_do_update(index_elements=["source_id", "target_id", "kind"], set_=renewed)
+    updated = {name: statement.excluded[name] for name in ("origin", "weight", "touched_at", "reason")}
+    statement = statement.on_conflict_do_update(index_elements=["source_id", "target_id", "kind"], set_=updated)
     # PostgreSQL refuses a statement that writes one row twice.
     distinct = {(edge.source_id, edge.target_id, edge.kind): edge for edge in new}
     names = edges.c.keys()
@@ -38,7 +38,7 @@ def put_edges(tx: Tx, new: Sequence[Edge]) -> None:
 
 
 def edges_touching(tx: Tx, ids: Collection[int]) -> list[Edge]:
-    """Edges with an end among `ids`. The other end may be out of the caller's sight."""
+    """Edges with an end among `ids`. The caller may not have access to the other end."""
     return _edges_where(tx, or_(edges.c.source_id.in_(ids), edges.c.target_id.in_(ids)))
 
 
@@ -47,10 +47,10 @@ def edges_among(tx: Tx, ids: Collection[int]) -> list[Edge]:
     return [edge for edge in _edges_where(tx, edges.c.source_id.in_(wanted)) if edge.target_id in wanted]
 
 
-def similar_edges(tx: Tx, visible: ColumnElement[bool], least_weight: float) -> list[Edge]:
+def similar_edges(tx: Tx, visible: ColumnElement[bool], min_weight: float) -> list[Edge]:
     """Strong semantic links from visible memories."""
     sources = select(memories.c.id).where(visible)
-    return _edges_where(tx, edges.c.kind == "semantic", edges.c.weight >= least_weight, edges.c.source_id.in_(sources))
+    return _edges_where(tx, edges.c.kind == "semantic", edges.c.weight >= min_weight, edges.c.source_id.in_(sources))
 
 
 def remove_edges(tx: Tx, memory_id: int) -> None:
@@ -60,10 +60,6 @@ def remove_edges(tx: Tx, memory_id: int) -> None:
 def remove_unused_edges(tx: Tx, since: datetime) -> None:
     """Links that only recall made, and that no recall has renewed."""
     tx.execute(delete(edges).where(edges.c.origin == "recall", edges.c.touched_at < since))
-
-
-def _edges_where(tx: Tx, *conditions: ColumnElement[bool]) -> list[Edge]:
-    return [Edge(**row._mapping) for row in tx.execute(select(edges).where(*conditions))]
 
 
 def add_mentions(tx: Tx, entities: Mapping[int, Collection[str]]) -> None:
@@ -87,28 +83,30 @@ def mentioning(tx: Tx, entity: str, visible: ColumnElement[bool], limit: int) ->
 
 
 def visible_among(tx: Tx, ids: Collection[int], filters: Filters) -> list[Memory]:
-    return matching(tx, memories.c.id.in_(list(ids)), unindexed(visible_memories(tx.access, filters)))
+    visible = unindexed(visible_memories(tx.access, filters))
+    return [memory for batch in batched(ids) for memory in matching(tx, memories.c.id.in_(batch), visible)]
 
 
-def neighbours_in_time(tx: Tx, memory: Memory, served: ColumnElement[bool], count: int, *, later: bool) -> list[Memory]:
-    """The notes just before or after it in its project, nearest first. A session's turns keep to themselves."""
+def neighbours_in_time(
+    tx: Tx, memory: Memory, visible: ColumnElement[bool], count: int, *, later: bool
+) -> list[Memory]:
+    """The notes just before or after it in its project, nearest first. A session's turn has only that session's."""
     column = memories.c
-    place = tuple_(column.occurred_at, column.id)
+    position = tuple_(column.occurred_at, column.id)
     here = tuple_(literal(memory.occurred_at, column.occurred_at.type), literal(memory.id, column.id.type))
-    conditions = [unindexed(served & (column.project == memory.project) & (column.role == "note"))]
+    conditions = [unindexed(visible & (column.project == memory.project) & (column.role == "note"))]
     if memory.session is not None:
         conditions.append(column.session == memory.session)
     order = [key.asc() if later else key.desc() for key in (column.occurred_at, column.id)]
-    return matching(tx, *conditions, place > here if later else place < here, order=order, limit=count)
+    return matching(tx, *conditions, position > here if later else position < here, order=order, limit=count)
 
 
 def neighbours_by_meaning(tx: Tx, memory: Memory, model: str, filters: Filters, count: int) -> dict[int, float]:
     """The cosine of the memories nearest to its first passage. Empty while it has no vector."""
-    first = index.matching(tx, passages.c.memory_id == memory.id, passages.c.revision == memory.revision, limit=1)
-    own = index.embeddings(tx, [passage.id for passage in first], model)
-    if not own:
+    first = index.first_passage(tx, memory)
+    if not first or not (own := index.embeddings(tx, [first.id], model)):
         return {}
-    vector = sentence_vector(own[first[0].id].sentence)
+    vector = sentence_vector(own[first.id].sentence)
     near = tx.backend.nearest(tx.connection, vector, model, candidates.visible(tx.access, filters), count + 1)
     owners = _owners(tx, near)
     cosines = [
@@ -122,6 +120,10 @@ def neighbours_by_words(tx: Tx, terms: Sequence[str], filters: Filters, count: i
     found = tx.backend.match_words(tx.connection, terms, candidates.visible(tx.access, filters), count)
     owners = _owners(tx, found)
     return list(dict.fromkeys(owners[passage_id] for passage_id in found))
+
+
+def _edges_where(tx: Tx, *conditions: ColumnElement[bool]) -> list[Edge]:
+    return [Edge(**row._mapping) for row in tx.execute(select(edges).where(*conditions))]
 
 
 def _owners(tx: Tx, passage_ids: Collection[int]) -> dict[int, int]:

@@ -11,7 +11,7 @@ from agent_memory.store.backend import Tx
 from agent_memory.store.queries import memories as rows
 from agent_memory.store.tables import memories, versions
 
-_MARK = update(memories).where(memories.c.id == bindparam("older")).values(outdated_by=bindparam("newer"))
+_SET_OUTDATED = update(memories).where(memories.c.id == bindparam("older")).values(outdated_by=bindparam("newer"))
 
 
 def add_versions(tx: Tx, past: Sequence[Version]) -> None:
@@ -74,7 +74,7 @@ def outdated_by(tx: Tx, ids: Collection[int]) -> list[Memory]:
 
 
 def corrections(tx: Tx, scope: ColumnElement[bool]) -> dict[int, int]:
-    """The corrector of each outdated note."""
+    """For each outdated note's id, the id of the note that corrects it."""
     statement = select(memories.c.id, memories.c.outdated_by).where(scope, memories.c.outdated_by.is_not(None))
     return {row.id: row.outdated_by for row in tx.execute(statement)}
 
@@ -90,4 +90,4 @@ def adjacent(tx: Tx, chain: Collection[Memory]) -> list[Memory]:
 def mark_outdated(tx: Tx, corrections: Mapping[int, int | None]) -> None:
     """Set or clear `outdated_by`."""
     if corrections:
-        tx.execute(_MARK, [{"older": older, "newer": newer} for older, newer in corrections.items()])
+        tx.execute(_SET_OUTDATED, [{"older": older, "newer": newer} for older, newer in corrections.items()])

@@ -1,4 +1,4 @@
-"""Passages, their vectors and the vocabulary."""
+"""Passages, their vectors, the vocabulary, and the backlog of passages to embed."""
 
 import json
 from collections import Counter
@@ -6,25 +6,33 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, bindparam, delete, select, text, update
+from sqlalchemy import ColumnElement, Row, bindparam, delete, exists, func, or_, select, text, update
 
 from agent_memory.records import Embedding, Memory, Passage, Span
-from agent_memory.store.backend import Tx
-from agent_memory.store.tables import passages, vectors, vocabulary
+from agent_memory.store.backend import Tx, batched
+from agent_memory.store.tables import ALL_PASSAGES, jobs, memories, passages, vectors, vocabulary
 from agent_memory.text.features import Features
 
-ALL_PASSAGES = ""
-_TERMS_AT_ONCE = 5000
 _SELECT = select(passages).order_by(passages.c.id)
 _BY_IDS = _SELECT.where(passages.c.id.in_(bindparam("ids", expanding=True)))
 _INSERT = passages.insert().returning(passages.c.id)
 _INSERT_VECTORS = vectors.insert()
 # As text, which both back ends take, because SQLAlchemy compiles its own upserts anew for each call.
-_COUNT = text(
+_ADD_TO_COUNTS = text(
     "INSERT INTO vocabulary (term, passages) "
     "SELECT key, CAST(CAST(value AS TEXT) AS BIGINT) FROM json_each(:changes) WHERE true "
     "ON CONFLICT (term) DO UPDATE SET passages = vocabulary.passages + excluded.passages"
 )
+_IS_EMBED_JOB = jobs.c.kind == "embed"
+# MIN and MAX read only the ends of the index of models, where `!=` would scan all of it.
+_BACKLOG = select(
+    select(func.min(vectors.c.model)).scalar_subquery(),
+    select(func.max(vectors.c.model)).scalar_subquery(),
+    exists().where(_IS_EMBED_JOB),
+)
+# Only a document's current text is searched. Any other is being written or deleted.
+_IS_SEARCHED = or_(memories.c.role != "document", passages.c.revision == memories.c.revision)
+_HAS_NO_VECTOR = ~exists().where(vectors.c.passage_id == passages.c.id)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +64,7 @@ def add_many(tx: Tx, entries: Sequence[Entry]) -> list[int]:
         return []
     # Ids rise in the order of the rows, though RETURNING may list them in any.
     ids = sorted(tx.execute(_INSERT, [row for entry in entries for row in _rows(entry)]).scalars())
-    _count_terms(tx, (passage.terms for passage in new), 1)
+    _update_vocabulary(tx, (passage.terms for passage in new), 1)
     _insert_vectors(tx, {id_: passage.embedding for id_, passage in zip(ids, new, strict=True) if passage.embedding})
     return ids
 
@@ -64,7 +72,7 @@ def add_many(tx: Tx, entries: Sequence[Entry]) -> list[int]:
 def remove(tx: Tx, *conditions: ColumnElement[bool]) -> None:
     """Passages must go through here, and not by cascade, or their words would stay in the vocabulary."""
     gone = tx.execute(delete(passages).where(*conditions).returning(passages.c.terms)).scalars()
-    _count_terms(tx, (terms.split() for terms in gone), -1)
+    _update_vocabulary(tx, (terms.split() for terms in gone), -1)
 
 
 def remove_memory(tx: Tx, memory_id: int) -> None:
@@ -77,14 +85,17 @@ def remove_passages(tx: Tx, ids: Collection[int]) -> None:
 
 def replace_vectors(tx: Tx, embeddings: Mapping[int, Embedding]) -> None:
     """By passage id. Passages that have gone in the meantime are left out."""
-    left = tx.execute(select(passages.c.id).where(passages.c.id.in_(list(embeddings)))).scalars().all()
-    tx.execute(delete(vectors).where(vectors.c.passage_id.in_(left)))
-    _insert_vectors(tx, {passage_id: embeddings[passage_id] for passage_id in sorted(left)})
+    existing = tx.execute(select(passages.c.id).where(passages.c.id.in_(list(embeddings)))).scalars().all()
+    tx.execute(delete(vectors).where(vectors.c.passage_id.in_(existing)))
+    _insert_vectors(tx, {passage_id: embeddings[passage_id] for passage_id in sorted(existing)})
 
 
 def set_hints(tx: Tx, memory: Memory, hints: Sequence[str]) -> None:
-    first = (passages.c.memory_id == memory.id, passages.c.revision == memory.revision, passages.c.position == 0)
-    tx.execute(update(passages).where(*first).values(hints=" ".join(hints)))
+    tx.execute(update(passages).where(*_first_of(memory)).values(hints=" ".join(hints)))
+
+
+def first_passage(tx: Tx, memory: Memory) -> Passage | None:
+    return next(iter(matching(tx, *_first_of(memory))), None)
 
 
 def matching(tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Passage]:
@@ -99,6 +110,57 @@ def embeddings(tx: Tx, passage_ids: Collection[int], model: str) -> dict[int, Em
     # With the model in the statement, SQLite walks all of that model's vectors.
     rows = tx.execute(select(vectors).where(vectors.c.passage_id.in_(passage_ids)))
     return {row.passage_id: Embedding(model, row.sentence, row.tokens) for row in rows if row.model == model}
+
+
+def embedding_backlog(tx: Tx, model: str) -> tuple[bool, bool]:
+    """Whether any vectors are another model's, and whether any memory is queued. Cheap enough for each search."""
+    first, last, queued = tx.connection.execute(_BACKLOG).one()
+    return bool({first, last} - {None, model}), bool(queued)
+
+
+def count_unembedded(tx: Tx, model: str) -> int:
+    missing = select(func.count()).select_from(passages.join(memories)).where(_IS_SEARCHED, _HAS_NO_VECTOR)
+    other_model = select(func.count()).where(_is_other_model(model))
+    return sum(tx.execute(part).scalar_one() for part in (missing, other_model))
+
+
+def of_another_model(tx: Tx, model: str, limit: int) -> list[Passage]:
+    ids = tx.execute(select(vectors.c.passage_id).where(_is_other_model(model)).limit(limit)).scalars().all()
+    return by_ids(tx, ids)
+
+
+def embed_jobs(tx: Tx, limit: int) -> dict[int, int]:
+    """The memory id of each embed job, by job id. Newest first, so that a note does not wait for a large document."""
+    statement = select(jobs.c.id, jobs.c.memory_id).where(_IS_EMBED_JOB).order_by(jobs.c.id.desc()).limit(limit)
+    return {row.id: row.memory_id for row in tx.execute(statement)}
+
+
+def unembedded_of(tx: Tx, memory_id: int, limit: int) -> list[Passage]:
+    statement = (
+        select(passages.c.id).join(memories).where(passages.c.memory_id == memory_id, _IS_SEARCHED, _HAS_NO_VECTOR)
+    )
+    return by_ids(tx, tx.execute(statement.limit(limit)).scalars().all())
+
+
+def unembedded_without_job(tx: Tx) -> list[int]:
+    """Memories with a passage that has no vectors, and no job to make them."""
+    waiting = select(jobs.c.memory_id).where(_IS_EMBED_JOB)
+    statement = select(memories.c.id).join(passages).where(_IS_SEARCHED, _HAS_NO_VECTOR, memories.c.id.not_in(waiting))
+    return list(tx.execute(statement.distinct()).scalars())
+
+
+def finish_embed_jobs(tx: Tx, job_ids: Sequence[int]) -> None:
+    """A memory that was queued again in the meantime has a job with a new id, which stays."""
+    tx.execute(delete(jobs).where(jobs.c.id.in_(job_ids)))
+
+
+def invalidate_vectors(tx: Tx) -> None:
+    """Mark every vector as another model's, so that all are embedded again."""
+    tx.execute(update(vectors).values(model=""))
+
+
+def _first_of(memory: Memory) -> tuple[ColumnElement[bool], ...]:
+    return passages.c.memory_id == memory.id, passages.c.revision == memory.revision, passages.c.position == 0
 
 
 def _passage(row: Row[*tuple[Any, ...]]) -> Passage:
@@ -144,14 +206,16 @@ def _insert_vectors(tx: Tx, embeddings: Mapping[int, Embedding]) -> None:
     tx.backend.vectors_added(tx.connection, embeddings)
 
 
-def _count_terms(tx: Tx, of_passages: Iterable[Iterable[str]], step: int) -> None:
+def _update_vocabulary(tx: Tx, of_passages: Iterable[Iterable[str]], step: int) -> None:
     counts = Counter(term for terms in of_passages for term in {ALL_PASSAGES, *terms})
     if not counts:
         return
     changes = {term: counts[term] * step for term in sorted(counts)}
-    tx.execute(_COUNT, {"changes": json.dumps(changes, ensure_ascii=False)})
+    tx.execute(_ADD_TO_COUNTS, {"changes": json.dumps(changes, ensure_ascii=False)})
     if step < 0:
-        terms = list(counts)
-        for start in range(0, len(terms), _TERMS_AT_ONCE):
-            named = vocabulary.c.term.in_(terms[start : start + _TERMS_AT_ONCE])
-            tx.execute(delete(vocabulary).where(named, vocabulary.c.passages <= 0))
+        for terms in batched(counts):
+            tx.execute(delete(vocabulary).where(vocabulary.c.term.in_(terms), vocabulary.c.passages <= 0))
+
+
+def _is_other_model(model: str) -> ColumnElement[bool]:
+    return or_(vectors.c.model < model, vectors.c.model > model)

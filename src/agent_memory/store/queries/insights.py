@@ -8,17 +8,31 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import ColumnElement, and_, delete, exists, func, or_, select, update
 
-from agent_memory.records import Memory, Passage, now
+from agent_memory.records import Memory, now
 from agent_memory.store.backend import Tx
 from agent_memory.store.filters import in_scope, permitted
-from agent_memory.store.queries import index
-from agent_memory.store.tables import consolidation_leases, insight_sources, memories, passages
+from agent_memory.store.tables import consolidation_leases as leases
+from agent_memory.store.tables import insight_sources, memories, passages
 
 _CURRENT_NOTE = and_(memories.c.role == "note", memories.c.state == "current")
 # An insight must not repeat a fact that has since been corrected.
 _USABLE = and_(_CURRENT_NOTE, memories.c.outdated_by.is_(None))
 _WAITING = and_(_USABLE, memories.c.consolidated_at.is_(None))
-_IN_QUEUE_SINCE = func.coalesce(consolidation_leases.c.free_at, memories.c.created_at)
+_IN_QUEUE_SINCE = func.coalesce(leases.c.free_at, memories.c.created_at)
+
+
+@dataclass(frozen=True, slots=True)
+class Eligibility:
+    """Which notes a round may take: those not leased or tried since `free_by`, and without too many failures."""
+
+    free_by: datetime
+    max_failures: int | None = None
+
+    def condition(self) -> ColumnElement[bool]:
+        excluded: ColumnElement[bool] = leases.c.free_at > self.free_by
+        if self.max_failures is not None:
+            excluded = or_(excluded, leases.c.failures > self.max_failures)
+        return memories.c.id.not_in(select(leases.c.memory_id).where(excluded).correlate(None))
 
 
 def add_sources(tx: Tx, insight_id: int, memory_ids: Collection[int]) -> None:
@@ -49,7 +63,7 @@ def derived_from(tx: Tx, ids: Collection[int]) -> list[int]:
 
 
 def invalidate(tx: Tx, memory_id: int) -> None:
-    """After a memory changed or went: its insights are no longer served, and their sources wait to be read again."""
+    """After a memory changed or was removed: its insights become stale, and their sources are queued again."""
     derived = select(insight_sources.c.insight_id).where(insight_sources.c.memory_id == memory_id)
     retire = update(memories).where(memories.c.id.in_(derived), memories.c.state != "stale")
     retired = tx.execute(retire.values(state="stale", ended_at=now()).returning(memories.c.id)).scalars().all()
@@ -57,28 +71,14 @@ def invalidate(tx: Tx, memory_id: int) -> None:
     waiting_again = or_(memories.c.id == memory_id, memories.c.id.in_(sources))
     tx.execute(update(memories).where(waiting_again).values(consolidated_at=None))
     # This also voids the lease of a batch that is reading the old text.
-    tx.execute(delete(consolidation_leases).where(consolidation_leases.c.memory_id == memory_id))
-
-
-@dataclass(frozen=True, slots=True)
-class Eligibility:
-    """Which notes a round may take: those not leased or tried since `free_by`, nor failed too often."""
-
-    free_by: datetime
-    most_failures: int | None = None
-
-    def condition(self) -> ColumnElement[bool]:
-        barred: ColumnElement[bool] = consolidation_leases.c.free_at > self.free_by
-        if self.most_failures is not None:
-            barred = or_(barred, consolidation_leases.c.failures > self.most_failures)
-        return memories.c.id.not_in(select(consolidation_leases.c.memory_id).where(barred).correlate(None))
+    tx.execute(delete(leases).where(leases.c.memory_id == memory_id))
 
 
 def projects_with_work(tx: Tx, project: str | None, eligible: Eligibility) -> list[str]:
     """The projects with two or more notes to take, the one that has waited longest first."""
     statement = (
         select(memories.c.project)
-        .outerjoin(consolidation_leases)
+        .outerjoin(leases)
         .where(in_scope(tx.access, project, only_project=True), _WAITING, eligible.condition())
         .group_by(memories.c.project)
         .having(func.count() >= 2)
@@ -88,10 +88,10 @@ def projects_with_work(tx: Tx, project: str | None, eligible: Eligibility) -> li
 
 
 def next_in_queue(tx: Tx, project: str, eligible: Eligibility, limit: int) -> dict[int, int]:
-    """The ids at the head of a project's queue, in order, each with the failed batches that it was in."""
+    """The ids at the head of a project's queue, in order, each with its number of failed batches."""
     statement = (
-        select(memories.c.id, func.coalesce(consolidation_leases.c.failures, 0).label("failures"))
-        .outerjoin(consolidation_leases)
+        select(memories.c.id, func.coalesce(leases.c.failures, 0).label("failures"))
+        .outerjoin(leases)
         .where(memories.c.project == project, _WAITING, eligible.condition())
         .order_by(_IN_QUEUE_SINCE, memories.c.id)
     )
@@ -105,14 +105,12 @@ def count_waiting(tx: Tx, project: str | None) -> int:
 
 def any_leased(tx: Tx, project: str | None) -> bool:
     scope = in_scope(tx.access, project, only_project=True)
-    statement = (
-        select(consolidation_leases.c.memory_id).join(memories).where(scope, consolidation_leases.c.free_at > now())
-    )
+    statement = select(leases.c.memory_id).join(memories).where(scope, leases.c.free_at > now())
     return tx.execute(statement.limit(1)).first() is not None
 
 
 def partners(project: str, eligible: Eligibility) -> ColumnElement[bool]:
-    """For `passages` joined to `memories`: waiting notes, and those that were read before and found no company."""
+    """For `passages` joined to `memories`: waiting notes, and consolidated ones that are in no insight."""
     insight = memories.alias("insight")
     in_an_insight = exists().where(
         insight_sources.c.memory_id == memories.c.id,
@@ -124,49 +122,38 @@ def partners(project: str, eligible: Eligibility) -> ColumnElement[bool]:
     return and_(memories.c.project == project, _USABLE, present, unused, eligible.condition())
 
 
-def first_passage(tx: Tx, memory: Memory) -> Passage | None:
-    first = (passages.c.memory_id == memory.id, passages.c.revision == memory.revision, passages.c.position == 0)
-    return next(iter(index.matching(tx, *first)), None)
-
-
 def lease_batch(tx: Tx, notes: Sequence[Memory], eligible: Eligibility, duration: timedelta) -> str | None:
-    """Take all of the notes, or none if one has changed or been taken since it was read."""
+    """Lease all of the notes, or none if one has changed or been leased since it was read."""
     ids = [note.id for note in notes]
     if not _unchanged(tx, notes, eligible.condition()):
         return None
     taken = {"lease": (token := uuid.uuid4().hex), "free_at": now() + duration}
-    statement = tx.backend.upsert(consolidation_leases).on_conflict_do_update(index_elements=["memory_id"], set_=taken)
+    statement = tx.backend.upsert(leases).on_conflict_do_update(index_elements=["memory_id"], set_=taken)
     tx.execute(statement, [taken | {"memory_id": id_, "failures": 0} for id_ in ids])
     return token
 
 
 def finish_batch(tx: Tx, notes: Sequence[Memory], token: str) -> bool:
     """Mark the notes as consolidated. False, with nothing marked, if one has changed or the lease was taken over."""
-    if not _unchanged(
-        tx,
-        notes,
-        memories.c.id.in_(select(consolidation_leases.c.memory_id).where(consolidation_leases.c.lease == token)),
-    ):
+    leased = select(leases.c.memory_id).where(leases.c.lease == token)
+    if not _unchanged(tx, notes, memories.c.id.in_(leased)):
         return False
     ids = [note.id for note in notes]
-    # A corrected note goes with its correction: it will never be read, and must not count as waiting for ever.
+    # An outdated note is marked too: it will never be read, and must not count as waiting for ever.
     done = and_(_CURRENT_NOTE, or_(memories.c.id.in_(ids), memories.c.outdated_by.is_not(None)))
     waiting = and_(memories.c.project == notes[0].project, memories.c.consolidated_at.is_(None))
     tx.execute(update(memories).where(waiting, done).values(consolidated_at=now()))
-    tx.execute(delete(consolidation_leases).where(consolidation_leases.c.memory_id.in_(ids)))
+    tx.execute(delete(leases).where(leases.c.memory_id.in_(ids)))
     return True
 
 
 def release_batch(tx: Tx, ids: Collection[int], token: str, *, failed: bool) -> None:
-    """Give the notes back. After a failure they go to the back of the queue, so that they hold up no others."""
-    held = and_(consolidation_leases.c.memory_id.in_(ids), consolidation_leases.c.lease == token)
+    """Release the lease. After a failure the notes go to the back of the queue, so that they block no others."""
+    held = and_(leases.c.memory_id.in_(ids), leases.c.lease == token)
     if not failed:
-        tx.execute(delete(consolidation_leases).where(held, consolidation_leases.c.failures == 0))
-    tx.execute(
-        update(consolidation_leases)
-        .where(held)
-        .values(lease=None, free_at=now(), failures=consolidation_leases.c.failures + int(failed))
-    )
+        tx.execute(delete(leases).where(held, leases.c.failures == 0))
+    failures = leases.c.failures + int(failed)
+    tx.execute(update(leases).where(held).values(lease=None, free_at=now(), failures=failures))
 
 
 def _unchanged(tx: Tx, notes: Sequence[Memory], condition: ColumnElement[bool]) -> bool:

@@ -12,29 +12,32 @@ from sqlalchemy import Column, ColumnElement, Executable, delete, exists, func, 
 from agent_memory.errors import StoreError
 from agent_memory.records import Memory, Passage, Span, Version, now
 from agent_memory.store.backend import Tx
-from agent_memory.store.queries import embeddings, history, index, meta
-from agent_memory.store.queries import memories as memory_rows
+from agent_memory.store.queries import history, index, meta
 from agent_memory.store.queries.memories import by_ids, delete_rows, insert
 from agent_memory.store.store import Store
-from agent_memory.store.tables import memories, mentions, metadata, passages, tags, vectors, vocabulary
+from agent_memory.store.tables import ALL_PASSAGES, memories, mentions, metadata, passages, tags, vectors, vocabulary
 
-_MARK_KEY = "probe:{}"
-# No caller ever sees such an id, and it moves no counter.
-_TRIAL_ID = -1
+_MARKER_KEY = "probe:{}"
+# No caller ever sees such an id, and it does not advance the id counter.
+_PROBE_ID = -1
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class StoredMemory:
-    """A memory, and all that was derived from it. A document's passages are too many to be among them."""
+    """A memory and everything derived from it, except a document's passages, which are too many."""
 
     memory: Memory
     digest: str
     versions: list[Version]
     passages: list[Passage]
-    # Of each passage's words, by its id.
+    # The digest of each passage's text, by its id.
     passage_digests: dict[int, str]
     tags: set[str]
     mentions: set[str]
+
+
+class _RollbackError(Exception):
+    """Rolls the probe's transaction back."""
 
 
 def is_empty(tx: Tx) -> bool:
@@ -47,16 +50,18 @@ def ids_after(tx: Tx, last: int, limit: int) -> list[int]:
 
 
 def stored_memories(tx: Tx, ids: Collection[int]) -> list[StoredMemory]:
-    found = memory_rows.by_ids(tx, ids)
+    found = by_ids(tx, ids)
     digests = _mapping(tx, select(memories.c.id, memories.c.digest).where(memories.c.id.in_(ids)))
     past: defaultdict[int, list[Version]] = defaultdict(list)
     for version in history.versions_of(tx, ids):
         past[version.memory_id].append(version)
     own: defaultdict[int, list[Passage]] = defaultdict(list)
-    short = [memory.id for memory in found.values() if memory.role != "document"]
-    for passage in index.matching(tx, passages.c.memory_id.in_(short)):
+    without_documents = [memory.id for memory in found.values() if memory.role != "document"]
+    for passage in index.matching(tx, passages.c.memory_id.in_(without_documents)):
         own[passage.memory_id].append(passage)
-    of_words = _mapping(tx, select(passages.c.id, passages.c.digest).where(passages.c.memory_id.in_(short)))
+    text_digests = _mapping(
+        tx, select(passages.c.id, passages.c.digest).where(passages.c.memory_id.in_(without_documents))
+    )
     tagged, mentioned = _by_memory(tx, tags.c.tag, ids), _by_memory(tx, mentions.c.entity, ids)
     return [
         StoredMemory(
@@ -64,7 +69,7 @@ def stored_memories(tx: Tx, ids: Collection[int]) -> list[StoredMemory]:
             digest=digests[id_],
             versions=past[id_],
             passages=own[id_],
-            passage_digests={passage.id: of_words[passage.id] for passage in own[id_]},
+            passage_digests={passage.id: text_digests[passage.id] for passage in own[id_]},
             tags=tagged[id_],
             mentions=mentioned[id_],
         )
@@ -81,17 +86,17 @@ def rewrite_tags(tx: Tx, memory: Memory) -> None:
 def count_dangling(tx: Tx) -> dict[str, int]:
     """Rows that refer to a row that is gone, by column. A tool that leaves foreign keys unchecked makes them."""
     counts = {
-        str(column): tx.execute(select(func.count()).select_from(column.table).where(dangles)).scalar_one()
-        for column, dangles in _references()
+        str(column): tx.execute(select(func.count()).select_from(column.table).where(is_dangling)).scalar_one()
+        for column, is_dangling in _references()
     }
     return {name: count for name, count in counts.items() if count}
 
 
 def remove_dangling(tx: Tx) -> None:
-    """Do what the deletion would have done."""
-    for column, dangles in _references():
+    """Apply the ON DELETE action that was skipped."""
+    for column, is_dangling in _references():
         removal = update(column.table).values({column: None}) if column.nullable else delete(column.table)
-        tx.execute(removal.where(dangles))
+        tx.execute(removal.where(is_dangling))
 
 
 def vocabulary_agrees(tx: Tx) -> bool:
@@ -106,16 +111,49 @@ def rewrite_vocabulary(tx: Tx) -> None:
 
 
 def with_broken_vectors(tx: Tx) -> list[int]:
-    """Memories with a vector that is cut short, or that lack one which no job is going to make."""
-    misshapen = select(passages.c.memory_id).join(vectors).where(_misshapen(tx))
-    return sorted({*tx.execute(misshapen).scalars(), *embeddings.missing_without_job(tx)})
+    """Memories with a truncated vector, or with a missing one and no job to make it."""
+    malformed = select(passages.c.memory_id).join(vectors).where(_is_malformed(tx))
+    return sorted({*tx.execute(malformed).scalars(), *index.unembedded_without_job(tx)})
 
 
 def remove_broken_vectors(tx: Tx) -> None:
-    tx.execute(delete(vectors).where(_misshapen(tx)))
+    tx.execute(delete(vectors).where(_is_malformed(tx)))
 
 
-def _misshapen(tx: Tx) -> ColumnElement[bool]:
+@contextmanager
+def temporary_marker(store: Store) -> Iterator[str]:
+    """Commit a random marker for the duration. A server that sees it uses this very store, and not a copy."""
+    marker = secrets.token_hex(16)
+    with store.write() as tx:
+        meta.put(tx, _MARKER_KEY.format(marker), "")
+    try:
+        with store.read() as tx:
+            if not has_marker(tx, marker):
+                raise StoreError(f"{store.backend.location} lost a write at once. Move the store to another disk.")
+        yield marker
+    finally:
+        with store.write() as tx:
+            meta.remove(tx, _MARKER_KEY.format(marker))
+
+
+def has_marker(tx: Tx, marker: str) -> bool:
+    return marker.isascii() and marker.isalnum() and meta.get(tx, _MARKER_KEY.format(marker)) is not None
+
+
+def check_round_trip(store: Store) -> None:
+    """Store, find and delete a memory, in a transaction that nobody else ever sees."""
+    word, moment = f"trial{secrets.token_hex(8)}", now()
+    probe = Memory(id=_PROBE_ID, text=word, occurred_at=moment, created_at=moment, updated_at=moment)
+    with suppress(_RollbackError), store.write() as tx:
+        passage_ids = index.add(tx, insert(tx, probe), [index.NewPassage(Span(0, len(word)), "", (word,), None)])
+        found = tx.backend.match_words(tx.connection, [word], memories.c.id == _PROBE_ID, 1)
+        if list(found) != passage_ids or by_ids(tx, [_PROBE_ID]) != {_PROBE_ID: probe}:
+            raise StoreError("A memory that was just stored cannot be found. Run `agent-memory verify --repair`.")
+        delete_rows(tx, [_PROBE_ID])
+        raise _RollbackError
+
+
+def _is_malformed(tx: Tx) -> ColumnElement[bool]:
     """A model's sentence vectors all have one length."""
     length = func.length(vectors.c.sentence)
     commonest_last = select(vectors.c.model, length).group_by(vectors.c.model, length).order_by(func.count())
@@ -147,42 +185,5 @@ def _references() -> Iterator[tuple[Column[int], ColumnElement[bool]]]:
 def _count_terms(tx: Tx) -> dict[str, int]:
     counts: Counter[str] = Counter()
     for terms in tx.execute(select(passages.c.terms)).scalars():
-        counts.update({index.ALL_PASSAGES, *terms.split()})
+        counts.update({ALL_PASSAGES, *terms.split()})
     return dict(counts)
-
-
-class _UndoError(Exception):
-    """Rolls the trial back."""
-
-
-@contextmanager
-def marked(store: Store) -> Iterator[str]:
-    """A random mark that is committed for the while. Whoever can see it is on this very store, and not on a copy."""
-    mark = secrets.token_hex(16)
-    with store.write() as tx:
-        meta.put(tx, _MARK_KEY.format(mark), "")
-    try:
-        with store.read() as tx:
-            if not has_mark(tx, mark):
-                raise StoreError(f"{store.backend.location} lost a write at once. Move the store to another disk.")
-        yield mark
-    finally:
-        with store.write() as tx:
-            meta.remove(tx, _MARK_KEY.format(mark))
-
-
-def has_mark(tx: Tx, mark: str) -> bool:
-    return mark.isascii() and mark.isalnum() and meta.get(tx, _MARK_KEY.format(mark)) is not None
-
-
-def check_round_trip(store: Store) -> None:
-    """Store, find and delete a memory, in a transaction that nobody else ever sees."""
-    word, moment = f"trial{secrets.token_hex(8)}", now()
-    trial = Memory(id=_TRIAL_ID, text=word, occurred_at=moment, created_at=moment, updated_at=moment)
-    with suppress(_UndoError), store.write() as tx:
-        passage_ids = index.add(tx, insert(tx, trial), [index.NewPassage(Span(0, len(word)), "", (word,), None)])
-        found = tx.backend.match_words(tx.connection, [word], memories.c.id == _TRIAL_ID, 1)
-        if list(found) != passage_ids or by_ids(tx, [_TRIAL_ID]) != {_TRIAL_ID: trial}:
-            raise StoreError("A memory that was just stored cannot be found. Run `agent-memory verify --repair`.")
-        delete_rows(tx, [_TRIAL_ID])
-        raise _UndoError

@@ -35,7 +35,7 @@ def any_left(tx: Tx, kind: JobKind) -> bool:
 
 
 def claim(tx: Tx, kind: JobKind, lease_for: timedelta, limit: int = 1) -> list[Job]:
-    """Take the jobs that have waited longest. They come due again if the lease runs out."""
+    """Lease the jobs that have waited longest. They become due again if the lease expires."""
     due = select(jobs.c.id).where(jobs.c.kind == kind, jobs.c.due_at <= now()).order_by(jobs.c.due_at).limit(limit)
     if not (ids := tx.execute(due.with_for_update(skip_locked=True)).scalars().all()):
         return []
@@ -45,34 +45,34 @@ def claim(tx: Tx, kind: JobKind, lease_for: timedelta, limit: int = 1) -> list[J
 
 def finish(tx: Tx, job: Job) -> bool:
     """False if the job is no longer this worker's, whose result must then be dropped."""
-    return tx.execute(delete(jobs).where(_held(job))).rowcount == 1
+    return tx.execute(delete(jobs).where(_is_leased(job))).rowcount == 1
 
 
 def postpone(tx: Tx, job: Job, wait: timedelta, error: str | None = None) -> None:
-    """Give a job back without counting an attempt: the fault was not the job's."""
-    tx.execute(update(jobs).where(_held(job)).values(lease=None, due_at=now() + wait, error=error))
+    """Release a job without counting an attempt, because the fault was not the job's."""
+    tx.execute(update(jobs).where(_is_leased(job)).values(lease=None, due_at=now() + wait, error=error))
 
 
 def fail(tx: Tx, job: Job, error: str) -> bool:
-    """Count an attempt, and set the job aside after the last. Whether it did that."""
+    """Count an attempt, and park the job after the last one. True if it is parked now."""
     attempts = job.attempts + 1
     due_at = now() + _FIRST_BACKOFF * _BACKOFF_GROWTH**job.attempts if attempts < MAX_ATTEMPTS else None
-    counted = update(jobs).where(_held(job)).values(lease=None, attempts=attempts, due_at=due_at, error=error)
+    counted = update(jobs).where(_is_leased(job)).values(lease=None, attempts=attempts, due_at=due_at, error=error)
     return tx.execute(counted).rowcount == 1 and due_at is None
 
 
 def parked(tx: Tx, limit: int, kind: JobKind | None = None) -> list[Job]:
-    statement = select(*_COLUMNS).join(memories).where(_set_aside(kind), permitted(tx.access))
+    statement = select(*_COLUMNS).join(memories).where(_is_parked(kind), permitted(tx.access))
     return [Job(**row._mapping) for row in tx.execute(statement.order_by(jobs.c.id).limit(limit))]
 
 
 def retry_parked(tx: Tx, kind: JobKind | None = None) -> int:
-    return tx.execute(update(jobs).where(_set_aside(kind)).values(attempts=0, due_at=now())).rowcount
+    return tx.execute(update(jobs).where(_is_parked(kind)).values(attempts=0, due_at=now())).rowcount
 
 
-def _set_aside(kind: JobKind | None) -> ColumnElement[bool]:
+def _is_parked(kind: JobKind | None) -> ColumnElement[bool]:
     return and_(jobs.c.due_at.is_(None), true() if kind is None else jobs.c.kind == kind)
 
 
-def _held(job: Job) -> ColumnElement[bool]:
+def _is_leased(job: Job) -> ColumnElement[bool]:
     return and_(jobs.c.id == job.id, jobs.c.lease == job.lease)

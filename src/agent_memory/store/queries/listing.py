@@ -9,15 +9,12 @@ from sqlalchemy import BigInteger, ColumnElement, exists, func, literal_column, 
 from agent_memory.records import JobKind, Kind, Memory, Role
 from agent_memory.store.backend import Tx
 from agent_memory.store.filters import Condition, Filters, in_scope, permitted, visible_memories
-from agent_memory.store.queries import memories as memory_rows
-from agent_memory.store.queries.memories import matching
+from agent_memory.store.queries.memories import NEWEST_FIRST, matching
 from agent_memory.store.tables import documents, edges, insight_sources, jobs, memories
 
-_NEWEST = (memories.c.occurred_at.desc(), memories.c.id.desc())
-_WEIGHTIEST = (memories.c.importance.desc(), *_NEWEST)
-
-_MICROSECONDS_A_DAY = 86_400_000_000
-# Through their own tables, so that a few of them are found without a walk past every note.
+_IMPORTANT_FIRST = (memories.c.importance.desc(), *NEWEST_FIRST)
+_MICROSECONDS_PER_DAY = 86_400_000_000
+# Looked up in their own tables, so that a few of them are found without scanning every note.
 _IDS_OF_ROLE = {"insight": select(insight_sources.c.insight_id), "document": select(documents.c.memory_id)}
 
 
@@ -25,58 +22,6 @@ _IDS_OF_ROLE = {"insight": select(insight_sources.c.insight_id), "document": sel
 class Shortlist:
     first: list[Memory]
     total: int
-
-
-def pinned(tx: Tx, project: str | None, limit: int) -> Shortlist:
-    filters = Filters(project=project, pinned=True, roles=("note", "insight"))
-    return _shortlist(tx, visible_memories(tx.access, filters), limit)
-
-
-def open_todos(tx: Tx, project: str | None, limit: int) -> Shortlist:
-    return _shortlist(tx, _standing(tx, project, "todo"), limit)
-
-
-def recent_decisions(tx: Tx, project: str | None, limit: int) -> list[Memory]:
-    return matching(tx, _standing(tx, project, "decision"), order=_NEWEST, limit=limit)
-
-
-def newest_own_id(tx: Tx, project: str | None) -> int:
-    statement = select(func.max(memories.c.id)).where(in_scope(tx.access, project), memories.c.role == "note")
-    if tx.access.author is not None:
-        statement = statement.where(memories.c.author == tx.access.author)
-    return tx.execute(statement).scalar() or 0
-
-
-def _standing(tx: Tx, project: str | None, kind: Kind) -> Condition:
-    """Unpinned notes of a kind that nothing newer has corrected."""
-    filters = Filters(project=project, pinned=False, kind=kind, roles=("note",))
-    return visible_memories(tx.access, filters) & memories.c.outdated_by.is_(None)
-
-
-def _shortlist(tx: Tx, condition: Condition, limit: int) -> Shortlist:
-    first = matching(tx, condition, order=_WEIGHTIEST, limit=limit)
-    if len(first) < limit:
-        return Shortlist(first, len(first))
-    return Shortlist(first, tx.execute(select(func.count()).select_from(memories).where(condition)).scalar_one())
-
-
-def last_stored(tx: Tx, role: Role, project: str | None, limit: int, offset: int) -> list[Memory]:
-    conditions = [memories.c.role == role, memories.c.state == "current"]
-    if role in _IDS_OF_ROLE:
-        conditions.append(memories.c.id.in_(_IDS_OF_ROLE[role]))
-    if project is not None:
-        conditions.append(memories.c.project == project)
-    return memory_rows.matching(tx, *conditions, order=[memories.c.id.desc()], limit=limit, offset=offset)
-
-
-def notes_by_day(tx: Tx) -> dict[date, int]:
-    """How many of the current notes date from each UTC day."""
-    length = literal_column(str(_MICROSECONDS_A_DAY), BigInteger)
-    day: ColumnElement[int] = type_coerce(memories.c.occurred_at, BigInteger) // length
-    current = (memories.c.role == "note", memories.c.state == "current", permitted(tx.access))
-    rows = tx.execute(select(day, func.count()).where(*current).group_by(day).order_by(day))
-    epoch = datetime.fromtimestamp(0, UTC).date()
-    return {epoch + timedelta(days=int(number)): count for number, count in rows}
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +40,45 @@ class MemoryCounts:
 class JobCounts:
     waiting: Counter[JobKind]
     parked: int
+
+
+def pinned(tx: Tx, project: str | None, limit: int) -> Shortlist:
+    filters = Filters(project=project, pinned=True, roles=("note", "insight"))
+    return _shortlist(tx, visible_memories(tx.access, filters), limit)
+
+
+def open_todos(tx: Tx, project: str | None, limit: int) -> Shortlist:
+    return _shortlist(tx, _current_of_kind(tx, project, "todo"), limit)
+
+
+def recent_decisions(tx: Tx, project: str | None, limit: int) -> list[Memory]:
+    return matching(tx, _current_of_kind(tx, project, "decision"), order=NEWEST_FIRST, limit=limit)
+
+
+def newest_own_id(tx: Tx, project: str | None) -> int:
+    statement = select(func.max(memories.c.id)).where(in_scope(tx.access, project), memories.c.role == "note")
+    if tx.access.author is not None:
+        statement = statement.where(memories.c.author == tx.access.author)
+    return tx.execute(statement).scalar() or 0
+
+
+def last_stored(tx: Tx, role: Role, project: str | None, limit: int, offset: int) -> list[Memory]:
+    conditions = [memories.c.role == role, memories.c.state == "current"]
+    if role in _IDS_OF_ROLE:
+        conditions.append(memories.c.id.in_(_IDS_OF_ROLE[role]))
+    if project is not None:
+        conditions.append(memories.c.project == project)
+    return matching(tx, *conditions, order=[memories.c.id.desc()], limit=limit, offset=offset)
+
+
+def notes_by_day(tx: Tx) -> dict[date, int]:
+    """How many of the current notes date from each UTC day."""
+    length = literal_column(str(_MICROSECONDS_PER_DAY), BigInteger)
+    day: ColumnElement[int] = type_coerce(memories.c.occurred_at, BigInteger) // length
+    current = (memories.c.role == "note", memories.c.state == "current", permitted(tx.access))
+    rows = tx.execute(select(day, func.count()).where(*current).group_by(day).order_by(day))
+    epoch = datetime.fromtimestamp(0, UTC).date()
+    return {epoch + timedelta(days=int(number)): count for number, count in rows}
 
 
 def count_memories(tx: Tx, project: str | None) -> MemoryCounts:
@@ -135,3 +119,16 @@ def count_edges(tx: Tx, project: str | None) -> dict[str, int]:
         for end in (edges.c.source_id, edges.c.target_id):
             statement = statement.where(exists().where(memories.c.id == end, in_scope(tx.access, project)))
     return dict(tx.execute(statement).all())
+
+
+def _current_of_kind(tx: Tx, project: str | None, kind: Kind) -> Condition:
+    """Unpinned notes of a kind that nothing newer has corrected."""
+    filters = Filters(project=project, pinned=False, kind=kind, roles=("note",))
+    return visible_memories(tx.access, filters) & memories.c.outdated_by.is_(None)
+
+
+def _shortlist(tx: Tx, condition: Condition, limit: int) -> Shortlist:
+    first = matching(tx, condition, order=_IMPORTANT_FIRST, limit=limit)
+    if len(first) < limit:
+        return Shortlist(first, len(first))
+    return Shortlist(first, tx.execute(select(func.count()).select_from(memories).where(condition)).scalar_one())

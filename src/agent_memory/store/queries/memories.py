@@ -10,8 +10,8 @@ from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
 
 from agent_memory.errors import AccessError, NotFoundError
 from agent_memory.records import Access, Memory, project_label
-from agent_memory.store.backend import Tx
-from agent_memory.store.filters import Filters, permitted, visible_memories
+from agent_memory.store.backend import Tx, batched
+from agent_memory.store.filters import permitted
 from agent_memory.store.queries import index
 from agent_memory.store.tables import memories, passages, tags
 
@@ -20,6 +20,7 @@ _SELECT = select(*(memories.c[name] for name in _FIELDS))
 _BY_IDS = _SELECT.where(memories.c.id.in_(bindparam("ids", expanding=True)))
 _INSERT = memories.insert().returning(memories.c.id)
 UNSAVED = 0
+NEWEST_FIRST = (memories.c.occurred_at.desc(), memories.c.id.desc())
 
 
 def digest(text: str) -> str:
@@ -57,12 +58,13 @@ def change(tx: Tx, memory: Memory, **changes: Any) -> Memory:
 
 def by_ids(tx: Tx, ids: Collection[int]) -> dict[int, Memory]:
     """Those of the memories that exist for this caller, in any state."""
-    found = (Memory(**dict(zip(_FIELDS, row, strict=True))) for row in tx.execute(_BY_IDS, {"ids": list(ids)}))
+    rows = (row for batch in batched(ids) for row in tx.execute(_BY_IDS, {"ids": batch}))
+    found = (Memory(**dict(zip(_FIELDS, row, strict=True))) for row in rows)
     return {memory.id: memory for memory in found if tx.access.allows(memory.project)}
 
 
 def require(tx: Tx, memory_id: int) -> Memory:
-    """A memory outside the caller's reach gets the same answer as one that does not exist."""
+    """A memory that the caller may not access gets the same error as one that does not exist."""
     if memory := by_ids(tx, [memory_id]).get(memory_id):
         return memory
     raise NotFoundError(f"There is no memory {memory_id}. Find its id with a search.")
@@ -75,20 +77,39 @@ def matching(
     limit: int | None = None,
     offset: int | None = None,
 ) -> list[Memory]:
-    """The building block of this package's other queries for whole memories."""
+    """The base of every other query for whole memories."""
     statement = _SELECT.where(permitted(tx.access), *conditions).order_by(*order).limit(limit).offset(offset)
     return [Memory(**dict(zip(_FIELDS, row, strict=True))) for row in tx.execute(statement)]
 
 
-def newest(tx: Tx, filters: Filters, limit: int, offset: int | None = None) -> list[Memory]:
-    order = (memories.c.occurred_at.desc(), memories.c.id.desc())
-    return matching(tx, visible_memories(tx.access, filters), order=order, limit=limit, offset=offset)
-
-
 def require_access(access: Access, project: str) -> None:
     if not access.allows(project):
-        reach = ", ".join(sorted(map(project_label, access.projects or ())))
-        raise AccessError(f"This token cannot write to {project_label(project)!r}. Pass `project`: {reach}.")
+        allowed = ", ".join(sorted(map(project_label, access.projects or ())))
+        raise AccessError(f"This token cannot write to {project_label(project)!r}. Pass `project`: {allowed}.")
+
+
+def delete_rows(tx: Tx, ids: Collection[int]) -> None:
+    """Versions, vectors, jobs, edges and a document's parts go by cascade."""
+    index.remove(tx, passages.c.memory_id.in_(ids))
+    tx.execute(delete(memories).where(memories.c.id.in_(ids)))
+
+
+def touch(tx: Tx, ids: Collection[int], moment: datetime) -> set[int]:
+    """Returns those of the memories that still exist."""
+    statement = update(memories).where(memories.c.id.in_(list(ids))).values(used_at=moment)
+    return set(tx.execute(statement.returning(memories.c.id)).scalars())
+
+
+def unused(tx: Tx, scope: ColumnElement[bool], since: datetime, importance_threshold: float) -> list[Memory]:
+    column = memories.c
+    idle = (column.occurred_at < since, func.coalesce(column.used_at, column.occurred_at) < since)
+    return matching(tx, scope, column.state == "current", *idle, *_expendable(importance_threshold))
+
+
+def expired(tx: Tx, scope: ColumnElement[bool], before: datetime, importance_threshold: float) -> list[Memory]:
+    return matching(
+        tx, scope, memories.c.state == "expired", memories.c.ended_at < before, *_expendable(importance_threshold)
+    )
 
 
 def _row(access: Access, memory: Memory) -> dict[str, Any]:
@@ -104,28 +125,6 @@ def _index_tags(tx: Tx, tagged: Sequence[Memory]) -> None:
         tx.execute(tags.insert(), rows)
 
 
-def delete_rows(tx: Tx, ids: Collection[int]) -> None:
-    """Versions, vectors, jobs, edges and a document's parts go by cascade."""
-    index.remove(tx, passages.c.memory_id.in_(ids))
-    tx.execute(delete(memories).where(memories.c.id.in_(ids)))
-
-
-def touch(tx: Tx, ids: Collection[int], moment: datetime) -> set[int]:
-    """Returns those of the memories that still exist."""
-    statement = update(memories).where(memories.c.id.in_(list(ids))).values(used_at=moment)
-    return set(tx.execute(statement.returning(memories.c.id)).scalars())
-
-
-def unused(tx: Tx, scope: ColumnElement[bool], since: datetime, important: float) -> list[Memory]:
+def _expendable(importance_threshold: float) -> tuple[ColumnElement[bool], ...]:
     column = memories.c
-    idle = (column.occurred_at < since, func.coalesce(column.used_at, column.occurred_at) < since)
-    return matching(tx, scope, column.state == "current", *idle, *_expendable(important))
-
-
-def expired(tx: Tx, scope: ColumnElement[bool], before: datetime, important: float) -> list[Memory]:
-    return matching(tx, scope, memories.c.state == "expired", memories.c.ended_at < before, *_expendable(important))
-
-
-def _expendable(important: float) -> tuple[ColumnElement[bool], ...]:
-    column = memories.c
-    return column.role == "note", ~column.pinned, column.importance < important, column.trust != "user"
+    return column.role == "note", ~column.pinned, column.importance < importance_threshold, column.trust != "user"

@@ -19,7 +19,7 @@ def insert(tx: Tx, token: Token, digest: str) -> Token:
     return replace(token, id=tx.execute(tokens.insert().returning(tokens.c.id), values).scalar_one())
 
 
-def every(tx: Tx) -> list[Token]:
+def list_all(tx: Tx) -> list[Token]:
     return [Token(**row._mapping) for row in tx.execute(_SELECT.order_by(tokens.c.id))]
 
 
@@ -42,13 +42,13 @@ def remove_revoked(tx: Tx) -> int:
 
 
 def grant_calls(tx: Tx, token: Token, minute: int, wanted: int) -> int:
-    """Take up to `wanted` of the calls that the token has left in this minute."""
-    this = tokens.c.id == token.id
-    row = tx.execute(select(tokens.c.minute, tokens.c.granted).where(this).with_for_update()).first()
+    """Reserve up to `wanted` of the calls that the token has left in this minute."""
+    by_id = tokens.c.id == token.id
+    row = tx.execute(select(tokens.c.minute, tokens.c.granted).where(by_id).with_for_update()).first()
     if row is None:
         return 0
     # A replica whose clock is behind joins the later minute, and does not start the count again.
     used: int = row.granted if row.minute >= minute else 0
     granted = min(wanted, token.calls_per_minute - used)
-    tx.execute(update(tokens).where(this).values(minute=max(minute, row.minute), granted=used + granted))
+    tx.execute(update(tokens).where(by_id).values(minute=max(minute, row.minute), granted=used + granted))
     return granted

@@ -6,14 +6,11 @@ from itertools import groupby
 from sqlalchemy import bindparam, delete, select, update
 
 from agent_memory.records import Memory, Version
-from agent_memory.store.backend import Tx
+from agent_memory.store.backend import Tx, batched
 from agent_memory.store.filters import in_scope
 from agent_memory.store.queries import history
 from agent_memory.store.queries import memories as memory_rows
 from agent_memory.store.tables import memories, versions
-
-# Well under both back ends' limits on a statement's parameters.
-_AT_ONCE = 5000
 
 
 def ids_in(tx: Tx, project: str | None) -> list[int]:
@@ -40,13 +37,11 @@ def past_digests(tx: Tx) -> dict[str, set[int]]:
 
 
 def with_digests(tx: Tx, digests: Collection[str]) -> list[Memory]:
-    listed = list(digests)
-    pieces = (listed[start : start + _AT_ONCE] for start in range(0, len(listed), _AT_ONCE))
-    return [memory for piece in pieces for memory in memory_rows.matching(tx, memories.c.digest.in_(piece))]
+    return [memory for batch in batched(digests) for memory in memory_rows.matching(tx, memories.c.digest.in_(batch))]
 
 
 def set_successors(tx: Tx, successors: Mapping[int, int]) -> None:
-    """A memory that is current here has none, whatever became of it elsewhere."""
+    """Set `replaced_by`, except on memories that are current in this store."""
     if successors:
         ended = update(memories).where(memories.c.id == bindparam("own"), memories.c.state != "current")
         rows = [{"own": own, "successor": successor} for own, successor in successors.items()]
@@ -54,8 +49,5 @@ def set_successors(tx: Tx, successors: Mapping[int, int]) -> None:
 
 
 def existing(tx: Tx, ids: Collection[int]) -> set[int]:
-    listed = list(ids)
-    pieces = (listed[start : start + _AT_ONCE] for start in range(0, len(listed), _AT_ONCE))
-    return {
-        own for piece in pieces for own in tx.execute(select(memories.c.id).where(memories.c.id.in_(piece))).scalars()
-    }
+    statements = (select(memories.c.id).where(memories.c.id.in_(batch)) for batch in batched(ids))
+    return {id_ for statement in statements for id_ in tx.execute(statement).scalars()}

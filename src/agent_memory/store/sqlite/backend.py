@@ -9,7 +9,7 @@ from sqlite3 import Error as DriverError
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, Table
+from sqlalchemy import ColumnElement, Connection
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
@@ -19,18 +19,17 @@ from agent_memory.store import migrations
 from agent_memory.store.backend import Mode
 from agent_memory.store.sqlite import errors, fts, schema
 from agent_memory.store.sqlite.backups import SqliteBackups
-from agent_memory.store.sqlite.connections import damage_found, driver, first_damage
+from agent_memory.store.sqlite.connections import driver, quick_check, run_check
 from agent_memory.store.sqlite.file_monitor import FileMonitor, FileState, OpenFile
-from agent_memory.store.sqlite.files import StoreFiles
-from agent_memory.store.sqlite.locks import WriteLock, locked
+from agent_memory.store.sqlite.files import StoreFiles, WriteLock, locked
 from agent_memory.store.sqlite.vectors import VectorCache
 
-# SQLite restarts its log at 4 MiB, but only at a moment without readers, which a busy server may never have.
-LOG_LIMIT_BYTES = 16 * 2**20
-_LOG_WAIT_SECONDS = 0.5
-_LOG_RETRY_SECONDS = 5
+# SQLite restarts its WAL at 4 MiB, but only at a moment without readers, which a busy server may never have.
+_MAX_WAL_BYTES = 16 * 2**20
+_CHECKPOINT_WAIT_SECONDS = 0.5
+_CHECKPOINT_RETRY_SECONDS = 5
 _SCRUB_WAIT_SECONDS = 30
-# About what the largest note needs, so that a disk with a few pages left does not pass as fit.
+# About what the largest note needs, so that a disk with only a few pages left does not pass as healthy.
 _PROBE_BYTES = 256 * 1024
 _FORMAT_AND_GENERATION = (
     f"SELECT (SELECT value FROM meta WHERE key = '{migrations.FORMAT_KEY}'),"
@@ -40,6 +39,8 @@ _FORMAT_AND_GENERATION = (
 
 class SqliteBackend:
     shared = False
+    upsert = staticmethod(sqlite.insert)
+    match_words = staticmethod(fts.match)
 
     def __init__(
         self, path: Path, *, read_only: bool = False, steps: Sequence[migrations.Step] = migrations.STEPS
@@ -47,15 +48,15 @@ class SqliteBackend:
         self.path = path.absolute()
         self._steps = steps
         self._files = StoreFiles(self.path)
-        self.files = (self._files.main, self._files.log, self._files.log_index)
+        self.files = (self._files.main, self._files.wal, self._files.shm)
         self.backups = SqliteBackups(self._files, steps)
-        self._turns = WriteLock(self._files)
-        self._custody = FileMonitor(self._files, self._turns, steps, read_only=read_only)
+        self._write_lock = WriteLock(self._files)
+        self._monitor = FileMonitor(self._files, self._write_lock, steps, read_only=read_only)
         self._cache_lock = threading.Lock()
         self._cached_for: tuple[OpenFile, str | None] | None = None
         self._vectors = VectorCache()
         self._write_failed = False
-        self._trim_log_at = 0.0
+        self._next_checkpoint = 0.0
 
     @property
     def location(self) -> str:
@@ -70,7 +71,7 @@ class SqliteBackend:
             info = connection.info
             vectors = info["vectors"] = self._check_format(file, connection)
             try:
-                with nullcontext() if mode == "read" else vectors.undone_on_failure():
+                with nullcontext() if mode == "read" else vectors.rollback_on_error():
                     yield connection
                     connection.commit()
             finally:
@@ -78,23 +79,20 @@ class SqliteBackend:
 
     @contextmanager
     def try_lock(self, task: str) -> Iterator[bool]:
-        with self._custody.use():
+        with self._monitor.use():
             pass
-        with ExitStack() as held:
-            with errors.explained(self.path):
-                had = held.enter_context(locked(self._files.lock(task)))
-            yield had
-
-    def upsert(self, table: Table) -> sqlite.Insert:
-        return sqlite.insert(table)
+        with ExitStack() as stack:
+            with errors.translated(self.path):
+                acquired = stack.enter_context(locked(self._files.lock(task)))
+            yield acquired
 
     def claim_id(self, connection: Connection, wanted: int) -> bool:
-        return _claim_id(connection, wanted)
-
-    def match_words(
-        self, connection: Connection, terms: Sequence[str], where: ColumnElement[bool], limit: int
-    ) -> list[int]:
-        return fts.match(connection, terms, where, limit)
+        last = connection.exec_driver_sql("SELECT seq FROM sqlite_sequence WHERE name = 'memories'").scalar()
+        if last is None:
+            connection.exec_driver_sql("INSERT INTO sqlite_sequence (name, seq) VALUES ('memories', ?)", (wanted,))
+        elif last < wanted:
+            connection.exec_driver_sql("UPDATE sqlite_sequence SET seq = ? WHERE name = 'memories'", (wanted,))
+        return last is None or last < wanted
 
     def nearest(
         self, connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], limit: int
@@ -115,19 +113,19 @@ class SqliteBackend:
                 connection.exec_driver_sql("VACUUM")
             finally:
                 connection.exec_driver_sql("PRAGMA temp_store=MEMORY")
-            if not file.empty_log(_SCRUB_WAIT_SECONDS):
+            if not file.checkpoint(_SCRUB_WAIT_SECONDS):
                 raise StoreError(f"A reader keeps erased text in {self.path}-wal. Close it, and purge again.")
 
     def size(self, connection: Connection) -> int:
-        seen = self._files.snapshot()
-        return seen.size + seen.log_size
+        snapshot = self._files.snapshot()
+        return snapshot.size + snapshot.wal_size
 
     def disk_warning(self, size: int) -> str | None:
         return errors.low_disk(self.path, size)
 
     def check_health(self) -> None:
         with self._file(writing=False) as file:
-            file.require_sound()
+            file.require_undamaged()
         if self._write_failed:
             with self.transaction("write") as connection:
                 connection.exec_driver_sql(f"INSERT INTO meta VALUES ('probe', hex(zeroblob({_PROBE_BYTES // 2})))")
@@ -135,7 +133,7 @@ class SqliteBackend:
             self._write_failed = False
 
     def find_damage(self, connection: Connection) -> list[str]:
-        return damage_found(driver(connection), "integrity_check") or schema.missing_objects(connection)
+        return run_check(driver(connection), "integrity_check") or schema.missing_objects(connection)
 
     def word_index_agrees(self, connection: Connection) -> bool:
         try:
@@ -149,77 +147,67 @@ class SqliteBackend:
 
     def rebuild_indexes(self, connection: Connection) -> None:
         # Writing into a file whose pages are damaged could destroy what a recovery tool would still find.
-        if finding := first_damage(driver(connection)):
+        if finding := quick_check(driver(connection)):
             raise errors.DamagedError(self.path, finding)
         schema.add_missing_objects(connection)
         connection.exec_driver_sql("REINDEX")
         connection.exec_driver_sql("INSERT INTO words(words) VALUES ('rebuild')")
 
     def close(self) -> None:
-        self._custody.close()
+        self._monitor.close()
 
     @contextmanager
     def _file(self, *, writing: bool) -> Iterator[OpenFile]:
-        with self._custody.use() as file:
+        with self._monitor.use() as file:
             try:
                 if writing:
-                    with self._turn(file):
+                    with self._writing(file):
                         yield file
                 else:
                     yield file
             except (DBAPIError, DriverError) as error:
-                raise self._noted(file, errors.explain(self.path, error), writing=writing) from None
-            except errors.ForbiddenError as error:
-                raise self._noted(file, error, writing=writing) from None
+                raise self._record_failure(file, errors.translate(self.path, error), writing=writing) from None
+            except errors.PermissionDeniedError as error:
+                raise self._record_failure(file, error, writing=writing) from None
 
     @contextmanager
-    def _turn(self, file: OpenFile) -> Iterator[None]:
-        with self._turns.take():
-            self._require_in_place(file, "nothing was saved")
-            file.require_sound()
+    def _writing(self, file: OpenFile) -> Iterator[None]:
+        with self._write_lock.acquire():
+            self._require_intact(file, "nothing was saved")
+            file.require_undamaged()
             yield
-            self._require_in_place(file, "this write may be lost")
-            self._trim_log(file)
+            self._require_intact(file, "this write may be lost")
+            self._checkpoint_if_large(file)
 
-    def _require_in_place(self, file: OpenFile, outcome: str) -> None:
-        with errors.explained(self.path):
+    def _require_intact(self, file: OpenFile, outcome: str) -> None:
+        with errors.translated(self.path):
             if file.state() is not FileState.INTACT:
                 raise StoreError(f"{self.path} was deleted or replaced just now, and {outcome}. Try again.")
 
-    def _trim_log(self, file: OpenFile) -> None:
-        if file.seen.log_size > LOG_LIMIT_BYTES and time.monotonic() >= self._trim_log_at:
-            emptied = False
-            # The write is safe in the log, so a failure here is not its failure.
+    def _checkpoint_if_large(self, file: OpenFile) -> None:
+        if file.last_snapshot.wal_size > _MAX_WAL_BYTES and time.monotonic() >= self._next_checkpoint:
+            truncated = False
+            # The write is already durable in the WAL, so a failed checkpoint does not fail it.
             with suppress(DriverError):
-                emptied = file.empty_log(_LOG_WAIT_SECONDS)
-            self._trim_log_at = 0.0 if emptied else time.monotonic() + _LOG_RETRY_SECONDS
+                truncated = file.checkpoint(_CHECKPOINT_WAIT_SECONDS)
+            self._next_checkpoint = 0.0 if truncated else time.monotonic() + _CHECKPOINT_RETRY_SECONDS
 
     def _check_format(self, file: OpenFile, connection: Connection) -> VectorCache:
-        """Another process may have upgraded or restored the store. This first read also fixes the snapshot."""
+        """Another process may have upgraded or restored the store. This first read also starts the snapshot."""
         version, generation = driver(connection).execute(_FORMAT_AND_GENERATION).fetchone()
         if migrations.known_version(version, self.location, self._steps) <= len(self._steps):
-            self._custody.reopen()
+            self._monitor.reopen()
             raise StoreError(f"{self.path} has gone back to format {version}. Try again, which upgrades it.")
         with self._cache_lock:
             if self._cached_for != (file, generation):
                 self._cached_for, self._vectors = (file, generation), VectorCache()
             return self._vectors
 
-    def _noted(self, file: OpenFile, failure: StoreError, *, writing: bool) -> StoreError:
+    def _record_failure(self, file: OpenFile, failure: StoreError, *, writing: bool) -> StoreError:
         if isinstance(failure, errors.DamagedError):
-            file.suspect(failure)
-        if writing and isinstance(failure, errors.UnwritableError | errors.ForbiddenError):
+            file.suspect_damage(failure)
+        if writing and isinstance(failure, errors.UnwritableError | errors.PermissionDeniedError):
             self._write_failed = True
-        if isinstance(failure, errors.ForbiddenError):
-            self._custody.reopen()
+        if isinstance(failure, errors.PermissionDeniedError):
+            self._monitor.reopen()
         return failure
-
-
-def _claim_id(connection: Connection, wanted: int) -> bool:
-    """If no id as high as `wanted` was ever handed out, count it as handed out and return True."""
-    last = connection.exec_driver_sql("SELECT seq FROM sqlite_sequence WHERE name = 'memories'").scalar()
-    if last is None:
-        connection.exec_driver_sql("INSERT INTO sqlite_sequence (name, seq) VALUES ('memories', ?)", (wanted,))
-    elif last < wanted:
-        connection.exec_driver_sql("UPDATE sqlite_sequence SET seq = ? WHERE name = 'memories'", (wanted,))
-    return last is None or last < wanted

@@ -16,9 +16,8 @@ from agent_memory.store.migrations import GENERATION_KEY, Step
 from agent_memory.store.queries.memories import digest
 from agent_memory.store.sqlite import errors, schema
 from agent_memory.store.sqlite.connections import BUSY_SECONDS, connect, passive_mode, single_engine
-from agent_memory.store.sqlite.copies import backups_of, copy_store, draft_beside, remove_abandoned_drafts, store_id_of
-from agent_memory.store.sqlite.files import PRIVATE_FOLDER, UNSEALED, StoreFiles
-from agent_memory.store.sqlite.locks import WriteLock
+from agent_memory.store.sqlite.copies import backups_of, copy_store, remove_stale_temp_files, store_id_of, temp_database
+from agent_memory.store.sqlite.files import NO_FILE_ID, PRIVATE_FOLDER, StoreFiles, WriteLock
 from agent_memory.store.tables import tokens
 
 _IDS_SHOWN = 5
@@ -37,12 +36,12 @@ class SqliteBackups:
 
     def create(self, target: Path | None, *, force: bool) -> Path:
         files = self._files
-        with errors.explained(files.main):
+        with errors.translated(files.main):
             with suppress(migrations.NewerStoreError):
-                if schema.examine(files, self._steps) is None:
+                if schema.detect_format(files, self._steps) is None:
                     raise NoStoreError(f"There is no store at {files.main}, so nothing was backed up. Check MEMORY_DB.")
             if target is None or target.is_dir():
-                target = files.name_for_copy("manual", target)
+                target = files.backup_path("manual", target)
         target = target.absolute()
         if not target.parent.is_dir():
             raise InvalidInputError(f"There is no folder {target.parent}. Create it, or name another file.")
@@ -52,29 +51,29 @@ class SqliteBackups:
         return target
 
     def create_daily(self, replacing: Sequence[Backup], between_steps: Callable[[], None]) -> Path:
-        with errors.explained(self.folder):
-            target = self._files.name_for_copy(DAILY)
+        with errors.translated(self.folder):
+            target = self._files.backup_path(DAILY)
             copy_store(self._files.main, target, between_steps)
             for old in replacing:
                 old.path.unlink(missing_ok=True)
         return target
 
-    def remove_drafts(self) -> None:
-        remove_abandoned_drafts(self._files.main)
+    def remove_temp_files(self) -> None:
+        remove_stale_temp_files(self._files.main)
 
     def restore(self, source: Path, *, force: bool) -> Restored:
-        """The store is touched only once a checked and upgraded copy of `source` lies beside it."""
+        """The store is changed only once a checked and upgraded copy of `source` is ready beside it."""
         files = self._files
         if not source.is_file():
             raise InvalidInputError(f"There is no file {source}. `agent-memory restore` lists the backups.")
         if StoreFiles(source).main == files.main:
             raise InvalidInputError(f"{source} is the store itself. Name a backup.")
-        with errors.explained(files.main):
+        with errors.translated(files.main):
             files.main.parent.mkdir(parents=True, exist_ok=True, mode=PRIVATE_FOLDER)
-            with draft_beside(files.main) as draft:
-                count = _prepare(source, draft, self._steps, force)
-                with WriteLock(files).take():
-                    return Restored(count, _replace(files, draft, self._steps))
+            with temp_database(files.main) as temp:
+                count = _prepare(source, temp, self._steps, force)
+                with WriteLock(files).acquire():
+                    return Restored(count, _replace(files, temp, self._steps))
 
     @contextmanager
     def scratch_copy(self, source: Path) -> Iterator[Path]:
@@ -84,17 +83,17 @@ class SqliteBackups:
 
 
 def _is_backup(path: Path) -> bool:
-    return store_id_of(path) is not None and StoreFiles(path).seal() == UNSEALED
+    return store_id_of(path) is not None and StoreFiles(path).file_id() == NO_FILE_ID
 
 
-def _prepare(source: Path, draft: Path, steps: Sequence[Step], force: bool) -> int:
-    copy_store(source, draft)
-    with single_engine(draft, "rw").connect() as connection:
+def _prepare(source: Path, temp: Path, steps: Sequence[Step], force: bool) -> int:
+    copy_store(source, temp)
+    with single_engine(temp, "rw").connect() as connection:
         version = migrations.stored_version(connection, str(source), steps)
         if version is None:
             raise InvalidInputError(f"{source} is empty, and nothing was restored. Name another backup.")
         schema.upgrade(connection, version, steps)
-    with closing(connect(draft, "rw")) as copy:
+    with closing(connect(temp, "rw")) as copy:
         copy.text_factory = lambda data: data.decode(errors="replace")
         rows = copy.execute("SELECT id, text, digest FROM memories")
         if (altered := [str(id_) for id_, text, kept in rows if digest(str(text)) != kept]) and not force:
@@ -103,103 +102,98 @@ def _prepare(source: Path, draft: Path, steps: Sequence[Step], force: bool) -> i
                 "nothing was restored. Name another backup, or pass --force to take this one as it is."
             )
         copy.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (GENERATION_KEY, uuid.uuid4().hex))
-        return int(
-            copy.execute("SELECT count(*) FROM memories WHERE role = 'note' AND state = 'current'").fetchone()[0]
-        )
+        (count,) = copy.execute("SELECT count(*) FROM memories WHERE role = 'note' AND state = 'current'").fetchone()
+        return int(count)
 
 
-def _replace(files: StoreFiles, draft: Path, steps: Sequence[Step]) -> Path | None:
+def _replace(files: StoreFiles, temp: Path, steps: Sequence[Step]) -> Path | None:
     for copy in backups_of(files.main)[:1]:
-        _carry_counters(copy.path, draft)
+        _copy_id_counters(copy.path, temp)
     if not files.main.exists():
-        _rename_into_place(files, draft)
+        _rename_into_place(files, temp)
         return None
     try:
-        kept = _keep_a_copy(files, steps)
+        kept = _back_up_current(files, steps)
     except errors.DamagedError:
         kept = _move_aside(files)
-        _carry_over(kept, draft)
-        _rename_into_place(files, draft)
+        install = _rename_into_place
     else:
-        _carry_over(kept, draft)
-        _write_into_place(files, draft)
+        install = _write_into_place
+    _copy_id_counters(kept, temp)
+    _copy_tokens(kept, temp)
+    install(files, temp)
     return kept
 
 
-def _keep_a_copy(files: StoreFiles, steps: Sequence[Step]) -> Path:
+def _back_up_current(files: StoreFiles, steps: Sequence[Step]) -> Path:
     # Another program's database is refused. A newer store is not: this is the way back from an upgrade.
-    with errors.explained(files.main), suppress(migrations.NewerStoreError):
-        if schema.examine(files, steps) is None:
+    with errors.translated(files.main), suppress(migrations.NewerStoreError):
+        if schema.detect_format(files, steps) is None:
             raise errors.DamagedError(files.main, "it is empty")
-    kept = files.name_for_copy("replaced")
+    kept = files.backup_path("replaced")
     copy_store(files.main, kept)
     return kept
 
 
 def _move_aside(files: StoreFiles) -> Path:
-    kept = files.name_for_copy("damaged")
+    kept = files.backup_path("damaged")
     try:
         files.main.rename(kept)
     except PermissionError:
         raise StoreError(f"{files.main} cannot be moved while in use or read-only. Stop its servers first.") from None
     except OSError:
         shutil.move(files.main, kept)
-    if files.log.exists():
-        shutil.move(files.log, f"{kept}-wal")
+    if files.wal.exists():
+        shutil.move(files.wal, f"{kept}-wal")
     return kept
 
 
-def _carry_over(replaced: Path, draft: Path) -> None:
-    _carry_counters(replaced, draft)
-    _carry_tokens(replaced, draft)
-
-
-def _carry_counters(later: Path, draft: Path) -> None:
-    """An id that was handed out after the backup must not come to mean another memory."""
-    with closing(connect(draft, "rw")) as copy:
+def _copy_id_counters(later: Path, temp: Path) -> None:
+    """An id that was assigned after the backup must not be reused for another memory."""
+    with closing(connect(temp, "rw")) as copy:
         for name, last in _rows(later, "SELECT name, seq FROM sqlite_sequence") or ():
             if not copy.execute("UPDATE sqlite_sequence SET seq = max(seq, ?) WHERE name = ?", (last, name)).rowcount:
                 copy.execute("INSERT INTO sqlite_sequence VALUES (?, ?)", (name, last))
 
 
-def _carry_tokens(replaced: Path, draft: Path) -> None:
-    """Going back in time must not revive a revoked token. Only a new store without any takes the backup's."""
+def _copy_tokens(replaced: Path, temp: Path) -> None:
+    """A restore must not revive a revoked token. Only a new store without tokens takes the backup's."""
     names = ", ".join(tokens.c.keys())
     rows = _rows(replaced, f"SELECT {names} FROM tokens")
-    if rows is None or (not rows and store_id_of(replaced) != store_id_of(draft)):
+    if rows is None or (not rows and store_id_of(replaced) != store_id_of(temp)):
         return
-    with closing(connect(draft, "rw")) as copy:
+    with closing(connect(temp, "rw")) as copy:
         copy.execute("DELETE FROM tokens")
         copy.executemany(f"INSERT INTO tokens ({names}) VALUES ({', '.join('?' * len(tokens.c))})", rows)
 
 
 def _rows(path: Path, query: str) -> list[tuple[object, ...]] | None:
-    """None where the file is too damaged to say."""
+    """None if the file is too damaged to read."""
     with suppress(sqlite3.DatabaseError), closing(connect(path, passive_mode(path))) as connection:
         return connection.execute(query).fetchall()
     return None
 
 
-def _write_into_place(files: StoreFiles, draft: Path) -> None:
-    """One transaction of SQLite's own, so that a running server sees the old store or the new, and keeps its file."""
+def _write_into_place(files: StoreFiles, temp: Path) -> None:
+    """Uses SQLite's backup API, so that a running server keeps its file, and sees the old store or the new."""
 
-    def give_up_if_busy(status: int, *_: int) -> None:
+    def raise_if_busy(status: int, *_: int) -> None:
         # SQLite has waited by now. Python would start the wait again, for ever.
         if status == sqlite3.SQLITE_BUSY:
             raise errors.busy(files.main, BUSY_SECONDS)
 
-    with closing(connect(draft, "rw")) as copy, closing(connect(files.main, "rw")) as live:
-        copy.execute(f"PRAGMA user_version={files.seal() or UNSEALED}")
-        # A database with a write-ahead log takes no pages of another size.
+    with closing(connect(temp, "rw")) as copy, closing(connect(files.main, "rw")) as live:
+        copy.execute(f"PRAGMA user_version={files.file_id() or NO_FILE_ID}")
+        # A database in WAL mode cannot change its page size.
         if (size := live.execute("PRAGMA page_size").fetchone()) != copy.execute("PRAGMA page_size").fetchone():
             copy.executescript(f"PRAGMA page_size={size[0]}; VACUUM")
-        copy.backup(live, progress=give_up_if_busy)
+        copy.backup(live, progress=raise_if_busy)
         live.execute("PRAGMA busy_timeout=5000")
-        # The restore is safe in the log, so a failure to fold it in is not its failure.
+        # The restore is already durable in the WAL, so a failed checkpoint does not fail it.
         with suppress(sqlite3.OperationalError):
             live.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def _rename_into_place(files: StoreFiles, draft: Path) -> None:
-    files.set_log_aside()
-    replace_file(draft, files.main)
+def _rename_into_place(files: StoreFiles, temp: Path) -> None:
+    files.move_wal_aside()
+    replace_file(temp, files.main)

@@ -7,18 +7,17 @@ from typing import Literal
 
 from sqlalchemy import Connection, Engine, NullPool, QueuePool, create_engine
 
-# "bare" reads the main file alone. It takes no lock, ignores the write-ahead log and creates nothing.
-OpenMode = Literal["rw", "ro", "bare"]
-
+# "immutable" reads only the main file. It takes no lock, ignores the WAL and creates nothing.
+OpenMode = Literal["rw", "ro", "immutable"]
 # Our own writers queue elsewhere, so this is the wait for another program, or for the recovery after a crash.
 BUSY_SECONDS = 60
-# The server's eight quick threads and two chores.
-_POOLED = 10
+# The server's eight fast threads and two background tasks.
+_POOL_SIZE = 10
 # Small, since each write empties every other connection's cache, and the system caches the file once for all.
 _CACHE_KIB = 2 * 1024
-# Twice the size at which SQLite starts the log again, so that only the trace of a large write is cut off.
-_LOG_KEPT_BYTES = 8 * 2**20
-_QUERY = {"rw": "mode=rw", "ro": "mode=ro", "bare": "mode=ro&immutable=1"}
+# Twice the size at which SQLite restarts the WAL, so that it is truncated only after a large write.
+_WAL_SIZE_LIMIT = 8 * 2**20
+_URI_QUERY = {"rw": "mode=rw", "ro": "mode=ro", "immutable": "mode=ro&immutable=1"}
 _PRAGMAS = (
     "synchronous=FULL",
     # On macOS a plain fsync leaves the data in the drive's cache.
@@ -30,74 +29,67 @@ _PRAGMAS = (
     # A mapped file turns a failed read into a crash, and counts as resident once for each connection.
     "mmap_size=0",
     f"cache_size=-{_CACHE_KIB}",
-    f"journal_size_limit={_LOG_KEPT_BYTES}",
+    f"journal_size_limit={_WAL_SIZE_LIMIT}",
 )
 
 
-def connect(path: Path, opening: OpenMode) -> sqlite3.Connection:
+def connect(path: Path, mode: OpenMode) -> sqlite3.Connection:
     # With no host part, so that a Windows share, //host/name, is a path too.
-    address = f"file://{path.as_uri().removeprefix('file:').replace('///', '/', 1)}?{_QUERY[opening]}"
+    address = f"file://{path.as_uri().removeprefix('file:').replace('///', '/', 1)}?{_URI_QUERY[mode]}"
     connection = sqlite3.connect(
         address, BUSY_SECONDS, isolation_level=None, check_same_thread=False, cached_statements=256, uri=True
     )
     try:
-        if opening == "bare":
+        if mode == "immutable":
             # Reads the schema, as the pragmas do. SQLite's errors are left to the first use, which may not need it.
             with suppress(sqlite3.Error):
                 connection.execute("SELECT 1 FROM sqlite_master LIMIT 0")
-        for pragma in () if opening == "bare" else _PRAGMAS:
+        for pragma in () if mode == "immutable" else _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
     except sqlite3.Error:
         connection.close()
         raise
     except UnicodeDecodeError:
         connection.close()
-        raise _spoilt_schema() from None
+        raise _corrupt_schema() from None
     return connection
 
 
-def _spoilt_schema() -> sqlite3.DatabaseError:
-    """SQLite's own complaint quotes the spoilt bytes, and Python fails to decode it."""
-    error = sqlite3.DatabaseError("malformed database schema")
-    error.sqlite_errorcode, error.sqlite_errorname = sqlite3.SQLITE_CORRUPT, "SQLITE_CORRUPT"
-    return error
-
-
-def pooled_engine(path: Path, opening: OpenMode) -> Engine:
+def pooled_engine(path: Path, mode: OpenMode) -> Engine:
     """Last in, first out: a quiet server keeps using the one connection whose cache is warm."""
     return create_engine(
         "sqlite://",
-        creator=lambda: connect(path, opening),
+        creator=lambda: connect(path, mode),
         poolclass=QueuePool,
-        pool_size=_POOLED,
+        pool_size=_POOL_SIZE,
         max_overflow=-1,
         pool_use_lifo=True,
         hide_parameters=True,
     )
 
 
-def single_engine(path: Path, opening: OpenMode) -> Engine:
-    return create_engine("sqlite://", creator=lambda: connect(path, opening), poolclass=NullPool, hide_parameters=True)
+def single_engine(path: Path, mode: OpenMode) -> Engine:
+    return create_engine("sqlite://", creator=lambda: connect(path, mode), poolclass=NullPool, hide_parameters=True)
 
 
 def passive_mode(path: Path) -> OpenMode:
-    """How to read a file and leave no mark. A writer would fold in a log that is there; a reader would leave one."""
+    """The mode that leaves a file unchanged: "rw" would checkpoint an existing WAL, and "ro" would create one."""
     return "ro" if Path(f"{path}-wal").exists() else "rw"
 
 
-def first_damage(connection: sqlite3.Connection) -> str | None:
+def quick_check(connection: sqlite3.Connection) -> str | None:
     """Reads every page, which takes a few seconds for each gigabyte."""
-    return next(iter(damage_found(connection, "quick_check")), None)
+    return next(iter(run_check(connection, "quick_check")), None)
 
 
-def damage_found(connection: sqlite3.Connection, check: Literal["quick_check", "integrity_check"]) -> list[str]:
+def run_check(connection: sqlite3.Connection, check: Literal["quick_check", "integrity_check"]) -> list[str]:
     try:
-        verdicts = connection.execute(f"PRAGMA {check}(10)").fetchall()
+        rows = connection.execute(f"PRAGMA {check}(10)").fetchall()
     except sqlite3.DatabaseError as error:
         if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
             return [str(error)]
         raise
-    lines = [line for (verdict,) in verdicts for line in verdict.splitlines()]
+    lines = [line for (result,) in rows for line in result.splitlines()]
     # From 3.44 on both checks also look inside the word index, which can be rebuilt and so is no damage to the file.
     return [line for line in lines if line != "ok" and not line.startswith("***") and "fts5" not in line.lower()]
 
@@ -107,3 +99,10 @@ def driver(connection: Connection) -> sqlite3.Connection:
     raw = connection.connection.driver_connection
     assert isinstance(raw, sqlite3.Connection)
     return raw
+
+
+def _corrupt_schema() -> sqlite3.DatabaseError:
+    """SQLite's own message quotes the corrupt bytes, and Python fails to decode it."""
+    error = sqlite3.DatabaseError("malformed database schema")
+    error.sqlite_errorcode, error.sqlite_errorname = sqlite3.SQLITE_CORRUPT, "SQLITE_CORRUPT"
+    return error

@@ -15,22 +15,21 @@ from agent_memory.errors import InvalidInputError
 from agent_memory.store.backend import Backup
 from agent_memory.store.migrations import FORMAT_KEY, STORE_ID_KEY
 from agent_memory.store.sqlite import errors
-from agent_memory.store.sqlite.connections import connect, first_damage, passive_mode
-from agent_memory.store.sqlite.files import STAMP, UNSEALED, StoreFiles
+from agent_memory.store.sqlite.connections import connect, passive_mode, quick_check
+from agent_memory.store.sqlite.files import NO_FILE_ID, TIMESTAMP_FORMAT, StoreFiles
 
-_COMPANIONS = ("-wal", "-shm", "-journal")
+_SIDECARS = ("-wal", "-shm", "-journal")
 _PAGES_PER_STEP = 4096
-
 # A copy that is being written is touched far more often than this.
-_ABANDONED_SECONDS = 3600
+_STALE_SECONDS = 3600
 
 
 def copy_store(source: Path, target: Path, between_steps: Callable[[], None] = lambda: None) -> None:
-    """Write one checked, owner-only file. `target` is whole or as it was; `between_steps` may raise to give up."""
+    """Write one checked, owner-only file. `target` is complete or unchanged. `between_steps` may raise to cancel."""
     source = StoreFiles(source).main
-    if Path(os.path.realpath(target)) in (source, *(Path(f"{source}{end}") for end in _COMPANIONS)):
+    if Path(os.path.realpath(target)) in (source, *(Path(f"{source}{suffix}") for suffix in _SIDECARS)):
         raise InvalidInputError(f"{target} is the store itself. Name another file.")
-    with errors.explained(source), closing(connect(source, passive_mode(source))) as connection:
+    with errors.translated(source), closing(connect(source, passive_mode(source))) as connection:
         copy_open(connection, source, target, between_steps)
 
 
@@ -41,45 +40,30 @@ def copy_open(
     connection.execute("BEGIN")
     try:
         connection.execute("SELECT count(*) FROM sqlite_master").fetchone()
-        with draft_beside(target) as draft:
-            with errors.explained(target), closing(connect(draft, "rw")) as copy:
+        with temp_database(target) as temp:
+            with errors.translated(target), closing(connect(temp, "rw")) as copy:
                 copy.execute("PRAGMA journal_mode=OFF")
                 connection.backup(copy, pages=_PAGES_PER_STEP, progress=lambda *_: between_steps())
                 connection.rollback()
                 _finish(copy, source)
-            with errors.explained(target):
-                # A log left by whatever had this name would be applied to the copy.
-                for end in _COMPANIONS:
-                    Path(f"{target}{end}").unlink(missing_ok=True)
-                replace_file(draft, target)
+            with errors.translated(target):
+                # A WAL left by an earlier file of this name would be applied to the copy.
+                for suffix in _SIDECARS:
+                    Path(f"{target}{suffix}").unlink(missing_ok=True)
+                replace_file(temp, target)
     finally:
         connection.rollback()
 
 
 @contextmanager
-def draft_beside(target: Path) -> Iterator[Path]:
-    """A temporary database file beside the target, which is deleted with its logs unless it is renamed."""
+def temp_database(target: Path) -> Iterator[Path]:
+    """A temporary database beside the target, which is deleted with its WAL and journal unless it is renamed."""
     with ExitStack() as cleanup:
-        with errors.explained(target):
-            draft = cleanup.enter_context(temp_file_beside(target))
-        for end in _COMPANIONS:
-            cleanup.callback(Path(f"{draft}{end}").unlink, missing_ok=True)
-        yield Path(draft)
-
-
-def _finish(copy: sqlite3.Connection, source: Path) -> None:
-    if damage := first_damage(copy):
-        raise errors.DamagedError(source, damage)
-    copy.execute("PRAGMA journal_mode=DELETE")
-    if _is_ours(copy):
-        copy.execute(f"PRAGMA user_version={UNSEALED}")
-
-
-def _is_ours(copy: sqlite3.Connection) -> bool:
-    try:
-        return copy.execute("SELECT 1 FROM meta WHERE key = ?", (FORMAT_KEY,)).fetchone() is not None
-    except sqlite3.OperationalError:
-        return False
+        with errors.translated(target):
+            temp = cleanup.enter_context(temp_file_beside(target))
+        for suffix in _SIDECARS:
+            cleanup.callback(Path(f"{temp}{suffix}").unlink, missing_ok=True)
+        yield Path(temp)
 
 
 def backups_of(store: Path, reason: str | None = None) -> list[Backup]:
@@ -91,24 +75,39 @@ def backups_of(store: Path, reason: str | None = None) -> list[Backup]:
         if (name := pattern.fullmatch(path.name)) and reason in (None, name[1]):
             # Rotated away by another process meanwhile, or not a real date.
             with suppress(OSError, ValueError):
-                made_at = datetime.strptime(name[2], STAMP).replace(tzinfo=UTC)
+                made_at = datetime.strptime(name[2], TIMESTAMP_FORMAT).replace(tzinfo=UTC)
                 found.append(Backup(path, name[1], made_at, path.stat().st_size))
     return sorted(found, key=lambda copy: copy.made_at, reverse=True)
 
 
 def store_id_of(copy: Path) -> str | None:
     """Which store a file is a copy of. None for a file that is not ours, or cannot be read."""
-    with suppress(sqlite3.DatabaseError), closing(connect(copy, "bare")) as connection:
+    with suppress(sqlite3.DatabaseError), closing(connect(copy, "immutable")) as connection:
         for (store_id,) in connection.execute("SELECT value FROM meta WHERE key = ?", (STORE_ID_KEY,)):
             return str(store_id)
     return None
 
 
-def remove_abandoned_drafts(store: Path) -> None:
-    """What a process that was killed during a copy left behind."""
+def remove_stale_temp_files(store: Path) -> None:
+    """Those of copies that were interrupted."""
     files = StoreFiles(store)
-    drafts = f".{glob.escape(files.label)}*{TEMP_SUFFIX}*"
-    for draft in (*files.backups.glob(drafts), *files.main.parent.glob(drafts)):
+    pattern = f".{glob.escape(files.label)}*{TEMP_SUFFIX}*"
+    for temp in (*files.backups.glob(pattern), *files.main.parent.glob(pattern)):
         with suppress(OSError):
-            if time.time() - draft.stat().st_mtime > _ABANDONED_SECONDS:
-                draft.unlink()
+            if time.time() - temp.stat().st_mtime > _STALE_SECONDS:
+                temp.unlink()
+
+
+def _finish(copy: sqlite3.Connection, source: Path) -> None:
+    if damage := quick_check(copy):
+        raise errors.DamagedError(source, damage)
+    copy.execute("PRAGMA journal_mode=DELETE")
+    if _is_ours(copy):
+        copy.execute(f"PRAGMA user_version={NO_FILE_ID}")
+
+
+def _is_ours(copy: sqlite3.Connection) -> bool:
+    try:
+        return copy.execute("SELECT 1 FROM meta WHERE key = ?", (FORMAT_KEY,)).fetchone() is not None
+    except sqlite3.OperationalError:
+        return False

@@ -1,4 +1,4 @@
-"""SQLite's and the system's errors as one line that names the cause and the way out."""
+"""Translating SQLite's and the system's errors into one line that names the cause and the fix."""
 
 import errno
 import shutil
@@ -13,7 +13,7 @@ from agent_memory.errors import StoreError
 from agent_memory.store.backend import DamagedStoreError
 
 _RESTORE = "`agent-memory restore` lists the backups"
-# A backup, a purge and an upgrade each need room for a second copy of the store, and the log needs this much.
+# A backup, a purge and an upgrade each need room for a second copy of the store, and the WAL needs this much.
 _SPARE_BYTES = 64 * 2**20
 
 
@@ -24,10 +24,10 @@ class DamagedError(DamagedStoreError):
 
 
 class UnwritableError(StoreError):
-    """The disk takes no more, though what it holds can still be read."""
+    """The disk cannot be written, but can still be read."""
 
 
-class ForbiddenError(StoreError):
+class PermissionDeniedError(StoreError):
     """A file may not be opened or written."""
 
 
@@ -53,54 +53,54 @@ def low_disk(path: Path, size: int) -> str | None:
 
 
 @contextmanager
-def explained(path: Path) -> Iterator[None]:
-    """For code that touches no other files than this one and its companions."""
+def translated(path: Path) -> Iterator[None]:
+    """For code that touches only this database and its WAL, journal and lock files."""
     try:
         yield
     except (DBAPIError, sqlite3.Error, OSError) as error:
-        raise explain(path, error) from None
+        raise translate(path, error) from None
 
 
-def explain(path: Path, error: BaseException) -> StoreError:
+def translate(path: Path, error: BaseException) -> StoreError:
     if isinstance(error, DBAPIError) and error.orig:
         error = error.orig
     if isinstance(error, OSError):
         if error.errno in (errno.ENOSPC, errno.EFBIG, errno.EDQUOT):
-            return _full(path, error.strerror)
-        return _forbidden(path, error.strerror)
+            return _disk_full(path, error.strerror)
+        return _permission_denied(path, error.strerror)
     code = getattr(error, "sqlite_errorname", "")
     # Some messages go on to quote a value, which may be a memory's text.
-    said = str(error).partition("'")[0].partition('"')[0].strip()
+    detail = str(error).partition("'")[0].partition('"')[0].strip()
     if code == "SQLITE_CORRUPT_VTAB":
         return StoreError(f"The word index of {path} is damaged. Run `agent-memory verify --repair`.")
-    if said.startswith("Could not decode"):
+    if detail.startswith("Could not decode"):
         return StoreError(f"A memory in {path} is damaged, and is no longer text. `agent-memory verify` names it.")
     if code.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")):
-        return DamagedError(path, said)
+        return DamagedError(path, detail)
     if code in ("SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE", "SQLITE_IOERR_SHMOPEN"):
-        return _full(path, said)
+        return _disk_full(path, detail)
     if code.startswith("SQLITE_IOERR"):
         return UnwritableError(f"The disk failed while {path} was in use ({code}). Check the disk and its free space.")
     if code.startswith(("SQLITE_READONLY", "SQLITE_CANTOPEN", "SQLITE_PERM")):
-        return _forbidden(path, said)
+        return _permission_denied(path, detail)
     if code.startswith("SQLITE_BUSY"):
         return StoreError(f"Another program has {path} open in a transaction. Close that program, and try again.")
-    return StoreError(f"The store {path} cannot be used: {said}. Run `agent-memory verify`.")
+    return StoreError(f"The store {path} cannot be used: {detail}. Run `agent-memory verify`.")
 
 
-def _full(path: Path, said: str | None) -> StoreError:
+def _disk_full(path: Path, detail: str | None) -> StoreError:
     try:
-        room = f"; {shutil.disk_usage(path.parent).free >> 20:,} MB free"
+        free_space = f"; {shutil.disk_usage(path.parent).free >> 20:,} MB free"
     except OSError:
-        room = ""
+        free_space = ""
     return UnwritableError(
-        f"{path} cannot be written: the disk is full, or a quota is reached ({said}{room}). "
+        f"{path} cannot be written: the disk is full, or a quota is reached ({detail}{free_space}). "
         "Free some space and try again."
     )
 
 
-def _forbidden(path: Path, said: str | None) -> StoreError:
-    return ForbiddenError(
-        f"{path} cannot be opened for writing ({said}). Check that it is a file, and that neither it nor "
+def _permission_denied(path: Path, detail: str | None) -> StoreError:
+    return PermissionDeniedError(
+        f"{path} cannot be opened for writing ({detail}). Check that it is a file, and that neither it nor "
         "its folder is read-only for this user, or choose another path."
     )

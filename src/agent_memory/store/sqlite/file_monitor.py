@@ -13,17 +13,15 @@ from sqlalchemy import Connection
 from agent_memory.errors import StoreError
 from agent_memory.store.migrations import Step
 from agent_memory.store.sqlite import errors, schema
-from agent_memory.store.sqlite.connections import BUSY_SECONDS, OpenMode, connect, driver, first_damage, pooled_engine
+from agent_memory.store.sqlite.connections import BUSY_SECONDS, OpenMode, connect, driver, pooled_engine, quick_check
 from agent_memory.store.sqlite.copies import copy_open
-from agent_memory.store.sqlite.files import Snapshot, StoreFiles
-from agent_memory.store.sqlite.locks import WriteLock, locked
+from agent_memory.store.sqlite.files import Snapshot, StoreFiles, WriteLock, locked
 
 log = logging.getLogger(__name__)
 
-# A damaged store is read through again now and then, for at most this share of the time.
-_RECHECK_SHARE = 0.05
+# A damaged store is checked again periodically, for at most this fraction of the time.
+_RECHECK_FRACTION = 0.05
 _RECHECK_SECONDS = 2.0
-
 _DRAIN_SECONDS = 5
 
 
@@ -33,24 +31,24 @@ class FileState(enum.Enum):
     # Another file has the name, or other content is in the same file.
     REPLACED = enum.auto()
     OVERWRITTEN = enum.auto()
-    LOG_LOST = enum.auto()
+    WAL_LOST = enum.auto()
 
 
 class OpenFile:
-    """SQLite goes on writing to a file that has been deleted, so `fate` is asked before and after each write."""
+    """SQLite goes on writing to a file that has been deleted, so `state` is checked before and after each write."""
 
-    def __init__(self, files: StoreFiles, opening: OpenMode) -> None:
+    def __init__(self, files: StoreFiles, mode: OpenMode) -> None:
         self._files = files
-        self._engine = pooled_engine(files.main, opening)
+        self._engine = pooled_engine(files.main, mode)
         before = files.snapshot()
         with ExitStack() as undo:
-            # The last connection to close folds the log into the file, unless it is one that cannot write.
+            # The last connection to close checkpoints the WAL, unless it is read-only.
             self._reader = undo.enter_context(closing(connect(files.main, "ro")))
             # Still reaches the file once no new connection could.
-            self._spare = undo.enter_context(closing(connect(files.main, opening)))
-            self.seal = self._spare.execute("PRAGMA user_version").fetchone()[0]
-            self.seen = files.snapshot()
-            if self.seen.main != before.main:
+            self._spare = undo.enter_context(closing(connect(files.main, mode)))
+            self.file_id = self._spare.execute("PRAGMA user_version").fetchone()[0]
+            self.last_snapshot = files.snapshot()
+            if self.last_snapshot.main != before.main:
                 raise StoreError(f"{files.main} was replaced just now. Try again.")
             undo.pop_all()
         self._changes = 0
@@ -67,40 +65,40 @@ class OpenFile:
         return connection
 
     def state(self) -> FileState:
-        """Three `stat` calls, and a look at the header when the main file has changed, as at a checkpoint."""
-        seen, sighting = self.seen, self._files.snapshot()
-        if sighting.main != seen.main:
-            return FileState.REPLACED if sighting.main else FileState.MISSING
-        if (sighting.size, sighting.modified) != (seen.size, seen.modified):
-            if self._files.seal() != self.seal:
+        """Costs three `stat` calls, and a read of the header when the main file has changed, as at a checkpoint."""
+        last, current = self.last_snapshot, self._files.snapshot()
+        if current.main != last.main:
+            return FileState.REPLACED if current.main else FileState.MISSING
+        if (current.size, current.modified) != (last.size, last.modified):
+            if self._files.file_id() != self.file_id:
                 return FileState.OVERWRITTEN
             self._changes += 1
             self._recheck_at = 0.0
-            if sighting.size < seen.size:
-                self.suspect(errors.DamagedError(self._files.main, "it has become shorter"))
-        if sighting.identities != seen.identities:
-            return FileState.LOG_LOST
-        self.seen = sighting
+            if current.size < last.size:
+                self.suspect_damage(errors.DamagedError(self._files.main, "it has become shorter"))
+        if current.identities != last.identities:
+            return FileState.WAL_LOST
+        self.last_snapshot = current
         return FileState.INTACT
 
-    def suspect(self, damage: StoreError) -> None:
+    def suspect_damage(self, damage: StoreError) -> None:
         self._damage = self._damage or damage
 
-    def require_sound(self) -> None:
-        """A write into a damaged file might never be read again, so none is taken until a full check passes."""
+    def require_undamaged(self) -> None:
+        """A write to a damaged file might never be readable, so writes are refused until a full check passes."""
         if self._damage and time.monotonic() >= self._recheck_at:
             started = time.monotonic()
             with self.connect() as connection:
-                finding = first_damage(driver(connection))
+                finding = quick_check(driver(connection))
             self._damage = errors.DamagedError(self._files.main, finding) if finding else None
-            pause = max(_RECHECK_SECONDS, (time.monotonic() - started) / _RECHECK_SHARE)
-            # Only damage that was found waits: a new suspicion must not refuse writes unchecked.
+            pause = max(_RECHECK_SECONDS, (time.monotonic() - started) / _RECHECK_FRACTION)
+            # Back off only after confirmed damage: a new suspicion must be checked before it refuses writes.
             self._recheck_at = started + pause if finding else 0.0
         if damage := self._damage:
             raise damage.with_traceback(None)
 
-    def empty_log(self, seconds: float) -> bool:
-        """Inside a turn. False if a reader still needs the log after this long."""
+    def checkpoint(self, seconds: float) -> bool:
+        """Truncate the WAL, with the write lock held. False if a reader still needs it after this long."""
         self._spare.execute(f"PRAGMA busy_timeout={int(seconds * 1000)}")
         try:
             return not self._spare.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
@@ -108,26 +106,26 @@ class OpenFile:
             self._spare.execute(f"PRAGMA busy_timeout={BUSY_SECONDS * 1000}")
 
     def rescue(self) -> None:
-        """Save what only these connections can still reach. A folder that was deleted whole is not made again."""
+        """Back up what only these connections can still read. A folder that was deleted is not recreated."""
         if self._rescued:
             return
         self._rescued = True
         try:
-            kept = self._files.name_for_copy("rescued")
+            kept = self._files.backup_path("rescued")
             copy_open(self._reader, self._files.main, kept)
         except (StoreError, OSError, sqlite3.Error) as error:
             log.error("%s is no longer the file that was open, which could not be saved: %s", self._files.main, error)
         else:
             log.warning("%s is no longer the file that was open, which was saved as %s.", self._files.main, kept)
 
-    def came_back(self) -> None:
+    def reset_rescue(self) -> None:
         self._rescued = False
 
-    def owns_log(self, sighting: Snapshot) -> bool:
-        return sighting.log is not None and sighting.log == self.seen.log
+    def owns_wal(self, snapshot: Snapshot) -> bool:
+        return snapshot.wal is not None and snapshot.wal == self.last_snapshot.wal
 
-    def close(self, *, fold_log: bool) -> None:
-        if fold_log and not self._damage:
+    def close(self, *, checkpoint_first: bool) -> None:
+        if checkpoint_first and not self._damage:
             self._reader.close()
         self._engine.dispose()
         for connection in (self._spare, self._reader):
@@ -136,55 +134,55 @@ class OpenFile:
 
 
 class FileMonitor:
-    def __init__(self, files: StoreFiles, turns: WriteLock, steps: Sequence[Step], *, read_only: bool) -> None:
-        self._files, self._turns, self._steps, self._read_only = files, turns, steps, read_only
-        self._state = threading.Condition()
+    def __init__(self, files: StoreFiles, write_lock: WriteLock, steps: Sequence[Step], *, read_only: bool) -> None:
+        self._files, self._write_lock, self._steps, self._read_only = files, write_lock, steps, read_only
+        self._condition = threading.Condition()
         self._file: OpenFile | None = None
         self._users = 0
         self._reopen = False
-        self._missed: ExitStack | None = None
+        self._missing_lock: ExitStack | None = None
 
     @contextmanager
     def use(self) -> Iterator[OpenFile]:
         """The file that has the store's name now, or an error."""
-        with self._state, errors.explained(self._files.main):
+        with self._condition, errors.translated(self._files.main):
             file = self._current()
             self._users += 1
         try:
             yield file
         finally:
-            with self._state:
+            with self._condition:
                 self._users -= 1
-                self._state.notify_all()
+                self._condition.notify_all()
 
     def reopen(self) -> None:
         """SQLite quietly opens a read-only file for reading, and stays so when the file no longer is."""
         self._reopen = True
 
     def close(self) -> None:
-        with self._state:
-            self._stop_missing()
+        with self._condition:
+            self._release_missing_lock()
             if self._file:
                 try:
                     intact = self._file.state() is FileState.INTACT
                 except OSError:
                     intact = False
-                self._let_go(self._file, fold_log=intact)
+                self._close_file(self._file, checkpoint_first=intact)
 
     def _current(self) -> OpenFile:
         while file := self._file:
-            fate = file.state()
-            if fate is FileState.MISSING:
-                self._miss(file)
+            state = file.state()
+            if state is FileState.MISSING:
+                self._handle_missing(file)
                 raise errors.missing(self._files.main)
-            if fate is FileState.INTACT and self._missed:
-                file.came_back()
-            self._stop_missing()
-            if fate is FileState.INTACT and not self._reopen:
+            if state is FileState.INTACT and self._missing_lock:
+                file.reset_rescue()
+            self._release_missing_lock()
+            if state is FileState.INTACT and not self._reopen:
                 return file
             if not self._users:
-                self._part_with(file, fate)
-            elif not self._state.wait_for(lambda: not self._users or self._file is not file, _DRAIN_SECONDS):
+                self._handle_change(file, state)
+            elif not self._condition.wait_for(lambda: not self._users or self._file is not file, _DRAIN_SECONDS):
                 raise StoreError(f"{self._files.main} has changed, and is being opened again. Try again.")
         return self._open()
 
@@ -192,58 +190,58 @@ class FileMonitor:
         if self._read_only:
             schema.prepare_to_read(self._files, self._steps)
         else:
-            schema.prepare_to_write(self._files, self._turns, self._steps)
+            schema.prepare_to_write(self._files, self._write_lock, self._steps)
         self._file, self._reopen = OpenFile(self._files, "ro" if self._read_only else "rw"), False
         return self._file
 
-    def _miss(self, file: OpenFile) -> None:
+    def _handle_missing(self, file: OpenFile) -> None:
         if self._read_only:
             return
-        # Taken anew each time: whatever deleted the store may have deleted the lock's file too.
-        self._stop_missing()
-        self._missed = ExitStack()
+        # Locked again each time: whatever deleted the store may have deleted the lock file too.
+        self._release_missing_lock()
+        self._missing_lock = ExitStack()
         with suppress(OSError):
-            self._missed.enter_context(locked(self._files.lock(schema.MISSED)))
+            self._missing_lock.enter_context(locked(self._files.lock(schema.MISSING_LOCK)))
         file.rescue()
 
-    def _stop_missing(self) -> None:
-        if self._missed:
-            self._missed.close()
-            self._missed = None
+    def _release_missing_lock(self) -> None:
+        if self._missing_lock:
+            self._missing_lock.close()
+            self._missing_lock = None
 
-    def _part_with(self, file: OpenFile, fate: FileState) -> None:
-        if self._read_only or fate is FileState.INTACT:
-            self._let_go(file, fold_log=False)
-        elif fate is FileState.LOG_LOST:
-            self._save_log(file)
+    def _handle_change(self, file: OpenFile, state: FileState) -> None:
+        if self._read_only or state is FileState.INTACT:
+            self._close_file(file, checkpoint_first=False)
+        elif state is FileState.WAL_LOST:
+            self._recover_wal(file)
         else:
-            self._follow_replacement(file, fate)
+            self._handle_replacement(file, state)
 
-    def _save_log(self, file: OpenFile) -> None:
-        """The log was deleted, and with it the newest writes, but the open connections still read it."""
-        with self._turns.take():
-            sighting = self._files.snapshot()
-            written_past = sighting.log_size and not file.owns_log(sighting)
-            if written_past or not file.empty_log(_DRAIN_SECONDS):
+    def _recover_wal(self, file: OpenFile) -> None:
+        """The WAL was deleted, and with it the newest writes, but the open connections can still read it."""
+        with self._write_lock.acquire():
+            current = self._files.snapshot()
+            has_newer_wal = current.wal_size and not file.owns_wal(current)
+            if has_newer_wal or not file.checkpoint(_DRAIN_SECONDS):
                 file.rescue()
-            elif file.owns_log(sighting) or sighting.log_index == file.seen.log_index:
-                self._files.set_log_aside()
-            self._let_go(file, fold_log=False)
+            elif file.owns_wal(current) or current.shm == file.last_snapshot.shm:
+                self._files.move_wal_aside()
+            self._close_file(file, checkpoint_first=False)
 
-    def _follow_replacement(self, file: OpenFile, fate: FileState) -> None:
+    def _handle_replacement(self, file: OpenFile, state: FileState) -> None:
         """The old connections are kept until a store is there, because the old file may yet be put back."""
-        if fate is FileState.REPLACED:
+        if state is FileState.REPLACED:
             file.rescue()
-        if file.owns_log(self._files.snapshot()) and not schema.version_of(self._files.main, "bare", self._steps):
+        if file.owns_wal(self._files.snapshot()) and not schema.version_of(self._files.main, "immutable", self._steps):
             raise errors.DamagedError(self._files.main, "it is empty")
-        with self._turns.take():
-            sighting = self._files.snapshot()
-            is_copy = self._files.seal() == file.seal and sighting.size == file.seen.size
-            if file.owns_log(sighting) and not is_copy:
-                self._files.set_log_aside()
-            self._let_go(file, fold_log=False)
-        self._open().suspect(errors.DamagedError(self._files.main, "it was replaced"))
+        with self._write_lock.acquire():
+            current = self._files.snapshot()
+            is_copy = self._files.file_id() == file.file_id and current.size == file.last_snapshot.size
+            if file.owns_wal(current) and not is_copy:
+                self._files.move_wal_aside()
+            self._close_file(file, checkpoint_first=False)
+        self._open().suspect_damage(errors.DamagedError(self._files.main, "it was replaced"))
 
-    def _let_go(self, file: OpenFile, *, fold_log: bool) -> None:
+    def _close_file(self, file: OpenFile, *, checkpoint_first: bool) -> None:
         self._file = None
-        file.close(fold_log=fold_log)
+        file.close(checkpoint_first=checkpoint_first)

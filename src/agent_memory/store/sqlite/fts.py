@@ -22,13 +22,15 @@ _SCHEMA = (
 )
 _UNTOKENISED = re.compile(r"[\x00-\x20\x7f\"']")
 
-# A search reads about this many entries of the index, shared among its terms. Of a term that is in more passages
-# than its share, and so says little, it reads the newest.
-_POSTINGS = 40_000
-_FEWEST_POSTINGS = 2_000
+# A search reads about this many postings, divided among its terms. For a term that has more than its share, and so says
+# little, it reads the newest.
+_POSTINGS_BUDGET = 40_000
+_MIN_POSTINGS = 2_000
 _NO_LIMIT = -1
-_HOLDERS = "SELECT group_concat(rowid) FROM (SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC LIMIT ?)"
-_PASSAGES = "SELECT max(id) FROM passages"
+_SELECT_POSTINGS = (
+    "SELECT group_concat(rowid) FROM (SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC LIMIT ?)"
+)
+_MAX_PASSAGE_ID = "SELECT max(id) FROM passages"
 
 
 def create(connection: Connection) -> None:
@@ -42,31 +44,31 @@ def compact(connection: Connection) -> None:
 
 
 def match(connection: Connection, terms: Sequence[str], where: ColumnElement[bool], limit: int) -> list[int]:
-    """Orders passages by the summed rarity of the terms that they hold.
+    """Orders passages by the summed IDF of the terms that they contain.
 
-    FTS5's own BM25 looks up the length of every passage that holds any term, which takes twenty times as long.
+    FTS5's own BM25 looks up the length of every passage that contains any term, which takes twenty times as long.
     """
     if not (terms := [term for term in terms if term and not _UNTOKENISED.search(term)]):
         return []
     cursor = driver(connection)
-    total = cursor.execute(_PASSAGES).fetchone()[0] or 1
+    total = cursor.execute(_MAX_PASSAGE_ID).fetchone()[0] or 1
 
-    def holders(most: int) -> list[Ids]:
-        return [parse_ids(cursor.execute(_HOLDERS, (f'"{term}"', most)).fetchone()[0]) for term in terms]
+    def postings(per_term: int) -> list[Ids]:
+        return [parse_ids(cursor.execute(_SELECT_POSTINGS, (f'"{term}"', per_term)).fetchone()[0]) for term in terms]
 
-    most = max(_POSTINGS // len(terms), _FEWEST_POSTINGS)
-    lists = holders(most)
+    per_term = max(_POSTINGS_BUDGET // len(terms), _MIN_POSTINGS)
+    lists = postings(per_term)
     found = best_passing(connection, _ranking(lists, total), where, limit)
-    if len(found) < limit and any(len(ids) == most for ids in lists):
+    if len(found) < limit and any(len(ids) == per_term for ids in lists):
         # The filter wants older passages than were read.
-        found = best_passing(connection, _ranking(holders(_NO_LIMIT), total), where, limit)
+        found = best_passing(connection, _ranking(postings(_NO_LIMIT), total), where, limit)
     return found
 
 
 def _ranking(lists: Sequence[Ids], total: int) -> Ranking:
-    rarities = [np.log1p(total / max(len(ids), 1)) for ids in lists]
-    ids, places = np.unique(np.concatenate(lists), return_inverse=True)
-    scores = np.bincount(places, np.repeat(rarities, [len(own) for own in lists])).astype(np.float32)
+    idfs = [np.log1p(total / max(len(ids), 1)) for ids in lists]
+    ids, positions = np.unique(np.concatenate(lists), return_inverse=True)
+    scores = np.bincount(positions, np.repeat(idfs, [len(own) for own in lists])).astype(np.float32)
 
     def best(count: int, among: Ids | None) -> Ids:
         kept = slice(None) if among is None else np.isin(ids, among)

@@ -15,19 +15,23 @@ Ids = NDArray[np.int64]
 Ranking = Callable[[int, Ids | None], Ids]
 
 # Testing more passages one by one costs about as much as listing all that pass.
-_MOST_TESTED = 1500
+_MAX_TESTED = 1500
 
 
 def best_passing(connection: Connection, ranking: Ranking, where: ColumnElement[bool], limit: int) -> list[int]:
-    """Tests the best few, then as many as the share that passed calls for, and at last ranks only those that pass."""
+    """Tests the top results, widens by the observed pass rate, and as a last resort ranks only those that pass."""
     wanted = limit + limit // 4 + 4
-    while wanted <= _MOST_TESTED:
+    while wanted <= _MAX_TESTED:
         ids = ranking(wanted, None).tolist()
-        passing = set(parse_ids(connection.scalar(_tested(where), list_parameter(ids))).tolist()) if ids else set()
+        passing = (
+            set(parse_ids(connection.scalar(_select_passing_among(where), list_parameter(ids))).tolist())
+            if ids
+            else set()
+        )
         if len(passing) >= limit or len(ids) < wanted:
             return [passage_id for passage_id in dict.fromkeys(ids) if passage_id in passing][:limit]
         wanted = int(wanted * max(2, 1.5 * limit / (len(passing) + 0.5)))
-    return list(dict.fromkeys(ranking(limit, parse_ids(connection.scalar(_listed(where)))).tolist()))
+    return list(dict.fromkeys(ranking(limit, parse_ids(connection.scalar(_select_passing(where)))).tolist()))
 
 
 def parse_ids(joined: str | None) -> Ids:
@@ -36,19 +40,19 @@ def parse_ids(joined: str | None) -> Ids:
 
 
 def smallest(values: NDArray[np.floating], count: int) -> NDArray[np.intp]:
-    """The places of the smallest values, in order. Of equals the later, and so the newer, comes first."""
-    places = np.arange(len(values))
+    """The indexes of the smallest values, in order. Ties go to the later, and so the newer."""
+    indexes = np.arange(len(values))
     if count < len(values):
-        bar = np.partition(values, count - 1)[count - 1]
-        below = np.flatnonzero(values < bar)
-        places = np.concatenate([below, np.flatnonzero(values == bar)[len(below) - count :]])
-    return places[np.lexsort((-places, values[places]))]
+        threshold = np.partition(values, count - 1)[count - 1]
+        below = np.flatnonzero(values < threshold)
+        indexes = np.concatenate([below, np.flatnonzero(values == threshold)[len(below) - count :]])
+    return indexes[np.lexsort((-indexes, values[indexes]))]
 
 
 @lru_cache(maxsize=64)
-def _tested(where: ColumnElement[bool]) -> Select[str]:
-    return _listed(unindexed(where)).where(passages.c.id.in_(ID_LIST))
+def _select_passing_among(where: ColumnElement[bool]) -> Select[str]:
+    return _select_passing(unindexed(where)).where(passages.c.id.in_(ID_LIST))
 
 
-def _listed(where: ColumnElement[bool]) -> Select[str]:
+def _select_passing(where: ColumnElement[bool]) -> Select[str]:
     return select(func.group_concat(passages.c.id)).select_from(passages.join(memories)).where(where)
