@@ -49,11 +49,12 @@ def show(ctx: Context) -> None:
             key=model_key,
             on_change=lambda: _change(lambda: ctx.chooser.choose(choice.provider, st.session_state[model_key] or "")),
         )
+    # Above the notices, whose height changes: a button that moves between press and release loses its click.
+    if choice.origin in ("config", "store") or choice.problem:
+        st.button("Reset to the environment", on_click=_change, args=(ctx.chooser.reset,))
     if failure := st.session_state.pop("not-saved", None):
         markup.notice(failure, "bad")
     _status()
-    if choice.origin in ("config", "store") or choice.problem:
-        st.button("Reset to the environment", on_click=_change, args=(ctx.chooser.reset,))
 
 
 def show_status(choice: ModelChoice) -> None:
