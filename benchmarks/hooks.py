@@ -22,7 +22,8 @@ from agent_memory.schemas.recall import RecallRequest
 from benchmarks.support import datasets
 from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import filled, settings_in
-from tests.support.servers import ProcessServer, free_port
+from tests.support.ports import reserved_port
+from tests.support.servers import ProcessServer
 
 BARE = "python -c pass"
 SEARCH = "the search alone"
@@ -66,8 +67,8 @@ def timed(work: Callable[[], object]) -> tuple[float, float]:
     return 1000 * wall, 1000 * (sum(after[2:4]) - sum(before[2:4]))
 
 
-def cost(data: datasets.DataSet, rounds: int, folder: Path) -> None:
-    environ = settings_in(folder) | {"MEMORY_MCP_PORT": str(free_port()), "XDG_STATE_HOME": str(folder)}
+def cost(data: datasets.DataSet, rounds: int, folder: Path, port: int) -> None:
+    environ = settings_in(folder) | {"MEMORY_MCP_PORT": str(port), "XDG_STATE_HOME": str(folder)}
     (folder / "shop" / ".git").mkdir(parents=True)
 
     def run(*command: str, prompt: str = "", session: int = 0, **more: str) -> bytes:
@@ -128,8 +129,8 @@ def main() -> None:
         parser.error("hooks are measured on sets of notes, and none was chosen")
     print_table("Prompt hook", {data.name: relevance(data) for data in notes}, digits=2)
     if options.rounds:
-        with tempfile.TemporaryDirectory() as folder:
-            cost(notes[0], options.rounds, Path(folder))
+        with tempfile.TemporaryDirectory() as folder, reserved_port() as port:
+            cost(notes[0], options.rounds, Path(folder), port)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Fixtures: a scratch store and its settings, with a server, a client, a command line or a context on top."""
 
+import gc
 import io
 import json
 import os
@@ -14,7 +15,8 @@ from agent_memory.app import App
 from agent_memory.cli.main import run
 from agent_memory.config import load_settings
 from tests.support.client import MemoryClient
-from tests.support.servers import ProcessServer, ThreadServer, free_port
+from tests.support.ports import reserved_port
+from tests.support.servers import ProcessServer, ThreadServer
 
 pytest_plugins = ["tests.support.postgres"]
 settings.register_profile(
@@ -29,6 +31,8 @@ def pytest_configure(config):
     # Whoever runs the tests may have a real store and a real model set up.
     for name in [name for name in os.environ if name.startswith(SETTING_PREFIXES)]:
         del os.environ[name]
+    # With ADK loaded, each full collection walks millions of objects that will never be freed.
+    gc.set_threshold(50_000, 20, 100)
 
 
 def pytest_generate_tests(metafunc):
@@ -53,12 +57,19 @@ def switched_off():
 
 
 @pytest.fixture
-def environ(db, tmp_path, switched_off):
+def reserve_port():
+    """reserve_port() gives a port that is this test's own until it ends."""
+    with ExitStack() as held:
+        yield lambda: held.enter_context(reserved_port())
+
+
+@pytest.fixture
+def environ(db, tmp_path, switched_off, reserve_port):
     """The settings that every other fixture starts from. A test may change them first."""
     return {
         "MEMORY_DB": db,
         "MEMORY_CONFIG": str(tmp_path / "memory-config.json"),
-        "MEMORY_MCP_PORT": str(free_port()),
+        "MEMORY_MCP_PORT": str(reserve_port()),
         "MEMORY_PROVIDER": "none",
         "MEMORY_MODEL_WAIT": "120",
         "MEMORY_BACKUPS": "off",

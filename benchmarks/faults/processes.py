@@ -4,7 +4,6 @@ import http.client
 import json
 import multiprocessing
 import os
-import socket
 import sys
 import tempfile
 import time
@@ -18,6 +17,7 @@ from agent_memory.app import App
 from agent_memory.cli.main import run
 from agent_memory.config import load_settings
 from agent_memory.memory.admin.verify import verify
+from tests.support.ports import reserved_port
 
 _SETTINGS = ("MEMORY_", "MODEL", "LMSTUDIO_", "OLLAMA_", "GOOGLE_", "GEMINI_")
 _HEADERS = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
@@ -80,10 +80,11 @@ class Site:
     def __init__(self, folder: Path, db: str | None = None) -> None:
         self.folder, self.store, self.log = folder, folder / "store" / "memory.db", folder / "output.log"
         self._started: list[BaseProcess] = []
+        self._ports = ExitStack()
         self.environ = {
             "MEMORY_DB": db or str(self.store),
             "MEMORY_CONFIG": str(folder / "memory-config.json"),
-            "MEMORY_MCP_PORT": str(_free_port()),
+            "MEMORY_MCP_PORT": str(self._ports.enter_context(reserved_port())),
             "MEMORY_PROVIDER": "none",
         }
 
@@ -103,7 +104,7 @@ class Site:
 
     def serve(self, **settings: str) -> Server:
         """Returns once the embedder has loaded, or has failed to."""
-        port = _free_port()
+        port = self._ports.enter_context(reserved_port())
         server = Server(self.command("serve", **settings, MEMORY_MCP_PORT=str(port)), port)
 
         def settled() -> bool:
@@ -133,6 +134,7 @@ class Site:
         for process in self._started:
             process.kill()
             process.join()
+        self._ports.close()
 
 
 @contextmanager
@@ -145,11 +147,6 @@ def scratch_site(db: str | None = None) -> Iterator[Site]:
 def tool_call(tool: str, /, **arguments: Any) -> bytes:
     message = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": tool, "arguments": arguments}}
     return json.dumps(message).encode()
-
-
-def _free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
 
 
 def _child(work: Callable[..., None], arguments: tuple[Any, ...], environ: dict[str, str], log: Path) -> None:

@@ -16,7 +16,8 @@ from agent_memory.embedding.download import locate
 from benchmarks import peers
 from benchmarks.support.datasets import DataSet
 from benchmarks.support.scores import CUTS
-from benchmarks.support.serving import Served, free_port, started
+from benchmarks.support.serving import Served, started
+from tests.support.ports import reserved_port
 
 NAME = "mcp-memory-service"
 MODES = ("semantic", "hybrid", "ranked")
@@ -35,10 +36,9 @@ _SETTINGS = {
 @contextmanager
 def serving(programs: Path, folder: Path, *, refusing_similar: bool) -> Iterator[Served]:
     """By default it refuses a text that is like a recent one, which would lose evidence."""
-    port = free_port()
-    command = [programs / "memory", "server", "--streamable-http", "--sse-host", "127.0.0.1", "--sse-port", str(port)]
+    command = [programs / "memory", "server", "--streamable-http", "--sse-host", "127.0.0.1", "--sse-port"]
     settings = _settings(folder) | {"MCP_SEMANTIC_DEDUP_ENABLED": str(refusing_similar).lower()}
-    with started(command, settings, port, folder / "server.log") as server:
+    with reserved_port() as port, started([*command, str(port)], settings, port, folder / "server.log") as server:
         yield server
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import socket
 import subprocess
 import sys
 import time
@@ -14,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.support.scratch import settings_in
+from tests.support.ports import reserved_port
 
 _HEADERS = {
     "Content-Type": "application/json",
@@ -43,11 +43,6 @@ class Served:
         return self.rpc("tools/call", {"name": tool, "arguments": arguments})
 
 
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
-
-
 @contextmanager
 def started(command: Sequence[str | Path], settings: Mapping[str, str], port: int, log: Path) -> Iterator[Served]:
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("MEMORY_", "MCP_"))}
@@ -72,9 +67,8 @@ def started(command: Sequence[str | Path], settings: Mapping[str, str], port: in
 
 @contextmanager
 def ours(folder: Path, **settings: str) -> Iterator[Served]:
-    port = free_port()
-    settings = settings_in(folder) | {"MEMORY_MCP_PORT": str(port)} | settings
-    with started([sys.executable, "-m", "agent_memory", "serve"], settings, port, folder / "server.log") as server:
+    command, settings = [sys.executable, "-m", "agent_memory", "serve", "--port"], settings_in(folder) | settings
+    with reserved_port() as port, started([*command, str(port)], settings, port, folder / "server.log") as server:
         deadline = time.monotonic() + _START_SECONDS
         while problem := server.call("search_memories", query="ready")["structuredContent"].get("degraded"):
             if time.monotonic() > deadline:

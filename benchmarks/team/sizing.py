@@ -29,8 +29,9 @@ from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import settings_in
 from benchmarks.team import synthetic
 from benchmarks.team.calls import Caller
+from tests.support.ports import reserved_port
 from tests.support.postgres import run_sql
-from tests.support.servers import ProcessServer, free_port
+from tests.support.servers import ProcessServer
 
 SEARCHES = {
     "Search": {},
@@ -104,8 +105,8 @@ class Timer:
 
 def measure(url: str, size: int, texts: Sequence[str], questions: Sequence[str]) -> list[dict[str, str]]:
     """One column each for the tables of latency, CPU time and footprint."""
-    with tempfile.TemporaryDirectory() as folder:
-        environ = settings_in(Path(folder)) | {"MEMORY_DB": url, "MEMORY_MCP_PORT": str(free_port())}
+    with tempfile.TemporaryDirectory() as folder, reserved_port() as port:
+        environ = settings_in(Path(folder)) | {"MEMORY_DB": url, "MEMORY_MCP_PORT": str(port)}
         with App(load_settings(environ)) as app:
             with app.context.read() as tx:
                 empty = tx.execute(select(vectors.c.id).limit(1)).first() is None

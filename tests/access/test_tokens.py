@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.servers import free_port
 from tests.support.waiting import eventually
 
 LIST_TOOLS = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/list"}).encode()
@@ -83,8 +82,8 @@ def test_metrics_need_a_token_for_every_project(server, issue):
     assert [status(server, token, "/metrics") for token in (None, limited, whole)] == [401, 403, 200]
 
 
-def test_a_token_past_its_rate_is_told_to_wait_while_others_go_on(serve, issue, db):
-    replicas = [serve(MEMORY_MCP_PORT=free_port()) for _ in range(2 if "://" in db else 1)]
+def test_a_token_past_its_rate_is_told_to_wait_while_others_go_on(serve, issue, db, reserve_port):
+    replicas = [serve(MEMORY_MCP_PORT=reserve_port()) for _ in range(2 if "://" in db else 1)]
     other, names = issue("other"), (f"slow-{number}" for number in itertools.count())
 
     def answers_within_one_minute():

@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.support.servers import free_port
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
@@ -21,8 +20,7 @@ expect.set_options(timeout=PATIENCE_MS)
 class Dashboard:
     """Started as the README says to from a clone."""
 
-    def __init__(self, environ):
-        port = free_port()
+    def __init__(self, environ, port):
         self.origin = f"http://127.0.0.1:{port}"
         command = [sys.executable, "-m", "streamlit", "run", ROOT / "dashboard.py", "--server.port", str(port)]
         self._process = subprocess.Popen(command, env=os.environ | environ, stdout=subprocess.DEVNULL)
@@ -59,6 +57,8 @@ def tab():
         browser = playwright.chromium.launch(executable_path=program)
         page = browser.new_page(viewport={"width": 1400, "height": 1000})
         page.set_default_timeout(PATIENCE_MS)
+        # Time passes as usual, and a test can also skip ahead to the page's next refresh.
+        page.clock.install()
         page.foreign = []
 
         def refuse(route):

@@ -7,14 +7,23 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
+from agent_memory.dashboard.data import REFRESH_SECONDS
 from tests.support.client import MemoryClient
+from tests.support.ports import reserved_port
 from tests.support.scripted_provider import ScriptedProvider
-from tests.support.servers import ThreadServer, free_port
+from tests.support.servers import ThreadServer
+from tests.support.waiting import eventually
 
 HOSTILE = (
     '**bold** ![x](http://img.example/a.png) <img src="http://img.example/b.png"><script>alert(1)</script> "]; :red[x]'
 )
 GUIDE = "# Guide\n\n## Install\n\nRun the installer.\n\n## Roll back\n\nUse <b>helm rollback</b>.\n"
+TRACK_POSITION = """element => {
+    window.positions = new Set();
+    const note = () => positions.add(element.getBoundingClientRect().y);
+    new MutationObserver(note).observe(document.body, {subtree: true, childList: true, attributes: true});
+    note();
+}"""
 # They share one dashboard, so they stay on one worker.
 pytestmark = pytest.mark.xdist_group("dashboard")
 
@@ -24,14 +33,14 @@ def site(tmp_path_factory, start_dashboard, tab):
     folder = tmp_path_factory.mktemp("dashboard")
     config, db = folder / "memory-config.json", folder / "memory.db"
     config.write_text("{}")
-    with ScriptedProvider() as provider:
+    with ScriptedProvider() as provider, reserved_port() as server_port, reserved_port() as page_port:
         environ = provider.environ() | {
             "MEMORY_DB": str(db),
             "MEMORY_CONFIG": str(config),
-            "MEMORY_MCP_PORT": str(free_port()),
+            "MEMORY_MCP_PORT": str(server_port),
             "MEMORY_BACKUPS": "off",
         }
-        with start_dashboard(environ) as dashboard:
+        with start_dashboard(environ, page_port) as dashboard:
             tab.goto(dashboard.origin)
             expect(tab.get_by_text("In force")).to_be_visible()
             before = SimpleNamespace(text=tab.locator("body").inner_text(), created=db.exists())
@@ -63,11 +72,21 @@ def visit(site, tab):
     def go(title):
         tab.get_by_test_id("stSidebarNav").get_by_role("link", name=title).click()
         expect(tab.get_by_role("heading", name=title, level=1)).to_be_visible()
+        wait_until_drawn(tab)
         return tab.get_by_test_id("stMain")
 
     yield go
     expect(tab.get_by_test_id("stException")).to_have_count(0)
     assert tab.foreign == []
+
+
+def wait_until_drawn(tab):
+    """Streamlit draws piece by piece. Until it ends, parts of the last page are still there, and the rest moves."""
+    expect(tab.get_by_test_id("stApp")).to_have_attribute("data-test-script-state", "notRunning")
+
+
+def skip_to_next_refresh(tab):
+    tab.clock.fast_forward(REFRESH_SECONDS * 1000)
 
 
 def tile(main, label):
@@ -98,13 +117,16 @@ def test_the_overview_counts_pages_and_refreshes_without_disturbing_typing(site,
     model.click()
     model.fill("half-typ")
     site.client.save("A late arrival.", project="pottery")
+    skip_to_next_refresh(tab)
     expect(main.get_by_text("A late arrival.")).to_be_visible()
     expect(model).to_have_value("half-typ")
     expect(model).to_be_focused()
     model.press("Escape")
     expect(main.get_by_text("Lesson 0 of")).to_have_count(0)
+    wait_until_drawn(tab)
     main.get_by_role("button", name="Next").click()
     expect(main.get_by_text("Lesson 0 of")).to_be_visible()
+    wait_until_drawn(tab)
     main.get_by_role("button", name="Previous").click()
     expect(main.get_by_text("A late arrival.")).to_be_visible()
     assert site.config.read_text() == "{}"
@@ -171,17 +193,6 @@ def test_an_insight_stands_above_its_sources(visit):
     expect(main.locator(".sources").first.locator("article").filter(has_text="holds 8 GB")).to_have_count(1)
 
 
-def test_health_tells_when_the_provider_stops_answering(site, visit):
-    main = visit("Health")
-    expect(tile(main, "Set aside")).to_have_text("0")
-    expect(main.get_by_text("LM Studio answers.")).to_be_visible()
-    site.provider.switch_off()
-    try:
-        expect(main.get_by_text("not running")).to_be_visible()
-    finally:
-        site.provider.switch_on()
-
-
 def test_the_next_call_uses_the_model_that_was_picked_or_typed(site, tab, visit):
     def used_after(in_force):
         expect(tab.get_by_test_id("stSidebar").get_by_text(f"In force: {in_force}")).to_be_visible()
@@ -201,6 +212,40 @@ def test_the_next_call_uses_the_model_that_was_picked_or_typed(site, tab, visit)
     tab.get_by_role("button", name="Reset to the environment").click()
     assert used_after("lmstudio first, from the environment")[1] == "first"
     assert json.loads(site.config.read_text()) == {}
+
+
+def test_reset_stays_under_the_mouse_while_the_panel_is_redrawn(site, tab, visit):
+    sidebar = tab.get_by_test_id("stSidebar")
+    reset = sidebar.get_by_role("button", name="Reset to the environment")
+    site.config.write_text(json.dumps({"provider": "lmstudio", "model": "second"}))
+    visit("Insights")
+    expect(sidebar.get_by_text("In force: lmstudio second")).to_be_visible()
+    reset.hover()
+    reset.evaluate(TRACK_POSITION)
+    enter(sidebar.get_by_role("combobox", name="Model"), "missing")
+    expect(sidebar.get_by_text("In force: lmstudio missing")).to_be_visible()
+    wait_until_drawn(tab)
+    assert len(tab.evaluate("[...positions]")) == 1
+    tab.mouse.down()
+    tab.mouse.up()
+    expect(sidebar.get_by_text("In force: lmstudio first, from the environment")).to_be_visible()
+
+
+def test_health_tells_when_the_provider_stops_answering(site, tab, visit):
+    def told_after_a_refresh():
+        skip_to_next_refresh(tab)
+        wait_until_drawn(tab)
+        return main.get_by_text("not running").is_visible()
+
+    main = visit("Health")
+    expect(tile(main, "Set aside")).to_have_text("0")
+    expect(main.get_by_text("LM Studio answers.")).to_be_visible()
+    site.provider.switch_off()
+    try:
+        # The dashboard caches the provider's last answer for a few seconds.
+        eventually(told_after_a_refresh)
+    finally:
+        site.provider.switch_on()
 
 
 def test_the_clone_and_the_package_give_streamlit_the_same_settings():

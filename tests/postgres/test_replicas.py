@@ -19,7 +19,6 @@ from agent_memory.store.queries import jobs, meta
 from benchmarks.team import failover
 from tests.support.postgres import run_sql
 from tests.support.scripted_provider import ScriptedProvider, sensible
-from tests.support.servers import free_port
 from tests.support.waiting import eventually
 
 
@@ -111,7 +110,7 @@ def test_claims_skip_each_others_jobs_and_wait_for_no_writer(ctx, cli, environ, 
     assert sorted(taken[0] + taken[1]) == [1, 2, 3, 4]
 
 
-def test_a_job_that_two_replicas_both_ran_is_committed_once(serve, connect, db, cleanup):
+def test_a_job_that_two_replicas_both_ran_is_committed_once(serve, connect, db, cleanup, reserve_port):
     both_asked = threading.Barrier(2, timeout=200)
 
     def reply(request):
@@ -119,7 +118,7 @@ def test_a_job_that_two_replicas_both_ran_is_committed_once(serve, connect, db, 
         return sensible(request)
 
     provider = cleanup.enter_context(ScriptedProvider(reply))
-    first, _ = (serve(MEMORY_MCP_PORT=free_port(), **provider.environ()) for _ in range(2))
+    first, _ = (serve(MEMORY_MCP_PORT=reserve_port(), **provider.environ()) for _ in range(2))
     run_sql(db, failover.AUDIT)
     with ThreadPoolExecutor() as pool:
         saving = pool.submit(connect(first.url).call, "ingest_memory", text="The cache is Redis.")

@@ -6,8 +6,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.support.servers import free_port
-
 pytestmark = pytest.mark.both_backends
 
 
@@ -63,8 +61,8 @@ def test_missing_ids_are_named(client):
     assert "777" in client.error("get_memories", ids=[777])
 
 
-def test_two_servers_on_one_store_overwrite_nothing(serve, connect):
-    clients = [connect(serve(MEMORY_MCP_PORT=free_port()).url) for _ in range(2)]
+def test_two_servers_on_one_store_overwrite_nothing(serve, connect, reserve_port):
+    clients = [connect(serve(MEMORY_MCP_PORT=reserve_port()).url) for _ in range(2)]
     with ThreadPoolExecutor(8) as pool:
         ids = set(pool.map(lambda number: clients[number % 2].save(f"Batch {number} shipped."), range(40)))
     assert len(ids) == 40

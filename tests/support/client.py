@@ -1,11 +1,15 @@
 """The official MCP client, callable from plain tests."""
 
+import ssl
 from contextlib import ExitStack, asynccontextmanager
 
 import httpx2
 from anyio.from_thread import start_blocking_portal
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
+
+# The servers speak plain HTTP, and each client would spend 0.1 s on loading the system's certificates.
+_NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
 
 class ToolError(Exception):
@@ -16,7 +20,7 @@ class ToolError(Exception):
 async def _http_client(url, token, options):
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     async with (
-        httpx2.AsyncClient(headers=headers, timeout=200, trust_env=False) as http,
+        httpx2.AsyncClient(headers=headers, timeout=200, trust_env=False, verify=_NO_CERTIFICATES) as http,
         Client(streamable_http_client(url, http_client=http), **options) as client,
     ):
         yield client

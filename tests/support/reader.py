@@ -9,7 +9,7 @@ import urllib.request
 from pathlib import Path
 
 from tests.support.pages import ROOT, invocation, words
-from tests.support.servers import free_port
+from tests.support.ports import reserved_port
 from tests.support.waiting import eventually
 
 _HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -31,7 +31,7 @@ class Reader:
         self._monkeypatch = monkeypatch
         self._cleanup = cleanup
         self._notes = notes
-        self._ports = {"8765": os.environ["MEMORY_MCP_PORT"], "8501": str(free_port())}
+        self._ports = {"8765": os.environ["MEMORY_MCP_PORT"], "8501": str(cleanup.enter_context(reserved_port()))}
         self._running = {}
         self._names = {"__name__": "__main__"}
 

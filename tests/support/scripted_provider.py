@@ -14,10 +14,13 @@ import re
 import socket
 import struct
 import threading
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
+
+from tests.support.ports import reserved_port
 
 API_KEY = "scripted-key"
 ACCESS_TOKEN = "scripted-access-token"
@@ -78,16 +81,16 @@ def sensible(request: Request) -> dict:
 
 
 class ScriptedProvider:
-    def __init__(self, reply: Any = sensible, port: int = 0) -> None:
+    def __init__(self, reply: Any = sensible) -> None:
         self.reply = reply
         # Used up one a request, before `reply`.
         self.queue: list[Any] = []
         self.models = ["first", "second"]
         self.requests: list[Request] = []
-        self.port = port
+        self._reservation = ExitStack()
+        self.port = self._reservation.enter_context(reserved_port())
         self._released = threading.Event()
         self._server: ThreadingHTTPServer | None = None
-        self._placeholder: socket.socket | None = None
         self.switch_on()
 
     @property
@@ -118,21 +121,12 @@ class ScriptedProvider:
         released.set()
 
     def switch_on(self) -> None:
-        if self._placeholder:
-            self._placeholder.close()
         self._server = _Server(("127.0.0.1", self.port), _Handler)
         self._server.provider = self
-        self.port = self._server.server_port
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
 
     def switch_off(self) -> None:
         """Refuse connections, and keep the port from anyone else."""
-        self._stop()
-        self._placeholder = socket.socket()
-        self._placeholder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        self._placeholder.bind(("127.0.0.1", self.port))
-
-    def _stop(self) -> None:
         server, self._server = self._server, None
         self.release()
         if server:
@@ -143,9 +137,8 @@ class ScriptedProvider:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop()
-        if self._placeholder:
-            self._placeholder.close()
+        self.switch_off()
+        self._reservation.close()
 
 
 class _Server(ThreadingHTTPServer):

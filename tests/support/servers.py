@@ -1,7 +1,6 @@
 """Real servers on loopback: on a thread of the test process, which is quick, or in a process of their own."""
 
 import os
-import socket
 import subprocess
 import sys
 import threading
@@ -13,11 +12,6 @@ from agent_memory.server.http import HttpServer
 from tests.support.waiting import eventually
 
 _HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class _Server:

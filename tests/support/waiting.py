@@ -3,8 +3,10 @@ import time
 
 def eventually(condition, seconds=90):
     """Wait for a truthy value and return it. The limit is generous: it catches a hang, and measures nothing."""
-    deadline = time.monotonic() + seconds
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still false after {seconds} s"
-        time.sleep(0.05)
+        waited = time.monotonic() - started
+        assert waited < seconds, f"still false after {seconds} s"
+        # Most waits are over in milliseconds, and a long one should leave the CPU to what it waits for.
+        time.sleep(min(0.002 + waited / 10, 0.1))
     return value
