@@ -3,7 +3,7 @@
 __version__ = "0.1.0"
 
 # Every hook imports this file, so it imports nothing itself, not even `typing`. A name is loaded on first use.
-_HOMES = {
+_EXPORTS = {
     "api": ("AgentMemory",),
     "errors": ("AccessError", "AgentMemoryError", "ConfigError", "InvalidInputError", "NotFoundError", "StoreError"),
     "schemas.curate": ("Change", "ConsolidateReply", "ForgetReply", "MaintainReply"),
@@ -44,12 +44,12 @@ if TYPE_CHECKING:
     from agent_memory.schemas.write import IngestReply as IngestReply
     from agent_memory.schemas.write import UpdateReply as UpdateReply
 else:
-    __all__ = sorted(name for names in _HOMES.values() for name in names)
+    __all__ = sorted(name for names in _EXPORTS.values() for name in names)
 
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
-        for module, names in _HOMES.items():
+        for module, names in _EXPORTS.items():
             if name in names:
                 return getattr(import_module(f".{module}", __name__), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,7 +4,7 @@ import sys
 
 
 def main() -> None:
-    # A hook runs on every prompt, so it goes round the command line's imports. Its help does not.
+    # A hook runs on every prompt, so it bypasses the command line's imports, except for its help.
     if sys.argv[1:2] == ["hook"] and not {"-h", "--help"} & set(sys.argv):
         from agent_memory.hooks.command import run_and_exit
 

@@ -34,7 +34,7 @@ _NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 def project_for(app_name: str, user_id: str) -> str:
-    """The project that holds one user's memories. Its digest keeps apart names that differ only in case or signs."""
+    """The project for one user's memories. The digest separates names that differ only in case or punctuation."""
     digest = hashlib.sha256(json.dumps([app_name, user_id]).encode()).hexdigest()[:20]
     app, user = (re.sub("[^a-z0-9]", "", name.lower())[:16] for name in (app_name, user_id))
     return f"adk.{app}.{user}.{digest}"
@@ -93,9 +93,9 @@ class AgentMemoryService(OpenStore, BaseMemoryService):
         turns: list[IngestRequest] = []
         for number, entry in enumerate(memories):
             fields = _labels(custom_metadata) | _labels(entry.custom_metadata) | {"project": project}
-            if not (own := list(_turns(entry.content, entry.author, entry.timestamp, fields))):
+            if not (new_turns := list(_turns(entry.content, entry.author, entry.timestamp, fields))):
                 raise InvalidInputError(f"memories[{number}] has no text, and only text is stored. Nothing was added.")
-            turns += own
+            turns += new_turns
         await asyncio.to_thread(save_turns, ctx, turns)
 
     async def search_memory(self, *, app_name: str, user_id: str, query: str) -> SearchMemoryResponse:
@@ -117,12 +117,12 @@ class AgentMemoryService(OpenStore, BaseMemoryService):
 
 
 def _not_rewound(events: Sequence[Event]) -> list[Event]:
-    """A rewind takes back the invocation that it names, and all that came after."""
-    firsts = {event.invocation_id: index for index, event in reversed(list(enumerate(events)))}
+    """A rewind discards the invocation that it names, and everything after it."""
+    first_index = {event.invocation_id: index for index, event in reversed(list(enumerate(events)))}
     kept: list[int] = []
     for index, event in enumerate(events):
         if target := event.actions.rewind_before_invocation_id:
-            kept = [earlier for earlier in kept if earlier < firsts.get(target, index)]
+            kept = [earlier for earlier in kept if earlier < first_index.get(target, index)]
         else:
             kept.append(index)
     return [events[index] for index in kept]
@@ -145,13 +145,13 @@ def _turns(
 
 def _entry(hit: Hit, found: SearchReply) -> MemoryEntry:
     author = hit.source.removeprefix(_SOURCE) if hit.source.startswith(_SOURCE) else None
-    said = hit.structured() | {"weak": found.weak, "degraded": found.degraded}
+    fields = hit.structured() | {"weak": found.weak, "degraded": found.degraded}
     return MemoryEntry(
         id=str(hit.id),
         content=types.Content(role="user" if author == "user" else "model", parts=[types.Part(text=hit.text)]),
         author=author or None,
         timestamp=(hit.occurred_at or hit.created_at).isoformat(),
         custom_metadata={
-            name: said[name] for name in (*_LABELS, "outdated_by", "partial", "weak", "degraded") if said.get(name)
+            name: fields[name] for name in (*_LABELS, "outdated_by", "partial", "weak", "degraded") if fields.get(name)
         },
     )

@@ -92,8 +92,8 @@ class OpenStore:
 class AgentMemory(OpenStore):
     """Safe to share between threads, and beside a running server. Failures are `AgentMemoryError`s.
 
-    `db` is a path or a postgresql:// URL, and `settings` holds variables such as MEMORY_PROVIDER; both beat the
-    environment. `project` is that of calls that name none. `background` runs the server's chores on threads.
+    `db` is a path or a postgresql:// URL, and `settings` holds variables such as MEMORY_PROVIDER; both override the
+    environment. `project` is the default for calls that name none. `background` runs the server's background tasks.
     """
 
     def __init__(
@@ -104,7 +104,7 @@ class AgentMemory(OpenStore):
         settings: Mapping[str, str] | None = None,
         background: bool = False,
     ) -> None:
-        # A name that every call would be refused for is refused once, here.
+        # Reject an invalid project name now, rather than on every call.
         StatsRequest.of(project=project)
         super().__init__(db, settings, background)
         self._project = project

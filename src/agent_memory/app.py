@@ -1,4 +1,4 @@
-"""Wiring: the parts of one running agent-memory, and their start and end."""
+"""Wiring: the components of one running agent-memory, and their start and shutdown."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Self
 from agent_memory.agents import ModelGateway
 from agent_memory.config import Settings
 from agent_memory.embedding import Embedder
-from agent_memory.embedding.reranker import reranker_named
+from agent_memory.embedding.reranker import load_reranker
 from agent_memory.memory.admin import backups, heap
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate import consolidate, maintain
@@ -19,7 +19,7 @@ from agent_memory.memory.transfer import adoption
 from agent_memory.memory.write import enrich, reindex
 from agent_memory.store import Store
 
-BACKGROUND_TASKS: dict[str, Callable[[Context], float | None]] = {
+_BACKGROUND_TASKS: dict[str, Callable[[Context], float | None]] = {
     "enrich": enrich.enrich_pending,
     "embed": reindex.embed_pending,
     "consolidate": consolidate.consolidate_on_schedule,
@@ -31,12 +31,12 @@ BACKGROUND_TASKS: dict[str, Callable[[Context], float | None]] = {
 }
 # A server waits for a model that loads from disk, but not for its download. A single command waits for both.
 SERVER_EMBEDDER_WAIT = 3.0
-COMMAND_EMBEDDER_WAIT = 300.0
+_COMMAND_EMBEDDER_WAIT = 300.0
 
 
 class App:
     def __init__(
-        self, settings: Settings, *, read_only: bool = False, embedder_wait: float = COMMAND_EMBEDDER_WAIT
+        self, settings: Settings, *, read_only: bool = False, embedder_wait: float = _COMMAND_EMBEDDER_WAIT
     ) -> None:
         store = Store(settings, read_only=read_only)
         chooser = ModelChooser(settings, store)
@@ -44,7 +44,7 @@ class App:
             settings=settings,
             store=store,
             embedder=Embedder(settings.embedding_model),
-            reranker=reranker_named(settings.reranker),
+            reranker=load_reranker(settings.reranker),
             models=ModelGateway(settings, chooser.current),
             chooser=chooser,
             embedder_wait=embedder_wait,
@@ -59,7 +59,7 @@ class App:
         if self.context.reranker:
             self.context.reranker.start()
         self.context.models.preload()
-        tasks = {name: partial(task, self.context) for name, task in BACKGROUND_TASKS.items()}
+        tasks = {name: partial(task, self.context) for name, task in _BACKGROUND_TASKS.items()}
         self._scheduler = Scheduler(self.context.wakeups, tasks)
 
     def begin_stop(self) -> None:

@@ -1,4 +1,4 @@
-"""Sizes that the tools refuse to go past."""
+"""Size limits that the tools enforce."""
 
 TEXT_CHARS = 100_000
 QUERY_CHARS = 10_000

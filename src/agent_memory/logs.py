@@ -9,46 +9,46 @@ from pathlib import Path
 from agent_memory import asyncio_noise
 
 _FRAMES_SHOWN = 4
-_OURS = "agent_memory"
+_OWN_LOGGER = "agent_memory"
 # Its messages are fixed sentences about connections.
-_TRUSTED = "uvicorn"
+_TRUSTED_LOGGER = "uvicorn"
 
 log = logging.getLogger(__name__)
 
 
-class _DiscreetFormatter(logging.Formatter):
-    """Libraries quote payloads in their warnings, and exceptions the text at hand. Of both, only the place is kept."""
+class _RedactingFormatter(logging.Formatter):
+    """Libraries' warnings and exceptions may quote a memory's text, so only their source location is logged."""
 
     def format(self, record: logging.LogRecord) -> str:
-        if record.name.partition(".")[0] in (_OURS, _TRUSTED):
-            said = record.getMessage().strip()
+        if record.name.partition(".")[0] in (_OWN_LOGGER, _TRUSTED_LOGGER):
+            message = record.getMessage().strip()
         else:
-            said = f"{record.name} reported a problem at {record.filename}:{record.lineno}"
+            message = f"{record.name} reported a problem at {record.filename}:{record.lineno}"
         if record.exc_info and record.exc_info[1]:
-            said += f" ({describe_bug(record.exc_info[1])})"
-        return f"{self.formatTime(record)} {record.levelname} {said}"
+            message += f" ({describe_bug(record.exc_info[1])})"
+        return f"{self.formatTime(record)} {record.levelname} {message}"
 
 
 def configure(level: str) -> None:
     """Log to stderr. Libraries stay at warnings whatever the level, since they log prompts and payloads below that."""
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_DiscreetFormatter())
+    handler.setFormatter(_RedactingFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
-    logging.getLogger(_OURS).setLevel(level.upper())
+    logging.getLogger(_OWN_LOGGER).setLevel(level.upper())
     logging.captureWarnings(True)
-    # A log on a full disk would otherwise be answered with a traceback that holds the message's arguments.
+    # On a full disk, logging would otherwise print a traceback that contains the message's arguments.
     logging.raiseExceptions = False
     threading.excepthook = _thread_failed
     asyncio_noise.install()
 
 
 def describe_bug(error: BaseException) -> str:
-    """An unexpected error's type and place. Its message is left out, because it may quote the text at hand."""
+    """An unexpected error's type and location. Its message is left out, because it may quote a memory's text."""
     while isinstance(error, BaseExceptionGroup):
         error = error.exceptions[0]
     frames = traceback.extract_tb(error.__traceback__)[-_FRAMES_SHOWN:]
-    places = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in reversed(frames))
-    return f"{type(error).__name__} at {places}" if places else type(error).__name__
+    locations = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in reversed(frames))
+    return f"{type(error).__name__} at {locations}" if locations else type(error).__name__
 
 
 def _thread_failed(failure: threading.ExceptHookArgs) -> None:

@@ -29,7 +29,7 @@ class Access:
     """Who is calling, and what they may touch."""
 
     author: str | None = None
-    # None is every project. Global memories are inside the limit only where it names GLOBAL.
+    # None is every project. A limited token sees global memories only if it names GLOBAL.
     projects: frozenset[str] | None = None
     can_write: bool = True
 
@@ -52,7 +52,7 @@ class Memory:
     kind: Kind = "general"
     tags: tuple[str, ...] = ()
     importance: float = DEFAULT_IMPORTANCE
-    # The caller's own figure, which a model may not replace.
+    # The caller set `importance`, so a model may not replace it.
     importance_given: bool = False
     pinned: bool = False
     trust: Trust = "agent"
@@ -60,7 +60,7 @@ class Memory:
     summary: str | None = None
     entities: tuple[str, ...] = ()
     topics: tuple[str, ...] = ()
-    # When the present text became true, and when it stopped being served.
+    # When the current text became true, and when it stopped being served.
     occurred_at: datetime
     ended_at: datetime | None = None
     created_at: datetime
@@ -78,7 +78,7 @@ class Memory:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Version:
-    """What a memory said during a span that has ended."""
+    """An earlier version of a memory, and the interval in which it was valid."""
 
     memory_id: int
     version: int
@@ -148,7 +148,7 @@ class Job:
     memory_id: int
     revision: int
     attempts: int
-    # Proof of the claim: a worker whose lease was taken over can no longer finish the job.
+    # A fencing token: a worker whose lease was taken over can no longer finish the job.
     lease: str | None = None
     error: str | None = None
 

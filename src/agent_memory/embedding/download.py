@@ -11,7 +11,7 @@ from typing import Any
 from agent_memory.errors import EmbedderError
 
 # Quantised first: a quarter of the download, and faster on a CPU.
-_NETWORKS = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_ONNX_FILES = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
 _PROMPTS = "config_sentence_transformers.json"
@@ -32,25 +32,25 @@ def is_folder(name: str) -> bool:
     return name.count("/") != 1 or name.startswith((".", "~", "/")) or "\\" in name or Path(name).is_dir()
 
 
-def locate(name: str, *, afresh: bool = False) -> ModelFiles:
-    """The network is asked only when the cache lacks a file, or with `afresh` when the cached ones are damaged."""
+def locate(name: str, *, force: bool = False) -> ModelFiles:
+    """Downloads only if the cache lacks a file, or with `force` if the cached ones are damaged."""
     if is_folder(name):
         folder = Path(name).expanduser()
-        files = _gather(name, lambda file: folder / file if (folder / file).is_file() else None)
+        files = _find_files(name, lambda file: folder / file if (folder / file).is_file() else None)
     else:
         os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-        files = (None if afresh else _gather(name, lambda file: _cached(name, file))) or _download(name, afresh)
+        files = (None if force else _find_files(name, lambda file: _cached(name, file))) or _download(name, force)
     if files is None:
-        raise EmbedderError(f"it needs {_TOKENIZER} and an ONNX file such as {_NETWORKS[2]}, and lacks one of them")
+        raise EmbedderError(f"it needs {_TOKENIZER} and an ONNX file such as {_ONNX_FILES[2]}, and lacks one of them")
     return files
 
 
-def _gather(name: str, find: Callable[[str], Path | None]) -> ModelFiles | None:
+def _find_files(name: str, find: Callable[[str], Path | None]) -> ModelFiles | None:
     if not (tokenizer := find(_TOKENIZER)):
         return None
-    # The small files come first, so that a cache that holds the network holds them too.
-    pooling, prompts = _settings(find(_POOLING)), _settings(find(_PROMPTS)).get("prompts") or {}
-    if not (network := next(filter(None, map(find, _NETWORKS)), None)):
+    # The small files come first, so that a cache that has the ONNX file has them too.
+    pooling, prompts = _read_json(find(_POOLING)), _read_json(find(_PROMPTS)).get("prompts") or {}
+    if not (network := next(filter(None, map(find, _ONNX_FILES)), None)):
         return None
     # E5 models need these, and say so only in their model cards.
     if not prompts and "e5" in Path(name).name.lower().split("-"):
@@ -64,7 +64,7 @@ def _gather(name: str, find: Callable[[str], Path | None]) -> ModelFiles | None:
     )
 
 
-def _settings(path: Path | None) -> dict[str, Any]:
+def _read_json(path: Path | None) -> dict[str, Any]:
     return dict(json.loads(path.read_bytes())) if path else {}
 
 
@@ -75,20 +75,20 @@ def _cached(name: str, file: str) -> Path | None:
     return Path(found) if isinstance(found, str) else None
 
 
-def _download(name: str, afresh: bool) -> ModelFiles | None:
+def _download(name: str, force: bool) -> ModelFiles | None:
     from huggingface_hub import hf_hub_download, list_repo_files
 
-    offered = set(list_repo_files(name))
-    if offered.isdisjoint(_NETWORKS):
+    available = set(list_repo_files(name))
+    if available.isdisjoint(_ONNX_FILES):
         return None
     print(f"Downloading the model {name}, once.", file=sys.stderr, flush=True)
 
     def fetch(file: str) -> Path | None:
-        if file not in offered:
+        if file not in available:
             return None
-        path = Path(hf_hub_download(name, file, force_download=afresh))
+        path = Path(hf_hub_download(name, file, force_download=force))
         # The library draws its own bar, but only on a terminal.
         print(f"  {file}: {path.stat().st_size / 1e6:.1f} MB done", file=sys.stderr, flush=True)
         return path
 
-    return _gather(name, fetch)
+    return _find_files(name, fetch)

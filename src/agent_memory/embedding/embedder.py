@@ -1,56 +1,73 @@
 """The embedding model: from a text to its vectors, or the reason why it is not ready."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
-from agent_memory.embedding.baseline import Baseline, measure_baseline
 from agent_memory.embedding.download import ModelFiles, is_folder
 from agent_memory.embedding.onnx import Loader, OnnxModel, encodable
-from agent_memory.embedding.vectors import Encoded
+from agent_memory.embedding.vectors import Encoded, best_matches, cosines, normalize
 from agent_memory.errors import EmbedderError
 from agent_memory.records import Embedding
 
-# Attention costs the square of this, and small encoders were trained on no more. A longer text is read in windows.
-WINDOW_TOKENS = 256
-PASSAGE_WINDOWS = 8
+# Attention is quadratic in this, and small encoders were trained on no more. A longer text is read in windows.
+_WINDOW_TOKENS = 256
+_PASSAGE_WINDOWS = 8
 _UNKNOWN_TOKENS = ("[UNK]", "<unk>")
-
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 # Fewer texts than this are done before more threads would pay; more threads than this starve the rest of a laptop.
 _TEXTS_PER_THREAD = 8
-_THREADS = 4
+_MAX_THREADS = 4
+# Each question is compared with the other questions' answers, which are in its field but off its topic.
+_PROBES = {
+    "which port does the server listen on?": "The API is served on 8443, behind the proxy.",
+    "how do we undo a bad release?": "Roll back by deploying the previous image tag.",
+    "why are the tests slow?": "Each test case starts its own browser, which takes seconds.",
+    "who may delete an account?": "Only administrators can remove users.",
+    "where are uploads kept?": "Attachments are stored in an S3 bucket in Ireland.",
+    "what font does the site use?": "Headings are set in Inter, and body text in Georgia.",
+}
+# The similarity of such pairs on the scale that the ranking's weights and thresholds were tuned on.
+_REFERENCE_SENTENCE, _REFERENCE_TOKEN = 0.027, 0.047
+
+
+@dataclass(frozen=True, slots=True)
+class Baseline:
+    """The similarities that count as 0, for whole texts and for tokens. Some models give unrelated texts 0.7."""
+
+    sentence: float
+    token: float
 
 
 class Encoder:
     def __init__(self, files: ModelFiles) -> None:
         self._files = files
-        self._network = OnnxModel(files)
-        self._network.tokenizer.enable_truncation(WINDOW_TOKENS)
-        self._unknown = {self._network.tokenizer.token_to_id(token) for token in _UNKNOWN_TOKENS}
-        # Also a trial, so that a network of the wrong kind fails now.
-        self.baseline = measure_baseline(self.query, self.passage)
+        self._model = OnnxModel(files)
+        self._model.tokenizer.enable_truncation(_WINDOW_TOKENS)
+        self._unknown = {self._model.tokenizer.token_to_id(token) for token in _UNKNOWN_TOKENS}
+        # Also a smoke test, so that a model of the wrong kind fails now.
+        self.baseline = _measure_baseline(self.query, self.passage)
 
     def knows(self, word: str) -> bool:
-        """Whether the word is common enough to have a token of its own, and so is no slip of the finger."""
-        return len(self._network.tokenizer.encode(word, add_special_tokens=False).ids) == 1
+        """Whether the word is common enough to have a token of its own, and so is not a typo."""
+        return len(self._model.tokenizer.encode(word, add_special_tokens=False).ids) == 1
 
     def query(self, text: str) -> Encoded:
         return self._encode(self._files.query_prefix, text, 1)
 
     def passage(self, text: str) -> Encoded:
-        return self._encode(self._files.passage_prefix, text, PASSAGE_WINDOWS)
+        return self._encode(self._files.passage_prefix, text, _PASSAGE_WINDOWS)
 
     def _encode(self, prefix: str, text: str, windows: int) -> Encoded:
-        first = self._network.tokenizer.encode(prefix + encodable(text))
-        pooled, tokens, places, known = [], [], [], []
+        first = self._model.tokenizer.encode(prefix + encodable(text))
+        pooled, tokens, ends, known = [], [], [], []
         for window in [first, *first.overflowing][:windows]:
             ids = window.ids
-            states = self._network.run(ids, window.type_ids)
+            states = self._model.run(ids, window.type_ids)
             if states.ndim != 2:
                 raise EmbedderError("its network gives no vector for each token, so it is not a text encoder")
             pooled.append(states[0] * len(states) if self._files.pools_first_token else states.sum(axis=0))
@@ -58,13 +75,9 @@ class Encoder:
             kept = [index for index, (_, end) in enumerate(offsets) if end > len(prefix)]
             tokens.append(states[kept])
             # Some tokenisers count the space before a word as part of it; its last character is always inside.
-            places += [offsets[index][1] - 1 - len(prefix) for index in kept]
+            ends += [offsets[index][1] - 1 - len(prefix) for index in kept]
             known += [ids[index] not in self._unknown for index in kept]
-        return Encoded(_unit(np.sum(pooled, axis=0)), _unit(np.concatenate(tokens)), tuple(places), tuple(known))
-
-
-def _unit(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12), np.float32)
+        return Encoded(normalize(np.sum(pooled, axis=0)), normalize(np.concatenate(tokens)), tuple(ends), tuple(known))
 
 
 class Embedder:
@@ -104,7 +117,7 @@ class Embedder:
         def embed_one(text: str) -> Embedding:
             return encoder.passage(text).stored(self.name)
 
-        threads = min(len(texts) // _TEXTS_PER_THREAD, os.cpu_count() or 1, _THREADS)
+        threads = min(len(texts) // _TEXTS_PER_THREAD, os.cpu_count() or 1, _MAX_THREADS)
         if threads < 2:
             return [embed_one(text) for text in texts]
         with ThreadPoolExecutor(threads) as pool:
@@ -121,3 +134,20 @@ class Embedder:
             self.start()
             raise EmbedderError(self.problem or "The embedding model has only just loaded. Try again.")
         return encoder
+
+
+def _measure_baseline(query: Callable[[str], Encoded], passage: Callable[[str], Encoded]) -> Baseline:
+    questions = [query(text) for text in _PROBES]
+    answers = [passage(text).stored("") for text in _PROBES.values()]
+    sentences = cosines([answer.sentence for answer in answers], *(question.sentence for question in questions))
+    tokens = np.array([best_matches(one.tokens, [answer.tokens for answer in answers]).mean(0) for one in questions])
+    off_topic = ~np.eye(len(_PROBES), dtype=bool)
+    return Baseline(
+        _zero_point(float(sentences[off_topic].mean()), _REFERENCE_SENTENCE),
+        _zero_point(float(tokens[off_topic].mean()), _REFERENCE_TOKEN),
+    )
+
+
+def _zero_point(measured: float, reference: float) -> float:
+    """The zero of the linear map that keeps 1 at 1, and takes the measured similarity to the reference one."""
+    return (measured - reference) / (1 - reference)

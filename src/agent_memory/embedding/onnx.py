@@ -1,4 +1,4 @@
-"""An ONNX model with its tokeniser, loaded in the background once for each process, and again after a failure."""
+"""Finding or downloading an ONNX model and its tokeniser, and loading it in the background, once for each process."""
 
 import atexit
 import logging
@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 from agent_memory.embedding.download import ModelFiles, is_folder, locate
 from agent_memory.errors import EmbedderError
 
-# A folder is cheap to look at again; the hub is asked less and less often.
-FIRST_RETRY_SECONDS = 2.0
-LAST_RETRY_SECONDS = 300.0
+# A folder is cheap to check again. Downloads are retried with exponential backoff.
+_FIRST_RETRY_SECONDS = 2.0
+_MAX_RETRY_SECONDS = 300.0
 
 log = logging.getLogger(__name__)
 Model = TypeVar("Model")
@@ -48,8 +48,8 @@ class OnnxModel:
     def run(self, ids: Sequence[int], type_ids: Sequence[int]) -> NDArray[np.float32]:
         """The first output for one sequence.
 
-        Never for a batch: a quantised network scales its activations by the whole batch, so a text's vector would
-        depend on its batch-mates.
+        Never batched: a quantised model scales its activations over the whole batch, so a text's vector would depend on
+        the other texts.
         """
         row = np.array([ids], np.int64)
         feed = {"input_ids": row, "attention_mask": np.ones_like(row), "token_type_ids": np.array([type_ids], np.int64)}
@@ -72,7 +72,7 @@ class Loader(Generic[Model]):
     def __init__(self, name: str, build: Callable[[ModelFiles], Model], *, purpose: str, setting: str) -> None:
         self._name, self._build, self._purpose, self._setting = name, build, purpose, setting
         self._lock = threading.Lock()
-        self._settled = threading.Event()
+        self._attempted = threading.Event()
         self._closed = threading.Event()
         self._started = False
         self._failure: str | None = None
@@ -89,36 +89,36 @@ class Loader(Generic[Model]):
         with self._lock:
             if not self._started:
                 self._started = True
-                threading.Thread(target=self._keep_trying, name=self._purpose, daemon=True).start()
+                threading.Thread(target=self._load_with_retries, name=self._purpose, daemon=True).start()
 
     def wait(self, seconds: float | None) -> bool:
         if self.model is None:
             self.start()
-            self._settled.wait(seconds)
+            self._attempted.wait(seconds)
         return self.model is not None
 
     def close(self) -> None:
         self._closed.set()
 
-    def _keep_trying(self) -> None:
-        pause = FIRST_RETRY_SECONDS
+    def _load_with_retries(self) -> None:
+        backoff = _FIRST_RETRY_SECONDS
         while True:
             started = time.monotonic()
             try:
                 self.model = self._load()
             except Exception as error:  # The hub, the runtime and the tokeniser share no base class.
-                # A command gives up after one failure, so a damaged download is fetched again before it hears of it.
-                at_once = self._damaged and self._failure is None and not is_folder(self._name)
-                self._note(error)
-                if at_once:
+                # A command gives up after one failure, so a damaged download is fetched again before that is reported.
+                retry_now = self._damaged and self._failure is None and not is_folder(self._name)
+                self._record_failure(error)
+                if retry_now:
                     continue
-            self._settled.set()
-            if self.model is not None or self._closed.wait(max(pause, 10 * (time.monotonic() - started))):
+            self._attempted.set()
+            if self.model is not None or self._closed.wait(max(backoff, 10 * (time.monotonic() - started))):
                 return
-            pause = pause if is_folder(self._name) else min(2 * pause, LAST_RETRY_SECONDS)
+            backoff = backoff if is_folder(self._name) else min(2 * backoff, _MAX_RETRY_SECONDS)
 
     def _load(self) -> Model:
-        files = locate(self._name, afresh=self._damaged)
+        files = locate(self._name, force=self._damaged)
         key = (self._build, files, files.network.stat().st_mtime_ns)
         with _building:
             if key not in _loaded:
@@ -128,7 +128,7 @@ class Loader(Generic[Model]):
         model: Model = _loaded[key]
         return model
 
-    def _note(self, error: Exception) -> None:
+    def _record_failure(self, error: Exception) -> None:
         cause = " ".join(str(error).split())[:200].rstrip(".")
         cause = cause if isinstance(error, EmbedderError) else f"{type(error).__name__}: {cause}"
         failure = (

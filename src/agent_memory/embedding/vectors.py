@@ -17,7 +17,7 @@ class Encoded:
     tokens: NDArray[np.float32]
     # For each token, the offset of its last character in the text.
     places: tuple[int, ...]
-    # For each token, whether the model has one for those characters. Tokens that it lacks all look alike.
+    # For each token, whether it is in the model's vocabulary. All unknown tokens look alike.
     known: tuple[bool, ...]
 
     def stored(self, model: str) -> Embedding:
@@ -29,6 +29,10 @@ def sentence_vector(blob: bytes) -> NDArray[np.float32]:
     return np.frombuffer(blob, "<f2").astype(np.float32)
 
 
+def normalize(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12), np.float32)
+
+
 def cosines(blobs: Sequence[bytes], *vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     """A row for each vector, and a column for each stored one."""
     stored = sentence_vector(b"".join(blobs)).reshape(len(blobs), -1)
@@ -36,19 +40,19 @@ def cosines(blobs: Sequence[bytes], *vectors: NDArray[np.float32]) -> NDArray[np
     return np.array([np.einsum("ij,j->i", stored, vector) for vector in vectors])
 
 
-def best_matches(asked: NDArray[np.float32], blobs: Sequence[bytes]) -> NDArray[np.float32]:
-    """For each asked token (rows) and each stored text (columns), its likeness to the text's closest token, up to 1.
+def best_matches(query: NDArray[np.float32], blobs: Sequence[bytes]) -> NDArray[np.float32]:
+    """MaxSim: for each query token (rows) and stored text (columns), the similarity of the closest token, up to 1.
 
-    An asked token is cut to two bits a dimension, its sign and whether it is large, so that the product with the stored
-    signs is a count of bits.
+    A query token is quantised to two bits a dimension, its sign and whether it is large, so that the product with the
+    stored signs is a bit count.
     """
-    size = -(-asked.shape[1] // 8)
+    size = -(-query.shape[1] // 8)
     # A text without tokens gets a blank one.
     blobs = [blob or bytes(size) for blob in blobs]
     stored = np.ascontiguousarray(as_words(np.frombuffer(b"".join(blobs), np.uint8).reshape(-1, size)).T)
-    is_large = np.abs(asked) > asked.std(axis=1, keepdims=True)
-    signs, large = as_words(np.packbits(asked > 0, axis=1)), as_words(np.packbits(is_large, axis=1))
-    misses = np.zeros((len(asked), stored.shape[1]), np.uint16)
+    is_large = np.abs(query) > query.std(axis=1, keepdims=True)
+    signs, large = as_words(np.packbits(query > 0, axis=1)), as_words(np.packbits(is_large, axis=1))
+    misses = np.zeros((len(query), stored.shape[1]), np.uint16)
     for column, word in enumerate(stored):
         differing = signs[:, column, None] ^ word
         count = np.bitwise_count(differing)
@@ -57,12 +61,12 @@ def best_matches(asked: NDArray[np.float32], blobs: Sequence[bytes]) -> NDArray[
         count += 2 * np.bitwise_count(differing)
         misses += count
     starts = np.cumsum([0, *(len(blob) // size for blob in blobs[:-1])])
-    whole = asked.shape[1] + 2 * is_large.sum(axis=1, keepdims=True)
-    return np.asarray(1 - 2 * np.minimum.reduceat(misses, starts, axis=1) / whole, np.float32)
+    total = query.shape[1] + 2 * is_large.sum(axis=1, keepdims=True)
+    return np.asarray(1 - 2 * np.minimum.reduceat(misses, starts, axis=1) / total, np.float32)
 
 
 def as_words(packed: NDArray[np.uint8]) -> NDArray[np.uint64]:
     """Rows of packed bits as rows of 64-bit words."""
-    if spare := -packed.shape[1] % 8:
-        packed = np.pad(packed, ((0, 0), (0, spare)))
+    if padding := -packed.shape[1] % 8:
+        packed = np.pad(packed, ((0, 0), (0, padding)))
     return packed.view(np.uint64)

@@ -14,21 +14,21 @@ from agent_memory.store.filters import Condition, Filters, visible_memories
 from agent_memory.store.queries import candidates, graph, memories
 from agent_memory.store.queries.candidates import Candidate
 
-# Candidates from each of words and meaning, and how many of them go on with their context: a number, and more for
-# each hit that is asked for. Twice as many added under 0.005 to LoCoMo's recall.
+# Candidates from keyword and from vector search, and the finalists that get their context: a base, plus some for each
+# hit that is asked for. Twice as many added under 0.005 to LoCoMo's recall.
 _CANDIDATES, _CANDIDATES_PER_HIT = 16, 3
 _FINALISTS, _FINALISTS_PER_HIT = 4, 2
 # Links are followed from this many of the best.
-_LINKED_FROM = 3
-# Notes further apart than this are not one course of events.
-_SAME_OCCASION = timedelta(hours=6)
+_LINK_SOURCES = 3
+# Notes further apart in time than this are not one course of events.
+_MAX_TIME_GAP = timedelta(hours=6)
 _WHEN_STRENGTH, _SEQUENCE_STRENGTH = 0.4, 0.9
 
 
 @dataclass(frozen=True, slots=True)
 class Retriever:
     tx: Tx
-    question: ParsedQuery
+    query: ParsedQuery
     filters: Filters
     limit: int
 
@@ -37,28 +37,28 @@ class Retriever:
         return candidates.visible(self.tx.access, self.filters)
 
     def matches(self) -> Pool:
-        """The passages that resemble the question themselves."""
+        """The passages that match the query directly."""
         found = self._search(self.where)
-        if self.question.periods:
-            found += self._search(self.where & candidates.during(self.question.periods), found)
-        if len(found) >= self._count and (others := _room_for_others(found)) is not None:
+        if self.query.periods:
+            found += self._search(self.where & candidates.during(self.query.periods), found)
+        if len(found) >= self._count and (others := _exclude_dominant(found)) is not None:
             found += self._search(self.where & others, found)
-        return compare(self.question, found)
+        return compare(self.query, found)
 
     def in_context(self, matches: Pool) -> Pool:
         """The best of the matches, with the memories around them and those that they are linked to."""
-        ordered = matches.only(rank(self.question, matches).order)
+        ordered = matches.only(rank(self.query, matches).order)
         finalists = set(_first_memories(ordered.candidates, _FINALISTS + _FINALISTS_PER_HIT * self.limit))
         in_sessions = {one.memory_id for one in ordered.candidates if one.session and one.memory_id in finalists}
-        runs = candidates.session_windows(self.tx, in_sessions)
-        links = list(self._links(_first_memories(ordered.candidates, _LINKED_FROM)))
+        windows = candidates.session_windows(self.tx, in_sessions)
+        links = list(self._links(_first_memories(ordered.candidates, _LINK_SOURCES)))
         corrections = {one.outdated_by for one in ordered.candidates if one.outdated_by and one.memory_id in finalists}
-        wanted = finalists.union(corrections, *runs, (link.target_id for link in links))
-        pool = ordered.only([place for place, one in enumerate(ordered.candidates) if one.memory_id in wanted])
+        wanted = finalists.union(corrections, *windows, (link.target_id for link in links))
+        pool = ordered.only([i for i, one in enumerate(ordered.candidates) if one.memory_id in wanted])
         missing = wanted - {one.memory_id for one in pool.candidates}
         if more := candidates.first_passages(self.tx, missing, self.where, self._model):
-            pool = pool.plus(compare(self.question, more))
-        return replace(pool, runs=runs, links=links)
+            pool = pool.plus(compare(self.query, more))
+        return replace(pool, windows=windows, links=links)
 
     @property
     def _count(self) -> int:
@@ -66,39 +66,39 @@ class Retriever:
 
     @property
     def _model(self) -> str | None:
-        return self.question.meaning.model if self.question.meaning else None
+        return self.query.embedding.model if self.query.embedding else None
 
     def _search(self, where: Condition, known: Collection[Candidate] = ()) -> list[Candidate]:
-        question, backend, connection = self.question, self.tx.backend, self.tx.connection
+        query, backend, connection = self.query, self.tx.backend, self.tx.connection
         count = self._count
         ids: set[int] = set()
-        if question.literal:
-            ids.update(backend.match_words(connection, [*{*question.terms, *question.identifiers}], where, count))
-        if meaning := question.meaning:
-            ids.update(backend.nearest(connection, meaning.vector, meaning.model, where, count))
-        if question.only_date:
+        if query.literal:
+            ids.update(backend.match_words(connection, [*{*query.terms, *query.identifiers}], where, count))
+        if embedding := query.embedding:
+            ids.update(backend.nearest(connection, embedding.vector, embedding.model, where, count))
+        if query.only_date:
             ids.update(candidates.latest(self.tx, where, self.limit))
         return candidates.by_ids(self.tx, ids - {candidate.id for candidate in known}, self._model)
 
     def _links(self, best: Sequence[int]) -> Iterator[Link]:
-        if self.question.asks_why:
+        if self.query.asks_why:
             for edge in graph.edges_touching(self.tx, best):
                 if edge.kind == "causal":
                     strength = min(1.0, graph.edge_strength(edge, now()))
                     yield Link(edge.target_id, edge.source_id, strength)
                     yield Link(edge.source_id, edge.target_id, strength / 2)
-        if self.question.asks_when or self.question.asks_sequence:
+        if self.query.asks_when or self.query.asks_sequence:
             yield from self._links_in_time(best[0])
 
     def _links_in_time(self, memory_id: int) -> Iterator[Link]:
-        memory, direction = memories.require(self.tx, memory_id), self.question.asks_sequence
+        memory, direction = memories.require(self.tx, memory_id), self.query.asks_sequence
         # In a session, the context signals have the neighbours already.
         if memory.role != "note" or (memory.session and not direction):
             return
         visible = visible_memories(self.tx.access, self.filters)
         for later in (direction > 0,) if direction else (False, True):
             for other in graph.neighbours_in_time(self.tx, memory, visible, 1, later=later):
-                if direction or abs(other.occurred_at - memory.occurred_at) <= _SAME_OCCASION:
+                if direction or abs(other.occurred_at - memory.occurred_at) <= _MAX_TIME_GAP:
                     yield Link(memory_id, other.id, _SEQUENCE_STRENGTH if direction else _WHEN_STRENGTH)
 
 
@@ -106,8 +106,8 @@ def _first_memories(ordered: Sequence[Candidate], count: int) -> list[int]:
     return list(dict.fromkeys(candidate.memory_id for candidate in ordered))[:count]
 
 
-def _room_for_others(found: Sequence[Candidate]) -> Condition | None:
-    """Where documents or a few long notes took most places, a condition that leaves them out."""
+def _exclude_dominant(found: Sequence[Candidate]) -> Condition | None:
+    """If documents or a few long notes crowd out the rest, a condition that excludes them."""
     of_documents = sum(candidate.role == "document" for candidate in found) > len(found) / 2
     sizes = Counter(candidate.memory_id for candidate in found)
     long = [memory_id for memory_id, size in sizes.items() if size > len(found) / 8]

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent_memory.embedding import Embedder
-from agent_memory.embedding.baseline import Baseline
+from agent_memory.embedding.embedder import Baseline
+from agent_memory.embedding.vectors import normalize
 from agent_memory.store import Tx
 from agent_memory.store.queries import candidates
 from agent_memory.store.tables import ALL_PASSAGES
@@ -21,10 +22,10 @@ from agent_memory.text.terms import Word, fold, index_terms, words
 
 Floats = NDArray[np.float32]
 
-# Of a long prompt, only the weightiest terms and tokens are compared.
-MOST_TERMS = 32
-MOST_TOKENS = 48
-# On the scale of rarity, where a word in one passage of a hundred has 4.6. Stop words do carry some of the meaning.
+# In a long prompt, only the terms and tokens with the highest weights are compared.
+_MAX_TERMS = 32
+_MAX_TOKENS = 48
+# On the IDF scale, where a word in one passage of a hundred has 4.6. Stop words do carry some of the meaning.
 _STOP_WORD_WEIGHT = 1.0
 # A query of up to this many words may be an identifier spelt out.
 _SPELT_OUT_WORDS = 6
@@ -41,7 +42,7 @@ _SEQUENCE = re.compile(r"\b(?:happened|came|did \w+ do)(?: \w+)? (?:(?P<earlier>
 class QueryEmbedding:
     model: str
     baseline: Baseline
-    # The sentence's own vector, and the same drawn towards its rare words.
+    # The sentence's own vector, and the same shifted towards its rare words.
     plain: Floats
     vector: Floats
     tokens: Floats
@@ -56,9 +57,9 @@ class QueryEmbedding:
 class ParsedQuery:
     text: str
     terms: tuple[str, ...]
-    # Each term's share of the summed rarity.
+    # Each term's share of the summed IDF.
     weights: Floats
-    # Whole identifiers, each with its share of the question and the number of passages that hold it.
+    # Whole identifiers, each with its share of the query and the number of passages that contain it.
     identifiers: Mapping[str, tuple[float, int]]
     # Folded words that may name a speaker, and those with a capital, which may be short for a name.
     names: frozenset[str]
@@ -70,26 +71,26 @@ class ParsedQuery:
     asks_why: bool
     # -1 for "what happened before", 1 for "after", else 0.
     asks_sequence: int
-    # False in a search by meaning alone.
+    # False in a semantic search.
     literal: bool
-    # None in a search by keyword alone.
-    meaning: QueryEmbedding | None
+    # None in a keyword search.
+    embedding: QueryEmbedding | None
 
 
 def parse_query(tx: Tx, text: str, now: datetime, embedder: Embedder | None, *, literal: bool = True) -> ParsedQuery:
     found = [word for word in words(text) if word.terms]
     counts = _counts(tx, text, found)
     keys = {key for word in found for key in word.keys} or {term for word in found for term in word.terms}
-    rarity = {key: _rarity(counts.get(key, 0), counts.get(ALL_PASSAGES, 0)) for key in keys}
-    terms = _weightiest(rarity, counts)
+    idf = {key: _idf(counts.get(key, 0), counts.get(ALL_PASSAGES, 0)) for key in keys}
+    terms = _top_terms(idf, counts)
     dates = find_dates(text, now)
-    weights = [_weight(word, rarity, dates) for word in found]
+    weights = [_weight(word, idf, dates) for word in found]
     names, nicknames = _names(text, found)
     sequence = _SEQUENCE.search(text)
     return ParsedQuery(
         text=text,
         terms=terms,
-        weights=_shares([rarity[term] for term in terms]),
+        weights=_to_fractions([idf[term] for term in terms]),
         identifiers=_identifiers(text, found, weights, counts) if literal else {},
         names=names,
         nicknames=nicknames,
@@ -99,64 +100,64 @@ def parse_query(tx: Tx, text: str, now: datetime, embedder: Embedder | None, *, 
         asks_why=bool(_WHY.search(text)),
         asks_sequence=0 if not sequence else -1 if sequence["earlier"] else 1,
         literal=literal,
-        meaning=_meaning(embedder, text, found, weights, terms) if embedder else None,
+        embedding=_embed(embedder, text, found, weights, terms) if embedder else None,
     )
 
 
 def _counts(tx: Tx, text: str, found: Sequence[Word]) -> dict[str, int]:
     terms = {term for word in found for term in word.terms}
-    return candidates.term_counts(tx, {ALL_PASSAGES, *terms, *_spelt_together(text, found)})
+    return candidates.term_counts(tx, {ALL_PASSAGES, *terms, *_joined_forms(text, found)})
 
 
-def _rarity(count: int, total: int) -> float:
+def _idf(count: int, total: int) -> float:
     """BM25's inverse document frequency. A word that is nowhere weighs no more than one that is there once."""
     return math.log(1 + (max(total - count, 0) + 0.5) / (max(count, 1) + 0.5))
 
 
-def _weightiest(rarity: Mapping[str, float], counts: Mapping[str, int]) -> tuple[str, ...]:
-    """Stored and unknown terms keep their proportion, so that a long text on another topic still matches badly."""
-    ordered = sorted(rarity, key=lambda term: (-rarity[term], term))
+def _top_terms(idf: Mapping[str, float], counts: Mapping[str, int]) -> tuple[str, ...]:
+    """Known and unknown terms keep their proportion, so that a long text on another topic still matches badly."""
+    ordered = sorted(idf, key=lambda term: (-idf[term], term))
     stored, unknown = [term for term in ordered if term in counts], [term for term in ordered if term not in counts]
-    kept = min(1, MOST_TERMS / max(len(ordered), 1))
+    kept = min(1, _MAX_TERMS / max(len(ordered), 1))
     return (*stored[: math.ceil(len(stored) * kept)], *unknown[: math.ceil(len(unknown) * kept)])
 
 
-def _weight(word: Word, rarity: Mapping[str, float], dates: Sequence[DatePhrase]) -> float:
+def _weight(word: Word, idf: Mapping[str, float], dates: Sequence[DatePhrase]) -> float:
     """A date is matched against when a memory occurred, so its words count for little."""
     # In a store of a few memories no word is rare, and a stop word must still weigh less than the others.
-    little = min(_STOP_WORD_WEIGHT, max(rarity.values()) / 4)
+    low = min(_STOP_WORD_WEIGHT, max(idf.values()) / 4)
     if not word.keys:
-        return little
+        return low
     if _within(word, dates) and (not word.is_identifier or word.keys[0].isdigit()):
-        return little / 4
-    return max(rarity[key] for key in word.keys)
+        return low / 4
+    return max(idf[key] for key in word.keys)
 
 
 def _within(word: Word, dates: Sequence[DatePhrase]) -> bool:
     return any(phrase.start <= word.start < phrase.end for phrase in dates)
 
 
-def _shares(weights: Sequence[float]) -> Floats:
+def _to_fractions(weights: Sequence[float]) -> Floats:
     values = np.array(weights, np.float32) + 1e-6
     return np.asarray(values / (values.sum() or 1), np.float32)
 
 
-def _spelt_together(text: str, found: Sequence[Word]) -> list[str]:
+def _joined_forms(text: str, found: Sequence[Word]) -> list[str]:
     """The identifiers that "get user by id" may stand for."""
     parts = [fold(text[word.start : word.end]) for word in found] if 1 < len(found) <= _SPELT_OUT_WORDS else []
-    return [term for link in ("", "_", "-") for word in words(link.join(parts)) for term in word.terms[:1]]
+    return [term for separator in ("", "_", "-") for word in words(separator.join(parts)) for term in word.terms[:1]]
 
 
 def _identifiers(
     text: str, found: Sequence[Word], weights: Sequence[float], counts: Mapping[str, int]
 ) -> dict[str, tuple[float, int]]:
-    shares = dict.fromkeys(_spelt_together(text, found), 0.5)
-    for word, share in zip(found, _shares(weights), strict=True):
+    shares = dict.fromkeys(_joined_forms(text, found), 0.5)
+    for word, share in zip(found, _to_fractions(weights), strict=True):
         # A year or a small number turns up anywhere.
         if word.is_identifier and not (word.terms[0].isdigit() and len(word.terms[0]) < 5 and len(found) > 3):
             shares[word.terms[0]] = shares.get(word.terms[0], 0) + float(share)
     stored = sorted((term for term in shares if term in counts), key=lambda term: counts[term])
-    return {term: (shares[term], counts[term]) for term in stored[:MOST_TERMS]}
+    return {term: (shares[term], counts[term]) for term in stored[:_MAX_TERMS]}
 
 
 def _names(text: str, found: Sequence[Word]) -> tuple[frozenset[str], tuple[str, ...]]:
@@ -167,32 +168,32 @@ def _names(text: str, found: Sequence[Word]) -> tuple[frozenset[str], tuple[str,
     return names, tuple(fold(written[word]) for word in proper if word.keys and len(written[word]) > 2)
 
 
-def _meaning(
+def _embed(
     embedder: Embedder, text: str, found: Sequence[Word], word_weights: Sequence[float], terms: Sequence[str]
 ) -> QueryEmbedding | None:
     encoded = embedder.encode_query(text)
     starts = [word.start for word in found]
-    before = [bisect_right(starts, place) - 1 for place in encoded.places]
-    owners = {token: at for token, at in enumerate(before) if at >= 0 and encoded.places[token] < found[at].end}
+    before = [bisect_right(starts, end) - 1 for end in encoded.places]
+    owners = {
+        token: word_index
+        for token, word_index in enumerate(before)
+        if word_index >= 0 and encoded.places[token] < found[word_index].end
+    }
     if not owners:
         return None
     # A word in several pieces weighs more than a word in one, but not as much as several words.
     pieces = Counter(owners.values())
-    weight = {token: word_weights[at] / math.sqrt(pieces[at]) for token, at in owners.items()}
-    kept = sorted(weight, key=lambda token: -weight[token])[:MOST_TOKENS]
-    weights, tokens = _shares([weight[token] for token in kept]), encoded.tokens[kept]
-    held = np.array([[term in found[owners[token]].keys for term in terms] for token in kept], np.float32)
+    weight = {token: word_weights[word_index] / math.sqrt(pieces[word_index]) for token, word_index in owners.items()}
+    kept = sorted(weight, key=lambda token: -weight[token])[:_MAX_TOKENS]
+    weights, tokens = _to_fractions([weight[token] for token in kept]), encoded.tokens[kept]
+    contains = np.array([[term in found[owners[token]].keys for term in terms] for token in kept], np.float32)
     return QueryEmbedding(
         model=embedder.name,
         baseline=embedder.baseline,
         plain=encoded.sentence,
-        vector=_unit(encoded.sentence + _unit(np.einsum("t,td->d", weights, tokens))),
+        vector=normalize(encoded.sentence + normalize(np.einsum("t,td->d", weights, tokens))),
         tokens=tokens,
         weights=weights,
-        spelling=held / np.maximum(held.sum(axis=1, keepdims=True), 1),
+        spelling=contains / np.maximum(contains.sum(axis=1, keepdims=True), 1),
         known=np.array([encoded.known[token] for token in kept]),
     )
-
-
-def _unit(vector: Floats) -> Floats:
-    return np.asarray(vector / max(float(np.linalg.norm(vector)), 1e-12), np.float32)

@@ -20,16 +20,16 @@ FITTED = {
     "date": 4.4,
     "tells_time": 2.1,
 }
-# Rules, which the data has too few cases to fit. An identifier outweighs any likeness of another to it; standing
-# reorders memories that are about as good as each other, and no others.
+# Set by hand, since the data has too few cases to fit them. An exact identifier outweighs any similar one; standing
+# only reorders memories that score about the same.
 RULED = {"identifier": 6.0, "standing": 1.0}
 # The optional cross-encoder reads this many of the best. Its weight is chosen by `python -m benchmarks.reranking`.
 RERANKED = 20
 WEIGHTS = FITTED | RULED | {"reranker": 0.1}
 # A link of full strength lifts a memory to this far below the one that it is linked to.
 _LINK_GAP = 0.5
-# Each signal of context, and the signal of the passage alone that it falls back on.
-_ALONE = {
+# Each context signal, and the passage's own signal that it falls back on.
+_BASE_SIGNALS = {
     "answer": "tokens",
     "lead_up": "tokens",
     "words_around": "words",
@@ -45,37 +45,37 @@ class Ranked:
     # Each signal's part of the score.
     shares: Signals
     scores: Floats
-    # Places in the pool, best first. Of equals, the newer comes first.
+    # Indexes into the pool, best first. Ties go to the newer.
     order: list[int]
 
 
-def rank(question: ParsedQuery, pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> Ranked:
-    signals = measure(question, pool)
+def rank(query: ParsedQuery, pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> Ranked:
+    signals = measure(query, pool)
     shares = {name: signals[name] * weight for name, weight in weights.items()}
     scores = np.sum(list(shares.values()), axis=0)
     if pool.links:
-        shares["linked"] = _lifts(pool, scores)
+        shares["linked"] = _link_boosts(pool, scores)
         scores += shares["linked"]
     # Rounded, since equal texts can differ in the last bit of a sum.
-    order = np.lexsort(([-one.memory_id for one in pool.candidates], -scores.round(4)))
+    order = np.lexsort(([-candidate.memory_id for candidate in pool.candidates], -scores.round(4)))
     return Ranked(pool, signals, shares, scores, order.tolist())
 
 
-def explain(ranked: Ranked, place: int) -> dict[str, float]:
+def explain(ranked: Ranked, index: int) -> dict[str, float]:
     """The parts of a score. Context is credited only with what it changes, so a lone note shows none."""
-    parts = {name: float(shares[place]) for name, shares in ranked.shares.items()}
-    for name, alone in _ALONE.items():
-        own = WEIGHTS[name] * float(ranked.signals[alone][place])
+    parts = {name: float(shares[index]) for name, shares in ranked.shares.items()}
+    for name, base in _BASE_SIGNALS.items():
+        own = WEIGHTS[name] * float(ranked.signals[base][index])
         parts[name] -= own
-        parts[alone] = parts.get(alone, 0) + own
+        parts[base] = parts.get(base, 0) + own
     return parts
 
 
-def _lifts(pool: Pool, scores: Floats) -> Floats:
-    best_passage = {pool.candidates[place].memory_id: place for place in np.argsort(scores).tolist()}
-    lifts = np.zeros_like(scores)
+def _link_boosts(pool: Pool, scores: Floats) -> Floats:
+    best_passage = {pool.candidates[index].memory_id: index for index in np.argsort(scores).tolist()}
+    boosts = np.zeros_like(scores)
     for source_id, target_id, strength in pool.links:
         if source_id in best_passage and (target := best_passage.get(target_id)) is not None:
             gap = scores[best_passage[source_id]] - _LINK_GAP - scores[target]
-            lifts[target] = max(lifts[target], strength * gap)
-    return lifts
+            boosts[target] = max(boosts[target], strength * gap)
+    return boosts

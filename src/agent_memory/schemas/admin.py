@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, computed_field, model_validator
 
 from agent_memory.records import Provider
-from agent_memory.schemas.base import Reply, ReplyPart, megabytes, pluralize
+from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, megabytes, pluralize
 from agent_memory.schemas.fields import Name, NotBlank, Project, Request, as_list
 
 # Ten calls a second: far above one busy agent, and far below what one server can answer.
@@ -52,7 +52,7 @@ class BackupList(Reply):
 class RestoreReply(Reply):
     store: str
     memories: int
-    # Where the store that was there is kept.
+    # Where the replaced store was saved.
     replaced: str | None = None
 
     def readable(self) -> str:
@@ -104,9 +104,7 @@ class Finding(ReplyPart):
     repairable: bool
 
     def line(self) -> str:
-        return f"{self.check}: {self.detail}" + (
-            f" (Memory {', '.join(map(str, self.memories))})" if self.memories else ""
-        )
+        return f"{self.check}: {self.detail}" + (f" (Memory {join_ids(self.memories)})" if self.memories else "")
 
 
 class VerifyReply(Reply):
@@ -124,10 +122,8 @@ class VerifyReply(Reply):
     def readable(self) -> str:
         lines = [f"Repaired {finding.line()}" for finding in self.repaired or ()]
         lines += [f"PROBLEM  {finding.line()}" for finding in self.problems]
-        lines.append(
-            f"Checked {pluralize(self.checked, 'memory', 'memories')}" + (": the store is sound." if self.ok else ".")
-        )
-        return "\n".join([*lines, self.note] if self.note else lines)
+        checked = f"Checked {pluralize(self.checked, 'memory', 'memories')}"
+        return join_lines(*lines, f"{checked}: the store is sound." if self.ok else f"{checked}.", self.note)
 
 
 class TokenRequest(Request):
@@ -167,12 +163,11 @@ class ModelReply(Reply):
 
     def readable(self) -> str:
         working = "Memories are saved verbatim." if self.provider == "none" else "The provider offers this model."
-        lines = [
+        return join_lines(
             f"{f'{self.provider} {self.model}'.strip()} ({_ORIGINS[self.origin]})",
             self.problem or working,
             None if self.retried is None else f"Queued {self.retried} summaries again.",
-        ]
-        return "\n".join(filter(None, lines))
+        )
 
 
 class ModelListReply(Reply):

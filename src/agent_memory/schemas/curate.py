@@ -19,10 +19,40 @@ class ForgetRequest(Request):
     undo: bool = False
 
     @model_validator(mode="after")
-    def _names_one_thing(self) -> Self:
+    def _id_or_document(self) -> Self:
         if (self.id is None) == (self.document is None):
             raise ValueError("Pass either `id` or `document`.")
         return self
+
+
+class ForgetOptions(ProjectOptions, total=False):
+    document: str | None
+    undo: bool
+
+
+class ForgetReply(Reply):
+    id: int
+    status: Literal["archived", "restored", "unchanged"]
+    state: State
+    document: str | None = None
+    note: str | None = None
+
+    def readable(self) -> str:
+        what = f"{'Document' if self.document else 'Memory'} {self.id}"
+        messages = {
+            "archived": f"{what} is archived; undo restores it.",
+            "restored": f"{what} is restored.",
+            "unchanged": f"{what} is {self.state} already.",
+        }
+        return join_sentences(messages[self.status], self.note)
+
+
+class PurgeReply(Reply):
+    purged: tuple[int, ...]
+    note: str | None = None
+
+    def readable(self) -> str:
+        return join_sentences(f"Erased for good: {join_ids(self.purged)}.", self.note)
 
 
 class MaintainRequest(Request):
@@ -38,34 +68,9 @@ class MaintainRequest(Request):
         return self
 
 
-class TrustRequest(Request):
-    ids: Ids = Field(min_length=1)
-    level: TrustName = "user"
-
-
-class ForgetReply(Reply):
-    id: int
-    status: Literal["archived", "restored", "unchanged"]
-    state: State
-    document: str | None = None
-    note: str | None = None
-
-    def readable(self) -> str:
-        what = f"{'Document' if self.document else 'Memory'} {self.id}"
-        said = {
-            "archived": f"{what} is archived; undo restores it.",
-            "restored": f"{what} is restored.",
-            "unchanged": f"{what} is {self.state} already.",
-        }
-        return join_sentences(said[self.status], self.note)
-
-
-class PurgeReply(Reply):
-    purged: tuple[int, ...]
-    note: str | None = None
-
-    def readable(self) -> str:
-        return join_sentences(f"Erased for good: {join_ids(self.purged)}.", self.note)
+class MaintainOptions(ProjectOptions, total=False):
+    ids: Sequence[int]
+    apply: bool
 
 
 class Change(ReplyPart):
@@ -73,7 +78,7 @@ class Change(ReplyPart):
 
     id: int
     change: Literal["merge", "archive", "purge", "promote"]
-    # Its start.
+    # The start of the memory's text.
     text: str
     into: int | None = None
 
@@ -101,22 +106,17 @@ class MaintainReply(Reply):
         return f"{title}\n{fenced(chr(10).join(change.line() for change in self.changes))}\n{self.note or ''}".rstrip()
 
 
+class TrustRequest(Request):
+    ids: Ids = Field(min_length=1)
+    level: TrustName = "user"
+
+
 class TrustReply(Reply):
     ids: tuple[int, ...]
     trust: Trust
 
     def readable(self) -> str:
         return f"Trust is {self.trust} for Memory {join_ids(self.ids)}."
-
-
-class ForgetOptions(ProjectOptions, total=False):
-    document: str | None
-    undo: bool
-
-
-class MaintainOptions(ProjectOptions, total=False):
-    ids: Sequence[int]
-    apply: bool
 
 
 class ConsolidateRequest(Request):
@@ -143,10 +143,9 @@ class ConsolidateReply(Reply):
         )
 
     def readable(self) -> str:
-        into = f" into Memory {', '.join(map(str, self.insights))}" if self.insights else ""
-        parts = [
+        into = f" into Memory {join_ids(self.insights)}" if self.insights else ""
+        return join_sentences(
             self.consolidated and f"Consolidated {self.consolidated} memories{into}.",
             self.note,
             self.remaining and f"{self.remaining} more wait for another call.",
-        ]
-        return " ".join(part for part in parts if part)
+        )

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from agent_memory import limits
-from agent_memory.schemas.base import Reply, ReplyPart, fenced, pluralize
+from agent_memory.schemas.base import Reply, ReplyPart, fenced, join_lines, join_sentences, pluralize
 from agent_memory.schemas.fields import (
     BudgetOptions,
     Lowered,
@@ -36,28 +36,15 @@ Body = Annotated[
 ]
 Pattern = Annotated[str, text_within(PATTERN_CHARS)]
 Count = Annotated[int, Field(ge=0, le=2**31 - 1)]
-
 # "waiting" is a media file that no model has read yet. "skipped" holds nothing to load; "failed" could not be read.
 LoadStatus = Literal["loaded", "replaced", "unchanged", "waiting", "skipped", "failed"]
-_FILES_NAMED = 5
+_FILES_SHOWN = 5
 
 
 def _one_line(name: str) -> str:
     if re.search(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]", name):
         raise ValueError("has a line break or another control character. Remove it.")
     return name
-
-
-def _line_range(value: Any) -> str:
-    """In the form "10-40", or "10-" for all that follows."""
-    spelt = "-".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-    if not (match := _LINE_RANGE.fullmatch(spelt.strip().strip("[]"))):
-        raise ValueError('is not a range of lines. Write it as "10-40", "10" or "10-".')
-    first = int(match[1])
-    last = int(match[3]) if match[3] else None if match[2] else first
-    if last is not None and not max(first, 1) <= last:
-        raise ValueError('must count from 1 and run upwards, as in "10-40".')
-    return f"{max(first, 1)}-{last or ''}"
 
 
 DocumentName = Annotated[Name, NotBlank, AfterValidator(_one_line)]
@@ -104,52 +91,15 @@ class LoadRequest(DocumentRequest):
         return self
 
 
-class ReadRequest(Request):
-    name: Name | None = None
-    project: Project | None = None
-    lines: Annotated[str, BeforeValidator(_line_range)] | None = Field(None, description='Such as "10-40".')
-    chunk: Count | None = Field(None, description="From 1.")
-    pattern: Pattern | None = Field(None, description="A regular expression; (?i) ignores case.")
-    invert: bool = False
-    context: Annotated[int, Field(ge=0, le=100)] = Field(0, description="Lines around each match.")
-    offset: Count = Field(0, description="From `next`.")
-    max_tokens: TokenBudget = 2000
-
-    @model_validator(mode="after")
-    def _one_way_to_read(self) -> Self:
-        given = [name for name in ("lines", "chunk", "pattern") if getattr(self, name) is not None]
-        if len(given) > 1:
-            raise ValueError(f"Pass one of `lines`, `chunk` and `pattern`, not `{given[0]}` with `{given[1]}`.")
-        if given and self.name is None:
-            raise ValueError(f"`{given[0]}` needs the document's `name`. With no arguments, the documents are listed.")
-        if self.pattern is None and (self.invert or self.context):
-            raise ValueError("`invert` and `context` need a `pattern`.")
-        return self
-
-    @property
-    def line_range(self) -> tuple[int, int | None]:
-        first, _, last = (self.lines or "1-").partition("-")
-        return int(first), int(last) if last else None
-
-
-class DocumentInfo(ReplyPart):
-    id: int
-    name: str
-    project: str
-    # In bytes of UTF-8.
-    size: int
-    tokens: int
-    lines: int
-    chunks: int
-    library: str | None = None
-    version: str | None = None
-    loaded_at: datetime
-
-    def line(self) -> str:
-        labels = " ".join(filter(None, (self.library, self.version)))
-        sizes = f"{pluralize(self.lines, 'line')}, {pluralize(self.chunks, 'chunk')}"
-        tokens = pluralize(self.tokens, "token")
-        return f"{self.name} ({self.project}{f'; {labels}' if labels else ''}): {sizes}, about {tokens}"
+class LoadOptions(ProjectOptions, total=False):
+    text: str | None
+    chunking: Chunking
+    pattern: str | None
+    chunk_size: int | None
+    source: str
+    tags: Sequence[str] | None
+    library: str | None
+    version: str | None
 
 
 class LoadReply(Reply):
@@ -179,49 +129,14 @@ class LoadReply(Reply):
     def readable(self) -> str:
         sizes = f"{pluralize(self.lines or 0, 'line')}, {pluralize(self.chunks or 0, 'chunk')}"
         shown = "\n".join(self.outline or ()) or self.preview
-        parts = [
+        return join_lines(
             f"{self.status.capitalize()}: {self.name} ({self.project})"
             + (f", {sizes}, about {pluralize(self.tokens, 'token')}." if self.tokens else "."),
             shown and fenced(shown),
             self.redacted and f"Redacted: {', '.join(self.redacted)}.",
             self.pending and f"Searchable by keyword now; the vectors of {pluralize(self.pending, 'chunk')} follow.",
             self.note,
-        ]
-        return "\n".join(part for part in parts if part)
-
-
-class ReadReply(Reply):
-    # The lines, the outline or the list.
-    text: str
-    name: str | None = None
-    project: str | None = None
-    # Of the text that is shown.
-    lines: str | None = None
-    heading: str | None = None
-    total_lines: int | None = None
-    # Lines that match the pattern, from `offset` on.
-    matches: int | None = None
-    document: DocumentInfo | None = None
-    documents: tuple[DocumentInfo, ...] | None = None
-    truncated: bool | None = None
-    # The arguments to change to read on.
-    next: dict[str, str | int] | None = None
-    note: str | None = None
-    notice: str | None = None
-
-    def readable(self) -> str:
-        return "\n".join(filter(None, (self.title(), self.text and fenced(self.text), self.note, self._way_on())))
-
-    def title(self) -> str | None:
-        if self.document:
-            return self.document.line()
-        if self.matches is not None:
-            return f"{self.name}: {pluralize(self.matches, 'matching line')}"
-        return self.lines and f"{self.name}, lines {self.lines} of {self.total_lines}"
-
-    def _way_on(self) -> str | None:
-        arguments = ", ".join(f"{name}={json.dumps(value)}" for name, value in (self.next or {}).items())
-        return arguments and f"Go on with {arguments}."
+        )
 
 
 class FileResult(ReplyPart):
@@ -255,7 +170,7 @@ class FilesReply(Reply):
         lines = []
         for title, names in self._groups().items():
             # A file that failed is always named.
-            shown = names if in_full or title.startswith("Failed") else names[:_FILES_NAMED]
+            shown = names if in_full or title.startswith("Failed") else names[:_FILES_SHOWN]
             more = [f"and {len(names) - len(shown):,} more"] if len(shown) < len(names) else []
             lines += [title, *(f"  {name}" for name in shown + more)]
         lines.append(f"{', '.join(totals)}.")
@@ -284,15 +199,44 @@ class FilesReply(Reply):
         return stored | remarks | {title: names for title, names in gone.items() if names}
 
 
-class LoadOptions(ProjectOptions, total=False):
-    text: str | None
-    chunking: Chunking
-    pattern: str | None
-    chunk_size: int | None
-    source: str
-    tags: Sequence[str] | None
-    library: str | None
-    version: str | None
+def _line_range(value: Any) -> str:
+    """In the form "10-40", or "10-" for all that follows."""
+    text = "-".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
+    if not (match := _LINE_RANGE.fullmatch(text.strip().strip("[]"))):
+        raise ValueError('is not a range of lines. Write it as "10-40", "10" or "10-".')
+    first = int(match[1])
+    last = int(match[3]) if match[3] else None if match[2] else first
+    if last is not None and not max(first, 1) <= last:
+        raise ValueError('must count from 1 and run upwards, as in "10-40".')
+    return f"{max(first, 1)}-{last or ''}"
+
+
+class ReadRequest(Request):
+    name: Name | None = None
+    project: Project | None = None
+    lines: Annotated[str, BeforeValidator(_line_range)] | None = Field(None, description='Such as "10-40".')
+    chunk: Count | None = Field(None, description="From 1.")
+    pattern: Pattern | None = Field(None, description="A regular expression; (?i) ignores case.")
+    invert: bool = False
+    context: Annotated[int, Field(ge=0, le=100)] = Field(0, description="Lines around each match.")
+    offset: Count = Field(0, description="From `next`.")
+    max_tokens: TokenBudget = 2000
+
+    @model_validator(mode="after")
+    def _one_way_to_read(self) -> Self:
+        given = [name for name in ("lines", "chunk", "pattern") if getattr(self, name) is not None]
+        if len(given) > 1:
+            raise ValueError(f"Pass one of `lines`, `chunk` and `pattern`, not `{given[0]}` with `{given[1]}`.")
+        if given and self.name is None:
+            raise ValueError(f"`{given[0]}` needs the document's `name`. With no arguments, the documents are listed.")
+        if self.pattern is None and (self.invert or self.context):
+            raise ValueError("`invert` and `context` need a `pattern`.")
+        return self
+
+    @property
+    def line_range(self) -> tuple[int, int | None]:
+        first, _, last = (self.lines or "1-").partition("-")
+        return int(first), int(last) if last else None
 
 
 class ReadOptions(BudgetOptions, total=False):
@@ -302,3 +246,57 @@ class ReadOptions(BudgetOptions, total=False):
     invert: bool
     context: int
     offset: int
+
+
+class DocumentInfo(ReplyPart):
+    id: int
+    name: str
+    project: str
+    # In bytes of UTF-8.
+    size: int
+    tokens: int
+    lines: int
+    chunks: int
+    library: str | None = None
+    version: str | None = None
+    loaded_at: datetime
+
+    def line(self) -> str:
+        labels = join_sentences(self.library, self.version)
+        sizes = f"{pluralize(self.lines, 'line')}, {pluralize(self.chunks, 'chunk')}"
+        tokens = pluralize(self.tokens, "token")
+        return f"{self.name} ({self.project}{f'; {labels}' if labels else ''}): {sizes}, about {tokens}"
+
+
+class ReadReply(Reply):
+    # The lines, the outline or the list.
+    text: str
+    name: str | None = None
+    project: str | None = None
+    # Of the text that is shown.
+    lines: str | None = None
+    heading: str | None = None
+    total_lines: int | None = None
+    # Lines that match the pattern, from `offset` on.
+    matches: int | None = None
+    document: DocumentInfo | None = None
+    documents: tuple[DocumentInfo, ...] | None = None
+    truncated: bool | None = None
+    # The arguments to change for the next page.
+    next: dict[str, str | int] | None = None
+    note: str | None = None
+    notice: str | None = None
+
+    def readable(self) -> str:
+        return join_lines(self.title(), self.text and fenced(self.text), self.note, self._next_hint())
+
+    def title(self) -> str | None:
+        if self.document:
+            return self.document.line()
+        if self.matches is not None:
+            return f"{self.name}: {pluralize(self.matches, 'matching line')}"
+        return self.lines and f"{self.name}, lines {self.lines} of {self.total_lines}"
+
+    def _next_hint(self) -> str | None:
+        arguments = ", ".join(f"{name}={json.dumps(value)}" for name, value in (self.next or {}).items())
+        return arguments and f"Go on with {arguments}."

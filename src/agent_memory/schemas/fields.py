@@ -1,4 +1,4 @@
-"""Argument types that forgive how models and shells spell values, and refuse the rest by name."""
+"""Argument types that accept the ways in which models and shells spell values, and name the argument in errors."""
 
 import difflib
 import json
@@ -18,18 +18,17 @@ IMPORTANCE_WORDS = {"low": 0.25, "medium": 0.5, "high": 0.8, "critical": 1.0}
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 TokenBudget = Annotated[int, Field(ge=20, le=1_000_000)]
-
 When = datetime | date | str
 
 
-def text_within(limit: int, way_out: str = "Shorten it.") -> BeforeValidator:
+def text_within(limit: int, advice: str = "Shorten it.") -> BeforeValidator:
     def check(value: Any) -> Any:
         if isinstance(value, int | float) and not isinstance(value, bool):
             value = str(value)
         if not isinstance(value, str):
             return value
         if len(value) > limit:
-            raise ValueError(f"has {len(value):,} characters and the limit is {limit:,}. {way_out}")
+            raise ValueError(f"has {len(value):,} characters and the limit is {limit:,}. {advice}")
         if bad := _UNSTORABLE.search(value):
             what = "a NUL character" if bad[0] == "\0" else "half of a surrogate pair"
             raise ValueError(f"has {what} at offset {bad.start()}, which is not text. Remove or escape it.")
@@ -69,7 +68,7 @@ def _importance(value: Any) -> Any:
         raise ValueError(f"must be from 0 to 1, or one of {', '.join(IMPORTANCE_WORDS)}.") from None
 
 
-def _word(value: Any) -> Any:
+def _keyword(value: Any) -> Any:
     return _folded(value).removesuffix(".") if isinstance(value, str) else value
 
 
@@ -100,20 +99,20 @@ def _time_parser(time_of_day: time) -> Callable[[Any], datetime]:
     return parse
 
 
-def _not_a_flag(value: Any) -> Any:
+def _not_bool(value: Any) -> Any:
     if isinstance(value, bool):
         raise ValueError("must be a number.")
     return value
 
 
-Lowered = BeforeValidator(_word)
+Lowered = BeforeValidator(_keyword)
 NotBlank = AfterValidator(_not_blank)
 Text = Annotated[str, text_within(limits.TEXT_CHARS, "Store longer text with load_document."), NotBlank]
 Query = Annotated[str, text_within(limits.QUERY_CHARS)]
 Source = Annotated[str, text_within(limits.SOURCE_CHARS)]
 Name = Annotated[str, text_within(limits.NAME_CHARS), AfterValidator(str.strip)]
 Project = Annotated[Name, AfterValidator(project_key)]
-Id = Annotated[int, Field(ge=1, le=limits.LARGEST_ID), BeforeValidator(_not_a_flag)]
+Id = Annotated[int, Field(ge=1, le=limits.LARGEST_ID), BeforeValidator(_not_bool)]
 Ids = Annotated[tuple[Id, ...], Field(max_length=limits.LIST_ITEMS), BeforeValidator(as_list)]
 Tags = Annotated[
     tuple[Name, ...], Field(max_length=limits.LIST_ITEMS), BeforeValidator(as_list), AfterValidator(_distinct_tags)
@@ -165,8 +164,8 @@ class Request(BaseModel):
         name = ascii(str(detail["loc"][0])[:60])[1:-1] if detail["loc"] else ""
         if detail["type"] == "extra_forbidden":
             close = difflib.get_close_matches(name, cls.model_fields, n=1)
-            way_out = f"Did you mean `{close[0]}`?" if close else f"The arguments are: {', '.join(cls.model_fields)}."
-            return f"Unknown argument `{name}`. {way_out}"
+            advice = f"Did you mean `{close[0]}`?" if close else f"The arguments are: {', '.join(cls.model_fields)}."
+            return f"Unknown argument `{name}`. {advice}"
         if detail["type"] == "missing":
             return f"`{name}` is required."
         if detail["type"] == "value_error":

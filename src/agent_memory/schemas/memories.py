@@ -6,12 +6,12 @@ from typing import Any, Self
 from pydantic import Field
 
 from agent_memory.records import DEFAULT_IMPORTANCE, EdgeKind, Kind, Memory, State, Trust, project_label
-from agent_memory.schemas.base import Reply, ReplyPart, fenced
+from agent_memory.schemas.base import Reply, ReplyPart, fenced, join_ids
 from agent_memory.schemas.fields import Ids, Request
 
 
 class Hit(ReplyPart):
-    """A memory in a list: what says nothing is left out, since a model pays for every field."""
+    """A memory in a list. Default values are left out, since a model pays for every field."""
 
     id: int
     text: str
@@ -71,19 +71,19 @@ class Hit(ReplyPart):
         return cls(**fields | more)
 
     def line(self) -> str:
-        marks = [
+        labels = [
             f"{self.document}, lines {self.lines}" if self.lines else self.document,
-            f"derived from {', '.join(map(str, self.sources or ()))}" if self.derived else None,
+            f"derived from {join_ids(self.sources or ())}" if self.derived else None,
             f"outdated by Memory {self.outdated_by}" if self.outdated_by else None,
             self.state,
             self.edge,
         ]
-        said = "; ".join(filter(None, marks))
-        return f"[Memory {self.id}] {f'({said}) ' if said else ''}{self.text}"
+        prefix = "; ".join(filter(None, labels))
+        return f"[Memory {self.id}] {f'({prefix}) ' if prefix else ''}{self.text}"
 
 
 class PastVersion(ReplyPart):
-    """One link of a memory's chain: an earlier text of its own, or a memory that it replaced or was replaced by."""
+    """One entry of a memory's history: an earlier text, or a memory that it replaced or was replaced by."""
 
     id: int
     version: int
@@ -125,5 +125,5 @@ class GetReply(Reply):
                 f"  from {past.valid_from:%Y-%m-%d}, Memory {past.id} v{past.version}: {past.text}"
                 for past in memory.versions or ()
             ]
-        missing = f"\nNo such memory: {', '.join(map(str, self.missing))}." if self.missing else ""
+        missing = f"\nNo such memory: {join_ids(self.missing)}." if self.missing else ""
         return fenced("\n".join(lines)) + missing

@@ -6,7 +6,7 @@ from pydantic import Field, model_validator
 
 from agent_memory import limits
 from agent_memory.records import EdgeKind
-from agent_memory.schemas.base import Reply, fenced
+from agent_memory.schemas.base import Reply, fenced, join_lines
 from agent_memory.schemas.fields import (
     BudgetOptions,
     EndTime,
@@ -23,7 +23,13 @@ from agent_memory.schemas.fields import (
 )
 from agent_memory.schemas.memories import Hit
 
-MAX_DEPTH = 3
+_MAX_DEPTH = 3
+
+
+class _SessionRequest(Request):
+    project: Project | None = None
+    # What the session has seen already: ids, and the `keys` of earlier replies.
+    shown: frozenset[Name] = Field(frozenset(), max_length=10_000)
 
 
 class QueryRequest(Request):
@@ -33,24 +39,8 @@ class QueryRequest(Request):
     max_tokens: TokenBudget = Field(1500, description="Budget for the evidence.")
 
 
-class _ForASession(Request):
-    project: Project | None = None
-    # What the session has seen already: ids, and the `keys` of earlier replies.
-    shown: frozenset[Name] = Field(frozenset(), max_length=10_000)
-
-
-class BriefRequest(_ForASession):
-    # Some twenty short memories: under 1% of a model's context.
-    max_tokens: TokenBudget = 1200
-
-
-class RecallRequest(_ForASession):
-    prompt: Annotated[Query, NotBlank]
-    max_tokens: TokenBudget = 600
-
-
-class LastWriteRequest(Request):
-    project: Project | None = None
+class QueryOptions(BudgetOptions, total=False):
+    as_of: When | None
 
 
 class QueryReply(Reply):
@@ -65,35 +55,22 @@ class QueryReply(Reply):
     def readable(self) -> str:
         answer = self.answer if self.mode == "none" else fenced(self.answer)
         redacted = self.redacted and f"Redacted from the question: {', '.join(self.redacted)}."
-        return "\n".join(part for part in (answer, self.note, redacted) if part)
+        return join_lines(answer, self.note, redacted)
 
 
-class BriefReply(Reply):
-    # Fenced, or empty where there is nothing to say.
-    text: str
-    ids: tuple[int, ...]
-    left_out: int | None = None
+class RelatedRequest(Request):
+    id: Id | None = None
+    entity: Name | None = Field(None, description="A name or identifier, in place of `id`.")
+    edge: Annotated[EdgeKind, Lowered] | None = None
+    depth: int = Field(1, ge=1, le=_MAX_DEPTH)
+    limit: int = Field(10, ge=1, le=limits.RESULTS)
+    project: Project | None = None
 
-    def readable(self) -> str:
-        return self.text or "Nothing is pinned, and there are no todos or decisions."
-
-
-class RecallReply(BriefReply):
-    # What to pass as `shown` from now on, besides what was passed.
-    keys: tuple[str, ...]
-
-
-class LastWriteReply(Reply):
-    # Of the caller's newest note, or 0.
-    id: int
-    can_write: bool
-
-    def readable(self) -> str:
-        return f"The last write was Memory {self.id}." if self.id else "Nothing has been written."
-
-
-class QueryOptions(BudgetOptions, total=False):
-    as_of: When | None
+    @model_validator(mode="after")
+    def _id_or_entity(self) -> Self:
+        if (self.id is None) == (self.entity is None):
+            raise ValueError("Pass either `id` or `entity`.")
+        return self
 
 
 class RelatedOptions(ProjectOptions, total=False):
@@ -103,23 +80,8 @@ class RelatedOptions(ProjectOptions, total=False):
     limit: int
 
 
-class RelatedRequest(Request):
-    id: Id | None = None
-    entity: Name | None = Field(None, description="A name or identifier, in place of `id`.")
-    edge: Annotated[EdgeKind, Lowered] | None = None
-    depth: int = Field(1, ge=1, le=MAX_DEPTH)
-    limit: int = Field(10, ge=1, le=limits.RESULTS)
-    project: Project | None = None
-
-    @model_validator(mode="after")
-    def _names_one_start(self) -> Self:
-        if (self.id is None) == (self.entity is None):
-            raise ValueError("Pass either `id` or `entity`.")
-        return self
-
-
 class Neighbour(Hit):
-    # The memory that it was reached from, and how it stands to that one.
+    # The memory that it was reached from, and how it relates to that one.
     via: int | None = None
     relation: str | None = None
     depth: int
@@ -140,3 +102,41 @@ class RelatedReply(Reply):
             return self.reason or ""
         more = "\nThere are more: raise `limit`, or name one `edge`." if self.truncated else ""
         return fenced("\n".join(hit.line() for hit in self.results)) + more
+
+
+class BriefRequest(_SessionRequest):
+    # Some twenty short memories: under 1% of a model's context.
+    max_tokens: TokenBudget = 1200
+
+
+class BriefReply(Reply):
+    # Fenced, or empty where there is nothing to say.
+    text: str
+    ids: tuple[int, ...]
+    left_out: int | None = None
+
+    def readable(self) -> str:
+        return self.text or "Nothing is pinned, and there are no todos or decisions."
+
+
+class RecallRequest(_SessionRequest):
+    prompt: Annotated[Query, NotBlank]
+    max_tokens: TokenBudget = 600
+
+
+class RecallReply(BriefReply):
+    # What to pass as `shown` from now on, besides what was passed.
+    keys: tuple[str, ...]
+
+
+class LastWriteRequest(Request):
+    project: Project | None = None
+
+
+class LastWriteReply(Reply):
+    # Of the caller's newest note, or 0.
+    id: int
+    can_write: bool
+
+    def readable(self) -> str:
+        return f"The last write was Memory {self.id}." if self.id else "Nothing has been written."

@@ -6,17 +6,8 @@ from agent_memory.schemas.base import Reply, ReplyPart, megabytes
 from agent_memory.schemas.fields import Project, Request
 
 
-class ParkedJob(ReplyPart):
-    memory: int
-    kind: str
-    attempts: int
-    error: str | None = None
-
-
-class FileProblem(ReplyPart):
-    path: str
-    status: str
-    reason: str | None = None
+class StatsRequest(Request):
+    project: Project | None = None
 
 
 class StatsReply(Reply):
@@ -28,7 +19,7 @@ class StatsReply(Reply):
     pending: int
     # Summaries that will be written once a provider is chosen.
     awaiting_model: int | None = None
-    # Jobs that failed too often and were set aside.
+    # Jobs that failed too often and are no longer retried.
     parked: int | None = None
     provider: str
     model: str
@@ -47,6 +38,19 @@ class StatsReply(Reply):
         )
 
 
+class ParkedJob(ReplyPart):
+    memory: int
+    kind: str
+    attempts: int
+    error: str | None = None
+
+
+class FileProblem(ReplyPart):
+    path: str
+    status: str
+    reason: str | None = None
+
+
 class StatusReply(StatsReply):
     """All of `memory_stats`, and what only an operator needs."""
 
@@ -63,9 +67,9 @@ class StatusReply(StatsReply):
     # The first few of `inbox_problem_count`, failures first.
     inbox_problems: tuple[FileProblem, ...] = ()
     inbox_problem_count: int = 0
-    # Each is one sentence that names the way out.
+    # Each is one sentence that names the fix.
     warnings: tuple[str, ...] = ()
-    # What answers on this shell's port. Only the command line looks.
+    # What answers on the configured port. Only the command line checks.
     server: str | None = None
 
     def readable(self) -> str:
@@ -88,7 +92,3 @@ class StatusReply(StatsReply):
         if more := self.inbox_problem_count - len(self.inbox_problems):
             lines.append(f"Inbox      and {more:,} more files")
         return "\n".join(lines + [f"Warning    {warning}" for warning in self.warnings])
-
-
-class StatsRequest(Request):
-    project: Project | None = None

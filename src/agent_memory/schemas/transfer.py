@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from agent_memory.schemas.base import Reply, ReplyPart, fenced, pluralize
+from agent_memory.schemas.base import Reply, ReplyPart, fenced, join_lines, pluralize
 from agent_memory.schemas.fields import Lowered, Name, Project, Request
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -15,18 +15,10 @@ class ImportRequest(Request):
     project: Project | None = None
     text_column: Name | None = None
     date_order: Annotated[DateOrder, Lowered] | None = None
-    # The trust levels and pins in one of our own exports are not believed.
+    # Ignore the trust levels and pins in one of our own exports.
     untrusted: bool = False
     enrich: bool = False
     dry_run: bool = False
-
-
-class ExportRequest(Request):
-    path: Path
-    project: Project | None = None
-    markdown: bool = False
-    # Replace a file that is not an earlier export.
-    force: bool = False
 
 
 class Problem(ReplyPart):
@@ -39,7 +31,7 @@ class ImportReply(Reply):
     format: str
     dry_run: bool | None = None
     stored: int
-    # Memories that the file knows in a later state than the store did.
+    # Memories of which the file had a newer version than the store.
     updated: int
     already_there: int
     rejected: tuple[Problem, ...]
@@ -56,13 +48,20 @@ class ImportReply(Reply):
             self.already_there and f"{self.already_there:,} already there",
             self.rejected and f"{len(self.rejected):,} rejected",
         ]
-        lines = [
+        return join_lines(
             f"{', '.join(part for part in parts if part)} (read as {self.format}).",
             self.redacted and f"Redacted: {', '.join(self.redacted)}.",
             *(self.notes or ()),
             self.preview and fenced("\n".join(self.preview)),
-        ]
-        return "\n".join(line for line in lines if line)
+        )
+
+
+class ExportRequest(Request):
+    path: Path
+    project: Project | None = None
+    markdown: bool = False
+    # Replace a file that is not an earlier export.
+    force: bool = False
 
 
 class ExportReply(Reply):
@@ -87,11 +86,10 @@ class MoveReply(Reply):
     note: str | None = None
 
     def readable(self) -> str:
-        lines = [
+        return join_lines(
             f"Copied {self.source} to {self.target}: {self.rows['memories']:,} memories and "
             f"{self.rows['vectors']:,} vectors, with their ids.",
             f"All {sum(self.rows.values()):,} rows of {len(self.rows)} tables were read back and match.",
             self.note,
             "Set MEMORY_DB to that database's URL and start the server. The file is unchanged.",
-        ]
-        return "\n".join(filter(None, lines))
+        )

@@ -38,6 +38,13 @@ class IngestRequest(Request):
     wait: bool = Field(True, description="false: return before the model adds a summary.")
 
 
+class IngestOptions(ProjectOptions, LabelOptions, total=False):
+    source: str
+    session: str | None
+    supersedes: Sequence[int]
+    wait: bool
+
+
 class IngestReply(Reply):
     id: int
     status: Literal["stored", "duplicate"]
@@ -50,26 +57,13 @@ class IngestReply(Reply):
 
     def readable(self) -> str:
         where = f" in {self.project}" if self.project else ""
-        parts = [
+        return join_sentences(
             f"{'Stored as' if self.status == 'stored' else 'Already known as'} Memory {self.id}{where}.",
             self.note,
-            self.superseded and f"Superseded: {', '.join(map(str, self.superseded))}.",
-            self.similar and f"Similar: {', '.join(map(str, self.similar))}.",
+            self.superseded and f"Superseded: {join_ids(self.superseded)}.",
+            self.similar and f"Similar: {join_ids(self.similar)}.",
             self.redacted and f"Redacted: {', '.join(self.redacted)}.",
-        ]
-        return " ".join(part for part in parts if part)
-
-
-class IngestOptions(ProjectOptions, LabelOptions, total=False):
-    source: str
-    session: str | None
-    supersedes: Sequence[int]
-    wait: bool
-
-
-class UpdateOptions(LabelOptions, total=False):
-    text: str | None
-    feedback: Literal["helpful", "misleading"] | None
+        )
 
 
 class UpdateRequest(Request):
@@ -89,6 +83,11 @@ class UpdateRequest(Request):
         if self.model_fields_set <= {"id"}:
             raise ValueError("There is nothing to change. Pass text, kind, tags, importance, pinned or feedback.")
         return self
+
+
+class UpdateOptions(LabelOptions, total=False):
+    text: str | None
+    feedback: Literal["helpful", "misleading"] | None
 
 
 class UpdateReply(Reply):

@@ -15,10 +15,10 @@ def tokens_in_bytes(size: int) -> int:
 
 
 def clip(text: str, tokens: int) -> str:
-    """The longest start of the text within the budget, ending on a space where one is near."""
+    """The longest prefix within the budget, ending on a space if one is near."""
     if count_tokens(text) <= tokens:
         return text
-    reach = min(len(text), int(max(tokens, 0) * _BYTES_PER_TOKEN))
-    end = max(0, bisect_right(range(reach + 1), tokens, key=lambda size: count_tokens(text[:size])) - 1)
+    max_chars = min(len(text), int(max(tokens, 0) * _BYTES_PER_TOKEN))
+    end = max(0, bisect_right(range(max_chars + 1), tokens, key=lambda size: count_tokens(text[:size])) - 1)
     space = text.rfind(" ", max(0, end - 30), end + 1)
     return text[: space if space > 0 else end]

@@ -15,28 +15,25 @@ from agent_memory.text.safe_regex import SafeRegex
 
 # In bytes, like a note's passages, and as many as a note that is searched whole: about 170 tokens.
 CHUNK_BYTES = 600
-
-# A piece ends where one of these does.
-BLANK_LINE = re.compile(r"\n(?:[ \t]*+\n)++")
-# An indented line, as in a stack trace, goes on from the one above.
-RECORD = re.compile(r"\n(?=\S)")
-LINE = re.compile(r"\n")
-SENTENCE = re.compile(r"[.!?][\"'’”)\]]?+(?:[ \t]*+\n|[ \t]++)|[。！？]|\n(?=[ \t]{0,16}(?:[-*+|>]|\d+\.))")
-WORD = re.compile(r"\s++|[,;，、>]")
-
+# Boundaries: a piece ends where one of these matches ends.
+_BLANK_LINE = re.compile(r"\n(?:[ \t]*+\n)++")
+# An indented line, as in a stack trace, continues the one above.
+_RECORD = re.compile(r"\n(?=\S)")
+_LINE = re.compile(r"\n")
+_SENTENCE = re.compile(r"[.!?][\"'’”)\]]?+(?:[ \t]*+\n|[ \t]++)|[。！？]|\n(?=[ \t]{0,16}(?:[-*+|>]|\d+\.))")
+_WORD = re.compile(r"\s++|[,;，、>]")
 # A code fence stays whole up to this many chunks' worth; a longer one would swamp a reply.
 FENCE_CHUNKS = 4
 # Four times what the largest document gives at the default size.
-MOST_CHUNKS = 500_000
-PATH_SEPARATOR = " > "
-
-# A paragraph stays whole up to the chunk size, but short ones are put together only up to this share of it: each
-# further topic in a chunk blurs its vector. `python -m benchmarks.document_reads` shows the effect.
-_PROSE_SHARE = 0.6
+_MAX_CHUNKS = 500_000
+_PATH_SEPARATOR = " > "
+# A paragraph stays whole up to the chunk size, but short ones are combined only up to this fraction of it: each extra
+# topic in a chunk blurs its vector. `python -m benchmarks.document_reads` shows the effect.
+_PROSE_FILL = 0.6
 _PROSE_SYNTAXES = ("markdown", "pages", "plain")
-_LINES = (RECORD, LINE, SENTENCE, WORD)
-_PROSE = (BLANK_LINE, SENTENCE, LINE, WORD)
-_CODE = (BLANK_LINE, *_LINES)
+_LINES = (_RECORD, _LINE, _SENTENCE, _WORD)
+_PROSE = (_BLANK_LINE, _SENTENCE, _LINE, _WORD)
+_CODE = (_BLANK_LINE, *_LINES)
 _VISIBLE = re.compile(r"\S")
 _Range = tuple[int, int]
 
@@ -50,47 +47,67 @@ class ChunkingOptions:
     pattern: str | None = None
 
 
-class Piece(NamedTuple):
+class _Piece(NamedTuple):
     start: int
     end: int
     # In bytes.
     size: int
 
 
-def size_of(text: str, start: int, end: int) -> int:
+@dataclass(frozen=True, slots=True)
+class Chunks:
+    # In order. Together they cover every character except white space.
+    spans: list[Span]
+    outline: list[Heading]
+
+
+def split_text(text: str, options: ChunkingOptions) -> Chunks:
+    structure = structure_of(text, options.syntax)
+    spans = _bounded(_to_spans(text, _ranges(text, options, structure), structure.marks))
+    return Chunks(spans, list(_outline(text, structure.marks)))
+
+
+def split_parts(parts: Sequence[str], options: ChunkingOptions) -> Chunks:
+    """For a text in parts that end where lines do. A log has no structure that spans them, and is never joined."""
+    if (options.syntax, options.chunking) != ("plain", "lines"):
+        return split_text("".join(parts), options)
+    return Chunks(_bounded(_spans_of_parts(parts, options)), [])
+
+
+def _byte_size(text: str, start: int, end: int) -> int:
     return end - start if text.isascii() else len(text[start:end].encode(errors="replace"))
 
 
-def pieces(text: str, start: int, end: int, limit: int, boundaries: Sequence[re.Pattern[str]]) -> Iterator[Piece]:
-    """Pieces that tile the range, each cut at the first kind of boundary that makes it fit."""
-    if end - start <= limit and (size := size_of(text, start, end)) <= limit:
+def _split(text: str, start: int, end: int, limit: int, boundaries: Sequence[re.Pattern[str]]) -> Iterator[_Piece]:
+    """Pieces that cover the range, each split at the first kind of boundary that makes it fit."""
+    if end - start <= limit and (size := _byte_size(text, start, end)) <= limit:
         if size:
-            yield Piece(start, end, size)
+            yield _Piece(start, end, size)
     elif boundaries:
         for match in boundaries[0].finditer(text, start, end):
-            yield from pieces(text, start, match.end(), limit, boundaries[1:])
+            yield from _split(text, start, match.end(), limit, boundaries[1:])
             start = match.end()
-        yield from pieces(text, start, end, limit, boundaries[1:])
+        yield from _split(text, start, end, limit, boundaries[1:])
     else:
         while start < end:
-            stop = start + fitting(text, start, end, limit)
-            yield Piece(start, stop, size_of(text, start, stop))
+            stop = start + _chars_that_fit(text, start, end, limit)
+            yield _Piece(start, stop, _byte_size(text, start, stop))
             start = stop
 
 
-def fitting(text: str, start: int, end: int, limit: int) -> int:
+def _chars_that_fit(text: str, start: int, end: int, limit: int) -> int:
     """How many characters from `start` fit in `limit` bytes."""
     room = text[start : min(end, start + limit)].encode(errors="replace")[:limit]
     return max(1, len(room.decode(errors="ignore")))
 
 
-def pack(text: str, parts: Iterable[Piece], limit: int) -> Iterator[tuple[int, int]]:
-    """Runs of pieces within the limit; a piece above it stands alone.
+def _pack(text: str, parts: Iterable[_Piece], limit: int) -> Iterator[tuple[int, int]]:
+    """Runs of pieces within the limit; a larger piece is a run by itself.
 
-    Where a run ends depends on the text there, not on how full it is. After an edit the cuts therefore fall back into
-    their old places, and the chunks that follow keep their vectors.
+    The cuts are content-defined, so after an edit they return to their old positions, and the chunks that follow keep
+    their vectors.
     """
-    run: list[Piece] = []
+    run: list[_Piece] = []
     size = 0
     for part in parts:
         while run and size + part.size > limit:
@@ -104,75 +121,55 @@ def pack(text: str, parts: Iterable[Piece], limit: int) -> Iterator[tuple[int, i
         yield run[0].start, run[-1].end
 
 
-def _best_cut(text: str, run: list[Piece], limit: int) -> int:
+def _best_cut(text: str, run: list[_Piece], limit: int) -> int:
     """Of the cuts that leave a chunk at least half full, the one after the piece with the highest hash."""
     best, count, size = -1, len(run), 0
     for index, piece in enumerate(run, 1):
         size += piece.size
-        if 2 * size >= limit and (mark := zlib.crc32(text[piece.start : piece.end].encode(errors="replace"))) >= best:
-            best, count = mark, index
+        if 2 * size >= limit and (crc := zlib.crc32(text[piece.start : piece.end].encode(errors="replace"))) >= best:
+            best, count = crc, index
     return count
 
 
-@dataclass(frozen=True, slots=True)
-class Chunks:
-    # In order, and between them they hold every character but white space.
-    spans: list[Span]
-    outline: list[Heading]
-
-
-def split_text(text: str, recipe: ChunkingOptions) -> Chunks:
-    structure = structure_of(text, recipe.syntax)
-    spans = _bounded(_described(text, _ranges(text, recipe, structure), structure.marks))
-    return Chunks(spans, list(_outline(text, structure.marks)))
-
-
-def split_parts(parts: Sequence[str], recipe: ChunkingOptions) -> Chunks:
-    """For a text in parts that end where lines do. A log has no structure that spans them, and is never joined."""
-    if (recipe.syntax, recipe.chunking) != ("plain", "lines"):
-        return split_text("".join(parts), recipe)
-    return Chunks(_bounded(_spans_of_parts(parts, recipe)), [])
-
-
-def _spans_of_parts(parts: Sequence[str], recipe: ChunkingOptions) -> Iterator[Span]:
+def _spans_of_parts(parts: Sequence[str], options: ChunkingOptions) -> Iterator[Span]:
     offset = lines = 0
     for part in parts:
-        for span in split_text(part, recipe).spans:
+        for span in split_text(part, options).spans:
             first, last = (span.first_line or 1) + lines, (span.last_line or 1) + lines
             yield Span(span.start + offset, span.end + offset, first, last)
         offset, lines = offset + len(part), lines + part.count("\n")
 
 
 def _bounded(spans: Iterator[Span]) -> list[Span]:
-    if len(found := list(islice(spans, MOST_CHUNKS + 1))) > MOST_CHUNKS:
-        raise InvalidInputError(f"That gives over {MOST_CHUNKS:,} chunks. Choose another chunking or larger chunks.")
+    if len(found := list(islice(spans, _MAX_CHUNKS + 1))) > _MAX_CHUNKS:
+        raise InvalidInputError(f"That gives over {_MAX_CHUNKS:,} chunks. Choose another chunking or larger chunks.")
     return found
 
 
-def _ranges(text: str, recipe: ChunkingOptions, structure: Structure) -> Iterator[_Range]:
-    limit = recipe.chunk_size
-    packed = int(limit * _PROSE_SHARE) if recipe.syntax in _PROSE_SYNTAXES else limit
-    match recipe.chunking:
+def _ranges(text: str, options: ChunkingOptions, structure: Structure) -> Iterator[_Range]:
+    limit = options.chunk_size
+    packed = int(limit * _PROSE_FILL) if options.syntax in _PROSE_SYNTAXES else limit
+    match options.chunking:
         case "chars":
             yield from _windows(text, limit)
         case "lines":
-            yield from pack(text, pieces(text, 0, len(text), limit, _LINES), limit)
+            yield from _pack(text, _split(text, 0, len(text), limit, _LINES), limit)
         case "regex":
-            starts = SafeRegex(recipe.pattern or "").starts(text)
+            starts = SafeRegex(options.pattern or "").starts(text)
             for start, end in pairwise(chain([0], starts, [len(text)])):
-                yield from pack(text, pieces(text, start, end, limit, _CODE), limit)
+                yield from _pack(text, _split(text, start, end, limit, _CODE), limit)
         case "paragraphs":
-            yield from pack(text, chain.from_iterable(_sections(text, recipe, structure)), packed)
+            yield from _pack(text, chain.from_iterable(_sections(text, options, structure)), packed)
         case "headings":
-            for section in _sections(text, recipe, structure):
-                yield from pack(text, section, packed)
+            for section in _sections(text, options, structure):
+                yield from _pack(text, section, packed)
 
 
 def _windows(text: str, limit: int) -> Iterator[_Range]:
-    """Of one size, but for a word that would be cut in two."""
+    """Fixed-size ranges, shortened where a word would be split."""
     start = 0
     while start < len(text):
-        end = start + fitting(text, start, len(text), limit)
+        end = start + _chars_that_fit(text, start, len(text), limit)
         if end < len(text):
             near = end - (end - start) // 5
             end = max(text.rfind(" ", near, end + 1), text.rfind("\n", near, end + 1), 0) or end
@@ -180,22 +177,22 @@ def _windows(text: str, limit: int) -> Iterator[_Range]:
         start = end
 
 
-def _sections(text: str, recipe: ChunkingOptions, structure: Structure) -> Iterator[Iterator[Piece]]:
+def _sections(text: str, options: ChunkingOptions, structure: Structure) -> Iterator[Iterator[_Piece]]:
     """The pieces under each heading, the first of them joined to it. A heading with no text joins the next."""
-    boundaries = _PROSE if recipe.syntax in _PROSE_SYNTAXES else _CODE
+    boundaries = _PROSE if options.syntax in _PROSE_SYNTAXES else _CODE
     start = body = 0
     for mark in [*structure.marks, None]:
         end = mark.start if mark else len(text)
-        if mark is None or _VISIBLE.search(text, body, end) or mark.end - start > recipe.chunk_size // 2:
-            if size_of(text, start, body) > recipe.chunk_size:
+        if mark is None or _VISIBLE.search(text, body, end) or mark.end - start > options.chunk_size // 2:
+            if _byte_size(text, start, body) > options.chunk_size:
                 body = start
-            parts = _blocks(text, body, end, recipe.chunk_size, boundaries, structure.fences)
-            yield _under_heading(text, Piece(start, body, size_of(text, start, body)), parts, recipe.chunk_size)
+            parts = _blocks(text, body, end, options.chunk_size, boundaries, structure.fences)
+            yield _under_heading(text, _Piece(start, body, _byte_size(text, start, body)), parts, options.chunk_size)
             start = end
         body = mark.end if mark else end
 
 
-def _under_heading(text: str, heading: Piece, parts: Iterator[Piece], limit: int) -> Iterator[Piece]:
+def _under_heading(text: str, heading: _Piece, parts: Iterator[_Piece], limit: int) -> Iterator[_Piece]:
     for part in parts:
         heading = _joined(heading, part)
         if _VISIBLE.search(text, part.start, part.end) or heading.size > limit:
@@ -206,30 +203,33 @@ def _under_heading(text: str, heading: Piece, parts: Iterator[Piece], limit: int
 
 def _blocks(
     text: str, start: int, end: int, limit: int, boundaries: Sequence[re.Pattern[str]], fences: Sequence[_Range]
-) -> Iterator[Piece]:
+) -> Iterator[_Piece]:
     """Paragraphs, and fences. A fence is joined to the words that lead up to it."""
     for index in range(bisect_left(fences, (start, start)), bisect_left(fences, (end, end))):
-        opening, closing = fences[index]
-        lead = Piece(start, start, 0)
-        for part in pieces(text, start, opening, limit, boundaries):
+        fence_start, fence_end = fences[index]
+        lead = _Piece(start, start, 0)
+        for part in _split(text, start, fence_start, limit, boundaries):
             if _VISIBLE.search(text, part.start, part.end) or lead.size + part.size > limit:
                 yield lead
                 lead = part
             else:
                 lead = _joined(lead, part)
-        fits = closing - opening <= limit * FENCE_CHUNKS and size_of(text, opening, closing) <= limit * FENCE_CHUNKS
-        code = pieces(text, opening, closing, limit * FENCE_CHUNKS if fits else limit, _CODE)
+        fits = (
+            fence_end - fence_start <= limit * FENCE_CHUNKS
+            and _byte_size(text, fence_start, fence_end) <= limit * FENCE_CHUNKS
+        )
+        code = _split(text, fence_start, fence_end, limit * FENCE_CHUNKS if fits else limit, _CODE)
         yield _joined(lead, next(code))
         yield from code
-        start = closing
-    yield from pieces(text, start, end, limit, boundaries)
+        start = fence_end
+    yield from _split(text, start, end, limit, boundaries)
 
 
-def _joined(first: Piece, second: Piece) -> Piece:
-    return Piece(first.start, second.end, first.size + second.size)
+def _joined(first: _Piece, second: _Piece) -> _Piece:
+    return _Piece(first.start, second.end, first.size + second.size)
 
 
-def _described(text: str, ranges: Iterable[_Range], marks: Sequence[Mark]) -> Iterator[Span]:
+def _to_spans(text: str, ranges: Iterable[_Range], marks: Sequence[Mark]) -> Iterator[Span]:
     line, counted = 1, 0
     path: list[Mark] = []
     heading, upcoming = None, 0
@@ -239,13 +239,13 @@ def _described(text: str, ranges: Iterable[_Range], marks: Sequence[Mark]) -> It
         # The first line keeps its indentation.
         start = max(begin, text.rfind("\n", begin, visible.start()) + 1)
         end = start + len(text[start:end].rstrip())
-        # The headings that a chunk opens with are its own.
-        reach = visible.start()
+        # Headings at the start of a chunk belong to it.
+        cursor = visible.start()
         while upcoming < len(marks) and (mark := marks[upcoming]).start < end:
-            if mark.start > reach and _VISIBLE.search(text, reach, mark.start):
+            if mark.start > cursor and _VISIBLE.search(text, cursor, mark.start):
                 break
-            path, reach, upcoming = _entered(path, mark), max(reach, mark.end), upcoming + 1
-            heading = PATH_SEPARATOR.join(item.title for item in path) or None
+            path, cursor, upcoming = _push_heading(path, mark), max(cursor, mark.end), upcoming + 1
+            heading = _PATH_SEPARATOR.join(item.title for item in path) or None
         line, counted = line + text.count("\n", counted, start), start
         yield Span(start, end, line, line + text.count("\n", start, end), heading)
 
@@ -254,12 +254,12 @@ def _outline(text: str, marks: Sequence[Mark]) -> Iterator[Heading]:
     line, counted = 1, 0
     path: list[Mark] = []
     for mark in marks:
-        path = _entered(path, mark)
+        path = _push_heading(path, mark)
         line, counted = line + text.count("\n", counted, mark.start), mark.start
         if mark.title:
             yield Heading(line, len(path), mark.title)
 
 
-def _entered(path: list[Mark], mark: Mark) -> list[Mark]:
+def _push_heading(path: list[Mark], mark: Mark) -> list[Mark]:
     above = [item for item in path if item.level < mark.level]
     return [*above, mark] if mark.title else above

@@ -1,4 +1,4 @@
-"""Dates in English prose: the stretch of time that a question names, and whether a text tells a time at all."""
+"""Dates in English prose: the period that a query names, and whether a text mentions a time at all."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from dateutil.relativedelta import relativedelta
 from agent_memory.text.terms import listed
 
 # "In June" may mean any June; a store is seldom older than this.
-YEARS_BACK = 10
+_YEARS_BACK = 10
 
 _MONTHS = listed("january february march april may june july august september october november december")
 _WEEKDAYS = listed("monday tuesday wednesday thursday friday saturday sunday")
@@ -54,15 +54,15 @@ class DatePhrase:
     periods: tuple[Period, ...]
 
 
-def _calendar(found: re.Match[str], now: datetime) -> Iterator[Period]:
-    parts = found.groupdict()
+def _calendar(match: re.Match[str], now: datetime) -> Iterator[Period]:
+    parts = match.groupdict()
     month, length = 1, _UNITS["year"]
     if name := (parts.get("month") or "").lower():
         month = int(name) if name.isdigit() else [known[:3] for known in _MONTHS].index(name[:3]) + 1
         length = _UNITS["day" if parts.get("day") else "month"]
     elif name := parts.get("season") or parts.get("quarter") or "":
         month, length = _SEASONS.get(name.lower()) or 3 * int(name) - 2, _UNITS["quarter"]
-    for year in [int(parts["year"])] if parts.get("year") else range(now.year - YEARS_BACK, now.year + 1):
+    for year in [int(parts["year"])] if parts.get("year") else range(now.year - _YEARS_BACK, now.year + 1):
         with suppress(ValueError):
             start = datetime(year, month, int(parts.get("day") or 1), tzinfo=UTC)
             yield Period(start, start + length)
@@ -85,38 +85,38 @@ def _back(unit: str, count: int, now: datetime) -> Period:
     return Period(start, start + _UNITS[unit])
 
 
-def _count(found: re.Match[str]) -> int:
-    said = (found["count"] or "a").lower()
-    return _COUNTS.get(said) or int(said)
+def _count(match: re.Match[str]) -> int:
+    word = (match["count"] or "a").lower()
+    return _COUNTS.get(word) or int(word)
 
 
-def _ago(found: re.Match[str], now: datetime) -> Iterator[Period]:
-    yield _back(found["unit"].lower(), _count(found), now)
+def _ago(match: re.Match[str], now: datetime) -> Iterator[Period]:
+    yield _back(match["unit"].lower(), _count(match), now)
 
 
-def _past(found: re.Match[str], now: datetime) -> Iterator[Period]:
-    yield Period(now - _UNITS[found["unit"].lower()] * _count(found), now)
+def _past(match: re.Match[str], now: datetime) -> Iterator[Period]:
+    yield Period(now - _UNITS[match["unit"].lower()] * _count(match), now)
 
 
-def _last_or_this(found: re.Match[str], now: datetime) -> Iterator[Period]:
-    yield _back(found["unit"].lower(), int(found["which"].lower() != "this"), now)
+def _last_or_this(match: re.Match[str], now: datetime) -> Iterator[Period]:
+    yield _back(match["unit"].lower(), int(match["which"].lower() != "this"), now)
 
 
-def _named_day(found: re.Match[str], now: datetime) -> Iterator[Period]:
-    yield _back("day", 2 if found["before"] else int(bool(found["yesterday"])), now)
+def _named_day(match: re.Match[str], now: datetime) -> Iterator[Period]:
+    yield _back("day", 2 if match["before"] else int(bool(match["yesterday"])), now)
 
 
-def _weekday(found: re.Match[str], now: datetime) -> Iterator[Period]:
-    name = found["weekday"].lower()
+def _weekday(match: re.Match[str], now: datetime) -> Iterator[Period]:
+    name = match["weekday"].lower()
     day = _back("day", (now.weekday() - _WEEKDAYS.index(name.replace("weekend", "saturday")) - 1) % 7 + 1, now)
     yield Period(day.start, day.end + timedelta(days=name == "weekend"))
 
 
-_Reader = Callable[[re.Match[str], datetime], Iterator[Period]]
-# The more exact forms come first, and what one has read no other reads.
-_FORMS: tuple[tuple[re.Pattern[str], _Reader], ...] = tuple(
-    (re.compile(rf"(?<![\w./:])(?<!\w-(?=\d)){pattern}(?![\w/-]|\.\w)", re.IGNORECASE | re.ASCII), reader)
-    for pattern, reader in (
+_Parser = Callable[[re.Match[str], datetime], Iterator[Period]]
+# More specific patterns come first, and a later one never overlaps an earlier match.
+_PATTERNS: tuple[tuple[re.Pattern[str], _Parser], ...] = tuple(
+    (re.compile(rf"(?<![\w./:])(?<!\w-(?=\d)){pattern}(?![\w/-]|\.\w)", re.IGNORECASE | re.ASCII), parse)
+    for pattern, parse in (
         (rf"{_YEAR}[-/](?P<month>[01]\d)(?:[-/](?P<day>[0-3]\d))?", _calendar),
         (rf"{_DAY} (?:of )?{_MONTH}(?! (?:be|have|not)\b){_AND_YEAR}", _calendar),
         (rf"{_MONTH} (?:the )?{_DAY}{_AND_YEAR}", _calendar),
@@ -135,7 +135,7 @@ _FORMS: tuple[tuple[re.Pattern[str], _Reader], ...] = tuple(
         ),
     )
 )
-_TIME_TOLD = re.compile(
+_TIME_MENTION = re.compile(
     rf"""\b(?:yesterday|today|tonight|tomorrow|ago|recently|since|(?:day|week|month|year)s|the\ other\ day
     | (?:last|next|this|past)\ (?:night|week|month|year|spring|summer|autumn|fall|winter|mon|tue|wed|thu|fri|sat|sun)\w*
     | (?:{"|".join(_WEEKDAYS + [month for month in _MONTHS if month != "may"])})s? | (?:19|20)\d\d | \d\d?:\d\d
@@ -147,18 +147,18 @@ _TIME_TOLD = re.compile(
 def find_dates(text: str, now: datetime) -> list[DatePhrase]:
     """Days are those of UTC, as in every filter. "Last week" is counted from `now`."""
     phrases: list[DatePhrase] = []
-    for pattern, read in _FORMS:
-        for found in pattern.finditer(text):
-            if all(found.end() <= other.start or found.start() >= other.end for other in phrases):
+    for pattern, parse in _PATTERNS:
+        for match in pattern.finditer(text):
+            if all(match.end() <= other.start or match.start() >= other.end for other in phrases):
                 # "999 years ago" may lie before the calendar's start.
                 with suppress(ValueError, OverflowError, IndexError):
-                    if periods := tuple(read(found, now.astimezone(UTC))):
-                        phrases.append(DatePhrase(found.start(), found.end(), periods))
+                    if periods := tuple(parse(match, now.astimezone(UTC))):
+                        phrases.append(DatePhrase(match.start(), match.end(), periods))
     return _with_ranges(text, sorted(phrases, key=lambda phrase: phrase.start), now)
 
 
-def tells_time(text: str) -> bool:
-    return bool(_TIME_TOLD.search(text.lower()))
+def mentions_time(text: str) -> bool:
+    return bool(_TIME_MENTION.search(text.lower()))
 
 
 def _with_ranges(text: str, phrases: list[DatePhrase], now: datetime) -> list[DatePhrase]:

@@ -16,11 +16,11 @@ _WRAPPING = re.compile(
     r"|^(?:Weak: even the best|Filters removed \d|Degraded: |No such memory: |The conversation was compacted with ).*",
     re.MULTILINE,
 )
-_MARKS = re.compile(r"\[Memory \d{1,18}\](?: \([^()\n]{0,120}\))?")
+_CITATION_LABEL = re.compile(r"\[Memory \d{1,18}\](?: \([^()\n]{0,120}\))?")
 _WORD = re.compile(r"\w+")
-# Fewer words than this beside recalled text only introduce it: "From memory:".
-_LEAST_OWN_WORDS = 4
-_MOST_CITED = 100
+# Fewer words than this next to recalled text only introduce it, as in "From memory:".
+_MIN_OWN_WORDS = 4
+_MAX_CITED = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,20 +31,20 @@ class Echo:
 
 
 def find_echo(text: str) -> Echo | None:
-    """None unless the text holds fenced memories or a whole structured reply. To name the fence is not to quote it."""
+    """None unless the text contains fenced memories or a whole structured reply. Mentioning the fence is not enough."""
     if DATA_NOTICE in text and text.lstrip().startswith(("{", "[")) and "notice" in text:
-        return Echo("", cited_ids(text) or tuple(map(int, _LISTED_ID.findall(text)[:_MOST_CITED])))
+        return Echo("", cited_ids(text) or tuple(map(int, _LISTED_ID.findall(text)[:_MAX_CITED])))
     if f"<{FENCE_TAG}" not in text:
         return None
     rest = _BLOCK.sub(lambda block: "" if _CITATION.search(block[0]) else block[0], text)
     if rest == text:
         return None
     own = "" if "hookSpecificOutput" in rest else _WRAPPING.sub("", rest).strip()
-    return Echo(own if _says_something(own) else "", cited_ids(text))
+    return Echo(own if _has_content(own) else "", cited_ids(text))
 
 
 def cited_ids(text: str) -> tuple[int, ...]:
-    return tuple(dict.fromkeys(map(int, _CITATION.findall(text))))[:_MOST_CITED] if "[Memory " in text else ()
+    return tuple(dict.fromkeys(map(int, _CITATION.findall(text))))[:_MAX_CITED] if "[Memory " in text else ()
 
 
 def only_quotes(text: str, cited: Mapping[int, str]) -> bool:
@@ -52,9 +52,9 @@ def only_quotes(text: str, cited: Mapping[int, str]) -> bool:
     quoted = rest = " ".join(text.split())
     for stored in sorted(cited.values(), key=len, reverse=True):
         rest = rest.replace(" ".join(stored.split()), " ")
-    return rest != quoted and not _says_something(_MARKS.sub("", rest))
+    return rest != quoted and not _has_content(_CITATION_LABEL.sub("", rest))
 
 
-def _says_something(text: str) -> bool:
+def _has_content(text: str) -> bool:
     words = _WORD.findall(text)
-    return len(words) >= _LEAST_OWN_WORDS or any(len(word) > 8 and not word.isascii() for word in words)
+    return len(words) >= _MIN_OWN_WORDS or any(len(word) > 8 and not word.isascii() for word in words)

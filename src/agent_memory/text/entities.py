@@ -1,12 +1,12 @@
-"""The things that a text names, found without a model."""
+"""Named entities in a text, found without a model."""
 
 import re
 
 from agent_memory.text.terms import STOP_WORDS
 
 # A long text's first names say what it is about, and each name costs a row.
-MOST_ENTITIES = 40
-_LONGEST = 100
+_MAX_ENTITIES = 40
+_MAX_CHARS = 100
 
 _NAME = re.compile(
     r"""\[REDACTED:\w+\] | \[Memory\ \d+\]
@@ -18,7 +18,7 @@ _NAME = re.compile(
 _IDENTIFIER = re.compile(r"^--|^#|_|::|[a-z][A-Z]|[A-Z]{2}|\+\+|#$|[a-z]{2}\.[a-z]{2}|/.*[/.]|^[A-Za-z]+-?\d")
 _SENTENCE_START = re.compile(r"(?:^|[.!?:;\n])[\s\"'“(*>#-]*\Z")
 # Words that open a sentence, or stand in capitals, without naming anything.
-_ORDINARY = STOP_WORDS | frozenset(
+_COMMON_WORDS = STOP_WORDS | frozenset(
     """
     add always another anyway ask avoid awesome build call check congrats cool create delete done even every
     everyone everything except finally first fix found get give glad go good got great hello hey hi however instead
@@ -36,25 +36,25 @@ def find_entities(text: str) -> tuple[str, ...]:
     found: dict[str, str] = {}
     for match in _NAME.finditer(text):
         name = match["quoted"] or match["ticket"] or match["word"]
-        if name and len(name) <= _LONGEST and (not match["word"] or _is_name(name, text, match.start())):
+        if name and len(name) <= _MAX_CHARS and (not match["word"] or _is_name(name, text, match.start())):
             found.setdefault(entity_key(name), name)
-            if len(found) == MOST_ENTITIES:
+            if len(found) == _MAX_ENTITIES:
                 break
     return tuple(name for key, name in found.items() if key)
 
 
 def entity_key(name: str) -> str:
     """The form in which an entity is stored and compared."""
-    return " ".join(name.casefold().replace(" #", " ").split()).strip("`").removesuffix("()")[:_LONGEST]
+    return " ".join(name.casefold().replace(" #", " ").split()).strip("`").removesuffix("()")[:_MAX_CHARS]
 
 
 def _is_name(word: str, text: str, start: int) -> bool:
-    if len(word) < 2 or (word.isalpha() and word.islower()) or word[0].isdigit() or word.lower() in _ORDINARY:
+    if len(word) < 2 or (word.isalpha() and word.islower()) or word[0].isdigit() or word.lower() in _COMMON_WORDS:
         return False
     if _IDENTIFIER.search(word):
         return True
     if not word[0].isupper():
         return False
-    # At the start of a sentence a capital proves little, so verbs and adverbs are told by their endings.
+    # At the start of a sentence a capital proves little, so verbs and adverbs are recognised by their endings.
     opens = _SENTENCE_START.search(text, max(0, start - 8), start)
     return not (opens and word.endswith(("ed", "ing", "ly")) and word != "Staging")

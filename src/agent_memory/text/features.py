@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import regex
 
-from agent_memory.text.dates import tells_time
+from agent_memory.text.dates import mentions_time
 from agent_memory.text.terms import fold
 
 # "Ana: ...", "[10:32] Ana Silva: ...", "**Ana** (lead): ...", "user: ...".
@@ -29,4 +29,4 @@ def find_subject(text: str) -> str:
 
 
 def find_features(text: str) -> Features:
-    return Features(find_subject(text), bool(_QUESTION_MARK.search(text)), tells_time(text))
+    return Features(find_subject(text), bool(_QUESTION_MARK.search(text)), mentions_time(text))

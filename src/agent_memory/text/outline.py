@@ -15,13 +15,11 @@ from agent_memory.errors import InvalidInputError
 _SAMPLE_CHARS = 32_768
 _TITLE_CHARS = 160
 # More would take hundreds of megabytes to hold, and no real text has them.
-_MOST_MARKS = 500_000
+_MAX_MARKS = 500_000
 # Prose has an empty line at least this often, and a log does not.
 _LINES_PER_PARAGRAPH = 15
-
 # What marks structure in a text: "#" opens a heading in Markdown, and a comment in code.
 Syntax = Literal["markdown", "code", "table", "pages", "plain"]
-
 _SUFFIXES: dict[Syntax, str] = {
     "markdown": "md markdown mdx mdc rst",
     "table": "csv tsv",
@@ -30,7 +28,6 @@ _SUFFIXES: dict[Syntax, str] = {
     "plain": "log out json jsonl ndjson ipynb yaml yml toml ini cfg conf properties env xml html htm svg diff patch",
 }
 _SYNTAX_OF = {f".{suffix}": syntax for syntax, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-
 _FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t]*\n.{0,20000}?\n\1[ \t]*$", re.DOTALL | re.MULTILINE)
 _MARKUP = re.compile(
     r"^(?:[ \t]{0,16}(?P<fence>`{3,}+(?=[^`\n]*+$)|~{3,}+)(?P<info>.*)"
@@ -53,7 +50,6 @@ _DEFINITION = re.compile(
 _AT_MARGIN = re.compile(r"\n\n(?=[A-Za-z_])(?!end\b)")
 _PREAMBLE = ("@", "#", "//", "/*", "*", "--")
 _PREAMBLE_LINES = 20
-
 Method = Literal["lines", "paragraphs", "headings", "chars", "regex"]
 
 
@@ -73,6 +69,14 @@ class Structure:
     fences: list[tuple[int, int]]
 
 
+@dataclass(frozen=True, slots=True)
+class Heading:
+    line: int
+    # 1 at the top, however the text itself numbers its levels.
+    depth: int
+    title: str
+
+
 def syntax_of(name: str, text: str) -> Syntax:
     """By the name's ending, else by the look of the text."""
     if known := _SYNTAX_OF.get(PurePosixPath(name).suffix.lower()):
@@ -85,7 +89,7 @@ def syntax_of(name: str, text: str) -> Syntax:
 
 
 def method_for(syntax: Syntax, text: str) -> Method:
-    """What `auto` stands for."""
+    """The chunking method that `auto` selects."""
     if syntax in ("markdown", "code", "pages"):
         return "headings"
     sample = text[:_SAMPLE_CHARS].strip()
@@ -114,7 +118,7 @@ def _markdown(text: str) -> Structure:
     opened: re.Match[str] | None = None
     front = _FRONT_MATTER.match(text)
     for match in _bounded(_MARKUP.finditer(text, front.end() if front else 0)):
-        floor = max(marks[-1].end if marks else 0, fences[-1][1] if fences else 0)
+        min_start = max(marks[-1].end if marks else 0, fences[-1][1] if fences else 0)
         if opened:
             if (match["fence"] or "").startswith(opened["fence"]) and not match["info"].strip():
                 fences.append((opened.start(), match.end()))
@@ -122,22 +126,22 @@ def _markdown(text: str) -> Structure:
         elif match["hashes"]:
             if title := _title(re.sub(r"\s#+\s*$|\{#[\w-]+\}", "", match["title"])):
                 marks.append(Mark(match.start(), match.end(), len(match["hashes"]), title))
-        elif underlined := _underlined(text, match, floor):
+        elif underlined := _underlined(text, match, min_start):
             marks.append(underlined)
         elif match["fence"]:
             opened = match
     return Structure(marks, [*fences, (opened.start(), len(text))] if opened else fences)
 
 
-def _underlined(text: str, rule: re.Match[str], floor: int) -> Mark | None:
+def _underlined(text: str, rule: re.Match[str], min_start: int) -> Mark | None:
     """A line of its own above a row of = or -, as in Markdown and reStructuredText."""
     line = rule[0].rstrip()
     if line[0] not in _RULE_LEVELS or line.strip(line[0]):
         return None
-    reach = max(floor, rule.start() - 3 * _TITLE_CHARS)
-    *earlier, title, _ = ["", *text[reach : rule.start()].split("\n")]
+    window_start = max(min_start, rule.start() - 3 * _TITLE_CHARS)
+    *earlier, title, _ = ["", *text[window_start : rule.start()].split("\n")]
     above = earlier[-1] if earlier else ""
-    is_whole = reach == floor or len(earlier) > 2
+    is_whole = window_start == min_start or len(earlier) > 2
     if not is_whole or not re.match(r"[^\s|>*+-]", title) or above.strip() not in ("", line):
         return None
     # Three tildes under a line open a fence; an underline is as long as its title.
@@ -150,9 +154,9 @@ def _underlined(text: str, rule: re.Match[str], floor: int) -> Mark | None:
 def _definitions(text: str) -> list[Mark]:
     marks: list[Mark] = []
     for match in _bounded(_DEFINITION.finditer(text)):
-        floor = marks[-1].end if marks else 0
-        start = _with_preamble(text, match.start(), floor)
-        if marks and (after := _AT_MARGIN.search(text, floor, start)):
+        min_start = marks[-1].end if marks else 0
+        start = _with_preamble(text, match.start(), min_start)
+        if marks and (after := _AT_MARGIN.search(text, min_start, start)):
             marks.append(Mark(after.end(), after.end(), 0, ""))
         marks.append(Mark(start, match.end(), 1 + len(match["indent"].expandtabs(4)), match["title"]))
     if marks and (after := _AT_MARGIN.search(text, marks[-1].end)):
@@ -160,11 +164,15 @@ def _definitions(text: str) -> list[Mark]:
     return marks
 
 
-def _with_preamble(text: str, start: int, floor: int) -> int:
+def _with_preamble(text: str, start: int, min_start: int) -> int:
     """Decorators and comments go with the definition below them."""
     for _ in range(_PREAMBLE_LINES):
         above = text.rfind("\n", 0, max(0, start - 1)) + 1
-        if above < floor or above == start or not text[above : min(start, above + 40)].lstrip().startswith(_PREAMBLE):
+        if (
+            above < min_start
+            or above == start
+            or not text[above : min(start, above + 40)].lstrip().startswith(_PREAMBLE)
+        ):
             break
         start = above
     return start
@@ -173,14 +181,14 @@ def _with_preamble(text: str, start: int, floor: int) -> int:
 def _header_row(text: str) -> Iterator[Mark]:
     """The first full row as wide as most, so that a title or a `sep=` line above it is passed over."""
     lines = text[:_SAMPLE_CHARS].split("\n")[:50]
-    best: tuple[int, int, list[list[str]]] = (0, 0, [])
+    best_guess: tuple[int, int, list[list[str]]] = (0, 0, [])
     for separator in ",;\t|":
         rows = [
             next(csv.reader([line.replace("\r", " ").replace("\0", " ")], delimiter=separator), []) for line in lines
         ]
         for width, count in Counter(len(row) for row in rows if len(row) > 1).most_common(1):
-            best = max(best, (count, width, rows), key=lambda found: found[:2])
-    _, width, rows = best
+            best_guess = max(best_guess, (count, width, rows), key=lambda found: found[:2])
+    _, width, rows = best_guess
     start = 0
     for line, row in zip(lines, rows, strict=False):
         cells = [cell.strip() for cell in row if cell.strip()]
@@ -193,19 +201,11 @@ def _header_row(text: str) -> Iterator[Mark]:
 
 
 def _bounded(matches: Iterator[re.Match[str]]) -> Iterator[re.Match[str]]:
-    yield from islice(matches, _MOST_MARKS)
+    yield from islice(matches, _MAX_MARKS)
     if next(matches, None):
-        raise InvalidInputError(f"It has over {_MOST_MARKS:,} headings. Split it, or give it a name that ends in .log.")
+        raise InvalidInputError(f"It has over {_MAX_MARKS:,} headings. Split it, or give it a name that ends in .log.")
 
 
 def _title(text: str) -> str:
     title = " ".join(text.split())
     return title if len(title) <= _TITLE_CHARS else title[: _TITLE_CHARS - 1] + "…"
-
-
-@dataclass(frozen=True, slots=True)
-class Heading:
-    line: int
-    # 1 at the top, however the text itself numbers its levels.
-    depth: int
-    title: str

@@ -6,10 +6,10 @@ import regex
 
 from agent_memory.records import Span
 
-# In bytes, which follow an encoder's tokens across scripts. Small encoders are trained on 128 tokens, about 600 bytes.
+# In bytes, which track an encoder's tokens across scripts. Small encoders are trained on 128 tokens, about 600 bytes.
 WHOLE_BYTES = 600
 # A few sentences: in more, one sentence's meaning no longer shows in the passage's vector.
-PASSAGE_BYTES = 360
+_PASSAGE_BYTES = 360
 # A paragraph this short is a title, and stays with what follows it.
 _TITLE_BYTES = 40
 
@@ -27,7 +27,7 @@ def split_passages(text: str) -> list[Span]:
     for begin, end in _units(text):
         grown = size + _size(text[begin:end])
         new_paragraph = size > _TITLE_BYTES and _BLANK_LINE.search(text, start, begin)
-        if size and (grown > PASSAGE_BYTES or new_paragraph):
+        if size and (grown > _PASSAGE_BYTES or new_paragraph):
             spans.append(_trimmed(text, start, begin))
             start, grown = begin, grown - size
         size = grown
@@ -37,16 +37,16 @@ def split_passages(text: str) -> list[Span]:
 
 def _units(text: str) -> Iterator[tuple[int, int]]:
     """Sentences; the words of one that is too long; slices of a word that is too long."""
-    for sentence in _cut(text, 0, len(text), _SENTENCE_END):
+    for sentence in _split(text, 0, len(text), _SENTENCE_END):
         if _size(text[slice(*sentence)]) <= WHOLE_BYTES:
             yield sentence
             continue
-        for start, end in _cut(text, *sentence, _SPACE):
-            step = PASSAGE_BYTES if text[start:end].isascii() else PASSAGE_BYTES // 4
+        for start, end in _split(text, *sentence, _SPACE):
+            step = _PASSAGE_BYTES if text[start:end].isascii() else _PASSAGE_BYTES // 4
             yield from ((at, min(at + step, end)) for at in range(start, end, step))
 
 
-def _cut(text: str, start: int, end: int, boundary: regex.Pattern[str]) -> Iterator[tuple[int, int]]:
+def _split(text: str, start: int, end: int, boundary: regex.Pattern[str]) -> Iterator[tuple[int, int]]:
     for match in boundary.finditer(text, start, end):
         if match.end() > start:
             yield start, match.end()

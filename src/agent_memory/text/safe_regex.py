@@ -1,4 +1,4 @@
-"""Running a caller's regular expression without letting it hold the server."""
+"""Running a caller's regular expression without letting it block the server."""
 
 import time
 import unicodedata
@@ -10,19 +10,19 @@ import regex
 from agent_memory.errors import InvalidInputError
 from agent_memory.schemas.documents import PATTERN_CHARS
 
-# A pattern has this much processor time in hand, and earns it back as it gets through the text. An ordinary one
-# passes ten times this rate; a runaway is stopped within the second.
+# A token bucket of CPU time: a pattern starts with this much, and earns more as it advances through the text. An
+# ordinary one runs at ten times this rate; a runaway one is stopped within a second.
 _CREDIT_SECONDS = 0.6
 _CHARS_PER_SECOND = 1_000_000
-# Letting go of the interpreter lock costs milliseconds beside a busy thread, so only a long search does.
-_LOCKED_SECONDS = 0.01
-_LINES_PER_ACCOUNT = 16
+# Releasing the GIL costs milliseconds when another thread is busy, so only a long search does it.
+_GIL_SECONDS = 0.01
+_LINES_PER_CHARGE = 16
 # A line costs as much as this many characters, however short it is.
 _LINE_CHARS = 20
 _WINDOW_CHARS = 500_000
 _OVERLAP_CHARS = 50_000
-# The engine writes out each counted repeat when it compiles, and no timeout covers that. This many take about 20 ms.
-_EXPANDED_SIZE = 100_000
+# The engine expands each counted repeat when it compiles, and no timeout covers that. This many take about 20 ms.
+_MAX_EXPANDED_SIZE = 100_000
 _PARTS = regex.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{\s*(?P<least>\d[\d\s]*)(?:,[\d\s]*)?\}|.", regex.DOTALL)
 _COUNT = regex.compile(r"\{(?:\s|#[^\n]*\n)*+((?:\d(?:\s|#[^\n]*\n)*+)+)")
 # With comments or nested sets, brackets no longer show what a repeat applies to.
@@ -32,12 +32,12 @@ _SEES_NEIGHBOURS = regex.compile(r"\\[ABGKRXZz]|\(\?(?![:]|i\)|P<)|\(\*|[*+?}]\+
 
 
 class SafeRegex:
-    """Make one for each use: it keeps account of the time that it has taken."""
+    """Make one for each use, since it tracks the CPU time that it has taken."""
 
     def __init__(self, source: str) -> None:
         if len(source) > PATTERN_CHARS:
             raise InvalidInputError(f"The pattern has over {PATTERN_CHARS:,} characters. Shorten it.")
-        if _expanded_size(source) > _EXPANDED_SIZE:
+        if _expanded_size(source) > _MAX_EXPANDED_SIZE:
             raise InvalidInputError(
                 "The pattern repeats too much. Use smaller counts in {...}, and nest fewer repeats."
             )
@@ -54,17 +54,17 @@ class SafeRegex:
         self._literal = source if regex.fullmatch(r"[\w :,/@=-]+", source) else None
         self._ignores_neighbours = not _SEES_NEIGHBOURS.search(source)
         self._credit = _CREDIT_SECONDS
-        self._accounted = time.thread_time()
+        self._charged_at = time.thread_time()
 
     def first_in_each(self, lines: list[str]) -> list[int]:
         """For each line, about where its first match is, or -1. A line also matches as it would be typed."""
         offsets = self._first_in_each(lines)
-        retyped = {
-            index: typed
+        normalized = {
+            index: plain
             for index, line in enumerate(lines)
-            if offsets[index] < 0 and not line.isascii() and (typed := _as_typed(line)) != line
+            if offsets[index] < 0 and not line.isascii() and (plain := _normalize(line)) != line
         }
-        for index, offset in zip(retyped, self._first_in_each(list(retyped.values())), strict=True):
+        for index, offset in zip(normalized, self._first_in_each(list(normalized.values())), strict=True):
             offsets[index] = offset
         return offsets
 
@@ -72,26 +72,26 @@ class SafeRegex:
         if self._literal is not None:
             return [line.find(self._literal) for line in lines]
         offsets = [-1] * len(lines)
-        self._accounted = time.thread_time()
-        suspects = self._suspects(lines)
-        self._account(sum(map(len, lines)) + _LINE_CHARS * len(suspects))
-        for start in range(0, len(suspects), _LINES_PER_ACCOUNT):
-            some = suspects[start : start + _LINES_PER_ACCOUNT]
-            for index in some:
+        self._charged_at = time.thread_time()
+        candidates = self._prefilter(lines)
+        self._charge(sum(map(len, lines)) + _LINE_CHARS * len(candidates))
+        for start in range(0, len(candidates), _LINES_PER_CHARGE):
+            batch = candidates[start : start + _LINES_PER_CHARGE]
+            for index in batch:
                 offsets[index] = match.start() if (match := self._search(lines[index], 0, len(lines[index]))) else -1
-            self._account(sum(len(lines[index]) + _LINE_CHARS for index in some))
+            self._charge(sum(len(lines[index]) + _LINE_CHARS for index in batch))
         return offsets
 
-    def _suspects(self, lines: list[str]) -> Sequence[int]:
+    def _prefilter(self, lines: list[str]) -> Sequence[int]:
         """The lines that may match. One search over many lines costs far less than a search for each."""
         if not self._ignores_neighbours or not lines:
             return range(len(lines))
-        text, deadline = "\n".join(lines), time.monotonic() + _LOCKED_SECONDS
+        text, deadline = "\n".join(lines), time.monotonic() + _GIL_SECONDS
         found: list[int] = []
         index = position = 0
         with suppress(TimeoutError, MemoryError, RuntimeError):
             while index < len(lines) and time.monotonic() < deadline:
-                if not (match := self._compiled.search(text, position, concurrent=False, timeout=_LOCKED_SECONDS)):
+                if not (match := self._compiled.search(text, position, concurrent=False, timeout=_GIL_SECONDS)):
                     return found
                 found.append(index := index + text.count("\n", position, match.start()))
                 index, position = index + 1, text.find("\n", match.start()) + 1
@@ -101,12 +101,12 @@ class SafeRegex:
         """Where each match begins. Matches may run over several lines."""
         position = 0
         while position < len(text):
-            self._accounted = time.thread_time()
-            reach = position + _WINDOW_CHARS
-            match = self._search(text, position, min(len(text), reach + _OVERLAP_CHARS))
-            found = match if match and match.start() < reach else None
-            after = max(found.end(), found.start() + 1, position + 1) if found else reach
-            self._account(after - position + 50)
+            self._charged_at = time.thread_time()
+            window_end = position + _WINDOW_CHARS
+            match = self._search(text, position, min(len(text), window_end + _OVERLAP_CHARS))
+            found = match if match and match.start() < window_end else None
+            after = max(found.end(), found.start() + 1, position + 1) if found else window_end
+            self._charge(after - position + 50)
             if found:
                 yield found.start()
             position = after
@@ -114,22 +114,22 @@ class SafeRegex:
     def _search(self, text: str, start: int, end: int) -> regex.Match[str] | None:
         try:
             try:
-                return self._compiled.search(text, start, end, concurrent=False, timeout=_LOCKED_SECONDS)
+                return self._compiled.search(text, start, end, concurrent=False, timeout=_GIL_SECONDS)
             except TimeoutError:
-                self._account(end - start)
+                self._charge(end - start)
                 return self._compiled.search(text, start, end, concurrent=True, timeout=_CREDIT_SECONDS)
         except (TimeoutError, MemoryError, RuntimeError):
             raise _runaway() from None
 
-    def _account(self, characters: int) -> None:
+    def _charge(self, characters: int) -> None:
         moment = time.thread_time()
-        self._credit += characters / _CHARS_PER_SECOND - (moment - self._accounted)
-        self._credit, self._accounted = min(self._credit, _CREDIT_SECONDS), moment
+        self._credit += characters / _CHARS_PER_SECOND - (moment - self._charged_at)
+        self._credit, self._charged_at = min(self._credit, _CREDIT_SECONDS), moment
         if self._credit < 0:
             raise _runaway()
 
 
-def _as_typed(line: str) -> str:
+def _normalize(line: str) -> str:
     """macOS and PDFs write an accent apart from its letter, and word processors put in no-break spaces."""
     return unicodedata.normalize("NFC", line).replace("\u00a0", " ").replace("\u202f", " ")
 

@@ -1,4 +1,4 @@
-"""The closed classes of English words that a stemmer does not cover."""
+"""Splitting text into search terms: words and the parts of identifiers, folded and stemmed."""
 
 import re
 import threading
@@ -23,13 +23,13 @@ _WORD = regex.compile(
     | (?P<symbol>\p{{Emoji_Presentation}}|(?<!\S)[-+*/=<>!&|?:%^~]{{2,3}}(?!\S))""",
     regex.VERBOSE | regex.VERSION1,
 )
-# An identifier comes apart in stages, so that a path is also found by its file's name and a test by its function's.
+# An identifier is split in stages, so that a path is also found by its file's name and a test by its function's.
 _SEPARATORS = tuple(map(re.compile, (r"::|://|->", r"[/\\:@]", r"\.", r"[-_]+|(?<=\+\+)(?=\d)")))
 # The T between a date and a time, and the fraction of a second.
 _TIME_MARKS = re.compile(r"[T.,](?:(?<=\d{4}-\d\d-\d\dT)(?=\d\d:\d\d)|(?<=\d\d:\d\d:\d\d[.,])\d{3,9}Z?\b)")
 _LAST_STAGE = len(_SEPARATORS) + 1
 _NUMBER = re.compile(r"\d+")
-_HUMPS = regex.compile(
+_CAMEL_CASE = regex.compile(
     r"(?<=\p{Ll})(?=\p{Lu})|(?<=\p{Lu})(?=\p{Lu}\p{Ll}{2})|(?<=\p{L})(?=\d)|(?<=\d)(?=\p{L})", regex.VERSION1
 )
 # Only the marks that writers leave out: Latin, Greek and Cyrillic accents, Hebrew and Arabic vowels.
@@ -55,7 +55,7 @@ STOP_WORDS = frozenset(
 )
 
 # Irregular forms and their base. Those that are also common nouns in code ("bit", "left", "led") are left out.
-BASE_FORMS = {
+_BASE_FORMS = {
     form: base
     for base, *forms in (
         group.split("/")
@@ -112,7 +112,7 @@ def words(text: str) -> Iterator[Word]:
 
 def index_terms(text: str) -> list[str]:
     """The terms of a stored text, in order and with repeats."""
-    # No word spans white space, and most of what stands between two spaces has stood there before.
+    # No word spans white space, and most tokens repeat, so their terms are cached.
     return [
         term
         for token in _plain_times(text).split()
@@ -141,18 +141,18 @@ def _token_terms(token: str) -> tuple[str, ...]:
 def _run_terms(run: str, stage: int) -> list[str]:
     """The terms of `_pieces`, with repeats."""
     terms = [stem(folded)] if (folded := fold(run)) else []
-    parts, later = _parts(run, stage)
+    parts, next_stage = _parts(run, stage)
     for part in parts:
-        terms += (_part_terms if len(part) <= TERM_BYTES else _run_terms)(part, later)
+        terms += (_part_terms if len(part) <= TERM_BYTES else _run_terms)(part, next_stage)
     return terms
 
 
-# The ids and times of a log are new as wholes, but not their parts.
+# A log's ids and timestamps are unique, but their parts repeat.
 _part_terms = lru_cache(maxsize=50_000)(_run_terms)
 
 
 def _plain_times(text: str) -> str:
-    """A timestamp is found by its day and by its second, and is no new term on each line. Offsets stay."""
+    """Split timestamps, so that one is found by day and by second without a new term per line. Offsets stay."""
     return _TIME_MARKS.sub(lambda mark: " " * len(mark[0]), text) if ":" in text else text
 
 
@@ -161,7 +161,7 @@ def _without_emphasis(run: str) -> str:
 
 
 def _analyse(run: str) -> tuple[tuple[str, ...], tuple[str, ...], bool]:
-    # Long runs are hashes and blobs, which do not come again.
+    # Long runs are hashes and blobs, which do not repeat.
     return (_analyse_cached if len(run) <= TERM_BYTES else _analyse_cached.__wrapped__)(run)
 
 
@@ -179,21 +179,21 @@ def _analyse_cached(run: str) -> tuple[tuple[str, ...], tuple[str, ...], bool]:
 def _pieces(run: str, stage: int) -> Iterator[str]:
     """The run, then its parts, and theirs."""
     yield run
-    parts, later = _parts(run, stage)
+    parts, next_stage = _parts(run, stage)
     for part in parts:
-        yield from _pieces(part, later)
+        yield from _pieces(part, next_stage)
 
 
 def _parts(run: str, stage: int) -> tuple[list[str], int]:
-    """What the run first comes apart into, and the stage that those go on from."""
+    """The run's parts at the first stage that splits it, and the stage at which those continue."""
     if stage == _LAST_STAGE or run.isdigit() or (run.isalpha() and run[1:].islower()):
         return [], stage
     if not run.isalnum():
-        for later in range(stage + 1, _LAST_STAGE):
-            if len(parts := _SEPARATORS[later - 1].split(run)) > 1:
-                return parts, later
+        for next_stage in range(stage + 1, _LAST_STAGE):
+            if len(parts := _SEPARATORS[next_stage - 1].split(run)) > 1:
+                return parts, next_stage
     # A hash has no parts, and the number in an error code is worth having but its one letter is not.
-    if len(_NUMBER.findall(run)) <= 2 and len(parts := _HUMPS.split(run, concurrent=False)) > 1:
+    if len(_NUMBER.findall(run)) <= 2 and len(parts := _CAMEL_CASE.split(run, concurrent=False)) > 1:
         return [part for part in parts if len(part) > 1], _LAST_STAGE
     return [], stage
 
@@ -203,7 +203,7 @@ def stem(folded: str) -> str:
     if folded.isalpha() and len(folded) <= 40:
         if not hasattr(_local, "stemmer"):
             _local.stemmer = Stemmer.Stemmer("english", 0)
-        folded = _local.stemmer.stemWord(BASE_FORMS.get(folded, folded))
+        folded = _local.stemmer.stemWord(_BASE_FORMS.get(folded, folded))
     if len(folded) <= TERM_BYTES // 4:
         return folded
     # The end of a long path says more than its start.

@@ -149,7 +149,7 @@ def _removed(gatherer: Retriever, unfiltered: Filters) -> int:
     matches = replace(gatherer, filters=unfiltered).matches()
     if not matches.candidates:
         return 0
-    choices = selection.relevant(gatherer.question, rank(gatherer.question, matches))
+    choices = selection.relevant(gatherer.query, rank(gatherer.query, matches))
     passing = candidates.passing(gatherer.tx, [choice.candidate.id for choice in choices], gatherer.where)
     return len({choice.candidate.memory_id for choice in choices if choice.candidate.id not in passing})
 
