@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from agent_memory.memory.recall import spelling
-from agent_memory.memory.recall.hits import texts_of
+from agent_memory.memory.write.indexing import texts_of
 from agent_memory.records import now
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.candidates import Retriever

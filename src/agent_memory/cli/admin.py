@@ -57,7 +57,7 @@ def verify(
     if file and repair:
         raise InvalidInputError("A backup is never changed. Restore it, and then run `agent-memory verify --repair`.")
     settings = load_settings()
-    with backups.trial_copy(settings, file) if file else nullcontext(settings) as checked, App(checked) as app:
+    with backups.scratch_copy(settings, file) if file else nullcontext(settings) as checked, App(checked) as app:
         reply = verifying.verify(app.context, repair=repair)
     print_reply(reply, as_json)
     if not reply.ok:

@@ -14,8 +14,7 @@ from agent_memory.cli.common import JsonOption, ProjectOption, echo, examples, o
 from agent_memory.decoding import decode
 from agent_memory.errors import InvalidInputError
 from agent_memory.memory.context import Context
-from agent_memory.memory.documents.folders import load_paths
-from agent_memory.memory.documents.load import load_document
+from agent_memory.memory.documents.load import load_document, load_paths
 from agent_memory.memory.documents.read import read_document
 from agent_memory.memory.write.reindex import reindex
 from agent_memory.schemas.documents import DocumentRequest, FilesReply, LoadRequest, ReadRequest

@@ -1,4 +1,4 @@
-"""Which memories were recalled together, noted in memory so that a read never waits on a write."""
+"""The context that every use case runs in: the process's components, and the caller's access."""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -14,13 +14,15 @@ from agent_memory.memory.scheduler import Wakeups
 from agent_memory.records import OWNER, Access
 from agent_memory.store import Store, Tx
 
-# Use is a hint: when the store cannot keep up, the oldest recalls are dropped.
-_KEPT = 2000
+# Usage is only a hint: when the store cannot keep up, the oldest recalls are dropped.
+_MAX_RECALLS = 2000
 
 
 class UsageLog:
+    """Which memories were recalled together. Buffered in memory, so that a read never waits for a write."""
+
     def __init__(self) -> None:
-        self._recalls: deque[tuple[int, ...]] = deque(maxlen=_KEPT)
+        self._recalls: deque[tuple[int, ...]] = deque(maxlen=_MAX_RECALLS)
 
     def record(self, ids: Sequence[int]) -> None:
         if ids:
@@ -41,7 +43,7 @@ class UsageLog:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Context:
-    """The parts are shared by the process; a server makes a copy with each caller's `access`."""
+    """The components are shared by the process. A server makes a copy with each caller's `access`."""
 
     settings: Settings
     store: Store
@@ -54,9 +56,9 @@ class Context:
     # Seconds to wait for an embedder that is still loading, before going on without it.
     embedder_wait: float
     access: Access = OWNER
-    # A person, and not an agent, stands behind this call.
+    # A person, not just an agent, has confirmed this call.
     user_confirmed: bool = False
-    # Told what a long call is doing now.
+    # Receives the progress messages of a long call.
     progress: Callable[[str], None] = lambda message: None
 
     def read(self) -> AbstractContextManager[Tx]:

@@ -1,6 +1,6 @@
 """Which provider and model the next call uses.
 
-On a shared store the choice is kept in the store, so that all replicas follow it. It beats each machine's own file.
+On a shared store the choice is kept in the store, so that all replicas follow it. It overrides each machine's own file.
 """
 
 from contextlib import closing, suppress
@@ -24,7 +24,7 @@ class ModelChooser:
 
     def current(self) -> ModelChoice:
         local = self.file.current()
-        if not self._store.backend.shared or (shared := self._shared()) is None:
+        if not self._store.backend.shared or (shared := self._load_shared()) is None:
             return local
         if local.origin == "config" and (local.provider, local.model) != (shared.provider, shared.model):
             problem = (
@@ -37,27 +37,27 @@ class ModelChooser:
     def choose(self, provider: Provider, model: str) -> None:
         if self._store.backend.shared:
             model = "" if provider == "none" else model.strip() or self.file.model_for(provider)
-            self._share(f"{provider} {model}")
+            self._save_shared(f"{provider} {model}")
         else:
             self.file.save(provider, model)
 
     def reset(self) -> None:
         if self._store.backend.shared:
-            self._share(None)
+            self._save_shared(None)
             # A replica's file may be read-only.
             if self.file.current() == self.file.fallback():
                 return
         self.file.reset()
 
-    def _shared(self) -> ModelChoice | None:
+    def _load_shared(self) -> ModelChoice | None:
         """While the store is down the last choice holds, so that no text goes to a provider that nobody chose."""
         with suppress(StoreError), self._store.read() as tx:
             name, _, model = (meta.get(tx, _KEY) or "").partition(" ")
             self._last_shared = next((ModelChoice(known, model, "store") for known in PROVIDERS if known == name), None)
         return self._last_shared
 
-    def _share(self, value: str | None) -> None:
-        # The dashboard's store only reads. Its read comes first, so that this write never creates or upgrades one.
+    def _save_shared(self, value: str | None) -> None:
+        # The dashboard's store is read-only, so another writes. Read first, so that it never creates or upgrades one.
         with self._store.read():
             pass
         with closing(Store(self._settings)) as store, store.write() as tx:

@@ -1,4 +1,4 @@
-"""Running background tasks, each on its own thread, so that a slow one holds up no other."""
+"""Running background tasks, each on its own thread, so that a slow one blocks no other."""
 
 import logging
 import threading
@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 # Does one piece of work, and returns the seconds to sleep before the next unless it is woken; None ends the task.
 Task = Callable[[], float | None]
-_AFTER_FAILURE_SECONDS = 5
+_RETRY_SECONDS = 5
 _STOP_SECONDS = 3
 
 
@@ -66,7 +66,7 @@ class Scheduler:
                 problem = str(error) if isinstance(error, AgentMemoryError) else describe_bug(error)
                 if problem != last_problem:
                     log.warning("Background work (%s) will be tried again: %s", name, problem)
-                pause, last_problem = _AFTER_FAILURE_SECONDS, problem
+                pause, last_problem = _RETRY_SECONDS, problem
             if pause is None:
                 return
             self._wakeups.sleep(name, pause)

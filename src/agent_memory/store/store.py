@@ -27,8 +27,7 @@ class Store:
         return self._begin("read", access)
 
     def write(self, access: Access = OWNER) -> AbstractContextManager[Tx]:
-        if not access.can_write:
-            raise AccessError("This token is read-only. Ask for one that can write.")
+        require_write(access)
         return self._begin("write", access)
 
     def claim(self) -> AbstractContextManager[Tx]:
@@ -64,6 +63,11 @@ def scratch_store(settings: Settings, path: Path) -> Iterator[Store]:
         closing(Store(settings.model_copy(update={"db": str(Path(folder, path.name))}))) as store,
     ):
         yield store
+
+
+def require_write(access: Access) -> None:
+    if not access.can_write:
+        raise AccessError("This token is read-only. Ask for one that can write.")
 
 
 def _backend(settings: Settings, read_only: bool) -> Backend:

@@ -21,12 +21,12 @@ from agent_memory.store.queries import integrity, meta
 log = logging.getLogger(__name__)
 
 _INTERVAL = timedelta(days=1)
-# Short, because a laptop's timers stand still while it sleeps.
+# Short, because a laptop's timers pause while it sleeps.
 _POLL_SECONDS = 15 * 60
 
 
 class _StoppedError(Exception):
-    """The server is stopping, and the copy is given up."""
+    """The server is stopping, so the copy is cancelled."""
 
 
 def back_up(settings: Settings, target: Path | None, *, force: bool = False) -> BackupReply:
@@ -51,7 +51,7 @@ def restore(settings: Settings, source: Path, *, force: bool = False) -> Restore
 
 
 @contextmanager
-def trial_copy(settings: Settings, backup: Path) -> Iterator[Settings]:
+def scratch_copy(settings: Settings, backup: Path) -> Iterator[Settings]:
     """Settings under which a backup can be opened, and even upgraded, without a change to its file."""
     if not backup.is_file() or not backup.stat().st_size:
         raise InvalidInputError(f"{backup} is missing or empty. `agent-memory restore` lists the backups.")
@@ -73,34 +73,6 @@ def back_up_on_schedule(ctx: Context) -> float | None:
             # Not raised: the usual quick retry would read a whole damaged store every few seconds.
             log.error("The daily backup failed, and the earlier ones were kept: %s", error)
     return _POLL_SECONDS
-
-
-def _back_up_if_due(ctx: Context, backups: Backups) -> None:
-    def stop_if_closing() -> None:
-        if ctx.wakeups.stopping.is_set():
-            raise _StoppedError
-
-    with ctx.read() as tx:
-        store_id, is_empty = meta.get(tx, STORE_ID_KEY), integrity.is_empty(tx)
-        size = tx.backend.size(tx.connection)
-    backups.remove_temp_files()
-    # A store that was deleted and begun anew must not rotate away the only copies of the old one.
-    own = [backup for backup in backups.find(DAILY) if backups.store_id(backup) == store_id]
-    # By distance, since a backup from the far future, made under a wrong clock, must not put off every later one.
-    if (is_empty and not own) or any(abs(now() - backup.made_at) < _INTERVAL for backup in own):
-        return
-    if warning := ctx.store.backend.disk_warning(size):
-        raise StoreError(warning)
-    log.info("Backed up the store to %s.", backups.create_daily(own[ctx.settings.backups_kept - 1 :], stop_if_closing))
-
-
-def _backups(settings: Settings, instead: str) -> Backups:
-    if settings.is_postgres or (backups := Store(settings).backend.backups) is None:
-        raise ConfigError(
-            f"This command is for SQLite, and the store is on PostgreSQL. {instead}. "
-            "`agent-memory export` and `import` work on both."
-        )
-    return backups
 
 
 def migrate(ctx: Context, started: datetime) -> MigrateReply:
@@ -132,3 +104,31 @@ def move(source: Settings, target: Settings, progress: Callable[[str], None]) ->
             rows=moved.rows,
             note="The target's tokens were kept, so the file's were not copied." if moved.tokens_left_behind else None,
         )
+
+
+def _back_up_if_due(ctx: Context, backups: Backups) -> None:
+    def stop_if_closing() -> None:
+        if ctx.wakeups.stopping.is_set():
+            raise _StoppedError
+
+    with ctx.read() as tx:
+        store_id, is_empty = meta.get(tx, STORE_ID_KEY), integrity.is_empty(tx)
+        size = tx.backend.size(tx.connection)
+    backups.remove_temp_files()
+    # A store that was deleted and recreated must not rotate away the only backups of the old one.
+    own = [backup for backup in backups.find(DAILY) if backups.store_id(backup) == store_id]
+    # Absolute, since a backup dated in the future by a wrong clock must not postpone every later one.
+    if (is_empty and not own) or any(abs(now() - backup.made_at) < _INTERVAL for backup in own):
+        return
+    if warning := ctx.store.backend.disk_warning(size):
+        raise StoreError(warning)
+    log.info("Backed up the store to %s.", backups.create_daily(own[ctx.settings.backups_kept - 1 :], stop_if_closing))
+
+
+def _backups(settings: Settings, instead: str) -> Backups:
+    if settings.is_postgres or (backups := Store(settings).backend.backups) is None:
+        raise ConfigError(
+            f"This command is for SQLite, and the store is on PostgreSQL. {instead}. "
+            "`agent-memory export` and `import` work on both."
+        )
+    return backups

@@ -19,17 +19,17 @@ from agent_memory.store.backend import Backend
 from agent_memory.store.queries import integrity
 
 # Closer than any two of the real names are to each other.
-_MISSPELT = 0.88
+_TYPO_CUTOFF = 0.88
 
 
 def doctor(ctx: Context) -> DoctorReply:
-    checks = [_attempt("config", partial(_config, ctx)), *_warnings("config", _doubts(ctx.settings))]
+    checks = [_run_check("config", partial(_check_config, ctx)), *_warnings("config", _config_warnings(ctx.settings))]
     checks += _store_and_server(ctx)
-    checks += [_attempt("embedder", partial(_embedder, ctx)), _attempt("model", partial(_model, ctx))]
+    checks += [_run_check("embedder", partial(_check_embedder, ctx)), _run_check("model", partial(_check_model, ctx))]
     return DoctorReply(checks=tuple(checks))
 
 
-def _attempt(name: str, check: Callable[[], str]) -> Check:
+def _run_check(name: str, check: Callable[[], str]) -> Check:
     try:
         return Check(name=name, verdict="ok", detail=check())
     except AgentMemoryError as error:
@@ -40,7 +40,7 @@ def _warnings(name: str, details: Iterable[str]) -> list[Check]:
     return [Check(name=name, verdict="warn", detail=detail) for detail in details]
 
 
-def _config(ctx: Context) -> str:
+def _check_config(ctx: Context) -> str:
     settings = ctx.settings
     if problem := ctx.chooser.file.current().problem:
         raise ConfigError(problem)
@@ -52,10 +52,10 @@ def _config(ctx: Context) -> str:
     return f"The settings and {settings.config_path} can be used."
 
 
-def _doubts(settings: Settings) -> Iterator[str]:
+def _config_warnings(settings: Settings) -> Iterator[str]:
     known = [field.alias for field in Settings.model_fields.values() if field.alias]
     for name in sorted(os.environ.keys() - known):
-        for meant in difflib.get_close_matches(name, known, 1, _MISSPELT):
+        for meant in difflib.get_close_matches(name, known, 1, _TYPO_CUTOFF):
             yield f"{name} is not a setting, and is ignored. Did you mean {meant}?"
     if settings.inbox and not settings.inbox.exists():
         yield f"The inbox {settings.inbox} does not exist yet. Create it, or correct MEMORY_INBOX."
@@ -67,46 +67,48 @@ def _store_and_server(ctx: Context) -> list[Check]:
     path = ctx.store.backend.path
     is_new = path is not None and not os.path.lexists(path)
     notes: list[str] = []
-    # Asked while this shell's store bore the mark.
-    found: list[PortProbe] = []
+    # Probed while this shell's store had the marker.
+    probes: list[PortProbe] = []
 
-    def try_store() -> str:
+    def check_store() -> str:
         if path and is_new:
-            return _try_folder(ctx.settings, path)
+            return _check_folder(ctx.settings, path)
         ctx.store.backend.check_health()
         integrity.check_round_trip(ctx.store)
-        with integrity.temporary_marker(ctx.store) as mark:
-            found.append(probe_port(ctx.settings.port, mark))
+        with integrity.temporary_marker(ctx.store) as marker:
+            probes.append(probe_port(ctx.settings.port, marker))
         state = status(ctx)
         notes.extend(warning for warning in state.warnings if warning != state.note)
-        held = pluralize(state.total_memories, "memory", "memories")
-        return f"{state.store} takes writes: {held}, {megabytes(state.size_bytes)}."
+        count = pluralize(state.total_memories, "memory", "memories")
+        return f"{state.store} takes writes: {count}, {megabytes(state.size_bytes)}."
 
-    checks = [_attempt("store", try_store), *_warnings("store", notes)]
+    checks = [_run_check("store", check_store), *_warnings("store", notes)]
     if path and not is_new:
-        checks.append(_attempt("privacy", partial(_privacy, ctx.store.backend)))
-    there = found[0] if found else probe_port(ctx.settings.port)
-    checks.append(_attempt("port", partial(_port, there, ctx.settings.port)))
-    if there.kind == "server":
-        checks.append(_attempt("server", partial(_server, there, ctx.store.backend.location, bool(found) or is_new)))
-        checks += _warnings("server", _server_doubts(there))
+        checks.append(_run_check("privacy", partial(_check_privacy, ctx.store.backend)))
+    probe = probes[0] if probes else probe_port(ctx.settings.port)
+    checks.append(_run_check("port", partial(_check_port, probe, ctx.settings.port)))
+    if probe.kind == "server":
+        checks.append(
+            _run_check("server", partial(_check_server, probe, ctx.store.backend.location, bool(probes) or is_new))
+        )
+        checks += _warnings("server", _server_warnings(probe))
     return checks
 
 
-def _try_folder(settings: Settings, path: Path) -> str:
-    """A mistyped MEMORY_DB must not gain a store by being checked, so the trial is made in a folder of its own."""
+def _check_folder(settings: Settings, path: Path) -> str:
+    """Checking a mistyped MEMORY_DB must not create a store there, so the test uses a temporary folder."""
     with scratch_store(settings, path) as store:
         integrity.check_round_trip(store)
     return f"There is no store at {path} yet. The first use will create it."
 
 
-def _privacy(backend: Backend) -> str:
+def _check_privacy(backend: Backend) -> str:
     for path in (*backend.files, *([backend.backups.folder] if backend.backups else [])):
         if _others_can_read(path):
             raise ConfigError(f"Other users can read {path}. Run `chmod go-rwx` on it, as its owner.")
-    return (
-        "The store's files are as private as their folder." if os.name == "nt" else "Only its owner can read the store."
-    )
+    if os.name == "nt":
+        return "The store's files are as private as their folder."
+    return "Only its owner can read the store."
 
 
 def _others_can_read(path: Path) -> bool:
@@ -116,16 +118,16 @@ def _others_can_read(path: Path) -> bool:
         return False
 
 
-def _port(there: PortProbe, port: int) -> str:
-    if there.kind == "stranger":
+def _check_port(probe: PortProbe, port: int) -> str:
+    if probe.kind == "other":
         raise ConfigError(f"Another program, or a server that hangs, has port {port}. End it, or set MEMORY_MCP_PORT.")
-    if there.kind == "nobody":
+    if probe.kind == "free":
         return f"Port {port} is free: no server is running. `agent-memory serve` starts one."
-    return f"agent-memory answers at {there.url}."
+    return f"agent-memory answers at {probe.url}."
 
 
-def _server(there: PortProbe, location: str, comparable: bool) -> str:
-    health = there.health
+def _check_server(probe: PortProbe, location: str, comparable: bool) -> str:
+    health = probe.health
     if health.get("status") != "ok":
         raise ConfigError(f"The server cannot use its store: {health.get('cause')}")
     if not comparable:
@@ -138,21 +140,21 @@ def _server(there: PortProbe, location: str, comparable: bool) -> str:
     return "It uses the same store as this shell."
 
 
-def _server_doubts(there: PortProbe) -> Iterator[str]:
-    if (version := there.health.get("version", __version__)) != __version__:
+def _server_warnings(probe: PortProbe) -> Iterator[str]:
+    if (version := probe.health.get("version", __version__)) != __version__:
         yield f"The server is release {version}, and this command {__version__}. Restart the server."
-    if degraded := there.health.get("degraded"):
+    if degraded := probe.health.get("degraded"):
         yield f"The server searches by keyword only. {degraded}"
 
 
-def _embedder(ctx: Context) -> str:
+def _check_embedder(ctx: Context) -> str:
     if not ctx.can_embed():
         raise EmbedderError(f"{ctx.embedder.problem} Until then, search is by keyword only.")
     ctx.embedder.embed(["A trial."])
     return f"{ctx.embedder.name} is loaded, and embeds."
 
 
-def _model(ctx: Context) -> str:
+def _check_model(ctx: Context) -> str:
     choice = ctx.chooser.current()
     if choice.provider == "none":
         return "No LLM is chosen: saves are verbatim, and answers are extracts."

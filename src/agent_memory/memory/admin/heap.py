@@ -8,7 +8,7 @@ from agent_memory.memory.context import Context
 
 _GLIBC = ctypes.CDLL(None) if sys.platform == "linux" and platform.libc_ver()[0] == "glibc" else None
 _M_ARENA_MAX = -8
-_PAUSE_SECONDS = 15.0
+_INTERVAL_SECONDS = 15.0
 
 
 def share_between_threads() -> None:
@@ -18,8 +18,8 @@ def share_between_threads() -> None:
 
 
 def trim(_: Context) -> float | None:
-    """Hands back what a large call, such as a document's load, has freed."""
+    """Returns to the system what a large call, such as a document's load, has freed."""
     if not _GLIBC:
         return None
     _GLIBC.malloc_trim(ctypes.c_size_t(0))
-    return _PAUSE_SECONDS
+    return _INTERVAL_SECONDS

@@ -1,10 +1,11 @@
-"""Showing and changing the model in force."""
+"""Showing and changing the model in use."""
 
 from agent_memory.agents import ModelError
 from agent_memory.agents.llm import catalog
 from agent_memory.memory.context import Context
 from agent_memory.records import Provider
 from agent_memory.schemas.admin import ModelListReply, ModelReply, ModelRequest
+from agent_memory.schemas.base import join_sentences
 from agent_memory.store.queries import jobs
 
 
@@ -27,7 +28,7 @@ def choose_model(ctx: Context, request: ModelRequest) -> ModelReply:
         provider=choice.provider,
         model=choice.model,
         origin=choice.origin,
-        problem=" ".join(filter(None, (choice.problem, problem))) or None,
+        problem=join_sentences(choice.problem, problem) or None,
         retried=retried,
     )
 

@@ -14,40 +14,47 @@ from agent_memory.hooks import TOKEN_VARIABLE
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents import inbox
 from agent_memory.records import now, project_label
-from agent_memory.schemas.status import FileProblem, ParkedJob, StatsReply, StatsRequest, StatusReply
+from agent_memory.schemas.status import ParkedJob, StatsReply, StatsRequest, StatusReply
 from agent_memory.store.backend import DAILY, Backup
 from agent_memory.store.migrations import FORMAT_KEY, STORE_ID_KEY
 from agent_memory.store.queries import index, jobs, listing, meta
 
-_SHOWN = 10
+_MAX_SHOWN = 10
 _BACKUP_OVERDUE = timedelta(days=2)
-
 SERVICE = "agent-memory"
 _HOST = "127.0.0.1"
-_WAIT_SECONDS = 5
-_REPLY_BYTES = 64 * 1024
+_TIMEOUT_SECONDS = 5
+_MAX_REPLY_BYTES = 64 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class PortProbe:
+    kind: Literal["free", "other", "server"]
+    url: str
+    # The reply of /health. Without a token that the server accepts, it has few fields.
+    health: dict[str, Any]
 
 
 def memory_stats(ctx: Context, request: StatsRequest) -> StatsReply:
     choice = ctx.chooser.current()
     with ctx.read() as tx:
-        held = listing.count_memories(tx, request.project)
+        counts = listing.count_memories(tx, request.project)
         backlog = listing.count_jobs(tx, request.project)
         by_edge = listing.count_edges(tx, request.project)
     awaiting_model = backlog.waiting["enrich"] if choice.provider == "none" else 0
     return StatsReply(
-        total_memories=held.by_project.total(),
-        unconsolidated=held.unconsolidated,
-        consolidations=held.insights,
-        documents=held.documents,
-        inactive=held.inactive,
+        total_memories=counts.by_project.total(),
+        unconsolidated=counts.unconsolidated,
+        consolidations=counts.insights,
+        documents=counts.documents,
+        inactive=counts.inactive,
         pending=backlog.waiting.total() - awaiting_model,
         awaiting_model=awaiting_model or None,
         parked=backlog.parked or None,
         provider=choice.provider,
         model=choice.model,
-        by_project={project_label(name): count for name, count in held.by_project.most_common()},
-        by_kind=dict(held.by_kind.most_common()),
+        by_project={project_label(name): count for name, count in counts.by_project.most_common()},
+        by_kind=dict(counts.by_kind.most_common()),
         by_edge=by_edge,
         note=choice.problem,
     )
@@ -59,8 +66,8 @@ def status(ctx: Context, project: str | None = None) -> StatusReply:
     with ctx.read() as tx:
         version, store_id = int(meta.get(tx, FORMAT_KEY) or 0), meta.get(tx, STORE_ID_KEY)
         size = backend.size(tx.connection)
-        bare = index.count_unembedded(tx, ctx.embedder.name)
-        parked = jobs.parked(tx, _SHOWN)
+        unembedded = index.count_unembedded(tx, ctx.embedder.name)
+        parked = jobs.parked(tx, _MAX_SHOWN)
         files = inbox.problem_files(tx)
     backups = backend.backups
     dailies = backups.find(DAILY) if backups else []
@@ -74,27 +81,38 @@ def status(ctx: Context, project: str | None = None) -> StatusReply:
         format=version,
         size_bytes=size,
         embedding_model=ctx.embedder.name,
-        unembedded=bare,
+        unembedded=unembedded,
         last_backup=own[0].made_at if own else None,
         parked_jobs=tuple(
             ParkedJob(memory=job.memory_id, kind=job.kind, attempts=job.attempts, error=job.error) for job in parked
         ),
-        inbox_problems=tuple(
-            FileProblem(path=str(file.path), status=file.status, reason=file.reason) for file in files[:_SHOWN]
-        ),
+        inbox_problems=tuple(files[:_MAX_SHOWN]),
         inbox_problem_count=len(files),
         warnings=tuple(warnings),
     )
 
 
 def describe_server(ctx: Context) -> str:
-    there = probe_port(ctx.settings.port)
-    if there.kind != "server":
-        return "not running" if there.kind == "nobody" else f"not running; port {ctx.settings.port} is taken"
-    if there.health.get("status") != "ok":
-        return f"{there.url}, unwell: {there.health.get('cause')}"
-    store = there.health.get("store", ctx.store.backend.location)
-    return there.url if store == ctx.store.backend.location else f"{there.url}, on {store}"
+    probe = probe_port(ctx.settings.port)
+    if probe.kind != "server":
+        return "not running" if probe.kind == "free" else f"not running; port {ctx.settings.port} is taken"
+    if probe.health.get("status") != "ok":
+        return f"{probe.url}, unwell: {probe.health.get('cause')}"
+    store = probe.health.get("store", ctx.store.backend.location)
+    return probe.url if store == ctx.store.backend.location else f"{probe.url}, on {store}"
+
+
+def probe_port(port: int, marker: str = "") -> PortProbe:
+    url = f"http://{_HOST}:{port}/mcp"
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    try:
+        health = _health(port, marker, {})
+        # The token is sent only once the peer has identified itself as our server.
+        if health and "store" not in health and token.isascii() and token.isprintable() and token:
+            health = _health(port, marker, {"Authorization": f"Bearer {token}"})
+    except ConnectionRefusedError:
+        return PortProbe("free", url, {})
+    return PortProbe("server" if health else "other", url, health)
 
 
 def _warnings(stats: StatsReply) -> Iterator[str]:
@@ -116,35 +134,14 @@ def _file_warnings(ctx: Context, size: int, own: list[Backup], others: list[Back
         )
 
 
-@dataclass(frozen=True, slots=True)
-class PortProbe:
-    kind: Literal["nobody", "stranger", "server"]
-    url: str
-    # What /health said. Without a token that the server accepts, it says little.
-    health: dict[str, Any]
-
-
-def probe_port(port: int, mark: str = "") -> PortProbe:
-    url = f"http://{_HOST}:{port}/mcp"
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    try:
-        health = _health(port, mark, {})
-        # The token goes only to what has said that it is our server.
-        if health and "store" not in health and token.isascii() and token.isprintable() and token:
-            health = _health(port, mark, {"Authorization": f"Bearer {token}"})
-    except ConnectionRefusedError:
-        return PortProbe("nobody", url, {})
-    return PortProbe("server" if health else "stranger", url, health)
-
-
-def _health(port: int, mark: str, headers: dict[str, str]) -> dict[str, Any]:
-    with closing(http.client.HTTPConnection(_HOST, port, timeout=_WAIT_SECONDS)) as connection:
+def _health(port: int, marker: str, headers: dict[str, str]) -> dict[str, Any]:
+    with closing(http.client.HTTPConnection(_HOST, port, timeout=_TIMEOUT_SECONDS)) as connection:
         try:
-            connection.request("GET", f"/health?mark={mark}" if mark else "/health", headers=headers)
+            connection.request("GET", f"/health?mark={marker}" if marker else "/health", headers=headers)
             response = connection.getresponse()
-            said = json.loads(response.read(_REPLY_BYTES))
+            body = json.loads(response.read(_MAX_REPLY_BYTES))
         except ConnectionRefusedError:
             raise
         except (OSError, http.client.HTTPException, ValueError, RecursionError):
             return {}
-    return said if isinstance(said, dict) and response.getheader("X-Service") == SERVICE else {}
+    return body if isinstance(body, dict) and response.getheader("X-Service") == SERVICE else {}

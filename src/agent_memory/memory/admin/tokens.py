@@ -14,15 +14,22 @@ from agent_memory.store import Store
 from agent_memory.store.queries import tokens
 
 # Lets redaction, and secret scanners, recognise one.
-PREFIX = "amem_"
-
-# A replica takes this share of a minute's calls at a time, so that few calls pay for a write.
+_PREFIX = "amem_"
+# A replica reserves a minute's calls in this many blocks, so that few calls pay for a write.
 _BLOCKS_PER_MINUTE = 30
+
+
+@dataclass(slots=True)
+class _Allowance:
+    minute: int = 0
+    left: int = 0
+    exhausted: bool = False
+    lock: threading.Lock = field(default_factory=threading.Lock)
 
 
 def create_token(ctx: Context, request: TokenRequest) -> tuple[Token, str]:
     """The token and its secret, which is not kept and cannot be shown again."""
-    secret = PREFIX + secrets.token_hex(24)
+    secret = _PREFIX + secrets.token_hex(24)
     token = Token(
         id=0,
         name=request.name,
@@ -66,19 +73,6 @@ def authenticate(ctx: Context, secret: str) -> Token | None:
         return tokens.valid(tx, _digest(secret))
 
 
-def _digest(secret: str) -> str:
-    # 192 random bits cannot be guessed, so a slow password hash would add nothing.
-    return hashlib.sha256(secret.encode()).hexdigest()
-
-
-@dataclass(slots=True)
-class _Allowance:
-    minute: int = 0
-    left: int = 0
-    spent: bool = False
-    lock: threading.Lock = field(default_factory=threading.Lock)
-
-
 class RateLimiter:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -90,15 +84,15 @@ class RateLimiter:
         with allowance.lock:
             minute, second = divmod(int(time.time()), 60)
             if allowance.minute != minute:
-                allowance.minute, allowance.left, allowance.spent = minute, 0, False
-            if not allowance.left and not allowance.spent:
-                allowance.left, allowance.spent = self._more(token, minute)
+                allowance.minute, allowance.left, allowance.exhausted = minute, 0, False
+            if not allowance.left and not allowance.exhausted:
+                allowance.left, allowance.exhausted = self._reserve(token, minute)
             if not allowance.left:
                 return 60 - second
             allowance.left -= 1
             return 0
 
-    def _more(self, token: Token, minute: int) -> tuple[int, bool]:
+    def _reserve(self, token: Token, minute: int) -> tuple[int, bool]:
         """Further calls, and whether they are the last of this minute."""
         if not self._store.backend.shared:
             # With no replicas to agree with, a read need never wait for a write.
@@ -106,3 +100,8 @@ class RateLimiter:
         with self._store.claim() as tx:
             granted = tokens.grant_calls(tx, token, minute, max(1, token.calls_per_minute // _BLOCKS_PER_MINUTE))
         return granted, not granted
+
+
+def _digest(secret: str) -> str:
+    # 192 random bits cannot be guessed, so a slow password hash would add nothing.
+    return hashlib.sha256(secret.encode()).hexdigest()

@@ -21,17 +21,16 @@ log = logging.getLogger(__name__)
 
 LAST_ROUND = "consolidation.last_round"
 # Bounds what a round costs after a large import, on a paid provider too.
-_ROUND_BATCHES = 20
+_MAX_ROUND_BATCHES = 20
 # A note that was in more failed batches than this is left to `consolidate_memories`.
-_SCHEDULED_FAILURES = 3
-# How soon a round that gave way to a caller, or to another server, is looked at again.
-_GIVING_WAY_SECONDS = 10.0
+_MAX_SCHEDULED_FAILURES = 3
+# How soon a round that yielded to a caller, or to another server, is retried.
+_YIELD_SECONDS = 10.0
 # As strong as a link that the texts themselves show.
 _MODEL_EDGE_WEIGHT = 0.8
-
-# Six notes leave each about 450 tokens of a 4,096-token context, and two sentences can still speak for all of them.
+# Six notes get about 450 tokens each of a 4,096-token context, and two sentences can still summarise them all.
 BATCH_NOTES = 6
-# Notes at the head of the queue that are searched for company before unrelated ones are read together.
+# Notes at the head of the queue that are searched for related ones before unrelated ones are batched together.
 _SEEDS = 20
 _CANDIDATES = 30
 # One pair in a hundred of the notes in benchmarks/data is this close. Below it, pairs share little but a word.
@@ -42,7 +41,7 @@ _QUERY_CHARS = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class Batch:
+class _Batch:
     """Notes of one project, oldest first."""
 
     notes: tuple[Memory, ...]
@@ -54,7 +53,7 @@ class Batch:
 
 @dataclass(frozen=True, slots=True)
 class _Claim:
-    batch: Batch
+    batch: _Batch
     token: str
 
 
@@ -62,16 +61,16 @@ def consolidate(ctx: Context, request: ConsolidateRequest) -> ConsolidateReply:
     """One batch, and so one model call."""
     with ctx.read() as tx:
         if not insights.projects_with_work(tx, request.project, Eligibility(now())):
-            return _nothing(tx, request.project)
+            return _nothing_to_do(tx, request.project)
     try:
         if ctx.models.choice().provider == "none":
             raise errors.disabled()
         if claim := _claim(ctx, request.project, Eligibility(now()), background=False):
-            return _with_remainder(ctx, _run(ctx, claim, background=False), request.project)
+            return _with_remaining(ctx, _run(ctx, claim, background=False), request.project)
     except ModelError as error:
         return ConsolidateReply(consolidated=0, failed=True, note=f"The memories stay unconsolidated. {error}")
     with ctx.read() as tx:
-        return _nothing(tx, request.project)
+        return _nothing_to_do(tx, request.project)
 
 
 def consolidate_on_schedule(ctx: Context) -> float | None:
@@ -81,27 +80,27 @@ def consolidate_on_schedule(ctx: Context) -> float | None:
     interval = ctx.settings.consolidate_minutes * 60
     if ctx.models.choice().provider == "none":
         return min(interval, 60)
-    with ctx.store.backend.try_lock("consolidate") as mine:
-        if not mine:
-            return min(interval, _GIVING_WAY_SECONDS)
+    with ctx.store.backend.try_lock("consolidate") as locked:
+        if not locked:
+            return min(interval, _YIELD_SECONDS)
         with ctx.read() as tx:
             last = meta.get(tx, LAST_ROUND)
         if last:
             since = (now() - datetime.fromisoformat(last)).total_seconds()
-            # A clock that was set back must not put the next round off.
+            # A clock that was set back must not postpone the next round.
             if 0 <= since < interval:
                 return interval - since
-            if not _round(ctx):
-                return min(interval, _GIVING_WAY_SECONDS)
+            if not _run_round(ctx):
+                return min(interval, _YIELD_SECONDS)
         with ctx.write() as tx:
             meta.put(tx, LAST_ROUND, now().isoformat())
     return interval
 
 
-def _round(ctx: Context) -> bool:
-    """False if it gave way before it was done."""
-    eligible = Eligibility(now(), _SCHEDULED_FAILURES)
-    for _ in range(_ROUND_BATCHES):
+def _run_round(ctx: Context) -> bool:
+    """False if it yielded before it was done."""
+    eligible = Eligibility(now(), _MAX_SCHEDULED_FAILURES)
+    for _ in range(_MAX_ROUND_BATCHES):
         if ctx.models.has_callers() or ctx.wakeups.stopping.is_set():
             return False
         if (claim := _claim(ctx, None, eligible, background=True)) is None:
@@ -118,10 +117,10 @@ def _round(ctx: Context) -> bool:
 
 
 def _claim(ctx: Context, project: str | None, eligible: Eligibility, *, background: bool) -> _Claim | None:
-    """Choosing is slow and happens outside the write, so another call may get there first: then choose again."""
+    """Choosing a batch is slow and happens outside the write, so another call may lease it first. Then choose again."""
     while not ctx.wakeups.stopping.is_set():
         with ctx.read() as tx:
-            batch = next_batch(tx, project, eligible, ctx.embedder.name, leftovers=not background)
+            batch = _next_batch(tx, project, eligible, ctx.embedder.name, leftovers=not background)
         if batch is None:
             return None
         with ctx.write() as tx:
@@ -192,7 +191,7 @@ def _edges(proposal: Insight) -> list[Edge]:
     ]
 
 
-def _nothing(tx: Tx, project: str | None) -> ConsolidateReply:
+def _nothing_to_do(tx: Tx, project: str | None) -> ConsolidateReply:
     if insights.any_leased(tx, project):
         why = "another call is consolidating the memories that waited"
     elif project is None:
@@ -202,49 +201,49 @@ def _nothing(tx: Tx, project: str | None) -> ConsolidateReply:
     return ConsolidateReply(consolidated=0, note=f"Nothing to consolidate: {why}.")
 
 
-def _with_remainder(ctx: Context, reply: ConsolidateReply, project: str | None) -> ConsolidateReply:
+def _with_remaining(ctx: Context, reply: ConsolidateReply, project: str | None) -> ConsolidateReply:
     with ctx.read() as tx:
         if not insights.projects_with_work(tx, project, Eligibility(now())):
             return reply
         return reply.model_copy(update={"remaining": insights.count_waiting(tx, project)})
 
 
-def next_batch(tx: Tx, project: str | None, eligible: Eligibility, embedder: str, *, leftovers: bool) -> Batch | None:
-    """The note that has waited longest with those most like it. Without `leftovers`, a few may wait for company."""
+def _next_batch(tx: Tx, project: str | None, eligible: Eligibility, embedder: str, *, leftovers: bool) -> _Batch | None:
+    """The note that has waited longest, with the most similar ones. Without `leftovers`, a few unrelated ones wait."""
     for name in insights.projects_with_work(tx, project, eligible):
-        if batch := _in_project(tx, name, eligible, embedder, leftovers):
+        if batch := _project_batch(tx, name, eligible, embedder, leftovers):
             return batch
     return None
 
 
-def _in_project(tx: Tx, project: str, eligible: Eligibility, embedder: str, leftovers: bool) -> Batch | None:
+def _project_batch(tx: Tx, project: str, eligible: Eligibility, embedder: str, leftovers: bool) -> _Batch | None:
     failures = insights.next_in_queue(tx, project, eligible, _SEEDS)
     seeds = memories.by_ids(tx, failures)
-    alone: list[Memory] = []
+    unrelated: list[Memory] = []
     for seed_id, failed in failures.items():
-        # A note that makes the model fail is kept from notes that have failed less often.
-        company = _like(tx, seeds[seed_id], replace(eligible, max_failures=failed), embedder)
-        if not company:
-            alone.append(seeds[seed_id])
-        elif failed and leftovers and len(alone) >= 2:
+        # A note that makes the model fail is not batched with notes that have failed less often.
+        similar = _similar_notes(tx, seeds[seed_id], replace(eligible, max_failures=failed), embedder)
+        if not similar:
+            unrelated.append(seeds[seed_id])
+        elif failed and leftovers and len(unrelated) >= 2:
             break
         else:
             # Each retry starts with another partner, in case the closest is the one at fault.
-            turn = max(failed - 1, 0) % len(company)
-            return _batch([seeds[seed_id], *company[turn:], *company[:turn]], failed, related=True)
-    if len(alone) < (2 if leftovers else _SEEDS):
+            shift = max(failed - 1, 0) % len(similar)
+            return _batch([seeds[seed_id], *similar[shift:], *similar[:shift]], failed, related=True)
+    if len(unrelated) < (2 if leftovers else _SEEDS):
         return None
-    first, *others = alone
+    first, *others = unrelated
     return _batch([first, *sorted(others, key=lambda note: failures[note.id])], failures[first.id], related=False)
 
 
-def _batch(notes: list[Memory], failures: int, *, related: bool) -> Batch:
+def _batch(notes: list[Memory], failures: int, *, related: bool) -> _Batch:
     """Each failure halves a batch, which narrows down the note at fault."""
     taken = notes[: max(2, BATCH_NOTES >> failures)]
-    return Batch(tuple(sorted(taken, key=lambda note: (note.occurred_at, note.id))), related, again=failures > 0)
+    return _Batch(tuple(sorted(taken, key=lambda note: (note.occurred_at, note.id))), related, again=failures > 0)
 
 
-def _like(tx: Tx, seed: Memory, eligible: Eligibility, embedder: str) -> list[Memory]:
+def _similar_notes(tx: Tx, seed: Memory, eligible: Eligibility, embedder: str) -> list[Memory]:
     """The seed's possible partners that are close enough, closest first."""
     if (own := index.first_passage(tx, seed)) is None:
         return []
@@ -253,14 +252,14 @@ def _like(tx: Tx, seed: Memory, eligible: Eligibility, embedder: str) -> list[Me
         vector = sentence_vector(embedding.sentence)
         found = index.by_ids(tx, tx.backend.nearest(tx.connection, vector, embedder, where, _CANDIDATES))
         vectors = index.embeddings(tx, [passage.id for passage in found], embedder)
-        closeness = {id_: float(sentence_vector(item.sentence) @ vector) for id_, item in vectors.items()}
-        least = _RELATED_COSINE
+        scores = {id_: float(sentence_vector(item.sentence) @ vector) for id_, item in vectors.items()}
+        cutoff = _RELATED_COSINE
     else:
         terms = query_terms(seed.text[:_QUERY_CHARS])
         found = index.by_ids(tx, tx.backend.match_words(tx.connection, terms, where, _CANDIDATES)) if terms else []
-        closeness = {passage.id: _overlap(set(terms), passage) for passage in found}
-        least = _RELATED_OVERLAP
-    close = sorted((item for item in found if closeness.get(item.id, 0) >= least), key=lambda item: -closeness[item.id])
+        scores = {passage.id: _overlap(set(terms), passage) for passage in found}
+        cutoff = _RELATED_OVERLAP
+    close = sorted((item for item in found if scores.get(item.id, 0) >= cutoff), key=lambda item: -scores[item.id])
     ids = list(dict.fromkeys(passage.memory_id for passage in close if passage.memory_id != seed.id))[:BATCH_NOTES]
     known = memories.by_ids(tx, ids)
     return [known[id_] for id_ in ids]

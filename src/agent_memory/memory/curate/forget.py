@@ -7,12 +7,12 @@ from agent_memory.errors import InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import lifecycle
 from agent_memory.records import Memory, project_label
-from agent_memory.schemas.base import join_ids
+from agent_memory.schemas.base import join_ids, join_sentences
 from agent_memory.schemas.curate import ForgetReply, ForgetRequest, PurgeReply
 from agent_memory.store import Tx
 from agent_memory.store.queries import documents, history, insights, memories, meta
 
-# Set with the deletion and cleared after the scrub, so that a purge that was cut short is finished later.
+# Set with the deletion and cleared after the scrub, so that an interrupted purge is finished later.
 _SCRUB_DUE = "scrub_due"
 
 
@@ -44,6 +44,45 @@ def find_target(tx: Tx, request: ForgetRequest) -> Memory:
     return found[0]
 
 
+def purge(ctx: Context, ids: Collection[int]) -> PurgeReply:
+    """Erase the memories, and then what they left in the store's files."""
+    with ctx.write() as tx:
+        requested = [memories.require(tx, memory_id).id for memory_id in ids]
+        earlier = {old.id for old in history.replaced_by(tx, requested)}
+        erased = erase(tx, requested)
+    finish_purge(ctx)
+    kept = sorted(earlier.difference(erased))
+    note = join_sentences(kept and f"Memory {join_ids(kept)}, which it replaced, is kept.", _backups_note(ctx))
+    return PurgeReply(purged=tuple(erased), note=note or None)
+
+
+def erase(tx: Tx, ids: Collection[int]) -> list[int]:
+    """Delete the memories, the duplicates merged into them, and the insights from either. Call `finish_purge` next."""
+    erased: set[int] = set()
+    frontier = set(ids)
+    while frontier:
+        erased |= frontier
+        frontier = {old.id for old in history.replaced_by(tx, frontier) if old.state == "merged"} - erased
+    for memory_id in erased:
+        if (memory := memories.require(tx, memory_id)).state == "current":
+            lifecycle.archive(tx, memory, "forgotten")
+    erased.update(insights.derived_from(tx, erased))
+    memories.delete_rows(tx, erased)
+    meta.put(tx, _SCRUB_DUE, uuid.uuid4().hex)
+    return sorted(erased)
+
+
+def finish_purge(ctx: Context) -> None:
+    """Scrub the store's files, if anything was erased since the last time."""
+    with ctx.read() as tx:
+        due = meta.get(tx, _SCRUB_DUE)
+    if due:
+        ctx.store.backend.scrub()
+        with ctx.write() as tx:
+            if meta.get(tx, _SCRUB_DUE) == due:
+                meta.remove(tx, _SCRUB_DUE)
+
+
 def _archive(tx: Tx, memory: Memory) -> Memory:
     return memory if memory.state in ("forgotten", "stale") else lifecycle.archive(tx, memory, "forgotten")
 
@@ -59,52 +98,9 @@ def _note(tx: Tx, memory: Memory) -> str | None:
         return f"It is still superseded by Memory {memory.replaced_by}; undo once more makes it current."
     if memory.outdated_by:
         return f"It is outdated by Memory {memory.outdated_by}."
-    if memory.state == "forgotten" and (hidden := history.replaced_by(tx, [memory.id])):
-        return (
-            f"What it replaced stays hidden: Memory {join_ids(old.id for old in hidden)}. Restore that by its own id."
-        )
+    if memory.state == "forgotten" and (hidden := [old.id for old in history.replaced_by(tx, [memory.id])]):
+        return f"What it replaced stays hidden: Memory {join_ids(hidden)}. Restore that by its own id."
     return None
-
-
-def purge(ctx: Context, ids: Collection[int]) -> PurgeReply:
-    """Erase the memories, and then what they left in the store's files."""
-    with ctx.write() as tx:
-        asked = [memories.require(tx, memory_id).id for memory_id in ids]
-        earlier = {old.id for old in history.replaced_by(tx, asked)}
-        erased = erase(tx, asked)
-    finish_purge(ctx)
-    notes = (
-        f"Memory {join_ids(sorted(kept))}, which it replaced, is kept." if (kept := earlier - set(erased)) else None,
-        _backups_note(ctx),
-    )
-    return PurgeReply(purged=tuple(erased), note=" ".join(filter(None, notes)) or None)
-
-
-def erase(tx: Tx, ids: Collection[int]) -> list[int]:
-    """Delete the memories, the duplicates that were merged into them and the insights from either. Then `finish`."""
-    going: set[int] = set()
-    more = set(ids)
-    while more:
-        going |= more
-        more = {old.id for old in history.replaced_by(tx, more) if old.state == "merged"} - going
-    for memory_id in going:
-        if (memory := memories.require(tx, memory_id)).state == "current":
-            lifecycle.archive(tx, memory, "forgotten")
-    going.update(insights.derived_from(tx, going))
-    memories.delete_rows(tx, going)
-    meta.put(tx, _SCRUB_DUE, uuid.uuid4().hex)
-    return sorted(going)
-
-
-def finish_purge(ctx: Context) -> None:
-    """Scrub the store's files, if anything was erased since the last time."""
-    with ctx.read() as tx:
-        due = meta.get(tx, _SCRUB_DUE)
-    if due:
-        ctx.store.backend.scrub()
-        with ctx.write() as tx:
-            if meta.get(tx, _SCRUB_DUE) == due:
-                meta.remove(tx, _SCRUB_DUE)
 
 
 def _backups_note(ctx: Context) -> str | None:

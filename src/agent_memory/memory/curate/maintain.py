@@ -1,40 +1,53 @@
-"""Maintenance, on request and on a schedule. A requested action is a preview unless it is applied."""
+"""Merging duplicates, retention and trust, on request and on a schedule. A request is a preview unless applied."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Literal
 
 from agent_memory import limits
+from agent_memory.claims.duplicates import agree, covers, overlap
+from agent_memory.claims.wording import content_words
 from agent_memory.errors import AccessError, InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate import forget
-from agent_memory.memory.curate.merge import apply_merges, plan_merges
 from agent_memory.memory.recall import usage
-from agent_memory.memory.write import lifecycle
+from agent_memory.memory.write import corrections, lifecycle
 from agent_memory.records import TRUST_LEVELS, Memory, Trust, now, project_label
 from agent_memory.schemas.base import DATA_NOTICE
 from agent_memory.schemas.curate import Change, MaintainReply, MaintainRequest, TrustReply, TrustRequest
 from agent_memory.store import Tx
-from agent_memory.store.filters import Filters, in_scope
+from agent_memory.store.filters import Filters, in_scope, visible_memories
 from agent_memory.store.queries import graph, history, memories, meta
 from agent_memory.text.budget import clip
 
-_PREVIEW_TOKENS = 30
-
-ARCHIVE_AFTER = timedelta(days=30)
-PURGE_AFTER = timedelta(days=180)
-# Between "medium", which is the default, and "high".
-IMPORTANT = 0.7
-
 log = logging.getLogger(__name__)
 
-_PAUSE_SECONDS = 2.0
-_TIDY_HOURS = 24
-# By then a link has a sixteenth of its weight.
-_FADED = 4 * graph.HALF_LIFE
+_PREVIEW_TOKENS = 30
+_ARCHIVE_AFTER = timedelta(days=30)
+_PURGE_AFTER = timedelta(days=180)
+# Between "medium", which is the default, and "high".
+_IMPORTANCE_THRESHOLD = 0.7
+_POLL_SECONDS = 2.0
+_CLEANUP_HOURS = 24
+# By then an edge has decayed to a sixteenth of its weight.
+_EDGE_EXPIRY = 4 * graph.HALF_LIFE
+_MIN_MERGE_OVERLAP = 0.4
+
+
+@dataclass(frozen=True, slots=True)
+class _RetentionPlan:
+    to_archive: tuple[Memory, ...]
+    to_purge: tuple[Memory, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class _Merge:
+    kept: Memory
+    duplicates: tuple[Memory, ...]
 
 
 def maintain(ctx: Context, request: MaintainRequest) -> MaintainReply:
@@ -43,48 +56,160 @@ def maintain(ctx: Context, request: MaintainRequest) -> MaintainReply:
 
 
 def to_promote(tx: Tx, request: MaintainRequest) -> list[Memory]:
-    return [memory for memory in _named(tx, request) if memory.trust != "user"]
+    return [memory for memory in _requested(tx, request) if memory.trust != "user"]
+
+
+def set_trust(ctx: Context, request: TrustRequest) -> TrustReply:
+    ids = tuple(dict.fromkeys(request.ids))
+    with ctx.write() as tx:
+        for memory_id in ids:
+            _change_trust(ctx, tx, memories.require(tx, memory_id), request.level)
+    return TrustReply(ids=ids, trust=request.level)
+
+
+def maintain_on_schedule(ctx: Context) -> float | None:
+    usage.flush(ctx)
+    _run_if_due(ctx, "tidy", _CLEANUP_HOURS, _clean_up)
+    if ctx.settings.retention_hours:
+        _run_if_due(ctx, "retention", ctx.settings.retention_hours, _run_retention)
+    return _POLL_SECONDS
 
 
 def _merge(ctx: Context, request: MaintainRequest) -> MaintainReply:
     with _transaction(ctx, request) as tx:
-        merges = plan_merges(tx, _scope(request), [memory.id for memory in _named(tx, request)])
+        merges = _plan_merges(tx, _scope(request), [memory.id for memory in _requested(tx, request)])
         if request.apply:
-            apply_merges(tx, merges)
-    changes = [_change(note, "merge", merge.kept.id) for merge in merges for note in merge.folded]
+            _apply_merges(tx, merges)
+    changes = [_change(note, "merge", merge.kept.id) for merge in merges for note in merge.duplicates]
     if not changes:
         return _reply(request, changes, note="No two notes of one project say the same. Use `supersedes` for the rest.")
     return _reply(request, changes, note="forget_memory with `undo` restores a merged note.")
+
+
+def _plan_merges(tx: Tx, scope: Filters, ids: Collection[int]) -> list[_Merge]:
+    """Each duplicate must match the note that is kept, and not just another duplicate in between."""
+    scope = replace(scope, roles=("note",))
+    similar: dict[int, set[int]] = defaultdict(set)
+    for edge in () if ids else graph.similar_edges(tx, visible_memories(tx.access, scope), corrections.NEAR):
+        similar[edge.source_id].add(edge.target_id)
+        similar[edge.target_id].add(edge.source_id)
+    similar |= {id_: set(ids) for id_ in ids}
+    remaining = {note.id: note for note in graph.visible_among(tx, similar, scope)}
+    same = _may_be_merged if ids else covers
+    merges = []
+    for kept in sorted(remaining.values(), key=_keep_priority, reverse=True):
+        if remaining.pop(kept.id, None) and (duplicates := _take_duplicates(kept, similar, remaining, same)):
+            merges.append(_Merge(kept, duplicates))
+    return merges
+
+
+def _take_duplicates(
+    kept: Memory, similar: dict[int, set[int]], remaining: dict[int, Memory], same: Callable[[str, str], bool]
+) -> tuple[Memory, ...]:
+    duplicates: list[Memory] = []
+    waiting = set(similar[kept.id])
+    while waiting:
+        note = remaining.get(waiting.pop())
+        if note and note.project == kept.project and same(kept.text, note.text):
+            duplicates.append(remaining.pop(note.id))
+            waiting |= similar[note.id]
+    return tuple(sorted(duplicates, key=lambda note: note.id))
+
+
+def _may_be_merged(kept: str, other: str) -> bool:
+    """A caller who names the notes has judged their wording, so only conflicting facts or topics prevent a merge."""
+    return covers(kept, other) or (agree(kept, other) and overlap(kept, other) >= _MIN_MERGE_OVERLAP)
+
+
+def _keep_priority(note: Memory) -> tuple[object, ...]:
+    word_count = len(set(content_words(note.text)))
+    return note.outdated_by is None, TRUST_LEVELS.index(note.trust), word_count, note.occurred_at, note.id
+
+
+def _apply_merges(tx: Tx, merges: Sequence[_Merge]) -> None:
+    for merge in merges:
+        kept = memories.require(tx, merge.kept.id)
+        for note in merge.duplicates:
+            lifecycle.replace(tx, note, kept, "merged", now())
+        _inherit(tx, memories.require(tx, kept.id), merge.duplicates)
+
+
+def _inherit(tx: Tx, kept: Memory, duplicates: Sequence[Memory]) -> None:
+    group = (kept, *duplicates)
+    most_important = max(group, key=lambda note: note.importance)
+    wanted = {
+        "tags": tuple(dict.fromkeys(tag for note in group for tag in note.tags))[: limits.LIST_ITEMS],
+        "kind": next((note.kind for note in group if note.kind != "general"), "general"),
+        "pinned": any(note.pinned for note in group),
+        "importance": most_important.importance,
+        "importance_given": most_important.importance_given,
+    }
+    if any(value != getattr(kept, name) for name, value in wanted.items()):
+        kept = lifecycle.revise(tx, kept, None, **wanted)
+    used_at = max((note.used_at for note in group if note.used_at), default=None)
+    memories.change(
+        tx, kept, confirmations=sum(note.confirmations for note in group) + len(duplicates), used_at=used_at
+    )
 
 
 def _retain(ctx: Context, request: MaintainRequest) -> MaintainReply:
     if ctx.access.can_write:
         usage.flush(ctx)
     with _transaction(ctx, request) as tx:
-        sweep = _plan_retention(tx, _scope(request), [memory.id for memory in _named(tx, request)])
+        plan = _plan_retention(tx, _scope(request), [memory.id for memory in _requested(tx, request)])
         if request.apply:
-            _apply_plan(tx, sweep)
+            _apply_retention(tx, plan)
     if request.apply:
         forget.finish_purge(ctx)
-    # What cannot be undone comes first, where a long list does not cut it off.
-    changes = [_change(note, "purge") for note in sweep.to_purge]
-    changes += [_change(note, "archive") for note in sweep.to_archive]
-    counts = f"{len(sweep.to_archive)} to archive, which undo restores, and {len(sweep.to_purge)} to erase for good."
+    # What cannot be undone comes first, so that it is not truncated from a long list.
+    changes = [_change(note, "purge") for note in plan.to_purge]
+    changes += [_change(note, "archive") for note in plan.to_archive]
+    counts = f"{len(plan.to_archive)} to archive, which undo restores, and {len(plan.to_purge)} to erase for good."
     return _reply(request, changes, note=counts if changes else None)
+
+
+def _plan_retention(tx: Tx, scope: Filters, ids: Collection[int] = ()) -> _RetentionPlan:
+    condition = in_scope(tx.access, scope.project, only_project=scope.only_project)
+    unused, expired = (
+        {note.id: note for note in found if not ids or note.id in ids}
+        for found in (
+            memories.unused(tx, condition, now() - _ARCHIVE_AFTER, _IMPORTANCE_THRESHOLD),
+            memories.expired(tx, condition, now() - _PURGE_AFTER, _IMPORTANCE_THRESHOLD),
+        )
+    )
+    # A correction stays for as long as what it corrects, which would otherwise pass for current.
+    needed = {newer for older, newer in history.corrections(tx, condition).items() if older not in unused}
+    return _RetentionPlan(tuple(note for note in unused.values() if note.id not in needed), tuple(expired.values()))
+
+
+def _apply_retention(tx: Tx, plan: _RetentionPlan) -> None:
+    """Call `forget.finish_purge` after the transaction."""
+    # Outdated notes go first, so that none is re-evaluated when its correction is archived.
+    for note in sorted(plan.to_archive, key=lambda note: note.outdated_by is None):
+        lifecycle.archive(tx, note, "expired")
+    if plan.to_purge:
+        forget.erase(tx, [note.id for note in plan.to_purge])
 
 
 def _promote(ctx: Context, request: MaintainRequest) -> MaintainReply:
     with _transaction(ctx, request) as tx:
         found = to_promote(tx, request)
-        agreed = request.apply and ctx.user_confirmed
-        for memory in found if agreed else ():
+        confirmed = request.apply and ctx.user_confirmed
+        for memory in found if confirmed else ():
             _change_trust(ctx, tx, memory, "user")
     reply = _reply(request, [_change(memory, "promote") for memory in found])
-    if agreed or not found or not request.apply:
+    if confirmed or not found or not request.apply:
         return reply
     command = f"agent-memory trust {' '.join(str(memory.id) for memory in found)}"
     note = f"Nothing changed: only a person can raise trust, and none has agreed. They can run `{command}`."
     return reply.model_copy(update={"applied": False, "command": command, "note": note})
+
+
+def _change_trust(ctx: Context, tx: Tx, memory: Memory, level: Trust) -> None:
+    if TRUST_LEVELS.index(level) > TRUST_LEVELS.index(memory.trust) and not ctx.user_confirmed:
+        raise AccessError(f"Only a person can raise trust. Ask one to run: agent-memory trust {memory.id}")
+    if level != memory.trust:
+        lifecycle.revise(tx, memory, trust=level)
 
 
 def _transaction(ctx: Context, request: MaintainRequest) -> AbstractContextManager[Tx]:
@@ -96,7 +221,7 @@ def _scope(request: MaintainRequest) -> Filters:
     return Filters(project=request.project, only_project=True)
 
 
-def _named(tx: Tx, request: MaintainRequest) -> list[Memory]:
+def _requested(tx: Tx, request: MaintainRequest) -> list[Memory]:
     named = [memories.require(tx, memory_id) for memory_id in dict.fromkeys(request.ids)]
     for memory in named:
         if request.project not in (None, memory.project):
@@ -122,64 +247,12 @@ def _reply(request: MaintainRequest, changes: Sequence[Change], note: str | None
     )
 
 
-@dataclass(frozen=True, slots=True)
-class _RetentionPlan:
-    to_archive: tuple[Memory, ...]
-    to_purge: tuple[Memory, ...]
-
-
-def _plan_retention(tx: Tx, scope: Filters, ids: Collection[int] = ()) -> _RetentionPlan:
-    reach = in_scope(tx.access, scope.project, only_project=scope.only_project)
-    unused, expired = (
-        {note.id: note for note in found if not ids or note.id in ids}
-        for found in (
-            memories.unused(tx, reach, now() - ARCHIVE_AFTER, IMPORTANT),
-            memories.expired(tx, reach, now() - PURGE_AFTER, IMPORTANT),
-        )
-    )
-    # A correction stays for as long as what it corrects, which would otherwise pass for current.
-    needed = {newer for older, newer in history.corrections(tx, reach).items() if older not in unused}
-    return _RetentionPlan(tuple(note for note in unused.values() if note.id not in needed), tuple(expired.values()))
-
-
-def _apply_plan(tx: Tx, sweep: _RetentionPlan) -> None:
-    """Call `purge.finish` after the transaction."""
-    # The outdated go first, so that none is judged again when its correction goes.
-    for note in sorted(sweep.to_archive, key=lambda note: note.outdated_by is None):
-        lifecycle.archive(tx, note, "expired")
-    if sweep.to_purge:
-        forget.erase(tx, [note.id for note in sweep.to_purge])
-
-
-def set_trust(ctx: Context, request: TrustRequest) -> TrustReply:
-    ids = tuple(dict.fromkeys(request.ids))
-    with ctx.write() as tx:
-        for memory_id in ids:
-            _change_trust(ctx, tx, memories.require(tx, memory_id), request.level)
-    return TrustReply(ids=ids, trust=request.level)
-
-
-def _change_trust(ctx: Context, tx: Tx, memory: Memory, level: Trust) -> None:
-    if TRUST_LEVELS.index(level) > TRUST_LEVELS.index(memory.trust) and not ctx.user_confirmed:
-        raise AccessError(f"Only a person can raise trust. Ask one to run: agent-memory trust {memory.id}")
-    if level != memory.trust:
-        lifecycle.revise(tx, memory, trust=level)
-
-
-def maintain_on_schedule(ctx: Context) -> float | None:
-    usage.flush(ctx)
-    _every(ctx, "tidy", _TIDY_HOURS, _tidy)
-    if ctx.settings.retention_hours:
-        _every(ctx, "retention", ctx.settings.retention_hours, _apply_retention)
-    return _PAUSE_SECONDS
-
-
-def _every(ctx: Context, task: str, hours: float, work: Callable[[Context], None]) -> None:
+def _run_if_due(ctx: Context, task: str, hours: float, work: Callable[[Context], None]) -> None:
     """The time of the last run is in the store, so that neither a restart nor a second server runs it again."""
     if not _is_due(ctx, task, hours):
         return
-    with ctx.store.backend.try_lock(task) as alone:
-        if alone and _is_due(ctx, task, hours):
+    with ctx.store.backend.try_lock(task) as locked:
+        if locked and _is_due(ctx, task, hours):
             work(ctx)
             with ctx.write() as tx:
                 meta.put(tx, f"{task}_at", now().isoformat())
@@ -191,12 +264,12 @@ def _is_due(ctx: Context, task: str, hours: float) -> bool:
     return last is None or abs(now() - datetime.fromisoformat(last)) / timedelta(hours=1) >= hours
 
 
-def _tidy(ctx: Context) -> None:
+def _clean_up(ctx: Context) -> None:
     with ctx.write() as tx:
-        graph.remove_unused_edges(tx, now() - _FADED)
+        graph.remove_unused_edges(tx, now() - _EDGE_EXPIRY)
     forget.finish_purge(ctx)
 
 
-def _apply_retention(ctx: Context) -> None:
+def _run_retention(ctx: Context) -> None:
     if (done := maintain(ctx, MaintainRequest.of(action="retention", apply=True))).count:
         log.info("Retention archived or erased %d memories.", done.count)

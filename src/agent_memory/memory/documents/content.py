@@ -1,4 +1,4 @@
-"""A text on its way in: measured, rid of secrets and colour codes, and given the recipe that cuts it."""
+"""Preparing a text to be stored: removing secrets and colour codes, measuring it, and choosing its chunking."""
 
 import hashlib
 import re
@@ -14,11 +14,11 @@ from agent_memory.text.chunking import CHUNK_BYTES, ChunkingOptions
 from agent_memory.text.outline import Syntax, method_for
 from agent_memory.text.secrets import Redactor
 
-# One emoji makes Python keep a whole string at four bytes a character, and redaction makes several copies. Taken in
+# One emoji makes Python store a whole string at four bytes a character, and redaction makes several copies. Split into
 # parts of this size, only the parts that have one pay for it.
 _PART_CHARS = 500_000
 # No secret is longer, and only a private key has several lines.
-_SECRET_CHARS = 25_000
+_MAX_SECRET_CHARS = 25_000
 _KEY_START = "-----BEGIN "
 # A terminal's colour code runs into the word after it, and would hide that from search and from redaction.
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
@@ -39,7 +39,7 @@ class Content:
     def __getitem__(self, wanted: slice) -> str:
         start, end, _ = wanted.indices(len(self))
         touched = range(bisect_right(self._starts, start) - 1, bisect_left(self._starts, end))
-        return "".join(self.parts[at][max(0, start - self._starts[at]) : end - self._starts[at]] for at in touched)
+        return "".join(self.parts[i][max(0, start - self._starts[i]) : end - self._starts[i]] for i in touched)
 
 
 def clean(text: str) -> Content:
@@ -65,9 +65,9 @@ def measure(parts: Iterable[str]) -> TextStats:
     return TextStats(checksum=checksum.hexdigest(), size=size, characters=characters, lines=line_ends + (last != "\n"))
 
 
-def chunking_for(options: DocumentRequest, syntax: Syntax, opening: str) -> ChunkingOptions:
-    """`opening` is the text or its start."""
-    automatic = "regex" if options.pattern else method_for(syntax, opening)
+def chunking_for(options: DocumentRequest, syntax: Syntax, sample: str) -> ChunkingOptions:
+    """`sample` is the text or its start."""
+    automatic = "regex" if options.pattern else method_for(syntax, sample)
     return ChunkingOptions(
         syntax=syntax,
         chunking=automatic if options.chunking == "auto" else options.chunking,
@@ -81,8 +81,8 @@ def split(text: str) -> Iterator[str]:
     start = 0
     while start < len(text):
         end = _line_end(text, start + _PART_CHARS)
-        while end < len(text) and text.find(_KEY_START, end - _SECRET_CHARS, end) >= 0:
-            end = _line_end(text, end + _SECRET_CHARS)
+        while end < len(text) and text.find(_KEY_START, end - _MAX_SECRET_CHARS, end) >= 0:
+            end = _line_end(text, end + _MAX_SECRET_CHARS)
         yield text[start:end]
         start = end
 

@@ -1,6 +1,6 @@
-"""Watching a folder: each file is taken once it has stopped changing, and again when it changes.
+"""Watching a folder: each file is loaded once it has stopped changing, and again when it changes.
 
-The folder is polled. That also works on network drives and Docker mounts, which report no events, and the first look
+The folder is polled. That also works on network drives and Docker mounts, which report no events, and the first scan
 after a restart is the same as any other.
 """
 
@@ -9,7 +9,7 @@ import logging
 import os
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -19,6 +19,7 @@ from agent_memory.logs import describe_bug
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents.load import is_own_file, load_file
 from agent_memory.schemas.documents import DocumentRequest
+from agent_memory.schemas.status import FileProblem
 from agent_memory.store import Tx
 from agent_memory.store.queries import documents
 from agent_memory.store.queries.documents import InboxFile
@@ -27,34 +28,27 @@ log = logging.getLogger(__name__)
 
 # Longer than the pauses of a copy or a download, and than the two-second clock of FAT drives.
 QUIET_SECONDS = 2.5
-_LOOK_SECONDS = 1.0
-# A large inbox is looked at less often, so that looking takes at most this share of a core.
-_LOOKING_SHARE = 0.02
+_POLL_SECONDS = 1.0
+# A large inbox is scanned less often, so that scanning takes at most this fraction of a core.
+_MAX_CPU_FRACTION = 0.02
 _RETRY_SECONDS = 30.0
 # A file whose load never ends may be what brings the server down.
-_MOST_ATTEMPTS = 3
-_GIVEN_UP = f"The server stopped {_MOST_ATTEMPTS} times while loading it. Try it with `agent-memory load`."
+_MAX_ATTEMPTS = 3
+_GIVEN_UP = f"The server stopped {_MAX_ATTEMPTS} times while loading it. Try it with `agent-memory load`."
 _UNREAD = "unread"
 
 
-@dataclass(frozen=True, slots=True)
-class ProblemFile:
-    path: str
-    # "warning" was loaded, though perhaps not all of it or not rightly.
-    status: Literal["failed", "skipped", "waiting", "warning"]
-    reason: str
-
-
-def problem_files(tx: Tx) -> list[ProblemFile]:
+def problem_files(tx: Tx) -> list[FileProblem]:
     """Files of the inbox that were not loaded in full, and media that no model has read; the failed ones first."""
     found = {
-        media.path: ProblemFile(media.path, "waiting" if media.due_at else "failed", media.reason)
+        media.path: FileProblem(path=media.path, status="waiting" if media.due_at else "failed", reason=media.reason)
         for media in documents.list_waiting(tx)
         if tx.backend.shared or os.path.lexists(media.path)
     }
     for file in documents.inbox_state(tx, only_with_reason=True).values():
-        status = file.status if file.status == "failed" or file.status == "skipped" else "warning"
-        found.setdefault(file.path, ProblemFile(file.path, status, file.reason or ""))
+        # A "warning" was loaded, though perhaps incompletely.
+        status = file.status if file.status in ("failed", "skipped") else "warning"
+        found.setdefault(file.path, FileProblem(path=file.path, status=status, reason=file.reason or ""))
     # Paths on the server are not for the holder of a limited token.
     shown = found.values() if tx.access.projects is None else ()
     return sorted(shown, key=lambda file: (file.status != "failed", file.path))
@@ -66,49 +60,47 @@ def watch_inbox(ctx: Context) -> float | None:
         watcher.forget_all()
         return None
     while not ctx.wakeups.stopping.is_set():
-        ctx.wakeups.sleep("inbox", watcher.look(ctx.settings.inbox))
+        ctx.wakeups.sleep("inbox", watcher.poll(ctx.settings.inbox))
     return None
 
 
 class _Watcher:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
-        # For each file, its signature and the time at which it may be taken if it still has that.
+        # For each file, its signature and the time at which it may be loaded if that has not changed.
         self._seen: dict[Path, tuple[str, float]] = {}
 
     def forget_all(self) -> None:
-        """With no inbox, its old problems are none. On a shared store they may be another server's."""
+        """With no inbox, clear its old problems. On a shared store they may be another server's."""
         if not self._ctx.store.backend.shared:
             with self._ctx.read() as tx:
                 problems = documents.inbox_state(tx, only_with_reason=True)
             self._forget(list(problems))
 
-    def look(self, inbox: Path) -> float:
-        """Take what is ready, and return the seconds until the next look."""
+    def poll(self, inbox: Path) -> float:
+        """Load what is ready, and return the seconds until the next scan."""
         started = time.thread_time()
         root = Path(os.path.realpath(inbox))
-        signatures, problems = self._survey(root)
+        signatures, problems = self._scan(root)
         moment = time.monotonic()
-        self._seen = {
-            path: seen
-            if (seen := self._seen.get(path)) and seen[0] == signature
-            else (signature, moment + QUIET_SECONDS)
-            for path, signature in signatures.items()
-        }
+        seen, self._seen = self._seen, {}
+        for path, signature in signatures.items():
+            unchanged = path in seen and seen[path][0] == signature
+            self._seen[path] = seen[path] if unchanged else (signature, moment + QUIET_SECONDS)
         with self._ctx.read() as tx:
             known = documents.inbox_state(tx)
-        self._tidy(root, known, problems)
+        self._update_problems(root, known, problems)
         ready = [
             path
             for path, (signature, due) in self._seen.items()
             if due <= moment and _is_due(known.get(printable_path(path)), signature)
         ]
-        pause = max(_LOOK_SECONDS, (time.thread_time() - started) / _LOOKING_SHARE)
+        pause = max(_POLL_SECONDS, (time.thread_time() - started) / _MAX_CPU_FRACTION)
         if ready:
-            self._take_all(root, ready)
+            self._load_all(root, ready)
         return pause
 
-    def _survey(self, root: Path) -> tuple[dict[Path, str], dict[str, InboxFile]]:
+    def _scan(self, root: Path) -> tuple[dict[Path, str], dict[str, InboxFile]]:
         with suppress(OSError):
             root.mkdir(parents=True, exist_ok=True)
         signatures, problems = {}, {}
@@ -122,53 +114,50 @@ class _Watcher:
                 signatures[found.path] = signature
         return signatures, problems
 
-    def _tidy(self, root: Path, known: dict[str, InboxFile], problems: dict[str, InboxFile]) -> None:
+    def _update_problems(self, root: Path, known: dict[str, InboxFile], problems: dict[str, InboxFile]) -> None:
         for problem in problems.values():
             if known.get(problem.path) != problem:
-                self._note(problem)
-        # What lies in a folder that cannot be listed is not gone.
+                self._record(problem)
+        # Files in a folder that cannot be listed do not count as deleted.
         unlisted = [path for path, problem in problems.items() if problem.status == "failed"]
         gone = known.keys() - problems.keys() - set(map(printable_path, self._seen))
-        mine = [
-            path
-            for path in gone
-            if not self._ctx.store.backend.shared or Path(path).is_relative_to(printable_path(root))
-        ]
-        self._forget([path for path in mine if not any(map(Path(path).is_relative_to, unlisted))])
+        if self._ctx.store.backend.shared:
+            gone = {path for path in gone if Path(path).is_relative_to(printable_path(root))}
+        self._forget([path for path in gone if not any(map(Path(path).is_relative_to, unlisted))])
 
-    def _take_all(self, root: Path, paths: list[Path]) -> None:
-        with self._ctx.store.backend.try_lock("inbox") as alone:
-            for path in paths if alone else ():
+    def _load_all(self, root: Path, paths: list[Path]) -> None:
+        with self._ctx.store.backend.try_lock("inbox") as locked:
+            for path in paths if locked else ():
                 signature = self._seen[path][0]
                 if self._ctx.wakeups.stopping.is_set():
                     return
                 if _signature(path) == signature:
                     self._seen[path] = (signature, time.monotonic() + _RETRY_SECONDS)
                     try:
-                        self._take(root, path, signature)
+                        self._load_one(root, path, signature)
                     except StoreError as error:
                         log.warning("A file in the inbox will be tried again: %s", error)
 
-    def _take(self, root: Path, path: Path, signature: str) -> None:
+    def _load_one(self, root: Path, path: Path, signature: str) -> None:
         with self._ctx.read() as tx:
             before = documents.inbox_file(tx, printable_path(path))
         if not _is_due(before, signature):
             return None
         attempts = before.attempts if before and before.signature == signature else 0
         file = InboxFile(path=printable_path(path), signature=signature, status="loading", attempts=attempts)
-        if attempts >= _MOST_ATTEMPTS:
-            return self._note(replace(file, status="failed", reason=_GIVEN_UP))
-        self._note(replace(file, attempts=attempts + 1))
+        if attempts >= _MAX_ATTEMPTS:
+            return self._record(replace(file, status="failed", reason=_GIVEN_UP))
+        self._record(replace(file, attempts=attempts + 1))
         try:
             file = _load(self._ctx, root, path, file, before)
         finally:
-            # Only a load that takes the process with it leaves its attempt counted.
-            self._note(file)
+            # The attempt stays counted only if the load kills the process.
+            self._record(file)
         if file.status == "failed" and (before is None or before.reason != file.reason):
             log.warning("A file in the inbox was not loaded; `agent-memory status` names it. %s", file.reason)
         return None
 
-    def _note(self, file: InboxFile) -> None:
+    def _record(self, file: InboxFile) -> None:
         with self._ctx.write() as tx:
             documents.put_inbox_file(tx, file)
 
@@ -195,7 +184,7 @@ def _load(ctx: Context, root: Path, path: Path, file: InboxFile, before: InboxFi
     except Exception as error:
         reason = str(error) if isinstance(error, AgentMemoryError) else f"It hit a bug ({describe_bug(error)})."
         return replace(file, status="failed", reason=reason)
-    # Why a media file waits is kept with the queue, and goes when it has been read.
+    # The reason why a media file waits is stored in the media queue.
     return replace(file, status="taken", digest=digest, reason=None if outcome.waits else outcome.note)
 
 

@@ -1,7 +1,9 @@
-"""Loading a text or one file as a document, whether a tool, a command or the inbox asks."""
+"""Loading a text, a file or whole folders as documents, whether a tool, a command or the inbox asks."""
 
+import glob
 import hashlib
 import os
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -11,37 +13,32 @@ from agent_memory.agents.gateway import MEDIA_BYTES
 from agent_memory.decoding import normalize_text
 from agent_memory.errors import AccessError, InvalidInputError
 from agent_memory.formats.extraction import Extracted, extract
-from agent_memory.formats.files import NothingToLoadError, printable_path, read_bytes
+from agent_memory.formats.files import NothingToLoadError, WalkEntry, printable_path, read_bytes, walk
 from agent_memory.memory.context import Context
+from agent_memory.memory.curate.forget import forget
 from agent_memory.memory.documents import media, read
 from agent_memory.memory.documents.content import chunking_for, clean
-from agent_memory.memory.documents.save import SavedDocument, Target, keep, named_for_file, save, target_for
+from agent_memory.memory.documents.save import SavedDocument, Target, is_gone, named_for_file, reuse, save, target_for
+from agent_memory.memory.documents.storage import sweep
+from agent_memory.memory.write.save import project_for_write
 from agent_memory.records import project_label
-from agent_memory.schemas.base import DATA_NOTICE
-from agent_memory.schemas.documents import DocumentRequest, LoadReply, LoadRequest
+from agent_memory.schemas.base import DATA_NOTICE, join_sentences
+from agent_memory.schemas.curate import ForgetRequest
+from agent_memory.schemas.documents import DocumentRequest, FileResult, FilesReply, LoadReply, LoadRequest, LoadStatus
 from agent_memory.store.queries import document_texts, documents
+from agent_memory.store.queries.documents import Document
 from agent_memory.text.outline import syntax_of
+from agent_memory.text.safe_regex import SafeRegex
 
 _OUTLINE_TOKENS = 300
-
-# How long a media file may keep the caller: as long as any tool call, as long as it takes, or not at all.
+# How long to wait for a media file's description: as long as any tool call, as long as it takes, or not at all.
 MediaWait = Literal["tool", "full", "none"]
 _TOO_LARGE = f"Media files are read up to {MEDIA_BYTES >> 20} MB. Shorten or compress it."
 
 
-def load_document(ctx: Context, request: LoadRequest) -> LoadReply:
-    if request.path is None:
-        return _reply(ctx, _load_text(ctx, request))
-    path = _allowed(request.path, ctx.settings.allowed_dirs)
-    try:
-        return _reply(ctx, load_file(ctx, path, request.name or path.name, request, "tool"))
-    except InvalidInputError as error:
-        raise InvalidInputError(f"{printable_path(request.path)}: {error}") from None
-
-
 @dataclass(frozen=True, slots=True)
 class LoadResult:
-    place: Target
+    target: Target
     # None for a media file that waits.
     saved: SavedDocument | None
     note: str | None = None
@@ -49,14 +46,96 @@ class LoadResult:
     waits: bool = False
 
 
+@dataclass(frozen=True, slots=True)
+class _PlannedFile:
+    entry: WalkEntry
+    # As the user would type it.
+    shown: str
+    name: str
+
+
+def load_document(ctx: Context, request: LoadRequest) -> LoadReply:
+    if request.path is None:
+        return _reply(ctx, _load_text(ctx, request))
+    path = _resolve_allowed(request.path, ctx.settings.allowed_dirs)
+    try:
+        return _reply(ctx, load_file(ctx, path, request.name or path.name, request, "tool"))
+    except InvalidInputError as error:
+        raise InvalidInputError(f"{printable_path(request.path)}: {error}") from None
+
+
+def load_paths(
+    ctx: Context,
+    paths: Iterable[Path | str],
+    options: DocumentRequest,
+    *,
+    everything: bool = False,
+    prune: bool = False,
+    on_file: Callable[[int, int, str], None] = lambda done, total, path: None,
+) -> FilesReply:
+    """MEMORY_ALLOWED_DIRS does not apply. For a folder, `options.name` stands in place of the folder's name."""
+    given = [match for path in paths for match in _expand_glob(Path(path))]
+    if options.name and len(given) > 1:
+        raise InvalidInputError("A name is for one file or one folder. Load them one at a time, or leave it out.")
+    if options.pattern:
+        SafeRegex(options.pattern)
+    plan = list({item.entry.path: item for path in given for item in _plan(path, options, everything)}.values())
+    results, pending = [], 0
+    for done, item in enumerate(plan):
+        on_file(done, len(plan), item.shown)
+        result, unembedded = _load_planned(ctx, item, options)
+        results.append(result)
+        pending += unembedded
+    # Where no server ever runs, nothing else deletes what an interrupted load left.
+    sweep(ctx)
+    orphans = _orphans(ctx, given, options)
+    for document in orphans if prune else ():
+        forget(ctx, ForgetRequest.of(id=document.memory.id))
+    names = tuple(document.name for document in orphans) or None
+    return FilesReply(
+        files=tuple(results), pending=pending or None, orphans=None if prune else names, pruned=names if prune else None
+    )
+
+
+def load_file(ctx: Context, path: Path, name: str, options: DocumentRequest, wait: MediaWait) -> LoadResult:
+    """`path` has its links resolved. Unless the options name the document, `name` is only a proposal."""
+    target = target_for(ctx, options, printable_path(name))
+    # Closing a file that SQLite has open in this process would release its locks.
+    if is_own_file(ctx, path):
+        raise NothingToLoadError("It is a file of the store itself.")
+    data = read_bytes(path)
+    target = replace(target, origin=printable_path(path), origin_digest=hashlib.sha256(data).hexdigest())
+    if options.name is None:
+        with ctx.read() as tx:
+            target = named_for_file(tx, target)
+    if kept := _reuse_if_unchanged(ctx, target, options):
+        return LoadResult(target, kept)
+    extracted = extract(path.name, data)
+    if extracted.media_type:
+        return _load_media(ctx, data, extracted, target, options, wait)
+    content, syntax, warning = clean(extracted.text), extracted.syntax, extracted.warning
+    # A large file must not be held three times over.
+    del data, extracted
+    saved = save(ctx, target, content, chunking_for(options, syntax, content.parts[0]))
+    _dequeue_media(ctx, target)
+    return LoadResult(target, saved, warning)
+
+
+def is_own_file(ctx: Context, path: Path) -> bool:
+    """The store, and the logs and locks that are named after it."""
+    store = Path(ctx.settings.db)
+    is_named_so = path.name == store.name or path.name.startswith((f"{store.name}-", f"{store.name}."))
+    return is_named_so and not ctx.settings.is_postgres and path.parent == store.parent.resolve()
+
+
 def _load_text(ctx: Context, request: LoadRequest) -> LoadResult:
-    place = target_for(ctx, request, request.name or "")
+    target = target_for(ctx, request, request.name or "")
     content = clean(normalize_text(request.text or ""))
-    opening = content.parts[0]
-    return LoadResult(place, save(ctx, place, content, chunking_for(request, syntax_of(place.name, opening), opening)))
+    sample = content.parts[0]
+    return LoadResult(target, save(ctx, target, content, chunking_for(request, syntax_of(target.name, sample), sample)))
 
 
-def _allowed(given: str, folders: tuple[Path, ...]) -> Path:
+def _resolve_allowed(given: str, folders: tuple[Path, ...]) -> Path:
     """A relative path is looked for in each folder. The refusal is the same whether or not the file exists."""
     if not folders:
         raise AccessError(
@@ -76,18 +155,18 @@ def _allowed(given: str, folders: tuple[Path, ...]) -> Path:
 
 
 def _reply(ctx: Context, outcome: LoadResult) -> LoadReply:
-    place, saved = outcome.place, outcome.saved
+    target, saved = outcome.target, outcome.saved
     if saved is None:
-        return LoadReply(status="waiting", name=place.name, project=project_label(place.project), note=outcome.note)
+        return LoadReply(status="waiting", name=target.name, project=project_label(target.project), note=outcome.note)
     with ctx.read() as tx:
-        # Another load of the name may have swept this one's text away already.
+        # Another load of the name may have deleted this one's text already.
         shown = documents.require(tx, saved.document.memory.id)
         outline, preview = read.short_outline(tx, shown, _OUTLINE_TOKENS), read.preview(tx, shown)
     problem = saved.vectors.pending and not ctx.embedder.ready and ctx.embedder.problem
     return LoadReply(
         status=saved.status,
         **read.document_info(saved.document).model_dump(exclude={"loaded_at"}),
-        chunking=saved.document.text.recipe.chunking,
+        chunking=saved.document.text.options.chunking,
         checksum=saved.document.text.stats.checksum,
         embedded=saved.vectors.embedded or None,
         reused=saved.vectors.reused or None,
@@ -95,93 +174,106 @@ def _reply(ctx: Context, outcome: LoadResult) -> LoadReply:
         outline=tuple(outline) or None,
         preview=preview,
         redacted=saved.redacted or None,
-        note=" ".join(note for note in (outcome.note, problem) if note) or None,
+        note=join_sentences(outcome.note, problem) or None,
         notice=DATA_NOTICE,
     )
 
 
-def load_file(ctx: Context, path: Path, name: str, options: DocumentRequest, patience: MediaWait) -> LoadResult:
-    """`path` has its links resolved. Unless the options name the document, `name` is only a proposal."""
-    place = target_for(ctx, options, printable_path(name))
-    _refuse_own_files(ctx, path)
-    data = read_bytes(path)
-    place = replace(place, origin=printable_path(path), origin_digest=hashlib.sha256(data).hexdigest())
-    if options.name is None:
-        with ctx.read() as tx:
-            place = named_for_file(tx, place)
-    if kept := _keep_if_same(ctx, place, options):
-        return LoadResult(place, kept)
-    extracted = extract(path.name, data)
-    if extracted.media_type:
-        return _load_media(ctx, data, extracted, place, options, patience)
-    content, syntax, warning = clean(extracted.text), extracted.syntax, extracted.warning
-    # A large file must not be held three times over.
-    del data, extracted
-    saved = save(ctx, place, content, chunking_for(options, syntax, content.parts[0]))
-    _stop_waiting(ctx, place)
-    return LoadResult(place, saved, warning)
-
-
-def is_own_file(ctx: Context, path: Path) -> bool:
-    """The store, and the logs and locks that are named after it."""
-    store = Path(ctx.settings.db)
-    is_named_so = path.name == store.name or path.name.startswith((f"{store.name}-", f"{store.name}."))
-    return is_named_so and not ctx.settings.is_postgres and path.parent == store.parent.resolve()
-
-
-def _refuse_own_files(ctx: Context, path: Path) -> None:
-    # Closing a file that SQLite has open in this process would release its locks.
-    if is_own_file(ctx, path):
-        raise NothingToLoadError("It is a file of the store itself.")
-
-
-def _keep_if_same(ctx: Context, place: Target, options: DocumentRequest) -> SavedDocument | None:
-    """Spares parsing a PDF or asking a model a second time."""
+def _reuse_if_unchanged(ctx: Context, target: Target, options: DocumentRequest) -> SavedDocument | None:
+    """Avoids parsing a PDF or asking a model a second time."""
     with ctx.read() as tx:
-        before = documents.named(tx, place.name, place.project)
-        if before is None or before.origin_digest != place.origin_digest:
+        before = documents.named(tx, target.name, target.project)
+        if before is None or before.origin_digest != target.origin_digest:
             return None
         try:
-            opening = document_texts.first_block(tx, before.text)
+            sample = document_texts.first_block(tx, before.text)
         except document_texts.DamagedTextError:
             return None
-    recipe = before.text.recipe
-    is_reading = opening.startswith(media.READING)
-    return keep(ctx, before, place) if is_reading or recipe == chunking_for(options, recipe.syntax, opening) else None
+    chunking = before.text.options
+    unchanged = sample.startswith(media.DESCRIPTION_PREFIX) or chunking == chunking_for(
+        options, chunking.syntax, sample
+    )
+    return reuse(ctx, before, target) if unchanged else None
 
 
 def _load_media(
-    ctx: Context, data: bytes, extracted: Extracted, place: Target, options: DocumentRequest, patience: MediaWait
+    ctx: Context, data: bytes, extracted: Extracted, target: Target, options: DocumentRequest, wait: MediaWait
 ) -> LoadResult:
     fits = len(data) <= MEDIA_BYTES
     if not fits and not extracted.text:
         raise NothingToLoadError(_TOO_LARGE)
     reason = _TOO_LARGE if not fits else media.QUEUED if ctx.models.reads_media() else media.NEEDS_GEMINI
-    if reason == media.QUEUED and patience != "none":
+    if reason == media.QUEUED and wait != "none":
         try:
-            described = media.describe(ctx, data, extracted, place, patient=patience == "full")
+            described = media.describe(ctx, data, extracted, target, background=wait == "full")
         except ModelError as error:
             reason = f"{error} The server will try again."
         else:
-            _stop_waiting(ctx, place)
-            return LoadResult(place, described)
-    saved = _save_own_text(ctx, extracted, place, options) if extracted.text else None
+            _dequeue_media(ctx, target)
+            return LoadResult(target, described)
+    saved = _save_extracted_text(ctx, extracted, target, options) if extracted.text else None
     if fits:
-        media.queue(ctx, place, reason, replaces=options.name is not None)
-    return LoadResult(place, saved, f"{extracted.warning} {reason}" if saved else reason, waits=fits)
+        media.queue(ctx, target, reason, replaces=options.name is not None)
+    return LoadResult(target, saved, f"{extracted.warning} {reason}" if saved else reason, waits=fits)
 
 
-def _save_own_text(ctx: Context, extracted: Extracted, place: Target, options: DocumentRequest) -> SavedDocument:
-    content = clean(extracted.text)
-    # Without the digest, the same file is not taken for unchanged once a model can read the rest.
-    return save(
-        ctx, replace(place, origin_digest=None), content, chunking_for(options, extracted.syntax, extracted.text)
-    )
+def _save_extracted_text(ctx: Context, extracted: Extracted, target: Target, options: DocumentRequest) -> SavedDocument:
+    chunking = chunking_for(options, extracted.syntax, extracted.text)
+    # Without the digest, the same file does not count as unchanged once a model can read the rest.
+    return save(ctx, replace(target, origin_digest=None), clean(extracted.text), chunking)
 
 
-def _stop_waiting(ctx: Context, place: Target) -> None:
+def _dequeue_media(ctx: Context, target: Target) -> None:
     with ctx.read() as tx:
-        was_waiting = documents.is_waiting(tx, place.origin or "", place.project)
+        was_waiting = documents.is_waiting(tx, target.origin or "", target.project)
     if was_waiting:
         with ctx.write() as tx:
-            documents.drop_waiting(tx, place.origin or "", place.project)
+            documents.drop_waiting(tx, target.origin or "", target.project)
+
+
+def _orphans(ctx: Context, given: list[Path], options: DocumentRequest) -> list[Document]:
+    """The documents that came from these folders, and whose files are gone."""
+    project = project_for_write(ctx.access, options.project, options.source)
+    prefixes = [printable_path(os.path.realpath(path)) + os.sep for path in given if os.path.isdir(path)]  # noqa: PTH112
+    with ctx.read() as tx:
+        by_name = {item.name: item for prefix in prefixes for item in documents.from_folder(tx, prefix, project)}
+    return [document for document in by_name.values() if is_gone(document.origin or "")]
+
+
+def _expand_glob(path: Path) -> list[Path]:
+    """Shells on Windows leave wildcards to the program."""
+    matches = [] if os.path.lexists(path) else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
+    return [Path(match) for match in matches] or [path]
+
+
+def _plan(given: Path, options: DocumentRequest, everything: bool) -> Iterator[_PlannedFile]:
+    root = Path(os.path.realpath(given))
+    if not os.path.isdir(root):  # noqa: PTH112
+        yield _PlannedFile(WalkEntry(root), printable_path(given), options.name or given.name)
+        return
+    prefix = options.name or ("" if root == Path.cwd().resolve() else root.name)
+    for entry in walk(root, everything=everything):
+        inner = entry.path.relative_to(root)
+        yield _PlannedFile(entry, printable_path(given / inner), Path(prefix, inner).as_posix())
+
+
+def _load_planned(ctx: Context, item: _PlannedFile, options: DocumentRequest) -> tuple[FileResult, int]:
+    if item.entry.reason:
+        status: LoadStatus = "failed" if item.entry.failed else "skipped"
+        return FileResult(path=item.shown, status=status, reason=item.entry.reason), 0
+    try:
+        outcome = load_file(ctx, item.entry.path, item.name, options, "full")
+    except InvalidInputError as error:
+        status = "skipped" if isinstance(error, NothingToLoadError) else "failed"
+        return FileResult(path=item.shown, status=status, reason=str(error)), 0
+    if (saved := outcome.saved) is None:
+        return FileResult(path=item.shown, status="waiting", name=outcome.target.name, reason=outcome.note), 0
+    result = FileResult(
+        path=item.shown,
+        status=saved.status,
+        name=saved.document.name,
+        chunks=saved.document.text.chunks,
+        reason=outcome.note,
+        redacted=saved.redacted or None,
+    )
+    return result, saved.vectors.pending

@@ -1,4 +1,4 @@
-"""Images, recordings, videos and scans: stored as a model's reading of them, now or once Gemini is chosen."""
+"""Images, recordings, videos and scans: stored as a model's description, now or once Gemini is chosen."""
 
 import hashlib
 import os
@@ -25,36 +25,36 @@ NEEDS_GEMINI = (
     "The server takes this up after `agent-memory model gemini`, which sends it to Google."
 )
 # How the text of such a document begins, so that nobody takes it for the file's own words.
-READING = "A model's reading of"
+DESCRIPTION_PREFIX = "A model's reading of"
 QUEUED = "It is queued for Gemini."
 _IDLE_SECONDS = 5
-_AFTER_OUTAGE = timedelta(minutes=1)
-# After each failed try; then the file is given up.
+_OUTAGE_RETRY = timedelta(minutes=1)
+# The wait after each failed attempt. After the last, the file is not retried.
 _BACKOFFS = (timedelta(seconds=15), timedelta(minutes=2), timedelta(minutes=15))
-_UNREADABLE = timedelta(minutes=10)
+_UNREADABLE_RETRY = timedelta(minutes=10)
 
 
-def describe(ctx: Context, data: bytes, extracted: Extracted, place: Target, *, patient: bool) -> SavedDocument:
-    """Raises ModelError. A caller that is not `patient` waits for the model as long as any tool does."""
+def describe(ctx: Context, data: bytes, extracted: Extracted, target: Target, *, background: bool) -> SavedDocument:
+    """Raises ModelError. Unless in the `background`, it waits for the model only as long as any tool does."""
     media_type = extracted.media_type or ""
-    reading = ctx.models.describe_media(data, media_type, background=patient)
-    text = f"{READING} {place.name} ({media_type}):\n\n{sanitize_text(reading)}\n"
+    description = ctx.models.describe_media(data, media_type, background=background)
+    text = f"{DESCRIPTION_PREFIX} {target.name} ({media_type}):\n\n{sanitize_text(description)}\n"
     # A model may leave things out, so the text that a scan has of its own is kept too.
     content = clean(f"{text}\n{extracted.text}" if extracted.text else text)
-    return save(ctx, place, content, ChunkingOptions(syntax="pages", chunking="headings"))
+    return save(ctx, target, content, ChunkingOptions(syntax="pages", chunking="headings"))
 
 
-def queue(ctx: Context, place: Target, reason: str, *, replaces: bool) -> None:
+def queue(ctx: Context, target: Target, reason: str, *, replaces: bool) -> None:
     media = WaitingMedia(
-        path=place.origin or "",
-        project=place.project,
-        digest=place.origin_digest or "",
-        name=place.name,
+        path=target.origin or "",
+        project=target.project,
+        digest=target.origin_digest or "",
+        name=target.name,
         replaces=replaces,
-        source=place.source,
-        tags=place.tags,
-        library=place.library,
-        version=place.version,
+        source=target.source,
+        tags=target.tags,
+        library=target.library,
+        version=target.version,
         author=ctx.access.author,
         reason=reason,
         due_at=now(),
@@ -65,12 +65,12 @@ def queue(ctx: Context, place: Target, reason: str, *, replaces: bool) -> None:
 
 
 def describe_pending(ctx: Context) -> float:
-    """Clear away what killed loads left, and have one waiting file read."""
+    """Delete what interrupted loads left, and describe one queued file."""
     sweep(ctx)
     if not ctx.models.reads_media() or not _next_due(ctx):
         return _IDLE_SECONDS
-    with ctx.store.backend.try_lock("media") as alone:
-        return _take_up(ctx, media) if alone and (media := _next_due(ctx)) else _IDLE_SECONDS
+    with ctx.store.backend.try_lock("media") as locked:
+        return _process(ctx, media) if locked and (media := _next_due(ctx)) else _IDLE_SECONDS
 
 
 def _next_due(ctx: Context) -> WaitingMedia | None:
@@ -78,39 +78,39 @@ def _next_due(ctx: Context) -> WaitingMedia | None:
         return documents.next_waiting(tx)
 
 
-def _take_up(ctx: Context, media: WaitingMedia) -> float:
+def _process(ctx: Context, media: WaitingMedia) -> float:
     try:
-        _read_and_store(replace(ctx, access=Access(author=media.author)), media)
+        _describe_queued(replace(ctx, access=Access(author=media.author)), media)
     except ModelError as error:
         if error.is_outage:
-            _put_off(ctx, replace(media, reason=str(error), due_at=now() + _outage_wait(error)))
-            # The next file would meet the same.
+            _postpone(ctx, replace(media, reason=str(error), due_at=now() + _outage_wait(error)))
+            # The next file would fail too.
             return _outage_wait(error).total_seconds()
         due_at = now() + _BACKOFFS[media.attempts] if media.attempts < len(_BACKOFFS) else None
-        _put_off(ctx, replace(media, reason=str(error), attempts=media.attempts + 1, due_at=due_at))
+        _postpone(ctx, replace(media, reason=str(error), attempts=media.attempts + 1, due_at=due_at))
     except UnreadableError as error:
         # On a shared store, the file may be on another server's disk.
         if ctx.store.backend.shared or os.path.lexists(media.path):
-            _put_off(ctx, replace(media, reason=str(error), due_at=now() + _UNREADABLE))
+            _postpone(ctx, replace(media, reason=str(error), due_at=now() + _UNREADABLE_RETRY))
         else:
             _drop(ctx, media)
     except InvalidInputError as error:
-        _put_off(ctx, replace(media, reason=str(error), due_at=None))
+        _postpone(ctx, replace(media, reason=str(error), due_at=None))
     return 0
 
 
 def _outage_wait(error: ModelError) -> timedelta:
     if error.cause in ("loading", "interrupted", "unsupported"):
         return timedelta(seconds=_IDLE_SECONDS)
-    return timedelta(seconds=error.retry_after) if error.retry_after else _AFTER_OUTAGE
+    return timedelta(seconds=error.retry_after) if error.retry_after else _OUTAGE_RETRY
 
 
-def _read_and_store(ctx: Context, media: WaitingMedia) -> None:
+def _describe_queued(ctx: Context, media: WaitingMedia) -> None:
     data = read_bytes(Path(media.path))
     # Only the bytes that the caller was allowed to load may leave the machine.
     if hashlib.sha256(data).hexdigest() != media.digest:
         raise InvalidInputError("It has changed since it was queued. Load it again.")
-    place = Target(
+    target = Target(
         name=media.name,
         project=media.project,
         source=media.source,
@@ -121,12 +121,12 @@ def _read_and_store(ctx: Context, media: WaitingMedia) -> None:
         origin_digest=media.digest,
     )
     with ctx.read() as tx:
-        place = place if media.replaces else named_for_file(tx, place)
-        before = documents.named(tx, place.name, place.project)
+        target = target if media.replaces else named_for_file(tx, target)
+        before = documents.named(tx, target.name, target.project)
     extracted = extract(media.path, data)
     # A scan's own text was stored when it was queued. If that has been forgotten or purged, the rest is not wanted.
     if not extracted.text or (before and before.memory.state == "current"):
-        describe(ctx, data, extracted, place, patient=True)
+        describe(ctx, data, extracted, target, background=True)
     _drop(ctx, media)
 
 
@@ -135,6 +135,6 @@ def _drop(ctx: Context, media: WaitingMedia) -> None:
         documents.drop_waiting(tx, media.path, media.project, media.digest)
 
 
-def _put_off(ctx: Context, media: WaitingMedia) -> None:
+def _postpone(ctx: Context, media: WaitingMedia) -> None:
     with ctx.write() as tx:
         documents.postpone_waiting(tx, media)

@@ -1,4 +1,4 @@
-"""Storing a text under a name: as a new document, in place of the one before, or not at all if it is the same."""
+"""Storing a text under a name: as a new document, replacing an earlier one, or not at all if it is unchanged."""
 
 import os
 from collections.abc import Iterator
@@ -7,18 +7,18 @@ from pathlib import Path, PurePath
 from typing import Literal
 
 from agent_memory import limits
-from agent_memory.errors import AccessError
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents import storage
 from agent_memory.memory.documents.content import Content, clean
 from agent_memory.memory.documents.storage import VectorCounts, write_text
 from agent_memory.memory.write import indexing
 from agent_memory.memory.write.save import project_for_write
-from agent_memory.records import Memory, State, now, project_label
+from agent_memory.records import Memory, State, now
 from agent_memory.schemas.documents import DocumentRequest
 from agent_memory.store import Tx
 from agent_memory.store.queries import document_texts, documents, memories
 from agent_memory.store.queries.documents import Document
+from agent_memory.store.store import require_write
 from agent_memory.text.chunking import ChunkingOptions
 from agent_memory.text.secrets import Redactor
 
@@ -28,7 +28,7 @@ _UNFINISHED: State = "stale"
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Target:
-    """Where a text goes, and its labels. One that is empty keeps the value that the document had."""
+    """Where a text is stored, and its labels. An empty label keeps the document's earlier value."""
 
     name: str
     project: str
@@ -53,11 +53,8 @@ def target_for(ctx: Context, options: DocumentRequest, name: str) -> Target:
     redactor = Redactor()
     source = redactor.clean(options.source)
     project = project_for_write(ctx.access, options.project, source)
-    if not ctx.access.can_write:
-        raise AccessError("This token is read-only. Ask for one that can write.")
-    if not ctx.access.allows(project):
-        reach = ", ".join(sorted(map(project_label, ctx.access.projects or ())))
-        raise AccessError(f"This token cannot write to {project_label(project)!r}. Pass `project`: {reach}.")
+    require_write(ctx.access)
+    memories.require_access(ctx.access, project)
     return Target(
         name=redactor.clean(name),
         project=project,
@@ -68,11 +65,11 @@ def target_for(ctx: Context, options: DocumentRequest, name: str) -> Target:
     )
 
 
-def save(ctx: Context, place: Target, content: Content, recipe: ChunkingOptions) -> SavedDocument:
+def save(ctx: Context, target: Target, content: Content, chunking: ChunkingOptions) -> SavedDocument:
     with ctx.read() as tx:
-        before = documents.named(tx, place.name, place.project)
-    same = before and (before.text.stats, before.text.recipe) == (content.stats, recipe)
-    if before and same and (kept := keep(ctx, before, place)):
+        before = documents.named(tx, target.name, target.project)
+    same = before and (before.text.stats, before.text.options) == (content.stats, chunking)
+    if before and same and (kept := reuse(ctx, before, target)):
         return replace(kept, redacted=content.redacted)
 
     def finish(tx: Tx, memory: Memory) -> Memory:
@@ -80,41 +77,45 @@ def save(ctx: Context, place: Target, content: Content, recipe: ChunkingOptions)
         # A person may have vouched for the text before, but has not seen this one.
         fresh = {"trust": "imported", "author": ctx.access.author, "occurred_at": moment, "updated_at": moment}
         version = memory.version + (memory.state != _UNFINISHED)
-        return _label(tx, memories.change(tx, memory, version=version, **fresh), place)
+        return _label(tx, memories.change(tx, memory, version=version, **fresh), target)
 
-    memory, tally = write_text(
-        ctx, content, recipe, before=before.text if before else None, begin=lambda tx: _claim(tx, place), finish=finish
+    memory, counts = write_text(
+        ctx,
+        content,
+        chunking,
+        before=before.text if before else None,
+        begin=lambda tx: _find_or_create(tx, target),
+        finish=finish,
     )
     with ctx.read() as tx:
-        return SavedDocument(
-            documents.require(tx, memory.id), "replaced" if before else "loaded", tally, content.redacted
-        )
+        document = documents.require(tx, memory.id)
+    return SavedDocument(document, "replaced" if before else "loaded", counts, content.redacted)
 
 
-def keep(ctx: Context, document: Document, place: Target) -> SavedDocument | None:
-    """Load a document that has not changed. None if its stored text cannot be kept after all."""
+def reuse(ctx: Context, document: Document, target: Target) -> SavedDocument | None:
+    """Reuse a document that has not changed. None if its stored text cannot be reused after all."""
     with ctx.read() as tx:
         if not (storage.text_is_intact(tx, document) and storage.chunks_are_intact(tx, document)):
             return None
-        tally = VectorCounts(pending=document_texts.count_unembedded(tx, document.text, ctx.embedder.name))
-    if _is_labelled(document, place):
-        return SavedDocument(document, "unchanged", tally)
+        counts = VectorCounts(pending=document_texts.count_unembedded(tx, document.text, ctx.embedder.name))
+    if _is_labelled(document, target):
+        return SavedDocument(document, "unchanged", counts)
     with ctx.write() as tx:
         if (present := documents.by_id(tx, document.memory.id)) is None or present.text != document.text:
             return None
-        _label(tx, present.memory, place)
+        _label(tx, present.memory, target)
         was_served = present.memory.state == "current"
-        return SavedDocument(documents.require(tx, document.memory.id), "unchanged" if was_served else "loaded", tally)
+        return SavedDocument(documents.require(tx, document.memory.id), "unchanged" if was_served else "loaded", counts)
 
 
 def restore(
-    ctx: Context, memory: Memory, name: str, text: str, recipe: ChunkingOptions, **labels: str | None
+    ctx: Context, memory: Memory, name: str, text: str, chunking: ChunkingOptions, **labels: str | None
 ) -> Memory:
     """Store a document with this row, and its id if that is free. `labels` are its library and version."""
 
     def begin(tx: Tx) -> Memory:
-        if held := documents.holder(tx, name, memory.project):
-            return memories.require(tx, held.memory_id)
+        if owner := documents.holder(tx, name, memory.project):
+            return memories.require(tx, owner.memory_id)
         keeps_id = memory.id != memories.UNSAVED and tx.backend.claim_id(tx.connection, memory.id)
         row = replace(memory, id=memory.id if keeps_id else memories.UNSAVED, revision=max(memory.revision, 1) - 1)
         return _insert_unfinished(tx, row, name)
@@ -128,25 +129,49 @@ def restore(
 
     with ctx.read() as tx:
         before = documents.named(tx, name, memory.project)
-    return write_text(ctx, clean(text), recipe, before=before.text if before else None, begin=begin, finish=finish)[0]
+    return write_text(ctx, clean(text), chunking, before=before.text if before else None, begin=begin, finish=finish)[0]
 
 
-def _claim(tx: Tx, place: Target) -> Memory:
-    if held := documents.holder(tx, place.name, place.project):
-        return memories.require(tx, held.memory_id)
+def named_for_file(tx: Tx, target: Target) -> Target:
+    """The name that the file had before; else the one proposed, with more of its path if another file has that."""
+    origin = target.origin or ""
+    if earlier := [document.name for document in documents.from_origin(tx, origin, target.project)]:
+        return replace(target, name=target.name if target.name in earlier else earlier[0])
+    for name in _longer_names(target.name, origin):
+        owner = documents.holder(tx, name, target.project)
+        # A file that is gone has moved here, or is on a teammate's machine.
+        if owner is None or owner.origin is None or owner.origin == origin or is_gone(owner.origin):
+            break
+    return replace(target, name=name)
+
+
+def is_gone(origin: str) -> bool:
+    """Only if certain: a file may be inaccessible, or have a name that `origin` could only spell with escapes."""
+    try:
+        Path(origin).stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return os.sep == "\\" or "\\" not in origin
+    except OSError:
+        pass
+    return False
+
+
+def _find_or_create(tx: Tx, target: Target) -> Memory:
+    if owner := documents.holder(tx, target.name, target.project):
+        return memories.require(tx, owner.memory_id)
     moment = now()
     memory = Memory(
         id=memories.UNSAVED,
         # The row stands for the document in lists; the words are read by the piece.
-        text=f"Document: {place.name}",
+        text=f"Document: {target.name}",
         role="document",
-        project=place.project,
+        project=target.project,
         revision=0,
         occurred_at=moment,
         created_at=moment,
         updated_at=moment,
     )
-    return _insert_unfinished(tx, memory, place.name)
+    return _insert_unfinished(tx, memory, target.name)
 
 
 def _insert_unfinished(tx: Tx, memory: Memory, name: str) -> Memory:
@@ -155,37 +180,24 @@ def _insert_unfinished(tx: Tx, memory: Memory, name: str) -> Memory:
     return stored
 
 
-def _is_labelled(document: Document, place: Target) -> bool:
+def _is_labelled(document: Document, target: Target) -> bool:
     memory = document.memory
-    given = ((place.source, memory.source), (place.tags, memory.tags))
-    labels = ((place.library, document.library), (place.version, document.version))
+    given = ((target.source, memory.source), (target.tags, memory.tags))
+    labels = ((target.library, document.library), (target.version, document.version))
     return (
         memory.state == "current"
-        and (place.origin, place.origin_digest) == (document.origin, document.origin_digest)
+        and (target.origin, target.origin_digest) == (document.origin, document.origin_digest)
         and all(not new or new == old for new, old in (*given, *labels))
     )
 
 
-def _label(tx: Tx, memory: Memory, place: Target) -> Memory:
-    labels = {name: value for name in ("library", "version") if (value := getattr(place, name))}
-    documents.label(tx, memory.id, place.name, origin=place.origin, origin_digest=place.origin_digest, **labels)
-    served = {"state": "current", "ended_at": None, "replaced_by": None}
-    memory = memories.change(tx, memory, source=place.source or memory.source, tags=place.tags or memory.tags, **served)
+def _label(tx: Tx, memory: Memory, target: Target) -> Memory:
+    labels = {name: value for name in ("library", "version") if (value := getattr(target, name))}
+    documents.label(tx, memory.id, target.name, origin=target.origin, origin_digest=target.origin_digest, **labels)
+    source, tags = target.source or memory.source, target.tags or memory.tags
+    memory = memories.change(tx, memory, source=source, tags=tags, state="current", ended_at=None, replaced_by=None)
     indexing.refresh_hints(tx, memory)
     return memory
-
-
-def named_for_file(tx: Tx, place: Target) -> Target:
-    """The name that the file had before; else the one proposed, with more of its path if another file has that."""
-    origin = place.origin or ""
-    if earlier := [document.name for document in documents.from_origin(tx, origin, place.project)]:
-        return replace(place, name=place.name if place.name in earlier else earlier[0])
-    for name in _longer_names(place.name, origin):
-        holder = documents.holder(tx, name, place.project)
-        # A file that is gone has moved here, or lies on a teammate's machine.
-        if holder is None or holder.origin is None or holder.origin == origin or is_gone(holder.origin):
-            break
-    return replace(place, name=name)
 
 
 def _longer_names(name: str, origin: str) -> Iterator[str]:
@@ -194,14 +206,3 @@ def _longer_names(name: str, origin: str) -> Iterator[str]:
     for count in range(name.count("/") + 2, len(parts)):
         yield "/".join(parts[-count:])[-limits.NAME_CHARS :]
     yield PurePath(origin).as_posix()[-limits.NAME_CHARS :]
-
-
-def is_gone(origin: str) -> bool:
-    """Only if that is sure: a file may be out of reach, or have a name that `origin` could only spell with escapes."""
-    try:
-        Path(origin).stat()
-    except (FileNotFoundError, NotADirectoryError):
-        return os.sep == "\\" or "\\" not in origin
-    except OSError:
-        pass
-    return False

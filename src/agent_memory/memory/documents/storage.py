@@ -19,14 +19,14 @@ from agent_memory.text.chunking import ChunkingOptions, split_parts
 
 # Other writers wait for one batch at most: some tens of milliseconds.
 _BATCH_CHARS = 4 * BLOCK_CHARS
-# Either takes the embedder a second or two. A document with more that is new leaves it to the background.
-_CHUNKS_AT_ONCE = 64
-_CHARS_AT_ONCE = 24_000
+# Either takes the embedder a second or two. A document with more new text is embedded in the background.
+_MAX_INLINE_CHUNKS = 64
+_MAX_INLINE_CHARS = 24_000
 
 
 @dataclass(frozen=True, slots=True)
 class VectorCounts:
-    """What became of the chunks' vectors."""
+    """How many chunks were embedded now, reused their vector, or are still to be embedded."""
 
     embedded: int = 0
     reused: int = 0
@@ -38,46 +38,46 @@ class _Batch:
     blocks: list[Block]
     first_position: int
     passages: list[NewPassage]
-    # Characters of the text up to this batch's end.
-    reach: int
+    # The offset in the text at which this batch ends.
+    end: int
 
 
 def write_text(
     ctx: Context,
     content: Content,
-    recipe: ChunkingOptions,
+    chunking: ChunkingOptions,
     *,
     before: StoredText | None,
     begin: Callable[[Tx], Memory],
     finish: Callable[[Tx, Memory], Memory],
 ) -> tuple[Memory, VectorCounts]:
     """`begin` finds or makes the document's memory in the first transaction; `finish` labels it in the last."""
-    chunks = split_parts(content.parts, recipe)
-    vectors = _Vectors(ctx, before, content, chunks.spans)
+    chunks = split_parts(content.parts, chunking)
+    vectors = _ChunkEmbedder(ctx, before, content, chunks.spans)
     staged: StoredText | None = None
     try:
         for batch in _batches(content, chunks.spans, vectors):
             with ctx.write() as tx:
                 target = staged or document_texts.stage(
-                    tx, begin(tx), content.stats, recipe, len(chunks.spans), chunks.outline
+                    tx, begin(tx), content.stats, chunking, len(chunks.spans), chunks.outline
                 )
                 memory = _add(tx, target, batch)
-                if batch.reach == len(content):
-                    memory = finish(tx, _publish(tx, target, vectors.tally))
+                if batch.end == len(content):
+                    memory = finish(tx, _publish(tx, target, vectors.counts))
             staged = target
-            _report(ctx, batch.reach, len(content))
+            _report_progress(ctx, batch.end, len(content))
     except BaseException:
         if staged:
-            _give_up(ctx, staged)
+            _abandon(ctx, staged)
         raise
-    if vectors.tally.pending:
+    if vectors.counts.pending:
         ctx.wakeups.wake("embed")
     sweep(ctx, memory.id)
-    return memory, vectors.tally
+    return memory, vectors.counts
 
 
 def sweep(ctx: Context, memory_id: int | None = None) -> None:
-    """Remove texts that were replaced, or left by a load that was killed."""
+    """Delete texts that were replaced, or left by an interrupted load."""
     while not ctx.wakeups.stopping.is_set():
         with ctx.read() as tx:
             if not document_texts.any_to_sweep(tx, memory_id):
@@ -86,7 +86,47 @@ def sweep(ctx: Context, memory_id: int | None = None) -> None:
             document_texts.sweep_some(tx, memory_id)
 
 
-class _Vectors:
+def text_is_intact(tx: Tx, document: Document) -> bool:
+    try:
+        return measure(document_texts.parts(tx, document.text)) == document.text.stats
+    except DamagedTextError:
+        return False
+
+
+def chunks_are_intact(tx: Tx, document: Document) -> bool:
+    """Whether every chunk is there, and was made from the words that stand in its place."""
+    chunks = document_texts.chunk_digests(tx, document.text)
+    pieces = document_texts.slices(tx, document.text.id, (span for span, _ in chunks))
+    try:
+        return len(chunks) == document.text.chunks and all(
+            memories.digest(indexing.searchable(span, piece)) == digest
+            for (span, digest), piece in zip(chunks, pieces, strict=True)
+        )
+    except DamagedTextError:
+        return False
+
+
+def rebuild(ctx: Context, memory_id: int) -> None:
+    """Chunk and index the stored text again. Chunks that come out the same keep their vectors."""
+    with ctx.read() as tx:
+        document = documents.require(tx, memory_id)
+        if not text_is_intact(tx, document):
+            raise StoreError(f"The text of {document.name!r} is damaged. Load it again, or restore a backup.")
+        content = Content(split(document_texts.full_text(tx, document.text)))
+
+    def finish(tx: Tx, memory: Memory) -> Memory:
+        if memory.occurred_at != document.memory.occurred_at:
+            raise StoreError(f"{document.name!r} was loaded again meanwhile, and needs no rebuilding.")
+        indexing.refresh_hints(tx, memory)
+        return memory
+
+    def begin(tx: Tx) -> Memory:
+        return memories.require(tx, memory_id)
+
+    write_text(ctx, content, document.text.options, before=document.text, begin=begin, finish=finish)
+
+
+class _ChunkEmbedder:
     """Gives each chunk the vector that it had in the text before, or a new one if few are new."""
 
     def __init__(self, ctx: Context, before: StoredText | None, text: Content, spans: Sequence[Span]) -> None:
@@ -96,9 +136,9 @@ class _Vectors:
             with ctx.read() as tx:
                 self._known = document_texts.embedded_chunks(tx, before, ctx.embedder.name)
         new = (span for span in spans if memories.digest(_searchable(text, span)) not in self._known)
-        sizes = [span.end - span.start for span in islice(new, _CHUNKS_AT_ONCE + 1)]
-        self._embeds = 0 < len(sizes) <= _CHUNKS_AT_ONCE and sum(sizes) <= _CHARS_AT_ONCE and ctx.can_embed()
-        self.tally = VectorCounts()
+        sizes = [span.end - span.start for span in islice(new, _MAX_INLINE_CHUNKS + 1)]
+        self._embeds = 0 < len(sizes) <= _MAX_INLINE_CHUNKS and sum(sizes) <= _MAX_INLINE_CHARS and ctx.can_embed()
+        self.counts = VectorCounts()
 
     def attach(self, text: Content, passages: list[NewPassage]) -> list[NewPassage]:
         earlier = {item.digest: self._known[item.digest] for item in passages if item.digest in self._known}
@@ -111,10 +151,10 @@ class _Vectors:
         if self._embeds:
             made = self._ctx.embedder.embed([_searchable(text, item.span) for item in new])
             found |= {item.digest: embedding for item, embedding in zip(new, made, strict=True)}
-        self.tally = VectorCounts(
-            embedded=self.tally.embedded + len(new) * self._embeds,
-            reused=self.tally.reused + len(passages) - len(new),
-            pending=self.tally.pending + len(new) * (not self._embeds),
+        self.counts = VectorCounts(
+            embedded=self.counts.embedded + len(new) * self._embeds,
+            reused=self.counts.reused + len(passages) - len(new),
+            pending=self.counts.pending + len(new) * (not self._embeds),
         )
         return [replace(item, embedding=found.get(item.digest)) for item in passages]
 
@@ -123,7 +163,7 @@ def _searchable(text: Content, span: Span) -> str:
     return indexing.searchable(span, text[span.start : span.end])
 
 
-def _batches(text: Content, spans: Sequence[Span], vectors: _Vectors) -> Iterator[_Batch]:
+def _batches(text: Content, spans: Sequence[Span], vectors: _ChunkEmbedder) -> Iterator[_Batch]:
     """The slow part, done between the transactions."""
     line, position = 1, 0
     for begin in range(0, len(text), _BATCH_CHARS):
@@ -149,15 +189,15 @@ def _add(tx: Tx, text: StoredText, batch: _Batch) -> Memory:
     return memory
 
 
-def _publish(tx: Tx, text: StoredText, tally: VectorCounts) -> Memory:
+def _publish(tx: Tx, text: StoredText, counts: VectorCounts) -> Memory:
     document_texts.publish(tx, text)
     memory = memories.change(tx, memories.require(tx, text.memory_id), revision=text.revision)
-    if tally.pending:
+    if counts.pending:
         jobs.add(tx, "embed", memory)
     return memory
 
 
-def _report(ctx: Context, done: int, total: int) -> None:
+def _report_progress(ctx: Context, done: int, total: int) -> None:
     if done < total:
         if ctx.wakeups.stopping.is_set():
             raise StoreError("The memory is closing, so the document was not loaded. Load it again.")
@@ -165,47 +205,7 @@ def _report(ctx: Context, done: int, total: int) -> None:
             ctx.progress(f"Indexing, {100 * done // total}%")
 
 
-def _give_up(ctx: Context, text: StoredText) -> None:
-    # If the store cannot even do this, the text comes due by itself.
+def _abandon(ctx: Context, text: StoredText) -> None:
+    # If even this fails, the staged text expires by itself.
     with suppress(AgentMemoryError), ctx.write() as tx:
         document_texts.abandon(tx, text)
-
-
-def text_is_intact(tx: Tx, document: Document) -> bool:
-    try:
-        return measure(document_texts.parts(tx, document.text)) == document.text.stats
-    except DamagedTextError:
-        return False
-
-
-def chunks_are_intact(tx: Tx, document: Document) -> bool:
-    """Whether every chunk is there, and was made from the words that stand in its place."""
-    chunks = document_texts.chunk_digests(tx, document.text)
-    pieces = document_texts.slices(tx, document.text.id, (span for span, _ in chunks))
-    try:
-        return len(chunks) == document.text.chunks and all(
-            memories.digest(indexing.searchable(span, piece)) == digest
-            for (span, digest), piece in zip(chunks, pieces, strict=True)
-        )
-    except DamagedTextError:
-        return False
-
-
-def rebuild(ctx: Context, memory_id: int) -> None:
-    """Cut and index the stored text again. Chunks that come out the same keep their vectors."""
-    with ctx.read() as tx:
-        document = documents.require(tx, memory_id)
-        if not text_is_intact(tx, document):
-            raise StoreError(f"The text of {document.name!r} is damaged. Load it again, or restore a backup.")
-        content = Content(split(document_texts.full_text(tx, document.text)))
-
-    def finish(tx: Tx, memory: Memory) -> Memory:
-        if memory.occurred_at != document.memory.occurred_at:
-            raise StoreError(f"{document.name!r} was loaded again meanwhile, and needs no rebuilding.")
-        indexing.refresh_hints(tx, memory)
-        return memory
-
-    def begin(tx: Tx) -> Memory:
-        return memories.require(tx, memory_id)
-
-    write_text(ctx, content, document.text.recipe, before=document.text, begin=begin, finish=finish)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from agent_memory.agents import Evidence, ModelError
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall.search import search
-from agent_memory.schemas.base import DATA_NOTICE
+from agent_memory.schemas.base import DATA_NOTICE, join_ids, join_sentences
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import QueryReply, QueryRequest
 from agent_memory.schemas.search import SearchReply, SearchRequest
@@ -15,10 +15,10 @@ from agent_memory.text.budget import clip, count_tokens
 from agent_memory.text.secrets import redact
 from agent_memory.text.terms import index_terms, query_terms
 
-_HITS = 10
-_QUOTED = 3
-# Of the best hit, even where a document's long name has used up the budget.
-_FEWEST_TOKENS = 8
+_MAX_HITS = 10
+_MAX_QUOTED = 3
+# The minimum that is kept of the best hit, even if a document's long name has used up the budget.
+_MIN_TOKENS = 8
 _WEAK = "Even the best evidence may be off topic."
 # Stored text that poses as a citation.
 _CITATION = re.compile(r"\[(\s*memory[\s#]*\d+\s*)\]", re.IGNORECASE)
@@ -41,7 +41,7 @@ def answer(ctx: Context, request: QueryRequest) -> QueryReply:
     return reply.model_copy(
         update={
             "weak": weak or None,
-            "note": " ".join(filter(None, notes)) or None,
+            "note": join_sentences(*notes) or None,
             "redacted": question.kinds or None,
             "notice": DATA_NOTICE if evidence else None,
         }
@@ -56,18 +56,18 @@ def find_evidence(ctx: Context, request: QueryRequest) -> list[Evidence]:
 def _search(ctx: Context, request: QueryRequest, question: str) -> SearchReply:
     # Not validated again: a placeholder can be longer than the secret that it stands for.
     wanted = {"query": question, "project": request.project, "as_of": request.as_of}
-    return search(ctx, SearchRequest(limit=_HITS).model_copy(update=wanted))
+    return search(ctx, SearchRequest(limit=_MAX_HITS).model_copy(update=wanted))
 
 
 def _evidence(hits: Sequence[Hit], question: str, tokens: int) -> list[Evidence]:
-    return _within(tokens, _without_corrected(hits, question)) if hits else []
+    return _fit_budget(tokens, _without_corrected(hits, question)) if hits else []
 
 
 def _from_evidence(ctx: Context, question: str, evidence: Sequence[Evidence]) -> QueryReply:
     try:
-        said = ctx.models.answer(question, evidence)
+        reply = ctx.models.answer(question, evidence)
     except ModelError as error:
-        quoted = evidence[:_QUOTED]
+        quoted = evidence[:_MAX_QUOTED]
         return QueryReply(
             answer="\n".join(map(_quote, quoted)),
             citations=tuple(dict.fromkeys(item.id for item in quoted)),
@@ -75,7 +75,7 @@ def _from_evidence(ctx: Context, question: str, evidence: Sequence[Evidence]) ->
             weak=error.cause == "no_answer",
             note=f"These are the best passages, quoted. {error}",
         )
-    return QueryReply(answer=said.text, citations=said.citations, mode="model")
+    return QueryReply(answer=reply.text, citations=reply.citations, mode="model")
 
 
 def _without_corrected(hits: Sequence[Hit], question: str) -> list[Hit]:
@@ -86,13 +86,13 @@ def _without_corrected(hits: Sequence[Hit], question: str) -> list[Hit]:
     return kept or list(hits)
 
 
-def _within(tokens: int, hits: Sequence[Hit]) -> list[Evidence]:
+def _fit_budget(tokens: int, hits: Sequence[Hit]) -> list[Evidence]:
     """The best hits that fit whole, and at least the start of the first."""
     best, *others = (Evidence(hit.id, hit.text, _label(hit)) for hit in hits)
     evidence, left = [best], tokens - count_tokens(_quote(best))
     if left < 0:
         room = tokens - count_tokens(_quote(replace(best, text=" …")))
-        return [replace(best, text=f"{clip(best.text, max(room, _FEWEST_TOKENS))} …")]
+        return [replace(best, text=f"{clip(best.text, max(room, _MIN_TOKENS))} …")]
     for item in others:
         left -= count_tokens(f"\n{_quote(item)}")
         if left < 0:
@@ -102,17 +102,17 @@ def _within(tokens: int, hits: Sequence[Hit]) -> list[Evidence]:
 
 
 def _label(hit: Hit) -> str:
-    marks = [
+    labels = [
         f"{hit.document}, lines {hit.lines}" if hit.document else f"{hit.occurred_at or hit.created_at:%Y-%m-%d}",
-        f"derived from {', '.join(map(str, hit.sources or ()))}" if hit.derived else None,
+        f"derived from {join_ids(hit.sources or ())}" if hit.derived else None,
         "outdated" if hit.outdated_by else None,
     ]
-    return "; ".join(filter(None, marks))
+    return "; ".join(filter(None, labels))
 
 
 def _quote(item: Evidence) -> str:
-    said = _CITATION.sub(r"(\1)", f"({item.label}) {item.text}")
-    return f"[Memory {item.id}] {said}"
+    text = _CITATION.sub(r"(\1)", f"({item.label}) {item.text}")
+    return f"[Memory {item.id}] {text}"
 
 
 def _corrections(hits: Sequence[Hit], cited: Sequence[int]) -> list[str]:

@@ -20,36 +20,35 @@ from agent_memory.text.budget import clip
 from agent_memory.text.entities import entity_key
 from agent_memory.text.terms import query_terms
 
-# Of each level, only the strongest are walked on from.
-_WALKED_ON = 8
+# Only this many of each level's strongest memories are expanded.
+_BEAM_WIDTH = 8
 _TEXT_TOKENS = 150
-
 # The most neighbours that one memory gives along one kind of edge, or for one entity.
-BREADTH = 50
-_IN_TIME = 2
-_BY_MEANING = 12
-_ENTITIES = 20
+_MAX_NEIGHBOURS = 50
+_MAX_TEMPORAL = 2
+_MAX_SEMANTIC = 12
+_MAX_ENTITIES = 20
 # Of the default embedder. Notes on one topic score above this, and unrelated notes of one project below.
-_LEAST_COSINE = 0.4
+_MIN_COSINE = 0.4
 # One shared recall is chance; two are a link.
-_LEAST_STRENGTH = 0.2
+_MIN_STRENGTH = 0.2
 # So that being close in time ranks below sharing a cause, a topic or a name.
 _TEMPORAL_WEIGHT = 0.3
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class _Step:
     target: int
     edge: EdgeKind
     strength: float
-    # How the target stands to the memory that the step starts from.
+    # How the target relates to the memory that the step starts from.
     relation: str
 
 
 @dataclass(frozen=True, slots=True)
 class _Reached:
     memory: Memory
-    step: Step
+    step: _Step
     via: int | None
     depth: int
     # The product of the steps that lead here.
@@ -76,11 +75,11 @@ def _walk(tx: Tx, request: RelatedRequest, model: str) -> list[_Reached]:
     kinds: Sequence[EdgeKind] = (request.edge,) if request.edge else get_args(EdgeKind)
     found: list[_Reached] = []
     seen = {start.id} if start else set()
-    edge = [(start, 1.0)] if start else []
+    frontier = [(start, 1.0)] if start else []
     if request.entity is not None:
-        naming = _naming(tx, request.entity, filters, request.limit + 1)
-        level = _arrive(tx, [(step, None, 1.0) for step in naming], filters, seen, 1)
-        edge = [(reached.memory, reached.strength) for reached in level[:_WALKED_ON]]
+        mentions = _entity_steps(tx, request.entity, filters, request.limit + 1)
+        level = _visit(tx, [(step, None, 1.0) for step in mentions], filters, seen, 1)
+        frontier = [(reached.memory, reached.strength) for reached in level[:_BEAM_WIDTH]]
         # Along another kind of edge, the memories that name the entity are only where the walk starts.
         if "entity" in kinds:
             found, seen = level, {reached.memory.id for reached in level}
@@ -88,21 +87,21 @@ def _walk(tx: Tx, request: RelatedRequest, model: str) -> list[_Reached]:
         if len(found) > request.limit:
             break
         steps = []
-        for memory, strength in edge:
-            around = Neighbourhood(tx, memory, filters, model)
+        for memory, strength in frontier:
+            around = _Neighbourhood(tx, memory, filters, model)
             steps += [(step, memory.id, strength) for kind in kinds for step in around.along(kind)]
-        level = _arrive(tx, steps, filters, seen, depth)
+        level = _visit(tx, steps, filters, seen, depth)
         found += level
         seen.update(reached.memory.id for reached in level)
-        edge = [(reached.memory, reached.strength) for reached in level[:_WALKED_ON]]
+        frontier = [(reached.memory, reached.strength) for reached in level[:_BEAM_WIDTH]]
     return found
 
 
-def _arrive(
-    tx: Tx, steps: Iterable[tuple[Step, int | None, float]], filters: Filters, seen: set[int], depth: int
+def _visit(
+    tx: Tx, steps: Iterable[tuple[_Step, int | None, float]], filters: Filters, seen: set[int], depth: int
 ) -> list[_Reached]:
-    """Each new and visible memory once, by the strongest way to it. A cause says more than a likeness."""
-    ordered = sorted(steps, key=lambda way: (way[0].edge != "causal", -way[0].strength * way[2]))
+    """Each new and visible memory once, by its strongest path. A causal edge beats any other kind."""
+    ordered = sorted(steps, key=lambda path: (path[0].edge != "causal", -path[0].strength * path[2]))
     wanted = {step.target for step, *_ in ordered} - seen
     visible = {memory.id: memory for memory in graph.visible_among(tx, wanted, filters)}
     return [
@@ -112,17 +111,17 @@ def _arrive(
     ]
 
 
-def _naming(tx: Tx, entity: str, filters: Filters, limit: int) -> list[Step]:
+def _entity_steps(tx: Tx, entity: str, filters: Filters, limit: int) -> list[_Step]:
     """Where the name was taken for an ordinary word, as "redis" is, the word index still has it."""
     key = entity_key(entity)
     ids = graph.mentioning(tx, key, visible_memories(tx.access, filters), limit)
-    steps = [Step(id_, "entity", 1.0, f"names {key}") for id_ in ids]
+    steps = [_Step(id_, "entity", 1.0, f"names {key}") for id_ in ids]
     if len(ids) < limit:
         matched = memories.by_ids(tx, graph.neighbours_by_words(tx, query_terms(entity), filters, 4 * limit))
         terms = set(query_terms(entity))
         for memory in sorted(matched.values(), key=lambda memory: -memory.id):
             if key in memory.text.casefold() and terms <= set(query_terms(memory.text)):
-                steps.append(Step(memory.id, "entity", 0.8, f"names {key}"))
+                steps.append(_Step(memory.id, "entity", 0.8, f"names {key}"))
     return steps
 
 
@@ -152,8 +151,8 @@ def _reason(request: RelatedRequest) -> str:
     return f"No current memory is linked to {start}{along}. search_memories finds memories by their words."
 
 
-class Neighbourhood:
-    """A step may lead to a memory that is out of sight: the walk checks."""
+class _Neighbourhood:
+    """The steps from one memory. They may lead to memories that are not visible, which the walk filters out."""
 
     def __init__(self, tx: Tx, memory: Memory, filters: Filters, model: str) -> None:
         self._tx = tx
@@ -162,9 +161,9 @@ class Neighbourhood:
         self._visible = visible_memories(tx.access, filters)
         self._model = model
 
-    def along(self, edge: EdgeKind) -> list[Step]:
+    def along(self, edge: EdgeKind) -> list[_Step]:
         find = {"semantic": self._semantic, "temporal": self._temporal, "causal": self._causal, "entity": self._entity}
-        return sorted(find[edge](), key=lambda step: -step.strength)[:BREADTH]
+        return sorted(find[edge](), key=lambda step: -step.strength)[:_MAX_NEIGHBOURS]
 
     @cached_property
     def _stored(self) -> list[Edge]:
@@ -172,45 +171,44 @@ class Neighbourhood:
 
     @cached_property
     def _nearest(self) -> dict[int, float]:
-        return graph.neighbours_by_meaning(self._tx, self._memory, self._model, self._filters, _BY_MEANING)
+        return graph.neighbours_by_meaning(self._tx, self._memory, self._model, self._filters, _MAX_SEMANTIC)
 
-    def _semantic(self) -> Iterator[Step]:
+    def _semantic(self) -> Iterator[_Step]:
         own = self._memory.id
         for edge in self._stored:
-            if edge.kind == "semantic" and (strength := graph.edge_strength(edge, now())) >= _LEAST_STRENGTH:
+            if edge.kind == "semantic" and (strength := graph.edge_strength(edge, now())) >= _MIN_STRENGTH:
                 how = "recalled with" if edge.origin == "recall" else "like"
-                yield Step(edge.source_id + edge.target_id - own, "semantic", strength, f"{how} Memory {own}")
+                yield _Step(edge.source_id + edge.target_id - own, "semantic", strength, f"{how} Memory {own}")
         for other, cosine in self._nearest.items():
-            if cosine >= _LEAST_COSINE:
-                yield Step(other, "semantic", min(cosine, 1.0), f"like Memory {own}")
+            if cosine >= _MIN_COSINE:
+                yield _Step(other, "semantic", min(cosine, 1.0), f"like Memory {own}")
         for source in insights.sources_of(self._tx, [own]).get(own, ()) if self._memory.role == "insight" else ():
-            yield Step(source, "semantic", 1.0, f"source of Memory {own}")
+            yield _Step(source, "semantic", 1.0, f"source of Memory {own}")
 
-    def _causal(self) -> Iterator[Step]:
+    def _causal(self) -> Iterator[_Step]:
         own = self._memory.id
-        unwritten = linking.inferred_causal_edges(self._memory, memories.by_ids(self._tx, self._nearest).values())
-        for edge in (*self._stored, *unwritten):
+        inferred = linking.inferred_causal_edges(self._memory, memories.by_ids(self._tx, self._nearest).values())
+        for edge in (*self._stored, *inferred):
             if edge.kind == "causal":
                 other, how = (edge.source_id, "cause") if edge.target_id == own else (edge.target_id, "effect")
-                yield Step(other, "causal", graph.edge_strength(edge, now()), f"{how} of Memory {own}")
+                yield _Step(other, "causal", graph.edge_strength(edge, now()), f"{how} of Memory {own}")
 
-    def _temporal(self) -> Iterator[Step]:
+    def _temporal(self) -> Iterator[_Step]:
         for how in ("before", "after"):
-            found = graph.neighbours_in_time(self._tx, self._memory, self._visible, _IN_TIME, later=how == "after")
-            for place, other in enumerate(found, 1):
+            found = graph.neighbours_in_time(self._tx, self._memory, self._visible, _MAX_TEMPORAL, later=how == "after")
+            for rank, other in enumerate(found, 1):
                 days = abs(other.occurred_at - self._memory.occurred_at) / timedelta(days=1)
-                strength = _TEMPORAL_WEIGHT / place / (1 + math.log10(1 + days))
-                yield Step(other.id, "temporal", strength, f"{how} Memory {self._memory.id}")
+                strength = _TEMPORAL_WEIGHT / rank / (1 + math.log10(1 + days))
+                yield _Step(other.id, "temporal", strength, f"{how} Memory {self._memory.id}")
 
-    def _entity(self) -> Iterator[Step]:
+    def _entity(self) -> Iterator[_Step]:
         shared: dict[int, dict[str, float]] = defaultdict(dict)
-        for entity in graph.entities_of(self._tx, self._memory.id)[:_ENTITIES]:
-            naming = graph.mentioning(self._tx, entity, self._visible, BREADTH + 1)
-            for other in naming:
+        for entity in graph.entities_of(self._tx, self._memory.id)[:_MAX_ENTITIES]:
+            mentions = graph.mentioning(self._tx, entity, self._visible, _MAX_NEIGHBOURS + 1)
+            for other in mentions:
                 # A name that few memories have ties them more closely.
-                shared[other][entity] = 0.8 / math.log2(max(len(naming), 2))
+                shared[other][entity] = 0.8 / math.log2(max(len(mentions), 2))
         for other, weights in shared.items():
             strength = 1 - math.prod(1 - weight for weight in weights.values())
-            yield Step(
-                other, "entity", strength, f"shares {', '.join(list(weights)[:3])} with Memory {self._memory.id}"
-            )
+            names = ", ".join(list(weights)[:3])
+            yield _Step(other, "entity", strength, f"shares {names} with Memory {self._memory.id}")

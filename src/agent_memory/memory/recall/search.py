@@ -1,34 +1,43 @@
-"""Finding memories: understand the question, gather candidates, rank them, and say how sure the result is."""
+"""Searching: parse the query, retrieve candidates, rank them, and return the hits that fit the token budget."""
 
 import difflib
+import json
 import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from datetime import datetime
 from typing import Any
 
 from agent_memory.embedding import Embedder
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall import hits, spelling
+from agent_memory.memory.recall import spelling
 from agent_memory.memory.write import reindex
-from agent_memory.records import GLOBAL, now, project_label
+from agent_memory.memory.write.indexing import passage_texts, texts_of
+from agent_memory.records import GLOBAL, Memory, Passage, now, project_label
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.candidates import Retriever
 from agent_memory.retrieval.query import parse_query
 from agent_memory.retrieval.ranking import RERANKED, Ranked, explain, rank
-from agent_memory.schemas.base import DATA_NOTICE
+from agent_memory.schemas.base import DATA_NOTICE, join_sentences
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.search import SearchReply, SearchRequest
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
-from agent_memory.store.queries import candidates
+from agent_memory.store.queries import candidates, documents, index, insights, memories
+from agent_memory.store.queries.history import past_text
+from agent_memory.text.budget import clip, count_tokens
 
 # Without `max_tokens`: room for fifty ordinary hits, and well inside what clients accept from a tool.
-DEFAULT_TOKENS = 12_000
+_DEFAULT_TOKENS = 12_000
 _FILTERS = [name.name for name in fields(Filters) if name.name in SearchRequest.model_fields]
-_NARROW = "More hits than fit. Narrow the query, filter by project, kind, tags or since, or raise max_tokens."
+_TRUNCATED_HINT = "More hits than fit. Narrow the query, filter by project, kind, tags or since, or raise max_tokens."
+# A note up to this length is returned whole: truncating it would save less than fetching the rest costs.
+_WHOLE_CHARS = 800
+_MIN_TEXT_TOKENS = 10
 
 
 @dataclass(slots=True)
-class _Found:
+class _Result:
     hits: list[Hit] = field(default_factory=list)
     weak: bool = False
     # Matches that the filters removed.
@@ -38,18 +47,8 @@ class _Found:
     trace: dict[str, Any] = field(default_factory=dict)
 
 
-class _Stopwatch:
-    def __init__(self) -> None:
-        self.laps: dict[str, float] = {}
-        self._last = time.perf_counter()
-
-    def lap(self, stage: str) -> None:
-        started, self._last = self._last, time.perf_counter()
-        self.laps[stage] = round((self._last - started) * 1000, 2)
-
-
 def search(ctx: Context, request: SearchRequest, *, only_sure: bool = False) -> SearchReply:
-    """With `only_sure`, each hit must clearly bear on the query by itself."""
+    """With `only_sure`, each hit must be clearly relevant by itself."""
     filters = Filters(**{name: getattr(request, name) for name in _FILTERS})
     by_meaning = request.mode != "keyword" and bool(request.query.strip())
     embedder = ctx.embedder if by_meaning and ctx.can_embed() else None
@@ -63,80 +62,90 @@ def search(ctx: Context, request: SearchRequest, *, only_sure: bool = False) -> 
             found = _newest(tx, filters, request.limit)
         problems.append(reindex.degraded_reason(tx, embedder) if embedder else None)
         reasons = [found.reason, _unknown_project(tx, request.project)]
-    shown = hits.within(request.max_tokens or DEFAULT_TOKENS, found.hits)
+    shown = _fit_budget(request.max_tokens or _DEFAULT_TOKENS, found.hits)
     truncated = shown != found.hits
     if request.query.strip():
         ctx.usage.record(list(dict.fromkeys(hit.id for hit in shown)))
-    hints = [f"Read {typed!r} as {meant!r}." for typed, meant in found.corrected.items()] + [_NARROW] * truncated
+    hints = [f"Read {typed!r} as {meant!r}." for typed, meant in found.corrected.items()]
     return SearchReply(
         results=tuple(shown),
-        reason=" ".join(filter(None, reasons)) or None,
+        reason=join_sentences(*reasons) or None,
         weak=found.weak or None,
-        degraded=" ".join(filter(None, problems)) or None,
+        degraded=join_sentences(*problems) or None,
         truncated=truncated or None,
-        hint=" ".join(hints) or None,
+        hint=join_sentences(*hints, truncated and _TRUNCATED_HINT) or None,
         filtered=found.filtered or None,
         trace=found.trace or None if request.explain else None,
         notice=DATA_NOTICE if shown else None,
     )
 
 
+class _Stopwatch:
+    def __init__(self) -> None:
+        self.laps: dict[str, float] = {}
+        self._last = time.perf_counter()
+
+    def lap(self, stage: str) -> None:
+        started, self._last = self._last, time.perf_counter()
+        self.laps[stage] = round((self._last - started) * 1000, 2)
+
+
 def _ranked(
     ctx: Context, tx: Tx, request: SearchRequest, filters: Filters, embedder: Embedder | None, only_sure: bool
-) -> _Found:
+) -> _Result:
     watch = _Stopwatch()
     literal = request.mode != "semantic" or embedder is None
     is_real = embedder.knows if embedder else lambda _: False
-    query, corrected = spelling.correct(tx, request.query, candidates.visible(tx.access, filters), is_real)
+    text, corrected = spelling.correct(tx, request.query, candidates.visible(tx.access, filters), is_real)
     watch.lap("spelling")
-    question = parse_query(tx, query, request.as_of or now(), embedder, literal=literal)
+    query = parse_query(tx, text, request.as_of or now(), embedder, literal=literal)
     watch.lap("question")
-    gatherer = Retriever(tx, question, filters, request.limit)
-    matches = gatherer.matches()
+    retriever = Retriever(tx, query, filters, request.limit)
+    matches = retriever.matches()
     watch.lap("candidates")
-    found = _Found(corrected=corrected)
+    found = _Result(corrected=corrected)
     if matches.candidates:
-        pool = gatherer.in_context(matches)
+        pool = retriever.in_context(matches)
         watch.lap("context")
-        ranked = rank(question, pool)
+        ranked = rank(query, pool)
         watch.lap("ranking")
         if embedder and ctx.reranker and ctx.reranker.model:
-            ids = [pool.candidates[place].id for place in ranked.order[:RERANKED]]
-            texts = hits.texts_of(tx, ids)
-            verdicts = ctx.reranker.model.judge(question.text, list(texts.values()))
-            ranked = rank(question, replace(pool, verdicts=dict(zip(texts, verdicts, strict=True))))
+            ids = [pool.candidates[i].id for i in ranked.order[:RERANKED]]
+            texts = texts_of(tx, ids)
+            scores = ctx.reranker.model.judge(query.text, list(texts.values()))
+            ranked = rank(query, replace(pool, verdicts=dict(zip(texts, scores, strict=True))))
             watch.lap("reranking")
-        choices = selection.best(selection.relevant(question, ranked, only_sure=only_sure), request.limit)
-        extras = {one.candidate.id: _explained(ranked, one.place) if request.explain else {} for one in choices}
-        found.hits = hits.hits_for(tx, extras, request.as_of)
+        choices = selection.best(selection.relevant(query, ranked, only_sure=only_sure), request.limit)
+        extras = {one.candidate.id: _score_fields(ranked, one.place) if request.explain else {} for one in choices}
+        found.hits = _to_hits(tx, extras, request.as_of)
         found.weak = bool(choices) and all(choice.weak for choice in choices)
         watch.lap("hits")
     if filters != (unfiltered := _without_filters(filters)):
-        found.filtered = _removed(gatherer, unfiltered)
+        found.filtered = _count_filtered(retriever, unfiltered)
         watch.lap("filtered")
     if not found.hits:
-        found.reason = _why_none(tx, filters, found.filtered, by_meaning=embedder is not None)
+        found.reason = _empty_reason(tx, filters, found.filtered, by_meaning=embedder is not None)
     found.trace = {
-        "terms": question.terms,
-        "periods": [f"{period.start.isoformat()}/{period.end.isoformat()}" for period in question.periods],
+        "terms": query.terms,
+        "periods": [f"{period.start.isoformat()}/{period.end.isoformat()}" for period in query.periods],
         "candidates": len(matches.candidates),
         "milliseconds": watch.laps,
     }
     return found
 
 
-def _explained(ranked: Ranked, place: int) -> dict[str, Any]:
-    shares = {name: round(share, 2) for name, share in explain(ranked, place).items()}
+def _score_fields(ranked: Ranked, i: int) -> dict[str, Any]:
+    shares = {name: round(share, 2) for name, share in explain(ranked, i).items()}
     signals = {name: share for name, share in shares.items() if share}
-    return {"score": round(float(ranked.scores[place]), 2), "signals": signals}
+    return {"score": round(float(ranked.scores[i]), 2), "signals": signals}
 
 
-def _newest(tx: Tx, filters: Filters, limit: int) -> _Found:
+def _newest(tx: Tx, filters: Filters, limit: int) -> _Result:
     ids = candidates.latest(tx, candidates.visible(tx.access, filters), limit)
     if ids:
-        return _Found(hits.hits_for(tx, {passage_id: {} for passage_id in ids}, filters.as_of))
+        return _Result(_to_hits(tx, {passage_id: {} for passage_id in ids}, filters.as_of))
     filtered = candidates.count(tx, candidates.visible(tx.access, _without_filters(filters)))
-    return _Found(filtered=filtered, reason=_why_none(tx, filters, filtered, by_meaning=False))
+    return _Result(filtered=filtered, reason=_empty_reason(tx, filters, filtered, by_meaning=False))
 
 
 def _without_filters(filters: Filters) -> Filters:
@@ -144,27 +153,27 @@ def _without_filters(filters: Filters) -> Filters:
     return Filters(project=filters.project, include_inactive=filters.include_inactive)
 
 
-def _removed(gatherer: Retriever, unfiltered: Filters) -> int:
+def _count_filtered(retriever: Retriever, unfiltered: Filters) -> int:
     """How many of the memories that match without the filters do not pass them."""
-    matches = replace(gatherer, filters=unfiltered).matches()
+    matches = replace(retriever, filters=unfiltered).matches()
     if not matches.candidates:
         return 0
-    choices = selection.relevant(gatherer.query, rank(gatherer.query, matches))
-    passing = candidates.passing(gatherer.tx, [choice.candidate.id for choice in choices], gatherer.where)
+    choices = selection.relevant(retriever.query, rank(retriever.query, matches))
+    passing = candidates.passing(retriever.tx, [choice.candidate.id for choice in choices], retriever.where)
     return len({choice.candidate.memory_id for choice in choices if choice.candidate.id not in passing})
 
 
-def _why_none(tx: Tx, filters: Filters, filtered: int, *, by_meaning: bool) -> str:
+def _empty_reason(tx: Tx, filters: Filters, filtered: int, *, by_meaning: bool) -> str:
     if filtered:
         unfiltered = _without_filters(filters)
         given = [name for name in _FILTERS if getattr(filters, name) != getattr(unfiltered, name)]
         return f"No match passes the filters. Loosen or drop: {', '.join(given)}."
-    place = "" if filters.project is None else f" in {project_label(filters.project)!r}"
+    where = "" if filters.project is None else f" in {project_label(filters.project)!r}"
     if not candidates.any_passing(tx, candidates.visible(tx.access, _without_filters(filters))):
-        return f"There are no memories{place} yet."
+        return f"There are no memories{where} yet."
     if by_meaning:
-        return f"No memory{place} is about this. Try other words, or an exact name."
-    return f"No memory{place} holds any of these words."
+        return f"No memory{where} is about this. Try other words, or an exact name."
+    return f"No memory{where} holds any of these words."
 
 
 def _unknown_project(tx: Tx, project: str | None) -> str | None:
@@ -173,3 +182,64 @@ def _unknown_project(tx: Tx, project: str | None) -> str | None:
     known = [name for name in candidates.projects(tx) if name != GLOBAL]
     nearest = difflib.get_close_matches(project, known, n=3, cutoff=0)
     return f"The project {project!r} has no memories; the nearest are {', '.join(nearest)}." if nearest else None
+
+
+def _to_hits(tx: Tx, extras: Mapping[int, Mapping[str, Any]], as_of: datetime | None) -> list[Hit]:
+    """A hit for each passage id, in order, with those extra fields."""
+    passages = {passage.id: passage for passage in index.by_ids(tx, list(extras))}
+    owners = memories.by_ids(tx, {passage.memory_id for passage in passages.values()})
+    texts = passage_texts(tx, passages.values(), owners)
+    names = documents.names(tx, [memory.id for memory in owners.values() if memory.role == "document"])
+    sources = insights.sources_of(tx, [memory.id for memory in owners.values() if memory.role == "insight"])
+    hits = []
+    for passage_id, extra in extras.items():
+        if passage_id in texts:
+            passage = passages[passage_id]
+            memory = owners[passage.memory_id]
+            if memory.role == "document":
+                shown = _chunk_fields(passage, texts[passage_id]) | {"document": names.get(memory.id)}
+            else:
+                shown = _note_fields(tx, memory, passage, texts[passage_id]) | {"sources": sources.get(memory.id)}
+            hits.append(Hit.of(memory, **shown | _fields_as_of(tx, memory, as_of) | dict(extra)))
+    return hits
+
+
+def _fit_budget(budget: int, hits: Sequence[Hit]) -> list[Hit]:
+    """The first hits that fit. If the best alone does not, its text is truncated."""
+    kept: list[Hit] = []
+    for hit in hits:
+        if (budget := budget - _cost(hit)) < 0:
+            return kept or [_truncate(hit, budget + _cost(hit))]
+        kept.append(hit)
+    return kept
+
+
+def _chunk_fields(passage: Passage, text: str) -> dict[str, Any]:
+    span = passage.span
+    return {"text": text, "lines": f"{span.first_line}-{span.last_line}", "heading": span.heading or None}
+
+
+def _note_fields(tx: Tx, memory: Memory, passage: Passage, piece: str) -> dict[str, Any]:
+    is_present = passage.revision == memory.revision
+    whole = memory.text if is_present else past_text(tx, memory.id, passage.revision) or piece
+    shown = {"text": whole} if len(whole) <= _WHOLE_CHARS else {"text": piece, "partial": True}
+    # The summary and labels of the current text do not apply to an earlier one.
+    of_present = ("summary", "entities", "topics", "outdated_by", "occurred_at")
+    return shown if is_present else shown | dict.fromkeys(of_present)
+
+
+def _fields_as_of(tx: Tx, memory: Memory, as_of: datetime | None) -> dict[str, Any]:
+    if as_of is None or memory.outdated_by is None:
+        return {}
+    correction = memories.by_ids(tx, [memory.outdated_by]).get(memory.outdated_by)
+    return {} if correction and correction.occurred_at <= as_of else {"outdated_by": None}
+
+
+def _cost(hit: Hit) -> int:
+    return count_tokens(json.dumps(hit.structured(), ensure_ascii=False, separators=(",", ":")))
+
+
+def _truncate(hit: Hit, budget: int) -> Hit:
+    bare = hit.model_copy(update={"text": "", "partial": True, "summary": None, "entities": None, "topics": None})
+    text = clip(hit.text, max(budget - _cost(bare), _MIN_TEXT_TOKENS))
+    return bare.model_copy(update={"text": text, "partial": True if text != hit.text else hit.partial})

@@ -1,4 +1,4 @@
-"""Typos: a word that no memory holds is read as a stored word that is a slip or two away."""
+"""Typos: a word that is in no memory is corrected to a stored word that is one or two edits away."""
 
 from collections.abc import Callable, Iterator
 from string import ascii_lowercase
@@ -6,63 +6,63 @@ from string import ascii_lowercase
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
-from agent_memory.memory.recall.hits import texts_of
+from agent_memory.memory.write.indexing import texts_of
 from agent_memory.store import Tx
 from agent_memory.store.filters import Condition
 from agent_memory.store.queries import candidates
 from agent_memory.text.terms import Word, fold, stem, words
 
-# Among shorter words, one slip away lies another real word.
-_SHORTEST = 5
-_LONGEST = 30
-# From this length two slips are forgiven, if they spare the first letters.
-_TWO_SLIPS_FROM = 10
-_SPARED = 3
+# Among shorter words, another real word is often one edit away.
+_MIN_CHARS = 5
+_MAX_CHARS = 30
+# From this length two edits are allowed, if the first letters are right.
+_TWO_EDITS_FROM = 10
+_PREFIX_CHARS = 3
 _TERMS_COMPARED = 2000
 _TERMS_TRIED = 3
 _PASSAGES_READ = 4
 # A text with more unknown words than this is on another topic, and not mistyped.
-_MOST_WORDS = 3
+_MAX_TYPOS = 3
 
 
 def correct(tx: Tx, query: str, where: Condition, is_real: Callable[[str], bool]) -> tuple[str, dict[str, str]]:
-    """The query as it was meant, and what was read as what. Only words of passages that pass `where` are offered."""
+    """The corrected query, and each correction. Only words from passages that pass `where` are candidates."""
     plain = {
         word: fold(query[word.start : word.end]) for word in words(query) if len(word.terms) == len(word.keys) == 1
     }
-    odd = {
+    unknown = {
         word: typed
         for word, typed in plain.items()
-        if typed.isalpha() and _SHORTEST <= len(typed) <= _LONGEST and not is_real(typed)
+        if typed.isalpha() and _MIN_CHARS <= len(typed) <= _MAX_CHARS and not is_real(typed)
     }
-    stored = candidates.term_counts(tx, {word.keys[0] for word in odd}) if odd else {}
-    suspects = [word for word in odd if word.keys[0] not in stored]
+    stored = candidates.term_counts(tx, {word.keys[0] for word in unknown}) if unknown else {}
+    suspects = [word for word in unknown if word.keys[0] not in stored]
     corrected = {}
-    for word in reversed(suspects) if len(suspects) <= _MOST_WORDS else ():
-        if meant := _meant(tx, word, odd[word], where):
-            corrected[query[word.start : word.end]] = meant
-            query = query[: word.start] + meant + query[word.end :]
+    for word in reversed(suspects) if len(suspects) <= _MAX_TYPOS else ():
+        if correction := _correction(tx, word, unknown[word], where):
+            corrected[query[word.start : word.end]] = correction
+            query = query[: word.start] + correction + query[word.end :]
     return query, corrected
 
 
-def _meant(tx: Tx, word: Word, typed: str, where: Condition) -> str | None:
+def _correction(tx: Tx, word: Word, typed: str, where: Condition) -> str | None:
     """The vocabulary holds stems, which only suggest a word. It must be seen written out in a passage."""
-    slips = 2 if len(typed) >= _TWO_SLIPS_FROM else 1
-    for term in _near_terms(tx, word.keys[0], typed, slips)[:_TERMS_TRIED]:
+    edits = 2 if len(typed) >= _TWO_EDITS_FROM else 1
+    for term in _near_terms(tx, word.keys[0], typed, edits)[:_TERMS_TRIED]:
         texts = texts_of(tx, tx.backend.match_words(tx.connection, [term], where, _PASSAGES_READ)).values()
         for written in sorted({text[one.start : one.end] for text in texts for one in words(text) if term in one.keys}):
-            if _is_slip(typed, fold(written), slips):
+            if _is_typo(typed, fold(written), edits):
                 return written
     return None
 
 
-def _near_terms(tx: Tx, term: str, typed: str, slips: int) -> list[str]:
-    """The commonest first. A slip can change where a stem ends, so whole words are varied and then stemmed."""
+def _near_terms(tx: Tx, term: str, typed: str, edits: int) -> list[str]:
+    """The commonest first. A typo can change where a stem ends, so whole words are varied and then stemmed."""
     counts = candidates.term_counts(tx, set(map(stem, _variants(typed))))
-    if counts or slips == 1:
+    if counts or edits == 1:
         return sorted(counts, key=lambda other: (-counts[other], other))
-    stored = candidates.terms_starting(tx, term[:_SPARED], _TERMS_COMPARED)
-    return [other for other, _, _ in process.extract(term, stored, scorer=OSA.distance, score_cutoff=slips)]
+    stored = candidates.terms_starting(tx, term[:_PREFIX_CHARS], _TERMS_COMPARED)
+    return [other for other, _, _ in process.extract(term, stored, scorer=OSA.distance, score_cutoff=edits)]
 
 
 def _variants(typed: str) -> Iterator[str]:
@@ -75,8 +75,8 @@ def _variants(typed: str) -> Iterator[str]:
     yield from (head + letter + tail[1:] for head, tail in halves[1:-1] for letter in letters)
 
 
-def _is_slip(typed: str, written: str, slips: int) -> bool:
+def _is_typo(typed: str, written: str, edits: int) -> bool:
     # "Parser" is no mistyped "parse".
     if typed.removesuffix("s") == f"{written.removesuffix('s').removesuffix('d')}r":
         return False
-    return min(OSA.distance(typed, written), OSA.distance(typed.removesuffix("s"), written.removesuffix("s"))) <= slips
+    return min(OSA.distance(typed, written), OSA.distance(typed.removesuffix("s"), written.removesuffix("s"))) <= edits

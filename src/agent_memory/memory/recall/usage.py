@@ -1,4 +1,4 @@
-"""Writing down what was recalled: each memory counts as used, and those that came up together grow closer."""
+"""Recording what was recalled: each memory is marked as used, and edges between those recalled together grow."""
 
 import threading
 from collections import Counter
@@ -9,28 +9,27 @@ from itertools import combinations
 from agent_memory.errors import StoreError
 from agent_memory.memory.context import Context
 from agent_memory.records import Edge, now
+from agent_memory.store import batched
 from agent_memory.store.queries import graph, memories
 
 # Further down a list of hits, two memories are together by chance.
 _LINKED_HITS = 3
 # Each shared recall closes this much of the gap to the strongest link that recall alone can make.
 _GROWTH = 0.25
-_STRONGEST = 0.58
-_RECALLS_AT_ONCE = 200
-_PARTING_SECONDS = 0.5
+_MAX_WEIGHT = 0.58
+_BATCH_SIZE = 200
+_CLOSE_WAIT_SECONDS = 0.5
 
 
 def flush(ctx: Context) -> None:
-    """Use is a hint, so what a failure drops is not tried again."""
-    recalls = ctx.usage.drain()
-    for start in range(0, len(recalls), _RECALLS_AT_ONCE):
-        batch = recalls[start : start + _RECALLS_AT_ONCE]
+    """Usage is only a hint, so what a failure drops is not retried."""
+    for batch in batched(ctx.usage.drain(), _BATCH_SIZE):
         with ctx.store.write() as tx:
-            left = memories.touch(tx, {id_ for ids in batch for id_ in ids}, now())
-            tops = (sorted(left.intersection(ids[:_LINKED_HITS])) for ids in batch)
+            existing = memories.touch(tx, {id_ for ids in batch for id_ in ids}, now())
+            tops = (sorted(existing.intersection(ids[:_LINKED_HITS])) for ids in batch)
             pairs = Counter(pair for top in tops for pair in combinations(top, 2))
-            known = {(edge.source_id, edge.target_id, edge.kind): edge for edge in graph.edges_among(tx, left)}
-            grown = [_grown(known.get((*pair, "semantic")), pair, times) for pair, times in pairs.items()]
+            known = {(edge.source_id, edge.target_id, edge.kind): edge for edge in graph.edges_among(tx, existing)}
+            grown = [_strengthened(known.get((*pair, "semantic")), pair, times) for pair, times in pairs.items()]
             causal = [
                 edge for (*ends, kind), edge in known.items() if kind == "causal" and tuple(sorted(ends)) in pairs
             ]
@@ -38,21 +37,21 @@ def flush(ctx: Context) -> None:
 
 
 def flush_before_closing(ctx: Context) -> None:
-    """A command has no background work. It waits only a moment for a store that another process is writing to."""
+    """A command has no background tasks. It waits only briefly for a store that another process is writing to."""
 
-    def quietly() -> None:
+    def try_flush() -> None:
         with suppress(StoreError):
             flush(ctx)
 
     if ctx.usage.waiting:
-        writer = threading.Thread(target=quietly, name="recalls", daemon=True)
+        writer = threading.Thread(target=try_flush, name="recalls", daemon=True)
         writer.start()
-        writer.join(_PARTING_SECONDS)
+        writer.join(_CLOSE_WAIT_SECONDS)
 
 
-def _grown(edge: Edge | None, pair: tuple[int, int], times: int) -> Edge:
+def _strengthened(edge: Edge | None, pair: tuple[int, int], times: int) -> Edge:
     if edge is None:
         edge = Edge(source_id=pair[0], target_id=pair[1], kind="semantic", origin="recall", weight=0, touched_at=now())
     weight = graph.edge_strength(edge, now()) if edge.origin == "recall" else edge.weight
-    weight += max(0, _STRONGEST - weight) * (1 - (1 - _GROWTH) ** times)
+    weight += max(0, _MAX_WEIGHT - weight) * (1 - (1 - _GROWTH) ** times)
     return replace(edge, weight=weight, touched_at=now())

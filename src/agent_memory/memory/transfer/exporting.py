@@ -16,10 +16,10 @@ from agent_memory.formats.exports import jsonl, markdown
 from agent_memory.memory.context import Context
 from agent_memory.records import Edge, project_label
 from agent_memory.schemas.transfer import ExportReply, ExportRequest
-from agent_memory.store import Tx
+from agent_memory.store import Tx, batched
 from agent_memory.store.queries import document_texts, documents, graph, insights, memories, transfer
 
-_PAGE = 500
+_PAGE_SIZE = 500
 
 
 def export(ctx: Context, request: ExportRequest, stream: BinaryIO | None = None) -> ExportReply:
@@ -52,8 +52,33 @@ def export(ctx: Context, request: ExportRequest, stream: BinaryIO | None = None)
     )
 
 
+def stored_records(tx: Tx, ids: Sequence[int]) -> Iterator[Record]:
+    """In the order of `ids`, without the links that lead outside them."""
+    exported = set(ids)
+    for page in batched(ids, _PAGE_SIZE):
+        found, histories = memories.by_ids(tx, page), transfer.histories(tx, page)
+        sources, links = insights.sources_of(tx, page), _edges_by_end(tx, page, exported)
+        for memory in (found[memory_id] for memory_id in page):
+            body = _document(tx, memory.id) if memory.role == "document" else None
+            # A document whose first load has not finished has no text yet.
+            if memory.role == "document" and body is None:
+                continue
+            yield Record(
+                place=f"Memory {memory.id}",
+                memory=replace(
+                    memory,
+                    replaced_by=memory.replaced_by if memory.replaced_by in exported else None,
+                    outdated_by=memory.outdated_by if memory.outdated_by in exported else None,
+                ),
+                versions=histories.get(memory.id, ()),
+                edges=tuple(links[memory.id]),
+                sources=tuple(source for source in sources.get(memory.id, ()) if source in exported),
+                document=body,
+            )
+
+
 def _require_replaceable(path: Path) -> None:
-    """`export CLAUDE.md` is one slip away from `import CLAUDE.md`."""
+    """`export CLAUDE.md` is an easy mistake for `import CLAUDE.md`."""
     if path.is_file():
         with path.open("rb") as file:
             start = file.read(100)
@@ -86,12 +111,12 @@ def _write_folder(records: Iterable[Record], folder: Path) -> None:
     earlier = _earlier_export(folder)
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
     with tempfile.TemporaryDirectory(".part", ".export.", folder) as name:
-        draft = Path(name)
-        written = _write_pages(records, draft)
+        staging = Path(name)
+        written = _write_pages(records, staging)
         _remove(earlier, folder)
         for page in written:
             (folder / page).parent.mkdir(parents=True, exist_ok=True)
-            (draft / page).replace(folder / page)
+            (staging / page).replace(folder / page)
 
 
 def _write_pages(records: Iterable[Record], folder: Path) -> list[str]:
@@ -127,36 +152,10 @@ def _remove(files: Iterable[Path], folder: Path) -> None:
                 (folder / parent).rmdir()
 
 
-def stored_records(tx: Tx, ids: Sequence[int]) -> Iterator[Record]:
-    """In the order of `ids`, without the links that lead outside them."""
-    inside = set(ids)
-    for start in range(0, len(ids), _PAGE):
-        page = ids[start : start + _PAGE]
-        found, histories = memories.by_ids(tx, page), transfer.histories(tx, page)
-        sources, links = insights.sources_of(tx, page), _edges_by_end(tx, page, inside)
-        for memory in (found[memory_id] for memory_id in page):
-            body = _document(tx, memory.id) if memory.role == "document" else None
-            # A document whose first load has not finished has no text yet.
-            if memory.role == "document" and body is None:
-                continue
-            yield Record(
-                place=f"Memory {memory.id}",
-                memory=replace(
-                    memory,
-                    replaced_by=memory.replaced_by if memory.replaced_by in inside else None,
-                    outdated_by=memory.outdated_by if memory.outdated_by in inside else None,
-                ),
-                versions=histories.get(memory.id, ()),
-                edges=tuple(links[memory.id]),
-                sources=tuple(source for source in sources.get(memory.id, ()) if source in inside),
-                document=body,
-            )
-
-
-def _edges_by_end(tx: Tx, page: Sequence[int], inside: set[int]) -> defaultdict[int, list[Edge]]:
+def _edges_by_end(tx: Tx, page: Sequence[int], exported: set[int]) -> defaultdict[int, list[Edge]]:
     links: defaultdict[int, list[Edge]] = defaultdict(list)
     for edge in sorted(graph.edges_touching(tx, page), key=lambda edge: (edge.source_id, edge.target_id, edge.kind)):
-        if edge.source_id in inside and edge.target_id in inside:
+        if edge.source_id in exported and edge.target_id in exported:
             links[edge.source_id].append(edge)
             links[edge.target_id].append(edge)
     return links
@@ -168,7 +167,7 @@ def _document(tx: Tx, memory_id: int) -> DocumentBody | None:
     return DocumentBody(
         name=document.name,
         text=document_texts.full_text(tx, document.text),
-        recipe=document.text.recipe,
+        recipe=document.text.options,
         library=document.library,
         version=document.version,
     )

@@ -13,9 +13,8 @@ from agent_memory.formats.entries import Entry, Note, Origin, ReadOptions, Recor
 from agent_memory.formats.imports.detection import parse_file
 from agent_memory.memory.context import Context
 from agent_memory.memory.transfer.matching import KnownTexts
-from agent_memory.memory.transfer.redaction import clean_descriptions
 from agent_memory.memory.transfer.report import ImportReport
-from agent_memory.memory.transfer.restoring import RecordImport
+from agent_memory.memory.transfer.restoring import RecordImporter, clean_descriptions
 from agent_memory.memory.write import indexing, save
 from agent_memory.memory.write.save import Draft
 from agent_memory.records import Memory
@@ -23,11 +22,16 @@ from agent_memory.schemas.transfer import ImportReply, ImportRequest
 from agent_memory.store.queries import jobs
 from agent_memory.text.secrets import Redactor
 
-_REPORT_EVERY = 2_500
-
+_PROGRESS_EVERY = 2_500
 # Other writers wait for one batch at most, which is about a fifth of a second.
 BATCH = 256
 _BATCH_CHARS = 200_000
+
+
+class Batch(NamedTuple):
+    notes: list[Note]
+    records: list[Record]
+    origin: Origin
 
 
 def import_file(ctx: Context, request: ImportRequest) -> ImportReply:
@@ -38,80 +42,29 @@ def import_file(ctx: Context, request: ImportRequest) -> ImportReply:
         date_order=request.date_order,
         keep_trust=not request.untrusted,
     )
-    reading, tally = parse_file(request.path, options), ImportReport()
+    parsed, report = parse_file(request.path, options), ImportReport()
     reported = 0
-    with ThreadPoolExecutor(1, "import") as embedding:
-        steps = _steps(ctx, request, batches_of(reading.entries, tally), tally, embedding)
-        for commit in _one_ahead(steps):
+    with ThreadPoolExecutor(1, "import") as executor:
+        steps = _steps(ctx, request, batches_of(parsed.entries, report), report, executor)
+        for commit in _prefetch(steps):
             commit()
-            if tally.seen >= reported + _REPORT_EVERY:
-                reported = tally.seen
-                ctx.progress(f"{tally.seen:,} so far")
-    if (tally.stored or tally.updated) and not request.dry_run:
-        _hand_over(ctx, tally)
-    return tally.reply(reading.format, dry_run=request.dry_run)
+            if report.seen >= reported + _PROGRESS_EVERY:
+                reported = report.seen
+                ctx.progress(f"{report.seen:,} so far")
+    if (report.stored or report.updated) and not request.dry_run:
+        _wake_background(ctx, report)
+    return report.reply(parsed.format, dry_run=request.dry_run)
 
 
-class Batch(NamedTuple):
-    notes: list[Note]
-    records: list[Record]
-    origin: Origin
-
-
-def _steps(
-    ctx: Context, request: ImportRequest, batches: Iterable[Batch], tally: ImportReport, embedding: Executor
-) -> Iterator[Callable[[], None]]:
-    """Asking for a step starts its embedding, and calling it commits."""
-    notes = NoteImport(ctx, tally, enrich=request.enrich)
-    for origin, own in groupby(batches, lambda batch: batch.origin):
-        records = RecordImport(ctx, origin, tally, enrich=request.enrich)
-        for batch in own:
-            if batch.notes:
-                yield partial(notes.rehearse, batch.notes) if request.dry_run else notes.start(batch.notes, embedding)
-            else:
-                yield (
-                    partial(records.rehearse, batch.records)
-                    if request.dry_run
-                    else records.start(batch.records, embedding)
-                )
-        if origin.last_id and not request.dry_run:
-            yield partial(_finish, ctx, records)
-
-
-def _finish(ctx: Context, records: RecordImport) -> None:
-    with ctx.write() as tx:
-        records.finish(tx)
-
-
-def _one_ahead(steps: Iterator[Callable[[], None]]) -> Iterator[Callable[[], None]]:
-    """So that the next batch is embedded while this one is written."""
-    if waiting := next(steps, None):
-        for step in steps:
-            yield waiting
-            waiting = step
-        yield waiting
-
-
-def _hand_over(ctx: Context, tally: ImportReport) -> None:
-    ctx.wakeups.wake("enrich")
-    with ctx.read() as tx:
-        if jobs.any_left(tx, "embed"):
-            ctx.wakeups.wake("embed")
-            cause = f" {ctx.embedder.problem}" if ctx.embedder.problem else ""
-            tally.remark(
-                f"Some texts are found by keyword only until the server or `agent-memory reindex` embeds them.{cause}"
-            )
-
-
-def batches_of(entries: Iterable[Entry], tally: ImportReport) -> Iterator[Batch]:
+def batches_of(entries: Iterable[Entry], report: ImportReport) -> Iterator[Batch]:
     """Runs of notes, or of one store's records. A document is a batch by itself."""
     batch, chars = Batch([], [], Origin()), 0
     ids: set[int] = set()
     for entry in entries:
         if isinstance(entry, Rejected):
-            tally.reject(entry.place, entry.reason)
+            report.reject(entry.place, entry.reason)
         elif isinstance(entry, Remark):
-            tally.remark(entry.text)
+            report.remark(entry.text)
         else:
             # An id that comes again belongs to another store, as in lines picked from several exports.
             repeated = isinstance(entry, Record) and entry.memory.id in ids
@@ -132,6 +85,49 @@ def batches_of(entries: Iterable[Entry], tally: ImportReport) -> Iterator[Batch]
         yield batch
 
 
+def _steps(
+    ctx: Context, request: ImportRequest, batches: Iterable[Batch], report: ImportReport, executor: Executor
+) -> Iterator[Callable[[], None]]:
+    """Yielding a step starts its embedding, and calling it commits."""
+    notes = _NoteImporter(ctx, report, enrich=request.enrich)
+    for origin, group in groupby(batches, lambda batch: batch.origin):
+        records = RecordImporter(ctx, origin, report, enrich=request.enrich)
+        for batch in group:
+            if batch.notes:
+                yield partial(notes.dry_run, batch.notes) if request.dry_run else notes.start(batch.notes, executor)
+            elif request.dry_run:
+                yield partial(records.dry_run, batch.records)
+            else:
+                yield records.start(batch.records, executor)
+        if origin.last_id and not request.dry_run:
+            yield partial(_finish, ctx, records)
+
+
+def _finish(ctx: Context, records: RecordImporter) -> None:
+    with ctx.write() as tx:
+        records.finish(tx)
+
+
+def _prefetch(steps: Iterator[Callable[[], None]]) -> Iterator[Callable[[], None]]:
+    """So that the next batch is embedded while this one is written."""
+    if waiting := next(steps, None):
+        for step in steps:
+            yield waiting
+            waiting = step
+        yield waiting
+
+
+def _wake_background(ctx: Context, report: ImportReport) -> None:
+    ctx.wakeups.wake("enrich")
+    with ctx.read() as tx:
+        if jobs.any_left(tx, "embed"):
+            ctx.wakeups.wake("embed")
+            cause = f" {ctx.embedder.problem}" if ctx.embedder.problem else ""
+            report.remark(
+                f"Some texts are found by keyword only until the server or `agent-memory reindex` embeds them.{cause}"
+            )
+
+
 def _has_room(batch: Batch, entry: Entry) -> bool:
     if not isinstance(entry, Record):
         return not batch.records and len(batch.notes) < BATCH
@@ -139,41 +135,41 @@ def _has_room(batch: Batch, entry: Entry) -> bool:
     return not batch.notes and not has_document and len(batch.records) < BATCH
 
 
-class NoteImport:
-    def __init__(self, ctx: Context, tally: ImportReport, *, enrich: bool) -> None:
-        self._ctx, self._tally, self._enrich = ctx, tally, enrich
+class _NoteImporter:
+    def __init__(self, ctx: Context, report: ImportReport, *, enrich: bool) -> None:
+        self._ctx, self._report, self._enrich = ctx, report, enrich
         self._known = KnownTexts()
-        self._rehearsed: set[int] = set()
+        self._previewed: set[int] = set()
 
-    def start(self, notes: Sequence[Note], embedding: Executor) -> Callable[[], None]:
+    def start(self, notes: Sequence[Note], executor: Executor) -> Callable[[], None]:
         """Begin to embed the new ones. Calling the result commits them."""
         new = self._new(notes)
-        passages = embedding.submit(indexing.prepare, self._ctx, [draft.memory.text for _, draft in new])
+        passages = executor.submit(indexing.prepare, self._ctx, [draft.memory.text for _, draft in new])
         return lambda: self._commit(new, passages.result())
 
-    def rehearse(self, notes: Sequence[Note]) -> None:
+    def dry_run(self, notes: Sequence[Note]) -> None:
         for _, draft in self._new(notes):
-            if (identity := hash((draft.memory.project, draft.memory.text))) in self._rehearsed:
-                self._tally.already_there += 1
+            if (identity := hash((draft.memory.project, draft.memory.text))) in self._previewed:
+                self._report.already_there += 1
             else:
-                self._rehearsed.add(identity)
-                self._tally.add(draft.memory)
+                self._previewed.add(identity)
+                self._report.add(draft.memory)
 
     def _new(self, notes: Sequence[Note]) -> list[tuple[Note, Draft]]:
         drafts = [self._draft(note) for note in notes]
-        holders: Mapping[str, list[Memory]] = {}
+        by_text: Mapping[str, list[Memory]] = {}
         with suppress(NoStoreError), self._ctx.read() as tx:
-            holders = self._known.holders(tx, {draft.memory.text for draft in drafts})
+            by_text = self._known.with_texts(tx, {draft.memory.text for draft in drafts})
         new = []
         for note, draft in zip(notes, drafts, strict=True):
-            if any(_covers(memory, note, draft) for memory in holders.get(draft.memory.text, ())):
-                self._tally.already_there += 1
+            if any(_covers(memory, note, draft) for memory in by_text.get(draft.memory.text, ())):
+                self._report.already_there += 1
             else:
                 new.append((note, draft))
         return new
 
     def _draft(self, note: Note) -> Draft:
-        draft, secrets = save.draft(note.request, self._ctx.access, "imported"), Redactor()
+        draft, redactor = save.draft(note.request, self._ctx.access, "imported"), Redactor()
         if note.created_at or note.summary or note.entities or note.topics:
             described = replace(
                 draft.memory,
@@ -183,34 +179,34 @@ class NoteImport:
                 entities=note.entities,
                 topics=note.topics,
             )
-            draft = replace(draft, memory=clean_descriptions(described, secrets))
-        self._tally.note_secrets((*draft.redacted, *secrets.kinds))
+            draft = replace(draft, memory=clean_descriptions(described, redactor))
+        self._report.add_redacted((*draft.redacted, *redactor.kinds))
         return draft
 
     def _commit(self, new: Sequence[tuple[Note, Draft]], passages: Sequence[indexing.Prepared]) -> None:
         if not new:
             return
-        drafts = [replace(draft, passages=own) for (_, draft), own in zip(new, passages, strict=True)]
+        drafts = [replace(draft, passages=prepared) for (_, draft), prepared in zip(new, passages, strict=True)]
         with self._ctx.write() as tx:
             outcomes = save.commit_many(tx, drafts, confirm=False)
             for (note, _), outcome in zip(new, outcomes, strict=True):
                 if isinstance(outcome, AgentMemoryError):
-                    self._tally.reject(note.place, str(outcome))
+                    self._report.reject(note.place, str(outcome))
                 elif outcome.duplicate:
-                    self._tally.already_there += 1
+                    self._report.already_there += 1
                 else:
-                    self._tally.add(outcome.memory)
+                    self._report.add(outcome.memory)
                     if self._enrich and outcome.memory.summary is None:
                         jobs.add(tx, "enrich", outcome.memory)
 
 
 def _covers(stored: Memory, note: Note, draft: Draft) -> bool:
-    """Whether the note has nothing to add. What was edited or forgotten here is not brought back."""
+    """Whether the note has nothing to add. What was edited or forgotten in this store is not restored."""
     new = draft.memory
     if stored.role != "note" or stored.project != new.project:
         return False
     if stored.text != new.text or stored.state == "forgotten":
         return True
     # Said again on a later date, a fact that was corrected meanwhile holds again.
-    said_again = note.dated and new.occurred_at > stored.occurred_at
-    return not (said_again or draft.supersedes)
+    repeated_later = note.dated and new.occurred_at > stored.occurred_at
+    return not (repeated_later or draft.supersedes)

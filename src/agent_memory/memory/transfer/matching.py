@@ -9,7 +9,7 @@ from agent_memory.records import Memory, Version
 from agent_memory.store import Tx
 from agent_memory.store.queries import memories, transfer
 
-_FROM_BIRTH = ("role", "project", "source", "created_at")
+_IMMUTABLE_FIELDS = ("role", "project", "source", "created_at")
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,16 +18,16 @@ class Match:
 
     memory: Memory
     history: tuple[Version, ...]
-    # False where the two only say the same, and were written apart.
+    # False if the two merely have the same text, and were written separately.
     same_origin: bool
 
     def is_behind(self, record: Record) -> bool:
-        """Whether the record is this memory, changed further."""
+        """Whether the record is a later version of this memory."""
         ours, theirs = self.memory, record.memory
-        carries_on = ours.version <= theirs.version and texts_of(record).get(ours.revision) == ours.text
-        return self.same_origin and carries_on and ours.updated_at < theirs.updated_at
+        continues = ours.version <= theirs.version and texts_of(record).get(ours.revision) == ours.text
+        return self.same_origin and continues and ours.updated_at < theirs.updated_at
 
-    def once_said(self, text: str) -> bool:
+    def ever_had_text(self, text: str) -> bool:
         return text == self.memory.text or any(old.text == text for old in self.history)
 
 
@@ -35,7 +35,7 @@ class KnownTexts:
     def __init__(self) -> None:
         self._past: dict[str, set[int]] | None = None
 
-    def holders(self, tx: Tx, texts: Collection[str]) -> Mapping[str, list[Memory]]:
+    def with_texts(self, tx: Tx, texts: Collection[str]) -> Mapping[str, list[Memory]]:
         """For each text, the memories that have it or had it once."""
         if self._past is None:
             self._past = transfer.past_digests(tx)
@@ -47,20 +47,20 @@ class KnownTexts:
             found[by_digest[digest]] += memories.by_ids(tx, self._past[digest]).values()
         return found
 
-    def twins(self, tx: Tx, records: Sequence[Record], taken: Collection[int]) -> dict[int, Match]:
+    def matches(self, tx: Tx, records: Sequence[Record], taken: Collection[int]) -> dict[int, Match]:
         """By the record's id. No memory stands for two records, since a store may hold one text twice."""
-        holders = self.holders(tx, {text for record in records for text in texts_of(record).values()})
+        by_text = self.with_texts(tx, {text for record in records for text in texts_of(record).values()})
         chosen: dict[int, tuple[Memory, bool]] = {}
         used: set[int] = set()
-        for fits in (_is_original, _says_the_same):
+        for fits in (_is_original, _is_duplicate):
             for record in (record for record in records if record.memory.id not in chosen):
-                candidates = (memory for text in texts_of(record).values() for memory in holders[text])
+                candidates = (memory for text in texts_of(record).values() for memory in by_text[text])
                 free = (memory for memory in candidates if memory.id not in taken and memory.id not in used)
-                if twin := next((memory for memory in free if fits(record, memory)), None):
-                    chosen[record.memory.id] = twin, fits is _is_original
-                    used.add(twin.id)
+                if match := next((memory for memory in free if fits(record, memory)), None):
+                    chosen[record.memory.id] = match, fits is _is_original
+                    used.add(match.id)
         histories = transfer.histories(tx, used)
-        return {own: Match(twin, histories.get(twin.id, ()), same) for own, (twin, same) in chosen.items()}
+        return {id_: Match(match, histories.get(match.id, ()), same) for id_, (match, same) in chosen.items()}
 
 
 def texts_of(record: Record) -> dict[int, str]:
@@ -69,10 +69,10 @@ def texts_of(record: Record) -> dict[int, str]:
 
 
 def _is_original(record: Record, memory: Memory) -> bool:
-    """By what no edit changes."""
-    return all(getattr(record.memory, name) == getattr(memory, name) for name in _FROM_BIRTH)
+    """Compares the fields that no edit changes."""
+    return all(getattr(record.memory, name) == getattr(memory, name) for name in _IMMUTABLE_FIELDS)
 
 
-def _says_the_same(record: Record, memory: Memory) -> bool:
-    alike = all(getattr(record.memory, name) == getattr(memory, name) for name in ("role", "project", "text", "state"))
-    return alike and memory.state == "current" and not record.versions
+def _is_duplicate(record: Record, memory: Memory) -> bool:
+    equal = all(getattr(record.memory, name) == getattr(memory, name) for name in ("role", "project", "text", "state"))
+    return equal and memory.state == "current" and not record.versions

@@ -1,4 +1,4 @@
-"""What has become of a file's entries so far."""
+"""The running totals of an import."""
 
 import math
 import re
@@ -37,7 +37,7 @@ class ImportReport:
     def remark(self, text: str) -> None:
         self.remarks[text] = None
 
-    def note_secrets(self, kinds: Iterable[str]) -> None:
+    def add_redacted(self, kinds: Iterable[str]) -> None:
         self.redacted.update(dict.fromkeys(kinds))
 
     def reply(self, format_name: str, *, dry_run: bool) -> ImportReply:
@@ -55,7 +55,7 @@ class ImportReport:
 
 
 def _line(problem: Problem) -> float:
-    """The store refuses a line later than the reader refuses those after it."""
+    """The sort key: the store may reject a line after the reader has rejected later ones."""
     found = re.match(r"line (\d+)", problem.place)
     return int(found[1]) if found else math.inf
 

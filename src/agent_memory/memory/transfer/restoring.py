@@ -15,7 +15,6 @@ from agent_memory.memory.context import Context
 from agent_memory.memory.documents import save
 from agent_memory.memory.documents.content import Content, clean
 from agent_memory.memory.transfer.matching import KnownTexts, Match, texts_of
-from agent_memory.memory.transfer.redaction import clean_record
 from agent_memory.memory.transfer.report import ImportReport
 from agent_memory.memory.write import indexing, linking
 from agent_memory.records import Edge, Memory
@@ -34,31 +33,37 @@ from agent_memory.store.queries import (
 from agent_memory.store.queries.documents import Document
 from agent_memory.text.secrets import Redactor
 
-RENUMBERED = "Memories got new ids where theirs had been used in this store. Their links were carried over."
-
-# A file must not be able to use up the ids. JavaScript clients lose digits a little above this.
-LARGEST_KEPT_ID = 2**48
+_RENUMBERED = "Memories got new ids where theirs had been used in this store. Their links were carried over."
+# A file must not be able to exhaust the ids. JavaScript clients lose precision a little above this.
+_MAX_KEPT_ID = 2**48
 Passages = Callable[[str], indexing.Prepared]
 
 
-class RecordImport:
-    def __init__(self, ctx: Context, origin: Origin, tally: ImportReport, *, enrich: bool = False) -> None:
-        self._ctx, self._origin, self._tally, self._enrich = ctx, origin, tally, enrich
+@dataclass(frozen=True, slots=True)
+class _Link:
+    start: int
+    end: int
+    kind: Literal["replaced_by", "outdated_by", "source"] | Edge
+
+
+class RecordImporter:
+    def __init__(self, ctx: Context, origin: Origin, report: ImportReport, *, enrich: bool = False) -> None:
+        self._ctx, self._origin, self._report, self._enrich = ctx, origin, report, enrich
         self._known = KnownTexts()
-        self._links = Links()
-        # The store's memories that stand for a record already.
+        self._links = _Links()
+        # The store's memories that are already matched to a record.
         self._taken: set[int] = set()
 
-    def start(self, records: Sequence[Record], embedding: Executor) -> Callable[[], None]:
+    def start(self, records: Sequence[Record], executor: Executor) -> Callable[[], None]:
         """Begin to embed what is new. Calling the result commits it. A document comes alone."""
         records = self.cleaned(records)
         if records[0].document:
             return lambda: self._restore_document(records[0], dry_run=False)
         with self._ctx.read() as tx:
-            twins = self._known.twins(tx, records, self._taken)
-        wanted = [record for record in records if self._needs_vectors(record, twins.get(record.memory.id))]
+            matches = self._known.matches(tx, records, self._taken)
+        wanted = [record for record in records if self._needs_vectors(record, matches.get(record.memory.id))]
         texts = list({text: None for record in wanted for text in texts_of(record).values()})
-        passages = embedding.submit(indexing.prepare, self._ctx, texts)
+        passages = executor.submit(indexing.prepare, self._ctx, texts)
 
         def commit() -> None:
             prepared = dict(zip(texts, passages.result(), strict=True))
@@ -67,20 +72,20 @@ class RecordImport:
 
         return commit
 
-    def rehearse(self, records: Sequence[Record]) -> None:
+    def dry_run(self, records: Sequence[Record]) -> None:
         records = self.cleaned(records)
         if records[0].document:
             self._restore_document(records[0], dry_run=True)
             return
-        twins: Mapping[int, Match] = {}
+        matches: Mapping[int, Match] = {}
         with suppress(NoStoreError), self._ctx.read() as tx:
-            twins = self._known.twins(tx, records, self._taken)
-        self._count(records, twins)
+            matches = self._known.matches(tx, records, self._taken)
+        self._count(records, matches)
 
     def cleaned(self, records: Sequence[Record]) -> list[Record]:
-        secrets = Redactor()
-        clean = [clean_record(record, secrets) for record in records]
-        self._tally.note_secrets(secrets.kinds)
+        redactor = Redactor()
+        clean = [_clean_record(record, redactor) for record in records]
+        self._report.add_redacted(redactor.kinds)
         return clean
 
     def write(self, tx: Tx, records: Sequence[Record], prepared: Mapping[str, indexing.Prepared]) -> None:
@@ -90,70 +95,112 @@ class RecordImport:
             return prepared.get(text) or indexing.passages_of(text)
 
         # Looked up inside the write, since another import of the same file may be running.
-        twins = self._known.twins(tx, records, self._taken)
+        matches = self._known.matches(tx, records, self._taken)
         for record in records:
-            if twin := twins.get(record.memory.id):
-                behind = self._is_behind(twin, record)
+            if match := matches.get(record.memory.id):
+                behind = self._is_behind(match, record)
                 if behind:
-                    _overwrite_record(tx, twin.memory, record, passages)
-                self._links.place(record, twin.memory.id, relink=behind or not twin.same_origin)
-        new = [record for record in records if record.memory.id not in twins]
+                    _overwrite_record(tx, match.memory, record, passages)
+                self._links.map_id(record, match.memory.id, relink=behind or not match.same_origin)
+        new = [record for record in records if record.memory.id not in matches]
         for record, memory in zip(new, _insert_records(tx, new, passages) if new else (), strict=True):
-            self._place(record, memory)
+            self._map_id(record, memory)
             if self._enrich and (memory.role, memory.state, memory.summary) == ("note", "current", None):
                 jobs.add(tx, "enrich", memory)
         self._links.write(tx, records)
-        self._count(records, twins)
+        self._count(records, matches)
 
     def finish(self, tx: Tx) -> None:
-        """The id of a memory that the other store deleted is not handed out again."""
-        if RENUMBERED not in self._tally.remarks and 0 < self._origin.last_id <= LARGEST_KEPT_ID:
+        """The id of a memory that the other store deleted is not reused."""
+        if _RENUMBERED not in self._report.remarks and 0 < self._origin.last_id <= _MAX_KEPT_ID:
             tx.backend.claim_id(tx.connection, self._origin.last_id)
 
     def _restore_document(self, record: Record, *, dry_run: bool) -> None:
         try:
-            memory = _import_document(self._ctx, record, self._tally, updates=self._origin.trusted, dry_run=dry_run)
+            memory = _import_document(self._ctx, record, self._report, updates=self._origin.trusted, dry_run=dry_run)
         except InvalidInputError as error:
-            self._tally.reject(record.place, str(error))
+            self._report.reject(record.place, str(error))
         else:
             if memory and not dry_run:
-                self._place(record, memory)
+                self._map_id(record, memory)
                 with self._ctx.write() as tx:
                     self._links.write(tx, [record])
 
-    def _place(self, record: Record, memory: Memory) -> None:
+    def _map_id(self, record: Record, memory: Memory) -> None:
         self._taken.add(memory.id)
-        self._links.place(record, memory.id, relink=True)
+        self._links.map_id(record, memory.id, relink=True)
         if memory.id != record.memory.id:
-            self._tally.remark(RENUMBERED)
+            self._report.remark(_RENUMBERED)
 
-    def _count(self, records: Sequence[Record], twins: Mapping[int, Match]) -> None:
+    def _count(self, records: Sequence[Record], matches: Mapping[int, Match]) -> None:
         for record in records:
-            if (twin := twins.get(record.memory.id)) is None:
-                self._tally.add(record.memory)
+            if (match := matches.get(record.memory.id)) is None:
+                self._report.add(record.memory)
                 continue
-            self._taken.add(twin.memory.id)
-            if self._is_behind(twin, record):
-                self._tally.updated += 1
-            elif twin.once_said(record.memory.text):
-                self._tally.already_there += 1
+            self._taken.add(match.memory.id)
+            if self._is_behind(match, record):
+                self._report.updated += 1
+            elif match.ever_had_text(record.memory.text):
+                self._report.already_there += 1
             else:
-                self._tally.reject(
+                self._report.reject(
                     record.place,
-                    f"is an edit of Memory {twin.memory.id} that conflicts with this store's, which was kept. "
+                    f"is an edit of Memory {match.memory.id} that conflicts with this store's, which was kept. "
                     "To take the file's text, use `agent-memory update`.",
                 )
 
-    def _is_behind(self, twin: Match, record: Record) -> bool:
-        return self._origin.trusted and twin.is_behind(record)
+    def _is_behind(self, match: Match, record: Record) -> bool:
+        return self._origin.trusted and match.is_behind(record)
 
-    def _needs_vectors(self, record: Record, twin: Match | None) -> bool:
-        return twin is None or not twin.same_origin or self._is_behind(twin, record)
+    def _needs_vectors(self, record: Record, match: Match | None) -> bool:
+        return match is None or not match.same_origin or self._is_behind(match, record)
+
+
+def clean_descriptions(memory: Memory, redactor: Redactor) -> Memory:
+    return replace(
+        memory,
+        summary=memory.summary and redactor.clean(memory.summary),
+        entities=tuple(map(redactor.clean, memory.entities)),
+        topics=tuple(map(redactor.clean, memory.topics)),
+    )
+
+
+def _clean_record(record: Record, redactor: Redactor) -> Record:
+    """All but a document's text, which is redacted as it is loaded."""
+
+    def clean(text: str | None) -> str | None:
+        return text and redactor.clean(text)
+
+    memory, document = record.memory, record.document
+    return replace(
+        record,
+        memory=replace(
+            clean_descriptions(memory, redactor),
+            text=redactor.clean(memory.text),
+            source=redactor.clean(memory.source),
+            project=redactor.clean(memory.project, any_case=True).casefold(),
+            session=clean(memory.session),
+            author=clean(memory.author),
+            tags=redactor.clean_tags(memory.tags),
+        ),
+        versions=tuple(
+            replace(old, text=redactor.clean(old.text), tags=redactor.clean_tags(old.tags), author=clean(old.author))
+            for old in record.versions
+        ),
+        edges=tuple(replace(edge, reason=clean(edge.reason)) if edge.reason else edge for edge in record.edges),
+        document=document
+        and replace(
+            document,
+            name=redactor.clean(document.name),
+            library=clean(document.library),
+            version=clean(document.version),
+        ),
+    )
 
 
 def _insert_records(tx: Tx, records: Sequence[Record], passages: Passages) -> list[Memory]:
-    """They keep their ids if this store has never handed out one as high."""
-    keeps_ids = _claim(tx, [record.memory.id for record in records])
+    """They keep their ids if this store has never assigned one as high."""
+    keeps_ids = _claim_ids(tx, [record.memory.id for record in records])
     rows = [_unlinked(record.memory) for record in records]
     stored = memories.insert_many(tx, rows if keeps_ids else [replace(row, id=memories.UNSAVED) for row in rows])
     _index(tx, records, stored, passages)
@@ -179,8 +226,8 @@ def _unlinked(memory: Memory) -> Memory:
     return replace(memory, replaced_by=None, outdated_by=None)
 
 
-def _claim(tx: Tx, ids: Sequence[int]) -> bool:
-    if not ids or ids[-1] > LARGEST_KEPT_ID or any(first >= second for first, second in pairwise((0, *ids))):
+def _claim_ids(tx: Tx, ids: Sequence[int]) -> bool:
+    if not ids or ids[-1] > _MAX_KEPT_ID or any(first >= second for first, second in pairwise((0, *ids))):
         return False
     if free := tx.backend.claim_id(tx.connection, ids[0]):
         tx.backend.claim_id(tx.connection, ids[-1])
@@ -201,23 +248,23 @@ def _index(tx: Tx, records: Sequence[Record], stored: Sequence[Memory], passages
 
 
 def _import_document(
-    ctx: Context, record: Record, tally: ImportReport, *, updates: bool, dry_run: bool
+    ctx: Context, record: Record, report: ImportReport, *, updates: bool, dry_run: bool
 ) -> Memory | None:
     """Returns the document's memory in this store, which in a dry run it may not have."""
     assert record.document
     content = clean(record.document.text)
-    tally.note_secrets(content.redacted)
+    report.add_redacted(content.redacted)
     name, stored = _free_name(ctx, record.memory, record.document.name, content)
     if stored and not (updates and _is_earlier(stored.memory, record.memory)):
-        tally.already_there += 1
+        report.already_there += 1
         return stored.memory
     if name != record.document.name:
-        tally.remark(f"Another document is called {record.document.name!r}, so the file's is called {name!r}.")
+        report.remark(f"Another document is called {record.document.name!r}, so the file's is called {name!r}.")
     memory = None if dry_run else _write_document(ctx, record, replace(record.document, name=name))
     if stored:
-        tally.updated += 1
+        report.updated += 1
     else:
-        tally.add(record.memory)
+        report.add(record.memory)
     return memory
 
 
@@ -241,7 +288,7 @@ def _write_document(ctx: Context, record: Record, body: DocumentBody) -> Memory:
     assert record.document
     row = replace(
         _unlinked(record.memory),
-        id=record.memory.id if record.memory.id <= LARGEST_KEPT_ID else memories.UNSAVED,
+        id=record.memory.id if record.memory.id <= _MAX_KEPT_ID else memories.UNSAVED,
         text=record.memory.text.replace(record.document.name, body.name),
     )
     memory = save.restore(ctx, row, body.name, body.text, body.recipe, library=body.library, version=body.version)
@@ -254,14 +301,7 @@ def _write_document(ctx: Context, record: Record, body: DocumentBody) -> Memory:
     return memory
 
 
-@dataclass(frozen=True, slots=True)
-class _Link:
-    start: int
-    end: int
-    kind: Literal["replaced_by", "outdated_by", "source"] | Edge
-
-
-class Links:
+class _Links:
     """A link is written in the transaction of whichever end comes last, so an interrupted import loses none."""
 
     def __init__(self) -> None:
@@ -270,14 +310,14 @@ class Links:
         self._relinked: set[int] = set()
         self._waiting: defaultdict[int, list[_Link]] = defaultdict(list)
 
-    def place(self, record: Record, memory_id: int, *, relink: bool) -> None:
+    def map_id(self, record: Record, memory_id: int, *, relink: bool) -> None:
         """Between two memories without `relink`, the store's links stay as they are."""
         self._ids[record.memory.id] = memory_id
         if relink:
             self._relinked.add(record.memory.id)
 
     def write(self, tx: Tx, records: Iterable[Record]) -> None:
-        """For records that have just been placed."""
+        """For records that have just been mapped."""
         ready = []
         for record in records:
             for link in (*self._waiting.pop(record.memory.id, ()), *_links_of(record)):
@@ -286,8 +326,8 @@ class Links:
                 elif link.start in self._relinked or link.end in self._relinked:
                     ready.append(replace(link, start=self._ids[link.start], end=self._ids[link.end]))
         # An end may have been purged while the import ran.
-        alive = transfer.existing(tx, {end for link in ready for end in (link.start, link.end)})
-        _store_links(tx, [link for link in ready if link.start != link.end and {link.start, link.end} <= alive])
+        existing = transfer.existing(tx, {end for link in ready for end in (link.start, link.end)})
+        _store_links(tx, [link for link in ready if link.start != link.end and {link.start, link.end} <= existing])
 
 
 def _links_of(record: Record) -> Iterator[_Link]:

@@ -12,19 +12,19 @@ from agent_memory.store.queries import fingerprints, graph, history, insights, m
 
 # Of the content words. Below it, two notes of four words would count as alike with two in common.
 NEAR = 0.6
-_MOST_READ = 6
-_MOST_REPORTED = 5
+_MAX_CANDIDATES = 6
+_MAX_REPORTED = 5
 
 
 def add_fingerprints(tx: Tx, notes: Sequence[Memory]) -> dict[int, list[int]]:
     """Make new texts findable by their near-duplicates. Returns each one's likeliest among those filed before."""
     signed = {note.id: fingerprint(note.text, note.project) for note in notes}
-    shelf = fingerprints.Buckets(tx, {key for signs in signed.values() for keys, _ in signs.sought for key in keys})
+    buckets = fingerprints.Buckets(tx, {key for prints in signed.values() for keys, _ in prints.sought for key in keys})
     likely = {}
-    for note_id, signs in signed.items():
-        likely[note_id] = _likeliest(signs, shelf)
-        shelf.add(signs.keys, note_id, *signs.sketch)
-    shelf.save()
+    for note_id, prints in signed.items():
+        likely[note_id] = _likeliest(prints, buckets)
+        buckets.add(prints.keys, note_id, *prints.sketch)
+    buckets.save()
     return likely
 
 
@@ -38,7 +38,7 @@ def link_similar(tx: Tx, notes: Sequence[Memory]) -> dict[int, tuple[int, ...]]:
     for note in notes:
         others = [known[id_] for id_ in likely[note.id] if id_ in known and known[id_].state == "current"]
         weights = marks.weigh(note, others)
-        similar[note.id] = tuple(sorted(weights, key=weights.__getitem__, reverse=True)[:_MOST_REPORTED])
+        similar[note.id] = tuple(sorted(weights, key=weights.__getitem__, reverse=True)[:_MAX_REPORTED])
         links += [_link(note.id, id_, weights[id_]) for id_ in similar[note.id]]
     graph.put_edges(tx, links)
     marks.save(tx)
@@ -122,14 +122,14 @@ def _when(note: Memory) -> tuple[datetime, int]:
     return note.occurred_at, note.id
 
 
-def _likeliest(signs: Fingerprint, shelf: fingerprints.Buckets) -> list[int]:
+def _likeliest(prints: Fingerprint, buckets: fingerprints.Buckets) -> list[int]:
     scores = {
         id_: score
-        for keys, sketch in reversed(signs.sought)
-        for id_, sentence, note in {entry[1:] for entry in shelf.get(keys)}
+        for keys, sketch in reversed(prints.sought)
+        for id_, sentence, note in {entry[1:] for entry in buckets.get(keys)}
         if (score := resemblance(sketch, sentence, note))
     }
-    return sorted(scores, key=lambda id_: (scores[id_], id_), reverse=True)[:_MOST_READ]
+    return sorted(scores, key=lambda id_: (scores[id_], id_), reverse=True)[:_MAX_CANDIDATES]
 
 
 def _with_correctors(tx: Tx, ids: Collection[int], notes: Sequence[Memory]) -> dict[int, Memory]:

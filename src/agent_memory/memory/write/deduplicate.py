@@ -11,13 +11,13 @@ from agent_memory.store import Tx
 from agent_memory.store.queries import memories
 
 _TICK = timedelta(microseconds=1)
-_LONGEST_CHAIN = 200
+_MAX_CHAIN = 200
 
 
 def record_repeat(tx: Tx, known: Memory, repeat: Memory, *, confirm: bool) -> tuple[Memory, str | None]:
     """Returns the note as it is now, and what the caller should know about it.
 
-    A file that is read again confirms nothing, so without `confirm` only a later date can bring a fact back.
+    Importing a file again confirms nothing, so without `confirm` only a later date can revive a fact.
     """
     if not confirm and repeat.occurred_at in (repeat.created_at, known.occurred_at):
         return known, None
@@ -26,36 +26,36 @@ def record_repeat(tx: Tx, known: Memory, repeat: Memory, *, confirm: bool) -> tu
     if known.state == "merged" and (survivor := _last_successor(tx, known)) and survivor.ended_at is None:
         known = survivor
     if not confirm:
-        return _come_back(tx, known, repeat) if known.outdated_by or known.state == "superseded" else (known, None)
+        return _revive(tx, known, repeat) if known.outdated_by or known.state == "superseded" else (known, None)
     note = None
     if known.state != "current" or known.outdated_by:
-        known, note = _come_back(tx, known, repeat)
+        known, note = _revive(tx, known, repeat)
     if changes := _additions(known, repeat):
         known = lifecycle.revise(tx, known, **changes)
     return memories.change(tx, known, confirmations=known.confirmations + 1, used_at=now()), note
 
 
-def _come_back(tx: Tx, known: Memory, repeat: Memory) -> tuple[Memory, str]:
+def _revive(tx: Tx, known: Memory, repeat: Memory) -> tuple[Memory, str]:
     was = "outdated" if known.state == "current" else known.state
-    rival = _last_successor(tx, known)
+    successor = _last_successor(tx, known)
     at = repeat.occurred_at
-    if rival and at <= rival.occurred_at:
+    if successor and at <= successor.occurred_at:
         if at != repeat.created_at:
-            return known, f"It is still {was}: this repeat is dated before Memory {rival.id}."
-        at = rival.occurred_at + _TICK
+            return known, f"It is still {was}: this repeat is dated before Memory {successor.id}."
+        at = successor.occurred_at + _TICK
     revived = lifecycle.revive(tx, known, at)
-    # The two are known to be rivals, though the wording may not show it.
-    if rival and rival.project == known.project and compare(rival.text, known.text) != "restates":
-        corrections.hand_over(tx, rival, revived)
-        corrections.outdate(tx, rival, revived)
-        return revived, f"It was {was} and is current again; Memory {rival.id} is now outdated."
+    # The two are known to conflict, though the wording may not show it.
+    if successor and successor.project == known.project and compare(successor.text, known.text) != "restates":
+        corrections.hand_over(tx, successor, revived)
+        corrections.outdate(tx, successor, revived)
+        return revived, f"It was {was} and is current again; Memory {successor.id} is now outdated."
     return revived, f"It was {was} and is current again."
 
 
 def _last_successor(tx: Tx, memory: Memory) -> Memory | None:
     """The current note at the end of its chain of replacements and corrections."""
     last = memory
-    for _ in range(_LONGEST_CHAIN):
+    for _ in range(_MAX_CHAIN):
         following = last.replaced_by or last.outdated_by
         if not following or following == memory.id or not (found := memories.by_ids(tx, [following])):
             break

@@ -17,10 +17,16 @@ log = logging.getLogger(__name__)
 _LEASE_MARGIN_SECONDS = 15
 # How soon a job from another process, a backoff that has run out or a change of model is noticed.
 _POLL_SECONDS = 2.0
-# How long the queue rests after a failure that the next job would probably meet too.
-_REST_SECONDS = 10.0
-_OTHER_RESTS: dict[Cause, float] = {"nonsense": 0, "interrupted": 0, "loading": 0, "bad_key": 60, "rate_limited": 30}
-_LONGEST_REST_SECONDS = 3600.0
+# How long the queue pauses after a failure that the next job would probably hit too.
+_BACKOFF_SECONDS = 10.0
+_BACKOFF_BY_CAUSE: dict[Cause, float] = {
+    "nonsense": 0,
+    "interrupted": 0,
+    "loading": 0,
+    "bad_key": 60,
+    "rate_limited": 30,
+}
+_MAX_BACKOFF_SECONDS = 3600.0
 
 
 def lease(ctx: Context, *, background: bool = False) -> timedelta:
@@ -54,27 +60,27 @@ def enrich_pending(ctx: Context) -> float | None:
     with ctx.read() as tx:
         due = jobs.any_due(tx, "enrich")
     if not due:
-        return 0 if _offer_parked(ctx, choice) else _POLL_SECONDS
+        return 0 if _retry_parked(ctx, choice) else _POLL_SECONDS
     with ctx.store.claim() as tx:
         claimed = jobs.claim(tx, "enrich", lease(ctx, background=True))
-        held = memories.by_ids(tx, [job.memory_id for job in claimed])
+        found = memories.by_ids(tx, [job.memory_id for job in claimed])
     for job in claimed:
         try:
-            _run(ctx, job, held.get(job.memory_id), background=True)
+            _run(ctx, job, found.get(job.memory_id), background=True)
         except ModelError as error:
-            _rest(ctx, choice, error)
+            _back_off(ctx, choice, error)
     return 0 if claimed else _POLL_SECONDS
 
 
 def _run(ctx: Context, job: Job, memory: Memory | None, *, background: bool) -> bool:
-    """Whether the memory was enriched. After a ModelError the job is back in the queue, or set aside."""
+    """Whether the memory was enriched. After a ModelError the job is back in the queue, or parked."""
     extraction = None
     # What its owner has forgotten is not sent to a provider.
     if memory and memory.state == "current" and memory.revision == job.revision:
         try:
             extraction = ctx.models.enrich(memory.text, background=background, again=job.attempts > 0)
         except ModelError as error:
-            _give_back(ctx, job, error)
+            _release(ctx, job, error)
             raise
     with ctx.write() as tx:
         return jobs.finish(tx, job) and extraction is not None and _apply(tx, job, extraction)
@@ -98,7 +104,7 @@ def _apply(tx: Tx, job: Job, extraction: Extraction) -> bool:
     return True
 
 
-def _give_back(ctx: Context, job: Job, error: ModelError) -> None:
+def _release(ctx: Context, job: Job, error: ModelError) -> None:
     if error.is_outage:
         with ctx.store.claim() as tx:
             jobs.postpone(tx, job, timedelta(), str(error))
@@ -106,28 +112,28 @@ def _give_back(ctx: Context, job: Job, error: ModelError) -> None:
     choice = ctx.models.choice()
     with ctx.write() as tx:
         if jobs.fail(tx, job, str(error)):
-            meta.put(tx, _had_its_turn(choice), "yes")
+            meta.put(tx, _retried_key(choice), "yes")
             log.warning("The summary of Memory %d is set aside: %s", job.memory_id, error)
 
 
-def _offer_parked(ctx: Context, choice: ModelChoice) -> bool:
-    """Give a model one go at the jobs that another gave up on. Whether that queued any."""
+def _retry_parked(ctx: Context, choice: ModelChoice) -> bool:
+    """Let each model retry, once, the jobs that another failed on. True if that queued any."""
     with ctx.read() as tx:
-        if meta.get(tx, _had_its_turn(choice)) or not jobs.parked(tx, 1, "enrich"):
+        if meta.get(tx, _retried_key(choice)) or not jobs.parked(tx, 1, "enrich"):
             return False
     with ctx.write() as tx:
-        meta.put(tx, _had_its_turn(choice), "yes")
+        meta.put(tx, _retried_key(choice), "yes")
         return jobs.retry_parked(tx, "enrich") > 0
 
 
-def _had_its_turn(choice: ModelChoice) -> str:
+def _retried_key(choice: ModelChoice) -> str:
     return f"enrich.parked_seen_by.{choice.provider}/{choice.model}"
 
 
-def _rest(ctx: Context, choice: ModelChoice, error: ModelError) -> None:
-    """Deaf to wake-ups, or each write would knock on a provider that is down. Another choice of model ends it."""
-    seconds = min(max(error.retry_after or 0, _OTHER_RESTS.get(error.cause, _REST_SECONDS)), _LONGEST_REST_SECONDS)
-    until = time.monotonic() + seconds
+def _back_off(ctx: Context, choice: ModelChoice, error: ModelError) -> None:
+    """Ignores wake-ups, or each write would call a provider that is down. Choosing another model ends the pause."""
+    seconds = max(error.retry_after or 0, _BACKOFF_BY_CAUSE.get(error.cause, _BACKOFF_SECONDS))
+    until = time.monotonic() + min(seconds, _MAX_BACKOFF_SECONDS)
     while (left := until - time.monotonic()) > 0 and ctx.models.choice() == choice:
         if ctx.wakeups.stopping.wait(min(left, _POLL_SECONDS)):
             return

@@ -7,10 +7,9 @@ from dataclasses import replace
 from agent_memory.memory.context import Context
 from agent_memory.records import Memory, Passage, Span
 from agent_memory.store import Tx
-from agent_memory.store.queries import document_texts, index, jobs
+from agent_memory.store.queries import document_texts, index, jobs, memories
 from agent_memory.store.queries.history import past_text
 from agent_memory.store.queries.index import NewPassage
-from agent_memory.store.queries.memories import digest
 from agent_memory.text.features import find_features
 from agent_memory.text.passages import split_passages
 from agent_memory.text.terms import index_terms
@@ -29,7 +28,7 @@ def prepare(ctx: Context, texts: Sequence[str], *, embed: bool = True) -> list[P
 
 
 def passages_of(text: str) -> Prepared:
-    """A note's passages, without vectors. Whoever speaks in the first speaks in all."""
+    """A note's passages, without vectors. The speaker of the first one applies to all."""
     first, *rest = (analyse(span, text[span.start : span.end]) for span in split_passages(text))
     return first, *(
         replace(passage, features=replace(passage.features, subject=first.features.subject)) for passage in rest
@@ -38,7 +37,7 @@ def passages_of(text: str) -> Prepared:
 
 def analyse(span: Span, piece: str) -> NewPassage:
     text = searchable(span, piece)
-    return NewPassage(span, digest(text), tuple(index_terms(text)), None, find_features(piece))
+    return NewPassage(span, memories.digest(text), tuple(index_terms(text)), None, find_features(piece))
 
 
 def searchable(span: Span, piece: str) -> str:
@@ -65,19 +64,24 @@ def refresh_hints(tx: Tx, memory: Memory) -> None:
 
 def hint_terms(memory: Memory) -> list[str]:
     name = memory.text.partition(": ")[2] if memory.role == "document" else ""
-    said = " ".join((name, *memory.tags, *memory.entities, *memory.topics, memory.summary or ""))
-    return list(dict.fromkeys(index_terms(said)))
+    labels = " ".join((name, *memory.tags, *memory.entities, *memory.topics, memory.summary or ""))
+    return list(dict.fromkeys(index_terms(labels)))
 
 
-def passage_texts(tx: Tx, passages: Iterable[Passage], memories: Mapping[int, Memory]) -> dict[int, str]:
+def texts_of(tx: Tx, passage_ids: Sequence[int]) -> dict[int, str]:
+    passages = index.by_ids(tx, passage_ids)
+    return passage_texts(tx, passages, memories.by_ids(tx, {passage.memory_id for passage in passages}))
+
+
+def passage_texts(tx: Tx, passages: Iterable[Passage], owners: Mapping[int, Memory]) -> dict[int, str]:
     """By passage id. A passage whose memory is not given, or whose revision's text is gone, is left out."""
     groups: defaultdict[tuple[int, int], list[Passage]] = defaultdict(list)
     for passage in sorted(passages, key=lambda passage: passage.span.start):
-        if passage.memory_id in memories:
+        if passage.memory_id in owners:
             groups[passage.memory_id, passage.revision].append(passage)
     texts: dict[int, str] = {}
     for (memory_id, revision), group in groups.items():
-        memory = memories[memory_id]
+        memory = owners[memory_id]
         if memory.role == "document":
             if (text_id := document_texts.id_of(tx, memory_id, revision)) is not None:
                 pieces = document_texts.slices(tx, text_id, (passage.span for passage in group))

@@ -7,12 +7,13 @@ from agent_memory.errors import AgentMemoryError, InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import enrich, save
 from agent_memory.records import Job, Memory
+from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.write import IngestReply, IngestRequest
-from agent_memory.store import Tx
+from agent_memory.store import Tx, batched
 from agent_memory.store.queries import history, jobs
 
 # Keeps each transaction short, as other writers wait for it.
-_TURNS_A_TRANSACTION = 64
+_BATCH_SIZE = 64
 
 
 def ingest(ctx: Context, request: IngestRequest) -> IngestReply:
@@ -22,17 +23,30 @@ def ingest(ctx: Context, request: IngestRequest) -> IngestReply:
         # Claimed from the start, or the background worker would ask the model a second time.
         lease = enrich.lease(ctx) if request.wait else None
         job = None if saved.duplicate else jobs.add(tx, "enrich", saved.memory, claim_for=lease)
-    shortfall = _enrich(ctx, saved, job, wait=request.wait)
+    enrich_note = _enrich(ctx, saved, job, wait=request.wait)
     return IngestReply(
         id=saved.memory.id,
         status="duplicate" if saved.duplicate else "stored",
-        enriched=shortfall is None,
+        enriched=enrich_note is None,
         project=saved.memory.project or None,
-        note=" ".join(filter(None, (*saved.notes, shortfall))) or None,
+        note=join_sentences(*saved.notes, enrich_note) or None,
         similar=saved.similar or None,
         superseded=saved.superseded or None,
         redacted=draft.redacted or None,
     )
+
+
+def save_turns(ctx: Context, turns: Sequence[IngestRequest]) -> None:
+    """A turn that is already stored costs no embedding, and revives nothing that was forgotten after it."""
+    for batch in batched(turns, _BATCH_SIZE):
+        with ctx.read() as tx:
+            known = history.with_texts(tx, {turn.text for turn in batch})
+        fresh = [turn for turn in batch if _is_new(known.get((turn.project or "", turn.text)), turn.occurred_at)]
+        if fresh:
+            drafts = save.prepare(ctx, fresh)
+            with ctx.write() as tx:
+                _commit_turns(tx, drafts)
+            ctx.wakeups.wake("enrich")
 
 
 def _enrich(ctx: Context, saved: save.Saved, job: Job | None, *, wait: bool) -> str | None:
@@ -45,20 +59,6 @@ def _enrich(ctx: Context, saved: save.Saved, job: Job | None, *, wait: bool) -> 
     return "" if saved.recalled else "Kept verbatim: no model has summarised it yet."
 
 
-def save_turns(ctx: Context, turns: Sequence[IngestRequest]) -> None:
-    """A turn that the store has costs no embedding, and brings back nothing that was forgotten after it."""
-    for start in range(0, len(turns), _TURNS_A_TRANSACTION):
-        batch = turns[start : start + _TURNS_A_TRANSACTION]
-        with ctx.read() as tx:
-            known = history.with_texts(tx, {turn.text for turn in batch})
-        fresh = [turn for turn in batch if _is_news(known.get((turn.project or "", turn.text)), turn.occurred_at)]
-        if fresh:
-            drafts = save.prepare(ctx, fresh)
-            with ctx.write() as tx:
-                _commit_turns(tx, drafts)
-            ctx.wakeups.wake("enrich")
-
-
 def _commit_turns(tx: Tx, drafts: Sequence[save.Draft]) -> None:
     for draft, outcome in zip(drafts, save.commit_many(tx, drafts, confirm=False), strict=True):
         if isinstance(outcome, InvalidInputError) and draft.echo:
@@ -68,12 +68,12 @@ def _commit_turns(tx: Tx, drafts: Sequence[save.Draft]) -> None:
             raise outcome
         if not outcome.duplicate:
             jobs.add(tx, "enrich", outcome.memory)
-        elif outcome.memory.state != "current" and _is_news(outcome.memory, draft.memory.occurred_at):
+        elif outcome.memory.state != "current" and _is_new(outcome.memory, draft.memory.occurred_at):
             save.commit(tx, draft)
 
 
-def _is_news(held: Memory | None, said_at: datetime | None) -> bool:
-    if held is None:
+def _is_new(stored: Memory | None, said_at: datetime | None) -> bool:
+    if stored is None:
         return True
-    lapsed = held.ended_at is not None or held.outdated_by is not None
-    return lapsed and (said_at is None or said_at > (held.ended_at or held.occurred_at))
+    lapsed = stored.ended_at is not None or stored.outdated_by is not None
+    return lapsed and (said_at is None or said_at > (stored.ended_at or stored.occurred_at))

@@ -1,4 +1,4 @@
-"""The steps of a memory's life after its first write, each with what follows from it."""
+"""A memory's state changes after its first write, each with its side effects."""
 
 from datetime import datetime
 from typing import Any
@@ -10,7 +10,7 @@ from agent_memory.store.queries import history, insights, jobs, memories
 
 
 def revise(tx: Tx, memory: Memory, until: datetime | None = None, **changes: Any) -> Memory:
-    """Start a new version. The old one is kept as having held until then, by default until now."""
+    """Start a new version. The old one is kept as valid until then, by default until now."""
     moment = now()
     history.close_version(tx, memory, until or min(moment, memory.ended_at or moment))
     revised = memories.change(tx, memory, **changes, version=memory.version + 1, updated_at=moment)
@@ -20,7 +20,7 @@ def revise(tx: Tx, memory: Memory, until: datetime | None = None, **changes: Any
 
 
 def replace(tx: Tx, memory: Memory, successor: Memory, state: State, at: datetime) -> None:
-    """Hide a memory behind another. One that was dated after its successor never held."""
+    """Replace a memory with another. One that is dated after its successor was never valid."""
     ended_at = max(at, memory.occurred_at)
     history.end_versions_by(tx, memory.id, ended_at)
     _end(tx, memory, state, ended_at=ended_at, replaced_by=successor.id)
@@ -36,15 +36,15 @@ def archive(tx: Tx, memory: Memory, state: State) -> Memory:
 
 
 def restore(tx: Tx, memory: Memory) -> Memory:
-    """Take back the step that hid a memory, as if that had not happened."""
+    """Undo the step that hid a memory."""
     if memory.state == "forgotten" and memory.replaced_by:
         return memories.change(tx, memory, state="superseded", updated_at=now())
-    return _resume(tx, memories.change(tx, memory, **_current(), updated_at=now()))
+    return _resume(tx, memories.change(tx, memory, **_current_fields(), updated_at=now()))
 
 
 def revive(tx: Tx, memory: Memory, at: datetime) -> Memory:
-    """A fact that had ended holds again from this time on. Its history keeps the gap."""
-    return _resume(tx, revise(tx, memory, min(memory.ended_at or at, at), **_current(), occurred_at=at))
+    """A fact that had ended is valid again from this time on. Its history keeps the gap."""
+    return _resume(tx, revise(tx, memory, min(memory.ended_at or at, at), **_current_fields(), occurred_at=at))
 
 
 def _end(tx: Tx, memory: Memory, state: State, **changes: Any) -> Memory:
@@ -54,7 +54,7 @@ def _end(tx: Tx, memory: Memory, state: State, **changes: Any) -> Memory:
     return ended
 
 
-def _current() -> dict[str, Any]:
+def _current_fields() -> dict[str, Any]:
     return {"state": "current", "ended_at": None, "replaced_by": None, "outdated_by": None, "used_at": now()}
 
 

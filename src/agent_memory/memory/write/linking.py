@@ -12,10 +12,10 @@ from agent_memory.text.entities import entity_key, find_entities
 from agent_memory.text.terms import query_terms
 
 # Only a clause's rarest words are looked up, and only rare ones, so that the cost does not grow with the store.
-_TERMS = 4
+_MAX_TERMS = 4
 _RARE_PASSAGES = 200
-_CANDIDATES = 6
-_LINKS_A_CLAUSE = 2
+_MAX_CANDIDATES = 6
+_LINKS_PER_CLAUSE = 2
 _FOLLOWS_ON_WEIGHT = 0.7
 
 
@@ -52,6 +52,13 @@ def mentioned(memory: Memory) -> set[str]:
     return set(map(entity_key, (*find_entities(memory.text), *memory.entities))) - {""}
 
 
+def inferred_causal_edges(memory: Memory, others: Collection[Memory]) -> list[Edge]:
+    """Links between a memory and others near it that no write could make, as the explanation came first."""
+    own = [edge for clause in causal_clauses(memory.text) for edge in _edges_for_clause(memory, clause, others)]
+    clauses = ((other, clause) for other in others for clause in causal_clauses(other.text))
+    return own + [edge for other, clause in clauses for edge in _edges_for_clause(other, clause, [memory])]
+
+
 def _link_causes(tx: Tx, notes: Sequence[Memory]) -> None:
     """The notes must be indexed already."""
     found = [edge for note in notes if follows_on(note.text) for edge in _to_previous(tx, note)]
@@ -60,22 +67,15 @@ def _link_causes(tx: Tx, notes: Sequence[Memory]) -> None:
     for note, clause, terms in clauses:
         # The note itself is one of the passages that a term stands in.
         rare = sorted((term for term in terms if 1 < counts.get(term, 0) <= _RARE_PASSAGES), key=counts.__getitem__)
-        ids = graph.neighbours_by_words(tx, rare[:_TERMS], _notes_near(note), _CANDIDATES) if rare else []
+        ids = graph.neighbours_by_words(tx, rare[:_MAX_TERMS], _notes_near(note), _MAX_CANDIDATES) if rare else []
         if wanted := {*ids, *clause.cited} - {note.id}:
-            found += _meant(note, clause, memories.by_ids(tx, wanted).values())
+            found += _edges_for_clause(note, clause, memories.by_ids(tx, wanted).values())
     graph.put_edges(tx, found)
 
 
-def inferred_causal_edges(memory: Memory, others: Collection[Memory]) -> list[Edge]:
-    """Links between a memory and others near it that no write could make, as the explanation came first."""
-    own = [edge for clause in causal_clauses(memory.text) for edge in _meant(memory, clause, others)]
-    clauses = ((other, clause) for other in others for clause in causal_clauses(other.text))
-    return own + [edge for other, clause in clauses for edge in _meant(other, clause, [memory])]
-
-
-def _meant(note: Memory, clause: Clause, others: Iterable[Memory]) -> list[Edge]:
+def _edges_for_clause(note: Memory, clause: Clause, others: Iterable[Memory]) -> list[Edge]:
     fits = [(1.0 if other.id in clause.cited else fit(clause, other.text), other.id) for other in others]
-    best = sorted(fits, reverse=True)[:_LINKS_A_CLAUSE]
+    best = sorted(fits, reverse=True)[:_LINKS_PER_CLAUSE]
     return [_edge(*((id_, note.id) if clause.is_cause else (note.id, id_)), weight) for weight, id_ in best if weight]
 
 

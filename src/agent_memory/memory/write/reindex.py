@@ -12,24 +12,14 @@ from agent_memory.records import Passage
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
 from agent_memory.store.queries import candidates, index, jobs, memories, meta
-from agent_memory.store.queries.index import (
-    count_unembedded,
-    embed_jobs,
-    embedding_backlog,
-    finish_embed_jobs,
-    invalidate_vectors,
-    of_another_model,
-    unembedded_of,
-    unembedded_without_job,
-)
 
 # The model that vectors are converted to. Two processes with different models would undo each other's work for ever,
 # so the one that started last decides.
-TARGET_KEY = "embedding_model"
-_BATCH = 48
+_TARGET_KEY = "embedding_model"
+_BATCH_SIZE = 48
 # Other processes queue work too, and cannot wake this one.
 _POLL_SECONDS = 2.0
-_TURN_SECONDS = 0.5
+_LOCK_RETRY_SECONDS = 0.5
 _OTHER_MODEL = (
     "Another process uses this store with another embedding model, and its memories are found by keyword only. "
     "Give all the same MEMORY_EMBEDDING_MODEL, and restart them."
@@ -41,33 +31,33 @@ def embed_pending(ctx: Context) -> float | None:
     if not ctx.embedder.wait(_POLL_SECONDS):
         return _POLL_SECONDS
     if ctx.embedder not in _started:
-        _claim(ctx)
+        _set_target_model(ctx)
         _warm_up(ctx)
         _started.add(ctx.embedder)
-    return _POLL_SECONDS if _step(ctx) is None else 0
+    return _POLL_SECONDS if _embed_batch(ctx) is None else 0
 
 
 def reindex(ctx: Context, *, everything: bool = False, advance: Callable[[int, int], None] = lambda *_: None) -> int:
-    """Do all that is left, beside a server or without one. `advance` is told the passages done and their total."""
+    """Embed the whole backlog, with or without a server. `advance` gets the passages done and their total."""
     if not ctx.can_embed():
         raise EmbedderError(f"Nothing was embedded. {ctx.embedder.problem}")
     with ctx.write() as tx:
-        meta.put(tx, TARGET_KEY, ctx.embedder.name)
+        meta.put(tx, _TARGET_KEY, ctx.embedder.name)
         if everything:
-            invalidate_vectors(tx)
-        for memory_id in unembedded_without_job(tx):
+            index.invalidate_vectors(tx)
+        for memory_id in index.unembedded_without_job(tx):
             jobs.add(tx, "embed", memories.require(tx, memory_id))
-    total = left = _left(ctx)
+    total = left = _count_remaining(ctx)
     while _has_work(ctx):
         advance(max(total - left, 0), total)
-        if (done := _step(ctx)) is None:
-            # A server is at it.
-            time.sleep(_TURN_SECONDS)
-            left = _left(ctx)
+        if (done := _embed_batch(ctx)) is None:
+            # A server holds the lock.
+            time.sleep(_LOCK_RETRY_SECONDS)
+            left = _count_remaining(ctx)
         else:
             left -= done
     with ctx.read() as tx:
-        if meta.get(tx, TARGET_KEY) != ctx.embedder.name:
+        if meta.get(tx, _TARGET_KEY) != ctx.embedder.name:
             raise EmbedderError(_OTHER_MODEL)
     advance(total, total)
     return total
@@ -75,21 +65,21 @@ def reindex(ctx: Context, *, everything: bool = False, advance: Callable[[int, i
 
 def degraded_reason(tx: Tx, embedder: Embedder) -> str | None:
     """Why a search by meaning cannot see all of the store."""
-    foreign, queued = embedding_backlog(tx, embedder.name)
-    way_out = "are found by keyword only until a running server, or `agent-memory reindex`, has embedded them"
-    if not foreign:
-        return f"Some new passages {way_out}." if queued else None
-    if meta.get(tx, TARGET_KEY) in (None, embedder.name) or embedder not in _started:
-        return f"The embedding model has changed to {embedder.name}. Older memories {way_out} again."
+    other_model, queued = index.embedding_backlog(tx, embedder.name)
+    advice = "are found by keyword only until a running server, or `agent-memory reindex`, has embedded them"
+    if not other_model:
+        return f"Some new passages {advice}." if queued else None
+    if meta.get(tx, _TARGET_KEY) in (None, embedder.name) or embedder not in _started:
+        return f"The embedding model has changed to {embedder.name}. Older memories {advice} again."
     return _OTHER_MODEL
 
 
-def _claim(ctx: Context) -> None:
+def _set_target_model(ctx: Context) -> None:
     with ctx.read() as tx:
-        claimed = meta.get(tx, TARGET_KEY) == ctx.embedder.name
+        claimed = meta.get(tx, _TARGET_KEY) == ctx.embedder.name
     if not claimed:
         with ctx.write() as tx:
-            meta.put(tx, TARGET_KEY, ctx.embedder.name)
+            meta.put(tx, _TARGET_KEY, ctx.embedder.name)
 
 
 def _warm_up(ctx: Context) -> None:
@@ -99,23 +89,23 @@ def _warm_up(ctx: Context) -> None:
         tx.backend.nearest(tx.connection, vector, ctx.embedder.name, candidates.visible(tx.access, Filters()), 1)
 
 
-def _left(ctx: Context) -> int:
+def _count_remaining(ctx: Context) -> int:
     with ctx.read() as tx:
-        return count_unembedded(tx, ctx.embedder.name)
+        return index.count_unembedded(tx, ctx.embedder.name)
 
 
 def _has_work(ctx: Context) -> bool:
     with ctx.read() as tx:
-        foreign, queued = embedding_backlog(tx, ctx.embedder.name)
-        return (foreign or queued) and meta.get(tx, TARGET_KEY) in (None, ctx.embedder.name)
+        other_model, queued = index.embedding_backlog(tx, ctx.embedder.name)
+        return (other_model or queued) and meta.get(tx, _TARGET_KEY) in (None, ctx.embedder.name)
 
 
-def _step(ctx: Context) -> int | None:
+def _embed_batch(ctx: Context) -> int | None:
     """Embed one batch, and count its passages. None if there is no work, or another process is doing it."""
     if not _has_work(ctx):
         return None
-    with ctx.store.backend.try_lock("embed") as ours:
-        if not ours:
+    with ctx.store.backend.try_lock("embed") as locked:
+        if not locked:
             return None
         with ctx.read() as tx:
             batch, finished = _next_batch(tx, ctx.embedder.name)
@@ -127,7 +117,7 @@ def _step(ctx: Context) -> int | None:
             # A passage whose text is gone can never be embedded, and must not come up for ever.
             if lost := [passage.id for passage in batch if passage.id not in texts]:
                 index.remove_passages(tx, lost)
-            finish_embed_jobs(tx, finished)
+            index.finish_embed_jobs(tx, finished)
         return len(batch)
 
 
@@ -135,9 +125,9 @@ def _next_batch(tx: Tx, model: str) -> tuple[list[Passage], list[int]]:
     """Passages to embed, and the jobs that end with them."""
     batch: list[Passage] = []
     finished: list[int] = []
-    for job_id, memory_id in embed_jobs(tx, _BATCH).items():
-        batch += unembedded_of(tx, memory_id, _BATCH - len(batch))
-        if len(batch) == _BATCH:
+    for job_id, memory_id in index.embed_jobs(tx, _BATCH_SIZE).items():
+        batch += index.unembedded_of(tx, memory_id, _BATCH_SIZE - len(batch))
+        if len(batch) == _BATCH_SIZE:
             return batch, finished
         finished.append(job_id)
-    return batch + of_another_model(tx, model, _BATCH - len(batch)), finished
+    return batch + index.of_another_model(tx, model, _BATCH_SIZE - len(batch)), finished

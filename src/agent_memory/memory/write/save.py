@@ -1,4 +1,4 @@
-"""Committing notes. Every way in goes through `prepare`, and then `commit` or `commit_many`."""
+"""Committing notes. Every write path goes through `prepare`, and then `commit` or `commit_many`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -41,26 +41,26 @@ class Saved:
 def prepare(ctx: Context, requests: Sequence[IngestRequest], trust: Trust = "agent") -> list[Draft]:
     """Redact and embed, outside any transaction."""
     drafts = [draft(request, ctx.access, trust) for request in requests]
-    prepared = indexing.prepare(ctx, [one.memory.text for one in drafts])
-    return [replace(one, passages=passages) for one, passages in zip(drafts, prepared, strict=True)]
+    prepared = indexing.prepare(ctx, [item.memory.text for item in drafts])
+    return [replace(item, passages=passages) for item, passages in zip(drafts, prepared, strict=True)]
 
 
 def draft(request: IngestRequest, access: Access, trust: Trust) -> Draft:
     """Redacted, and as yet without passages."""
-    secrets = Redactor()
+    redactor = Redactor()
     echo = find_echo(request.text)
-    text = secrets.clean(echo.own if echo and echo.own else request.text)
-    source = secrets.clean(request.source)
-    project = None if request.project is None else secrets.clean(request.project, any_case=True).casefold()
+    text = redactor.clean(echo.own if echo and echo.own else request.text)
+    source = redactor.clean(request.source)
+    project = None if request.project is None else redactor.clean(request.project, any_case=True).casefold()
     moment = now()
     note = Memory(
         id=memories.UNSAVED,
         text=text,
         source=source,
         project=project_for_write(access, project, source),
-        session=request.session and secrets.clean(request.session),
+        session=request.session and redactor.clean(request.session),
         kind=request.kind or "general",
-        tags=secrets.clean_tags(request.tags),
+        tags=redactor.clean_tags(request.tags),
         importance=DEFAULT_IMPORTANCE if request.importance is None else request.importance,
         importance_given=request.importance is not None,
         pinned=bool(request.pinned),
@@ -70,7 +70,7 @@ def draft(request: IngestRequest, access: Access, trust: Trust) -> Draft:
         created_at=moment,
         updated_at=moment,
     )
-    return Draft(note, (), request.supersedes, secrets.kinds, echo)
+    return Draft(note, (), request.supersedes, redactor.kinds, echo)
 
 
 def commit(tx: Tx, draft: Draft, *, confirm: bool = True) -> Saved:
@@ -88,7 +88,7 @@ def commit_many(tx: Tx, drafts: Sequence[Draft], *, confirm: bool = True) -> lis
     for end in range(1, len(drafts) + 1):
         # A draft may supersede one that came before it, which must have its id by then.
         if end == len(drafts) or drafts[end].supersedes:
-            outcomes += _commit_together(tx, drafts[start:end], confirm)
+            outcomes += _commit_batch(tx, drafts[start:end], confirm)
             start = end
     return outcomes
 
@@ -104,14 +104,14 @@ def project_for_write(access: Access, project: str | None, source: str = "") -> 
     return min(access.projects) if access.projects and len(access.projects) == 1 else GLOBAL
 
 
-def _commit_together(tx: Tx, drafts: Sequence[Draft], confirm: bool) -> list[Saved | AgentMemoryError]:
-    screened = [_screen(tx, draft) for draft in drafts]
-    admitted = [draft for draft, outcome in zip(drafts, screened, strict=True) if outcome is None]
+def _commit_batch(tx: Tx, drafts: Sequence[Draft], confirm: bool) -> list[Saved | AgentMemoryError]:
+    validated = [_validate(tx, draft) for draft in drafts]
+    admitted = [draft for draft, outcome in zip(drafts, validated, strict=True) if outcome is None]
     saved = iter(_store(tx, admitted, confirm))
-    return [outcome or _supersede(tx, next(saved), draft) for draft, outcome in zip(drafts, screened, strict=True)]
+    return [outcome or _supersede(tx, next(saved), draft) for draft, outcome in zip(drafts, validated, strict=True)]
 
 
-def _screen(tx: Tx, draft: Draft) -> Saved | AgentMemoryError | None:
+def _validate(tx: Tx, draft: Draft) -> Saved | AgentMemoryError | None:
     """None where the draft may be stored."""
     try:
         memories.require_access(tx.access, draft.memory.project)

@@ -14,16 +14,16 @@ from agent_memory.text.echoes import find_echo
 from agent_memory.text.secrets import Redactor
 
 # Bounded, so that a memory that was praised for a year can still be voted down.
-MOST_FEEDBACK = 5
+_MAX_FEEDBACK = 5
 
 
 def update(ctx: Context, request: UpdateRequest) -> UpdateReply:
-    secrets = Redactor()
+    redactor = Redactor()
     echo = find_echo(request.text or "")
     if echo and not echo.own:
         raise InvalidInputError(RECALLED)
-    text = request.text and secrets.clean(echo.own if echo else request.text)
-    wanted = _wanted(request, secrets)
+    text = request.text and redactor.clean(echo.own if echo else request.text)
+    wanted = _wanted(request, redactor)
     passages = indexing.prepare(ctx, [text])[0] if text else ()
     similar: tuple[int, ...] = ()
     with ctx.write() as tx:
@@ -44,15 +44,15 @@ def update(ctx: Context, request: UpdateRequest) -> UpdateReply:
         version=memory.version,
         feedback=memory.feedback if request.feedback else None,
         similar=similar or None,
-        redacted=secrets.kinds or None,
+        redacted=redactor.kinds or None,
         note=RECALLED_IN_PART if echo else _note(before, memory, request),
     )
 
 
-def _wanted(request: UpdateRequest, secrets: Redactor) -> dict[str, Any]:
+def _wanted(request: UpdateRequest, redactor: Redactor) -> dict[str, Any]:
     given = {
         "kind": request.kind,
-        "tags": request.tags and secrets.clean_tags(request.tags),
+        "tags": request.tags and redactor.clean_tags(request.tags),
         "importance": request.importance,
         "importance_given": None if request.importance is None else True,
         "pinned": request.pinned,
@@ -63,7 +63,7 @@ def _wanted(request: UpdateRequest, secrets: Redactor) -> dict[str, Any]:
 def _rewrite(tx: Tx, memory: Memory, request: UpdateRequest, **changes: Any) -> Memory:
     _require_editable(memory)
     at = request.occurred_at or max(now(), memory.occurred_at)
-    # Nothing that was derived from the old words, or said of them, holds for the new.
+    # Nothing derived from the old text, and no feedback on it, applies to the new.
     changes |= {"summary": None, "entities": (), "topics": (), "outdated_by": None, "confirmations": 0, "feedback": 0}
     changes |= {"trust": "agent" if memory.trust == "user" else memory.trust, "author": tx.access.author}
     rewritten = lifecycle.revise(tx, memory, at, **changes, revision=memory.revision + 1, occurred_at=at, used_at=now())
@@ -78,14 +78,13 @@ def _require_editable(memory: Memory) -> None:
     if memory.role == "insight":
         raise InvalidInputError(f"Memory {memory.id} is an insight. Correct its sources, or supersede it with a note.")
     if memory.state != "current":
-        instead = (
-            f"Update Memory {memory.replaced_by}, which replaced it, or restore" if memory.replaced_by else "Restore"
-        )
+        successor = memory.replaced_by
+        instead = f"Update Memory {successor}, which replaced it, or restore" if successor else "Restore"
         raise InvalidInputError(f"Memory {memory.id} is {memory.state}. {instead} it with forget_memory and `undo`.")
 
 
 def _vote(tx: Tx, memory: Memory, *, helpful: bool) -> Memory:
-    score = max(-MOST_FEEDBACK, min(MOST_FEEDBACK, memory.feedback + (1 if helpful else -1)))
+    score = max(-_MAX_FEEDBACK, min(_MAX_FEEDBACK, memory.feedback + (1 if helpful else -1)))
     return memories.change(tx, memory, feedback=score, used_at=now() if helpful else memory.used_at)
 
 

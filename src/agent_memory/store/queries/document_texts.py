@@ -47,7 +47,7 @@ class StoredText:
     memory_id: int
     revision: int
     stats: TextStats
-    recipe: ChunkingOptions
+    options: ChunkingOptions
     chunks: int
 
 
@@ -68,7 +68,7 @@ def text_of_row(row: Row[Any]) -> StoredText:
         memory_id=row.memory_id,
         revision=row.revision,
         stats=TextStats(**{field.name: getattr(row, field.name) for field in fields(TextStats)}),
-        recipe=ChunkingOptions(**{field.name: getattr(row, field.name) for field in fields(ChunkingOptions)}),
+        options=ChunkingOptions(**{field.name: getattr(row, field.name) for field in fields(ChunkingOptions)}),
         chunks=row.chunks,
     )
 
@@ -157,17 +157,17 @@ def count_unembedded(tx: Tx, text: StoredText, model: str) -> int:
 
 
 def stage(
-    tx: Tx, memory: Memory, stats: TextStats, recipe: ChunkingOptions, chunks: int, outline: Sequence[Heading]
+    tx: Tx, memory: Memory, stats: TextStats, options: ChunkingOptions, chunks: int, outline: Sequence[Heading]
 ) -> StoredText:
     """Create a text under a revision that readers do not see yet."""
     own = document_texts.c.memory_id == memory.id
     revision = (
         max(memory.revision, tx.execute(select(func.max(document_texts.c.revision)).where(own)).scalar() or 0) + 1
     )
-    values = asdict(stats) | asdict(recipe) | {"memory_id": memory.id, "revision": revision, "chunks": chunks}
+    values = asdict(stats) | asdict(options) | {"memory_id": memory.id, "revision": revision, "chunks": chunks}
     values |= {"sweep_at": now() + _ABANDONED_AFTER, "outline": _compress_outline(outline)}
     text_id = tx.execute(document_texts.insert().returning(document_texts.c.id), values).scalar_one()
-    return StoredText(id=text_id, memory_id=memory.id, revision=revision, stats=stats, recipe=recipe, chunks=chunks)
+    return StoredText(id=text_id, memory_id=memory.id, revision=revision, stats=stats, options=options, chunks=chunks)
 
 
 def renew_staged(tx: Tx, text: StoredText) -> bool:
