@@ -1,24 +1,42 @@
-"""Commands that check, back up and repair the store, and choose its model."""
+"""Commands that check, back up and repair the store, choose its model, and manage its tokens."""
 
+import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from agent_memory.app import App
-from agent_memory.cli.common import JsonOption, ProjectOption, YesOption, echo, examples, open_context, print_reply
+from agent_memory.cli.common import (
+    JsonOption,
+    ProjectOption,
+    YesOption,
+    echo,
+    examples,
+    open_context,
+    print_json,
+    print_reply,
+    progress_bar,
+)
 from agent_memory.config import load_settings
 from agent_memory.errors import AgentMemoryError, InvalidInputError, StoreError
 from agent_memory.memory.admin import backups
 from agent_memory.memory.admin.model import choose_model, list_models
 from agent_memory.memory.admin.status import describe_server
 from agent_memory.memory.admin.status import status as store_status
-from agent_memory.memory.write.reindex import reindex as embed_what_is_left
-from agent_memory.records import now
-from agent_memory.schemas.admin import Check, DoctorReply, ModelRequest
+from agent_memory.memory.admin.tokens import create_token, list_tokens, prune_tokens, revoke_token, tokens_in_use
+from agent_memory.memory.write.reindex import reindex as reindex_store
+from agent_memory.records import Token, now, project_label
+from agent_memory.schemas.admin import DEFAULT_CALLS_PER_MINUTE, Check, DoctorReply, ModelRequest, TokenRequest
 
 commands = typer.Typer()
+token_commands = typer.Typer(
+    help="Manage bearer tokens. Once a store has one, every HTTP caller needs one.",
+    epilog=examples("token create ci --project shop --read-only", "token list", "token revoke ci"),
+    no_args_is_help=True,
+)
+NameArgument = Annotated[str, typer.Argument(help="The token's name, which is recorded as the author of its writes.")]
 
 
 @commands.command(epilog=examples("status", "status --project shop --json"))
@@ -32,11 +50,11 @@ def status(project: ProjectOption = None, as_json: JsonOption = False) -> None:
 @commands.command(epilog=examples("doctor", "doctor --json"))
 def doctor(as_json: JsonOption = False) -> None:
     """Check the settings, the store, the port, the server, the embedder and the model."""
-    from agent_memory.memory.admin import doctor as checking
+    from agent_memory.memory.admin.doctor import doctor as run_doctor
 
     try:
         with open_context() as ctx:
-            reply = checking.doctor(ctx)
+            reply = run_doctor(ctx)
     except AgentMemoryError as error:
         name = "store" if isinstance(error, StoreError) else "config"
         reply = DoctorReply(checks=(Check(name=name, verdict="fail", detail=str(error)),))
@@ -52,13 +70,13 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Check the store's integrity, its checksums, and that the indexes agree with the text."""
-    from agent_memory.memory.admin import verify as verifying
+    from agent_memory.memory.admin.verify import verify as verify_store
 
     if file and repair:
         raise InvalidInputError("A backup is never changed. Restore it, and then run `agent-memory verify --repair`.")
     settings = load_settings()
     with backups.scratch_copy(settings, file) if file else nullcontext(settings) as checked, App(checked) as app:
-        reply = verifying.verify(app.context, repair=repair)
+        reply = verify_store(app.context, repair=repair)
     print_reply(reply, as_json)
     if not reply.ok:
         raise StoreError(f"{file or 'The store'} is not sound.")
@@ -86,7 +104,7 @@ def restore(
     if file is None:
         return print_reply(backups.list_backups(settings), as_json)
     if not yes and not settings.is_postgres and file.is_file() and Path(settings.db).exists():
-        _confirm(f"Replace {settings.db} with {file}? The present store is kept in the backups folder.")
+        _confirm_restore(f"Replace {settings.db} with {file}? The present store is kept in the backups folder.")
     return print_reply(backups.restore(settings, file, force=force), as_json)
 
 
@@ -99,16 +117,6 @@ def migrate(
     started = now()
     with open_context(read_only=check) as ctx:
         print_reply(backups.migrate(ctx, started), as_json)
-
-
-def _confirm(question: str) -> None:
-    try:
-        agreed = typer.confirm(question, err=True)
-    except typer.Abort:
-        echo("", err=True)
-        agreed = False
-    if not agreed:
-        raise InvalidInputError("Nothing was restored. Answer y, or pass --yes.")
 
 
 @commands.command(epilog=examples("model", "model ollama llama3.2", "model gemini --list", "model --reset"))
@@ -136,25 +144,99 @@ def reindex(
     ] = False,
 ) -> None:
     """Embed what has no vectors of the present model. It can be stopped, and goes on from there."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    console = Console(stderr=True)
     tenths = 0
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with (
-        open_context() as ctx,
-        Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar,
-    ):
-        task = bar.add_task("Embedding", total=None)
+    with open_context() as ctx, progress_bar("Embedding") as update:
 
         def advance(done: int, total: int) -> None:
             nonlocal tenths
-            bar.update(task, completed=done, total=total)
-            if not console.is_terminal and total and 10 * done // total > tenths:
+            update(completed=done, total=total)
+            if not sys.stderr.isatty() and total and 10 * done // total > tenths:
                 tenths = 10 * done // total
                 echo(f"{done:,} of {total:,} passages", err=True)
 
-        count = embed_what_is_left(ctx, everything=everything, advance=advance)
+        count = reindex_store(ctx, everything=everything, advance=advance)
         model = ctx.embedder.name
     echo(f"Embedded {count:,} passages with {model}." if count else f"Every passage has its vectors of {model}.")
+
+
+commands.add_typer(token_commands, name="token")
+
+
+@token_commands.command(epilog=examples("token create laptop", "token create ci -p shop -p global --read-only"))
+def create(
+    name: NameArgument,
+    projects: Annotated[
+        list[str] | None,
+        typer.Option("--project", "--projects", "-p", help="Limit it to this project, or 'global'. May be repeated."),
+    ] = None,
+    read_only: Annotated[bool, typer.Option("--read-only", help="Refuse every tool that writes.")] = False,
+    rate: Annotated[int, typer.Option(help="Calls a minute.")] = DEFAULT_CALLS_PER_MINUTE,
+    as_json: JsonOption = False,
+) -> None:
+    """Make a token and print its secret, once."""
+    # Split here: an empty --project, as from an unset variable, must be refused and not mean every project.
+    names = projects and [part for project in projects for part in project.split(",") if part.strip()]
+    request = TokenRequest.of(name=name, projects=names, read_only=read_only, calls_per_minute=rate)
+    with open_context() as ctx:
+        token, secret = create_token(ctx, request)
+    if as_json:
+        print_json(_token_fields(token) | {"token": secret})
+    else:
+        echo(secret)
+        echo(f"{_token_line(token)}\nIt is shown only now. Clients read it from MEMORY_TOKEN.", err=True)
+
+
+@token_commands.command("list", epilog=examples("token list", "token list --json"))
+def show_tokens(as_json: JsonOption = False) -> None:
+    """List the tokens, without their secrets."""
+    with open_context() as ctx:
+        tokens = list_tokens(ctx)
+    if as_json:
+        print_json({"tokens": [_token_fields(token) for token in tokens]})
+    else:
+        echo("\n".join(map(_token_line, tokens)) or "No tokens: only this machine can call the server.")
+
+
+@token_commands.command(epilog=examples("token revoke laptop"))
+def revoke(name: NameArgument) -> None:
+    """Refuse a token from its next call on."""
+    with open_context() as ctx:
+        revoke_token(ctx, name)
+    echo(f"Revoked {name}.")
+
+
+@token_commands.command(epilog=examples("token prune"))
+def prune() -> None:
+    """Delete revoked tokens. With none left, a server on loopback needs no token again."""
+    with open_context() as ctx:
+        count = prune_tokens(ctx)
+        still = "still need" if tokens_in_use(ctx) else "on this machine no longer need"
+    echo(f"Deleted {count}. Callers {still} a token.")
+
+
+def _confirm_restore(question: str) -> None:
+    try:
+        agreed = typer.confirm(question, err=True)
+    except typer.Abort:
+        echo("", err=True)
+        agreed = False
+    if not agreed:
+        raise InvalidInputError("Nothing was restored. Answer y, or pass --yes.")
+
+
+def _token_fields(token: Token) -> dict[str, Any]:
+    return {
+        "name": token.name,
+        "projects": token.projects and [project_label(project) for project in token.projects],
+        "read_only": not token.can_write,
+        "calls_per_minute": token.calls_per_minute,
+        "created_at": token.created_at.isoformat(timespec="seconds"),
+        "revoked_at": token.revoked_at and token.revoked_at.isoformat(timespec="seconds"),
+    }
+
+
+def _token_line(token: Token) -> str:
+    scope = ", ".join(map(project_label, token.projects)) if token.projects else "every project"
+    state = f", revoked {token.revoked_at:%Y-%m-%d}" if token.revoked_at else ""
+    rights = "read-write" if token.can_write else "read-only"
+    return f"{token.name}: {rights}, {scope}, {token.calls_per_minute} calls a minute{state}"

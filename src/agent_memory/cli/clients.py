@@ -8,8 +8,8 @@ import typer
 from agent_memory.cli.common import echo, examples
 from agent_memory.clients.claude_code import ClaudePaths, repository_paths, user_paths
 from agent_memory.clients.edits import Plan
+from agent_memory.clients.endpoint import snippets
 from agent_memory.clients.install import plan_install, plan_uninstall
-from agent_memory.clients.snippets import snippets
 from agent_memory.config import load_settings
 from agent_memory.hooks import EVENTS
 from agent_memory.hooks.command import run
@@ -29,9 +29,9 @@ def install(
     dry_run: DryRunOption = False,
 ) -> None:
     """Add the server, hooks and sub-agents to Claude Code, and print the settings for other clients."""
-    settings, places = load_settings(), _places(user)
-    plan, endpoint = plan_install(settings, places, url, project)
-    _carry_out(plan, places, dry_run, "Already installed; nothing to change.")
+    settings, paths = load_settings(), _claude_paths(user)
+    plan, endpoint = plan_install(settings, paths, url, project)
+    _apply_plan(plan, paths, dry_run, "Already installed; nothing to change.")
     echo(f"\nServer: {endpoint.url}")
     if endpoint.is_local:
         echo("Start it with `agent-memory serve`, or at each login with `agent-memory service install`.")
@@ -44,8 +44,8 @@ def install(
 @commands.command(epilog=examples("uninstall", "uninstall --user --dry-run"))
 def uninstall(user: UserOption = False, dry_run: DryRunOption = False) -> None:
     """Take out what `install` added. The memories stay."""
-    places = _places(user)
-    _carry_out(plan_uninstall(load_settings(), places), places, dry_run, "Nothing of agent-memory is installed here.")
+    paths = _claude_paths(user)
+    _apply_plan(plan_uninstall(load_settings(), paths), paths, dry_run, "Nothing of agent-memory is installed here.")
 
 
 @commands.command(epilog=examples("hook SessionStart --verbose < event.json"))
@@ -64,18 +64,18 @@ def hook(
     typer.echo(run([event, *words]), nl=False)
 
 
-def _places(user: bool) -> ClaudePaths:
+def _claude_paths(user: bool) -> ClaudePaths:
     return user_paths() if user else repository_paths(Path.cwd())
 
 
-def _carry_out(plan: Plan, places: ClaudePaths, dry_run: bool, if_nothing: str) -> None:
+def _apply_plan(plan: Plan, paths: ClaudePaths, dry_run: bool, if_nothing: str) -> None:
     if not dry_run:
         plan.apply()
     for file in plan.changes:
         verb = "create" if file.before is None else "remove" if file.text is None else "update"
-        name = file.path.relative_to(places.root) if places.root else file.path
+        name = file.path.relative_to(paths.root) if paths.root else file.path
         echo(f"Would {verb} {name}" if dry_run else f"{verb.capitalize()}d {name}")
-        if dry_run and file.text is not None and file.path.parent != places.agents:
+        if dry_run and file.text is not None and file.path.parent != paths.agents:
             echo(file.diff())
     if not plan.changes:
         echo(if_nothing)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -32,6 +33,20 @@ def examples(*commands: str) -> str:
 def open_context(*, read_only: bool = False) -> Iterator[Context]:
     with App(load_settings(), read_only=read_only) as app:
         yield replace(app.context, progress=lambda message: echo(message, err=True))
+
+
+@contextmanager
+def progress_bar(description: str) -> Iterator[Callable[..., None]]:
+    """Yields a function that updates `completed`, `total`, `description` and `detail`. Drawn only on a terminal."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    label = progress.TextColumn("{task.description} {task.fields[detail]}", markup=False)
+    times = (progress.TimeElapsedColumn(), progress.TimeRemainingColumn())
+    columns = (progress.BarColumn(), progress.MofNCompleteColumn(), *times, label)
+    with progress.Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as bar:
+        yield partial(bar.update, bar.add_task(description, total=None, detail=""))
 
 
 def run_and_print(use_case: Callable[[Context, RequestT], Reply], request: RequestT, as_json: bool) -> None:

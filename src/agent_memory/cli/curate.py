@@ -18,9 +18,10 @@ from agent_memory.cli.common import (
 )
 from agent_memory.errors import AgentMemoryError, InvalidInputError
 from agent_memory.memory.context import Context
-from agent_memory.memory.curate import forget as forgetting
-from agent_memory.memory.curate import forget as purging
 from agent_memory.memory.curate.consolidate import consolidate as consolidate_batch
+from agent_memory.memory.curate.forget import find_target, finish_purge
+from agent_memory.memory.curate.forget import forget as forget_memory
+from agent_memory.memory.curate.forget import purge as purge_memories
 from agent_memory.memory.curate.maintain import maintain as maintain_store
 from agent_memory.memory.curate.maintain import set_trust
 from agent_memory.records import TRUST_LEVELS
@@ -48,13 +49,13 @@ def forget(
     requests = [ForgetRequest.of(id=id_, document=document, project=project, undo=undo) for id_ in named]
     with open_context() as ctx:
         if purge:
-            print_reply(purging.purge(ctx, _confirmed(ctx, requests, yes=yes)), as_json)
+            print_reply(purge_memories(ctx, _confirm_purge(ctx, requests, yes=yes)), as_json)
             return
         with ctx.read() as tx:
             for request in requests:
-                forgetting.find_target(tx, request)
+                find_target(tx, request)
         for request in requests:
-            print_reply(forgetting.forget(ctx, request), as_json)
+            print_reply(forget_memory(ctx, request), as_json)
 
 
 @commands.command(epilog=examples("trust 12 14", "trust 12 --level imported"))
@@ -83,20 +84,6 @@ def maintain(
     run_and_print(maintain_store, request, as_json)
 
 
-def _confirmed(ctx: Context, requests: list[ForgetRequest], *, yes: bool) -> list[int]:
-    # First, since the memory of a purge that was cut short can no longer be named.
-    purging.finish_purge(ctx)
-    with ctx.read() as tx:
-        going = [forgetting.find_target(tx, request) for request in requests]
-    if not yes:
-        for memory in going:
-            echo(f"[Memory {memory.id}] {' '.join(clip(memory.text, _SHOWN_TOKENS).split())}", err=True)
-        typer.echo("Erase for good, with history and derived insights? [y/N] ", nl=False, err=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise InvalidInputError("Nothing was erased. Answer y, or pass --yes.")
-    return [memory.id for memory in going]
-
-
 @commands.command(epilog=examples("consolidate", "consolidate --project shop --all"))
 def consolidate(
     project: ProjectOption = None,
@@ -115,3 +102,17 @@ def consolidate(
     print_reply(reply, as_json)
     if reply.failed:
         raise typer.Exit(1)
+
+
+def _confirm_purge(ctx: Context, requests: list[ForgetRequest], *, yes: bool) -> list[int]:
+    # First, since the memory of an interrupted purge can no longer be named.
+    finish_purge(ctx)
+    with ctx.read() as tx:
+        targets = [find_target(tx, request) for request in requests]
+    if not yes:
+        for memory in targets:
+            echo(f"[Memory {memory.id}] {' '.join(clip(memory.text, _SHOWN_TOKENS).split())}", err=True)
+        typer.echo("Erase for good, with history and derived insights? [y/N] ", nl=False, err=True)
+        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+            raise InvalidInputError("Nothing was erased. Answer y, or pass --yes.")
+    return [memory.id for memory in targets]

@@ -1,28 +1,34 @@
 """Commands that load and read documents."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Annotated, Any
 
 import typer
 
 from agent_memory import limits
-from agent_memory.cli.common import JsonOption, ProjectOption, echo, examples, open_context, print_json, print_reply
+from agent_memory.cli.common import (
+    JsonOption,
+    ProjectOption,
+    echo,
+    examples,
+    open_context,
+    print_json,
+    print_reply,
+    progress_bar,
+)
 from agent_memory.decoding import decode
 from agent_memory.errors import InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents.load import load_document, load_paths
 from agent_memory.memory.documents.read import read_document
 from agent_memory.memory.write.reindex import reindex
-from agent_memory.schemas.documents import DocumentRequest, FilesReply, LoadRequest, ReadRequest
+from agent_memory.schemas.documents import DocumentRequest, LoadRequest, ReadRequest
 from agent_memory.store.queries import index
 
 commands = typer.Typer()
 # About a minute of the embedder's time.
-_AWAITED_CHUNKS = 3000
+_MAX_AWAITED_CHUNKS = 3000
 
 
 @commands.command(
@@ -46,7 +52,7 @@ def load(
     everything: Annotated[bool, typer.Option("--all", help="Also hidden, ignored and generated files.")] = False,
     prune: Annotated[bool, typer.Option("--prune", help="Archive the documents of a folder's deleted files.")] = False,
     embed: Annotated[
-        bool | None, typer.Option(help=f"Wait for all vectors. If not given, up to {_AWAITED_CHUNKS:,} chunks'.")
+        bool | None, typer.Option(help=f"Wait for all vectors. If not given, up to {_MAX_AWAITED_CHUNKS:,} chunks'.")
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Name every file in the summary.")] = False,
     as_json: JsonOption = False,
@@ -57,11 +63,16 @@ def load(
     options = DocumentRequest.parse(arguments)
     if paths == ["-"]:
         return _load_standard_input(arguments, as_json)
-    with open_context() as ctx, _progress_bar() as bar:
-        reporting = replace(ctx, progress=bar.say)
-        reply = load_paths(reporting, paths, options, everything=everything, prune=prune, on_file=bar.advance)
-        if reply.pending and embed is not False:
-            reply = _embed_rest(ctx, reply, bar, however_many=bool(embed))
+    with open_context() as ctx, progress_bar("Looking for files") as update:
+
+        def advance(done: int, total: int, label: str) -> None:
+            update(completed=done, total=total, description=label[-50:], detail="")
+
+        reporting = replace(ctx, progress=lambda message: update(detail=message))
+        reply = load_paths(reporting, paths, options, everything=everything, prune=prune, on_file=advance)
+        if reply.pending and embed is not False and _should_embed(ctx, unlimited=bool(embed)):
+            reindex(ctx, advance=lambda done, total: advance(done, total, "Embedding"))
+            reply = reply.model_copy(update={"pending": None})
     if as_json:
         print_json(reply.structured())
     else:
@@ -125,35 +136,9 @@ def _load_standard_input(arguments: dict[str, Any], as_json: bool) -> None:
         print_reply(load_document(ctx, LoadRequest.of(text=text, **arguments)), as_json)
 
 
-def _embed_rest(ctx: Context, reply: FilesReply, bar: "_Bar", *, however_many: bool) -> FilesReply:
+def _should_embed(ctx: Context, *, unlimited: bool) -> bool:
     if not ctx.can_embed():
         echo(f"Warning: {ctx.embedder.problem}", err=True)
-        return reply
+        return False
     with ctx.read() as tx:
-        if not however_many and index.count_unembedded(tx, ctx.embedder.name) > _AWAITED_CHUNKS:
-            return reply
-    reindex(ctx, advance=lambda done, total: bar.advance(done, total, "Embedding"))
-    return reply.model_copy(update={"pending": None})
-
-
-class _Bar:
-    def __init__(self, update: Callable[..., None]) -> None:
-        self._update = update
-
-    def advance(self, done: int, total: int, path: str) -> None:
-        self._update(completed=done, total=total, description=path[-50:], doing="")
-
-    def say(self, doing: str) -> None:
-        self._update(doing=doing)
-
-
-@contextmanager
-def _progress_bar() -> Iterator[_Bar]:
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
-
-    console = Console(stderr=True)
-    label = TextColumn("{task.description} {task.fields[doing]}", markup=False)
-    columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), label)
-    with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
-        yield _Bar(partial(progress.update, progress.add_task("Looking for files", total=None, doing="")))
+        return unlimited or index.count_unembedded(tx, ctx.embedder.name) <= _MAX_AWAITED_CHUNKS

@@ -1,4 +1,4 @@
-"""The command's groups, and how a failure becomes one line."""
+"""The command groups, and how a failure becomes one line."""
 
 import io
 import sys
@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from agent_memory import __version__
-from agent_memory.cli import admin, clients, curate, documents, recall, serve, tokens, transfer, write
+from agent_memory.cli import admin, clients, curate, documents, recall, serve, transfer, write
 from agent_memory.cli.common import echo, examples
 from agent_memory.errors import AgentMemoryError
 from agent_memory.logs import describe_bug
@@ -22,7 +22,7 @@ cli = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-_GROUPS = (serve, write, recall, curate, documents, transfer, clients, admin, tokens)
+_GROUPS = (serve, write, recall, curate, documents, transfer, clients, admin)
 for group in _GROUPS:
     cli.add_typer(group.commands)
 

@@ -15,7 +15,6 @@ from agent_memory.errors import InvalidInputError
 from agent_memory.hooks.repository import local_url
 
 commands = typer.Typer()
-
 service_commands = typer.Typer(
     help="Run the server at login, with systemd, launchd or Task Scheduler.",
     epilog=examples("service install", "service status"),

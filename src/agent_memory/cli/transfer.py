@@ -4,7 +4,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -59,7 +59,7 @@ def import_(
             if len(requests) > 1:
                 echo(f"{request.path}:", err=True)
             try:
-                with _on_disk(request.path) as path:
+                with _as_regular_file(request.path) as path:
                     reply = import_file(ctx, request.model_copy(update={"path": path}))
             except InvalidInputError as error:
                 echo(f"Error: {error}", err=True)
@@ -95,23 +95,6 @@ def export(
             print_reply(export_store(ctx, request), as_json)
 
 
-@contextmanager
-def _on_disk(path: Path) -> Iterator[Path]:
-    """A file is read more than once, which a pipe cannot be."""
-    if str(path) != _STANDARD_STREAM and not path.is_fifo():
-        yield path
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder) / "input"
-        with copy.open("wb") as target:
-            if path.is_fifo():
-                with path.open("rb") as pipe:
-                    shutil.copyfileobj(pipe, target)
-            else:
-                shutil.copyfileobj(sys.stdin.buffer, target)
-        yield copy
-
-
 @commands.command(epilog=examples("move postgresql://memory@db.example.com/memory", "move --from laptop.db"))
 def move(
     url: Annotated[
@@ -125,3 +108,16 @@ def move(
     source = settings.model_copy(update={"db": str(file.expanduser().absolute())}) if file else settings
     target = settings.model_copy(update={"db": url}) if url else settings
     print_reply(backups.move(source, target, lambda message: echo(message, err=True)), as_json)
+
+
+@contextmanager
+def _as_regular_file(path: Path) -> Iterator[Path]:
+    """A file is read more than once, which a pipe cannot be."""
+    if str(path) != _STANDARD_STREAM and not path.is_fifo():
+        yield path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder) / "input"
+        with path.open("rb") if path.is_fifo() else nullcontext(sys.stdin.buffer) as source, copy.open("wb") as target:
+            shutil.copyfileobj(source, target)
+        yield copy

@@ -16,10 +16,9 @@ from agent_memory.hooks.repository import Repository, find_repository
 
 Json = dict[str, Any]
 ContainerT = TypeVar("ContainerT", dict[str, Any], list[Any])
-
 _SERVERS = "mcpServers"
 _APPROVED = "enabledMcpjsonServers"
-# Claude Code fills in the variable, so the token itself is in no file.
+# Claude Code expands the variable, so the token itself is in no file.
 _BEARER = f"Bearer ${{{TOKEN_VARIABLE}}}"
 # A hook ends itself within 2 s. This is for an interpreter that cannot even start.
 _HOOK_TIMEOUT_SECONDS = 10
@@ -83,10 +82,10 @@ def has_hooks(settings: File) -> bool:
     return any(_is_ours(hook) for event in EVENTS for hook in _handlers(_child(settings, hooks, event, list)))
 
 
-def note_prior(prior: PriorState, servers: File, settings: File) -> None:
+def record_prior(prior: PriorState, servers: File, settings: File) -> None:
     for file in (servers, settings):
         content = file.json()
-        prior.containers += [_name(file, keys) for keys in _CONTAINERS if _at(content, keys) is not None]
+        prior.containers += [_label(file, keys) for keys in _CONTAINERS if _lookup(content, keys) is not None]
     if (entry := server_entry(servers)) is not None:
         prior.entry = {key: entry.get(key) for key in ("type", "url")}
         prior.authorization = _has_authorization(_child(servers, entry, "headers", dict))
@@ -110,7 +109,7 @@ def remove_server(servers: File, prior: PriorState) -> None:
     if prior.entry is None:
         del content[_SERVERS][SERVER_NAME]
     else:
-        if not prior.authorization and _at(entry, ("headers", "Authorization")) == _BEARER:
+        if not prior.authorization and _lookup(entry, ("headers", "Authorization")) == _BEARER:
             del entry["headers"]["Authorization"]
         restored = entry | prior.entry
         content[_SERVERS][SERVER_NAME] = {key: value for key, value in restored.items() if value is not None}
@@ -124,7 +123,7 @@ def add_hooks(settings: File, program: list[str], options: list[str], *, approve
         groups = _child(settings, hooks, event, list)
         if ours := [hook for hook in _handlers(groups) if _is_ours(hook)]:
             # The user's timeout and the like stay, and so does a budget that they gave.
-            budget = re.findall(r"--max-tokens[ =](\d+)", _line(ours[0]))
+            budget = re.findall(r"--max-tokens[ =](\d+)", _command_line(ours[0]))
             command = _command([*program, "hook", event, *options, *(["--max-tokens", *budget[:1]] if budget else [])])
             if "args" not in command:
                 ours[0].pop("args", None)
@@ -160,13 +159,13 @@ def _command(words: list[str]) -> Json:
     return {"command": line}
 
 
-def _line(hook: Json) -> str:
+def _command_line(hook: Json) -> str:
     arguments = hook.get("args")
     return " ".join(map(str, [hook.get("command"), *(arguments if isinstance(arguments, list) else ())]))
 
 
 def _is_ours(hook: Any) -> bool:
-    return isinstance(hook, dict) and re.search(HOOK_COMMAND, _line(hook)) is not None
+    return isinstance(hook, dict) and re.search(HOOK_COMMAND, _command_line(hook)) is not None
 
 
 def _handlers(groups: list[Any]) -> list[Any]:
@@ -181,22 +180,22 @@ def _has_authorization(headers: Json) -> bool:
 def _child(file: File, parent: Json, key: str, kind: type[ContainerT]) -> ContainerT:
     child = parent.setdefault(key, kind())
     if not isinstance(child, kind):
-        raise file.refusal(f'has a "{key}" that is not a JSON {"object" if kind is dict else "array"}')
+        raise file.error(f'has a "{key}" that is not a JSON {"object" if kind is dict else "array"}')
     return child
 
 
-def _at(content: Any, keys: tuple[str, ...]) -> Any:
+def _lookup(content: Any, keys: tuple[str, ...]) -> Any:
     for key in keys:
         content = content.get(key) if isinstance(content, dict) else None
     return content
 
 
-def _name(file: File, keys: tuple[str, ...]) -> str:
+def _label(file: File, keys: tuple[str, ...]) -> str:
     return " ".join([file.path.name, *keys])
 
 
 def _prune(file: File, content: Json, prior: PriorState) -> None:
     for keys in _CONTAINERS:
-        if _at(content, keys) in ({}, []) and _name(file, keys) not in prior.containers:
-            del _at(content, keys[:-1])[keys[-1]]
+        if _lookup(content, keys) in ({}, []) and _label(file, keys) not in prior.containers:
+            del _lookup(content, keys[:-1])[keys[-1]]
     file.set_json(content)

@@ -20,7 +20,7 @@ _INDENT = re.compile(r"\n([ \t]+)\S")
 
 
 class File:
-    """A file as it was read, and the text that it is to have. None is no file."""
+    """A file's text as it was read, and the text that it is to have. None means no file."""
 
     def __init__(self, path: Path, *, private: bool = False) -> None:
         self.path = path
@@ -30,7 +30,7 @@ class File:
         except FileNotFoundError:
             self._bytes = None
         except OSError as error:
-            raise self.refusal(f"cannot be read ({error.strerror})") from None
+            raise self.error(f"cannot be read ({error.strerror})") from None
         self._encoding = "utf-8"
         self.before = None if self._bytes is None else self._decoded(self._bytes)
         self.text = self.before
@@ -39,18 +39,18 @@ class File:
     def changed(self) -> bool:
         return self.text != self.before
 
-    def refusal(self, problem: str) -> InvalidInputError:
+    def error(self, problem: str) -> InvalidInputError:
         return InvalidInputError(f"{self.path} {problem}. Nothing was changed. Correct it and run this again.")
 
     def json(self) -> dict[str, Any]:
         try:
             content = json.loads(self.text) if self.text and self.text.strip() else {}
         except json.JSONDecodeError as error:
-            raise self.refusal(f"is not valid JSON (line {error.lineno}, column {error.colno}: {error.msg})") from None
+            raise self.error(f"is not valid JSON (line {error.lineno}, column {error.colno}: {error.msg})") from None
         except (RecursionError, ValueError):
-            raise self.refusal("is JSON that is too deep or too large to read") from None
+            raise self.error("is JSON that is too deep or too large to read") from None
         if not isinstance(content, dict):
-            raise self.refusal("is not a JSON object")
+            raise self.error("is not a JSON object")
         return content
 
     def set_json(self, content: dict[str, Any]) -> None:
@@ -75,7 +75,7 @@ class File:
                 self._encoding = encoding
             return content.decode(self._encoding, "surrogateescape")
         except (InvalidInputError, UnicodeDecodeError):
-            raise self.refusal("is not text") from None
+            raise self.error("is not text") from None
 
     def _put(self, content: bytes | None) -> None:
         if content is None:
@@ -88,8 +88,8 @@ class File:
 @dataclass(frozen=True, slots=True)
 class Plan:
     files: Sequence[File]
-    # Our own record, which is written with the rest but is not the user's to review.
-    ledger: File
+    # Our own registry, which is written with the rest but not shown for review.
+    registry: File
     notes: Sequence[str] = ()
     # To remove if they end up empty, innermost first.
     folders: Sequence[Path] = ()
@@ -100,17 +100,26 @@ class Plan:
 
     def apply(self) -> None:
         written: list[File] = []
-        for file in [self.ledger, *self.changes] if self.ledger.changed else self.changes:
+        for file in [self.registry, *self.changes] if self.registry.changed else self.changes:
             try:
                 file.write()
             except OSError as error:
                 for done in reversed(written):
                     done.undo()
-                raise file.refusal(f"cannot be written ({error.strerror})") from None
+                raise file.error(f"cannot be written ({error.strerror})") from None
             written.append(file)
         for folder in self.folders:
             with suppress(OSError):
                 folder.rmdir()
+
+
+def rewritten(text: str, value: Any) -> str:
+    """The valid JSON `text`, changed as little as possible to encode `value`."""
+    body = text.strip()
+    before, _, after = text.partition(body)
+    found = _INDENT.search(body)
+    layout = _Layout(found[1] if found else "  ", "\r\n" if "\r\n" in text else "\n")
+    return before + layout.patched(body, json.loads(body), value, layout.newline) + after
 
 
 @dataclass(frozen=True, slots=True)
@@ -124,15 +133,6 @@ class _Item:
     text: str
     value: Any
     trail: str = ""
-
-
-def rewritten(text: str, value: Any) -> str:
-    """The valid JSON `text`, changed no more than it takes to say `value`."""
-    body = text.strip()
-    before, _, after = text.partition(body)
-    found = _INDENT.search(body)
-    layout = _Layout(found[1] if found else "  ", "\r\n" if "\r\n" in text else "\n")
-    return before + layout.patched(body, json.loads(body), value, layout.newline) + after
 
 
 @dataclass(frozen=True, slots=True)

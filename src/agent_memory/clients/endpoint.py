@@ -1,19 +1,29 @@
-"""How a client reaches agent-memory: the server's URL, and the command that starts this program."""
+"""How a client reaches agent-memory: the server's URL, the command that starts it, and settings to paste."""
 
+import json
 import os
 import shutil
 import sys
 import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote, urlsplit
 
+from agent_memory.config import Settings
 from agent_memory.errors import InvalidInputError
-from agent_memory.hooks import TOKEN_VARIABLE
+from agent_memory.hooks import SERVER_NAME, TOKEN_VARIABLE
 from agent_memory.hooks.repository import expanded
 from agent_memory.hooks.transport import is_loopback
 
 COMMAND = "agent-memory"
+
+
+@dataclass(frozen=True, slots=True)
+class Snippet:
+    client: str
+    file: str
+    text: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +51,7 @@ class Endpoint:
         return not self.is_local or bool(os.environ.get(TOKEN_VARIABLE, "").strip())
 
     @property
-    def in_the_clear(self) -> bool:
+    def is_unencrypted(self) -> bool:
         return not self.is_local and self.address.startswith("http://")
 
 
@@ -71,3 +81,48 @@ def portable_command() -> list[str]:
     virtual = Path(sysconfig.get_path("scripts")) if sys.prefix != sys.base_prefix else None
     folders = [folder for folder in os.get_exec_path() if Path(folder) != virtual and Path(folder).is_absolute()]
     return [COMMAND] if shutil.which(COMMAND, path=os.pathsep.join(folders)) else absolute_command()
+
+
+def snippets(settings: Settings, endpoint: Endpoint, *, for_user: bool) -> list[Snippet]:
+    def headers(reference: str) -> dict[str, Any]:
+        return {"headers": {"Authorization": f"Bearer {reference}"}} if endpoint.needs_token else {}
+
+    url, home = endpoint.url, "~/" if for_user else ""
+    editor_headers = headers(f"${{env:{TOKEN_VARIABLE}}}")
+    codex = [f"[mcp_servers.{SERVER_NAME}]", f"url = {json.dumps(url)}"]
+    if endpoint.needs_token:
+        codex.append(f'bearer_token_env_var = "{TOKEN_VARIABLE}"')
+    return [
+        Snippet("Cursor", f"{home}.cursor/mcp.json", _servers_json({"url": url} | editor_headers)),
+        Snippet(
+            "VS Code",
+            'the file that "MCP: Open User Configuration" opens' if for_user else ".vscode/mcp.json",
+            _servers_json({"type": "http", "url": url} | editor_headers, "servers"),
+        ),
+        Snippet("Codex", f"{home}.codex/config.toml", "\n".join(codex)),
+        Snippet(
+            "Gemini CLI",
+            f"{home}.gemini/settings.json",
+            _servers_json({"httpUrl": url} | headers(f"${{{TOKEN_VARIABLE}}}")),
+        ),
+        Snippet("Claude Desktop", "claude_desktop_config.json", _servers_json(_desktop_entry(settings, endpoint))),
+    ]
+
+
+def _desktop_entry(settings: Settings, endpoint: Endpoint) -> dict[str, Any]:
+    """Its file can only start a program, which gets none of the shell's environment."""
+    if not endpoint.is_local:
+        bridge = ["-y", "mcp-remote", endpoint.url, "--header", "Authorization:${AUTHORIZATION}"]
+        words = [*bridge, "--allow-http"] if endpoint.is_unencrypted else bridge
+        return {"command": "npx", "args": words, "env": {"AUTHORIZATION": "Bearer YOUR_TOKEN"}}
+    program, *words = [*absolute_command(), "serve", "--stdio"]
+    if endpoint.project:
+        words += ["--project", endpoint.project]
+    store = "YOUR_POSTGRESQL_URL" if settings.is_postgres else settings.db
+    variables = {"MEMORY_DB": store, "MEMORY_CONFIG": str(settings.config_path)}
+    overridden = {name: value for name, value in variables.items() if os.environ.get(name)}
+    return {"command": program, "args": words} | ({"env": overridden} if overridden else {})
+
+
+def _servers_json(entry: dict[str, Any], key: str = "mcpServers") -> str:
+    return json.dumps({key: {SERVER_NAME: entry}}, ensure_ascii=False)

@@ -15,53 +15,51 @@ from agent_memory.schemas.status import StatsRequest
 
 
 class _Files:
-    def __init__(self, places: ClaudePaths) -> None:
-        self.servers = File(places.servers, private=places.root is None)
-        self.settings = File(places.settings)
+    def __init__(self, paths: ClaudePaths) -> None:
+        self.servers = File(paths.servers, private=paths.root is None)
+        self.settings = File(paths.settings)
         # CLAUDE.md is often a link to AGENTS.md.
-        distinct = {path.resolve(): path for path in places.instructions}
+        distinct = {path.resolve(): path for path in paths.instructions}
         self.instructions = [File(path) for path in distinct.values()]
-        self.agents = {File(places.agents / name): text for name, text in instructions.sub_agents().items()}
+        self.agents = {File(paths.agents / name): text for name, text in instructions.sub_agents().items()}
         self.all = [self.servers, self.settings, *self.instructions, *self.agents]
 
 
-def plan_install(
-    settings: Settings, places: ClaudePaths, url: str | None, project: str | None
-) -> tuple[Plan, Endpoint]:
-    files = _Files(places)
-    ledger_file, ledger = open_registry(settings.config_path)
-    if not claude_code.has_hooks(files.settings) and not _half_installed(files, ledger, places):
-        ledger.priors[str(places.home)] = _prior(files, places)
+def plan_install(settings: Settings, paths: ClaudePaths, url: str | None, project: str | None) -> tuple[Plan, Endpoint]:
+    files = _Files(paths)
+    registry_file, registry = open_registry(settings.config_path)
+    if not claude_code.has_hooks(files.settings) and not _half_installed(files, registry, paths):
+        registry.priors[str(paths.home)] = _prior_state(files, paths)
 
     entry = claude_code.server_entry(files.servers) or {}
     on_stdio = "command" in entry
     if on_stdio and (url or project):
-        raise files.servers.refusal(f'has your own "{SERVER_NAME}" command, which --url and --project would replace')
-    endpoint = _endpoint(settings, places, ledger, url, project, entry.get("url"))
+        raise files.servers.error(f'has your own "{SERVER_NAME}" command, which --url and --project would replace')
+    endpoint = _endpoint(settings, paths, registry, url, project, entry.get("url"))
     if not on_stdio:
         claude_code.add_server(files.servers, endpoint)
     program = portable_command()
     # A repository's hooks find the server in its .mcp.json.
-    options = [] if places.root else ["--user", "--url", endpoint.url]
-    claude_code.add_hooks(files.settings, program, options, approve=places.root is not None)
-    instructions.add_block(instructions.home_of_block(files.instructions))
+    options = [] if paths.root else ["--user", "--url", endpoint.url]
+    claude_code.add_hooks(files.settings, program, options, approve=paths.root is not None)
+    instructions.add_block(instructions.file_for_block(files.instructions))
     for file, definition in files.agents.items():
-        if file.text is None or (instructions.is_untouched(file.text) and file.text.split() != definition.split()):
+        if file.text is None or (instructions.is_unedited(file.text) and file.text.split() != definition.split()):
             file.text = definition
-    ledger_file.set_json(ledger.model_dump(exclude_defaults=True))
+    registry_file.set_json(registry.model_dump(exclude_defaults=True))
 
-    notes = [*_edited_agents(files), *_cautions(settings, endpoint, given=url is not None)]
+    notes = [*_edited_agents(files), *_warnings(settings, endpoint, given=url is not None)]
     if on_stdio:
-        notes.append(f'Kept your own "{SERVER_NAME}" command in {places.servers.name}. The hooks need an HTTP server.')
-    if places.root and program != [COMMAND]:
+        notes.append(f'Kept your own "{SERVER_NAME}" command in {paths.servers.name}. The hooks need an HTTP server.')
+    if paths.root and program != [COMMAND]:
         notes.append(f"{COMMAND} is not on the PATH, so the hooks name its place on this machine.")
-    return Plan(files.all, ledger_file, notes), endpoint
+    return Plan(files.all, registry_file, notes), endpoint
 
 
-def plan_uninstall(settings: Settings, places: ClaudePaths) -> Plan:
-    files = _Files(places)
-    ledger_file, ledger = open_registry(settings.config_path)
-    prior = ledger.priors.pop(str(places.home), None)
+def plan_uninstall(settings: Settings, paths: ClaudePaths) -> Plan:
+    files = _Files(paths)
+    registry_file, registry = open_registry(settings.config_path)
+    prior = registry.priors.pop(str(paths.home), None)
     # An entry with no other sign of `install` is the user's own.
     if prior or claude_code.has_hooks(files.settings):
         claude_code.remove_server(files.servers, prior or PriorState())
@@ -70,58 +68,58 @@ def plan_uninstall(settings: Settings, places: ClaudePaths) -> Plan:
     for file in files.instructions:
         instructions.remove_block(file)
     for file in files.agents:
-        if file.text and instructions.is_untouched(file.text):
+        if file.text and instructions.is_unedited(file.text):
             file.text = None
     _remove_emptied(files.all, prior)
-    ledger_file.set_json(ledger.model_dump(exclude_defaults=True))
-    folders = [folder for folder in (places.agents, places.home) if str(folder) not in prior.paths]
+    registry_file.set_json(registry.model_dump(exclude_defaults=True))
+    folders = [folder for folder in (paths.agents, paths.home) if str(folder) not in prior.paths]
     ours = any(file.changed for file in files.all)
-    return Plan(files.all, ledger_file, _edited_agents(files), folders if ours else ())
+    return Plan(files.all, registry_file, _edited_agents(files), folders if ours else ())
 
 
-def _half_installed(files: _Files, ledger: Registry, places: ClaudePaths) -> bool:
+def _half_installed(files: _Files, registry: Registry, paths: ClaudePaths) -> bool:
     """The user took the hooks out by hand, and the entry is still ours."""
-    return str(places.home) in ledger.priors and claude_code.server_entry(files.servers) is not None
+    return str(paths.home) in registry.priors and claude_code.server_entry(files.servers) is not None
 
 
-def _prior(files: _Files, places: ClaudePaths) -> PriorState:
+def _prior_state(files: _Files, paths: ClaudePaths) -> PriorState:
     present = [file for file in files.all if file.text is not None]
     prior = PriorState(
-        paths=[str(path) for path in (places.home, places.agents, *(file.path for file in present)) if path.exists()],
+        paths=[str(path) for path in (paths.home, paths.agents, *(file.path for file in present)) if path.exists()],
         blanks={str(file.path): file.text or "" for file in present if _is_empty(file)},
     )
-    claude_code.note_prior(prior, files.servers, files.settings)
+    claude_code.record_prior(prior, files.servers, files.settings)
     return prior
 
 
 def _endpoint(
-    settings: Settings, places: ClaudePaths, ledger: Registry, url: str | None, project: str | None, present: object
+    settings: Settings, paths: ClaudePaths, registry: Registry, url: str | None, project: str | None, present: object
 ) -> Endpoint:
     """What is not given stays as it was installed, here or in another worktree."""
-    installed, address = installed_entry(str(places.root), places.repository) if places.root else (None, None)
+    installed, address = installed_entry(str(paths.root), paths.repository) if paths.root else (None, None)
     address = checked_address(url) if url is not None else present if isinstance(present, str) and present else address
     address = address or local_url(settings.port)
     key = StatsRequest.of(project=project or project_in(address) or installed).project
     chosen = None if key is None else project_label(key)
-    if places.root:
-        chosen = claim_project(ledger, places.root, places.repository, chosen)
+    if paths.root:
+        chosen = claim_project(registry, paths.root, paths.repository, chosen)
     return Endpoint(address, chosen)
 
 
-def _cautions(settings: Settings, endpoint: Endpoint, *, given: bool) -> list[str]:
+def _warnings(settings: Settings, endpoint: Endpoint, *, given: bool) -> list[str]:
     notes = []
     local = local_url(settings.port)
     if not given and endpoint.is_local and f":{settings.port}/" not in endpoint.url:
         notes.append(f"Kept the installed URL. To use this machine's MEMORY_MCP_PORT, add --url {local}")
     if endpoint.needs_token:
         notes.append(f"Start Claude Code with {TOKEN_VARIABLE} set. The token is not written to any file.")
-    if endpoint.in_the_clear:
+    if endpoint.is_unencrypted:
         notes.append("This URL is plain HTTP: the token and your prompts will cross the network unencrypted.")
     return notes
 
 
 def _edited_agents(files: _Files) -> list[str]:
-    kept = [file for file in files.agents if file.text is not None and not instructions.is_untouched(file.text)]
+    kept = [file for file in files.agents if file.text is not None and not instructions.is_unedited(file.text)]
     return [f"Kept your own {file.path.name}." for file in kept]
 
 

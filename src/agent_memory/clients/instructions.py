@@ -11,11 +11,11 @@ _START = "<!-- agent-memory:start -->"
 _END = "<!-- agent-memory:end -->"
 _MARKER = re.compile(rf"^[ \t]*({_START}|{_END})[ \t]*(?=\r?$)", re.MULTILINE)
 _IMPORTS_AGENTS = re.compile(r"(?:^|\s)@(?:\.{1,2}/)?AGENTS\.md\b")
-_SEAL = "<!-- From `agent-memory install`, which leaves this file alone once it is edited. {} -->\n"
+_CHECKSUM_LINE = "<!-- From `agent-memory install`, which leaves this file alone once it is edited. {} -->\n"
 _TEMPLATES = files("agent_memory") / "templates"
 
 
-def home_of_block(candidates: Sequence[File]) -> File:
+def file_for_block(candidates: Sequence[File]) -> File:
     """Where the block is; else the first file that Claude Code reads, which is AGENTS.md only without a CLAUDE.md."""
     present = [file for file in candidates if file.text is not None]
     marked = [file for file in present if _span(file)]
@@ -50,17 +50,17 @@ def remove_block(file: File) -> None:
 def sub_agents() -> dict[str, str]:
     """Each definition by its file's name."""
     names = sorted(entry.name for entry in (_TEMPLATES / "agents").iterdir() if entry.name.endswith(".md"))
-    return {name: _sealed(_template(f"agents/{name}") + "\n") for name in names}
+    return {name: _with_checksum(_template(f"agents/{name}") + "\n") for name in names}
 
 
-def is_untouched(definition: str) -> bool:
+def is_unedited(definition: str) -> bool:
     """As some version of `install` wrote it, whatever git has done to its line breaks."""
     definition = definition.replace("\r\n", "\n")
-    return definition == _sealed(definition.rstrip("\n").rpartition("\n")[0] + "\n")
+    return definition == _with_checksum(definition.rstrip("\n").rpartition("\n")[0] + "\n")
 
 
-def _sealed(body: str) -> str:
-    return body + _SEAL.format(hashlib.sha256(body.encode(errors="replace")).hexdigest()[:12])
+def _with_checksum(body: str) -> str:
+    return body + _CHECKSUM_LINE.format(hashlib.sha256(body.encode(errors="replace")).hexdigest()[:12])
 
 
 def _template(name: str) -> str:
@@ -70,5 +70,5 @@ def _template(name: str) -> str:
 def _span(file: File) -> tuple[int, int] | None:
     markers = list(_MARKER.finditer(file.text or ""))
     if markers and [marker[1] for marker in markers] != [_START, _END]:
-        raise file.refusal(f"must have {_START} and then {_END} once each, or neither")
+        raise file.error(f"must have {_START} and then {_END} once each, or neither")
     return (markers[0].start(), markers[1].end()) if markers else None

@@ -10,25 +10,15 @@ from pydantic import BaseModel, ValidationError
 from agent_memory.clients.edits import File
 from agent_memory.hooks.repository import Repository, folder_project
 
-REGISTRY_FILE = "installs.json"
-
+_REGISTRY_FILE = "installs.json"
 _REMOTE = re.compile(r'^\s*\[remote "([^"]*)"\][^\[]*?^\s*url\s*=\s*"?([^"\s]+)', re.MULTILINE)
 _ADDRESS = re.compile(r"(?:\w[\w+]*://)?(?:[^/]*@)?(?P<host>[\w.-]{2,})(?::\d+/|[:/]+)(?P<path>.+)")
 # Leaves room for a suffix within the limit on names.
 _NAME_CHARS = 90
 
 
-class Claim(BaseModel):
-    project: str
-    folder: str
-    remote: str | None = None
-
-    def same_repository(self, other: "Claim") -> bool:
-        return self.remote == other.remote if self.remote and other.remote else self.folder == other.folder
-
-
 class PriorState(BaseModel):
-    """What `uninstall` would otherwise take for ours. Without one, it removes whatever it leaves empty."""
+    """What existed before `install`, which `uninstall` must keep. Without it, whatever is left empty is removed."""
 
     # Files and folders that existed, and the text of the files that were blank.
     paths: list[str] = []
@@ -41,6 +31,15 @@ class PriorState(BaseModel):
     approved: bool = False
 
 
+class Claim(BaseModel):
+    project: str
+    folder: str
+    remote: str | None = None
+
+    def same_repository(self, other: "Claim") -> bool:
+        return self.remote == other.remote if self.remote and other.remote else self.folder == other.folder
+
+
 class Registry(BaseModel):
     claims: list[Claim] = []
     # By the folder that was installed into.
@@ -48,30 +47,30 @@ class Registry(BaseModel):
 
 
 def open_registry(config_path: Path) -> tuple[File, Registry]:
-    file = File(config_path.with_name(REGISTRY_FILE), private=True)
+    file = File(config_path.with_name(_REGISTRY_FILE), private=True)
     try:
         return file, Registry.model_validate(file.json())
     except ValidationError:
-        raise file.refusal("is not as `install` wrote it, and can be deleted") from None
+        raise file.error("is not as `install` wrote it, and can be deleted") from None
 
 
-def claim_project(ledger: Registry, root: Path, repository: Repository | None, chosen: str | None) -> str:
+def claim_project(registry: Registry, root: Path, repository: Repository | None, chosen: str | None) -> str:
     """The chosen name; else the one that this repository had before; else the first of its names that is free."""
     claim = Claim(
         project=repository.name if repository else folder_project(str(root)),
         folder=repository.main if repository else str(root),
         remote=_remote(repository) if repository else None,
     )
-    own = [other.project for other in ledger.claims if other.same_repository(claim)]
-    taken = {other.project for other in ledger.claims}
-    claim.project = chosen or (own[-1] if own else next(name for name in _names(claim) if name not in taken))
+    own = [other.project for other in registry.claims if other.same_repository(claim)]
+    taken = {other.project for other in registry.claims}
+    claim.project = chosen or (own[-1] if own else next(name for name in _candidate_names(claim) if name not in taken))
     # Claims outlast `uninstall` and a change of name, as the project's memories do.
     if own[-1:] != [claim.project]:
-        ledger.claims.append(claim)
+        registry.claims.append(claim)
     return claim.project
 
 
-def _names(claim: Claim) -> list[str]:
+def _candidate_names(claim: Claim) -> list[str]:
     origin = claim.remote or claim.folder
     name, owner = claim.project[:_NAME_CHARS], Path(origin).parent.name.casefold().strip()[:_NAME_CHARS]
     digest = hashlib.sha256(origin.encode(errors="replace")).hexdigest()

@@ -23,16 +23,13 @@ from agent_memory.errors import ConfigError
 
 DESCRIPTION = "Long-term memory for coding agents"
 _COMMAND_SECONDS = 60
-
-_UNIT = "agent-memory.service"
-
-_LABEL = "local.agent-memory"
+_SYSTEMD_UNIT = "agent-memory.service"
+_LAUNCHD_LABEL = "local.agent-memory"
 # launchd gives a job 20 s to end before it kills it.
 _UNLOAD_SECONDS = 25
-
-_TASK = "agent-memory"
+_TASK_NAME = "agent-memory"
 # By default a task ends after three days or when the mains are unplugged, and runs at a low priority.
-_DEFINITION = """\
+_TASK_XML = """\
 <?xml version="1.0" encoding="UTF-16"?>
 <Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
   <RegistrationInfo><Description>{description}</Description></RegistrationInfo>
@@ -60,10 +57,8 @@ _DEFINITION = """\
   </Actions>
 </Task>
 """
-
 # Where the embedding model is cached, and where the default store is.
 _FOLDER_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME", "XDG_DATA_HOME")
-
 ManagerName = Literal["systemd", "launchd", "task-scheduler"]
 _BY_PLATFORM = {"darwin": "launchd", "win32": "task-scheduler"}
 
@@ -94,7 +89,7 @@ class Manager(ABC):
 
     @abstractmethod
     def _stop(self) -> None:
-        """Stop it and take it off the manager's list, also where it never started."""
+        """Stop and unregister it, even if it never started."""
 
     def install(self, variables: Mapping[str, str]) -> None:
         before = self.path.read_bytes() if self.path.exists() else None
@@ -119,18 +114,18 @@ class Manager(ABC):
         return True
 
     def _run(self, *words: str, check: bool = True) -> subprocess.CompletedProcess[str]:
-        way_out = "Without a service manager, run `agent-memory serve` yourself."
+        advice = "Without a service manager, run `agent-memory serve` yourself."
         if not (program := which(self.program)):
-            raise ConfigError(f"{self.program} is not on this machine. {way_out}")
-        said = " ".join([self.program, *words])
+            raise ConfigError(f"{self.program} is not on this machine. {advice}")
+        command = " ".join([self.program, *words])
         try:
             done = subprocess.run(
                 [program, *words], capture_output=True, text=True, errors="replace", timeout=_COMMAND_SECONDS
             )
         except subprocess.TimeoutExpired:
-            raise ConfigError(f"`{said}` did not end within {_COMMAND_SECONDS} s. Try again.") from None
+            raise ConfigError(f"`{command}` did not end within {_COMMAND_SECONDS} s. Try again.") from None
         if check and done.returncode:
-            raise ConfigError(f"`{said}` failed: {' '.join((done.stderr or done.stdout).split())}. {way_out}")
+            raise ConfigError(f"`{command}` failed: {' '.join((done.stderr or done.stdout).split())}. {advice}")
         return done
 
 
@@ -139,11 +134,11 @@ class Systemd(Manager):
 
     @property
     def path(self) -> Path:
-        return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd" / "user" / _UNIT
+        return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "systemd" / "user" / _SYSTEMD_UNIT
 
     @property
     def log(self) -> str:
-        return f"journalctl --user-unit {_UNIT}"
+        return f"journalctl --user-unit {_SYSTEMD_UNIT}"
 
     def definition(self, variables: Mapping[str, str]) -> str:
         lines = [
@@ -162,19 +157,15 @@ class Systemd(Manager):
         return "\n".join(lines) + "\n"
 
     def is_running(self) -> bool:
-        return self._run("--user", "is-active", _UNIT, check=False).returncode == 0
+        return self._run("--user", "is-active", _SYSTEMD_UNIT, check=False).returncode == 0
 
     def _start(self) -> None:
         self._run("--user", "daemon-reload")
-        self._run("--user", "enable", _UNIT)
-        self._run("--user", "restart", _UNIT)
+        self._run("--user", "enable", _SYSTEMD_UNIT)
+        self._run("--user", "restart", _SYSTEMD_UNIT)
 
     def _stop(self) -> None:
-        self._run("--user", "disable", "--now", _UNIT)
-
-
-def _quoted(word: str) -> str:
-    return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
+        self._run("--user", "disable", "--now", _SYSTEMD_UNIT)
 
 
 class Launchd(Manager):
@@ -182,7 +173,7 @@ class Launchd(Manager):
 
     @property
     def path(self) -> Path:
-        return Path.home() / "Library" / "LaunchAgents" / f"{_LABEL}.plist"
+        return Path.home() / "Library" / "LaunchAgents" / f"{_LAUNCHD_LABEL}.plist"
 
     @property
     def log(self) -> str:
@@ -190,7 +181,7 @@ class Launchd(Manager):
 
     def definition(self, variables: Mapping[str, str]) -> str:
         job = {
-            "Label": _LABEL,
+            "Label": _LAUNCHD_LABEL,
             "ProgramArguments": [*absolute_command(), "serve"],
             "EnvironmentVariables": dict(variables),
             "RunAtLoad": True,
@@ -202,23 +193,19 @@ class Launchd(Manager):
         return plistlib.dumps(job).decode()
 
     def is_running(self) -> bool:
-        return "state = running" in self._run("print", f"{_domain()}/{_LABEL}", check=False).stdout
+        return "state = running" in self._run("print", f"{_domain()}/{_LAUNCHD_LABEL}", check=False).stdout
 
     def _start(self) -> None:
         self._stop()
         self._run("bootstrap", _domain(), str(self.path))
 
     def _stop(self) -> None:
-        job = f"{_domain()}/{_LABEL}"
+        job = f"{_domain()}/{_LAUNCHD_LABEL}"
         self._run("bootout", job, check=False)
         # That can return before the job has gone, and until then it cannot be loaded again.
         deadline = time.monotonic() + _UNLOAD_SECONDS
         while self._run("print", job, check=False).returncode == 0 and time.monotonic() < deadline:
             time.sleep(0.2)
-
-
-def _domain() -> str:
-    return f"gui/{os.getuid() if sys.platform != 'win32' else 0}"
 
 
 class TaskScheduler(Manager):
@@ -244,21 +231,28 @@ class TaskScheduler(Manager):
             "command": str(windowless) if windowless.exists() else sys.executable,
             "arguments": subprocess.list2cmdline(words),
         }
-        return _DEFINITION.format_map({name: escape(value) for name, value in fields.items()})
+        return _TASK_XML.format_map({name: escape(value) for name, value in fields.items()})
 
     def is_running(self) -> bool:
         # The status is in the user's language; the last result, 0x41301 for "still running", is not.
-        return '"267009"' in self._run("/Query", "/TN", _TASK, "/FO", "CSV", "/NH", "/V", check=False).stdout
+        return '"267009"' in self._run("/Query", "/TN", _TASK_NAME, "/FO", "CSV", "/NH", "/V", check=False).stdout
 
     def _start(self) -> None:
-        self._run("/End", "/TN", _TASK, check=False)
-        self._run("/Create", "/TN", _TASK, "/XML", str(self.path), "/F")
-        self._run("/Run", "/TN", _TASK)
+        self._run("/End", "/TN", _TASK_NAME, check=False)
+        self._run("/Create", "/TN", _TASK_NAME, "/XML", str(self.path), "/F")
+        self._run("/Run", "/TN", _TASK_NAME)
 
     def _stop(self) -> None:
-        if self._run("/Query", "/TN", _TASK, check=False).returncode == 0:
-            self._run("/End", "/TN", _TASK, check=False)
-            self._run("/Delete", "/TN", _TASK, "/F")
+        if self._run("/Query", "/TN", _TASK_NAME, check=False).returncode == 0:
+            self._run("/End", "/TN", _TASK_NAME, check=False)
+            self._run("/Delete", "/TN", _TASK_NAME, "/F")
+
+
+_MANAGERS: dict[str, type[Manager]] = {"systemd": Systemd, "launchd": Launchd, "task-scheduler": TaskScheduler}
+
+
+def manager_for(name: ManagerName | None) -> Manager:
+    return _MANAGERS[name or _BY_PLATFORM.get(sys.platform, "systemd")]()
 
 
 def service_environment(settings: Settings) -> tuple[dict[str, str], list[str]]:
@@ -277,16 +271,17 @@ def service_environment(settings: Settings) -> tuple[dict[str, str], list[str]]:
             # Paths as they were resolved, since the service starts in another folder.
             variables[name] = str(value) if isinstance(value, Path) or field == "db" else given
     variables |= {name: os.environ[name] for name in _FOLDER_VARIABLES if os.environ.get(name)}
-    if odd := [name for name, value in variables.items() if not value.isprintable()]:
-        raise ConfigError(f"{odd[0]} holds a control character, which a service's file cannot. Correct it.")
+    if invalid := [name for name, value in variables.items() if not value.isprintable()]:
+        raise ConfigError(f"{invalid[0]} holds a control character, which a service's file cannot. Correct it.")
     if load_settings(variables).db != settings.db:
         dotenv = settings.config_path.with_name(".env")
         raise ConfigError(f"MEMORY_DB may hold a password, so the service would not be told of it. Put it in {dotenv}.")
     return variables, secrets
 
 
-_MANAGERS: dict[str, type[Manager]] = {"systemd": Systemd, "launchd": Launchd, "task-scheduler": TaskScheduler}
+def _quoted(word: str) -> str:
+    return '"' + word.replace("\\", "\\\\").replace('"', '\\"').replace("%", "%%") + '"'
 
 
-def manager_for(name: ManagerName | None) -> Manager:
-    return _MANAGERS[name or _BY_PLATFORM.get(sys.platform, "systemd")]()
+def _domain() -> str:
+    return f"gui/{os.getuid() if sys.platform != 'win32' else 0}"

@@ -17,8 +17,7 @@ from agent_memory.schemas.status import StatsReply, StatsRequest, StatusReply
 from agent_memory.store.queries import listing
 
 REFRESH_SECONDS = 15
-
-_KEPT_SECONDS = REFRESH_SECONDS - 5
+_CACHE_SECONDS = REFRESH_SECONDS - 5
 
 
 @st.cache_resource(show_spinner=False)
@@ -46,12 +45,12 @@ def live(section: Callable[[Context], None]) -> Callable[[], None]:
     return st.fragment(guarded(section), run_every=REFRESH_SECONDS)
 
 
-@st.cache_resource(ttl=_KEPT_SECONDS, show_spinner=False)
+@st.cache_resource(ttl=_CACHE_SECONDS, show_spinner=False)
 def stats() -> StatsReply:
     return memory_stats(context(), StatsRequest.of())
 
 
-@st.cache_resource(ttl=_KEPT_SECONDS, show_spinner=False)
+@st.cache_resource(ttl=_CACHE_SECONDS, show_spinner=False)
 def status() -> StatusReply:
     return store_status(context())
 

@@ -19,12 +19,12 @@ def launch(port: int) -> None:
             f"Port {port} cannot be used: {os.strerror(error.errno or 0)}. Pass another with --port."
         ) from None
     asyncio_noise.install()
-    stay_on_this_machine()
+    disable_ip_lookups()
     script = Path(__file__).with_name("script.py")
     cli.main(["run", str(script), "--server.address", "127.0.0.1", "--server.port", str(port)], prog_name="streamlit")
 
 
-def stay_on_this_machine() -> None:
-    """Met with a foreign Origin, Streamlit would ask a public service for this machine's address. It has no switch."""
+def disable_ip_lookups() -> None:
+    """On a foreign Origin, Streamlit would ask a public service for this machine's address. No option stops it."""
     for lookup in ("get_external_ip", "get_internal_ip"):
         setattr(net_util, lookup, lambda: None)

@@ -6,7 +6,7 @@ import streamlit as st
 
 from agent_memory.dashboard import markup, model_panel
 from agent_memory.dashboard.data import context
-from agent_memory.dashboard.launch import stay_on_this_machine
+from agent_memory.dashboard.launch import disable_ip_lookups
 from agent_memory.dashboard.views import documents, graph, health, insights, memory, overview, projects, search
 from agent_memory.errors import ConfigError
 
@@ -29,7 +29,7 @@ _PAGES = (
 
 
 def render() -> None:
-    stay_on_this_machine()
+    disable_ip_lookups()
     st.set_page_config(page_title="agent-memory", page_icon=_ICON, layout="wide")
     st.logo(_ICON)
     st.html(f"<style>{files('agent_memory.dashboard').joinpath('style.css').read_text(encoding='utf-8')}</style>")
@@ -43,6 +43,6 @@ def render() -> None:
         return
     st.title(page.title, anchor=False)
     page.run()
-    # Last, so that a provider that is slow to answer holds up nothing else.
+    # Last, so that a provider that is slow to answer blocks nothing else.
     with st.sidebar:
         model_panel.show(ctx)

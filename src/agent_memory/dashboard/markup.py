@@ -73,8 +73,8 @@ def card(hit: Hit, *, whole: bool = False) -> Html:
 
 
 def _labels(hit: Hit) -> list[Html]:
-    place = hit.document and (f"{hit.document}, lines {hit.lines}" if hit.lines else hit.document)
-    accents = [hit.edge, hit.derived and "insight", hit.pinned and "pinned", place]
+    location = hit.document and (f"{hit.document}, lines {hit.lines}" if hit.lines else hit.document)
+    accents = [hit.edge, hit.derived and "insight", hit.pinned and "pinned", location]
     plain = [hit.project, hit.kind != "general" and hit.kind, hit.trust != "agent" and f"trust: {hit.trust}"]
     return [
         *(chip(text, "accent") for text in accents if text),

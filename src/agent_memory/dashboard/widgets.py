@@ -13,8 +13,7 @@ from agent_memory.schemas.memories import Hit
 from agent_memory.store.queries import insights, listing
 
 Item = TypeVar("Item")
-PAGE_SIZE = 10
-
+_PAGE_SIZE = 10
 Link = tuple[int, int, EdgeKind]
 # Mid tones, which read on light and on dark.
 _COLOURS: dict[EdgeKind, str] = {
@@ -27,7 +26,10 @@ _LABEL_WIDTH, _LABEL_LINES = 20, 3
 
 
 def paged(
-    key: str, fetch: Callable[[int, int], Sequence[Item]], draw: Callable[[Sequence[Item]], None], size: int = PAGE_SIZE
+    key: str,
+    fetch: Callable[[int, int], Sequence[Item]],
+    draw: Callable[[Sequence[Item]], None],
+    size: int = _PAGE_SIZE,
 ) -> Sequence[Item]:
     """Draw and return the open page. `fetch(limit, offset)` is asked for one too many, which spares a count."""
     key = f"page-{key}"
@@ -37,16 +39,12 @@ def paged(
     if page or len(items) > size:
         with st.container(horizontal=True, vertical_alignment="center"):
             for label, target, possible in (("Previous", page - 1, page > 0), ("Next", page + 1, len(items) > size)):
-                st.button(label, f"{key}-{label}", on_click=_turn, args=(key, target), disabled=not possible)
+                st.button(label, f"{key}-{label}", on_click=_set_page, args=(key, target), disabled=not possible)
             st.caption(f"Page {page + 1}")
     return items[:size]
 
 
-def _turn(key: str, page: int) -> None:
-    st.session_state[key] = page
-
-
-def last_stored(ctx: Context, role: Role, when_empty: str, project: str | None = None, size: int = PAGE_SIZE) -> None:
+def last_stored(ctx: Context, role: Role, when_empty: str, project: str | None = None, size: int = _PAGE_SIZE) -> None:
     def fetch(limit: int, offset: int) -> list[Hit]:
         with ctx.read() as tx:
             found = listing.last_stored(tx, role, project, limit, offset)
@@ -69,14 +67,18 @@ def draw_graph(nodes: Iterable[Hit], links: Iterable[Link], centre: int | None =
     st.graphviz_chart("graph {\nlayout=neato\n" + "\n".join(lines) + "\n}")
 
 
+def tiles(figures: dict[str, int]) -> None:
+    for column, (label, value) in zip(st.columns(len(figures)), figures.items(), strict=True):
+        column.metric(label, f"{value:,}", border=True)
+
+
+def _set_page(key: str, page: int) -> None:
+    st.session_state[key] = page
+
+
 def _node(hit: Hit, is_centre: bool) -> str:
     printable = "".join(char if char.isprintable() else " " for char in hit.text[:200])
     lines = [f"Memory {hit.id}", *textwrap.wrap(printable, _LABEL_WIDTH, max_lines=_LABEL_LINES, placeholder="…")]
     label = "\\n".join(line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
     fill = "#4f5bd5" if is_centre else "#8a5cc2" if hit.derived else "#565e70"
     return f'{hit.id} [label="{label}", fillcolor="{fill}", tooltip="Memory {hit.id}", href="memory?id={hit.id}"]'
-
-
-def tiles(figures: dict[str, int]) -> None:
-    for column, (label, value) in zip(st.columns(len(figures)), figures.items(), strict=True):
-        column.metric(label, f"{value:,}", border=True)

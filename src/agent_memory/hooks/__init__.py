@@ -16,4 +16,4 @@ LAST_WRITE_METHOD = "agent-memory/last-write"
 
 
 class RefusedError(Exception):
-    """The hook was called wrongly, or the server said no: something that the user can put right."""
+    """The hook was called wrongly, or the server refused: something that the user can fix."""

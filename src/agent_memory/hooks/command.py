@@ -12,26 +12,26 @@ from agent_memory.hooks.repository import has_own_hooks, project_and_url
 from agent_memory.hooks.session import Session
 from agent_memory.hooks.transport import Server
 
-# The promise is 2 s, which must also hold the interpreter's start on a busy machine.
-_PATIENCE_SECONDS = 1.5
-_PATIENCE_VARIABLE = "MEMORY_HOOK_WAIT"
+# The promise is 2 s, which must also cover the interpreter's start on a busy machine.
+_TIMEOUT_SECONDS = 1.5
+_TIMEOUT_VARIABLE = "MEMORY_HOOK_WAIT"
 _FLAGS = ("--user", "--verbose")
 _VALUES = ("--url", "--project", "--max-tokens")
 
 
 def run_and_exit(words: list[str]) -> None:
-    printing = _thread.allocate_lock()
+    output_lock = _thread.allocate_lock()
 
-    def give_up() -> None:
+    def watchdog() -> None:
         # Socket timeouts do not cover a name lookup, or an input that is never closed.
-        time.sleep(_patience() + 0.1)
-        with printing:
+        time.sleep(_timeout() + 0.1)
+        with output_lock:
             os._exit(0)
 
     try:
-        _thread.start_new_thread(give_up, ())
+        _thread.start_new_thread(watchdog, ())
         output = run(words)
-        with printing:
+        with output_lock:
             sys.stdout.buffer.write(output.encode())
             sys.stdout.flush()
     finally:
@@ -58,7 +58,7 @@ def _answer(event: str, options: dict[str, str]) -> str:
     project = options.get("--project") or project
     if "--verbose" in options:
         print(f"agent-memory hook: project {project!r} at {url}", file=sys.stderr, flush=True)
-    server = Server(url, time.monotonic() + _patience())
+    server = Server(url, time.monotonic() + _timeout())
     session = Session(payload.get("session_id"), f"{url} {project}")
     try:
         return HANDLERS[event](Hook(payload, project, options.get("--max-tokens"), server, session))
@@ -66,12 +66,12 @@ def _answer(event: str, options: dict[str, str]) -> str:
         session.save()
 
 
-def _patience() -> float:
+def _timeout() -> float:
     try:
-        seconds = float(os.environ[_PATIENCE_VARIABLE])
+        seconds = float(os.environ[_TIMEOUT_VARIABLE])
     except (KeyError, ValueError):
-        return _PATIENCE_SECONDS
-    return seconds if 0 < seconds <= 600 else _PATIENCE_SECONDS
+        return _TIMEOUT_SECONDS
+    return seconds if 0 < seconds <= 600 else _TIMEOUT_SECONDS
 
 
 def _parse(words: list[str]) -> tuple[str, dict[str, str]]:

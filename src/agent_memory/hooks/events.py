@@ -1,4 +1,4 @@
-"""What each event prints. Every one asks the server first, and so says nothing while that is down."""
+"""What each event prints. Every one calls the server first, and so prints nothing while that is down."""
 
 import json
 
@@ -6,7 +6,7 @@ from agent_memory.hooks import BRIEF_METHOD, LAST_WRITE_METHOD, RECALL_METHOD
 from agent_memory.hooks.session import Session
 from agent_memory.hooks.transport import Server
 
-REMINDER_TURNS = 10
+_REMINDER_TURNS = 10
 _REMINDERS = (
     "Nothing has been saved to agent-memory for {turns} turns. If they produced a decision or a finding that a later "
     "session would need, save it with ingest_memory{where}. If not, just finish.",
@@ -15,7 +15,7 @@ _REMINDERS = (
     "{turns} turns of work are unsaved and will be lost with this session. Do not finish until you have saved a "
     "summary of them to agent-memory with ingest_memory{where}, or told the user why nothing is worth keeping.",
 )
-_FOR_THE_SUMMARY = (
+_COMPACTION_PROMPT = (
     'Add a section "Not yet saved to agent-memory" that lists each decision, finding and open todo of this '
     "conversation that was not passed to ingest_memory, with its exact names and figures. Leave out recalled memories."
 )
@@ -45,23 +45,23 @@ class Hook:
         reply = self.server.ask(
             method, project=self.project, max_tokens=self.max_tokens, shown=self.session.shown, **more
         )
-        self.session.note_shown(reply.get("keys") or reply["ids"])
+        self.session.record_shown(reply.get("keys") or reply["ids"])
         return str(reply["text"])
 
     def can_save(self) -> bool:
         """Also brings the count of unsaved turns up to date."""
         reply = self.server.ask(LAST_WRITE_METHOD, project=self.project)
-        self.session.note_writes(self.payload.get("transcript_path"), reply["id"])
+        self.session.record_writes(self.payload.get("transcript_path"), reply["id"])
         return bool(reply["can_write"])
 
 
-def session_start(hook: Hook) -> str:
+def _session_start(hook: Hook) -> str:
     source = hook.payload.get("source")
     if source not in ("resume", "fork"):
         # Whatever was shown before is no longer in the model's context.
         hook.session.shown = []
     if source == "startup":
-        hook.session.remove_old_ones()
+        hook.session.remove_expired()
     parts = [hook.recall(BRIEF_METHOD)]
     if source == "compact" and hook.session.compacted_unsaved:
         hook.session.compacted_unsaved = False
@@ -69,7 +69,7 @@ def session_start(hook: Hook) -> str:
     return _context("SessionStart", "\n\n".join(filter(None, parts)))
 
 
-def user_prompt_submit(hook: Hook) -> str:
+def _user_prompt_submit(hook: Hook) -> str:
     hook.session.in_turn = True
     prompt = str(hook.payload.get("prompt") or "").replace("\0", " ").encode(errors="replace").decode().strip()
     if len(prompt) > 2 * _PROMPT_END_CHARS:
@@ -79,15 +79,15 @@ def user_prompt_submit(hook: Hook) -> str:
     return _context("UserPromptSubmit", hook.recall(RECALL_METHOD, prompt=prompt))
 
 
-def pre_compact(hook: Hook) -> str:
+def _pre_compact(hook: Hook) -> str:
     """The model cannot act here, and to block can fail the request. Plain output goes to the summary's writer."""
     session = hook.session
     unknown = not session.asked_before
     session.compacted_unsaved = hook.can_save() and (session.turns > 0 or session.in_turn or unknown)
-    return _FOR_THE_SUMMARY if session.compacted_unsaved else ""
+    return _COMPACTION_PROMPT if session.compacted_unsaved else ""
 
 
-def stop(hook: Hook) -> str:
+def _stop(hook: Hook) -> str:
     session = hook.session
     session.in_turn = False
     # Context from this hook continues the turn, which then stops again: that is no new turn, and gets no reminder.
@@ -95,7 +95,7 @@ def stop(hook: Hook) -> str:
     session.turns += not continued
     if not hook.can_save() or continued or hook.payload.get("permission_mode") == "plan":
         return ""
-    level = session.turns // REMINDER_TURNS
+    level = session.turns // _REMINDER_TURNS
     if level <= session.reminders:
         return ""
     session.reminders = level
@@ -110,8 +110,8 @@ def _context(event: str, text: str) -> str:
 
 
 HANDLERS = {
-    "SessionStart": session_start,
-    "UserPromptSubmit": user_prompt_submit,
-    "PreCompact": pre_compact,
-    "Stop": stop,
+    "SessionStart": _session_start,
+    "UserPromptSubmit": _user_prompt_submit,
+    "PreCompact": _pre_compact,
+    "Stop": _stop,
 }

@@ -7,8 +7,8 @@ import re
 
 from agent_memory.hooks import HOOK_COMMAND, SERVER_NAME
 
-DEFAULT_PORT = 8765
-GLOBAL_NAME = "global"
+_DEFAULT_PORT = 8765
+_GLOBAL_NAME = "global"
 
 
 class Repository:
@@ -35,19 +35,19 @@ class Repository:
 
 def folder_project(folder: str) -> str:
     name = os.path.basename(folder).strip().casefold()
-    return f"{name}-repo" if name in (GLOBAL_NAME, "") else name
+    return f"{name}-repo" if name in (_GLOBAL_NAME, "") else name
 
 
 def find_repository(folder: str) -> Repository | None:
     """A home folder that is kept in git does not make one project of everything in it."""
     home = os.path.realpath(os.path.expanduser("~"))
-    roots = (root for root in _upwards(folder) if root != home and os.path.exists(os.path.join(root, ".git")))
+    roots = (root for root in _ancestors(folder) if root != home and os.path.exists(os.path.join(root, ".git")))
     return next(map(Repository, roots), None)
 
 
 def installed_entry(folder: str, repository: Repository | None) -> tuple[str | None, str | None]:
     """The project and URL in the nearest .mcp.json. One that is not committed is in a single worktree only."""
-    folders = _upwards(folder)
+    folders = _ancestors(folder)
     if repository:
         folders = folders[: folders.index(repository.root) + 1] + repository.worktrees()
     for candidate in folders:
@@ -63,11 +63,11 @@ def installed_entry(folder: str, repository: Repository | None) -> tuple[str | N
 
 
 def project_and_url(folder: str, given_url: str | None) -> tuple[str, str]:
-    """A given URL beats the repository's, so that the user's own hooks send prompts and the token nowhere else."""
+    """A given URL overrides the repository's, so that the user's own hooks send prompts and the token nowhere else."""
     repository = find_repository(folder)
     project, url = installed_entry(folder, repository)
-    url = given_url or url or local_url(os.environ.get("MEMORY_MCP_PORT", "").strip() or DEFAULT_PORT)
-    return project or project_in(url) or (repository.name if repository else GLOBAL_NAME), url
+    url = given_url or url or local_url(os.environ.get("MEMORY_MCP_PORT", "").strip() or _DEFAULT_PORT)
+    return project or project_in(url) or (repository.name if repository else _GLOBAL_NAME), url
 
 
 def has_own_hooks(folder: str) -> bool:
@@ -95,13 +95,13 @@ def project_in(url: str) -> str | None:
 
 
 def expanded(url: str) -> str:
-    """Claude Code fills in ${NAME} and ${NAME:-default}."""
+    """Claude Code expands ${NAME} and ${NAME:-default}."""
     if "${" not in url:
         return url
     return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", lambda found: os.environ.get(found[1]) or found[2] or "", url)
 
 
-def _upwards(folder: str) -> list[str]:
+def _ancestors(folder: str) -> list[str]:
     folders = [os.path.realpath(folder)]
     while (parent := os.path.dirname(folders[-1])) != folders[-1]:
         folders.append(parent)

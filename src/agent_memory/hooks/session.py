@@ -9,19 +9,16 @@ import zlib
 
 from agent_memory.atomic import atomic_write
 
-_KEPT_SECONDS = 30 * 24 * 3600
-_SHOWN_KEPT = 2000
+_MAX_AGE_SECONDS = 30 * 24 * 3600
+_MAX_SHOWN = 2000
 # Only the end of a transcript can be read within a hook's time.
 _TRANSCRIPT_BYTES = 8 * 2**20
 _WRITE_CALL = rb'"(?:name": ?"mcp__[\w-]+__(?:ingest|update)_memory"|command": ?"[^"]{0,200}agent-memory add )'
 
 
-def state_folder() -> str:
-    base = os.environ.get("XDG_STATE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.local/state")
-    return os.path.join(base, "agent-memory", "sessions")
-
-
 class Session:
+    """The public attributes are saved under their own names."""
+
     def __init__(self, session_id: object, scope: str) -> None:
         self.shown: list[object] = []
         # Turns that have ended since the last write, and the reminders that they drew.
@@ -34,7 +31,7 @@ class Session:
         self.asked_before = False
         blank = dict(vars(self))
         name = "".join(filter(str.isalnum, str(session_id)))[:64]
-        self._path = os.path.join(state_folder(), f"{name}-{zlib.crc32(ascii((session_id, scope)).encode()):08x}.json")
+        self._path = os.path.join(_state_folder(), f"{name}-{zlib.crc32(ascii((session_id, scope)).encode()):08x}.json")
         self._names = list(blank)
         try:
             with open(self._path, "rb") as file:
@@ -44,11 +41,11 @@ class Session:
             pass
         self._saved = self._as_json()
 
-    def note_shown(self, ids: object) -> None:
+    def record_shown(self, ids: object) -> None:
         if isinstance(ids, list):
-            self.shown = [*self.shown, *ids][-_SHOWN_KEPT:]
+            self.shown = [*self.shown, *ids][-_MAX_SHOWN:]
 
-    def note_writes(self, transcript: object, newest_id: object) -> None:
+    def record_writes(self, transcript: object, newest_id: object) -> None:
         """The transcript tells this session's writes from its neighbours'. Without one, any write counts."""
         wrote = self._transcript_shows_a_write(str(transcript))
         if wrote is None:
@@ -82,13 +79,18 @@ class Session:
             self._saved = content
         return True
 
-    def remove_old_ones(self) -> None:
+    def remove_expired(self) -> None:
         try:
-            for entry in os.scandir(state_folder()):
-                if entry.stat().st_mtime < time.time() - _KEPT_SECONDS:
+            for entry in os.scandir(_state_folder()):
+                if entry.stat().st_mtime < time.time() - _MAX_AGE_SECONDS:
                     os.unlink(entry)
         except OSError:
             pass
 
     def _as_json(self) -> str:
         return json.dumps({name: getattr(self, name) for name in self._names})
+
+
+def _state_folder() -> str:
+    base = os.environ.get("XDG_STATE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.local/state")
+    return os.path.join(base, "agent-memory", "sessions")

@@ -8,7 +8,7 @@ import time
 
 from agent_memory.hooks import TOKEN_VARIABLE, RefusedError
 
-_REPLY_BYTES = 2**20
+_MAX_REPLY_BYTES = 2**20
 _DENIED = (401, 403)
 
 
@@ -31,29 +31,27 @@ class Server:
             raise RefusedError(f"The URL must be http or https, and it and {TOKEN_VARIABLE} one line each.")
         proxied = not is_loopback(self._host) and any(name.lower().endswith("_proxy") for name in os.environ)
         if proxied or self._scheme == "https":
-            from agent_memory.hooks.remote import post
-
-            status, content = post(self._url, headers, body, self._time_left(), proxied=proxied)
+            status, content = _urllib_post(self._url, headers, body, self._time_left(), proxied=proxied)
         else:
-            status, content = self._post(headers, body)
+            status, content = self._socket_post(headers, body)
         if status >= 500 or status == 429:
             raise ConnectionError(f"{self._authority} answered {status}.")
         if status != 200:
-            way_out = f"Check {TOKEN_VARIABLE}." if status in _DENIED else "Check the URL."
-            raise RefusedError(f"{self._authority} answered {status}. {way_out}")
+            advice = f"Check {TOKEN_VARIABLE}." if status in _DENIED else "Check the URL."
+            raise RefusedError(f"{self._authority} answered {status}. {advice}")
         reply = json.loads(content)
         if "error" in reply:
             raise RefusedError(reply["error"]["message"])
         return dict(reply["result"])
 
-    def _post(self, headers: dict[str, str], body: bytes) -> tuple[int, bytes]:
+    def _socket_post(self, headers: dict[str, str], body: bytes) -> tuple[int, bytes]:
         headers = headers | {"Host": self._authority, "Content-Length": str(len(body)), "Connection": "close"}
         lines = [f"POST /{self._path} HTTP/1.1", *(f"{name}: {value}" for name, value in headers.items()), "", ""]
         connection = self._connect()
         try:
             connection.sendall("\r\n".join(lines).encode() + body)
             received = b""
-            while len(received) < _REPLY_BYTES and (piece := connection.recv(_REPLY_BYTES)):
+            while len(received) < _MAX_REPLY_BYTES and (piece := connection.recv(_MAX_REPLY_BYTES)):
                 received += piece
                 connection.settimeout(self._time_left())
         finally:
@@ -94,3 +92,16 @@ def _unchunked(content: bytes) -> bytes:
         pieces.append(content[:length])
         content = content[length + 2 :]
     return b"".join(pieces)
+
+
+def _urllib_post(url: str, headers: dict[str, str], body: bytes, timeout: float, *, proxied: bool) -> tuple[int, bytes]:
+    """Only TLS or a proxy is worth the time that urllib takes to import."""
+    import urllib.request
+
+    # An opener with no redirect handler, which would carry the token to wherever it pointed.
+    opener = urllib.request.OpenerDirector()
+    opener.add_handler(urllib.request.ProxyHandler(None if proxied else {}))
+    opener.add_handler(urllib.request.HTTPHandler())
+    opener.add_handler(urllib.request.HTTPSHandler())
+    with opener.open(urllib.request.Request(url, body, headers), timeout=timeout) as response:
+        return response.status, response.read()

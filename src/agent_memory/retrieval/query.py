@@ -174,16 +174,12 @@ def _embed(
     encoded = embedder.encode_query(text)
     starts = [word.start for word in found]
     before = [bisect_right(starts, end) - 1 for end in encoded.places]
-    owners = {
-        token: word_index
-        for token, word_index in enumerate(before)
-        if word_index >= 0 and encoded.places[token] < found[word_index].end
-    }
+    owners = {token: i for token, i in enumerate(before) if i >= 0 and encoded.places[token] < found[i].end}
     if not owners:
         return None
     # A word in several pieces weighs more than a word in one, but not as much as several words.
     pieces = Counter(owners.values())
-    weight = {token: word_weights[word_index] / math.sqrt(pieces[word_index]) for token, word_index in owners.items()}
+    weight = {token: word_weights[i] / math.sqrt(pieces[i]) for token, i in owners.items()}
     kept = sorted(weight, key=lambda token: -weight[token])[:_MAX_TOKENS]
     weights, tokens = _to_fractions([weight[token] for token in kept]), encoded.tokens[kept]
     contains = np.array([[term in found[owners[token]].keys for term in terms] for token in kept], np.float32)

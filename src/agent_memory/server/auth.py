@@ -1,4 +1,4 @@
-"""Who may reach a route: no other site, by Host or by Origin, and nobody without a token where one is needed."""
+"""Access to routes: the Host and Origin checks, and bearer tokens where they are needed."""
 
 import ipaddress
 from dataclasses import dataclass, field, replace
@@ -18,13 +18,10 @@ from agent_memory.memory.context import Context
 from agent_memory.records import OWNER, Access
 
 _CHALLENGE = {"WWW-Authenticate": 'Bearer realm="agent-memory"'}
-
 _REFUSED = -32001
-
-# The key in the ASGI scope under which the guard leaves the caller's Access, the StoreError that kept it from finding
-# out, or None for a health probe without a token.
+# The key in the ASGI scope under which the middleware leaves the caller's Access, the StoreError that prevented the
+# lookup, or None for a health probe without a token.
 ACCESS = "agent_memory.access"
-
 Call = ServerRequestContext[Any]
 
 
@@ -39,40 +36,15 @@ _NO_TOKEN = Refusal(
     401, "This server needs a token: set MEMORY_TOKEN to one from `agent-memory token create`.", _CHALLENGE
 )
 _BAD_TOKEN = Refusal(401, "This token is unknown or revoked. Make a new one: `agent-memory token create`.", _CHALLENGE)
-
-
-class Authenticator:
-    def __init__(self, ctx: Context) -> None:
-        self._ctx = ctx
-        self._limiter = RateLimiter(ctx.store)
-
-    def decide(self, authorization: str, *, local: bool, counted: bool) -> Access | Refusal:
-        """Only a local caller of a store that has no tokens goes without one."""
-        scheme, _, secret = authorization.partition(" ")
-        if scheme.lower() != "bearer" or not secret.strip():
-            return OWNER if local and not tokens_in_use(self._ctx) else _NO_TOKEN
-        token = authenticate(self._ctx, secret.strip())
-        if token is None:
-            return _BAD_TOKEN
-        if counted and (wait := self._limiter.seconds_to_wait(token)):
-            message = f"This token may make {token.calls_per_minute} calls a minute. Try again in {wait} s."
-            return Refusal(429, message, {"Retry-After": str(wait)})
-        return token.access
-
-
 _FOREIGN_HOST = Refusal(421, "This Host is not served. Add its name to MEMORY_ALLOWED_HOSTS.")
 _FOREIGN_ORIGIN = Refusal(403, "Pages of other sites may not call this server.")
-
-
-def is_loopback(host: str) -> bool:
-    address = _address(host)
-    return address.is_loopback if address else host == "localhost"
 
 
 class AuthMiddleware:
     def __init__(self, app: ASGIApp, ctx: Context, *, exposed: bool) -> None:
         self._app = app
-        self._admission = Authenticator(ctx)
+        self._ctx = ctx
+        self._limiter = RateLimiter(ctx.store)
         self._allowed_hosts = ctx.settings.allowed_hosts
         self._exposed = exposed
 
@@ -91,11 +63,11 @@ class AuthMiddleware:
             return _FOREIGN_HOST
         if headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
             return _FOREIGN_ORIGIN
-        return await self._admit(scope, headers.get("authorization", ""), is_loopback(name) and not self._exposed)
+        return await self._authorize(scope, headers.get("authorization", ""), is_loopback(name) and not self._exposed)
 
-    async def _admit(self, scope: Scope, authorization: str, local: bool) -> Refusal | None:
+    async def _authorize(self, scope: Scope, authorization: str, local: bool) -> Refusal | None:
         is_probe = scope["path"] == "/health"
-        decide = partial(self._admission.decide, authorization, local=local, counted=not is_probe)
+        decide = partial(self._authenticate, authorization, local=local, counted=not is_probe)
         try:
             decision = await anyio.to_thread.run_sync(decide)
         except StoreError as error:
@@ -108,19 +80,23 @@ class AuthMiddleware:
         scope[ACCESS] = decision
         return None
 
+    def _authenticate(self, authorization: str, *, local: bool, counted: bool) -> Access | Refusal:
+        """Only a local caller of a store that has no tokens needs none."""
+        scheme, _, secret = authorization.partition(" ")
+        if scheme.lower() != "bearer" or not secret.strip():
+            return OWNER if local and not tokens_in_use(self._ctx) else _NO_TOKEN
+        token = authenticate(self._ctx, secret.strip())
+        if token is None:
+            return _BAD_TOKEN
+        if counted and (wait := self._limiter.seconds_to_wait(token)):
+            message = f"This token may make {token.calls_per_minute} calls a minute. Try again in {wait} s."
+            return Refusal(429, message, {"Retry-After": str(wait)})
+        return token.access
 
-def _host_name(host: str) -> str:
-    try:
-        return "" if "@" in host else urlsplit(f"//{host}").hostname or ""
-    except ValueError:
-        return ""
 
-
-def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None
+def is_loopback(host: str) -> bool:
+    address = _address(host)
+    return address.is_loopback if address else host == "localhost"
 
 
 def context_for(call: Call, ctx: Context) -> Context:
@@ -135,3 +111,17 @@ def context_for(call: Call, ctx: Context) -> Context:
 
 def endpoint_project(call: Call) -> str | None:
     return None if call.request is None else call.request.query_params.get("project") or None
+
+
+def _host_name(host: str) -> str:
+    try:
+        return "" if "@" in host else urlsplit(f"//{host}").hostname or ""
+    except ValueError:
+        return ""
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None

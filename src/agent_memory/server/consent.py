@@ -1,4 +1,4 @@
-"""Asking the person behind a client, by MCP elicitation, before trust is raised."""
+"""Asking the user, by MCP elicitation, before trust is raised."""
 
 import hashlib
 import re
@@ -17,7 +17,7 @@ from agent_memory.schemas.curate import MaintainRequest
 from agent_memory.server.auth import Call
 
 # From this version on a question is a tool's result, and the client calls again with the answer.
-_ASKS_BY_RESULT = "2026-07-28"
+_INPUT_REQUIRED_SINCE = "2026-07-28"
 _SCHEMA = {
     "type": "object",
     "properties": {"confirm": {"type": "boolean", "title": "I vouch for this", "default": True}},
@@ -36,7 +36,7 @@ def ask_before_promoting(
         found = to_promote(tx, request)
     if not found:
         return ctx
-    if is_version_at_least(call.protocol_version, _ASKS_BY_RESULT):
+    if is_version_at_least(call.protocol_version, _INPUT_REQUIRED_SINCE):
         # An answer counts only for the texts that were shown.
         key = _fingerprint(found)
         if (answer := (params.input_responses or {}).get(key)) is None:

@@ -22,8 +22,8 @@ from agent_memory.server.tools import TOOLS, Tool
 
 log = logging.getLogger(__name__)
 
-# Quick calls are bound by the CPU. Slow ones mostly wait, and a write must not queue behind those that do.
-_QUICK_THREADS = 8
+# Fast calls are CPU-bound. Slow ones mostly wait, and a write must not queue behind them.
+_FAST_THREADS = 8
 _SLOW_THREADS = 256
 _PROGRESS_SECONDS = 1.0
 
@@ -33,7 +33,7 @@ class Dispatcher:
         self._ctx = ctx
         self._metrics = metrics
         self._default_project = default_project
-        self._quick = anyio.CapacityLimiter(_QUICK_THREADS)
+        self._fast = anyio.CapacityLimiter(_FAST_THREADS)
         self._slow = anyio.CapacityLimiter(_SLOW_THREADS)
 
     async def call_tool(
@@ -64,12 +64,12 @@ class Dispatcher:
             raise AccessError(f"This token is read-only, and {tool.name} writes. Ask for one that can write.")
         request = self._request(tool, call, params.arguments or {})
         if tool.consent:
-            agreed = await anyio.to_thread.run_sync(tool.consent, call, params, ctx, request, limiter=self._quick)
-            if isinstance(agreed, types.InputRequiredResult):
-                return agreed
-            ctx = agreed
+            confirmed = await anyio.to_thread.run_sync(tool.consent, call, params, ctx, request, limiter=self._fast)
+            if isinstance(confirmed, types.InputRequiredResult):
+                return confirmed
+            ctx = confirmed
         if not tool.slow:
-            return await anyio.to_thread.run_sync(tool.run, ctx, request, limiter=self._quick)
+            return await anyio.to_thread.run_sync(tool.run, ctx, request, limiter=self._fast)
         if (call.meta or {}).get("progress_token") is None:
             return await anyio.to_thread.run_sync(tool.run, ctx, request, limiter=self._slow)
         return await self._with_progress(call, tool, ctx, request)
@@ -82,17 +82,17 @@ class Dispatcher:
         return request
 
     async def _with_progress(self, call: Call, tool: Tool[Any], ctx: Context, request: Request) -> Reply:
-        doing = deque([f"Running {tool.name}"], maxlen=1)
+        messages = deque([f"Running {tool.name}"], maxlen=1)
 
         async def report() -> None:
             for beat in itertools.count(1):
                 await anyio.sleep(_PROGRESS_SECONDS)
-                await call.session.report_progress(beat, message=doing[-1])
+                await call.session.report_progress(beat, message=messages[-1])
 
         async with anyio.create_task_group() as group:
             group.start_soon(report)
             try:
-                reporting = replace(ctx, progress=doing.append)
+                reporting = replace(ctx, progress=messages.append)
                 return await anyio.to_thread.run_sync(tool.run, reporting, request, limiter=self._slow)
             except Exception as error:
                 # Raised outside the group, which would wrap it.

@@ -47,8 +47,8 @@ class McpEndpoint:
             return None
         if body is None:
             return await _too_large()(scope, receive, send)
-        if request.method == "POST" and (refusal := parse_error(body)):
-            return await JSONResponse(refusal.model_dump(exclude_unset=True), 400)(scope, receive, send)
+        if request.method == "POST" and (error_reply := _parse_error(body)):
+            return await JSONResponse(error_reply.model_dump(exclude_unset=True), 400)(scope, receive, send)
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
@@ -74,31 +74,31 @@ def _too_large() -> JSONResponse:
     return JSONResponse({"jsonrpc": "2.0", "id": None, "error": {"code": _INVALID_REQUEST, "message": message}}, 413)
 
 
-def parse_error(message: bytes) -> types.JSONRPCError | None:
+def _parse_error(message: bytes) -> types.JSONRPCError | None:
     """None if the message can be read."""
     try:
         from_json(message, cache_strings=False)
     except ValueError as error:
         request_id, cause = _diagnose(message, str(error))
-        said = f"The request cannot be read, and nothing was done: {cause}."
+        detail = f"The request cannot be read, and nothing was done: {cause}."
         return types.JSONRPCError(
-            jsonrpc="2.0", id=request_id, error=types.ErrorData(code=types.PARSE_ERROR, message=said)
+            jsonrpc="2.0", id=request_id, error=types.ErrorData(code=types.PARSE_ERROR, message=detail)
         )
     return None
 
 
-def _diagnose(message: bytes, complaint: str) -> tuple[types.RequestId | None, str]:
-    """Python's own parser takes more, and so may find the id that the client waits for an answer to."""
+def _diagnose(message: bytes, reason: str) -> tuple[types.RequestId | None, str]:
+    """Python's own parser is more lenient, and so may find the id that the client is waiting on."""
     try:
         content = json.loads(message)
-        halved = _SURROGATE.search(json.dumps(content, ensure_ascii=False))
+        lone_surrogate = _SURROGATE.search(json.dumps(content, ensure_ascii=False))
     except (ValueError, RecursionError):
-        content = halved = None
+        content = lone_surrogate = None
     request_id = content.get("id") if isinstance(content, dict) else None
     if type(request_id) not in (int, str) or _SURROGATE.search(str(request_id)):
         request_id = None
-    if halved:
+    if lone_surrogate:
         return request_id, "it holds half of a surrogate pair, as when a text is cut inside an emoji. Remove that half"
-    if "recursion" in complaint:
+    if "recursion" in reason:
         return request_id, "its JSON is nested too deeply. Send flat arguments"
-    return request_id, f"it is not JSON in UTF-8 ({complaint})"
+    return request_id, f"it is not JSON in UTF-8 ({reason})"

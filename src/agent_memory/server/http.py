@@ -33,16 +33,15 @@ from agent_memory.store.queries import integrity, meta
 
 log = logging.getLogger(__name__)
 
-LOOPBACK = "127.0.0.1"
+_LOOPBACK = "127.0.0.1"
 _DRAIN_SECONDS = 5
 # Inside the ten seconds after which Docker kills.
 _EXIT_SECONDS = 9
-
 _HEADERS = {"X-Service": SERVICE, "Cache-Control": "no-store"}
 
 
 class HttpServer(uvicorn.Server):
-    def __init__(self, settings: Settings, host: str = LOOPBACK) -> None:
+    def __init__(self, settings: Settings, host: str = _LOOPBACK) -> None:
         exposed = not is_loopback(host)
         if exposed:
             _require_a_token(settings, host)
@@ -68,10 +67,10 @@ class HttpServer(uvicorn.Server):
             self.run([self._listener])
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """A thread cannot be interrupted, so one that is stuck is left behind. Its transaction is then undone."""
-        last_resort = threading.Timer(_EXIT_SECONDS, os._exit, [128 + sig])
-        last_resort.daemon = True
-        last_resort.start()
+        """A thread cannot be interrupted, so exit without one that is stuck. Its transaction is rolled back."""
+        watchdog = threading.Timer(_EXIT_SECONDS, os._exit, [128 + sig])
+        watchdog.daemon = True
+        watchdog.start()
         super().handle_exit(sig, frame)
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
@@ -87,6 +86,33 @@ class HttpServer(uvicorn.Server):
                 log.info("agent-memory is at %s, on the store %s", self.url, store.backend.location)
         except StoreError as error:
             log.error("agent-memory is at %s, but every call will fail until this is fixed: %s", self.url, error)
+
+
+def build_web_app(ctx: Context, *, exposed: bool) -> ASGIApp:
+    metrics = Metrics(ctx)
+    endpoint = McpEndpoint(build_server(ctx, metrics))
+
+    def sees_whole_server(request: Request) -> bool:
+        access = request.scope[ACCESS]
+        if isinstance(access, StoreError):
+            return not exposed
+        return access is not None and access.projects is None
+
+    def serve_health(request: Request) -> Response:
+        return _health(ctx, detailed=sees_whole_server(request), marker=request.query_params.get("mark"))
+
+    def serve_metrics(request: Request) -> Response:
+        if not sees_whole_server(request):
+            return PlainTextResponse("Metrics count every project. Use a token that has no project limit.", 403)
+        return Response(metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
+
+    routes = [
+        Route("/mcp", endpoint),
+        Route("/mcp/", endpoint),
+        Route("/health", serve_health),
+        Route("/metrics", serve_metrics),
+    ]
+    return AuthMiddleware(Starlette(routes=routes, lifespan=lambda _: endpoint.running()), ctx, exposed=exposed)
 
 
 def _require_a_token(settings: Settings, host: str) -> None:
@@ -111,37 +137,10 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def build_web_app(ctx: Context, *, exposed: bool) -> ASGIApp:
-    metrics = Metrics(ctx)
-    endpoint = McpEndpoint(build_server(ctx, metrics))
+def _health(ctx: Context, *, detailed: bool, marker: str | None = None) -> JSONResponse:
+    """A caller without a token, such as a load balancer, learns only whether the server is healthy.
 
-    def sees_whole_server(request: Request) -> bool:
-        access = request.scope[ACCESS]
-        if isinstance(access, StoreError):
-            return not exposed
-        return access is not None and access.projects is None
-
-    def serve_health(request: Request) -> Response:
-        return health(ctx, detailed=sees_whole_server(request), mark=request.query_params.get("mark"))
-
-    def serve_metrics(request: Request) -> Response:
-        if not sees_whole_server(request):
-            return PlainTextResponse("Metrics count every project. Use a token that has no project limit.", 403)
-        return Response(metrics.exposition(), media_type=CONTENT_TYPE_LATEST)
-
-    routes = [
-        Route("/mcp", endpoint),
-        Route("/mcp/", endpoint),
-        Route("/health", serve_health),
-        Route("/metrics", serve_metrics),
-    ]
-    return AuthMiddleware(Starlette(routes=routes, lifespan=lambda _: endpoint.running()), ctx, exposed=exposed)
-
-
-def health(ctx: Context, *, detailed: bool, mark: str | None = None) -> JSONResponse:
-    """A caller without a token, such as a load balancer, learns only whether the server is fit.
-
-    `doctor` leaves a random mark in its store for a moment, and asks whether this server sees it.
+    `doctor` leaves a random marker in its store for a moment, and asks whether this server sees it.
     """
     body: dict[str, Any] = {"status": "ok"}
     details = {"version": __version__, "store": ctx.store.backend.location}
@@ -149,8 +148,8 @@ def health(ctx: Context, *, detailed: bool, mark: str | None = None) -> JSONResp
         ctx.store.backend.check_health()
         with ctx.store.read() as tx:
             details["store_id"] = meta.get(tx, STORE_ID_KEY) or ""
-            if mark:
-                body["mark_seen"] = integrity.has_marker(tx, mark)
+            if marker:
+                body["mark_seen"] = integrity.has_marker(tx, marker)
     except StoreError as error:
         body = {"status": "error", "cause": str(error) if detailed else "The store cannot be used."}
     if problem := ctx.embedder.problem:

@@ -50,10 +50,10 @@ class Metrics:
     def observe(
         self, tool: str, arguments: Mapping[str, Any], outcome: Reply | AgentMemoryError, seconds: float
     ) -> None:
-        verdict = "ok" if isinstance(outcome, Reply) else "failed" if _is_our_fault(outcome) else "refused"
-        self._calls.labels(tool, verdict).inc()
+        result = "ok" if isinstance(outcome, Reply) else "failed" if _is_server_error(outcome) else "refused"
+        self._calls.labels(tool, result).inc()
         self._seconds.labels(tool).observe(seconds)
-        log.debug("%s: %s in %.0f ms", tool, verdict, seconds * 1000)
+        log.debug("%s: %s in %.0f ms", tool, result, seconds * 1000)
         if fallback := _fallback(arguments, outcome):
             self._fallbacks.labels(fallback).inc()
         if abstention := _abstention(outcome):
@@ -64,7 +64,7 @@ class Metrics:
 
 
 class _StoreCollector(Collector):
-    """Asks the store at each scrape, so the figures include what other processes did."""
+    """Queries the store at each scrape, so the figures include what other processes did."""
 
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
@@ -83,10 +83,11 @@ class _StoreCollector(Collector):
         backend = self._ctx.store.backend
         backend.check_health()
         with self._ctx.read() as tx:
-            held, backlog, size = listing.count_memories(tx, None), listing.count_jobs(tx), backend.size(tx.connection)
-        roles = {"note": held.by_project.total(), "insight": held.insights, "document": held.documents}
+            counts, size = listing.count_memories(tx, None), backend.size(tx.connection)
+            backlog = listing.count_jobs(tx)
+        roles = {"note": counts.by_project.total(), "insight": counts.insights, "document": counts.documents}
         yield _labelled("memories", "Current memories.", "role", roles)
-        yield _gauge("unconsolidated", "Notes that no consolidation has seen.", held.unconsolidated)
+        yield _gauge("unconsolidated", "Notes that no consolidation has seen.", counts.unconsolidated)
         waiting = {kind: backlog.waiting[kind] for kind in get_args(JobKind)}
         yield _labelled("jobs_pending", "The backlog.", "kind", waiting)
         yield _gauge("jobs_parked", "Jobs that kept failing and were set aside.", backlog.parked)
@@ -95,7 +96,7 @@ class _StoreCollector(Collector):
             yield _gauge("last_backup_timestamp_seconds", "The newest daily backup.", newest.made_at.timestamp())
 
 
-def _is_our_fault(error: AgentMemoryError) -> bool:
+def _is_server_error(error: AgentMemoryError) -> bool:
     """The base class itself stands for a bug."""
     return isinstance(error, StoreError) or type(error) is AgentMemoryError
 
@@ -121,12 +122,12 @@ def _abstention(outcome: Reply | AgentMemoryError) -> str | None:
     return None
 
 
-def _gauge(name: str, about: str, value: float) -> GaugeMetricFamily:
-    return GaugeMetricFamily(f"agent_memory_{name}", about, value)
+def _gauge(name: str, description: str, value: float) -> GaugeMetricFamily:
+    return GaugeMetricFamily(f"agent_memory_{name}", description, value)
 
 
-def _labelled(name: str, about: str, label: str, values: Mapping[str, float]) -> GaugeMetricFamily:
-    family = GaugeMetricFamily(f"agent_memory_{name}", about, labels=[label])
+def _labelled(name: str, description: str, label: str, values: Mapping[str, float]) -> GaugeMetricFamily:
+    family = GaugeMetricFamily(f"agent_memory_{name}", description, labels=[label])
     for key, value in values.items():
         family.add_metric([key], value)
     return family

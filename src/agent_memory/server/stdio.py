@@ -20,23 +20,23 @@ from agent_memory.server.metrics import Metrics
 from agent_memory.server.protocol import build_server
 
 _DRAIN_SECONDS = 5
-# By then whatever is left is stuck. Writes are transactions, so to leave loses none that was acknowledged.
+# By then whatever is left is stuck. Writes are transactions, so exiting loses none that was acknowledged.
 _EXIT_SECONDS = 10
 _FLUSH_SECONDS = 0.1
 
 
 def serve_stdio(settings: Settings, project: str | None) -> None:
-    # A name that every call would be refused for is refused once, here.
+    # Reject an invalid project name now, rather than on every call.
     StatsRequest.of(project=project)
     anyio.run(_Connection(App(settings, embedder_wait=SERVER_EMBEDDER_WAIT)).serve, project)
 
 
 class _Connection:
-    """Stands between the SDK's transport and its server, which would drop the calls in flight when input ends."""
+    """A proxy between the SDK's transport and its server, which would drop the calls in flight when input ends."""
 
     def __init__(self, app: App) -> None:
         self._app = app
-        self._unanswered: set[types.RequestId | None] = set()
+        self._in_flight: set[types.RequestId | None] = set()
         self._ending = asyncio.Event()
 
     async def serve(self, project: str | None) -> None:
@@ -50,8 +50,8 @@ class _Connection:
         async with stdio_server() as (read, write), anyio.create_task_group() as group:
             self._app.start_background()
             group.start_soon(server.run, requests, replies, server.create_initialization_options())
-            group.start_soon(self._pass_in, read, to_server)
-            group.start_soon(self._pass_out, from_server, write)
+            group.start_soon(self._forward_requests, read, to_server)
+            group.start_soon(self._forward_replies, from_server, write)
             try:
                 await self._ending.wait()
                 await self._drain()
@@ -59,29 +59,29 @@ class _Connection:
                 # Also reached when the client has closed its end of stdout.
                 self._exit()
 
-    async def _pass_in(self, read: Any, to_server: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
+    async def _forward_requests(self, read: Any, to_server: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
         async for item in read:
             message = item.message if isinstance(item, SessionMessage) else None
             if isinstance(message, types.JSONRPCRequest):
-                self._unanswered.add(message.id)
+                self._in_flight.add(message.id)
             elif isinstance(message, types.JSONRPCNotification) and message.method == "notifications/cancelled":
                 with suppress(TypeError):
-                    self._unanswered.discard((message.params or {}).get("requestId"))
+                    self._in_flight.discard((message.params or {}).get("requestId"))
             await to_server.send(item)
         self._ending.set()
 
-    async def _pass_out(self, from_server: MemoryObjectReceiveStream[SessionMessage], write: Any) -> None:
+    async def _forward_replies(self, from_server: MemoryObjectReceiveStream[SessionMessage], write: Any) -> None:
         async for item in from_server:
             await write.send(item)
             if isinstance(item.message, types.JSONRPCResponse | types.JSONRPCError):
-                self._unanswered.discard(item.message.id)
+                self._in_flight.discard(item.message.id)
         self._ending.set()
 
     async def _drain(self) -> None:
         threading.Timer(_EXIT_SECONDS, os._exit, [0]).start()
         self._app.begin_stop()
         with anyio.move_on_after(_DRAIN_SECONDS):
-            while self._unanswered:
+            while self._in_flight:
                 await anyio.sleep(0.02)
         await anyio.sleep(_FLUSH_SECONDS)
 

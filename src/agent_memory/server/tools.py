@@ -33,7 +33,7 @@ from agent_memory.server.consent import ask_before_promoting
 
 RequestT = TypeVar("RequestT", bound=Request)
 # Bounds are enforced, and named in the error; in the schema they would cost tokens on every turn.
-_LEFT_OUT = frozenset({"title", "minimum", "maximum", "ge", "le", "maxItems", "minItems", "maxLength", "format"})
+_OMITTED_KEYS = frozenset({"title", "minimum", "maximum", "ge", "le", "maxItems", "minItems", "maxLength", "format"})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,9 +44,9 @@ class Tool(Generic[RequestT]):
     run: Callable[[Context, RequestT], Reply]
     effect: Literal["reads", "adds", "changes"]
     idempotent: bool = False
-    # May wait for a model or work for seconds, and so runs on threads that quick calls never queue for.
+    # May wait for a model or work for seconds, so it runs in a separate thread pool from fast calls.
     slow: bool = False
-    # Asks a person first. Returns the context to run with, or the question for the client to put.
+    # Asks the user first. Returns the context to run with, or the question for the client to ask.
     consent: (
         Callable[[Call, types.CallToolRequestParams, Context, RequestT], Context | types.InputRequiredResult] | None
     ) = None
@@ -66,15 +66,14 @@ class Tool(Generic[RequestT]):
     def _schema(self) -> dict[str, Any]:
         full = self.request.model_json_schema()
         properties = {name: _compact(field) for name, field in full["properties"].items()}
-        return {"type": "object", "properties": properties} | (
-            {"required": full["required"]} if "required" in full else {}
-        )
+        required = {"required": full["required"]} if "required" in full else {}
+        return {"type": "object", "properties": properties} | required
 
 
 def _compact(field: dict[str, Any]) -> dict[str, Any]:
     """Optional means that an argument may be left out, so its null branch and empty default say nothing."""
     branches = [_compact(branch) for branch in field.get("anyOf", ()) if branch != {"type": "null"}]
-    kept = {key: value for key, value in field.items() if key not in _LEFT_OUT and key != "anyOf"}
+    kept = {key: value for key, value in field.items() if key not in _OMITTED_KEYS and key != "anyOf"}
     if kept.get("default") in (None, "", [], False):
         kept.pop("default", None)
     if "items" in kept:

@@ -145,9 +145,8 @@ def _detect(connection: sqlite3.Connection) -> FileKind:
     columns = {table: _columns(connection, table) for table in _TABLES}
     if not all(columns[table].issuperset(wanted) for table, wanted in _TABLES.items()):
         return "other"
-    has_more = names - {*_TABLES, _PROCESSED_FILES} or any(
-        len(columns[table]) > len(_TABLES[table]) for table in _TABLES
-    )
+    extra_tables = names - {*_TABLES, _PROCESSED_FILES}
+    has_more = extra_tables or any(len(columns[table]) > len(_TABLES[table]) for table in _TABLES)
     return "fork" if has_more else "always-on"
 
 

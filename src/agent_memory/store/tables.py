@@ -291,8 +291,7 @@ document_texts = Table(
     Column("id", Id, primary_key=True),
     _memory_key(),
     Column("revision", Integer, nullable=False),
-    # When the text may be deleted; NULL for the current one. A load keeps extending it, so an interrupted load's
-    # expires.
+    # When it may be deleted; NULL for the current text. A load keeps extending it, so an interrupted load's expires.
     Column("sweep_at", Timestamp),
     # SHA-256 of the text as UTF-8.
     Column("checksum", Text, nullable=False),

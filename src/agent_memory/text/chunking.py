@@ -214,11 +214,9 @@ def _blocks(
                 lead = part
             else:
                 lead = _joined(lead, part)
-        fits = (
-            fence_end - fence_start <= limit * FENCE_CHUNKS
-            and _byte_size(text, fence_start, fence_end) <= limit * FENCE_CHUNKS
-        )
-        code = _split(text, fence_start, fence_end, limit * FENCE_CHUNKS if fits else limit, _CODE)
+        max_fence = limit * FENCE_CHUNKS
+        fits = fence_end - fence_start <= max_fence and _byte_size(text, fence_start, fence_end) <= max_fence
+        code = _split(text, fence_start, fence_end, max_fence if fits else limit, _CODE)
         yield _joined(lead, next(code))
         yield from code
         start = fence_end

@@ -118,7 +118,7 @@ def _markdown(text: str) -> Structure:
     opened: re.Match[str] | None = None
     front = _FRONT_MATTER.match(text)
     for match in _bounded(_MARKUP.finditer(text, front.end() if front else 0)):
-        min_start = max(marks[-1].end if marks else 0, fences[-1][1] if fences else 0)
+        floor = max(marks[-1].end if marks else 0, fences[-1][1] if fences else 0)
         if opened:
             if (match["fence"] or "").startswith(opened["fence"]) and not match["info"].strip():
                 fences.append((opened.start(), match.end()))
@@ -126,22 +126,22 @@ def _markdown(text: str) -> Structure:
         elif match["hashes"]:
             if title := _title(re.sub(r"\s#+\s*$|\{#[\w-]+\}", "", match["title"])):
                 marks.append(Mark(match.start(), match.end(), len(match["hashes"]), title))
-        elif underlined := _underlined(text, match, min_start):
+        elif underlined := _underlined(text, match, floor):
             marks.append(underlined)
         elif match["fence"]:
             opened = match
     return Structure(marks, [*fences, (opened.start(), len(text))] if opened else fences)
 
 
-def _underlined(text: str, rule: re.Match[str], min_start: int) -> Mark | None:
+def _underlined(text: str, rule: re.Match[str], floor: int) -> Mark | None:
     """A line of its own above a row of = or -, as in Markdown and reStructuredText."""
     line = rule[0].rstrip()
     if line[0] not in _RULE_LEVELS or line.strip(line[0]):
         return None
-    window_start = max(min_start, rule.start() - 3 * _TITLE_CHARS)
+    window_start = max(floor, rule.start() - 3 * _TITLE_CHARS)
     *earlier, title, _ = ["", *text[window_start : rule.start()].split("\n")]
     above = earlier[-1] if earlier else ""
-    is_whole = window_start == min_start or len(earlier) > 2
+    is_whole = window_start == floor or len(earlier) > 2
     if not is_whole or not re.match(r"[^\s|>*+-]", title) or above.strip() not in ("", line):
         return None
     # Three tildes under a line open a fence; an underline is as long as its title.
@@ -154,9 +154,9 @@ def _underlined(text: str, rule: re.Match[str], min_start: int) -> Mark | None:
 def _definitions(text: str) -> list[Mark]:
     marks: list[Mark] = []
     for match in _bounded(_DEFINITION.finditer(text)):
-        min_start = marks[-1].end if marks else 0
-        start = _with_preamble(text, match.start(), min_start)
-        if marks and (after := _AT_MARGIN.search(text, min_start, start)):
+        floor = marks[-1].end if marks else 0
+        start = _with_preamble(text, match.start(), floor)
+        if marks and (after := _AT_MARGIN.search(text, floor, start)):
             marks.append(Mark(after.end(), after.end(), 0, ""))
         marks.append(Mark(start, match.end(), 1 + len(match["indent"].expandtabs(4)), match["title"]))
     if marks and (after := _AT_MARGIN.search(text, marks[-1].end)):
@@ -164,15 +164,11 @@ def _definitions(text: str) -> list[Mark]:
     return marks
 
 
-def _with_preamble(text: str, start: int, min_start: int) -> int:
+def _with_preamble(text: str, start: int, floor: int) -> int:
     """Decorators and comments go with the definition below them."""
     for _ in range(_PREAMBLE_LINES):
         above = text.rfind("\n", 0, max(0, start - 1)) + 1
-        if (
-            above < min_start
-            or above == start
-            or not text[above : min(start, above + 40)].lstrip().startswith(_PREAMBLE)
-        ):
+        if above < floor or above == start or not text[above : min(start, above + 40)].lstrip().startswith(_PREAMBLE):
             break
         start = above
     return start

@@ -9,6 +9,7 @@ from agent_memory.dashboard.data import guarded
 from agent_memory.dashboard.widgets import paged
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents.read import document_info, read_document
+from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.documents import DocumentInfo, ReadRequest
 from agent_memory.store.queries import documents
 
@@ -38,7 +39,7 @@ def _list(page: Sequence[DocumentInfo]) -> None:
         (
             document.name,
             document.project,
-            " ".join(filter(None, (document.library, document.version))),
+            join_sentences(document.library, document.version),
             document.lines,
             document.chunks,
             document.tokens,

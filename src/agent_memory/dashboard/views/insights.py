@@ -10,7 +10,7 @@ from agent_memory.records import Memory
 from agent_memory.schemas.memories import Hit
 from agent_memory.store.queries import insights, listing, memories
 
-_INSIGHTS_A_PAGE = 5
+_PAGE_SIZE = 5
 
 
 @live
@@ -21,7 +21,7 @@ def show(ctx: Context) -> None:
             sources = insights.sources_of(tx, [insight.id for insight in found])
             return [(insight, list(memories.by_ids(tx, sources.get(insight.id, ())).values())) for insight in found]
 
-    paged("insights", fetch, _draw, _INSIGHTS_A_PAGE)
+    paged("insights", fetch, _draw, _PAGE_SIZE)
 
 
 def _draw(page: Sequence[tuple[Memory, list[Memory]]]) -> None:

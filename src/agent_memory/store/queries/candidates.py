@@ -58,7 +58,7 @@ def _column(name: str) -> ColumnElement[Any]:
     return next(table.c[name] for table in (passages, memories, vectors) if name in table.c)
 
 
-def _session_neighbour(steps: int) -> ColumnElement[int]:
+def _neighbour(steps: int) -> ColumnElement[int]:
     """The id of the memory that many positions later, or earlier, in the same session."""
     other = memories.alias()
     same = (other.c.session == memories.c.session, other.c.project == memories.c.project)
@@ -69,9 +69,7 @@ def _session_neighbour(steps: int) -> ColumnElement[int]:
 
 _SELECT = select(*map(_column, Candidate._fields)).select_from(passages.join(memories).outerjoin(vectors, _OF_MODEL))
 _BY_IDS = _SELECT.where(passages.c.id.in_(ID_LIST))
-_WINDOW = [
-    _session_neighbour(steps) if steps else memories.c.id for steps in range(-CONTEXT_WINDOW, CONTEXT_WINDOW + 1)
-]
+_WINDOW = [_neighbour(steps) if steps else memories.c.id for steps in range(-CONTEXT_WINDOW, CONTEXT_WINDOW + 1)]
 _WINDOWS = select(*_WINDOW).where(memories.c.id.in_(ID_LIST))
 
 

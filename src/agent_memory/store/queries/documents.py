@@ -187,9 +187,8 @@ def is_waiting(tx: Tx, path: str, project: str) -> bool:
 
 def postpone_waiting(tx: Tx, media: WaitingMedia) -> None:
     """Save its reason, attempts and due time, unless other content has been queued under its path since."""
-    statement = update(waiting_media).where(
-        *_waiting_key(media.path, media.project), waiting_media.c.digest == media.digest
-    )
+    same = (*_waiting_key(media.path, media.project), waiting_media.c.digest == media.digest)
+    statement = update(waiting_media).where(*same)
     tx.execute(statement.values(reason=media.reason, attempts=media.attempts, due_at=media.due_at))
 
 

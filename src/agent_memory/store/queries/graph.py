@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, delete, literal, or_, select, tuple_
+from sqlalchemy import delete, literal, or_, select, tuple_
 
 from agent_memory.embedding import sentence_vector
 from agent_memory.records import Edge, Memory
 from agent_memory.store.backend import Tx, batched
-from agent_memory.store.filters import Filters, unindexed, visible_memories
+from agent_memory.store.filters import Condition, Filters, unindexed, visible_memories
 from agent_memory.store.queries import candidates, index
 from agent_memory.store.queries.memories import matching
 from agent_memory.store.tables import edges, memories, mentions, passages
@@ -47,7 +47,7 @@ def edges_among(tx: Tx, ids: Collection[int]) -> list[Edge]:
     return [edge for edge in _edges_where(tx, edges.c.source_id.in_(wanted)) if edge.target_id in wanted]
 
 
-def similar_edges(tx: Tx, visible: ColumnElement[bool], min_weight: float) -> list[Edge]:
+def similar_edges(tx: Tx, visible: Condition, min_weight: float) -> list[Edge]:
     """Strong semantic links from visible memories."""
     sources = select(memories.c.id).where(visible)
     return _edges_where(tx, edges.c.kind == "semantic", edges.c.weight >= min_weight, edges.c.source_id.in_(sources))
@@ -76,7 +76,7 @@ def entities_of(tx: Tx, memory_id: int) -> list[str]:
     return sorted(tx.execute(statement).scalars())
 
 
-def mentioning(tx: Tx, entity: str, visible: ColumnElement[bool], limit: int) -> list[int]:
+def mentioning(tx: Tx, entity: str, visible: Condition, limit: int) -> list[int]:
     """Newest first."""
     statement = select(mentions.c.memory_id).join(memories).where(mentions.c.entity == entity, unindexed(visible))
     return list(tx.execute(statement.order_by(mentions.c.memory_id.desc()).limit(limit)).scalars())
@@ -87,9 +87,7 @@ def visible_among(tx: Tx, ids: Collection[int], filters: Filters) -> list[Memory
     return [memory for batch in batched(ids) for memory in matching(tx, memories.c.id.in_(batch), visible)]
 
 
-def neighbours_in_time(
-    tx: Tx, memory: Memory, visible: ColumnElement[bool], count: int, *, later: bool
-) -> list[Memory]:
+def neighbours_in_time(tx: Tx, memory: Memory, visible: Condition, count: int, *, later: bool) -> list[Memory]:
     """The notes just before or after it in its project, nearest first. A session's turn has only that session's."""
     column = memories.c
     position = tuple_(column.occurred_at, column.id)
@@ -122,7 +120,7 @@ def neighbours_by_words(tx: Tx, terms: Sequence[str], filters: Filters, count: i
     return list(dict.fromkeys(owners[passage_id] for passage_id in found))
 
 
-def _edges_where(tx: Tx, *conditions: ColumnElement[bool]) -> list[Edge]:
+def _edges_where(tx: Tx, *conditions: Condition) -> list[Edge]:
     return [Edge(**row._mapping) for row in tx.execute(select(edges).where(*conditions))]
 
 

@@ -56,12 +56,10 @@ def stored_memories(tx: Tx, ids: Collection[int]) -> list[StoredMemory]:
     for version in history.versions_of(tx, ids):
         past[version.memory_id].append(version)
     own: defaultdict[int, list[Passage]] = defaultdict(list)
-    without_documents = [memory.id for memory in found.values() if memory.role != "document"]
-    for passage in index.matching(tx, passages.c.memory_id.in_(without_documents)):
+    note_ids = [memory.id for memory in found.values() if memory.role != "document"]
+    for passage in index.matching(tx, passages.c.memory_id.in_(note_ids)):
         own[passage.memory_id].append(passage)
-    text_digests = _mapping(
-        tx, select(passages.c.id, passages.c.digest).where(passages.c.memory_id.in_(without_documents))
-    )
+    text_digests = _mapping(tx, select(passages.c.id, passages.c.digest).where(passages.c.memory_id.in_(note_ids)))
     tagged, mentioned = _by_memory(tx, tags.c.tag, ids), _by_memory(tx, mentions.c.entity, ids)
     return [
         StoredMemory(

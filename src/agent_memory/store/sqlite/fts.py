@@ -27,9 +27,7 @@ _UNTOKENISED = re.compile(r"[\x00-\x20\x7f\"']")
 _POSTINGS_BUDGET = 40_000
 _MIN_POSTINGS = 2_000
 _NO_LIMIT = -1
-_SELECT_POSTINGS = (
-    "SELECT group_concat(rowid) FROM (SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC LIMIT ?)"
-)
+_POSTINGS = "SELECT group_concat(rowid) FROM (SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC LIMIT ?)"
 _MAX_PASSAGE_ID = "SELECT max(id) FROM passages"
 
 
@@ -54,7 +52,7 @@ def match(connection: Connection, terms: Sequence[str], where: ColumnElement[boo
     total = cursor.execute(_MAX_PASSAGE_ID).fetchone()[0] or 1
 
     def postings(per_term: int) -> list[Ids]:
-        return [parse_ids(cursor.execute(_SELECT_POSTINGS, (f'"{term}"', per_term)).fetchone()[0]) for term in terms]
+        return [parse_ids(cursor.execute(_POSTINGS, (f'"{term}"', per_term)).fetchone()[0]) for term in terms]
 
     per_term = max(_POSTINGS_BUDGET // len(terms), _MIN_POSTINGS)
     lists = postings(per_term)

@@ -24,9 +24,7 @@ def best_passing(connection: Connection, ranking: Ranking, where: ColumnElement[
     while wanted <= _MAX_TESTED:
         ids = ranking(wanted, None).tolist()
         passing = (
-            set(parse_ids(connection.scalar(_select_passing_among(where), list_parameter(ids))).tolist())
-            if ids
-            else set()
+            set(parse_ids(connection.scalar(_select_among(where), list_parameter(ids))).tolist()) if ids else set()
         )
         if len(passing) >= limit or len(ids) < wanted:
             return [passage_id for passage_id in dict.fromkeys(ids) if passage_id in passing][:limit]
@@ -50,7 +48,7 @@ def smallest(values: NDArray[np.floating], count: int) -> NDArray[np.intp]:
 
 
 @lru_cache(maxsize=64)
-def _select_passing_among(where: ColumnElement[bool]) -> Select[str]:
+def _select_among(where: ColumnElement[bool]) -> Select[str]:
     return _select_passing(unindexed(where)).where(passages.c.id.in_(ID_LIST))
 
 

@@ -37,11 +37,9 @@ class _Rows:
     scales: NDArray[np.float32]
 
     @classmethod
-    def empty(cls, width: int, capacity: int = 0) -> "_Rows":
-        signs = np.empty((-(-width // 64), capacity), np.uint64)
-        return cls(
-            0, np.empty(capacity, np.int64), signs, np.empty((capacity, width), np.int8), np.empty(capacity, np.float32)
-        )
+    def empty(cls, width: int, size: int = 0) -> "_Rows":
+        signs = np.empty((-(-width // 64), size), np.uint64)
+        return cls(0, np.empty(size, np.int64), signs, np.empty((size, width), np.int8), np.empty(size, np.float32))
 
     def extended(self, passage_ids: Sequence[int], sentences: NDArray[np.float32]) -> "_Rows":
         old, count, grown = slice(self.count), self.count + len(passage_ids), self
