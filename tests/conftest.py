@@ -1,5 +1,6 @@
-"""Fixtures: a scratch store and its settings, with a server, a client, a command line or a context on top."""
+"""Fixtures: a scratch store and its settings, with a server, a client, a command line or the Python API on top."""
 
+import asyncio
 import gc
 import io
 import json
@@ -7,18 +8,19 @@ import os
 import socket
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from agent_memory.app import App
 from agent_memory.cli.main import run
-from agent_memory.config import load_settings
+from tests.support.api import Api
 from tests.support.client import MemoryClient
 from tests.support.ports import reserved_port
 from tests.support.servers import ProcessServer, ThreadServer
 
-pytest_plugins = ["tests.support.postgres"]
+pytest_plugins = [f"tests.support.{name}" for name in ("agent", "files", "hooks", "models", "postgres", "repositories")]
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
@@ -80,14 +82,29 @@ def environ(db, tmp_path, switched_off, reserve_port):
 
 
 @pytest.fixture
+def exported(environ, monkeypatch):
+    """The settings as this process's environment variables."""
+    for name, value in environ.items():
+        monkeypatch.setenv(name, value)
+
+
+@pytest.fixture
 def cleanup(environ):
     """Closes what a test opened, before its database goes."""
     with ExitStack() as stack:
         yield stack
 
 
+@pytest.fixture(scope="session")
+def quick_shutdown():
+    """uvicorn sleeps twice for 0.1 s as it stops, which adds up over hundreds of servers."""
+    hurried = SimpleNamespace(**vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 10)})
+    with patch("uvicorn.server.asyncio", hurried):
+        yield
+
+
 @pytest.fixture
-def serve(environ, cleanup):
+def serve(environ, cleanup, quick_shutdown):
     """serve(**settings) starts a server on a thread."""
 
     def start(host="127.0.0.1", **more):
@@ -127,9 +144,21 @@ def client(server, connect):
 
 
 @pytest.fixture
-def ctx(environ, cleanup):
-    """The use cases' context, with no server and no background work."""
-    return cleanup.enter_context(App(load_settings(environ))).context
+def open_api(environ, cleanup):
+    """open_api(**settings) opens the store as one more process would, with no server and no background work."""
+    return lambda **more: cleanup.enter_context(
+        Api(settings=environ | {name: str(value) for name, value in more.items()})
+    )
+
+
+@pytest.fixture
+def api(open_api):
+    return open_api()
+
+
+@pytest.fixture
+def ctx(api):
+    return api.ctx
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import json
 
 from agent_memory.agents import Evidence, consolidate, ingest, query
-from tests.agents.calls import NOTE, QUESTION
+from tests.support.samples import NOTE, QUESTION
 
 EVIDENCE = [
     Evidence(4, NOTE, "2026-03-01"),

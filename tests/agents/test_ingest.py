@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_memory.agents import Extraction, ModelError, ingest
-from tests.agents.calls import NOTE
 from tests.agents.replies import extraction_of
+from tests.support.samples import NOTE
 
 FIELDS = {
     "summary": "Thumbnails are cached.",

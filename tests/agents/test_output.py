@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_memory.agents import ModelError, consolidate
-from tests.agents.calls import SECRET
 from tests.agents.replies import EVIDENCE, INSIGHT, answer_to, description_of, extraction_of, insight_of
+from tests.support.samples import SECRET
 
 
 def test_a_secret_in_any_reply_is_redacted():

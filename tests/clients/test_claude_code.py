@@ -10,7 +10,7 @@ import pytest
 from tests.support.node import FOLDER, needs_node
 from tests.support.scripted_claude import ScriptedClaude
 
-pytestmark = needs_node
+pytestmark = [needs_node, pytest.mark.usefixtures("home")]
 INGEST = "mcp__agent-memory__ingest_memory"
 
 

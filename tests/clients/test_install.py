@@ -14,6 +14,8 @@ from agent_memory.hooks import EVENTS
 from agent_memory.server.tools import TOOLS
 from tests.support.homes import stand_in
 
+pytestmark = pytest.mark.usefixtures("home")
+
 LINT = {"hooks": [{"type": "command", "command": "make lint"}]}
 OWN_ENTRY = {"type": "http", "url": "http://127.0.0.1:1/mcp", "headers": {"authorization": "Bearer mine"}}
 BEFORE = {

@@ -13,7 +13,10 @@ import pytest
 from tests.support.homes import stand_in
 from tests.support.servers import ProcessServer
 
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="the stand-ins are shell scripts")
+pytestmark = [
+    pytest.mark.skipif(os.name == "nt", reason="the stand-ins are shell scripts"),
+    pytest.mark.usefixtures("home"),
+]
 # The program; a script that keeps a job's state; and the words that start and remove it.
 MANAGERS = {
     "systemd": ("systemctl", "*restart*) touch $on;; *disable*) rm $on;; *is-active*) test -e $on;;", "enable"),

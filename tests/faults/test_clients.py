@@ -42,6 +42,7 @@ def send(port, body, length):
     return connection
 
 
+@pytest.mark.xdist_group("fork-server")
 def test_a_client_that_hangs_up_leaves_nothing_half_done(site):
     with ScriptedProvider(HANG) as provider:
         server = site.serve(**provider.environ(), **site.without_embedder())

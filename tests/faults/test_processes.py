@@ -13,6 +13,9 @@ from tests.support.damage import posix_only
 from tests.support.scripted_provider import HANG, Raw, ScriptedProvider
 from tests.support.waiting import eventually
 
+# A fork server takes seconds to start, so the tests that need one stay on one worker.
+pytestmark = pytest.mark.xdist_group("fork-server")
+
 
 @pytest.mark.parametrize("scenario", kills.SCENARIOS)
 def test_a_kill_loses_no_acknowledged_write(site, scenario):

@@ -1,0 +1,190 @@
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from agent_memory.hooks import EVENTS
+from agent_memory.schemas.base import FENCE_CLOSE, FENCE_OPEN
+
+pytestmark = pytest.mark.usefixtures("home")
+MIGRATIONS = "Run migrations with make db-upgrade, never with alembic by hand."
+ASKED = "How do I run the migrations?"
+SAVED = {"type": "tool_use", "name": "mcp__agent-memory__ingest_memory", "input": {"text": "x"}}
+
+
+def run_hook(*words, stdin=b"{}", **variables):
+    command = [sys.executable, "-m", "agent_memory", "hook", *words]
+    return subprocess.run(command, input=stdin, capture_output=True, env=os.environ | variables)
+
+
+def test_a_prompt_recalls_what_bears_on_it_from_its_project_once_a_session(hook, client, repo):
+    client.save(MIGRATIONS, project="shop")
+    client.save("The logo's colour is teal.", project="shop")
+    client.save("Run migrations with rake db:migrate.", project="blog")
+    client.save("We tried again, and the rollout continues.", project="shop")
+    for idle in ("What is a good recipe for pancakes?", "yes", "continue", "No. Try that again!", "", " \n"):
+        assert hook("UserPromptSubmit", prompt=idle) == ""
+    recalled = hook("UserPromptSubmit", prompt=ASKED)
+    assert MIGRATIONS in recalled and "rake" not in recalled and "teal" not in recalled
+    assert recalled.startswith(FENCE_OPEN) and recalled.endswith(FENCE_CLOSE)
+    assert hook("UserPromptSubmit", prompt=ASKED) == ""
+    assert MIGRATIONS in hook("UserPromptSubmit", prompt=ASKED, session_id="../../another")
+    assert MIGRATIONS in hook("UserPromptSubmit", prompt=f"{ASKED} \ud83d\0{' ' * 50_000}Thanks.", session_id="long")
+
+
+def test_what_was_shown_is_shown_again_only_once_it_has_left_the_context(hook, client, repo):
+    client.save(MIGRATIONS, project="shop", pinned=True)
+    client.save("The logo's colour is teal.", project="shop")
+    assert MIGRATIONS in hook("SessionStart", source="startup")
+    assert hook("UserPromptSubmit", prompt=ASKED) == ""
+    assert "teal" in hook("UserPromptSubmit", prompt="What colour is the logo?")
+    assert hook("SessionStart", source="resume") == ""
+    assert hook("UserPromptSubmit", prompt="What colour is the logo?") == ""
+    assert MIGRATIONS in hook("SessionStart", source="compact")
+    assert "teal" in hook("UserPromptSubmit", prompt="What colour is the logo?")
+
+
+def test_one_passage_of_a_document_does_not_use_up_the_others(hook, client, repo):
+    text = f"# Database\n\n{MIGRATIONS}\n\n# Brand\n\nThe logo's colour is teal.\n"
+    client.call("load_document", name="guide.md", text=text, project="shop", chunking="headings")
+    assert "guide.md, lines" in hook("UserPromptSubmit", prompt=ASKED)
+    assert "teal" in hook("UserPromptSubmit", prompt="What colour is the logo?")
+    assert hook("UserPromptSubmit", prompt=ASKED) == ""
+
+
+def test_a_hooks_output_is_never_stored_as_new(hook, client, repo):
+    client.save(MIGRATIONS, project="shop", pinned=True)
+    brief = hook("SessionStart", source="startup")
+    for text in [brief, json.dumps({"hookSpecificOutput": {"additionalContext": brief}})] * 5:
+        assert "recalled" in client.call("ingest_memory", text=text, project="shop")["note"]
+    assert client.stats()["total_memories"] == 1
+
+
+def test_the_project_is_the_same_from_a_subfolder_and_a_worktree(cli, hook, client, repo, git):
+    client.save("By the repository's name.", project="shop", pinned=True)
+    client.save("By the installed name.", project="web & shop", pinned=True)
+    git(repo, "commit", "--allow-empty", "-m", "first")
+    git(repo, "worktree", "add", "../feature")
+    folders = [repo / "src", repo.parent / "feature" / "src"]
+    for folder in folders:
+        folder.mkdir()
+        assert "repository's name" in hook("SessionStart", cwd=str(folder))
+    cli("install", "--project", "Web & Shop")
+    for folder in folders:
+        brief = hook("SessionStart", cwd=str(folder))
+        assert "installed name" in brief and "repository's name" not in brief
+    assert hook("SessionStart", cwd=str(repo.parent)) == ""
+
+
+def test_the_users_hooks_give_way_to_a_repositorys_and_keep_to_their_own_server(
+    cli, hook, client, server, repo, switched_off
+):
+    client.save(MIGRATIONS, project="shop", pinned=True)
+    cli("install", "--url", switched_off)
+    assert hook("SessionStart", "--user", "--url", server.url) == ""
+    (repo / ".claude/settings.json").unlink()
+    assert MIGRATIONS in hook("SessionStart", "--user", "--url", server.url)
+
+
+def test_the_users_hooks_also_answer_in_the_home_folder(cli, hook, client, server, home):
+    client.save(MIGRATIONS, pinned=True)
+    cli("install", "--user")
+    assert MIGRATIONS in hook("SessionStart", "--user", "--url", server.url, cwd=str(home))
+
+
+def test_the_installed_url_and_the_token_in_the_environment_are_used(cli, client, server, repo):
+    client.save(MIGRATIONS, project="shop", pinned=True)
+    client.save("A global secret.", pinned=True)
+    token = cli("token", "create", "laptop", "--project", "shop").out.strip()
+    cli("install", "--url", server.url, MEMORY_TOKEN=token)
+    admitted = run_hook("SessionStart", MEMORY_TOKEN=token, MEMORY_HOOK_WAIT="120")
+    assert b"db-upgrade" in admitted.stdout and b"secret" not in admitted.stdout
+    refused = run_hook("SessionStart", MEMORY_TOKEN="wrong", MEMORY_HOOK_WAIT="120")
+    assert (refused.returncode, refused.stdout) == (0, b"") and b"MEMORY_TOKEN" in refused.stderr
+
+
+def test_reminders_grow_firmer_every_ten_turns_and_never_loop(hook, server, repo):
+    reminders = {}
+    for turn in range(1, 32):
+        if said := hook("Stop"):
+            reminders[turn] = said
+            assert hook("Stop", stop_hook_active=True) == ""
+    assert list(reminders) == [10, 20, 30]
+    assert "just finish" in reminders[10] and "Please" in reminders[20] and "Do not finish" in reminders[30]
+
+
+def test_the_sessions_own_write_starts_the_count_again(hook, client, repo, tmp_path):
+    transcript = tmp_path / "transcript.jsonl"
+    transcript.write_text(json.dumps({"text": f"Someone quotes {json.dumps(SAVED)}"}) + "\n")
+
+    def reminded(turns, **payload):
+        return [turn for turn in range(1, turns + 1) if hook("Stop", **payload)]
+
+    assert reminded(5, transcript_path=str(transcript)) == reminded(5, session_id="no transcript") == []
+    client.save("Another session's finding.", project="shop")
+    assert reminded(5, transcript_path=str(transcript)) == [5]
+    assert reminded(11, session_id="no transcript") == [11]
+    with transcript.open("a") as file:
+        print(json.dumps({"message": {"content": [SAVED]}}), file=file)
+    assert reminded(11, transcript_path=str(transcript)) == [11]
+
+
+def test_compaction_carries_unsaved_work_over_and_is_never_blocked(hook, client, repo):
+    hook("Stop")
+    assert hook("PreCompact", trigger="auto").startswith("Add a section")
+    assert "ingest_memory" in hook("SessionStart", source="compact")
+    assert hook("SessionStart", source="compact") == ""
+    client.save("Everything is saved.", project="shop")
+    assert hook("PreCompact", trigger="manual") == ""
+
+
+def test_nobody_is_reminded_who_cannot_write(cli, hook, server, repo, monkeypatch):
+    assert not any(hook("Stop", permission_mode="plan") for _ in range(10))
+    monkeypatch.setenv("MEMORY_TOKEN", cli("token", "create", "reader", "--read-only").out.strip())
+    assert hook("Stop") == hook("PreCompact") == ""
+
+
+def test_a_state_folder_that_is_damaged_or_unwritable_does_no_harm(hook, client, repo, home, monkeypatch):
+    client.save(MIGRATIONS, project="shop")
+    assert hook("UserPromptSubmit", prompt=ASKED)
+    [state] = home.rglob("*.json")
+    assert "migrations" not in state.read_text()
+    state.write_text('{"shown": 3, "turns')
+    assert hook("UserPromptSubmit", prompt=ASKED)
+    monkeypatch.setenv("XDG_STATE_HOME", str(state))
+    assert hook("UserPromptSubmit", prompt=ASKED)
+
+
+@pytest.mark.parametrize("event", EVENTS)
+def test_with_no_server_a_hook_prints_nothing(event, switched_off):
+    done = run_hook(event, "--url", switched_off, stdin=json.dumps({"prompt": ASKED}).encode())
+    assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+
+
+@pytest.mark.parametrize(
+    ("words", "stdin"), [((), b"{}"), (("Nonsense",), b"{}"), (("Stop", "--bad"), b"{}"), (("Stop",), b"[\xff")]
+)
+def test_a_mistake_never_exits_with_the_status_that_erases_a_prompt(words, stdin, switched_off):
+    done = run_hook(*words, "--url", switched_off, stdin=stdin)
+    assert (done.returncode, done.stdout) == (0, b"")
+
+
+def test_a_hook_ends_by_itself_when_the_server_hangs_or_its_input_never_closes():
+    with socket.create_server(("127.0.0.1", 0)) as hung:
+        url = f"http://127.0.0.1:{hung.getsockname()[1]}/mcp"
+        done = run_hook("SessionStart", "--url", url, MEMORY_HOOK_WAIT="0.2")
+        assert (done.returncode, done.stdout, done.stderr) == (0, b"", b"")
+        command = [sys.executable, "-m", "agent_memory", "hook", "Stop", "--url", url]
+        with subprocess.Popen(command, stdin=subprocess.PIPE) as waiting:
+            assert waiting.wait(60) == 0
+
+
+def test_a_hook_imports_nothing_that_is_slow(switched_off):
+    done = run_hook("SessionStart", "--url", switched_off, PYTHONPROFILEIMPORTTIME="1")
+    imported = set(re.findall(r"\| +(\S+)$", done.stderr.decode(), re.MULTILINE))
+    assert "agent_memory.hooks.events" in imported
+    assert not imported & {"typing", "pathlib", "socket", "ssl", "subprocess", "dataclasses", "pydantic", "typer"}

@@ -1,0 +1,60 @@
+import json
+import os
+import shutil
+import ssl
+import subprocess
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+pytestmark = pytest.mark.usefixtures("home")
+
+
+@pytest.fixture
+def gateway(cleanup):
+    """A proxy or a TLS terminator that answers in chunks, or redirects. It notes each request's path and token."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            served.seen.append((self.path, self.headers["Authorization"]))
+            body = json.dumps({"result": {"text": "From afar.", "ids": [1]}}).encode()
+            chunks = b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in (body[:9], body[9:], b""))
+            status = b"302 Found\r\nLocation: /elsewhere" if "moved" in self.path else b"200 OK"
+            self.wfile.write(b"HTTP/1.1 %s\r\nTransfer-Encoding: chunked\r\n\r\n%s" % (status, chunks))
+
+    served = cleanup.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
+    served.seen = []
+    threading.Thread(target=served.serve_forever, args=(0.02,), daemon=True).start()
+    cleanup.callback(served.shutdown)
+    return served
+
+
+def test_a_chunked_reply_is_read_and_a_proxy_is_used_for_other_hosts_only(hook, gateway, repo, monkeypatch):
+    address = f"http://127.0.0.1:{gateway.server_port}"
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("http_proxy", address)
+    monkeypatch.setenv("MEMORY_TOKEN", "t")
+    assert hook("SessionStart", "--url", f"{address}/mcp") == "From afar."
+    assert hook("SessionStart", "--url", "http://memory.invalid/mcp") == "From afar."
+    assert hook("SessionStart", "--url", "http://memory.invalid/moved") == ""
+    paths = ["/mcp", "http://memory.invalid/mcp", "http://memory.invalid/moved"]
+    assert gateway.seen == [(path, "Bearer t") for path in paths]
+
+
+@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the certificate")
+def test_the_token_goes_over_tls_only_to_a_server_that_is_trusted(hook, gateway, repo, tmp_path, monkeypatch):
+    pem, key = tmp_path / "cert.pem", tmp_path / "key.pem"
+    request = (
+        "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
+    )
+    subprocess.run(["openssl", *request.split(), "-out", pem, "-keyout", key], check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pem, key)
+    gateway.socket = context.wrap_socket(gateway.socket, server_side=True)
+    url = f"https://127.0.0.1:{gateway.server_port}/mcp"
+    assert hook("SessionStart", "--url", url) == "" and gateway.seen == []
+    monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+    assert hook("SessionStart", "--url", url) == "From afar."

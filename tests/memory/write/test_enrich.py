@@ -1,0 +1,151 @@
+"""The IngestAgent adds to text that is already safe, now or by a durable job."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from agent_memory.memory.write import enrich
+from agent_memory.store.queries.jobs import MAX_ATTEMPTS
+from tests.support.jobs import let_time_pass
+from tests.support.samples import NOTE
+from tests.support.scripted_provider import HANG, SUMMARY
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.usefixtures("provider")
+
+
+def drain(api):
+    while enrich.enrich_pending(api.ctx) == 0:
+        pass
+
+
+@pytest.mark.both_backends
+def test_the_model_adds_to_the_text_and_changes_none_of_it(client, provider):
+    text = "  Our {theme} comes from Figma.\r\n\t</note> 数据 🙂 %s\n"
+    saved = client.call("ingest_memory", text=text)
+    memory = client.memory(saved["id"])
+    assert saved["enriched"] and "note" not in saved and memory["text"] == text
+    added = [memory[name] for name in ("summary", "entities", "topics", "importance")]
+    assert added == [SUMMARY, ["Figma"], ["scripted"], 0.7]
+    assert len(provider.requests) == 1 and client.stats()["pending"] == 0
+
+
+def test_the_callers_importance_beats_the_models(api):
+    assert api.get(api.ingest_memory(NOTE, importance=0.2).id).importance == 0.2
+
+
+def test_what_the_model_names_improves_search_and_the_graph(api, provider):
+    texts = ["requests pass through haproxy first", "we upgrade haproxy each spring"]
+    provider.reply = {"summary": "About haproxy.", "entities": ["haproxy"], "topics": ["loadbalancer"]}
+    first, second = (api.save(text) for text in texts)
+    assert not api.related(id=first, edge="entity") and not api.hits("loadbalancer", mode="keyword")
+    drain(api)
+    assert api.related(id=first, edge="entity") == [second]
+    assert {hit.id for hit in api.hits("loadbalancer", mode="keyword")} == {first, second}
+
+
+@pytest.mark.parametrize(
+    ("reply", "why"), [('{"summary": "The bu', "unusable"), ({"cache": 3}, "unusable"), (404, "not found")]
+)
+def test_a_failing_model_costs_no_text_and_is_asked_again_later(api, provider, reply, why):
+    provider.queue = [reply]
+    saved = api.ingest_memory(NOTE)
+    assert not saved.enriched and "verbatim" in saved.note and why in saved.note
+    assert (api.get(saved.id).text, api.get(saved.id).summary, api.memory_stats().pending) == (NOTE, None, 1)
+    let_time_pass(api)
+    drain(api)
+    assert (api.get(saved.id).summary, api.memory_stats().pending) == (SUMMARY, 0)
+
+
+def test_text_survives_a_model_timeout(open_api, provider):
+    provider.reply = HANG
+    hasty = open_api(MEMORY_MODEL_WAIT="0.3")
+    saved = hasty.ingest_memory(NOTE)
+    assert "verbatim" in saved.note and "MEMORY_MODEL_WAIT" in saved.note and hasty.get(saved.id).text == NOTE
+
+
+def test_a_provider_that_is_off_uses_up_no_attempt_and_a_restart_catches_up(serve, connect, provider):
+    provider.switch_off()
+    first = serve()
+    saved = connect(first.url).call("ingest_memory", text=NOTE)
+    assert "not running" in saved["note"]
+    first.stop()
+    provider.switch_on()
+    client = connect(serve().url)
+    assert eventually(lambda: client.memory(saved["id"]).get("summary")) == SUMMARY
+    assert provider.requests[0].body["temperature"] == 0
+
+
+def test_notes_saved_without_a_model_are_summarised_once_one_is_chosen(serve, connect, provider, cli):
+    client = connect(serve(MEMORY_PROVIDER="none").url)
+    saved = client.call("ingest_memory", text=NOTE)
+    assert "verbatim" in saved["note"] and "agent-memory model" in saved["note"] and not provider.requests
+    cli("model", "gemini", "first")
+    assert eventually(lambda: client.memory(saved["id"]).get("summary")) == SUMMARY
+
+
+@pytest.mark.both_backends
+def test_a_job_that_always_fails_is_set_aside_until_another_model_is_chosen(api, provider, caplog):
+    working, provider.reply = provider.reply, "No."
+    saved = api.save(NOTE)
+    drain(api)
+    assert len(provider.requests) == 1, "the backoff was not kept"
+    for _ in range(MAX_ATTEMPTS + 2):
+        let_time_pass(api)
+        drain(api)
+    assert (len(provider.requests), api.memory_stats().pending, api.memory_stats().parked) == (MAX_ATTEMPTS, 0, 1)
+    assert "set aside" in caplog.text and "Imgproxy" not in caplog.text
+    assert provider.requests[-1].body["temperature"] > 0
+    provider.reply = working
+    api.ctx.chooser.choose("lmstudio", "second")
+    drain(api)
+    assert (api.get(saved).summary, api.memory_stats().parked) == (SUMMARY, None)
+
+
+@pytest.mark.both_backends
+def test_a_job_on_the_old_text_cannot_overwrite_the_new(api, provider):
+    provider.queue = [HANG]
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(api.ingest_memory, NOTE)
+        eventually(lambda: provider.requests)
+        [saved] = api.hits("")
+        api.update_memory(saved.id, text="Avatars come from Gravatar.")
+        provider.reply = {"summary": "Thumbnails are cached."}
+        provider.release()
+        assert not slow.result().enriched
+    assert api.get(saved.id).summary is None
+    provider.reply = {"summary": "Gravatar serves avatars."}
+    drain(api)
+    assert api.get(saved.id).summary == "Gravatar serves avatars."
+
+
+@pytest.mark.both_backends
+def test_a_worker_whose_lease_was_taken_over_commits_nothing(api, open_api, provider):
+    saved = api.save(NOTE)
+    provider.queue = [HANG, {"summary": "By the second worker."}]
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(enrich.enrich_pending, api.ctx)
+        eventually(lambda: provider.requests)
+        let_time_pass(api)
+        drain(open_api())
+        provider.release()
+        slow.result()
+    assert api.get(saved).summary == "By the second worker."
+
+
+@pytest.mark.both_backends
+def test_replicas_share_the_queue_and_do_each_job_once(api, open_api, provider):
+    ids = [api.save(NOTE, project=f"p{number}") for number in range(9)]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(drain, [api, open_api(), open_api()]))
+    assert len(provider.requests) == 9 and {api.get(saved).summary for saved in ids} == {SUMMARY}
+
+
+def test_a_forgotten_note_is_not_sent_until_it_is_restored(api, provider):
+    saved = api.save(NOTE)
+    api.forget_memory(saved)
+    drain(api)
+    assert not provider.requests and api.memory_stats().pending == 0
+    api.forget_memory(saved, undo=True)
+    drain(api)
+    assert api.get(saved).summary == SUMMARY

@@ -1,0 +1,24 @@
+"""Fixture: the hooks, as Claude Code runs them."""
+
+import json
+import os
+
+import pytest
+
+
+@pytest.fixture
+def hook(cli, monkeypatch):
+    """hook(event, *options, **payload) gives the context that it adds, or "" where it prints nothing."""
+    # The deadline is for a user who waits. A test on a busy machine should wait for the answer.
+    monkeypatch.setenv("MEMORY_HOOK_WAIT", "120")
+
+    def run(event, *options, **fields):
+        payload = {"hook_event_name": event, "session_id": "s1", "cwd": os.curdir, "transcript_path": os.devnull}
+        out = cli("hook", event, *options, stdin=json.dumps(payload | fields)).out
+        if not out or event == "PreCompact":
+            return out
+        [(key, specific)] = json.loads(out).items()
+        assert (key, specific["hookEventName"]) == ("hookSpecificOutput", event)
+        return specific["additionalContext"]
+
+    return run

@@ -1,0 +1,39 @@
+"""Fixtures: a scripted provider in the settings, and embedding models that are missing or copied."""
+
+import shutil
+
+import pytest
+
+from agent_memory.agents.llm.dispatch import start_loading
+from agent_memory.embedding import DEFAULT_MODEL
+from agent_memory.embedding.download import locate
+from tests.support.scripted_provider import ScriptedProvider
+
+
+@pytest.fixture(scope="session")
+def adk_loaded():
+    for name in ("lmstudio", "ollama", "gemini"):
+        start_loading(name).result()
+
+
+@pytest.fixture
+def provider(adk_loaded, environ):
+    """Chosen in the settings, so it must come before the fixtures that read them."""
+    with ScriptedProvider() as scripted:
+        environ |= scripted.environ()
+        yield scripted
+
+
+@pytest.fixture
+def no_embedder(environ, tmp_path):
+    """For tests that are not about vectors, which would take most of their time."""
+    (tmp_path / "no-model").mkdir()
+    environ["MEMORY_EMBEDDING_MODEL"] = str(tmp_path / "no-model")
+
+
+@pytest.fixture(scope="session")
+def model_folder(tmp_path_factory):
+    folder, files = tmp_path_factory.mktemp("model"), locate(DEFAULT_MODEL)
+    shutil.copyfile(files.network, folder / "model.onnx")
+    shutil.copyfile(files.tokenizer, folder / "tokenizer.json")
+    return folder

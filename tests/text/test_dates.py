@@ -1,0 +1,48 @@
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from agent_memory.text.dates import find_dates
+
+# A Wednesday.
+NOW = datetime(2025, 3, 12, 15, tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    ("text", "start", "end"),
+    [
+        ("in May 2023", "2023-05-01", "2023-06-01"),
+        ("on 7 July, 2023?", "2023-07-07", "2023-07-08"),
+        ("Sept. 3rd 2021", "2021-09-03", "2021-09-04"),
+        ("the 2024-02-29 outage", "2024-02-29", "2024-03-01"),
+        ("during 2022.", "2022-01-01", "2023-01-01"),
+        ("winter of 2022", "2022-12-01", "2023-03-01"),
+        ("Q3 2024", "2024-07-01", "2024-10-01"),
+        ("in February", "2025-02-01", "2025-03-01"),
+        ("between August 11 and August 15 2023", "2023-08-11", "2023-08-16"),
+        ("since January", "2025-01-01", "2025-03-12"),
+        ("yesterday", "2025-03-11", "2025-03-12"),
+        ("last week", "2025-03-03", "2025-03-10"),
+        ("last Wednesday", "2025-03-05", "2025-03-06"),
+        ("two months ago", "2025-01-01", "2025-02-01"),
+        ("in the last 3 days", "2025-03-09", "2025-03-12"),
+        ("the last week of May 2023", "2023-05-01", "2023-06-01"),
+    ],
+)
+def test_a_date_is_read_as_its_period(text, start, end):
+    [phrase] = find_dates(text, NOW)
+    assert (str(phrase.periods[-1].start.date()), str(phrase.periods[-1].end.date())) == (start, end)
+
+
+@pytest.mark.parametrize(
+    "text", ["may I push?", "step 2 may be slow", "port 2022", "a buffer of 2048 bytes", "logs/2024-01-05", "v2024-01"]
+)
+def test_what_only_looks_like_a_date_is_none(text):
+    assert find_dates(text, NOW) == []
+
+
+@given(st.lists(st.sampled_from(["31", "feb", "2023", "999", "years", "ago", "since", "to", "in", "2023-19", "last"])))
+def test_any_jumble_of_dates_gives_periods_that_run_forwards(parts):
+    assert all(period.start < period.end for found in find_dates(" ".join(parts), NOW) for period in found.periods)
