@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import median
 
-from agent_memory.embedding.download import locate
+from agent_memory.embedding.onnx import locate
 from agent_memory.embedding.reranker import CrossEncoder
 from agent_memory.retrieval.ranking import RERANKED, WEIGHTS, rank
 from benchmarks.support import cases, datasets
@@ -20,10 +20,10 @@ def run(all_cases: Sequence[Case], model: str) -> None:
     for case in all_cases:
         if case.item.evidence:
             places, started = rank(case.question, case.pool).order[:RERANKED], time.process_time()
-            verdicts = encoder.judge(case.question.text, [case.texts[place] for place in places])
+            verdicts = encoder.score(case.question.text, [case.texts[place] for place in places])
             seconds.append(time.process_time() - started)
             by_id = {case.pool.candidates[place].id: verdict for place, verdict in zip(places, verdicts, strict=True)}
-            judged.append(replace(case, pool=replace(case.pool, verdicts=by_id)))
+            judged.append(replace(case, pool=replace(case.pool, rerank_scores=by_id)))
     rows = {
         f"{weight}{' (shipped)' * (weight == WEIGHTS['reranker'])}": cases.score(judged, WEIGHTS | {"reranker": weight})
         for weight in sorted({0, 0.1, 0.2, 0.3, 0.4, 0.6, 1, WEIGHTS["reranker"]})

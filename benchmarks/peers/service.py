@@ -12,7 +12,7 @@ from pathlib import Path
 from tokenizers import Tokenizer
 
 from agent_memory.embedding import DEFAULT_MODEL, Encoded
-from agent_memory.embedding.download import locate
+from agent_memory.embedding.onnx import locate
 from benchmarks import peers
 from benchmarks.support.datasets import DataSet
 from benchmarks.support.scores import CUTS
@@ -90,7 +90,7 @@ def _lend_model(folder: Path) -> None:
     """The very network that we run, with the padding to 128 tokens taken off, as it is for us."""
     files = locate(DEFAULT_MODEL)
     folder.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(files.network, folder / "model.onnx")
+    shutil.copyfile(files.onnx, folder / "model.onnx")
     tokenizer = Tokenizer.from_file(str(files.tokenizer))
     tokenizer.no_padding()
     tokenizer.enable_truncation(256)

@@ -54,8 +54,8 @@ def gather(sets: Iterable[DataSet]) -> list[Case]:
             for item in data.questions + data.off_topic:
                 text, _ = spelling.correct(tx, item.question, visible(tx.access, Filters()), store.ctx.embedder.knows)
                 question = parse_query(tx, text, now(), store.ctx.embedder)
-                gatherer = Retriever(tx, question, Filters(), max(CUTS))
-                pool = gatherer.in_context(gatherer.matches())
+                retriever = Retriever(tx, question, Filters(), max(CUTS))
+                pool = retriever.in_context(retriever.matches())
                 texts = texts_of(tx, [one.id for one in pool.candidates])
                 keys = store.keys_of(one.memory_id for one in pool.candidates)
                 cases.append(Case(data, item, question, pool, keys, [texts[one.id] for one in pool.candidates]))
@@ -66,7 +66,7 @@ def score(cases: Iterable[Case], weights: Weights, scores: Scores | None = None)
     scores = scores or Scores()
     for case in cases:
         if case.item.evidence:
-            scores.add(case.data.family, case.item, [case.keys[choice.place] for choice in case.hits(weights)])
+            scores.add(case.data.family, case.item, [case.keys[choice.index] for choice in case.hits(weights)])
     return scores
 
 

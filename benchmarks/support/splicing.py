@@ -61,6 +61,6 @@ def fill(folder: Path, texts: Sequence[str], size: int) -> None:
 
 
 def _joined(runs: Sequence[tuple[Encoded, int, int]]) -> Encoded:
-    tokens = np.concatenate([whole.tokens[slice(*np.searchsorted(whole.places, span))] for whole, *span in runs])
+    tokens = np.concatenate([whole.tokens[slice(*np.searchsorted(whole.token_ends, span))] for whole, *span in runs])
     mean = tokens.mean(axis=0)
     return Encoded(mean / np.linalg.norm(mean), tokens, (), ())

@@ -21,7 +21,7 @@ from agent_memory.records import Embedding, Memory
 from agent_memory.store.postgres import bulk
 from agent_memory.store.queries.memories import digest
 from agent_memory.store.tables import memories, passages, tags, vectors, vocabulary
-from agent_memory.text.features import Features
+from agent_memory.text.passages import Features
 from agent_memory.text.terms import index_terms
 from benchmarks.support import datasets
 

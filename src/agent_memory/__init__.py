@@ -6,12 +6,12 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "api": ("AgentMemory",),
     "errors": ("AccessError", "AgentMemoryError", "ConfigError", "InvalidInputError", "NotFoundError", "StoreError"),
+    "schemas.admin": ("StatsReply",),
     "schemas.curate": ("Change", "ConsolidateReply", "ForgetReply", "MaintainReply"),
     "schemas.documents": ("DocumentInfo", "LoadReply", "ReadReply"),
     "schemas.memories": ("GetReply", "Hit", "PastVersion", "WholeMemory"),
     "schemas.recall": ("BriefReply", "Neighbour", "QueryReply", "RelatedReply"),
     "schemas.search": ("SearchReply",),
-    "schemas.status": ("StatsReply",),
     "schemas.write": ("IngestReply", "UpdateReply"),
 }
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from agent_memory.errors import InvalidInputError as InvalidInputError
     from agent_memory.errors import NotFoundError as NotFoundError
     from agent_memory.errors import StoreError as StoreError
+    from agent_memory.schemas.admin import StatsReply as StatsReply
     from agent_memory.schemas.curate import Change as Change
     from agent_memory.schemas.curate import ConsolidateReply as ConsolidateReply
     from agent_memory.schemas.curate import ForgetReply as ForgetReply
@@ -40,7 +41,6 @@ if TYPE_CHECKING:
     from agent_memory.schemas.recall import QueryReply as QueryReply
     from agent_memory.schemas.recall import RelatedReply as RelatedReply
     from agent_memory.schemas.search import SearchReply as SearchReply
-    from agent_memory.schemas.status import StatsReply as StatsReply
     from agent_memory.schemas.write import IngestReply as IngestReply
     from agent_memory.schemas.write import UpdateReply as UpdateReply
 else:

@@ -21,6 +21,7 @@ from agent_memory.memory.recall.related import related
 from agent_memory.memory.recall.search import search
 from agent_memory.memory.write.ingest import ingest
 from agent_memory.memory.write.update import update
+from agent_memory.schemas.admin import StatsReply, StatsRequest
 from agent_memory.schemas.curate import (
     Action,
     ConsolidateReply,
@@ -46,7 +47,6 @@ from agent_memory.schemas.recall import (
     RelatedRequest,
 )
 from agent_memory.schemas.search import SearchOptions, SearchReply, SearchRequest
-from agent_memory.schemas.status import StatsReply, StatsRequest
 from agent_memory.schemas.write import (
     IngestOptions,
     IngestReply,

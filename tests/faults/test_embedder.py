@@ -6,8 +6,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from agent_memory.embedding.download import locate
 from agent_memory.embedding.embedder import DEFAULT_MODEL
+from agent_memory.embedding.onnx import locate
 from tests.support.waiting import eventually
 
 BY_MEANING = {"query": "colour of the lifting machine at the port", "mode": "semantic"}
@@ -17,7 +17,7 @@ BY_MEANING = {"query": "colour of the lifting machine at the port", "mode": "sem
 def hub(cleanup):
     """Serves the default model as Hugging Face does."""
     model = locate(DEFAULT_MODEL)
-    files = {"tokenizer.json": model.tokenizer.read_bytes(), "model.onnx": model.network.read_bytes()}
+    files = {"tokenizer.json": model.tokenizer.read_bytes(), "model.onnx": model.onnx.read_bytes()}
 
     class Hub(BaseHTTPRequestHandler):
         def do_HEAD(self):
@@ -46,7 +46,7 @@ def test_a_half_copied_folder_degrades_search_until_it_is_whole(serve, connect, 
     files, folder = locate(DEFAULT_MODEL), tmp_path / "model"
     folder.mkdir()
     shutil.copy(files.tokenizer, folder)
-    whole = files.network.read_bytes()
+    whole = files.onnx.read_bytes()
     (folder / "model.onnx").write_bytes(whole[: len(whole) // 2])
     server = serve(MEMORY_EMBEDDING_MODEL=folder)
     client = connect(server.url)
@@ -67,7 +67,7 @@ def test_a_half_download_in_the_cache_is_fetched_again(spawn, connect, hub, tmp_
     (repo / "refs" / "main").write_text(snapshot.name)
     model = locate(DEFAULT_MODEL)
     shutil.copy(model.tokenizer, snapshot)
-    (snapshot / "model.onnx").write_bytes(model.network.read_bytes()[:1_000_000])
+    (snapshot / "model.onnx").write_bytes(model.onnx.read_bytes()[:1_000_000])
     server = spawn(
         MEMORY_EMBEDDING_MODEL="someone/embedder",
         HF_HUB_CACHE=repo.parent,

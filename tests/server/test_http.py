@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from agent_memory.server.endpoint import MAX_BODY_BYTES
+from agent_memory.server.http import MAX_BODY_BYTES
 
 
 def call(tool, **arguments):

@@ -6,7 +6,7 @@ import pytest
 
 from agent_memory.agents.llm.dispatch import start_loading
 from agent_memory.embedding import DEFAULT_MODEL
-from agent_memory.embedding.download import locate
+from agent_memory.embedding.onnx import locate
 from tests.support.scripted_provider import ScriptedProvider
 
 
@@ -34,6 +34,6 @@ def no_embedder(environ, tmp_path):
 @pytest.fixture(scope="session")
 def model_folder(tmp_path_factory):
     folder, files = tmp_path_factory.mktemp("model"), locate(DEFAULT_MODEL)
-    shutil.copyfile(files.network, folder / "model.onnx")
+    shutil.copyfile(files.onnx, folder / "model.onnx")
     shutil.copyfile(files.tokenizer, folder / "tokenizer.json")
     return folder

@@ -5,7 +5,7 @@ from agent_memory.formats.imports.detection import parse_file
 from agent_memory.memory.transfer.exporting import export, stored_records
 from agent_memory.memory.transfer.importing import import_file
 from agent_memory.schemas.transfer import ExportRequest, ImportRequest
-from agent_memory.store.queries import transfer
+from agent_memory.store.queries import memories
 
 
 def bring_in(api, path, **options):
@@ -19,7 +19,7 @@ def write_out(api, path, **options):
 
 def records(api):
     with api.ctx.read() as tx:
-        return {record.memory.id: record for record in stored_records(tx, transfer.ids_in(tx, None))}
+        return {record.memory.id: record for record in stored_records(tx, memories.ids_in(tx, None))}
 
 
 def by_text(api):

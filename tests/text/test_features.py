@@ -1,6 +1,6 @@
 import pytest
 
-from agent_memory.text.features import Features, find_features
+from agent_memory.text.passages import Features, find_features
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from agent_memory.claims.difference import Difference, is_generic
 from agent_memory.claims.statements import statement
 from agent_memory.claims.swaps import swaps_holder, swaps_name, swaps_number
 from agent_memory.claims.wording import asides, claim_of, content_words, from_first_difference, whole_sentences
-from agent_memory.text.features import find_subject
+from agent_memory.text.passages import find_subject
 
 Verdict = Literal["changes", "restates"]
 # A sentence and its content words.

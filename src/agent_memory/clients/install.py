@@ -11,7 +11,7 @@ from agent_memory.config import Settings
 from agent_memory.hooks import SERVER_NAME, TOKEN_VARIABLE
 from agent_memory.hooks.repository import installed_entry, local_url, project_in
 from agent_memory.records import project_label
-from agent_memory.schemas.status import StatsRequest
+from agent_memory.schemas.admin import StatsRequest
 
 
 class _Files:

@@ -13,7 +13,7 @@ from agent_memory.errors import AgentMemoryError, NoStoreError
 from agent_memory.memory.admin.status import memory_stats
 from agent_memory.memory.admin.status import status as store_status
 from agent_memory.memory.context import Context
-from agent_memory.schemas.status import StatsReply, StatsRequest, StatusReply
+from agent_memory.schemas.admin import StatsReply, StatsRequest, StatusReply
 from agent_memory.store.queries import listing
 
 REFRESH_SECONDS = 15

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from agent_memory.embedding.download import ModelFiles, is_folder
-from agent_memory.embedding.onnx import Loader, OnnxModel, encodable
+from agent_memory.embedding.onnx import Loader, ModelFiles, OnnxModel, encodable, is_folder
 from agent_memory.embedding.vectors import Encoded, best_matches, cosines, normalize
 from agent_memory.errors import EmbedderError
 from agent_memory.records import Embedding

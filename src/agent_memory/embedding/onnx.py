@@ -1,27 +1,62 @@
 """Finding or downloading an ONNX model and its tokeniser, and loading it in the background, once for each process."""
 
 import atexit
+import json
 import logging
 import os
+import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
-from agent_memory.embedding.download import ModelFiles, is_folder, locate
 from agent_memory.errors import EmbedderError
+
+log = logging.getLogger(__name__)
 
 # A folder is cheap to check again. Downloads are retried with exponential backoff.
 _FIRST_RETRY_SECONDS = 2.0
 _MAX_RETRY_SECONDS = 300.0
-
-log = logging.getLogger(__name__)
 Model = TypeVar("Model")
-_loaded: dict[tuple[object, ModelFiles, int], Any] = {}
 _building = threading.Lock()
+# Quantised first: a quarter of the download, and faster on a CPU.
+_ONNX_FILES = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.onnx", "model.onnx")
+_TOKENIZER = "tokenizer.json"
+_POOLING = "1_Pooling/config.json"
+_PROMPTS = "config_sentence_transformers.json"
+
+
+@dataclass(frozen=True, slots=True)
+class ModelFiles:
+    onnx: Path
+    tokenizer: Path
+    pools_first_token: bool = False
+    # What the model was trained to see before a question, and before a stored text.
+    query_prefix: str = ""
+    passage_prefix: str = ""
+
+
+def is_folder(name: str) -> bool:
+    """Hub names are `owner/model`; anything else, or anything that exists on disk, is a path."""
+    return name.count("/") != 1 or name.startswith((".", "~", "/")) or "\\" in name or Path(name).is_dir()
+
+
+def locate(name: str, *, force: bool = False) -> ModelFiles:
+    """Downloads only if the cache lacks a file, or with `force` if the cached ones are damaged."""
+    if is_folder(name):
+        folder = Path(name).expanduser()
+        files = _find_files(name, lambda file: folder / file if (folder / file).is_file() else None)
+    else:
+        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+        files = (None if force else _find_files(name, lambda file: _cached(name, file))) or _download(name, force)
+    if files is None:
+        raise EmbedderError(f"it needs {_TOKENIZER} and an ONNX file such as {_ONNX_FILES[2]}, and lacks one of them")
+    return files
 
 
 class OnnxModel:
@@ -38,7 +73,7 @@ class OnnxModel:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
-        self._session = onnxruntime.InferenceSession(str(files.network), options, providers=["CPUExecutionProvider"])
+        self._session = onnxruntime.InferenceSession(str(files.onnx), options, providers=["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
         self._output = self._session.get_outputs()[0].name
         self.tokenizer: Any = Tokenizer.from_file(str(files.tokenizer))
@@ -55,17 +90,6 @@ class OnnxModel:
         feed = {"input_ids": row, "attention_mask": np.ones_like(row), "token_type_ids": np.array([type_ids], np.int64)}
         (output,) = self._session.run([self._output], {name: feed[name] for name in self._inputs})
         return np.asarray(output[0], np.float32)
-
-
-def encodable(text: str) -> str:
-    """Without lone surrogates, which the tokeniser refuses. Offsets stay as they are."""
-    return text.encode(errors="replace").decode()
-
-
-@atexit.register
-def _finish_building() -> None:
-    # The runtime aborts the process if the interpreter ends while a thread is inside it.
-    _building.acquire(timeout=30)
 
 
 class Loader(Generic[Model]):
@@ -119,7 +143,7 @@ class Loader(Generic[Model]):
 
     def _load(self) -> Model:
         files = locate(self._name, force=self._damaged)
-        key = (self._build, files, files.network.stat().st_mtime_ns)
+        key = (self._build, files, files.onnx.stat().st_mtime_ns)
         with _building:
             if key not in _loaded:
                 # A cached download that fails here is fetched again on the next attempt, once.
@@ -138,3 +162,66 @@ class Loader(Generic[Model]):
         if self._failure is None:
             log.warning("%s", failure)
         self._failure = failure
+
+
+def encodable(text: str) -> str:
+    """Without lone surrogates, which the tokeniser refuses. Offsets stay as they are."""
+    return text.encode(errors="replace").decode()
+
+
+_loaded: dict[tuple[object, ModelFiles, int], Any] = {}
+
+
+@atexit.register
+def _finish_building() -> None:
+    # The runtime aborts the process if the interpreter ends while a thread is inside it.
+    _building.acquire(timeout=30)
+
+
+def _find_files(name: str, find: Callable[[str], Path | None]) -> ModelFiles | None:
+    if not (tokenizer := find(_TOKENIZER)):
+        return None
+    # The small files come first, so that a cache that has the ONNX file has them too.
+    pooling, prompts = _read_json(find(_POOLING)), _read_json(find(_PROMPTS)).get("prompts") or {}
+    if not (onnx := next(filter(None, map(find, _ONNX_FILES)), None)):
+        return None
+    # E5 models need these, and say so only in their model cards.
+    if not prompts and "e5" in Path(name).name.lower().split("-"):
+        prompts = {"query": "query: ", "passage": "passage: "}
+    return ModelFiles(
+        onnx,
+        tokenizer,
+        bool(pooling.get("pooling_mode_cls_token")),
+        prompts.get("query", ""),
+        prompts.get("passage") or prompts.get("document", ""),
+    )
+
+
+def _read_json(path: Path | None) -> dict[str, Any]:
+    return dict(json.loads(path.read_bytes())) if path else {}
+
+
+def _cached(name: str, file: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    found = try_to_load_from_cache(name, file)
+    return Path(found) if isinstance(found, str) else None
+
+
+def _download(name: str, force: bool) -> ModelFiles | None:
+    from huggingface_hub import hf_hub_download, list_repo_files
+
+    available = set(list_repo_files(name))
+    if available.isdisjoint(_ONNX_FILES):
+        return None
+    print(f"Downloading the model {name}, once.", file=sys.stderr, flush=True)
+
+    def fetch(file: str) -> Path | None:
+        if file not in available:
+            return None
+        path = Path(hf_hub_download(name, file, force_download=force))
+        # The library draws its own bar, but only on a terminal.
+        print(f"  {file}: {path.stat().st_size / 1e6:.1f} MB done", file=sys.stderr, flush=True)
+        return path
+
+    return _find_files(name, fetch)

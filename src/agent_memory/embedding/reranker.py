@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from agent_memory.embedding.download import ModelFiles
-from agent_memory.embedding.onnx import Loader, OnnxModel, encodable
+from agent_memory.embedding.onnx import Loader, ModelFiles, OnnxModel, encodable
 from agent_memory.errors import EmbedderError
 
 _PAIR_TOKENS = 256
@@ -13,9 +12,9 @@ class CrossEncoder:
     def __init__(self, files: ModelFiles) -> None:
         self._model = OnnxModel(files)
         self._model.tokenizer.enable_truncation(_PAIR_TOKENS)
-        self.judge("A trial,", ["so that a network of the wrong kind fails now."])
+        self.score("A trial,", ["so that a network of the wrong kind fails now."])
 
-    def judge(self, question: str, texts: Sequence[str]) -> list[float]:
+    def score(self, question: str, texts: Sequence[str]) -> list[float]:
         """For each text, the log odds that it answers the question."""
         pairs = (self._model.tokenizer.encode(encodable(question), encodable(text)) for text in texts)
         outputs = [self._model.run(pair.ids, pair.type_ids) for pair in pairs]

@@ -16,7 +16,7 @@ class Encoded:
     sentence: NDArray[np.float32]
     tokens: NDArray[np.float32]
     # For each token, the offset of its last character in the text.
-    places: tuple[int, ...]
+    token_ends: tuple[int, ...]
     # For each token, whether it is in the model's vocabulary. All unknown tokens look alike.
     known: tuple[bool, ...]
 

@@ -173,8 +173,8 @@ def _embed(
 ) -> QueryEmbedding | None:
     encoded = embedder.encode_query(text)
     starts = [word.start for word in found]
-    before = [bisect_right(starts, end) - 1 for end in encoded.places]
-    owners = {token: i for token, i in enumerate(before) if i >= 0 and encoded.places[token] < found[i].end}
+    before = [bisect_right(starts, end) - 1 for end in encoded.token_ends]
+    owners = {token: i for token, i in enumerate(before) if i >= 0 and encoded.token_ends[token] < found[i].end}
     if not owners:
         return None
     # A word in several pieces weighs more than a word in one, but not as much as several words.

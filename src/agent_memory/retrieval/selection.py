@@ -50,7 +50,7 @@ _HOOK_MARGINS = dict.fromkeys(Relevance, -math.inf) | {Relevance.SURE: 2.5}
 class Choice:
     candidate: Candidate
     # Its index in the pool.
-    place: int
+    index: int
     weak: bool
 
 
@@ -71,9 +71,9 @@ def relevant(query: ParsedQuery, ranked: Ranked, *, only_sure: bool = False) -> 
 def best(choices: list[Choice], limit: int) -> list[Choice]:
     """The first `limit`, but with room left for notes among many chunks."""
     sure_notes = [choice for choice in choices if choice.candidate.role != "document" and not choice.weak]
-    reserved = {choice.place for choice in sure_notes[: int(limit * (1 - _DOCUMENT_SHARE) + 0.01)]}
-    others = [choice.place for choice in choices if choice.place not in reserved][: limit - len(reserved)]
-    return [choice for choice in choices if choice.place in reserved.union(others)]
+    reserved = {choice.index for choice in sure_notes[: int(limit * (1 - _DOCUMENT_SHARE) + 0.01)]}
+    others = [choice.index for choice in choices if choice.index not in reserved][: limit - len(reserved)]
+    return [choice for choice in choices if choice.index in reserved.union(others)]
 
 
 def similarity(ranked: Ranked) -> Floats:

@@ -52,7 +52,7 @@ class Pool:
     windows: Sequence[Sequence[int]] = ()
     links: Sequence[Link] = ()
     # The reranker's scores, by passage id.
-    verdicts: Mapping[int, float] = field(default_factory=dict)
+    rerank_scores: Mapping[int, float] = field(default_factory=dict)
 
     def only(self, indexes: Sequence[int]) -> Self:
         columns = np.array(indexes, np.intp)
@@ -196,5 +196,5 @@ def _standing(candidates: Sequence[Candidate]) -> Floats:
 
 def _rerank_scores(pool: Pool) -> Floats:
     """A passage that the reranker did not read counts as the worst that it did."""
-    worst = min(pool.verdicts.values(), default=0)
-    return _floats([pool.verdicts.get(one.id, worst) - worst for one in pool.candidates])
+    worst = min(pool.rerank_scores.values(), default=0)
+    return _floats([pool.rerank_scores.get(one.id, worst) - worst for one in pool.candidates])

@@ -15,7 +15,7 @@ from mcp.shared.message import SessionMessage
 
 from agent_memory.app import SERVER_EMBEDDER_WAIT, App
 from agent_memory.config import Settings
-from agent_memory.schemas.status import StatsRequest
+from agent_memory.schemas.admin import StatsRequest
 from agent_memory.server.metrics import Metrics
 from agent_memory.server.protocol import build_server
 

@@ -19,6 +19,7 @@ from agent_memory.memory.recall.related import related
 from agent_memory.memory.recall.search import search
 from agent_memory.memory.write.ingest import ingest
 from agent_memory.memory.write.update import update
+from agent_memory.schemas.admin import StatsRequest
 from agent_memory.schemas.base import Reply
 from agent_memory.schemas.curate import ConsolidateRequest, ForgetRequest, MaintainRequest
 from agent_memory.schemas.documents import LoadRequest, ReadRequest
@@ -26,7 +27,6 @@ from agent_memory.schemas.fields import Request
 from agent_memory.schemas.memories import GetRequest
 from agent_memory.schemas.recall import QueryRequest, RelatedRequest
 from agent_memory.schemas.search import SearchRequest
-from agent_memory.schemas.status import StatsRequest
 from agent_memory.schemas.write import IngestRequest, UpdateRequest
 from agent_memory.server.auth import Call
 from agent_memory.server.consent import ask_before_promoting

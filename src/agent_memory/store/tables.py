@@ -180,7 +180,7 @@ passages = Table(
     Column("heading", Text),
     # Of the text that is embedded, so that a reloaded document keeps the vectors of unchanged chunks.
     Column("digest", Text, nullable=False),
-    # See text/features.py.
+    # See `Features` in text/passages.py.
     Column("subject", Text, nullable=False),
     Column("asks", Boolean, nullable=False),
     Column("dated", Boolean, nullable=False),

@@ -8,17 +8,17 @@ from datetime import UTC, datetime, timedelta
 
 from dateutil.relativedelta import relativedelta
 
-from agent_memory.text.terms import listed
+from agent_memory.text.terms import word_list
 
 # "In June" may mean any June; a store is seldom older than this.
 _YEARS_BACK = 10
 
-_MONTHS = listed("january february march april may june july august september october november december")
-_WEEKDAYS = listed("monday tuesday wednesday thursday friday saturday sunday")
+_MONTHS = word_list("january february march april may june july august september october november december")
+_WEEKDAYS = word_list("monday tuesday wednesday thursday friday saturday sunday")
 # By their first month, as in the northern hemisphere.
 _SEASONS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12}
 _COUNTS = {"a": 1, "an": 1, "couple": 2, "few": 3} | {
-    word: number for number, word in enumerate(listed("one two three four five six seven eight nine ten"), 1)
+    word: number for number, word in enumerate(word_list("one two three four five six seven eight nine ten"), 1)
 }
 _UNITS = {
     "hour": relativedelta(hours=1),

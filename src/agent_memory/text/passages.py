@@ -1,10 +1,13 @@
-"""Cutting a long note into the passages that are searched."""
+"""Splitting a long note into the passages that are searched, and finding each one's features."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 import regex
 
 from agent_memory.records import Span
+from agent_memory.text.dates import mentions_time
+from agent_memory.text.terms import fold
 
 # In bytes, which track an encoder's tokens across scripts. Small encoders are trained on 128 tokens, about 600 bytes.
 WHOLE_BYTES = 600
@@ -12,10 +15,25 @@ WHOLE_BYTES = 600
 _PASSAGE_BYTES = 360
 # A paragraph this short is a title, and stays with what follows it.
 _TITLE_BYTES = 40
-
 _SENTENCE_END = regex.compile(r"(?<=[.!?][\"'’”)\]]?)(?<!\b(?:e\.g|i\.e|vs|\d)\.)\s+|(?<=[。！？])\s*|\n\s*")
 _BLANK_LINE = regex.compile(r"\n\s*\n\s*\Z")
 _SPACE = regex.compile(r"\s+")
+# "Ana: ...", "[10:32] Ana Silva: ...", "**Ana** (lead): ...", "user: ...".
+_LABEL = regex.compile(
+    r"\s*(?:[\[(][^\])\n]{1,40}[\])]\s*)?[*@<]*(\p{L}[\p{L}.'’-]{1,24}(?: \p{Lu}[\p{L}.'’-]{0,24}){0,2})[*>]*"
+    r"(?: \([^)\n]{1,40}\))?(?::\**\s|：)"
+)
+_QUESTION_MARK = regex.compile(r"\w\?+!*(?![\w.?=:])|？")
+
+
+@dataclass(frozen=True, slots=True)
+class Features:
+    """What a passage's form says, apart from its topic: who speaks, whether it asks, whether it mentions a time."""
+
+    # The folded words of the label that the text opens with, separated by spaces.
+    subject: str = ""
+    asks: bool = False
+    dated: bool = False
 
 
 def split_passages(text: str) -> list[Span]:
@@ -33,6 +51,15 @@ def split_passages(text: str) -> list[Span]:
         size = grown
     spans.append(_trimmed(text, start, len(text)))
     return [span for span in spans if span.end > span.start] or [Span(0, len(text))]
+
+
+def find_subject(text: str) -> str:
+    label = _LABEL.match(text)
+    return " ".join(map(fold, label[1].split())) if label else ""
+
+
+def find_features(text: str) -> Features:
+    return Features(find_subject(text), bool(_QUESTION_MARK.search(text)), mentions_time(text))
 
 
 def _units(text: str) -> Iterator[tuple[int, int]]:

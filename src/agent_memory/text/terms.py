@@ -39,12 +39,12 @@ _PROSE = regex.compile(r"\p{L}[\p{Ll}\p{Lo}\p{M}]*(?:-\p{L}[\p{Ll}\p{M}]*)*|[\p{
 _local = threading.local()
 
 
-def listed(listing: str) -> list[str]:
+def word_list(listing: str) -> list[str]:
     return listing.split()
 
 
 STOP_WORDS = frozenset(
-    listed("""
+    word_list("""
     a about after again all also am an and any anything are aren as at be because been before being both but by can
     cannot could couldn did didn do does doesn doing don during each for from had hadn has hasn have haven having he
     her here hers herself him himself his how i if in into is isn it its itself just me might more most must my myself
@@ -59,7 +59,7 @@ _BASE_FORMS = {
     form: base
     for base, *forms in (
         group.split("/")
-        for group in listed("""
+        for group in word_list("""
         become/became begin/began/begun break/broke/broken bring/brought build/built buy/bought catch/caught
         child/children choose/chose/chosen come/came draw/drew/drawn drink/drank/drunk drive/drove/driven
         eat/ate/eaten fall/fell/fallen feel/felt fight/fought find/found fly/flew/flown forbid/forbade/forbidden

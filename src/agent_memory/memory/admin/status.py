@@ -14,7 +14,7 @@ from agent_memory.hooks import TOKEN_VARIABLE
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents import inbox
 from agent_memory.records import now, project_label
-from agent_memory.schemas.status import ParkedJob, StatsReply, StatsRequest, StatusReply
+from agent_memory.schemas.admin import ParkedJob, StatsReply, StatsRequest, StatusReply
 from agent_memory.store.backend import DAILY, Backup
 from agent_memory.store.migrations import FORMAT_KEY, STORE_ID_KEY
 from agent_memory.store.queries import index, jobs, listing, meta

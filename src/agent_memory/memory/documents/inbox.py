@@ -18,8 +18,8 @@ from agent_memory.formats.files import NothingToLoadError, UnreadableError, prin
 from agent_memory.logs import describe_bug
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents.load import is_own_file, load_file
+from agent_memory.schemas.admin import FileProblem
 from agent_memory.schemas.documents import DocumentRequest
-from agent_memory.schemas.status import FileProblem
 from agent_memory.store import Tx
 from agent_memory.store.queries import documents
 from agent_memory.store.queries.documents import InboxFile

@@ -114,7 +114,7 @@ def restore(
     """Store a document with this row, and its id if that is free. `labels` are its library and version."""
 
     def begin(tx: Tx) -> Memory:
-        if owner := documents.holder(tx, name, memory.project):
+        if owner := documents.name_owner(tx, name, memory.project):
             return memories.require(tx, owner.memory_id)
         keeps_id = memory.id != memories.UNSAVED and tx.backend.claim_id(tx.connection, memory.id)
         row = replace(memory, id=memory.id if keeps_id else memories.UNSAVED, revision=max(memory.revision, 1) - 1)
@@ -138,7 +138,7 @@ def named_for_file(tx: Tx, target: Target) -> Target:
     if earlier := [document.name for document in documents.from_origin(tx, origin, target.project)]:
         return replace(target, name=target.name if target.name in earlier else earlier[0])
     for name in _longer_names(target.name, origin):
-        owner = documents.holder(tx, name, target.project)
+        owner = documents.name_owner(tx, name, target.project)
         # A file that is gone has moved here, or is on a teammate's machine.
         if owner is None or owner.origin is None or owner.origin == origin or is_gone(owner.origin):
             break
@@ -157,7 +157,7 @@ def is_gone(origin: str) -> bool:
 
 
 def _find_or_create(tx: Tx, target: Target) -> Memory:
-    if owner := documents.holder(tx, target.name, target.project):
+    if owner := documents.name_owner(tx, target.name, target.project):
         return memories.require(tx, owner.memory_id)
     moment = now()
     memory = Memory(

@@ -112,11 +112,11 @@ def _ranked(
         if embedder and ctx.reranker and ctx.reranker.model:
             ids = [pool.candidates[i].id for i in ranked.order[:RERANKED]]
             texts = texts_of(tx, ids)
-            scores = ctx.reranker.model.judge(query.text, list(texts.values()))
-            ranked = rank(query, replace(pool, verdicts=dict(zip(texts, scores, strict=True))))
+            scores = ctx.reranker.model.score(query.text, list(texts.values()))
+            ranked = rank(query, replace(pool, rerank_scores=dict(zip(texts, scores, strict=True))))
             watch.lap("reranking")
         choices = selection.best(selection.relevant(query, ranked, only_sure=only_sure), request.limit)
-        extras = {one.candidate.id: _score_fields(ranked, one.place) if request.explain else {} for one in choices}
+        extras = {one.candidate.id: _score_fields(ranked, one.index) if request.explain else {} for one in choices}
         found.hits = _to_hits(tx, extras, request.as_of)
         found.weak = bool(choices) and all(choice.weak for choice in choices)
         watch.lap("hits")

@@ -17,7 +17,7 @@ from agent_memory.memory.context import Context
 from agent_memory.records import Edge, project_label
 from agent_memory.schemas.transfer import ExportReply, ExportRequest
 from agent_memory.store import Tx, batched
-from agent_memory.store.queries import document_texts, documents, graph, insights, memories, transfer
+from agent_memory.store.queries import document_texts, documents, graph, history, insights, memories
 
 _PAGE_SIZE = 500
 
@@ -31,7 +31,7 @@ def export(ctx: Context, request: ExportRequest, stream: BinaryIO | None = None)
         _require_replaceable(request.path)
     roles = Counter[str]()
     with ctx.read() as tx:
-        ids = transfer.ids_in(tx, request.project)
+        ids = memories.ids_in(tx, request.project)
         if not ids and request.project is not None:
             raise InvalidInputError(
                 f"The project {project_label(request.project)!r} has no memories. `agent-memory status` lists them."
@@ -56,7 +56,7 @@ def stored_records(tx: Tx, ids: Sequence[int]) -> Iterator[Record]:
     """In the order of `ids`, without the links that lead outside them."""
     exported = set(ids)
     for page in batched(ids, _PAGE_SIZE):
-        found, histories = memories.by_ids(tx, page), transfer.histories(tx, page)
+        found, histories = memories.by_ids(tx, page), history.histories(tx, page)
         sources, links = insights.sources_of(tx, page), _edges_by_end(tx, page, exported)
         for memory in (found[memory_id] for memory_id in page):
             body = _document(tx, memory.id) if memory.role == "document" else None

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from agent_memory.formats.entries import Record
 from agent_memory.records import Memory, Version
 from agent_memory.store import Tx
-from agent_memory.store.queries import memories, transfer
+from agent_memory.store.queries import history, memories
 
 _IMMUTABLE_FIELDS = ("role", "project", "source", "created_at")
 
@@ -38,10 +38,10 @@ class KnownTexts:
     def with_texts(self, tx: Tx, texts: Collection[str]) -> Mapping[str, list[Memory]]:
         """For each text, the memories that have it or had it once."""
         if self._past is None:
-            self._past = transfer.past_digests(tx)
+            self._past = history.past_digests(tx)
         by_digest = {memories.digest(text): text for text in texts}
         found: defaultdict[str, list[Memory]] = defaultdict(list)
-        for memory in transfer.with_digests(tx, by_digest):
+        for memory in memories.with_digests(tx, by_digest):
             found[memory.text].append(memory)
         for digest in by_digest.keys() & self._past.keys():
             found[by_digest[digest]] += memories.by_ids(tx, self._past[digest]).values()
@@ -59,7 +59,7 @@ class KnownTexts:
                 if match := next((memory for memory in free if fits(record, memory)), None):
                     chosen[record.memory.id] = match, fits is _is_original
                     used.add(match.id)
-        histories = transfer.histories(tx, used)
+        histories = history.histories(tx, used)
         return {id_: Match(match, histories.get(match.id, ()), same) for id_, (match, same) in chosen.items()}
 
 

@@ -19,17 +19,7 @@ from agent_memory.memory.transfer.report import ImportReport
 from agent_memory.memory.write import indexing, linking
 from agent_memory.records import Edge, Memory
 from agent_memory.store import Tx
-from agent_memory.store.queries import (
-    documents,
-    fingerprints,
-    graph,
-    history,
-    index,
-    insights,
-    jobs,
-    memories,
-    transfer,
-)
+from agent_memory.store.queries import documents, fingerprints, graph, history, index, insights, jobs, memories
 from agent_memory.store.queries.documents import Document
 from agent_memory.text.secrets import Redactor
 
@@ -217,7 +207,7 @@ def _overwrite_record(tx: Tx, old: Memory, record: Record, passages: Passages) -
     index.remove_memory(tx, old.id)
     graph.remove_mentions(tx, old.id)
     fingerprints.remove(tx, old.id)
-    transfer.drop_history(tx, old.id)
+    history.drop_history(tx, old.id)
     changes = {name: value for name, value in asdict(new).items() if name != "id"}
     _index(tx, [record], [memories.change(tx, old, **changes)], passages)
 
@@ -294,7 +284,7 @@ def _write_document(ctx: Context, record: Record, body: DocumentBody) -> Memory:
     memory = save.restore(ctx, row, body.name, body.text, body.recipe, library=body.library, version=body.version)
     if record.versions:
         with ctx.write() as tx:
-            transfer.drop_history(tx, memory.id)
+            history.drop_history(tx, memory.id)
             # A document's versions differ in their labels only, and its text here may be a new name.
             own = partial(replace, memory_id=memory.id, revision=memory.revision, text=memory.text)
             history.add_versions(tx, [own(old) for old in record.versions])
@@ -326,7 +316,7 @@ class _Links:
                 elif link.start in self._relinked or link.end in self._relinked:
                     ready.append(replace(link, start=self._ids[link.start], end=self._ids[link.end]))
         # An end may have been purged while the import ran.
-        existing = transfer.existing(tx, {end for link in ready for end in (link.start, link.end)})
+        existing = memories.existing(tx, {end for link in ready for end in (link.start, link.end)})
         _store_links(tx, [link for link in ready if link.start != link.end and {link.start, link.end} <= existing])
 
 
@@ -341,7 +331,7 @@ def _links_of(record: Record) -> Iterator[_Link]:
 
 
 def _store_links(tx: Tx, links: list[_Link]) -> None:
-    transfer.set_successors(tx, {link.start: link.end for link in links if link.kind == "replaced_by"})
+    history.set_successors(tx, {link.start: link.end for link in links if link.kind == "replaced_by"})
     history.mark_outdated(tx, {link.start: link.end for link in links if link.kind == "outdated_by"})
     sources: defaultdict[int, set[int]] = defaultdict(set)
     moved: dict[tuple[int, int, str], Edge] = {}

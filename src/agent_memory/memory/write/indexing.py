@@ -10,8 +10,7 @@ from agent_memory.store import Tx
 from agent_memory.store.queries import document_texts, index, jobs, memories
 from agent_memory.store.queries.history import past_text
 from agent_memory.store.queries.index import NewPassage
-from agent_memory.text.features import find_features
-from agent_memory.text.passages import split_passages
+from agent_memory.text.passages import find_features, split_passages
 from agent_memory.text.terms import index_terms
 
 Prepared = tuple[NewPassage, ...]

@@ -107,7 +107,7 @@ def from_folder(tx: Tx, prefix: str, project: str) -> list[Document]:
     return _matching(tx, inside, memories.c.project == project, memories.c.state == "current")
 
 
-def every(tx: Tx) -> list[Document]:
+def list_all(tx: Tx) -> list[Document]:
     """In any state, by id."""
     return sorted(_matching(tx), key=lambda document: document.memory.id)
 
@@ -126,7 +126,7 @@ def count_current(tx: Tx, project: str | None) -> int:
     return int(tx.execute(statement.where(memories.c.state == "current")).scalar_one())
 
 
-def holder(tx: Tx, name: str, project: str) -> NameOwner | None:
+def name_owner(tx: Tx, name: str, project: str) -> NameOwner | None:
     """The document that has the name in exactly this project, even during its first load."""
     statement = select(documents.c.memory_id, documents.c.origin).join(memories).where(permitted(tx.access))
     row = tx.execute(statement.where(documents.c.name == name, memories.c.project == project)).first()

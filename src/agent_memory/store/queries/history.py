@@ -3,8 +3,9 @@
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
+from itertools import groupby
 
-from sqlalchemy import ColumnElement, bindparam, func, or_, select, update
+from sqlalchemy import ColumnElement, bindparam, delete, func, or_, select, update
 
 from agent_memory.records import Memory, Version
 from agent_memory.store.backend import Tx
@@ -91,3 +92,28 @@ def mark_outdated(tx: Tx, corrections: Mapping[int, int | None]) -> None:
     """Set or clear `outdated_by`."""
     if corrections:
         tx.execute(_SET_OUTDATED, [{"older": older, "newer": newer} for older, newer in corrections.items()])
+
+
+def histories(tx: Tx, ids: Collection[int]) -> dict[int, tuple[Version, ...]]:
+    past = versions_of(tx, ids) if ids else []
+    return {memory_id: tuple(own) for memory_id, own in groupby(past, lambda version: version.memory_id)}
+
+
+def drop_history(tx: Tx, memory_id: int) -> None:
+    tx.execute(delete(versions).where(versions.c.memory_id == memory_id))
+
+
+def past_digests(tx: Tx) -> dict[str, set[int]]:
+    """For the digest of each earlier text, the memories that had it."""
+    found: dict[str, set[int]] = {}
+    for row in tx.execute(select(versions.c.memory_id, versions.c.text)):
+        found.setdefault(rows.digest(row.text), set()).add(row.memory_id)
+    return found
+
+
+def set_successors(tx: Tx, successors: Mapping[int, int]) -> None:
+    """Set `replaced_by`, except on memories that are current in this store."""
+    if successors:
+        ended = update(memories).where(memories.c.id == bindparam("own"), memories.c.state != "current")
+        rows = [{"own": own, "successor": successor} for own, successor in successors.items()]
+        tx.execute(ended.values(replaced_by=bindparam("successor")), rows)

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Row, bindparam, delete, exists, func, or_,
 from agent_memory.records import Embedding, Memory, Passage, Span
 from agent_memory.store.backend import Tx, batched
 from agent_memory.store.tables import ALL_PASSAGES, jobs, memories, passages, vectors, vocabulary
-from agent_memory.text.features import Features
+from agent_memory.text.passages import Features
 
 _SELECT = select(passages).order_by(passages.c.id)
 _BY_IDS = _SELECT.where(passages.c.id.in_(bindparam("ids", expanding=True)))

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
 from agent_memory.errors import AccessError, NotFoundError
 from agent_memory.records import Access, Memory, project_label
 from agent_memory.store.backend import Tx, batched
-from agent_memory.store.filters import permitted
+from agent_memory.store.filters import in_scope, permitted
 from agent_memory.store.queries import index
 from agent_memory.store.tables import memories, passages, tags
 
@@ -80,6 +80,21 @@ def matching(
     """The base of every other query for whole memories."""
     statement = _SELECT.where(permitted(tx.access), *conditions).order_by(*order).limit(limit).offset(offset)
     return [Memory(**dict(zip(_FIELDS, row, strict=True))) for row in tx.execute(statement)]
+
+
+def ids_in(tx: Tx, project: str | None) -> list[int]:
+    """In any state; of one project alone, or of all."""
+    statement = select(memories.c.id).where(in_scope(tx.access, project, only_project=True))
+    return list(tx.execute(statement.order_by(memories.c.id)).scalars())
+
+
+def with_digests(tx: Tx, digests: Collection[str]) -> list[Memory]:
+    return [memory for batch in batched(digests) for memory in matching(tx, memories.c.digest.in_(batch))]
+
+
+def existing(tx: Tx, ids: Collection[int]) -> set[int]:
+    statements = (select(memories.c.id).where(memories.c.id.in_(batch)) for batch in batched(ids))
+    return {id_ for statement in statements for id_ in tx.execute(statement).scalars()}
 
 
 def require_access(access: Access, project: str) -> None:
