@@ -19,7 +19,7 @@ _HINT_WEIGHT = 0.8
 # that contains every word. Both are typical of the default model.
 _SHARED_WORD_SIMILARITY = 0.7
 _ALL_WORDS_COSINE = 0.6
-_ARRAYS = ("holds", "exact", "cosine", "plain_cosine", "closest")
+_ARRAYS = ("matched", "exact", "cosine", "plain_cosine", "closest")
 Signals = dict[str, Floats]
 Indexes = NDArray[np.intp]
 # Things are mostly written down some days after they happened, and seldom before.
