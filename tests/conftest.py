@@ -6,6 +6,7 @@ import io
 import json
 import os
 import socket
+import time
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -159,6 +160,22 @@ def api(open_api):
 @pytest.fixture
 def ctx(api):
     return api.ctx
+
+
+@pytest.fixture
+def time_zone():
+    """UTC for this test, until time_zone(name) sets another."""
+    if not hasattr(time, "tzset"):
+        pytest.skip("this system cannot change a process's time zone")
+
+    def change(name):
+        os.environ["TZ"] = name
+        time.tzset()
+
+    with patch.dict(os.environ):
+        change("UTC")
+        yield change
+    time.tzset()
 
 
 @dataclass

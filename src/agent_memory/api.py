@@ -121,9 +121,11 @@ class AgentMemory(OpenStore):
         """Answer from the store, with citations."""
         return self._call(answer, QueryRequest, question=question, **options)
 
-    def get_memories(self, ids: int | Sequence[int], *, history: bool = False) -> GetReply:
+    def get_memories(
+        self, ids: int | Sequence[int], *, history: bool = False, max_tokens: int | None = None, offset: int = 0
+    ) -> GetReply:
         """Fetch whole memories, exactly as stored."""
-        return self._call(get_memories, GetRequest, ids=ids, history=history)
+        return self._call(get_memories, GetRequest, ids=ids, history=history, max_tokens=max_tokens, offset=offset)
 
     def update_memory(self, id: int, **options: Unpack[UpdateOptions]) -> UpdateReply:
         """Change a memory's text or labels, keeping its earlier versions."""

@@ -16,7 +16,8 @@ JobKind = Literal["enrich", "embed"]
 
 TRUST_LEVELS: tuple[Trust, ...] = get_args(Trust)
 PROVIDERS: tuple[Provider, ...] = get_args(Provider)
-GLOBAL = ""
+# The project that every other project sees too. No project at all, which sees everything, is None.
+GLOBAL = "global"
 DEFAULT_IMPORTANCE = 0.5
 
 
@@ -177,7 +178,3 @@ class Token:
     @property
     def access(self) -> Access:
         return Access(self.name, None if self.projects is None else frozenset(self.projects), self.can_write)
-
-
-def project_label(project: str) -> str:
-    return "global" if project == GLOBAL else project

@@ -72,7 +72,7 @@ def test_half_a_summary_or_an_invented_one_is_refused(reply):
         extraction_of(reply)
 
 
-@pytest.mark.parametrize(("said", "kept"), [("high", 0.75), (0, 0), (8, None), (True, None), ("NaN", None), ([], None)])
+@pytest.mark.parametrize(("said", "kept"), [("high", 0.8), (0, 0), (8, None), (True, None), ("NaN", None), ([], None)])
 def test_an_importance_that_makes_no_sense_costs_only_itself(said, kept):
     assert extraction_of(json.dumps(FIELDS | {"importance": said})).importance == kept
 

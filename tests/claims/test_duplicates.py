@@ -1,19 +1,35 @@
 import pytest
 
-from agent_memory.claims.duplicates import covers
+from agent_memory.claims.duplicates import compatible, same_wording
 
 
 @pytest.mark.parametrize(
-    ("fuller", "other"),
+    ("one", "other"),
     [
-        ("Pull requests require 2 approvals.", "Pull requests need two approvals."),
-        ("The API uses JWT tokens for authentication.", "The API uses JWT tokens for auth"),
-        ("Always sign release tags with the shared cosign key.", "Sign release tags with the cosign key."),
-        ("The cache TTL is 1 minute.", "The cache TTL is 60 seconds."),
+        ("Releases are signed with cosign.", "releases are  signed with cosign"),
+        ("The build doesn’t run on forks.\nAsk first.", "Build doesn't run on the forks. Ask first"),
     ],
 )
-def test_a_rewording_is_a_duplicate(fuller, other):
-    assert covers(fuller, other)
+def test_the_same_words_are_a_duplicate(one, other):
+    assert same_wording(one, other)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Tests pass ✅", "Tests pass ❌"),
+        ("The budget is $500.", "The budget is €500."),
+        ("Run git branch -d to clean up.", "Run git branch -D to clean up."),
+        ("Use ~1.2.0 for lodash.", "Use ^1.2.0 for lodash."),
+        ("The disk reads 80 Mb a second.", "The disk reads 80 MB a second."),
+        ("Logs go to /var/log/app.", "Logs go to var/log/app."),
+        ("Write with > to the log.", "Write with >> to the log."),
+        ("The service is written in C.", "The service is written in C++."),
+        ("Sessions are cached in Redis.", "Sessions are cached in Memcached."),
+    ],
+)
+def test_a_symbol_or_a_letters_case_keeps_notes_apart_even_when_they_are_named(one, other):
+    assert not same_wording(one, other) and not compatible(one, other) and not compatible(other, one)
 
 
 @pytest.mark.parametrize(
@@ -31,8 +47,10 @@ def test_a_rewording_is_a_duplicate(fuller, other):
         ("The flag is called dryRun.", "The flag is called dryrun."),
         ("Backups are encrypted.", "Are backups encrypted?"),
         ("The queue backlog alarm is on.", "The queue backlog alarm is off."),
+        ("Stage with git add .", "Stage with git add"),
+        ("Keys:\n  a: 1\n  b: 2", "Keys:\n  a: 1\nb: 2"),
         ("Interns can deploy.", "Interns must deploy."),
     ],
 )
 def test_notes_that_differ_in_meaning_are_never_duplicates(one, other):
-    assert not covers(one, other) and not covers(other, one)
+    assert not same_wording(one, other)

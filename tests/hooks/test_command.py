@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from agent_memory.hooks import EVENTS
-from agent_memory.schemas.base import FENCE_CLOSE, FENCE_OPEN
+from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
 
 pytestmark = pytest.mark.usefixtures("home")
 MIGRATIONS = "Run migrations with make db-upgrade, never with alembic by hand."
@@ -188,3 +188,12 @@ def test_a_hook_imports_nothing_that_is_slow(switched_off):
     imported = set(re.findall(r"\| +(\S+)$", done.stderr.decode(), re.MULTILINE))
     assert "agent_memory.hooks.events" in imported
     assert not imported & {"typing", "pathlib", "socket", "ssl", "subprocess", "dataclasses", "pydantic", "typer"}
+
+
+def test_outside_a_repository_only_global_memories_are_shown(hook, client, tmp_path, monkeypatch):
+    client.save(MIGRATIONS, project="shop", pinned=True)
+    client.save("Always read the migrations before you run them.")
+    monkeypatch.chdir(tmp_path)
+    assert hook("SessionStart", source="startup") == ""
+    recalled = hook("UserPromptSubmit", prompt=ASKED)
+    assert "Always read" in recalled and "db-upgrade" not in recalled

@@ -1,6 +1,6 @@
 """Each signal decides between notes that are otherwise alike."""
 
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -127,3 +127,20 @@ def test_recall_on_harder_notes_holds(api):
         reply.weak or not reply.results for reply in (api.search_memories(item.question) for item in data.off_topic)
     ]
     assert sum(map(bool, doubted)) >= 0.75 * len(doubted)
+
+
+def test_a_period_finds_what_held_then_before_its_later_correction(full_agent):
+    april = full_agent.save("The crawler runs with 4 workers.", occurred_at="2025-04-10")
+    august = full_agent.save("The crawler runs with 8 workers.", occurred_at="2025-08-10")
+    assert full_agent.marks() == {april: august} and full_agent.ids("crawler workers")[0] == august
+    for period in ("before May 2025", "between March and May 2025", "in April 2025"):
+        assert full_agent.ids(f"How many workers did the crawler have {period}?")[0] == april, period
+        assert full_agent.call("query_memory", question=f"crawler workers {period}?")["citations"][0] == april
+
+
+def test_a_document_loaded_today_did_not_happen_today(full_agent, time_zone):
+    # A zone in which it is about noon, so that the day does not end during the test.
+    time_zone(f"XXX{datetime.now(UTC).hour - 12}")
+    note = full_agent.save("Renamed the billing queue.")
+    full_agent.call("load_document", name="manual", text="The kettle holds two litres.")
+    assert full_agent.ids("what did we do today?") == [note]

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_memory.schemas.base import FENCE_CLOSE, FENCE_OPEN
+from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
 
 
 def test_lists_and_numbers_may_come_as_strings(client):

@@ -19,6 +19,7 @@ from agent_memory.agents.grounding import check_grounded, words
 from agent_memory.agents.llm import errors
 from agent_memory.agents.output import Output, Text, find_object, load_json, sanitize
 from agent_memory.agents.prompt import Agent, Prompt, fit, message_budget, reply_budget
+from agent_memory.schemas.fields import IMPORTANCE_WORDS
 
 # Without an example, a small model sends the fields' descriptions back.
 _EXAMPLE_NOTE = "After weeks of trouble we moved the kiosk receipts to Typst, since the old renderer clipped long names"
@@ -46,7 +47,6 @@ _MIN_SUMMARY_OVERLAP = 0.5
 _MAX_LABEL_CHARS = 60
 _MAX_LABEL_WORDS = 5
 _MAX_LABELS = 10
-_LEVELS = {"low": 0.25, "medium": 0.5, "high": 0.75, "critical": 1.0}
 _TOPIC = re.compile(r"[^<>{}\[\]|`\"]+")
 
 
@@ -63,7 +63,7 @@ def _rating(value: Any, validate: ValidatorFunctionWrapHandler) -> Any:
     # Validated as text, because pydantic would read `true` as 1.
     text = str(value).strip().lower()
     try:
-        return validate(_LEVELS.get(text, text))
+        return validate(IMPORTANCE_WORDS.get(text, text))
     except ValidationError:
         return None
 

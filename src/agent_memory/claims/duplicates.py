@@ -1,25 +1,20 @@
 """How alike two notes are, and whether one can stand in for the other."""
 
 import re
-from collections import Counter
+import unicodedata
 from functools import lru_cache
 
-from agent_memory.claims import lexicon
 from agent_memory.claims.changes import compare
-from agent_memory.claims.difference import Difference
-from agent_memory.claims.statements import statement
-from agent_memory.claims.wording import LONGEST_NOTE, Term, content_words, terms_of, tokens_of, whole_sentences
+from agent_memory.claims.wording import LONGEST_NOTE, content_words
 
-# Small words and signs that turn a statement into another.
-_PIVOTS = re.compile(
-    r"\b(?:before|after|until|unless|except|if|only|all|some|most|least|more|less|or|off|up|from|can|may|will|was|were)\b"
-    r"|[<>!=|&]=?(?<![\w)]!)|\?",
-    re.IGNORECASE,
-)
-_HUMP = re.compile("[a-z][A-Z]")
-_SILENT = ("use", "be", "have", "set", "run")
-# A restatement may add one word in this many.
-_WORDS_PER_EXTRA = 3
+# Of the content words. Below it, two notes are about different things, whoever asks for their merge.
+_MIN_OVERLAP = 0.4
+_TYPOGRAPHY = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"'})
+# A line's indentation can carry meaning, and so stays a token. A full stop after a word ends a sentence.
+_TOKEN = re.compile(r"(?<=\n)[ \t]+(?=\S)|\S+?(?<=[\w)\"'`])(?=\.(?:\s|$))|\S+")
+_CAPITALISED = re.compile(r"[^\W\d_]+[,:]?")
+_PLAIN_WORD = re.compile(r"[^\W\d_]+(?:['-][^\W\d_]+)*")
+_NEGATION = re.compile(r"\b(?:not|no|never|cannot|without)\b|n't\b", re.IGNORECASE)
 
 
 def overlap(one: str, other: str) -> float:
@@ -28,25 +23,20 @@ def overlap(one: str, other: str) -> float:
     return len(first & second) / len(first | second) if first and second else 0.0
 
 
-def covers(fuller: str, other: str) -> bool:
-    """Whether a note says all that the other does, and little more."""
-    if _spaced(fuller) == _spaced(other):
-        return True
-    if max(len(fuller), len(other)) > LONGEST_NOTE or not agree(fuller, other):
-        return False
-    kept, folded = ({term.key: term for term in _terms(text) if term.key not in _SILENT} for text in (fuller, other))
-    extra = [term for key, term in kept.items() if key not in folded]
-    if not folded or folded.keys() - kept.keys() or len(extra) * _WORDS_PER_EXTRA > len(folded):
-        return False
-    narrows = any(
-        term.sort != "word" or term.key in lexicon.SCOPES or term.after in lexicon.CONDITION_FORMS for term in extra
+def same_wording(one: str, other: str) -> bool:
+    """Whether they differ only in spacing, a last full stop, a sentence's first capital, "the", or a quote's shape."""
+    return _tokens(one) == _tokens(other)
+
+
+def compatible(one: str, other: str) -> bool:
+    """Whether two wordings are on one topic, with the same names, values, symbols and negations."""
+    return same_wording(one, other) or (
+        _particulars(one) <= _spellings(other)
+        and _particulars(other) <= _spellings(one)
+        and len(_NEGATION.findall(one)) == len(_NEGATION.findall(other))
+        and overlap(one, other) >= _MIN_OVERLAP
+        and "changes" not in (compare(one, other), compare(other, one))
     )
-    return not narrows and _pivots(fuller) == _pivots(other) and _same_roles(fuller, other)
-
-
-def agree(one: str, other: str) -> bool:
-    """Whether two notes have the same values, identifiers, scopes and denials, and neither corrects the other."""
-    return _particulars(one) == _particulars(other) and "changes" not in (compare(one, other), compare(other, one))
 
 
 @lru_cache(maxsize=512)
@@ -54,31 +44,24 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(content_words(text))
 
 
-def _spaced(text: str) -> str:
-    words = text.rstrip(".! \n").split()
-    # The case of an identifier matters.
-    return " ".join(word.lower() if word.istitle() else word for word in words)
+@lru_cache(maxsize=512)
+def _tokens(text: str) -> tuple[str, ...]:
+    tokens, opens = [], True
+    for token in _TOKEN.findall(unicodedata.normalize("NFC", text.strip()).translate(_TYPOGRAPHY)):
+        is_capitalised = opens and token.istitle() and _CAPITALISED.fullmatch(token)
+        opens = token == "."
+        if (token := token.lower() if is_capitalised else token) != "the":
+            tokens.append(token)
+    # "git add ." keeps its dot.
+    return tuple(tokens[:-1] if tokens[-1:] == ["."] and not text.rstrip()[-2:-1].isspace() else tokens)
 
 
-def _terms(text: str) -> list[Term]:
-    return terms_of(tokens_of(text), opens=True)
+def _particulars(text: str) -> set[str]:
+    """All that is not an ordinary word in lower case."""
+    bare = {token.strip("`\"'(),;:") for token in _tokens(text)} - {"", "."}
+    return {token for token in bare if token.strip() and not (token.islower() and _PLAIN_WORD.fullmatch(token))}
 
 
-def _particulars(text: str) -> tuple[list[str], int]:
-    values = [term.key for term in _terms(text) if term.sort in ("number", "label") or term.key in lexicon.SCOPES]
-    forms = [token.lower() for token in tokens_of(text)]
-    denials = sum(form in lexicon.NEGATION_FORMS or lexicon.stem(form) in lexicon.OPPOSITES for form in forms)
-    spelt = sorted({token for token in tokens_of(text) if _HUMP.search(token) and token[0].islower()})
-    return [*dict.fromkeys(values), *spelt], denials
-
-
-def _pivots(text: str) -> Counter[str]:
-    return Counter(pivot.lower() for pivot in _PIVOTS.findall(text))
-
-
-def _same_roles(one: str, other: str) -> bool:
-    first, second = ([*map(statement, whole_sentences(text))] for text in (one, other))
-    pairs = [Difference.between(*pair) for pair in zip(first, second, strict=False)]
-    return len(first) == len(second) and all(
-        pair.same_roles and pair.same_subject and pair.old.negated == pair.new.negated for pair in pairs
-    )
+def _spellings(text: str) -> set[str]:
+    """A name that opens a sentence looks like an ordinary word."""
+    return _particulars(text) | {word for word in _PLAIN_WORD.findall(text) if word.istitle()}

@@ -27,7 +27,7 @@ from agent_memory.memory.admin.status import describe_server
 from agent_memory.memory.admin.status import status as store_status
 from agent_memory.memory.admin.tokens import create_token, list_tokens, prune_tokens, revoke_token, tokens_in_use
 from agent_memory.memory.write.reindex import reindex as reindex_store
-from agent_memory.records import Token, now, project_label
+from agent_memory.records import Token, now
 from agent_memory.schemas.admin import DEFAULT_CALLS_PER_MINUTE, Check, DoctorReply, ModelRequest, TokenRequest
 
 commands = typer.Typer()
@@ -227,7 +227,7 @@ def _confirm_restore(question: str) -> None:
 def _token_fields(token: Token) -> dict[str, Any]:
     return {
         "name": token.name,
-        "projects": token.projects and [project_label(project) for project in token.projects],
+        "projects": token.projects,
         "read_only": not token.can_write,
         "calls_per_minute": token.calls_per_minute,
         "created_at": token.created_at.isoformat(timespec="seconds"),
@@ -236,7 +236,7 @@ def _token_fields(token: Token) -> dict[str, Any]:
 
 
 def _token_line(token: Token) -> str:
-    scope = ", ".join(map(project_label, token.projects)) if token.projects else "every project"
+    scope = ", ".join(token.projects) if token.projects else "every project"
     state = f", revoked {token.revoked_at:%Y-%m-%d}" if token.revoked_at else ""
     rights = "read-write" if token.can_write else "read-only"
     return f"{token.name}: {rights}, {scope}, {token.calls_per_minute} calls a minute{state}"

@@ -13,7 +13,8 @@ import typer
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.memory.context import Context
-from agent_memory.schemas.base import FENCE_CLOSE, FENCE_OPEN, Reply
+from agent_memory.schemas.base import Reply
+from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
 from agent_memory.schemas.fields import Request
 
 RequestT = TypeVar("RequestT", bound=Request)

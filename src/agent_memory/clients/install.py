@@ -10,7 +10,6 @@ from agent_memory.clients.registry import PriorState, Registry, claim_project, o
 from agent_memory.config import Settings
 from agent_memory.hooks import SERVER_NAME, TOKEN_VARIABLE
 from agent_memory.hooks.repository import installed_entry, local_url, project_in
-from agent_memory.records import project_label
 from agent_memory.schemas.admin import StatsRequest
 
 
@@ -99,8 +98,7 @@ def _endpoint(
     installed, address = installed_entry(str(paths.root), paths.repository) if paths.root else (None, None)
     address = checked_address(url) if url is not None else present if isinstance(present, str) and present else address
     address = address or local_url(settings.port)
-    key = StatsRequest.of(project=project or project_in(address) or installed).project
-    chosen = None if key is None else project_label(key)
+    chosen = StatsRequest.of(project=project or project_in(address) or installed).project
     if paths.root:
         chosen = claim_project(registry, paths.root, paths.repository, chosen)
     return Endpoint(address, chosen)

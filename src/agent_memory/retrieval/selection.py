@@ -112,8 +112,11 @@ def _has_rare_identifier(query: ParsedQuery, ranked: Ranked) -> NDArray[np.bool_
 def _corrections_first(choices: Iterable[Choice], ranked: Ranked) -> Iterator[Choice]:
     candidates = ranked.pool.candidates
     best_passage = {candidates[index].memory_id: index for index in reversed(ranked.order)}
+    in_period = ranked.signals["date"]
     for choice in choices:
-        if (index := best_passage.get(choice.candidate.outdated_by or 0)) is not None:
+        index = best_passage.get(choice.candidate.outdated_by or 0)
+        # A query that names a period asks what held then.
+        if index is not None and not in_period[index] < 1 <= in_period[choice.index]:
             yield Choice(candidates[index], index, choice.weak)
         yield choice
 

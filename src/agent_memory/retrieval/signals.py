@@ -183,7 +183,9 @@ def _time_proximity(query: ParsedQuery, candidates: Sequence[Candidate]) -> Floa
     bounds = np.array([[period.start.timestamp(), period.end.timestamp()] for period in query.periods])
     start, end = bounds.T[:, :, None] / _DAY_SECONDS
     away = np.maximum((start - days) / _DAYS_BEFORE, (days - end) / _DAYS_AFTER)
-    return np.asarray(np.exp(-np.maximum(away, 0).min(axis=0)), np.float32)
+    # A document's date is that of its load, which says nothing about its content.
+    is_event = _floats([candidate.role != "document" for candidate in candidates])
+    return np.asarray(np.exp(-np.maximum(away, 0).min(axis=0)) * is_event, np.float32)
 
 
 def _standing(candidates: Sequence[Candidate]) -> Floats:

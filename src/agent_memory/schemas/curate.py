@@ -6,7 +6,8 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from agent_memory.records import State, Trust
-from agent_memory.schemas.base import Reply, ReplyPart, fenced, join_ids, join_sentences
+from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_sentences
+from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.fields import Id, Ids, Lowered, Project, ProjectOptions, Request, Source, TrustName
 
 Action = Literal["merge_duplicates", "retention", "promote"]
@@ -83,7 +84,7 @@ class Change(ReplyPart):
     into: int | None = None
 
     def line(self) -> str:
-        return f"[Memory {self.id}] ({self.change}{f' into {self.into}' if self.into else ''}) {self.text}"
+        return f"[Memory {self.id}] ({self.change}{f' into {self.into}' if self.into else ''}) {quoted(self.text)}"
 
 
 class MaintainReply(Reply):

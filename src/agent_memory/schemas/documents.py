@@ -1,6 +1,5 @@
 """Loading and reading documents."""
 
-import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -10,7 +9,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from agent_memory import limits
-from agent_memory.schemas.base import Reply, ReplyPart, fenced, join_lines, join_sentences, pluralize
+from agent_memory.schemas.base import Reply, ReplyPart, join_lines, join_sentences, next_hint, pluralize
+from agent_memory.schemas.fence import fenced
 from agent_memory.schemas.fields import (
     BudgetOptions,
     Lowered,
@@ -269,6 +269,8 @@ class DocumentInfo(ReplyPart):
 
 
 class ReadReply(Reply):
+    exact = True
+
     # The lines, the outline or the list.
     text: str
     name: str | None = None
@@ -288,7 +290,7 @@ class ReadReply(Reply):
     notice: str | None = None
 
     def readable(self) -> str:
-        return join_lines(self.title(), self.text and fenced(self.text), self.note, self._next_hint())
+        return join_lines(self.title(), self.text and fenced(self.text, exact=True), self.note, next_hint(self.next))
 
     def title(self) -> str | None:
         if self.document:
@@ -296,7 +298,3 @@ class ReadReply(Reply):
         if self.matches is not None:
             return f"{self.name}: {pluralize(self.matches, 'matching line')}"
         return self.lines and f"{self.name}, lines {self.lines} of {self.total_lines}"
-
-    def _next_hint(self) -> str | None:
-        arguments = ", ".join(f"{name}={json.dumps(value)}" for name, value in (self.next or {}).items())
-        return arguments and f"Go on with {arguments}."

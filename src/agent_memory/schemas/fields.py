@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 
 from agent_memory import limits
 from agent_memory.errors import InvalidInputError
-from agent_memory.records import GLOBAL, Kind, Trust
+from agent_memory.records import Kind, Trust
 
 IMPORTANCE_WORDS = {"low": 0.25, "medium": 0.5, "high": 0.8, "critical": 1.0}
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
@@ -79,8 +79,7 @@ def _folded(name: str) -> str:
 
 def project_key(name: str) -> str:
     """The form in which a project is stored and compared."""
-    key = _folded(name).casefold()
-    return GLOBAL if key == "global" else key
+    return _folded(name).casefold()
 
 
 def _time_parser(time_of_day: time) -> Callable[[Any], datetime]:

@@ -5,9 +5,10 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from agent_memory.records import DEFAULT_IMPORTANCE, EdgeKind, Kind, Memory, State, Trust, project_label
-from agent_memory.schemas.base import Reply, ReplyPart, fenced, join_ids
-from agent_memory.schemas.fields import Ids, Request
+from agent_memory.records import DEFAULT_IMPORTANCE, EdgeKind, Kind, Memory, State, Trust
+from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, next_hint
+from agent_memory.schemas.fence import fenced, quoted
+from agent_memory.schemas.fields import Ids, Request, TokenBudget
 
 
 class Hit(ReplyPart):
@@ -51,7 +52,7 @@ class Hit(ReplyPart):
             "id": memory.id,
             "text": memory.text,
             "source": memory.source,
-            "project": project_label(memory.project),
+            "project": memory.project,
             "created_at": memory.created_at.replace(microsecond=0),
             "trust": memory.trust,
             "occurred_at": memory.occurred_at if memory.occurred_at.date() != memory.created_at.date() else None,
@@ -71,6 +72,9 @@ class Hit(ReplyPart):
         return cls(**fields | more)
 
     def line(self) -> str:
+        return f"[Memory {self.id}] {quoted(self._labelled())}"
+
+    def _labelled(self) -> str:
         labels = [
             f"{self.document}, lines {self.lines}" if self.lines else self.document,
             f"derived from {join_ids(self.sources or ())}" if self.derived else None,
@@ -79,7 +83,7 @@ class Hit(ReplyPart):
             self.edge,
         ]
         prefix = "; ".join(filter(None, labels))
-        return f"[Memory {self.id}] {f'({prefix}) ' if prefix else ''}{self.text}"
+        return f"({prefix}) {self.text}" if prefix else self.text
 
 
 class PastVersion(ReplyPart):
@@ -98,6 +102,8 @@ class PastVersion(ReplyPart):
 
 
 class WholeMemory(Hit):
+    exact = True
+
     session: str | None = None
     version: int
     updated_at: datetime
@@ -106,15 +112,25 @@ class WholeMemory(Hit):
     feedback: int | None = None
     versions: tuple[PastVersion, ...] | None = None
 
+    def line(self) -> str:
+        return f"[Memory {self.id}] {self._labelled()}"
+
 
 class GetRequest(Request):
     ids: Ids = Field(min_length=1)
     history: bool = False
+    max_tokens: TokenBudget | None = None
+    offset: int = Field(0, ge=0, description="From `next`.")
 
 
 class GetReply(Reply):
+    exact = True
+
     memories: tuple[WholeMemory, ...]
     missing: tuple[int, ...] | None = None
+    truncated: bool | None = None
+    # The arguments with which to read on.
+    next: dict[str, Any] | None = None
     notice: str
 
     def readable(self) -> str:
@@ -125,5 +141,5 @@ class GetReply(Reply):
                 f"  from {past.valid_from:%Y-%m-%d}, Memory {past.id} v{past.version}: {past.text}"
                 for past in memory.versions or ()
             ]
-        missing = f"\nNo such memory: {join_ids(self.missing)}." if self.missing else ""
-        return fenced("\n".join(lines)) + missing
+        missing = self.missing and f"No such memory: {join_ids(self.missing)}."
+        return join_lines(fenced("\n".join(lines), exact=True), missing, next_hint(self.next))

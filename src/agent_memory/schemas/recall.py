@@ -6,7 +6,8 @@ from pydantic import Field, model_validator
 
 from agent_memory import limits
 from agent_memory.records import EdgeKind
-from agent_memory.schemas.base import Reply, fenced, join_lines
+from agent_memory.schemas.base import Reply, join_lines
+from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.fields import (
     BudgetOptions,
     EndTime,
@@ -88,7 +89,7 @@ class Neighbour(Hit):
     strength: float
 
     def line(self) -> str:
-        return super().line() + (f"\n  {self.relation}" if self.relation else "")
+        return super().line() + (f"\n  {quoted(self.relation)}" if self.relation else "")
 
 
 class RelatedReply(Reply):
@@ -110,6 +111,9 @@ class BriefRequest(_SessionRequest):
 
 
 class BriefReply(Reply):
+    # Its text is escaped already, and its own fence must stay.
+    exact = True
+
     # Fenced, or empty where there is nothing to say.
     text: str
     ids: tuple[int, ...]

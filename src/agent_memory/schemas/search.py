@@ -7,7 +7,8 @@ from pydantic import Field
 
 from agent_memory import limits
 from agent_memory.records import Kind, Trust
-from agent_memory.schemas.base import Reply, fenced, join_lines
+from agent_memory.schemas.base import Reply, join_lines
+from agent_memory.schemas.fence import fenced
 from agent_memory.schemas.fields import (
     EndTime,
     KindName,

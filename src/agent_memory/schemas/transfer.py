@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from agent_memory.schemas.base import Reply, ReplyPart, fenced, join_lines, pluralize
+from agent_memory.schemas.base import Reply, ReplyPart, join_lines, pluralize
+from agent_memory.schemas.fence import fenced
 from agent_memory.schemas.fields import Lowered, Name, Project, Request
 
 DateOrder = Literal["dmy", "mdy", "ymd"]

@@ -13,7 +13,7 @@ from agent_memory.memory.curate.forget import forget
 from agent_memory.memory.curate.maintain import maintain
 from agent_memory.memory.documents.load import load_document
 from agent_memory.memory.documents.read import read_document
-from agent_memory.memory.recall.get import get_memories
+from agent_memory.memory.recall.get import get_for_tool
 from agent_memory.memory.recall.query import answer
 from agent_memory.memory.recall.related import related
 from agent_memory.memory.recall.search import search
@@ -34,6 +34,8 @@ from agent_memory.server.consent import ask_before_promoting
 RequestT = TypeVar("RequestT", bound=Request)
 # Bounds are enforced, and named in the error; in the schema they would cost tokens on every turn.
 _OMITTED_KEYS = frozenset({"title", "minimum", "maximum", "ge", "le", "maxItems", "minItems", "maxLength", "format"})
+# Claude Code swaps a longer reply than this, by default 50,000 characters, for a short preview.
+_LARGE_RESULTS = {"anthropic/maxResultSizeChars": 500_000}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +48,7 @@ class Tool(Generic[RequestT]):
     idempotent: bool = False
     # May wait for a model or work for seconds, so it runs in a separate thread pool from fast calls.
     slow: bool = False
+    meta: dict[str, Any] | None = None
     # Asks the user first. Returns the context to run with, or the question for the client to ask.
     consent: (
         Callable[[Call, types.CallToolRequestParams, Context, RequestT], Context | types.InputRequiredResult] | None
@@ -60,7 +63,11 @@ class Tool(Generic[RequestT]):
             open_world_hint=False,
         )
         return types.Tool(
-            name=self.name, description=self.description, input_schema=self._schema(), annotations=annotations
+            name=self.name,
+            description=self.description,
+            input_schema=self._schema(),
+            annotations=annotations,
+            _meta=self.meta,
         )
 
     def _schema(self) -> dict[str, Any]:
@@ -107,7 +114,8 @@ _ALL: tuple[Tool[Any], ...] = (
         description="Fetch whole memories by id, exactly as stored. Call it when a hit is partial or a citation "
         "needs checking; `history` adds earlier versions.",
         request=GetRequest,
-        run=get_memories,
+        run=get_for_tool,
+        meta=_LARGE_RESULTS,
         effect="reads",
     ),
     Tool(
@@ -189,6 +197,7 @@ _ALL: tuple[Tool[Any], ...] = (
         "on. A name alone gives its outline, and no name lists the documents.",
         request=ReadRequest,
         run=read_document,
+        meta=_LARGE_RESULTS,
         effect="reads",
         slow=True,
     ),

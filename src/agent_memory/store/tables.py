@@ -22,6 +22,8 @@ from sqlalchemy import (
     true,
 )
 
+from agent_memory.records import GLOBAL
+
 metadata = MetaData()
 
 # SQLite numbers rows only in a column that is declared exactly INTEGER.
@@ -43,6 +45,30 @@ class Timestamp(TypeDecorator[datetime]):
 
     def process_result_value(self, value: int | None, dialect: Dialect) -> datetime | None:
         return None if value is None else _EPOCH + value * _MICROSECOND
+
+
+class ProjectName(TypeDecorator[str]):
+    """The global project is stored as the empty string."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
+        return "" if value == GLOBAL else value
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
+        return GLOBAL if value == "" else value
+
+
+class ProjectNames(TypeDecorator[tuple[str, ...]]):
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: tuple[str, ...] | None, dialect: Dialect) -> str | None:
+        return None if value is None else json.dumps(["" if name == GLOBAL else name for name in value])
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> tuple[str, ...] | None:
+        return None if value is None else tuple(name or GLOBAL for name in json.loads(value))
 
 
 class Strings(TypeDecorator[tuple[str, ...]]):
@@ -83,7 +109,7 @@ memories = Table(
     Column("id", Id, primary_key=True),
     Column("role", Text, nullable=False),
     Column("state", Text, nullable=False),
-    Column("project", Text, nullable=False),
+    Column("project", ProjectName, nullable=False),
     Column("session", Text),
     Column("kind", Text, nullable=False),
     Column("trust", Text, nullable=False),
@@ -341,7 +367,7 @@ waiting_media = Table(
     "waiting_media",
     metadata,
     Column("path", Text, primary_key=True),
-    Column("project", Text, primary_key=True),
+    Column("project", ProjectName, primary_key=True),
     Column("digest", Text, nullable=False),
     Column("name", Text, nullable=False),
     Column("replaces", Boolean, nullable=False),
@@ -364,7 +390,7 @@ tokens = Table(
     Column("name", Text, nullable=False),
     Column("digest", Text, nullable=False, unique=True),
     # NULL is every project.
-    Column("projects", Strings),
+    Column("projects", ProjectNames),
     Column("can_write", Boolean, nullable=False),
     Column("calls_per_minute", Integer, nullable=False),
     Column("created_at", Timestamp, nullable=False),

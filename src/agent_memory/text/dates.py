@@ -1,14 +1,14 @@
 """Dates in English prose: the period that a query names, and whether a text mentions a time at all."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from dateutil.relativedelta import relativedelta
 
-from agent_memory.text.terms import word_list
+from agent_memory.text.terms import STOP_WORDS, word_list
 
 # "In June" may mean any June; a store is seldom older than this.
 _YEARS_BACK = 10
@@ -35,7 +35,15 @@ _YEAR = r"(?P<year>(?:19|20)\d\d)"
 _AND_YEAR = rf"(?:(?:, ?| of | ){_YEAR})?"
 _UNIT = rf"(?P<unit>{'|'.join(_UNITS)})"
 _COUNT = rf"(?:a (?=couple|few))?(?P<count>\d{{1,3}}|{'|'.join(_COUNTS)})(?: of)?"
-_LEAD_IN = r"(?:(?<=\bin )|(?<=\bof )|(?<=during )|(?<=since )|(?<=early )|(?<=\blate )|(?<=\bmid-)|(?<=\bmid ))"
+_OPENERS = ("in", "during", "since", "before", "after", "until", "till", "between", "from", "early", "late", "mid")
+# "The end of 2024" is a date, and "a limit of 2000" is not.
+_PARTS = ("start of", "beginning of", "middle of", "end of", "half of", "rest of", "as of", "most of", "all of")
+_LEAD_IN = "(?:" + "|".join(rf"(?<=\b{word}[ -])" for word in (*_OPENERS, *_PARTS)) + ")"
+_RANGE_LINK = re.compile(r" ?(?:to|until|till|through|[-–]) ?| (?P<and>and) ", re.IGNORECASE)
+_BOUND = re.compile(r"\b(?:(?P<before>before|prior to)|(?P<until>until|till|up to)|(?P<after>after)|since) $", re.I)
+_NEXT_WORD = re.compile(r" ?([a-z]+)", re.IGNORECASE)
+_MEASURES = re.compile(r"ms|s|px|rps|qps|[kmgt]i?b|bytes|bits|(?:milli)?seconds", re.IGNORECASE)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,6 +76,14 @@ def _calendar(match: re.Match[str], now: datetime) -> Iterator[Period]:
             yield Period(start, start + length)
 
 
+def _bare_year(match: re.Match[str], now: datetime) -> Iterator[Period]:
+    """ "In 2000 requests" counts something. A year in which a store may have been written needs a unit to do that."""
+    following = (word := _NEXT_WORD.match(match.string, match.end())) and word[1].lower()
+    is_recent = now.year - _YEARS_BACK <= int(match["year"]) <= now.year + 1
+    if not following or following in STOP_WORDS or (is_recent and not _MEASURES.fullmatch(following)):
+        yield from _calendar(match, now)
+
+
 def _start_of(unit: str, now: datetime) -> datetime:
     day = now.replace(hour=0, minute=0, second=0, microsecond=0)
     return {
@@ -81,8 +97,9 @@ def _start_of(unit: str, now: datetime) -> datetime:
 
 
 def _back(unit: str, count: int, now: datetime) -> Period:
-    start = _start_of(unit, now) - _UNITS[unit] * count
-    return Period(start, start + _UNITS[unit])
+    """On this machine's calendar. The steps are taken on its wall clock, since a day may have 23 or 25 hours."""
+    start = _start_of(unit, now.astimezone().replace(tzinfo=None)) - _UNITS[unit] * count
+    return Period(start.astimezone(UTC), (start + _UNITS[unit]).astimezone(UTC))
 
 
 def _count(match: re.Match[str]) -> int:
@@ -108,7 +125,9 @@ def _named_day(match: re.Match[str], now: datetime) -> Iterator[Period]:
 
 def _weekday(match: re.Match[str], now: datetime) -> Iterator[Period]:
     name = match["weekday"].lower()
-    day = _back("day", (now.weekday() - _WEEKDAYS.index(name.replace("weekend", "saturday")) - 1) % 7 + 1, now)
+    day = _back(
+        "day", (now.astimezone().weekday() - _WEEKDAYS.index(name.replace("weekend", "saturday")) - 1) % 7 + 1, now
+    )
     yield Period(day.start, day.end + timedelta(days=name == "weekend"))
 
 
@@ -123,8 +142,8 @@ _PATTERNS: tuple[tuple[re.Pattern[str], _Parser], ...] = tuple(
         (rf"{_MONTH}(?:, ?| of | ){_YEAR}", _calendar),
         (rf"(?P<season>{'|'.join(_SEASONS)})(?:, ?| of | ){_YEAR}", _calendar),
         (rf"q(?P<quarter>[1-4])(?: of | ){_YEAR}", _calendar),
-        (rf"(?:{_LEAD_IN}|(?<=\blast )){_MONTH}", _calendar),
-        (rf"{_LEAD_IN}{_YEAR}(?! ?(?:ms|s|[kmg]i?b|bytes|bits)\b)", _calendar),
+        (rf"(?:{_LEAD_IN}|(?<=\blast )|(?<=\bof )){_MONTH}(?! (?:be|have|not)\b)", _calendar),
+        (rf"{_LEAD_IN}{_YEAR}", _bare_year),
         (rf"{_COUNT} {_UNIT}s? ago", _ago),
         (rf"(?:past |last (?={_COUNT.replace('?P<count>', '?:')} ))(?:{_COUNT} )?{_UNIT}s?", _past),
         (rf"(?P<which>last|this|previous) {_UNIT}(?! of\b)", _last_or_this),
@@ -134,6 +153,11 @@ _PATTERNS: tuple[tuple[re.Pattern[str], _Parser], ...] = tuple(
             _named_day,
         ),
     )
+)
+# After the first end of a range, the second needs no word before it.
+_RANGE_ENDS: tuple[tuple[re.Pattern[str], _Parser], ...] = (
+    (re.compile(_MONTH, re.IGNORECASE), _calendar),
+    (re.compile(rf"{_YEAR}\b"), _bare_year),
 )
 _TIME_MENTION = re.compile(
     rf"""\b(?:yesterday|today|tonight|tomorrow|ago|recently|since|(?:day|week|month|year)s|the\ other\ day
@@ -145,38 +169,60 @@ _TIME_MENTION = re.compile(
 
 
 def find_dates(text: str, now: datetime) -> list[DatePhrase]:
-    """Days are those of UTC, as in every filter. "Last week" is counted from `now`."""
+    """ "Yesterday" and "last week" are this machine's, counted from `now`. A named date is UTC's, as in filters."""
     phrases: list[DatePhrase] = []
     for pattern, parse in _PATTERNS:
         for match in pattern.finditer(text):
             if all(match.end() <= other.start or match.start() >= other.end for other in phrases):
                 # "999 years ago" may lie before the calendar's start.
-                with suppress(ValueError, OverflowError, IndexError):
+                with suppress(ValueError, OverflowError, IndexError, OSError):
                     if periods := tuple(parse(match, now.astimezone(UTC))):
                         phrases.append(DatePhrase(match.start(), match.end(), periods))
-    return _with_ranges(text, sorted(phrases, key=lambda phrase: phrase.start), now)
+    ordered = sorted(phrases, key=lambda phrase: phrase.start)
+    return [_open_ended(text, phrase, now) for phrase in _joined(text, ordered, now)]
 
 
 def mentions_time(text: str) -> bool:
     return bool(_TIME_MENTION.search(text.lower()))
 
 
-def _with_ranges(text: str, phrases: list[DatePhrase], now: datetime) -> list[DatePhrase]:
-    """Joins "between A and B" and "from A to B" into one period, and lets "since A" run until now."""
-    joined: list[DatePhrase] = []
-    for phrase in phrases:
-        last = phrase.periods[-1]
-        if joined and _is_range(text, joined[-1], phrase):
-            first = joined.pop()
-            starts = [period.start for period in first.periods if period.start < last.end] or [last.start]
-            phrase = DatePhrase(first.start, phrase.end, (Period(starts[-1], last.end),))
-        elif text[: phrase.start].lower().endswith("since ") and phrase.periods[0].start < now:
-            start = max(period.start for period in phrase.periods if period.start < now)
-            phrase = DatePhrase(phrase.start, phrase.end, (Period(start, now),))
-        joined.append(phrase)
-    return joined
+def _joined(text: str, phrases: list[DatePhrase], now: datetime) -> Iterator[DatePhrase]:
+    """ "Between A and B" and "from A to B" become one period."""
+    starting = {phrase.start: phrase for phrase in phrases}
+    reached = 0
+    for first in phrases:
+        if first.start < reached:
+            continue
+        link = _RANGE_LINK.match(text, first.end)
+        is_range = link and (not link["and"] or text[: first.start].lower().endswith("between "))
+        if link and is_range and (last := starting.get(link.end()) or _range_end(text, link.end(), now)):
+            first = DatePhrase(first.start, last.end, _ranges(first.periods, last.periods) or last.periods)
+        reached = first.end
+        yield first
 
 
-def _is_range(text: str, first: DatePhrase, second: DatePhrase) -> bool:
-    link = text[first.end : second.start].strip().lower()
-    return link in ("to", "until", "-", "–") or (link == "and" and text[: first.start].lower().endswith("between "))
+def _range_end(text: str, start: int, now: datetime) -> DatePhrase | None:
+    for pattern, parse in _RANGE_ENDS:
+        if (match := pattern.match(text, start)) and (periods := tuple(parse(match, now))):
+            return DatePhrase(start, match.end(), periods)
+    return None
+
+
+def _ranges(firsts: Sequence[Period], lasts: Sequence[Period]) -> tuple[Period, ...]:
+    """An end without a year takes the one that makes the range shortest."""
+    pairs = [Period(first.start, last.end) for first in firsts for last in lasts if first.start < last.end]
+    latest_start = {pair.end: pair for pair in pairs}
+    return tuple({pair.start: pair for pair in reversed(latest_start.values())}.values())[::-1]
+
+
+def _open_ended(text: str, phrase: DatePhrase, now: datetime) -> DatePhrase:
+    """ "Before May" and "since May" mean the last May that has begun."""
+    if not (bound := _BOUND.search(text, max(phrase.start - 12, 0), phrase.start)):
+        return phrase
+    named = next((period for period in reversed(phrase.periods) if period.start < now), phrase.periods[0])
+    if bound["before"] or bound["until"]:
+        period = Period(_EPOCH, named.start if bound["before"] else named.end)
+    else:
+        start = named.end if bound["after"] else named.start
+        period = Period(start, now if start < now else start + _UNITS["year"])
+    return DatePhrase(bound.start(), phrase.end, (period,))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from agent_memory.schemas.base import DATA_NOTICE, FENCE_TAG
+from agent_memory.schemas.fence import DATA_NOTICE, FENCE_TAG
 
 # Perhaps inside JSON, or cut off at its end.
 _BLOCK = re.compile(rf"<{FENCE_TAG}(?: [^<>]{{0,200}})?>.*?(?:</{FENCE_TAG}>|\Z)", re.DOTALL)

@@ -6,7 +6,7 @@ import json
 
 import pytest
 
-from tests.support.transfer import Read
+from tests.support.transfer import Read, bring_in, by_text
 
 HEADER = ["text", "project", "importance", "pinned", "occurred_at"]
 ROWS = [
@@ -86,3 +86,12 @@ def test_day_and_month_are_told_apart_by_the_other_rows_or_by_the_user(write):
     assert months("01/02/2024", date_order="mdy") == ([1], "")
     for dates in (["01/02/2024"], ["01/02/2024", "13/02/2024", "02/13/2024"]):
         assert "'01/02/2024' is ambiguous. Import again with --date-order dmy for 2024-02-01" in months(*dates)[1]
+
+
+def test_jiras_repeated_labels_columns_are_one_list(api, write):
+    sheet = "Description,Labels,Labels,labels\nUse Helm.,ops,k8s,\nPin Node.,,,js\n"
+    assert not bring_in(api, write("jira.csv", sheet)).rejected
+    assert {text: memory.tags for text, memory in by_text(api).items()} == {
+        "Use Helm.": ("ops", "k8s"),
+        "Pin Node.": ("js",),
+    }

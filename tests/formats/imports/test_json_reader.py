@@ -86,3 +86,16 @@ def test_comments_and_stray_commas_in_json_are_passed_over(write):
     text = '// Mine\n[\n  /* first */ {"text": "See http://a/b, ]",},\n  {"text": "a\tb"}, // last\n]\n'
     read = Read(write("a.json", text))
     assert (read.texts, read.rejected) == (["See http://a/b, ]", "a\tb"], {})
+
+
+@pytest.mark.parametrize(
+    ("paging", "said"),
+    [
+        ({"count": 240, "next": "https://example.invalid/?page=2", "previous": None}, "1 of 240"),
+        ({"next": None, "previous": "https://example.invalid/?page=1"}, "other pages"),
+        ({"count": 1, "next": None, "previous": None}, None),
+    ],
+)
+def test_one_page_of_an_export_says_that_there_are_others(api, write, paging, said):
+    reply = bring_in(api, write("page.json", paging | {"results": [{"id": "a", "memory": "Likes tea"}]}))
+    assert reply.stored == 1 and (said in reply.notes[0] if said else not reply.notes)

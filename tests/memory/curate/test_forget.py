@@ -133,3 +133,9 @@ def test_a_token_can_touch_no_memory_outside_its_projects(agent):
     assert guest.related(entity="PaymentRouter", project="a") == [] and guest.related(id=own, project="a") == []
     agent.call("ingest_memory", text="PaymentRouter is gone.", project="a", supersedes=[own])
     assert [link["id"] for link in guest.memory(own, history=True)["versions"]] == [own]
+
+
+def test_purging_a_merged_note_names_the_one_that_keeps_its_words(agent, cli):
+    first, second = agent.save("The samovar leaks."), agent.save("the samovar leaks")
+    agent.call("maintain_memory", action="merge_duplicates", apply=True)
+    assert f"merged into Memory {second}" in cli("forget", first, "--purge", "--yes").out

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_memory.errors import InvalidInputError, NotFoundError
-from agent_memory.schemas.base import FENCE_CLOSE
+from agent_memory.schemas.fence import FENCE_CLOSE
 from agent_memory.store.queries.document_texts import BLOCK_CHARS
 from agent_memory.text.budget import count_tokens
 from tests.support.samples import GUIDE, log

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from mcp.shared.exceptions import MCPError
 
 from agent_memory.memory.recall.brief import fit_block
-from agent_memory.schemas.base import FENCE_CLOSE, FENCE_OPEN
+from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
 from agent_memory.schemas.memories import Hit
 from agent_memory.text.budget import count_tokens
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from agent_memory.schemas.base import FENCE_CLOSE
+from agent_memory.schemas.fence import FENCE_CLOSE
 from agent_memory.text.budget import count_tokens
 from tests.support.samples import NOTE, QUESTION, SECRET
 
@@ -110,3 +110,10 @@ def test_a_limited_token_shows_the_model_only_its_own_projects(api, provider):
     api.save("Thumbnails are cached for 3 days in the vault.", project="vault")
     assert api.limited_to("gallery", can_write=False).query_memory(QUESTION).citations == (mine,)
     assert api.query_memory(QUESTION, project="gallery").citations == (mine,) and "vault" not in provider.prompts()
+
+
+@pytest.mark.both_backends
+def test_a_question_in_the_global_project_sees_no_other(agent):
+    shared, _ = agent.save("The kettle leaks."), agent.save("The kettle is new.", project="shop")
+    assert agent.call("query_memory", question="kettle?", project="Global")["citations"] == [shared]
+    assert agent.ids(project="global") == [shared] and len(agent.ids(project="")) == 2

@@ -7,7 +7,7 @@ from datetime import datetime
 from pathlib import PurePosixPath
 
 from agent_memory.formats.entries import Record
-from agent_memory.records import DEFAULT_IMPORTANCE, Memory, now, project_label
+from agent_memory.records import DEFAULT_IMPORTANCE, Memory, now
 from agent_memory.schemas.base import pluralize
 
 INDEX = "README.md"
@@ -41,7 +41,7 @@ class Pages:
     def add(self, record: Record) -> Iterator[tuple[str, str]]:
         memory = record.memory
         if memory.project not in self._folders:
-            self._folders[memory.project] = self._unique_path("", project_label(memory.project))
+            self._folders[memory.project] = self._unique_path("", memory.project)
             self._sizes[memory.project], self._documents[memory.project] = {}, []
         folder, sizes = self._folders[memory.project], self._sizes[memory.project]
         if record.document:
@@ -55,14 +55,14 @@ class Pages:
             "archive" if memory.state != "current" else "insights" if memory.role == "insight" else _PAGES[memory.kind]
         )
         if page not in sizes:
-            yield f"{folder}/{page}.md", f"{MARK}\n# {page.title()} in {_code(project_label(memory.project))}\n"
+            yield f"{folder}/{page}.md", f"{MARK}\n# {page.title()} in {_code(memory.project)}\n"
         sizes[page] = sizes.get(page, 0) + 1
         yield f"{folder}/{page}.md", "".join(f"\n{block}\n" for block in _blocks(record))
 
     def index(self) -> str:
         lines = [f"{MARK}\n# Memory export\n\nWritten by agent-memory at {_time(now())}. All times are UTC."]
         for project, folder in sorted(self._folders.items()):
-            lines.append(f"\n## {_code(project_label(project))}\n")
+            lines.append(f"\n## {_code(project)}\n")
             lines += (
                 f"- [{page.title()}]({folder}/{page}.md), {pluralize(size, 'memory', 'memories')}"
                 for page, size in sorted(self._sizes[project].items())

@@ -14,6 +14,8 @@ from agent_memory.formats.imports.fields import ALIASES, RowReader, match_field,
 
 Lines = Callable[[], Iterable[str]]
 
+# Jira and others write one column for each item of a list.
+_LIST_FIELDS = ("tags", "entities", "topics")
 _SEPARATORS = (",", ";", "\t", "|")
 # No sheet has more than a screen of titles above its header.
 _HEADER_WITHIN_LINES = 50
@@ -87,7 +89,7 @@ def _is_total(row: dict[str, str], text_column: str) -> bool:
 def _text_column(header: Header, options: ReadOptions) -> str:
     known = [(found, name) for name in header.names if (found := match_field(name, options.text_column))]
     for found, name in known:
-        if sum(found == other for other, _ in known) > 1:
+        if found[0] not in _LIST_FIELDS and sum(found == other for other, _ in known) > 1:
             raise InvalidInputError(f"Line {header.line} has two columns called {short_repr(name)}. Rename one.")
     return min((rank, name) for (field, rank), name in known if field == "text")[1]
 
@@ -116,7 +118,18 @@ def _rows(lines: Lines, header: Header, text_column: str) -> Iterator[tuple[str,
                 ),
             )
         else:
-            yield place, {name: cell.strip() for name, cell in zip(names, cells, strict=False)}
+            yield place, _by_name(names, cells)
+
+
+def _by_name(names: tuple[str, ...], cells: list[str]) -> dict[str, str]:
+    row: dict[str, str] = {}
+    spelling = {normalize_name(name): name for name in reversed(names)}
+    for name, cell in zip(names, map(str.strip, cells), strict=False):
+        if (match_field(name) or ("",))[0] in _LIST_FIELDS:
+            name = spelling[normalize_name(name)]
+            cell = ",".join(filter(None, (row.get(name), cell)))
+        row[name] = cell or row.get(name, "")
+    return row
 
 
 def _split(lines: Iterator[str], header: Header) -> Iterator[tuple[int, list[str] | None]]:

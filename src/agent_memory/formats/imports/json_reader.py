@@ -38,7 +38,7 @@ class _Item:
 
 
 # Called once for each pass over the file.
-_Items = Callable[[], Iterable[_Item | Rejected]]
+_Items = Callable[[], Iterable[_Item | Rejected | Remark]]
 
 
 def read_json_lines(lines: Callable[[], Iterable[str]], options: ReadOptions) -> ParsedFile:
@@ -89,6 +89,8 @@ def _entries(values: _Items, options: ReadOptions) -> Iterator[Entry]:
     for found in values():
         if isinstance(found, Rejected):
             export.count_line()
+            yield found
+        elif isinstance(found, Remark):
             yield found
         elif (tool := _detect_tool(found.value)) == EXPORT:
             yield from export.read(found.place, found.value)
@@ -148,7 +150,7 @@ def is_json_line(line: str) -> bool:
     return _single_object(line) is not None
 
 
-def _scan_lines(lines: Iterable[str]) -> Iterator[_Item | Rejected]:
+def _scan_lines(lines: Iterable[str]) -> Iterator[_Item | Rejected | Remark]:
     for number, line in enumerate(lines, 1):
         value = _single_object(line)
         yield from _Scanner(line, number).values() if value is None else [_Item(f"line {number}", value)]
@@ -181,7 +183,7 @@ class _Scanner:
         self._line, self._counted = first_line, 0
         self._last_line = 0
 
-    def values(self) -> Iterator[_Item | Rejected]:
+    def values(self) -> Iterator[_Item | Rejected | Remark]:
         try:
             self._text = self._text if _is_valid(self._text) else strip_json_comments(self._text)
             while first := self._peek():
@@ -213,26 +215,34 @@ class _Scanner:
             self._at = start
         return False
 
-    def _wrapper(self) -> Iterator[_Item | Rejected]:
+    def _wrapper(self) -> Iterator[_Item | Rejected | Remark]:
         self._at += 1
+        members: dict[str, Any] = {}
+        items = 0
         while self._peek() != "}":
-            if self._name().lower() in _LIST_KEYS and self._peek() == "[":
-                if not (yield from self._array()):
+            if (name := self._name().lower()) in _LIST_KEYS and self._peek() == "[":
+                if (count := (yield from self._array())) is None:
                     return
+                items += count
             else:
-                self._value()
+                members[name] = self._value()
         self._at += 1
+        # A paged API's answer, such as hosted mem0's.
+        total = members.get("count") if isinstance(members.get("count"), int) else 0
+        if members.get("next") or members.get("previous") or (total or 0) > items:
+            of_all = f", with {items:,} of {total:,} memories" if (total or 0) > items else ""
+            yield Remark(f"This is one page of an export{of_all}. Save and import the other pages too.")
 
-    def _array(self) -> Generator[_Item | Rejected, None, bool]:
-        """False if the rest of the text was given up."""
+    def _array(self) -> Generator[_Item | Rejected, None, int | None]:
+        """The number of items, or None if the rest of the text was given up."""
         self._at += 1
         number = 0
         while self._peek() != "]":
             number += 1
             if not (yield from self._next_item(number)):
-                return False
+                return None
         self._at += 1
-        return True
+        return number
 
     def _next_item(self, number: int | None) -> Generator[_Item | Rejected, None, bool]:
         place, start = self._place(), self._at

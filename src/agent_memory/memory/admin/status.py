@@ -13,7 +13,7 @@ from agent_memory import __version__
 from agent_memory.hooks import TOKEN_VARIABLE
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents import inbox
-from agent_memory.records import now, project_label
+from agent_memory.records import now
 from agent_memory.schemas.admin import ParkedJob, StatsReply, StatsRequest, StatusReply
 from agent_memory.store.backend import DAILY, Backup
 from agent_memory.store.migrations import FORMAT_KEY, STORE_ID_KEY
@@ -53,7 +53,7 @@ def memory_stats(ctx: Context, request: StatsRequest) -> StatsReply:
         parked=backlog.parked or None,
         provider=choice.provider,
         model=choice.model,
-        by_project={project_label(name): count for name, count in counts.by_project.most_common()},
+        by_project=dict(counts.by_project.most_common()),
         by_kind=dict(counts.by_kind.most_common()),
         by_edge=by_edge,
         note=choice.problem,

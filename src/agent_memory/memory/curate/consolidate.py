@@ -10,7 +10,7 @@ from agent_memory.embedding import sentence_vector
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import indexing, linking
 from agent_memory.memory.write.enrich import lease
-from agent_memory.records import Edge, Memory, Passage, now, project_label
+from agent_memory.records import Edge, Memory, Passage, now
 from agent_memory.schemas.curate import ConsolidateReply, ConsolidateRequest
 from agent_memory.store import Tx
 from agent_memory.store.queries import graph, index, insights, memories, meta
@@ -197,7 +197,7 @@ def _nothing_to_do(tx: Tx, project: str | None) -> ConsolidateReply:
     elif project is None:
         why = "no project has two unconsolidated memories that still hold"
     else:
-        why = f"{project_label(project)!r} has fewer than two unconsolidated memories of its own that still hold"
+        why = f"{project!r} has fewer than two unconsolidated memories of its own that still hold"
     return ConsolidateReply(consolidated=0, note=f"Nothing to consolidate: {why}.")
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from agent_memory.errors import InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import lifecycle
-from agent_memory.records import Memory, project_label
+from agent_memory.records import Memory
 from agent_memory.schemas.base import join_ids, join_sentences
 from agent_memory.schemas.curate import ForgetReply, ForgetRequest, PurgeReply
 from agent_memory.store import Tx
@@ -39,7 +39,7 @@ def find_target(tx: Tx, request: ForgetRequest) -> Memory:
     if not found:
         raise NotFoundError(f"There is no document {request.document!r}. read_document lists the documents.")
     if len(found) > 1 and request.project is None:
-        projects = ", ".join(sorted(project_label(memory.project) for memory in found))
+        projects = ", ".join(sorted(memory.project for memory in found))
         raise InvalidInputError(f"Several projects have a document {request.document!r}. Pass `project`: {projects}.")
     return found[0]
 
@@ -47,12 +47,19 @@ def find_target(tx: Tx, request: ForgetRequest) -> Memory:
 def purge(ctx: Context, ids: Collection[int]) -> PurgeReply:
     """Erase the memories, and then what they left in the store's files."""
     with ctx.write() as tx:
-        requested = [memories.require(tx, memory_id).id for memory_id in ids]
+        found = [memories.require(tx, memory_id) for memory_id in ids]
+        requested = [memory.id for memory in found]
+        survivors = {survivor for memory in found if (survivor := _merged_into(tx, memory))}
         earlier = {old.id for old in history.replaced_by(tx, requested)}
         erased = erase(tx, requested)
     finish_purge(ctx)
     kept = sorted(earlier.difference(erased))
-    note = join_sentences(kept and f"Memory {join_ids(kept)}, which it replaced, is kept.", _backups_note(ctx))
+    left = sorted(survivors.difference(erased))
+    note = join_sentences(
+        kept and f"Memory {join_ids(kept)}, which it replaced, is kept.",
+        left and f"It had been merged into Memory {join_ids(left)}, which still holds its words. Purge that too.",
+        _backups_note(ctx),
+    )
     return PurgeReply(purged=tuple(erased), note=note or None)
 
 
@@ -81,6 +88,15 @@ def finish_purge(ctx: Context) -> None:
         with ctx.write() as tx:
             if meta.get(tx, _SCRUB_DUE) == due:
                 meta.remove(tx, _SCRUB_DUE)
+
+
+def _merged_into(tx: Tx, memory: Memory) -> int | None:
+    """The last note of a chain of merges, whose purge takes the others with it."""
+    chain = [memory.id]
+    while memory.state == "merged" and memory.replaced_by and memory.replaced_by not in chain:
+        chain.append(memory.replaced_by)
+        memory = memories.require(tx, memory.replaced_by)
+    return chain[-1] if len(chain) > 1 else None
 
 
 def _archive(tx: Tx, memory: Memory) -> Memory:

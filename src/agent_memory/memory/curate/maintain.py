@@ -1,26 +1,24 @@
-"""Merging duplicates, retention and trust, on request and on a schedule. A request is a preview unless applied."""
+"""Maintenance of the store, on request and on a schedule. A request is a preview unless applied."""
 
 import logging
-from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
 from agent_memory import limits
-from agent_memory.claims.duplicates import agree, covers, overlap
-from agent_memory.claims.wording import content_words
 from agent_memory.errors import AccessError, InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate import forget
+from agent_memory.memory.curate.merge import apply_merges, plan_merges
 from agent_memory.memory.recall import usage
-from agent_memory.memory.write import corrections, lifecycle
-from agent_memory.records import TRUST_LEVELS, Memory, Trust, now, project_label
-from agent_memory.schemas.base import DATA_NOTICE
+from agent_memory.memory.write import lifecycle
+from agent_memory.records import TRUST_LEVELS, Memory, Trust, now
 from agent_memory.schemas.curate import Change, MaintainReply, MaintainRequest, TrustReply, TrustRequest
+from agent_memory.schemas.fence import DATA_NOTICE
 from agent_memory.store import Tx
-from agent_memory.store.filters import Filters, in_scope, visible_memories
+from agent_memory.store.filters import Filters, in_scope
 from agent_memory.store.queries import graph, history, memories, meta
 from agent_memory.text.budget import clip
 
@@ -35,19 +33,12 @@ _POLL_SECONDS = 2.0
 _CLEANUP_HOURS = 24
 # By then an edge has decayed to a sixteenth of its weight.
 _EDGE_EXPIRY = 4 * graph.HALF_LIFE
-_MIN_MERGE_OVERLAP = 0.4
 
 
 @dataclass(frozen=True, slots=True)
 class _RetentionPlan:
     to_archive: tuple[Memory, ...]
     to_purge: tuple[Memory, ...]
-
-
-@dataclass(frozen=True, slots=True)
-class _Merge:
-    kept: Memory
-    duplicates: tuple[Memory, ...]
 
 
 def maintain(ctx: Context, request: MaintainRequest) -> MaintainReply:
@@ -77,79 +68,17 @@ def maintain_on_schedule(ctx: Context) -> float | None:
 
 def _merge(ctx: Context, request: MaintainRequest) -> MaintainReply:
     with _transaction(ctx, request) as tx:
-        merges = _plan_merges(tx, _scope(request), [memory.id for memory in _requested(tx, request)])
+        merges = plan_merges(tx, _scope(request), [memory.id for memory in _requested(tx, request)])
         if request.apply:
-            _apply_merges(tx, merges)
+            apply_merges(tx, merges)
     changes = [_change(note, "merge", merge.kept.id) for merge in merges for note in merge.duplicates]
     if not changes:
-        return _reply(request, changes, note="No two notes of one project say the same. Use `supersedes` for the rest.")
+        return _reply(
+            request,
+            changes,
+            note="No two notes of a project have the same words. Pass `ids` to merge looser wordings.",
+        )
     return _reply(request, changes, note="forget_memory with `undo` restores a merged note.")
-
-
-def _plan_merges(tx: Tx, scope: Filters, ids: Collection[int]) -> list[_Merge]:
-    """Each duplicate must match the note that is kept, and not just another duplicate in between."""
-    scope = replace(scope, roles=("note",))
-    similar: dict[int, set[int]] = defaultdict(set)
-    for edge in () if ids else graph.similar_edges(tx, visible_memories(tx.access, scope), corrections.NEAR):
-        similar[edge.source_id].add(edge.target_id)
-        similar[edge.target_id].add(edge.source_id)
-    similar |= {id_: set(ids) for id_ in ids}
-    remaining = {note.id: note for note in graph.visible_among(tx, similar, scope)}
-    same = _may_be_merged if ids else covers
-    merges = []
-    for kept in sorted(remaining.values(), key=_keep_priority, reverse=True):
-        if remaining.pop(kept.id, None) and (duplicates := _take_duplicates(kept, similar, remaining, same)):
-            merges.append(_Merge(kept, duplicates))
-    return merges
-
-
-def _take_duplicates(
-    kept: Memory, similar: dict[int, set[int]], remaining: dict[int, Memory], same: Callable[[str, str], bool]
-) -> tuple[Memory, ...]:
-    duplicates: list[Memory] = []
-    waiting = set(similar[kept.id])
-    while waiting:
-        note = remaining.get(waiting.pop())
-        if note and note.project == kept.project and same(kept.text, note.text):
-            duplicates.append(remaining.pop(note.id))
-            waiting |= similar[note.id]
-    return tuple(sorted(duplicates, key=lambda note: note.id))
-
-
-def _may_be_merged(kept: str, other: str) -> bool:
-    """A caller who names the notes has judged their wording, so only conflicting facts or topics prevent a merge."""
-    return covers(kept, other) or (agree(kept, other) and overlap(kept, other) >= _MIN_MERGE_OVERLAP)
-
-
-def _keep_priority(note: Memory) -> tuple[object, ...]:
-    word_count = len(set(content_words(note.text)))
-    return note.outdated_by is None, TRUST_LEVELS.index(note.trust), word_count, note.occurred_at, note.id
-
-
-def _apply_merges(tx: Tx, merges: Sequence[_Merge]) -> None:
-    for merge in merges:
-        kept = memories.require(tx, merge.kept.id)
-        for note in merge.duplicates:
-            lifecycle.replace(tx, note, kept, "merged", now())
-        _inherit(tx, memories.require(tx, kept.id), merge.duplicates)
-
-
-def _inherit(tx: Tx, kept: Memory, duplicates: Sequence[Memory]) -> None:
-    group = (kept, *duplicates)
-    most_important = max(group, key=lambda note: note.importance)
-    wanted = {
-        "tags": tuple(dict.fromkeys(tag for note in group for tag in note.tags))[: limits.LIST_ITEMS],
-        "kind": next((note.kind for note in group if note.kind != "general"), "general"),
-        "pinned": any(note.pinned for note in group),
-        "importance": most_important.importance,
-        "importance_given": most_important.importance_given,
-    }
-    if any(value != getattr(kept, name) for name, value in wanted.items()):
-        kept = lifecycle.revise(tx, kept, None, **wanted)
-    used_at = max((note.used_at for note in group if note.used_at), default=None)
-    memories.change(
-        tx, kept, confirmations=sum(note.confirmations for note in group) + len(duplicates), used_at=used_at
-    )
 
 
 def _retain(ctx: Context, request: MaintainRequest) -> MaintainReply:
@@ -225,7 +154,7 @@ def _requested(tx: Tx, request: MaintainRequest) -> list[Memory]:
     named = [memories.require(tx, memory_id) for memory_id in dict.fromkeys(request.ids)]
     for memory in named:
         if request.project not in (None, memory.project):
-            where = project_label(memory.project)
+            where = memory.project
             raise InvalidInputError(f"Memory {memory.id} is in another project. Pass `project`: {where}.")
     return named
 

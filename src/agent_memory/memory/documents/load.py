@@ -21,10 +21,10 @@ from agent_memory.memory.documents.content import chunking_for, clean
 from agent_memory.memory.documents.save import SavedDocument, Target, is_gone, named_for_file, reuse, save, target_for
 from agent_memory.memory.documents.storage import sweep
 from agent_memory.memory.write.save import project_for_write
-from agent_memory.records import project_label
-from agent_memory.schemas.base import DATA_NOTICE, join_sentences
+from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.curate import ForgetRequest
 from agent_memory.schemas.documents import DocumentRequest, FileResult, FilesReply, LoadReply, LoadRequest, LoadStatus
+from agent_memory.schemas.fence import DATA_NOTICE
 from agent_memory.store.queries import document_texts, documents
 from agent_memory.store.queries.documents import Document
 from agent_memory.text.outline import syntax_of
@@ -157,7 +157,7 @@ def _resolve_allowed(given: str, folders: tuple[Path, ...]) -> Path:
 def _reply(ctx: Context, outcome: LoadResult) -> LoadReply:
     target, saved = outcome.target, outcome.saved
     if saved is None:
-        return LoadReply(status="waiting", name=target.name, project=project_label(target.project), note=outcome.note)
+        return LoadReply(status="waiting", name=target.name, project=target.project, note=outcome.note)
     with ctx.read() as tx:
         # Another load of the name may have deleted this one's text already.
         shown = documents.require(tx, saved.document.memory.id)

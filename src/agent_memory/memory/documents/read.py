@@ -9,9 +9,10 @@ from itertools import accumulate
 
 from agent_memory.errors import InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
-from agent_memory.records import GLOBAL, project_label
-from agent_memory.schemas.base import DATA_NOTICE, join_sentences
+from agent_memory.records import GLOBAL
+from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.documents import DocumentInfo, ReadReply, ReadRequest
+from agent_memory.schemas.fence import DATA_NOTICE
 from agent_memory.store import Tx
 from agent_memory.store.queries import document_texts, documents
 from agent_memory.store.queries.document_texts import StoredText
@@ -46,7 +47,7 @@ def read_document(ctx: Context, request: ReadRequest) -> ReadReply:
             return _outline_reply(tx, document, request)
     about = {
         "name": document.name,
-        "project": project_label(document.memory.project),
+        "project": document.memory.project,
         "total_lines": document.text.stats.lines,
     }
     return excerpt.model_copy(update=about | {"notice": DATA_NOTICE if excerpt.text else None})
@@ -57,7 +58,7 @@ def document_info(document: Document) -> DocumentInfo:
     return DocumentInfo(
         id=document.memory.id,
         name=document.name,
-        project=project_label(document.memory.project),
+        project=document.memory.project,
         size=stats.size,
         tokens=tokens_in_bytes(stats.size),
         lines=stats.lines,
@@ -94,7 +95,7 @@ def _find(tx: Tx, name: str, project: str | None) -> Document:
     found = documents.find(tx, name, project)
     current = [document for document in found if document.memory.state == "current"]
     if len(current) > 1 and project is None and current[0].memory.project != GLOBAL:
-        projects = ", ".join(sorted(project_label(document.memory.project) for document in current))
+        projects = ", ".join(sorted(document.memory.project for document in current))
         raise InvalidInputError(f"Several projects have a document {name!r}. Pass `project`: {projects}.")
     if current:
         return current[0]
@@ -102,7 +103,7 @@ def _find(tx: Tx, name: str, project: str | None) -> Document:
         raise NotFoundError(
             f"The document {name!r} is archived. Restore it with forget_memory and `undo`, or load it again."
         )
-    where = f" in {project_label(project)!r}" if project is not None else ""
+    where = f" in {project!r}" if project is not None else ""
     close = _close_names(name, documents.current_names(tx, project))
     advice = f"Did you mean {' or '.join(map(repr, close))}?" if close else "Leave out `name` to list the documents."
     raise NotFoundError(f"There is no document {name!r}{where}. {advice}")
@@ -119,7 +120,7 @@ def _listing(tx: Tx, request: ReadRequest) -> ReadReply:
     limit = request.max_tokens // _MIN_ENTRY_TOKENS + 1
     found = list(map(document_info, documents.current(tx, request.project, offset=request.offset, limit=limit)))
     if not found:
-        where = f" in {project_label(request.project)!r}" if request.project is not None else ""
+        where = f" in {request.project!r}" if request.project is not None else ""
         note = f"There are only {total:,} documents{where}." if total else f"There are no documents{where} yet."
         return ReadReply(text="", documents=(), note=note)
     # A client may show the model both forms.

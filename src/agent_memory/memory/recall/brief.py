@@ -1,8 +1,6 @@
 """What hooks add to a session's context: a brief when it starts, and the memories relevant to each prompt."""
 
 import re
-import unicodedata
-from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
@@ -11,8 +9,7 @@ from itertools import zip_longest
 from agent_memory import limits
 from agent_memory.memory.context import Context, UsageLog
 from agent_memory.memory.recall.search import search
-from agent_memory.records import project_label
-from agent_memory.schemas.base import fenced
+from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import (
     BriefReply,
@@ -37,10 +34,6 @@ _MAX_TOKENS = 2600
 # A truncated entry shorter than this says too little to be worth including.
 _MIN_ENTRY_TOKENS = 30
 _TRUNCATED = " … (cut; get_memories has it all)"
-# The fence's tag and those that clients wrap a hook's output in, which stored text must not close or imitate.
-_TAGS = ("recalledmemory", "systemreminder", "userpromptsubmithook", "sessionstarthook")
-_ANGLE = re.compile("[<＜﹤‹〈⟨〈]")
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 # Words that only steer an agent, as in "no, try that again". Words for acts that people have rules about (commit,
 # review, test, deploy, format, merge) are left out on purpose.
 _FILLER_WORDS = """
@@ -81,10 +74,10 @@ def brief(ctx: Context, request: BriefRequest) -> BriefReply:
 def briefed_projects(ctx: Context, request: BriefRequest) -> list[str]:
     """The caller's own project, or else the largest ones."""
     if request.project is not None:
-        return [project_label(request.project)]
+        return [request.project]
     with ctx.read() as tx:
         sizes = listing.count_memories(tx, None).by_project
-    return [project_label(project) for project, _ in sizes.most_common(limits.LIST_ITEMS)]
+    return [project for project, _ in sizes.most_common(limits.LIST_ITEMS)]
 
 
 def recall(ctx: Context, request: RecallRequest) -> RecallReply:
@@ -108,7 +101,7 @@ def last_write(ctx: Context, request: LastWriteRequest) -> LastWriteReply:
 def fit_block(title: str, sections: Mapping[str, Sequence[Hit]], max_tokens: int, *, total: int = 0) -> ContextBlock:
     """All of it goes inside the fence. `total` is how many memories there were to choose from."""
     sections = {heading: hits for heading, hits in sections.items() if hits}
-    title = _sanitize(title)
+    title = quoted(title)
     frame = count_tokens(fenced("\n".join([title, *sections, _left_out(total)])))
     entries = _choose(list(sections.values()), min(max_tokens, _MAX_TOKENS) - frame)
     lines = [title]
@@ -125,7 +118,7 @@ def _unseen(hits: Iterable[Hit], shown: frozenset[str]) -> list[Hit]:
 
 
 def _scope(project: str | None) -> str:
-    return "all projects" if project is None else f"project {project_label(project)}"
+    return "all projects" if project is None else f"project {project}"
 
 
 def _key_of(hit: Hit) -> str:
@@ -157,33 +150,10 @@ def _cost(entry: str) -> int:
 
 def _entry(hit: Hit, tokens: int) -> str:
     """Empty where not even its start fits."""
-    whole = hit.line()
-    start = clip(whole, tokens)
-    line = _sanitize(start)
-    if start == whole and count_tokens(line) <= tokens:
+    if count_tokens(line := hit.line()) <= tokens:
         return line
     line = clip(line, tokens - count_tokens(_TRUNCATED))
     return line + _TRUNCATED if "] " in line else ""
-
-
-def _sanitize(text: str) -> str:
-    """Later lines are indented, so that none can pass for a heading or another memory."""
-    text = _CONTROL.sub("", "\n  ".join(line for line in text.splitlines() if line.strip()))
-    if not _ANGLE.search(text):
-        return text
-    # The letters alone, so that no spacing, accent or invisible character can disguise a tag.
-    letters = [
-        (position, letter)
-        for position, character in enumerate(text)
-        for letter in unicodedata.normalize("NFKD", character).lower()
-        if letter.isalnum()
-    ]
-    skeleton = "".join(letter for _, letter in letters)
-
-    def escape(angle: re.Match[str]) -> str:
-        return "&lt;" if skeleton.startswith(_TAGS, bisect_left(letters, (angle.end(),))) else angle[0]
-
-    return _ANGLE.sub(escape, text)
 
 
 def _left_out(count: int) -> str:

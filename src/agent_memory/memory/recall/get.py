@@ -1,29 +1,77 @@
 """Fetching whole memories by id, with their history."""
 
+import json
+import math
 from datetime import datetime
+from itertools import chain
 
-from agent_memory.errors import NotFoundError
+from agent_memory.errors import InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
+from agent_memory.memory.recall.hits import cost
 from agent_memory.records import Memory, Version
-from agent_memory.schemas.base import DATA_NOTICE, join_ids
+from agent_memory.schemas.base import join_ids
+from agent_memory.schemas.fence import DATA_NOTICE
 from agent_memory.schemas.memories import GetReply, GetRequest, PastVersion, WholeMemory
 from agent_memory.store import Tx
 from agent_memory.store.queries import documents, insights, memories
 from agent_memory.store.queries.history import adjacent, versions_of
+from agent_memory.text.budget import clip, count_tokens
 
 _MAX_CHAIN = 200
+# Claude Code swaps a reply of over 50,000 characters for a short preview. This is 42,000.
+_TOOL_TOKENS = 12_000
+_MIN_TEXT_TOKENS = 10
 
 
 def get_memories(ctx: Context, request: GetRequest) -> GetReply:
+    return _get(ctx, request, request.max_tokens or math.inf)
+
+
+def get_for_tool(ctx: Context, request: GetRequest) -> GetReply:
+    """Without `max_tokens`, the first memory is whole, and the others follow as far as a client accepts them."""
+    return _get(ctx, request, request.max_tokens or _TOOL_TOKENS)
+
+
+def _get(ctx: Context, request: GetRequest, budget: float) -> GetReply:
     ids = list(dict.fromkeys(request.ids))
+    shown: list[WholeMemory] = []
     with ctx.read() as tx:
-        found = memories.by_ids(tx, ids)
-        whole = tuple(_whole(tx, found[id_], history=request.history) for id_ in ids if id_ in found)
-    if not found:
-        raise NotFoundError(f"There is no memory {join_ids(ids)}. Find its id with a search.")
-    for memory_id in found:
-        ctx.usage.record([memory_id])
-    return GetReply(memories=whole, missing=tuple(id_ for id_ in ids if id_ not in found) or None, notice=DATA_NOTICE)
+        if not (found := memories.by_ids(tx, ids)):
+            raise NotFoundError(f"There is no memory {join_ids(ids)}. Find its id with a search.")
+        waiting = [id_ for id_ in ids if id_ in found]
+        first, offset = _page(_whole(tx, found[waiting[0]], history=request.history), request)
+        following = (_whole(tx, found[id_], history=request.history) for id_ in waiting[1:] if not offset)
+        for memory in chain([first], following):
+            if (budget := budget - cost(memory)) < 0 and shown:
+                break
+            shown.append(memory)
+            ctx.usage.record([memory.id])
+    rest = waiting if offset else waiting[len(shown) :]
+    return GetReply(
+        memories=tuple(shown),
+        missing=tuple(id_ for id_ in ids if id_ not in found) or None,
+        truncated=bool(rest) or None,
+        next=({"ids": rest} | ({"offset": offset} if offset or request.offset else {})) if rest else None,
+        notice=DATA_NOTICE,
+    )
+
+
+def _page(memory: WholeMemory, request: GetRequest) -> tuple[WholeMemory, int]:
+    """The part from `offset` on that `max_tokens` has room for, and the offset of what is left, or 0."""
+    if request.offset >= len(memory.text):
+        raise InvalidInputError(f"Memory {memory.id} has {len(memory.text):,} characters. Pass a smaller `offset`.")
+    text = rest = memory.text[request.offset :]
+    # The history comes with the last part.
+    bare = memory.model_copy(update={"text": "", "partial": True, "versions": None})
+    if request.max_tokens:
+        room = max(request.max_tokens - cost(bare), _MIN_TEXT_TOKENS)
+        text = clip(rest, room)
+        # JSON's escapes take room too.
+        text = clip(rest, max(room * len(text) // len(json.dumps(text, ensure_ascii=False)), _MIN_TEXT_TOKENS))
+        text = rest if count_tokens(json.dumps(rest, ensure_ascii=False)) <= room else text
+    if text != rest:
+        return bare.model_copy(update={"text": text}), request.offset + len(text)
+    return memory.model_copy(update={"text": rest, "partial": bool(request.offset) or None}), 0
 
 
 def _whole(tx: Tx, memory: Memory, *, history: bool) -> WholeMemory:

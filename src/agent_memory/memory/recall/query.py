@@ -1,13 +1,13 @@
 """Answering a question from what a search finds: by the QueryAgent, or else by quoting."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 from agent_memory.agents import Evidence, ModelError
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall.search import search
-from agent_memory.schemas.base import DATA_NOTICE, join_ids, join_sentences
+from agent_memory.schemas.base import join_ids, join_sentences
+from agent_memory.schemas.fence import DATA_NOTICE, quoted
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import QueryReply, QueryRequest
 from agent_memory.schemas.search import SearchReply, SearchRequest
@@ -20,8 +20,6 @@ _MAX_QUOTED = 3
 # The minimum that is kept of the best hit, even if a document's long name has used up the budget.
 _MIN_TOKENS = 8
 _WEAK = "Even the best evidence may be off topic."
-# Stored text that poses as a citation.
-_CITATION = re.compile(r"\[(\s*memory[\s#]*\d+\s*)\]", re.IGNORECASE)
 
 
 def answer(ctx: Context, request: QueryRequest) -> QueryReply:
@@ -67,10 +65,10 @@ def _from_evidence(ctx: Context, question: str, evidence: Sequence[Evidence]) ->
     try:
         reply = ctx.models.answer(question, evidence)
     except ModelError as error:
-        quoted = evidence[:_MAX_QUOTED]
+        best = evidence[:_MAX_QUOTED]
         return QueryReply(
-            answer="\n".join(map(_quote, quoted)),
-            citations=tuple(dict.fromkeys(item.id for item in quoted)),
+            answer="\n".join(map(_quote, best)),
+            citations=tuple(dict.fromkeys(item.id for item in best)),
             mode="extractive",
             weak=error.cause == "no_answer",
             note=f"These are the best passages, quoted. {error}",
@@ -79,11 +77,15 @@ def _from_evidence(ctx: Context, question: str, evidence: Sequence[Evidence]) ->
 
 
 def _without_corrected(hits: Sequence[Hit], question: str) -> list[Hit]:
-    """A small model picks either of two conflicting facts. The older stays only for what the newer does not cover."""
+    """A small model picks either of two conflicting facts. The older stays for what the newer does not cover."""
     asked = set(query_terms(question))
-    covered = {hit.id: asked.intersection(index_terms(hit.text)) for hit in hits}
-    kept = [hit for hit in hits if hit.outdated_by not in covered or covered[hit.id] - covered[hit.outdated_by or 0]]
-    return kept or list(hits)
+    covered: dict[int | None, set[str]] = {}
+    kept = []
+    for hit in hits:
+        covered[hit.id] = asked.intersection(index_terms(hit.text))
+        if hit.outdated_by not in covered or covered[hit.id] - covered[hit.outdated_by]:
+            kept.append(hit)
+    return kept
 
 
 def _fit_budget(tokens: int, hits: Sequence[Hit]) -> list[Evidence]:
@@ -111,8 +113,7 @@ def _label(hit: Hit) -> str:
 
 
 def _quote(item: Evidence) -> str:
-    text = _CITATION.sub(r"(\1)", f"({item.label}) {item.text}")
-    return f"[Memory {item.id}] {text}"
+    return f"[Memory {item.id}] {quoted(f'({item.label}) {item.text}')}"
 
 
 def _corrections(hits: Sequence[Hit], cited: Sequence[int]) -> list[str]:

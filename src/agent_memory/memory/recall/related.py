@@ -11,7 +11,7 @@ from typing import get_args
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import linking
 from agent_memory.records import GLOBAL, Edge, EdgeKind, Memory, now
-from agent_memory.schemas.base import DATA_NOTICE
+from agent_memory.schemas.fence import DATA_NOTICE
 from agent_memory.schemas.recall import Neighbour, RelatedReply, RelatedRequest
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters, visible_memories

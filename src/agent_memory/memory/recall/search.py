@@ -1,39 +1,33 @@
 """Searching: parse the query, retrieve candidates, rank them, and return the hits that fit the token budget."""
 
 import difflib
-import json
 import time
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
-from datetime import datetime
 from typing import Any
 
 from agent_memory.embedding import Embedder
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall import spelling
+from agent_memory.memory.recall.hits import fit_budget, to_hits
 from agent_memory.memory.write import reindex
-from agent_memory.memory.write.indexing import passage_texts, texts_of
-from agent_memory.records import GLOBAL, Memory, Passage, now, project_label
+from agent_memory.memory.write.indexing import texts_of
+from agent_memory.records import GLOBAL, now
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.candidates import Retriever
 from agent_memory.retrieval.query import parse_query
 from agent_memory.retrieval.ranking import RERANKED, Ranked, explain, rank
-from agent_memory.schemas.base import DATA_NOTICE, join_sentences
+from agent_memory.schemas.base import join_sentences
+from agent_memory.schemas.fence import DATA_NOTICE
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.search import SearchReply, SearchRequest
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
-from agent_memory.store.queries import candidates, documents, index, insights, memories
-from agent_memory.store.queries.history import past_text
-from agent_memory.text.budget import clip, count_tokens
+from agent_memory.store.queries import candidates
 
 # Without `max_tokens`: room for fifty ordinary hits, and well inside what clients accept from a tool.
 _DEFAULT_TOKENS = 12_000
 _FILTERS = [name.name for name in fields(Filters) if name.name in SearchRequest.model_fields]
 _TRUNCATED_HINT = "More hits than fit. Narrow the query, filter by project, kind, tags or since, or raise max_tokens."
-# A note up to this length is returned whole: truncating it would save less than fetching the rest costs.
-_WHOLE_CHARS = 800
-_MIN_TEXT_TOKENS = 10
 
 
 @dataclass(slots=True)
@@ -62,7 +56,7 @@ def search(ctx: Context, request: SearchRequest, *, only_sure: bool = False) -> 
             found = _newest(tx, filters, request.limit)
         problems.append(reindex.degraded_reason(tx, embedder) if embedder else None)
         reasons = [found.reason, _unknown_project(tx, request.project)]
-    shown = _fit_budget(request.max_tokens or _DEFAULT_TOKENS, found.hits)
+    shown = fit_budget(request.max_tokens or _DEFAULT_TOKENS, found.hits)
     truncated = shown != found.hits
     if request.query.strip():
         ctx.usage.record(list(dict.fromkeys(hit.id for hit in shown)))
@@ -117,7 +111,7 @@ def _ranked(
             watch.lap("reranking")
         choices = selection.best(selection.relevant(query, ranked, only_sure=only_sure), request.limit)
         extras = {one.candidate.id: _score_fields(ranked, one.index) if request.explain else {} for one in choices}
-        found.hits = _to_hits(tx, extras, request.as_of)
+        found.hits = to_hits(tx, extras, request.as_of)
         found.weak = bool(choices) and all(choice.weak for choice in choices)
         watch.lap("hits")
     if filters != (unfiltered := _without_filters(filters)):
@@ -143,7 +137,7 @@ def _score_fields(ranked: Ranked, i: int) -> dict[str, Any]:
 def _newest(tx: Tx, filters: Filters, limit: int) -> _Result:
     ids = candidates.latest(tx, candidates.visible(tx.access, filters), limit)
     if ids:
-        return _Result(_to_hits(tx, {passage_id: {} for passage_id in ids}, filters.as_of))
+        return _Result(to_hits(tx, {passage_id: {} for passage_id in ids}, filters.as_of))
     filtered = candidates.count(tx, candidates.visible(tx.access, _without_filters(filters)))
     return _Result(filtered=filtered, reason=_empty_reason(tx, filters, filtered, by_meaning=False))
 
@@ -168,7 +162,7 @@ def _empty_reason(tx: Tx, filters: Filters, filtered: int, *, by_meaning: bool) 
         unfiltered = _without_filters(filters)
         given = [name for name in _FILTERS if getattr(filters, name) != getattr(unfiltered, name)]
         return f"No match passes the filters. Loosen or drop: {', '.join(given)}."
-    where = "" if filters.project is None else f" in {project_label(filters.project)!r}"
+    where = "" if filters.project is None else f" in {filters.project!r}"
     if not candidates.any_passing(tx, candidates.visible(tx.access, _without_filters(filters))):
         return f"There are no memories{where} yet."
     if by_meaning:
@@ -177,69 +171,8 @@ def _empty_reason(tx: Tx, filters: Filters, filtered: int, *, by_meaning: bool) 
 
 
 def _unknown_project(tx: Tx, project: str | None) -> str | None:
-    if not project or candidates.has_project(tx, project):
+    if project is None or project == GLOBAL or candidates.has_project(tx, project):
         return None
     known = [name for name in candidates.projects(tx) if name != GLOBAL]
     nearest = difflib.get_close_matches(project, known, n=3, cutoff=0)
     return f"The project {project!r} has no memories; the nearest are {', '.join(nearest)}." if nearest else None
-
-
-def _to_hits(tx: Tx, extras: Mapping[int, Mapping[str, Any]], as_of: datetime | None) -> list[Hit]:
-    """A hit for each passage id, in order, with those extra fields."""
-    passages = {passage.id: passage for passage in index.by_ids(tx, list(extras))}
-    owners = memories.by_ids(tx, {passage.memory_id for passage in passages.values()})
-    texts = passage_texts(tx, passages.values(), owners)
-    names = documents.names(tx, [memory.id for memory in owners.values() if memory.role == "document"])
-    sources = insights.sources_of(tx, [memory.id for memory in owners.values() if memory.role == "insight"])
-    hits = []
-    for passage_id, extra in extras.items():
-        if passage_id in texts:
-            passage = passages[passage_id]
-            memory = owners[passage.memory_id]
-            if memory.role == "document":
-                shown = _chunk_fields(passage, texts[passage_id]) | {"document": names.get(memory.id)}
-            else:
-                shown = _note_fields(tx, memory, passage, texts[passage_id]) | {"sources": sources.get(memory.id)}
-            hits.append(Hit.of(memory, **shown | _fields_as_of(tx, memory, as_of) | dict(extra)))
-    return hits
-
-
-def _fit_budget(budget: int, hits: Sequence[Hit]) -> list[Hit]:
-    """The first hits that fit. If the best alone does not, its text is truncated."""
-    kept: list[Hit] = []
-    for hit in hits:
-        if (budget := budget - _cost(hit)) < 0:
-            return kept or [_truncate(hit, budget + _cost(hit))]
-        kept.append(hit)
-    return kept
-
-
-def _chunk_fields(passage: Passage, text: str) -> dict[str, Any]:
-    span = passage.span
-    return {"text": text, "lines": f"{span.first_line}-{span.last_line}", "heading": span.heading or None}
-
-
-def _note_fields(tx: Tx, memory: Memory, passage: Passage, piece: str) -> dict[str, Any]:
-    is_present = passage.revision == memory.revision
-    whole = memory.text if is_present else past_text(tx, memory.id, passage.revision) or piece
-    shown = {"text": whole} if len(whole) <= _WHOLE_CHARS else {"text": piece, "partial": True}
-    # The summary and labels of the current text do not apply to an earlier one.
-    of_present = ("summary", "entities", "topics", "outdated_by", "occurred_at")
-    return shown if is_present else shown | dict.fromkeys(of_present)
-
-
-def _fields_as_of(tx: Tx, memory: Memory, as_of: datetime | None) -> dict[str, Any]:
-    if as_of is None or memory.outdated_by is None:
-        return {}
-    correction = memories.by_ids(tx, [memory.outdated_by]).get(memory.outdated_by)
-    return {} if correction and correction.occurred_at <= as_of else {"outdated_by": None}
-
-
-def _cost(hit: Hit) -> int:
-    return count_tokens(json.dumps(hit.structured(), ensure_ascii=False, separators=(",", ":")))
-
-
-def _truncate(hit: Hit, budget: int) -> Hit:
-    bare = hit.model_copy(update={"text": "", "partial": True, "summary": None, "entities": None, "topics": None})
-    text = clip(hit.text, max(budget - _cost(bare), _MIN_TEXT_TOKENS))
-    return bare.model_copy(update={"text": text, "partial": True if text != hit.text else hit.partial})

@@ -14,7 +14,7 @@ from agent_memory.errors import InvalidInputError
 from agent_memory.formats.entries import DocumentBody, Record
 from agent_memory.formats.exports import jsonl, markdown
 from agent_memory.memory.context import Context
-from agent_memory.records import Edge, project_label
+from agent_memory.records import Edge
 from agent_memory.schemas.transfer import ExportReply, ExportRequest
 from agent_memory.store import Tx, batched
 from agent_memory.store.queries import document_texts, documents, graph, history, insights, memories
@@ -34,7 +34,7 @@ def export(ctx: Context, request: ExportRequest, stream: BinaryIO | None = None)
         ids = memories.ids_in(tx, request.project)
         if not ids and request.project is not None:
             raise InvalidInputError(
-                f"The project {project_label(request.project)!r} has no memories. `agent-memory status` lists them."
+                f"The project {request.project!r} has no memories. `agent-memory status` lists them."
             )
         records = _counting(stored_records(tx, ids), roles)
         if stream:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from agent_memory.records import Memory, project_label
+from agent_memory.records import Memory
 from agent_memory.schemas.transfer import ImportReply, Problem
 
 _PREVIEWED = 5
@@ -62,5 +62,5 @@ def _line(problem: Problem) -> float:
 
 def _previewed(memory: Memory) -> str:
     words = " ".join(memory.text.split())
-    labels = ", ".join((str(memory.occurred_at.date()), project_label(memory.project), memory.kind, *memory.tags))
+    labels = ", ".join((str(memory.occurred_at.date()), memory.project, memory.kind, *memory.tags))
     return f"  ({labels}) {words[:_PREVIEW_CHARS]}{'...' * (len(words) > _PREVIEW_CHARS)}"

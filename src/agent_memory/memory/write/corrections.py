@@ -6,7 +6,7 @@ from datetime import datetime
 from agent_memory.claims.changes import Verdict, compare
 from agent_memory.claims.duplicates import overlap
 from agent_memory.claims.fingerprint import Fingerprint, fingerprint, resemblance
-from agent_memory.records import Edge, Memory, now
+from agent_memory.records import GLOBAL, Edge, Memory, now
 from agent_memory.store import Tx
 from agent_memory.store.queries import fingerprints, graph, history, insights, memories
 
@@ -18,7 +18,7 @@ _MAX_REPORTED = 5
 
 def add_fingerprints(tx: Tx, notes: Sequence[Memory]) -> dict[int, list[int]]:
     """Make new texts findable by their near-duplicates. Returns each one's likeliest among those filed before."""
-    signed = {note.id: fingerprint(note.text, note.project) for note in notes}
+    signed = {note.id: fingerprint(note.text, "" if note.project == GLOBAL else note.project) for note in notes}
     buckets = fingerprints.Buckets(tx, {key for prints in signed.values() for keys, _ in prints.sought for key in keys})
     likely = {}
     for note_id, prints in signed.items():

@@ -6,7 +6,7 @@ from datetime import datetime
 from agent_memory.errors import AgentMemoryError, InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import enrich, save
-from agent_memory.records import Job, Memory
+from agent_memory.records import GLOBAL, Job, Memory
 from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.write import IngestReply, IngestRequest
 from agent_memory.store import Tx, batched
@@ -28,7 +28,7 @@ def ingest(ctx: Context, request: IngestRequest) -> IngestReply:
         id=saved.memory.id,
         status="duplicate" if saved.duplicate else "stored",
         enriched=enrich_note is None,
-        project=saved.memory.project or None,
+        project=None if saved.memory.project == GLOBAL else saved.memory.project,
         note=join_sentences(*saved.notes, enrich_note) or None,
         similar=saved.similar or None,
         superseded=saved.superseded or None,
@@ -41,7 +41,7 @@ def save_turns(ctx: Context, turns: Sequence[IngestRequest]) -> None:
     for batch in batched(turns, _BATCH_SIZE):
         with ctx.read() as tx:
             known = history.with_texts(tx, {turn.text for turn in batch})
-        fresh = [turn for turn in batch if _is_new(known.get((turn.project or "", turn.text)), turn.occurred_at)]
+        fresh = [turn for turn in batch if _is_new(known.get((turn.project or GLOBAL, turn.text)), turn.occurred_at)]
         if fresh:
             drafts = save.prepare(ctx, fresh)
             with ctx.write() as tx:

@@ -81,7 +81,8 @@ def visible(access: Access, filters: Filters) -> Condition:
 
 def during(periods: Sequence[Period]) -> Condition:
     when = memories.c.occurred_at
-    return or_(*(and_(when >= period.start, when < period.end) for period in periods))
+    within = (and_(when >= period.start, when < period.end) for period in periods)
+    return and_(memories.c.role != "document", or_(*within))
 
 
 def excluding(memory_ids: Collection[int], *, documents: bool) -> Condition:

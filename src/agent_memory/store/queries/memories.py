@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
 
 from agent_memory.errors import AccessError, NotFoundError
-from agent_memory.records import Access, Memory, project_label
+from agent_memory.records import Access, Memory
 from agent_memory.store.backend import Tx, batched
 from agent_memory.store.filters import in_scope, permitted
 from agent_memory.store.queries import index
@@ -99,8 +99,8 @@ def existing(tx: Tx, ids: Collection[int]) -> set[int]:
 
 def require_access(access: Access, project: str) -> None:
     if not access.allows(project):
-        allowed = ", ".join(sorted(map(project_label, access.projects or ())))
-        raise AccessError(f"This token cannot write to {project_label(project)!r}. Pass `project`: {allowed}.")
+        allowed = ", ".join(sorted(access.projects or ()))
+        raise AccessError(f"This token cannot write to {project!r}. Pass `project`: {allowed}.")
 
 
 def delete_rows(tx: Tx, ids: Collection[int]) -> None:

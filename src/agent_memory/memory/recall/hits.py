@@ -1,0 +1,79 @@
+"""Passages as the hits of a reply, within a budget of tokens."""
+
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from agent_memory.memory.write.indexing import passage_texts
+from agent_memory.records import Memory, Passage
+from agent_memory.schemas.memories import Hit
+from agent_memory.store import Tx
+from agent_memory.store.queries import documents, index, insights, memories
+from agent_memory.store.queries.history import past_text
+from agent_memory.text.budget import clip, count_tokens
+
+# A note up to this length is returned whole: truncating it would save less than fetching the rest costs.
+_WHOLE_CHARS = 800
+_MIN_TEXT_TOKENS = 10
+
+
+def to_hits(tx: Tx, extras: Mapping[int, Mapping[str, Any]], as_of: datetime | None) -> list[Hit]:
+    """A hit for each passage id, in order, with those extra fields."""
+    passages = {passage.id: passage for passage in index.by_ids(tx, list(extras))}
+    owners = memories.by_ids(tx, {passage.memory_id for passage in passages.values()})
+    texts = passage_texts(tx, passages.values(), owners)
+    names = documents.names(tx, [memory.id for memory in owners.values() if memory.role == "document"])
+    sources = insights.sources_of(tx, [memory.id for memory in owners.values() if memory.role == "insight"])
+    hits = []
+    for passage_id, extra in extras.items():
+        if passage_id in texts:
+            passage = passages[passage_id]
+            memory = owners[passage.memory_id]
+            if memory.role == "document":
+                shown = _chunk_fields(passage, texts[passage_id]) | {"document": names.get(memory.id)}
+            else:
+                shown = _note_fields(tx, memory, passage, texts[passage_id]) | {"sources": sources.get(memory.id)}
+            hits.append(Hit.of(memory, **shown | _fields_as_of(tx, memory, as_of) | dict(extra)))
+    return hits
+
+
+def fit_budget(budget: int, hits: Sequence[Hit]) -> list[Hit]:
+    """The first hits that fit. If the best alone does not, its text is truncated."""
+    kept: list[Hit] = []
+    for hit in hits:
+        if (budget := budget - cost(hit)) < 0:
+            return kept or [_truncate(hit, budget + cost(hit))]
+        kept.append(hit)
+    return kept
+
+
+def _chunk_fields(passage: Passage, text: str) -> dict[str, Any]:
+    span = passage.span
+    return {"text": text, "lines": f"{span.first_line}-{span.last_line}", "heading": span.heading or None}
+
+
+def _note_fields(tx: Tx, memory: Memory, passage: Passage, piece: str) -> dict[str, Any]:
+    is_present = passage.revision == memory.revision
+    whole = memory.text if is_present else past_text(tx, memory.id, passage.revision) or piece
+    shown = {"text": whole} if len(whole) <= _WHOLE_CHARS else {"text": piece, "partial": True}
+    # The summary and labels of the current text do not apply to an earlier one.
+    of_present = ("summary", "entities", "topics", "outdated_by", "occurred_at")
+    return shown if is_present else shown | dict.fromkeys(of_present)
+
+
+def _fields_as_of(tx: Tx, memory: Memory, as_of: datetime | None) -> dict[str, Any]:
+    if as_of is None or memory.outdated_by is None:
+        return {}
+    correction = memories.by_ids(tx, [memory.outdated_by]).get(memory.outdated_by)
+    return {} if correction and correction.occurred_at <= as_of else {"outdated_by": None}
+
+
+def cost(hit: Hit) -> int:
+    return count_tokens(json.dumps(hit.structured(), ensure_ascii=False, separators=(",", ":")))
+
+
+def _truncate(hit: Hit, budget: int) -> Hit:
+    bare = hit.model_copy(update={"text": "", "partial": True, "summary": None, "entities": None, "topics": None})
+    text = clip(hit.text, max(budget - cost(bare), _MIN_TEXT_TOKENS))
+    return bare.model_copy(update={"text": text, "partial": True if text != hit.text else hit.partial})
