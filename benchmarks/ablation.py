@@ -9,15 +9,16 @@ from benchmarks.support.cases import Case
 from benchmarks.support.scores import print_table
 
 # Signals that stand in for each other only show their worth when they go together.
-_CONTEXT = ("answer", "lead_up", "words_around", "vector_around", "session")
-_GROUPS = {"late interaction": ("tokens", "answer", "lead_up"), "sentence vectors": ("vector_around", "session")}
+_GROUPS = {
+    "sentence vectors": ("vector", "overall", "distinct", "vector_around"),
+    "context": ("answer", "lead_up", "words_around", "vector_around"),
+}
 
 
 def run(all_cases: Sequence[Case]) -> None:
     without = {name: (name,) for name in FITTED} | _GROUPS
     variants = {"all signals": list(FITTED)}
     variants |= {f"no {label}": [name for name in FITTED if name not in gone] for label, gone in without.items()}
-    variants["no context"] = [*(name for name in FITTED if name not in _CONTEXT), "vector", "words"]
     print_table(
         "Ablation", {label: cases.cross_validate(all_cases, names).means() for label, names in variants.items()}
     )

@@ -82,7 +82,7 @@ def as_chapter(data: datasets.DataSet) -> tuple[str, list[Question]]:
     texts = {key: memory["text"] for key, memory in data.memories.items()}
     chapter = f"# {data.name}\n\n" + "".join(f"{text}\n\n" for text in texts.values())
     return chapter, [
-        Question(data.family, item.question, [texts[key].strip() for key in item.evidence]) for item in data.questions
+        Question(item.family, item.question, [texts[key].strip() for key in item.evidence]) for item in data.questions
     ]
 
 

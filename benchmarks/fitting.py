@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from statistics import mean
 
 from agent_memory.retrieval import selection
-from agent_memory.retrieval.ranking import FITTED, WEIGHTS, rank
+from agent_memory.retrieval.ranking import FITTED, WEIGHTS
 from benchmarks.support import cases, datasets
 from benchmarks.support.cases import Case
 from benchmarks.support.scores import print_table
@@ -27,13 +27,13 @@ def run(all_cases: Sequence[Case]) -> None:
         "each set held out": cases.cross_validate(all_cases, names),
     }
     print_table("Evidence recall", {name: scores.means() for name, scores in recall.items()})
-    _marks([case for case in all_cases if case.data.off_topic])
+    _marks([case for case in all_cases if case.data.kind == "notes"])
 
 
 def _marks(judged: Sequence[Case]) -> None:
     cosines = [float(case.pool.plain_cosine.max()) for case in judged]
-    likenesses = [float(selection.similarity(rank(case.question, case.pool)).max()) for case in judged]
-    kinds = [f"{case.data.family}, {'real' if case.item.evidence else 'off topic'}" for case in judged]
+    likenesses = [float(selection.similarity(case.question, case.pool).max()) for case in judged]
+    kinds = [f"{case.item.family}, {'real' if case.item.evidence else 'off topic'}" for case in judged]
     for name, shipped, values in (
         ("low", selection.WEAK_THRESHOLD, cosines),
         ("high", selection.SURE_THRESHOLD, likenesses),

@@ -1,4 +1,4 @@
-"""What a hook costs against a bare interpreter, and how often the prompt hook speaks when it should and should not."""
+"""What each hook costs, against a bare interpreter."""
 
 import argparse
 import json
@@ -17,46 +17,15 @@ from statistics import mean, median
 from agent_memory.clients.endpoint import absolute_command
 from agent_memory.hooks import EVENTS, RECALL_METHOD
 from agent_memory.hooks.transport import Server
-from agent_memory.memory.recall.brief import recall
-from agent_memory.schemas.recall import RecallRequest
 from benchmarks.support import datasets
 from benchmarks.support.scores import print_table
-from benchmarks.support.scratch import filled, settings_in
+from benchmarks.support.scratch import settings_in
 from tests.support.ports import reserved_port
 from tests.support.servers import ProcessServer
 
 BARE = "python -c pass"
 SEARCH = "the search alone"
-# Most of a session's prompts are like these, and no memory bears on them. Written by a model.
-ROUTINE = [
-    "yes", "go ahead", "continue", "thanks, that works", "no, undo that", "try again", "looks good, commit it",
-    "fix the typo in the docstring", "rename this variable to something clearer", "add type hints to this function",
-    "make it shorter", "why did you do that?", "explain this code", "split this function in two", "/review",
-    "remove the unused imports", "show me the diff", "what does this regex do?", "use a list comprehension instead",
-    "that's still wrong", "add a comment explaining the loop", "sort these alphabetically", "format the file",
-    "summarise what you changed", "move it into its own file",
-]  # fmt: skip
-PADDED = "Thanks, that works now. Next thing: {} Have a look and explain before you change anything."
-
-
-def relevance(data: datasets.DataSet) -> dict[str, float]:
-    with filled(data) as store:
-
-        def shown(prompt: str) -> list[set[str]]:
-            return store.keys_of(recall(store.ctx, RecallRequest.of(prompt=prompt)).ids)
-
-        asked = [(item.evidence, shown(item.question)) for item in data.questions]
-        padded = [(item.evidence, shown(PADDED.format(item.question))) for item in data.questions]
-        off_topic = [bool(shown(item.question)) for item in data.off_topic]
-        routine = [bool(shown(prompt)) for prompt in ROUTINE]
-    answers = [[bool(keys & evidence) for keys in hits] for evidence, hits in asked]
-    return {
-        "answer shown": mean(map(any, answers)),
-        "among other sentences": mean(any(keys & evidence for keys in hits) for evidence, hits in padded),
-        "memories a question": mean(map(len, answers)),
-        **({"speaks off topic": mean(off_topic)} if off_topic else {}),
-        "speaks on routine prompts": mean(routine),
-    }
+READ = {"tool_name": "Read", "tool_input": {"file_path": "src/app.py"}}
 
 
 def timed(work: Callable[[], object]) -> tuple[float, float]:
@@ -72,11 +41,14 @@ def cost(data: datasets.DataSet, rounds: int, folder: Path, port: int) -> None:
     (folder / "shop" / ".git").mkdir(parents=True)
 
     def run(*command: str, prompt: str = "", session: int = 0, **more: str) -> bytes:
-        event = json.dumps({"session_id": session, "source": "startup", "prompt": prompt}).encode()
+        event = json.dumps({"session_id": session, "source": "startup", "prompt": prompt} | READ).encode()
         options = {"cwd": folder / "shop", "env": os.environ | environ | more, "capture_output": True}
         return subprocess.run(command, input=event, check=True, **options).stdout
 
-    notes = [memory | {"project": "shop", "pinned": n < 10} for n, memory in enumerate(data.memories.values())]
+    notes = [
+        memory | {"project": "shop", "pinned": n < 10, "files": ["src/app.py"] if n % 20 == 19 else []}
+        for n, memory in enumerate(data.memories.values())
+    ]
     (folder / "notes.jsonl").write_text("".join(json.dumps(note) + "\n" for note in notes))
     run(*absolute_command(), "import", str(folder / "notes.jsonl"))
     hook = partial(run, *absolute_command(), "hook")
@@ -91,6 +63,7 @@ def cost(data: datasets.DataSet, rounds: int, folder: Path, port: int) -> None:
         ):
             time.sleep(0.2)
         assert hook("SessionStart", session=-1, MEMORY_HOOK_WAIT="60"), "the hook printed nothing"
+        assert hook("PreToolUse", session=-2, MEMORY_HOOK_WAIT="60"), "the file hook printed nothing"
         for number in range(rounds):
             prompt = data.questions[number % len(data.questions)].question
             times[BARE].append(timed(partial(run, sys.executable, "-c", "pass")))
@@ -122,15 +95,13 @@ def _rows(times: dict[str, Sequence[tuple[float, float]]]) -> dict[str, dict[str
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_arguments(parser)
-    parser.add_argument("--rounds", type=int, default=60, help="runs of each hook; 0 measures relevance alone")
+    parser.add_argument("--rounds", type=int, default=60, help="runs of each hook")
     options = parser.parse_args()
-    notes = [data for data in datasets.from_arguments(options) if data.family != "locomo"]
+    notes = [data for data in datasets.from_arguments(options) if data.kind == "notes"]
     if not notes:
         parser.error("hooks are measured on sets of notes, and none was chosen")
-    print_table("Prompt hook", {data.name: relevance(data) for data in notes}, digits=2)
-    if options.rounds:
-        with tempfile.TemporaryDirectory() as folder, reserved_port() as port:
-            cost(notes[0], options.rounds, Path(folder), port)
+    with tempfile.TemporaryDirectory() as folder, reserved_port() as port:
+        cost(notes[0], options.rounds, Path(folder), port)
 
 
 if __name__ == "__main__":

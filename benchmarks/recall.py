@@ -5,6 +5,7 @@ import sqlite3
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from statistics import mean
 
@@ -17,7 +18,7 @@ from agent_memory.text.terms import index_terms, query_terms
 from benchmarks import chart, peers
 from benchmarks.peers import mem0_peer, service
 from benchmarks.support import datasets
-from benchmarks.support.datasets import DataSet
+from benchmarks.support.datasets import DataSet, Item
 from benchmarks.support.scores import CUTS, Scores, print_table
 from benchmarks.support.scratch import filled, remembering
 
@@ -42,7 +43,7 @@ def run(options: argparse.Namespace) -> None:
             answers |= peer.answers(peers.environment(options, peer.NAME), data)
         for method, found in (answers | _ours(data, options.model, doubts)).items():
             for item, hits in zip(data.questions, found, strict=True):
-                scores[method].add(data.family, item, hits)
+                scores[method].add(item, hits)
     rows = {method: own.means() for method, own in scores.items()}
     print_table("Evidence recall", rows)
     verdicts = ("sure", "weak", "no hits")
@@ -56,26 +57,38 @@ def _ours(data: DataSet, model: str | None, doubts: defaultdict[str, list[str]])
     answers: Answers = defaultdict(list)
     with filled(data, model) as store:
         for item in data.questions:
-            reply = search(store.ctx, SearchRequest(query=item.question, limit=max(CUTS), mode="keyword"))
+            reply = search(store.ctx, _request(data, item, "keyword"))
             answers[f"{OURS}, no embedder"].append(store.keys_of(hit.id for hit in reply.results))
         for item in data.questions + data.off_topic:
-            reply = search(store.ctx, SearchRequest(query=item.question, limit=max(CUTS)))
+            reply = search(store.ctx, _request(data, item, "hybrid"))
             verdict = "weak" if reply.weak else "sure" if reply.results else "no hits"
-            doubts[f"{data.family}, {'real' if item.evidence else 'off topic'}"].append(verdict)
+            if data.kind == "notes":
+                doubts[f"{item.family}, {'real' if item.evidence else 'off topic'}"].append(verdict)
             if item.evidence:
                 answers[OURS].append(store.keys_of(hit.id for hit in reply.results))
     return answers
 
 
+def _request(data: DataSet, item: Item, mode: str) -> SearchRequest:
+    limit = max(CUTS) if data.kind == "locomo" else 5
+    return SearchRequest.of(query=item.question, files=item.files, until=item.until, limit=limit, mode=mode)
+
+
 def _recipes(data: DataSet, model: str | None) -> Answers:
+    """They get a memory's cues and files, and a task's files, as more text."""
     embedder = remembering(model)
-    keys, texts = list(data.memories), [memory["text"] for memory in data.memories.values()]
+    keys, texts = list(data.memories), list(data.plain_texts().values())
     stored = [embedding.sentence for embedding in embedder.embed(texts)]
-    vectors = [embedder.encode_query(item.question).sentence for item in data.questions]
-    by_vector = np.argsort(-cosines(stored, *vectors), axis=1)[:, :_FUSED].tolist()
-    by_words = _bm25(texts, [item.question for item in data.questions])
-    lists = {"vectors alone": by_vector, "BM25": by_words, "rank fusion": list(map(_fused, by_words, by_vector))}
-    return {name: [[{keys[place]} for place in places] for places in ranked] for name, ranked in lists.items()}
+    vectors = [embedder.encode_query(item.plain_text).sentence for item in data.questions]
+    by_vector = np.argsort(-cosines(stored, *vectors), axis=1).tolist()
+    by_words = _bm25(texts, [item.plain_text for item in data.questions])
+    for lists in (by_vector, by_words):
+        lists[:] = (
+            list(islice((place for place in places if data.shows(item, keys[place])), _FUSED))
+            for item, places in zip(data.questions, lists, strict=True)
+        )
+    ranked = {"vectors alone": by_vector, "BM25": by_words, "rank fusion": list(map(_fused, by_words, by_vector))}
+    return {name: [[{keys[place]} for place in places] for places in own] for name, own in ranked.items()}
 
 
 def _bm25(texts: Sequence[str], questions: Sequence[str]) -> list[list[int]]:
@@ -88,7 +101,7 @@ def _bm25(texts: Sequence[str], questions: Sequence[str]) -> list[list[int]]:
         index.execute("CREATE VIRTUAL TABLE texts USING fts5(terms)")
         rows = enumerate(" ".join(plain(index_terms(text))) for text in texts)
         index.executemany("INSERT INTO texts (rowid, terms) VALUES (?, ?)", rows)
-        best = f"SELECT rowid FROM texts WHERE texts MATCH ? ORDER BY rank LIMIT {_FUSED}"
+        best = "SELECT rowid FROM texts WHERE texts MATCH ? ORDER BY rank"
         queries = (" OR ".join(plain(query_terms(question))) for question in questions)
         return [[place for (place,) in index.execute(best, (query,))] if query else [] for query in queries]
 

@@ -1,5 +1,6 @@
 """Each question's candidates, gathered once, so that any weights can be tried on them."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,22 +11,25 @@ from scipy.optimize import minimize
 from scipy.special import logsumexp
 
 from agent_memory.memory.recall import spelling
+from agent_memory.memory.recall.search import prompt_of
 from agent_memory.memory.write.indexing import texts_of
 from agent_memory.records import now
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.candidates import Retriever
+from agent_memory.retrieval.pool import Pool
 from agent_memory.retrieval.query import ParsedQuery, parse_query
 from agent_memory.retrieval.ranking import RULED, Ranked, rank
-from agent_memory.retrieval.signals import Pool
+from agent_memory.schemas.search import SearchRequest
 from agent_memory.store.filters import Filters
-from agent_memory.store.queries.candidates import visible
 from benchmarks.support.datasets import DataSet, Item
 from benchmarks.support.scores import CUTS, Scores
 from benchmarks.support.scratch import filled
 
 Weights = Mapping[str, float]
-# Against the summed loss of several hundred questions: just enough to share weight among signals that say the same.
-_RIDGE = 0.05
+# Just enough to share weight among signals that say the same.
+_RIDGE = 1e-4
+# Each kind of data's share of the loss, however many questions it has.
+_SHARES = {"commits": 0.35, "work": 0.4, "notes": 0.1, "locomo": 0.15}
 
 
 @dataclass(frozen=True)
@@ -52,13 +56,16 @@ def gather(sets: Iterable[DataSet]) -> list[Case]:
     for data in sets:
         with filled(data) as store, store.ctx.read() as tx:
             for item in data.questions + data.off_topic:
-                text, _ = spelling.correct(tx, item.question, visible(tx.access, Filters()), store.ctx.embedder.knows)
-                question = parse_query(tx, text, now(), store.ctx.embedder)
-                retriever = Retriever(tx, question, Filters(), max(CUTS))
-                pool = retriever.in_context(retriever.matches())
-                texts = texts_of(tx, [one.id for one in pool.candidates])
-                keys = store.keys_of(one.memory_id for one in pool.candidates)
-                cases.append(Case(data, item, question, pool, keys, [texts[one.id] for one in pool.candidates]))
+                filters, embedder = Filters(until=item.until), store.ctx.embedder
+                prompt = prompt_of(SearchRequest(query=item.question, files=item.files))
+                prompt, _ = spelling.correct_prompt(tx, prompt, filters, embedder)
+                question = parse_query(tx, prompt, now(), embedder, until=item.until)
+                retriever = Retriever(tx, question, filters, max(CUTS) if data.kind == "locomo" else 5)
+                if (matches := retriever.matches()).candidates:
+                    pool = retriever.in_context(matches).by_memory()
+                    texts = texts_of(tx, [one.id for one in pool.candidates])
+                    keys = store.keys_of(one.memory_id for one in pool.candidates)
+                    cases.append(Case(data, item, question, pool, keys, [texts[one.id] for one in pool.candidates]))
     return cases
 
 
@@ -66,13 +73,15 @@ def score(cases: Iterable[Case], weights: Weights, scores: Scores | None = None)
     scores = scores or Scores()
     for case in cases:
         if case.item.evidence:
-            scores.add(case.data.family, case.item, [case.keys[choice.index] for choice in case.hits(weights)])
+            scores.add(case.item, [case.keys[choice.index] for choice in case.hits(weights)])
     return scores
 
 
 def fit(cases: Iterable[Case], names: Sequence[str]) -> dict[str, float]:
     """The weights, none below zero, under which a softmax of the scores gives the evidence the most probability."""
-    rows = [_row(case, names) for case in cases if case.item.evidence]
+    cases = [case for case in cases if case.item.evidence]
+    sizes = Counter(case.data.kind for case in cases)
+    rows = [_row(case, names, _SHARES[case.data.kind] / sizes[case.data.kind]) for case in cases]
     width = max(len(target) for _, _, target in rows)
     signals = np.zeros((len(rows), width, len(names)))
     ruled, targets = np.full((len(rows), width), -1e4), np.zeros((len(rows), width))
@@ -105,7 +114,9 @@ def cross_validate(cases: Sequence[Case], names: Sequence[str]) -> Scores:
     return scores
 
 
-def _row(case: Case, names: Sequence[str]) -> tuple[NDArray[np.float32], NDArray[np.float32], list[float]]:
+def _row(
+    case: Case, names: Sequence[str], weight: float
+) -> tuple[NDArray[np.float32], NDArray[np.float32], list[float]]:
     ranked = case.ruled
-    target = [len(keys & case.item.evidence) / len(case.item.evidence) for keys in case.keys]
+    target = [weight * len(keys & case.item.evidence) / len(case.item.evidence) for keys in case.keys]
     return np.stack([ranked.signals[name] for name in names], axis=1), ranked.scores, target

@@ -1,14 +1,14 @@
-"""Memories with questions about them, from our own format or from LoCoMo's `locomo10.json`."""
+"""Memories with questions about them: notes, weeks of work, commit histories, and LoCoMo's conversations."""
 
 import argparse
 import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import count, takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 OWN_DATA = Path(__file__).parents[1] / "data"
 # LoCoMo's fifth category holds questions that the conversation does not answer.
@@ -18,19 +18,40 @@ _ADVERSARIAL = 5
 @dataclass(frozen=True)
 class Item:
     question: str
+    # Items of one family are averaged together.
+    family: str
     # The keys of the memories that answer it. None for an off-topic question.
     evidence: frozenset[str] = frozenset()
+    # Those that are not needed, but are no noise either.
+    acceptable: frozenset[str] = frozenset()
+    files: tuple[str, ...] = ()
+    # Later memories are hidden from it.
+    until: datetime | None = None
+
+    @property
+    def plain_text(self) -> str:
+        return "\n".join((self.question, *self.files))
 
 
 @dataclass(frozen=True)
 class DataSet:
+    # Two forms of one set, such as notes with and without cues, share a name and are held out together.
     name: str
-    # Sets of one family are averaged together.
-    family: str
+    kind: Literal["notes", "work", "commits", "locomo"]
     # By key: the arguments of ingest_memory.
-    memories: dict[str, dict[str, str]]
+    memories: dict[str, dict[str, Any]]
     questions: tuple[Item, ...]
     off_topic: tuple[Item, ...] = ()
+
+    def plain_texts(self) -> dict[str, str]:
+        """For tools that store text alone."""
+        return {
+            key: "\n".join((memory["text"], *memory.get("recall_when", ()), *memory.get("files", ())))
+            for key, memory in self.memories.items()
+        }
+
+    def shows(self, item: Item, key: str) -> bool:
+        return item.until is None or datetime.fromisoformat(self.memories[key]["occurred_at"]) <= item.until
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -59,14 +80,42 @@ def _read(file: Path) -> Iterator[DataSet]:
         raise SystemExit(f"{file} cannot be read: {error}") from None
     if isinstance(content, list):
         yield from map(_conversation, content)
+    elif "prompts" in content:
+        yield from (_work(content, cued=cued) for cued in (False, True))
     elif "memories" in content:
-        yield DataSet(
-            content["name"],
-            "harder notes" if file.parent == OWN_DATA.resolve() else content["name"].split("-")[0],
-            {memory.pop("key"): memory for memory in content["memories"]},
-            tuple(Item(item["question"], frozenset(item["evidence"])) for item in content["questions"]),
-            tuple(map(Item, content.get("unanswerable", ()))),
-        )
+        memories = {memory.pop("key"): memory for memory in content["memories"]}
+        if "until" in content["questions"][0]:
+            yield DataSet(f"commits-{file.stem}", "commits", memories, tuple(_tasks(content["questions"])))
+            return
+        family = "harder notes" if file.parent == OWN_DATA.resolve() else content["name"].split("-")[0]
+        questions = (Item(item["question"], family, frozenset(item["evidence"])) for item in content["questions"])
+        off_topic = (Item(question, family) for question in content.get("unanswerable", ()))
+        kind: Literal["locomo", "notes"] = "locomo" if family == "locomo" else "notes"
+        yield DataSet(content["name"], kind, memories, tuple(questions), tuple(off_topic))
+
+
+def _tasks(tasks: Iterable[dict[str, Any]]) -> Iterator[Item]:
+    for task in tasks:
+        until = datetime.fromisoformat(task["until"])
+        described = Item(task["question"], "commits, described", frozenset(task["evidence"]), until=until)
+        yield replace(described, question=task["short"], family="commits, one line")
+        yield described
+        yield replace(described, family="commits, with files", files=tuple(task["files"]))
+
+
+def _work(content: dict[str, Any], *, cued: bool) -> DataSet:
+    family, today = "work, cued" if cued else "work, bare", datetime.now(UTC)
+    memories = {
+        note["key"]: {"text": note["text"], "kind": note["kind"], "occurred_at": today - timedelta(note["days_ago"])}
+        | ({"recall_when": note["when"]} if cued else {})
+        for note in sorted(content["notes"], key=lambda note: -note["days_ago"])
+    }
+    items = [
+        Item(item["prompt"], family, frozenset(item["needed"]), frozenset(item["acceptable"]))
+        for item in content["prompts"]
+    ]
+    questions, off_topic = (tuple(item for item in items if bool(item.evidence) == needs) for needs in (True, False))
+    return DataSet(f"work-{content['project']}", "work", memories, questions, off_topic)
 
 
 def _conversation(sample: dict[str, Any]) -> DataSet:
@@ -79,7 +128,7 @@ def _conversation(sample: dict[str, Any]) -> DataSet:
             text = f"{turn['speaker']}: {turn['text']}{photo}"
             memories[turn["dia_id"]] = {"text": text, "session": f"s{number}", "occurred_at": moment.isoformat()}
     items = [
-        Item(entry["question"], frozenset(re.findall(r"D\d+:\d+", str(entry["evidence"])) & memories.keys()))
+        Item(entry["question"], "locomo", frozenset(re.findall(r"D\d+:\d+", str(entry["evidence"])) & memories.keys()))
         for entry in sample["qa"]
         if entry["category"] != _ADVERSARIAL
     ]

@@ -15,17 +15,17 @@ class Scores:
     def __init__(self) -> None:
         self._values: defaultdict[tuple[str, int], list[float]] = defaultdict(list)
 
-    def add(self, family: str, item: Item, hits: Sequence[Set[str]]) -> None:
+    def add(self, item: Item, hits: Sequence[Set[str]]) -> None:
         for cut in CUTS:
             found = item.evidence & set().union(*hits[:cut])
-            self._values[family, cut].append(len(found) / len(item.evidence))
+            self._values[item.family, cut].append(len(found) / len(item.evidence))
 
     def means(self) -> dict[str, float]:
-        """A conversation's questions often need several turns, so it is judged at 5 and 10; notes at 1 and 5."""
+        """All are judged at 5; conversations, whose questions need several turns, at 10 too; and notes at 1."""
         return {
             f"{family} @{cut}": mean(values)
             for (family, cut), values in self._values.items()
-            if cut != (1 if family == "locomo" else 10)
+            if cut == 5 or (cut == 10 and family == "locomo") or (cut == 1 and family.endswith("notes"))
         }
 
 

@@ -32,7 +32,7 @@ def main() -> None:
                 for name, ctx in {"SQLite": store.ctx, "PostgreSQL": replace(store.ctx, store=moved)}.items():
                     for item in data.questions:
                         reply = search(ctx, SearchRequest(query=item.question, limit=max(CUTS)))
-                        scores[name].add(data.family, item, store.keys_of(hit.id for hit in reply.results))
+                        scores[name].add(item, store.keys_of(hit.id for hit in reply.results))
     rows = {name: own.means() for name, own in scores.items()}
     print_table("Evidence recall", rows)
     sys.exit(any(rows["SQLite"][name] - value > TOLERANCE for name, value in rows["PostgreSQL"].items()))

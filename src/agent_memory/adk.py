@@ -150,7 +150,7 @@ def _entry(hit: Hit, found: SearchReply) -> MemoryEntry:
         id=str(hit.id),
         content=types.Content(role="user" if author == "user" else "model", parts=[types.Part(text=hit.text)]),
         author=author or None,
-        timestamp=(hit.occurred_at or hit.created_at).isoformat(),
+        timestamp=hit.occurred_at.isoformat(),
         custom_metadata={
             name: fields[name] for name in (*_LABELS, "outdated_by", "partial", "weak", "degraded") if fields.get(name)
         },

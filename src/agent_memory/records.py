@@ -52,6 +52,10 @@ class Memory:
     session: str | None = None
     kind: Kind = "general"
     tags: tuple[str, ...] = ()
+    # Those that the caller gave, and those that the text names.
+    files: tuple[str, ...] = ()
+    # Cues: the tasks, symptoms or questions for which it will be needed.
+    recall_when: tuple[str, ...] = ()
     importance: float = DEFAULT_IMPORTANCE
     # The caller set `importance`, so a model may not replace it.
     importance_given: bool = False
@@ -87,6 +91,8 @@ class Version:
     text: str
     kind: Kind
     tags: tuple[str, ...]
+    files: tuple[str, ...] = ()
+    recall_when: tuple[str, ...] = ()
     importance: float
     pinned: bool
     trust: Trust
@@ -108,7 +114,10 @@ class Span:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Passage:
-    """The unit of search: all of a short memory, or a piece of a long one or of a document."""
+    """The unit of search: all of a short memory, a piece of a long one or of a document, or a cue.
+
+    A cue has a negative position and an empty span, whose heading is the cue.
+    """
 
     id: int
     memory_id: int
@@ -116,7 +125,7 @@ class Passage:
     position: int
     span: Span
     terms: tuple[str, ...]
-    # Terms from the memory's tags, summary, entities and topics.
+    # Terms from the memory's tags, files, summary, entities and topics.
     hints: tuple[str, ...] = ()
 
 

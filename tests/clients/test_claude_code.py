@@ -63,6 +63,12 @@ def test_a_session_is_briefed_recalls_is_reminded_saves_and_compacts(cli, client
     trust(home, repo)
     client.save("Never deploy on Fridays.", project="shop", pinned=True)
     client.save("Run migrations with make db-upgrade.", project="shop")
+    (repo / "tax.py").write_text("RATE = 0.2\n")
+    client.save(
+        "Mind how invoices add up whenever you change anything about them: each of their amounts is rounded per line.",
+        project="shop",
+        files=["tax.py"],
+    )
     streams = ("--input-format", "stream-json", "--output-format", "stream-json", "--verbose")
     command = claude("-p", *streams, "--permission-mode", "default", "--allowedTools", INGEST)
 
@@ -80,7 +86,10 @@ def test_a_session_is_briefed_recalls_is_reminded_saves_and_compacts(cli, client
         first = say("How do I run the migrations?")
         for expected in ("Never deploy on Fridays", "db-upgrade", "holds what earlier tasks learned", "memory-mapper"):
             assert expected in first
-        assert not any("has been saved" in say("Go on.") for _ in range(8))
+        assert INGEST in [tool["name"] for tool in model.requests[0]["tools"] if not tool.get("defer_loading")]
+        assert "rounded per line" not in first
+        assert "rounded per line" in say("Go on.", ("Read", {"file_path": str(repo / "tax.py")}))
+        assert not any("has been saved" in say("Go on.") for _ in range(7))
 
         reminded = say("Go on.", "Done.", (INGEST, {"text": "The cache is in Redis."}))
         assert "Nothing has been saved to agent-memory for 10 turns" in reminded and len(model.requests) == 3

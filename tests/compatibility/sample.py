@@ -37,7 +37,10 @@ def fill(ctx):
     def save(text, **arguments):
         return call(ctx, "ingest_memory", text=text, **{"source": "plant@main"} | arguments)["id"]
 
-    cause = save("The boiler in Hall B lost pressure.", kind="finding", tags=["boiler"], occurred_at="2026-01-05")
+    labels = {"files": ["halls/b.yaml"], "recall_when": ["the radiators are cold"]}
+    cause = save(
+        "The boiler in Hall B lost pressure.", **labels, kind="finding", tags=["boiler"], occurred_at="2026-01-05"
+    )
     effect = save(f"We serviced the boiler in Hall B because of Memory {cause}.", kind="decision", importance="high")
     assert call(ctx, "consolidate_memories", project="plant")["insights"]
     edited = save("The night shift starts at ten.", occurred_at="2026-01-01", pinned=True, session="handover")

@@ -112,6 +112,7 @@ def test_explain_accounts_for_the_score_and_times_each_stage(api):
     api.save("Deploys go out on Tuesdays.")
     reply = api.search_memories("when do we deploy?", explain=True)
     assert sum(reply.results[0].signals.values()) == pytest.approx(reply.results[0].score, abs=0.05)
+    assert reply.trace["weights"].keys() >= reply.results[0].signals.keys()
     assert {"question", "candidates", "ranking"} <= reply.trace["milliseconds"].keys()
     assert api.search_memories("when do we deploy?").trace is None
 
@@ -121,8 +122,8 @@ def test_recall_on_harder_notes_holds(api):
     keys = {api.save(**memory): {key} for key, memory in data.memories.items()}
     scores = Scores()
     for item in data.questions:
-        scores.add("notes", item, [keys[memory_id] for memory_id in api.ids(item.question)])
-    assert scores.means()["notes @5"] >= 0.78
+        scores.add(item, [keys[memory_id] for memory_id in api.ids(item.question)])
+    assert scores.means()["harder notes @5"] >= 0.78
     doubted = [
         reply.weak or not reply.results for reply in (api.search_memories(item.question) for item in data.off_topic)
     ]
@@ -144,3 +145,34 @@ def test_a_document_loaded_today_did_not_happen_today(full_agent, time_zone):
     note = full_agent.save("Renamed the billing queue.")
     full_agent.call("load_document", name="manual", text="The kettle holds two litres.")
     assert full_agent.ids("what did we do today?") == [note]
+
+
+@pytest.mark.both_backends
+def test_the_files_at_hand_lift_their_notes_and_filter_nothing(api):
+    billing, search, nearby = (
+        api.save("Retry twice, then give up.", project=name, files=[path])
+        for name, path in zip("abc", ("src/billing/client.py", "web/search.ts", "src/billing/tax.py"), strict=True)
+    )
+    assert api.ids("how often do we retry?", files=["./src/billing/client.py"]) == [billing, nearby, search]
+    assert api.ids("how often do we retry?", files=["C:\\work\\shop\\web\\search.ts"])[0] == search
+    assert api.ids("how often does search retry?")[0] == search
+    assert api.ids("", files=["src/billing/client.py"])[0] == billing
+
+
+@pytest.mark.both_backends
+def test_a_cue_finds_a_note_that_shares_no_word_with_the_task_and_is_not_shown_in_its_place(api):
+    text = "Always pass CONCURRENTLY, or the table is locked."
+    api.save("The orders page has a new banner.")
+    note = api.save(text, recall_when=["a query is slow", "add an index"])
+    for mode in ("hybrid", "keyword"):
+        hit = api.best("the orders query is really slow", mode=mode)
+        assert (hit.id, hit.text) == (note, text)
+    api.update_memory(id=note, recall_when=["deploy hangs"])
+    assert api.ids("slow query", mode="keyword") == [] and api.ids("hangs", mode="keyword") == [note]
+
+
+def test_a_report_of_work_fades_with_age_and_a_rule_does_not(api):
+    for kind, project in (("general", "a"), ("preference", "b")):
+        api.save("Squash commits before merging.", kind=kind, project=project, occurred_at="2020-01-01")
+    assert api.best("squash", project="a", explain=True).signals["age"] < 0
+    assert "age" not in api.best("squash", project="b", explain=True).signals

@@ -1,5 +1,8 @@
-"""Upgrades, with steps made up for the purpose, since a store's real ones are held by its fixture."""
+"""Upgrades: the machinery with steps made up for the purpose, and the real steps on both back ends."""
 
+import gzip
+import shutil
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -8,7 +11,8 @@ import pytest
 from agent_memory.errors import StoreError
 from agent_memory.store.migrations import FORMAT_VERSION, STEPS
 from agent_memory.store.sqlite.backend import SqliteBackend
-from tests.support.damage import dump, rows
+from tests.support.damage import dump, rows, tamper
+from tests.support.postgres import run_sql, scratch_database
 
 
 def add_column(connection):
@@ -61,3 +65,46 @@ def test_a_backup_of_an_older_format_is_upgraded_as_it_is_restored(cli, store, t
     open_with(store, add_column)
     SqliteBackend(store, steps=(*STEPS, add_column)).backups.restore(tmp_path / "old.db", force=False)
     assert rows(store, "SELECT text, colour FROM memories") == [("Keep this.", "red")]
+
+
+def to_format_1(db):
+    """Takes away what format 2 added. For SQLite, the compatibility tests also have a real store of that format."""
+    for table in ("memories", "versions"):
+        for column in ("files", "recall_when"):
+            tamper(db, f"ALTER TABLE {table} DROP COLUMN {column}")
+    tamper(db, "DROP TABLE file_names")
+    tamper(db, "UPDATE meta SET value = '1' WHERE key = 'agent_memory_format'")
+
+
+@pytest.mark.both_backends
+def test_notes_of_format_1_get_the_files_that_they_name(cli, db, open_api):
+    cli("add", "Rates are in billing/rates.csv.")
+    to_format_1(db)
+    reply = cli("migrate", "--json").json()
+    assert reply["upgraded_from"] == 1 and Path(reply["backup"]).is_file()
+    api = open_api()
+    api.save("Newer, and about no file.")
+    assert api.best("", files=["billing/rates.csv"]).files == ("billing/rates.csv",)
+    cli("verify")
+
+
+def test_the_dump_before_an_upgrade_of_postgresql_is_the_way_back(cli, postgres_url, postgres_server):
+    cli("add", "Tabs\tand a line that ends a COPY:\n\\.\n备件", MEMORY_DB=postgres_url)
+    to_format_1(postgres_url)
+    everything = "SELECT m::text, p::text, nextval('memories_id_seq') > m.id FROM memories m, passages p"
+    before = run_sql(postgres_url, everything)
+    backup = Path(cli("migrate", "--json", MEMORY_DB=postgres_url).json()["backup"])
+    with scratch_database(postgres_server) as earlier:
+        cli("migrate", MEMORY_DB=earlier)
+        to_format_1(earlier)
+        psql = shutil.which("psql", path=run_sql(earlier, "SELECT setting FROM pg_config WHERE name = 'BINDIR'")[0][0])
+        subprocess.run([psql or "psql", "-q", earlier], input=gzip.decompress(backup.read_bytes()), check=True)
+        assert run_sql(earlier, everything) == before
+
+
+def test_postgresql_is_not_upgraded_without_its_backup(cli, postgres_url, tmp_path):
+    cli("migrate", MEMORY_DB=postgres_url)
+    to_format_1(postgres_url)
+    (tmp_path / "backups").write_text("in the way")
+    assert "backup cannot be written" in cli("migrate", check=False, MEMORY_DB=postgres_url).err
+    assert run_sql(postgres_url, "SELECT value FROM meta WHERE key = 'agent_memory_format'") == [("1",)]

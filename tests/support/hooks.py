@@ -17,8 +17,11 @@ def hook(cli, monkeypatch):
         out = cli("hook", event, *options, stdin=json.dumps(payload | fields)).out
         if not out or event == "PreCompact":
             return out
-        [(key, specific)] = json.loads(out).items()
-        assert (key, specific["hookEventName"]) == ("hookSpecificOutput", event)
-        return specific["additionalContext"]
+        output = json.loads(out)
+        run.told_user = output.pop("systemMessage", None)
+        context = output["hookSpecificOutput"]["additionalContext"]
+        # Nothing else: another field could block a prompt or decide on a permission.
+        assert output == {"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}}
+        return context
 
     return run

@@ -20,6 +20,9 @@ from agent_memory.schemas.fields import Request
 RequestT = TypeVar("RequestT", bound=Request)
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the structured result.")]
 ProjectOption = Annotated[str | None, typer.Option("--project", "-p", help="A project's name, or 'global'.")]
+FilesOption = Annotated[
+    list[str] | None, typer.Option("--file", "--files", help="A path in the repository. May be repeated.")
+]
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
 # Stored text must not be able to move the cursor or retitle the terminal.
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from agent_memory.cli.common import JsonOption, ProjectOption, examples, run_and_print
+from agent_memory.cli.common import FilesOption, JsonOption, ProjectOption, examples, run_and_print
 from agent_memory.memory.recall.get import get_memories
 from agent_memory.memory.recall.query import answer
 from agent_memory.memory.recall.related import related as walk
@@ -23,6 +23,7 @@ def search(
     query: Annotated[list[str] | None, typer.Argument(help="A question, words or an identifier.")] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", help="At most this many hits, up to 50.")] = 5,
     project: ProjectOption = None,
+    files: FilesOption = None,
     mode: Annotated[str, typer.Option(help="hybrid, keyword or semantic.")] = "hybrid",
     kind: Annotated[str | None, typer.Option(help="decision, fact, preference, finding, todo or general.")] = None,
     tags: Annotated[list[str] | None, typer.Option("--tags", "--tag", help="All must match.")] = None,
@@ -47,6 +48,7 @@ def search(
         query=" ".join(query or ()),
         limit=limit,
         project=project,
+        files=files,
         mode=mode,
         kind=kind,
         tags=",".join(tags or ()),
@@ -94,10 +96,11 @@ def related(
 def query(
     question: Annotated[str, typer.Argument(help="What you want to know.")],
     project: ProjectOption = None,
+    files: FilesOption = None,
     as_of: Annotated[str | None, typer.Option(help="Answer from what held at that time, in ISO 8601.")] = None,
     max_tokens: Annotated[int | None, typer.Option(help="Budget for the evidence.  [default: 1500]")] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Answer a question from the memories, citing them."""
-    request = QueryRequest.of(question=question, project=project, as_of=as_of, max_tokens=max_tokens)
+    request = QueryRequest.of(question=question, project=project, files=files, as_of=as_of, max_tokens=max_tokens)
     run_and_print(answer, request, as_json)

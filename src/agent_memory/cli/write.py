@@ -5,13 +5,16 @@ from typing import Annotated
 
 import typer
 
-from agent_memory.cli.common import JsonOption, ProjectOption, examples, run_and_print
+from agent_memory.cli.common import FilesOption, JsonOption, ProjectOption, examples, run_and_print
 from agent_memory.decoding import decode
 from agent_memory.memory.write.ingest import ingest
 from agent_memory.memory.write.update import update as update_memory
 from agent_memory.schemas.write import IngestRequest, UpdateRequest
 
 commands = typer.Typer()
+CuesOption = Annotated[
+    list[str] | None, typer.Option("--recall-when", help="A task or symptom that will need it. Up to five times.")
+]
 
 
 @commands.command(epilog=examples('add "Deploys go out on Tuesdays." --project shop --kind fact', "add - < notes.txt"))
@@ -21,6 +24,8 @@ def add(
     source: Annotated[str, typer.Option(help="Where it comes from, such as <repo>@<branch>.")] = "",
     kind: Annotated[str | None, typer.Option(help="decision, fact, preference, finding, todo or general.")] = None,
     tags: Annotated[list[str] | None, typer.Option("--tags", "--tag", help="Separated by commas.")] = None,
+    files: FilesOption = None,
+    recall_when: CuesOption = None,
     importance: Annotated[str | None, typer.Option(help="0 to 1, or low, medium, high, critical.")] = None,
     pinned: Annotated[bool, typer.Option("--pinned", help="Put it in every session's brief.")] = False,
     occurred_at: Annotated[str | None, typer.Option(help="When it became true, in ISO 8601.")] = None,
@@ -36,6 +41,8 @@ def add(
         source=source,
         kind=kind,
         tags=",".join(tags or ()),
+        files=files,
+        recall_when=recall_when,
         importance=importance,
         pinned=pinned or None,
         occurred_at=occurred_at,
@@ -52,6 +59,8 @@ def update(
     text: Annotated[str | None, typer.Argument(help="The new text, or - to read it from standard input.")] = None,
     kind: Annotated[str | None, typer.Option(help="decision, fact, preference, finding, todo or general.")] = None,
     tags: Annotated[str | None, typer.Option(help="Separated by commas. They replace all tags; '' clears.")] = None,
+    files: FilesOption = None,
+    recall_when: CuesOption = None,
     importance: Annotated[str | None, typer.Option(help="0 to 1, or low, medium, high, critical.")] = None,
     pinned: Annotated[bool | None, typer.Option("--pinned/--unpinned", help="In every session's brief.")] = None,
     occurred_at: Annotated[str | None, typer.Option(help="When the new text became true, in ISO 8601.")] = None,
@@ -64,6 +73,8 @@ def update(
         text=decode(sys.stdin.buffer.read()) if text == "-" else text,
         kind=kind,
         tags=None if tags is None else tags.split(","),
+        files=files,
+        recall_when=recall_when,
         importance=importance,
         pinned=pinned,
         occurred_at=occurred_at,

@@ -11,7 +11,7 @@ from agent_memory.clients.edits import File
 from agent_memory.clients.endpoint import Endpoint
 from agent_memory.clients.registry import PriorState
 from agent_memory.errors import InvalidInputError
-from agent_memory.hooks import EVENTS, HOOK_COMMAND, SERVER_NAME, TOKEN_VARIABLE
+from agent_memory.hooks import EVENTS, FILE_TOOLS, HOOK_COMMAND, SERVER_NAME, TOKEN_VARIABLE
 from agent_memory.hooks.repository import Repository, find_repository
 
 Json = dict[str, Any]
@@ -130,7 +130,8 @@ def add_hooks(settings: File, program: list[str], options: list[str], *, approve
             ours[0] |= command
         else:
             command = _command([*program, "hook", event, *options])
-            groups.append({"hooks": [{"type": "command", **command, "timeout": _HOOK_TIMEOUT_SECONDS}]})
+            matcher = {"matcher": "|".join(FILE_TOOLS)} if event == "PreToolUse" else {}
+            groups.append(matcher | {"hooks": [{"type": "command", **command, "timeout": _HOOK_TIMEOUT_SECONDS}]})
     if approve and SERVER_NAME not in (approved := _child(settings, content, _APPROVED, list)):
         approved.append(SERVER_NAME)
     settings.set_json(content)

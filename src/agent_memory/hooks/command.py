@@ -59,11 +59,13 @@ def _answer(event: str, options: dict[str, str]) -> str:
     if "--verbose" in options:
         print(f"agent-memory hook: project {project!r} at {url}", file=sys.stderr, flush=True)
     server = Server(url, time.monotonic() + _timeout())
-    session = Session(payload.get("session_id"), f"{url} {project}")
+    # A sub-agent has a context of its own, and has seen nothing of its parent's.
+    agent = f" {payload['agent_id']}" if event == "PreToolUse" and payload.get("agent_id") else ""
+    session = Session(payload.get("session_id"), f"{url} {project}{agent}")
     try:
-        return HANDLERS[event](Hook(payload, project, options.get("--max-tokens"), server, session))
+        return HANDLERS[event](Hook(payload, folder, project, options, server, session))
     finally:
-        session.save()
+        session.close()
 
 
 def _timeout() -> float:

@@ -1,8 +1,10 @@
 """What each event prints. Every one calls the server first, and so prints nothing while that is down."""
 
 import json
+import os
 
-from agent_memory.hooks import BRIEF_METHOD, LAST_WRITE_METHOD, RECALL_METHOD
+from agent_memory.hooks import BRIEF_METHOD, FILE_METHOD, FILE_TOOLS, LAST_WRITE_METHOD, RECALL_METHOD
+from agent_memory.hooks.repository import find_repository
 from agent_memory.hooks.session import Session
 from agent_memory.hooks.transport import Server
 
@@ -24,29 +26,48 @@ _AFTER_COMPACTION = (
     "its unsaved decisions, findings and open todos with ingest_memory{where}, then carry on."
 )
 # The start and the end of a long prompt hold the request; the middle is usually something pasted.
-_PROMPT_END_CHARS = 1000
+_PROMPT_END_CHARS = 4900
+_PATH_CHARS = 500
+_QUIET_VARIABLE = "MEMORY_HOOK_QUIET"
 
 
 class Hook:
     def __init__(
-        self, payload: dict[str, object], project: str, max_tokens: str | None, server: Server, session: Session
+        self,
+        payload: dict[str, object],
+        folder: str,
+        project: str,
+        options: dict[str, str],
+        server: Server,
+        session: Session,
     ) -> None:
         self.payload = payload
+        self.cwd = str(payload.get("cwd") or folder)
+        self.repository = find_repository(folder)
         self.project = project
-        self.max_tokens = max_tokens
+        self.options = options
         self.server = server
         self.session = session
+        # For the user, who does not see what the model is given.
+        self.summary: object = None
 
     @property
     def where(self) -> str:
         return f" (project {json.dumps(self.project, ensure_ascii=False)})"
 
     def recall(self, method: str, **more: object) -> str:
-        reply = self.server.ask(
-            method, project=self.project, max_tokens=self.max_tokens, shown=self.session.shown, **more
-        )
+        checkout = find_repository(self.cwd) or self.repository
+        session = {"project": self.project, "shown": self.session.shown, "branch": checkout and checkout.branch}
+        reply = self.server.ask(method, max_tokens=self.options.get("--max-tokens"), **session, **more)
         self.session.record_shown(reply.get("keys") or reply["ids"])
+        self.summary = reply.get("summary")
         return str(reply["text"])
+
+    def output(self, event: str, context: str) -> str:
+        output: dict[str, object] = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}}
+        if self.summary and os.environ.get(_QUIET_VARIABLE, "").strip().lower() in ("", "0", "false", "no", "off"):
+            output["systemMessage"] = self.summary
+        return json.dumps(output) + "\n" if context else ""
 
     def can_save(self) -> bool:
         """Also brings the count of unsaved turns up to date."""
@@ -59,14 +80,14 @@ def _session_start(hook: Hook) -> str:
     source = hook.payload.get("source")
     if source not in ("resume", "fork"):
         # Whatever was shown before is no longer in the model's context.
-        hook.session.shown = []
+        hook.session.shown, hook.session.files = [], []
     if source == "startup":
         hook.session.remove_expired()
     parts = [hook.recall(BRIEF_METHOD)]
     if source == "compact" and hook.session.compacted_unsaved:
         hook.session.compacted_unsaved = False
         parts.append(_AFTER_COMPACTION.format(where=hook.where))
-    return _context("SessionStart", "\n\n".join(filter(None, parts)))
+    return hook.output("SessionStart", "\n\n".join(filter(None, parts)))
 
 
 def _user_prompt_submit(hook: Hook) -> str:
@@ -76,7 +97,21 @@ def _user_prompt_submit(hook: Hook) -> str:
         prompt = f"{prompt[:_PROMPT_END_CHARS]}\n{prompt[-_PROMPT_END_CHARS:]}"
     if not prompt:
         return ""
-    return _context("UserPromptSubmit", hook.recall(RECALL_METHOD, prompt=prompt))
+    return hook.output("UserPromptSubmit", hook.recall(RECALL_METHOD, prompt=prompt))
+
+
+def _pre_tool_use(hook: Hook) -> str:
+    """Only adds context. It never decides on a permission."""
+    arguments = hook.payload.get("tool_input")
+    if hook.payload.get("tool_name") not in FILE_TOOLS or not isinstance(arguments, dict) or not hook.repository:
+        return ""
+    file = arguments.get("file_path") or arguments.get("notebook_path")
+    path = isinstance(file, str) and hook.repository.relative_path(os.path.join(hook.cwd, file))  # noqa: PTH118
+    if not path or len(path) > _PATH_CHARS or not path.isprintable() or hook.session.has_opened(path):
+        return ""
+    context = hook.recall(FILE_METHOD, path=path)
+    hook.session.record_opened(path)
+    return hook.output("PreToolUse", context)
 
 
 def _pre_compact(hook: Hook) -> str:
@@ -101,17 +136,15 @@ def _stop(hook: Hook) -> str:
     session.reminders = level
     if not session.save():
         return ""
-    return _context("Stop", _REMINDERS[min(level, len(_REMINDERS)) - 1].format(turns=session.turns, where=hook.where))
-
-
-def _context(event: str, text: str) -> str:
-    output = {"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}}
-    return json.dumps(output) + "\n" if text else ""
+    return hook.output(
+        "Stop", _REMINDERS[min(level, len(_REMINDERS)) - 1].format(turns=session.turns, where=hook.where)
+    )
 
 
 HANDLERS = {
     "SessionStart": _session_start,
     "UserPromptSubmit": _user_prompt_submit,
+    "PreToolUse": _pre_tool_use,
     "PreCompact": _pre_compact,
     "Stop": _stop,
 }

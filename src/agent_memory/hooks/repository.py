@@ -17,6 +17,7 @@ class Repository:
         marker = os.path.join(root, ".git")
         # In a worktree or a submodule, .git is a file that names the real folder. Only a worktree's has a commondir.
         own = os.path.join(root, _read(marker).removeprefix("gitdir:").strip()) if os.path.isfile(marker) else marker
+        self._own_folder = own
         shared = _read(os.path.join(own, "commondir")).strip()
         self.git_folder = os.path.realpath(os.path.join(own, shared))
         hidden = os.path.basename(self.git_folder).startswith(".")
@@ -25,6 +26,19 @@ class Repository:
     @property
     def name(self) -> str:
         return folder_project(self.main.removesuffix(".git"))
+
+    @property
+    def branch(self) -> str | None:
+        head = _read(os.path.join(self._own_folder, "HEAD")).strip()
+        return head.removeprefix("ref: refs/heads/") if head.startswith("ref: refs/heads/") else None
+
+    def relative_path(self, file: str) -> str | None:
+        """From the root of this worktree or of another of this repository. None for a file outside them."""
+        file = os.path.join(os.path.realpath(os.path.dirname(file)), os.path.basename(file))
+        nearest = find_repository(os.path.dirname(file))
+        root = nearest.root if nearest and nearest.git_folder == self.git_folder else self.root
+        inside = os.path.normcase(file).startswith(os.path.normcase(os.path.join(root, "")))
+        return file[len(root) :].lstrip(os.sep).replace(os.sep, "/") if inside else None
 
     def worktrees(self) -> list[str]:
         listed = os.path.join(self.git_folder, "worktrees")

@@ -4,6 +4,7 @@
 import json
 import os
 import re
+import sys
 import time
 import zlib
 
@@ -21,6 +22,8 @@ class Session:
 
     def __init__(self, session_id: object, scope: str) -> None:
         self.shown: list[object] = []
+        # Checksums of the paths that were asked about.
+        self.files: list[int] = []
         # Turns that have ended since the last write, and the reminders that they drew.
         self.turns = 0
         self.reminders = 0
@@ -33,17 +36,24 @@ class Session:
         name = "".join(filter(str.isalnum, str(session_id)))[:64]
         self._path = os.path.join(_state_folder(), f"{name}-{zlib.crc32(ascii((session_id, scope)).encode()):08x}.json")
         self._names = list(blank)
+        self._lock = _lock(f"{self._path}.lock")
         try:
             with open(self._path, "rb") as file:
                 stored = json.load(file)
-            vars(self).update({key: stored[key] for key in blank if type(stored[key]) is type(blank[key])})
-        except (OSError, ValueError, KeyError, TypeError):
+            vars(self).update({key: stored[key] for key in blank if type(stored.get(key)) is type(blank[key])})
+        except (OSError, ValueError, AttributeError):
             pass
         self._saved = self._as_json()
 
     def record_shown(self, ids: object) -> None:
         if isinstance(ids, list):
             self.shown = [*self.shown, *ids][-_MAX_SHOWN:]
+
+    def has_opened(self, path: str) -> bool:
+        return zlib.crc32(path.encode()) in self.files
+
+    def record_opened(self, path: str) -> None:
+        self.files = [*self.files, zlib.crc32(path.encode())][-_MAX_SHOWN:]
 
     def record_writes(self, transcript: object, newest_id: object) -> None:
         """The transcript tells this session's writes from its neighbours'. Without one, any write counts."""
@@ -79,6 +89,11 @@ class Session:
             self._saved = content
         return True
 
+    def close(self) -> None:
+        self.save()
+        if self._lock is not None:
+            os.close(self._lock)
+
     def remove_expired(self) -> None:
         try:
             for entry in os.scandir(_state_folder()):
@@ -89,6 +104,21 @@ class Session:
 
     def _as_json(self) -> str:
         return json.dumps({name: getattr(self, name) for name in self._names})
+
+
+def _lock(path: str) -> int | None:
+    """Files are read in parallel, and each hook must see what the one before it showed. Windows goes without."""
+    if sys.platform == "win32":
+        return None
+    import fcntl
+
+    try:
+        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+        handle = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+        fcntl.flock(handle, fcntl.LOCK_EX)
+    except OSError:
+        return None
+    return handle
 
 
 def _state_folder() -> str:

@@ -1,4 +1,4 @@
-"""Choosing the few passages that are ranked: by words, by meaning and by date, then their context and their links."""
+"""Choosing the few passages that are ranked: by words, meaning, file and date, then their context and their links."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -6,18 +6,21 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from agent_memory.records import now
+from agent_memory.retrieval.pool import Link, Pool, compare
 from agent_memory.retrieval.query import ParsedQuery
 from agent_memory.retrieval.ranking import rank
-from agent_memory.retrieval.signals import Link, Pool, compare
 from agent_memory.store import Tx
 from agent_memory.store.filters import Condition, Filters, visible_memories
 from agent_memory.store.queries import candidates, graph, memories
 from agent_memory.store.queries.candidates import Candidate
+from agent_memory.text.paths import base_name
 
 # Candidates from keyword and from vector search, and the finalists that get their context: a base, plus some for each
 # hit that is asked for. Twice as many added under 0.005 to LoCoMo's recall.
 _CANDIDATES, _CANDIDATES_PER_HIT = 16, 3
 _FINALISTS, _FINALISTS_PER_HIT = 4, 2
+# The newest memories of each file at hand, for this many files.
+_PER_FILE, _MAX_FILES = 12, 8
 # Links are followed from this many of the best.
 _LINK_SOURCES = 3
 # Notes further apart in time than this are not one course of events.
@@ -43,20 +46,26 @@ class Retriever:
             found += self._search(self.where & candidates.during(self.query.periods), found)
         if len(found) >= self._count and (others := _exclude_dominant(found)) is not None:
             found += self._search(self.where & others, found)
+        names = list(dict.fromkeys(map(base_name, self.query.files)))[:_MAX_FILES]
+        about_files = set(candidates.naming_files(self.tx, names, self.where, _PER_FILE))
+        found += candidates.by_ids(self.tx, about_files - {one.id for one in found}, self._model)
         return compare(self.query, found)
 
     def in_context(self, matches: Pool) -> Pool:
-        """The best of the matches, with the memories around them and those that they are linked to."""
-        ordered = matches.only(rank(self.query, matches).order)
-        finalists = set(_first_memories(ordered.candidates, _FINALISTS + _FINALISTS_PER_HIT * self.limit))
-        in_sessions = {one.memory_id for one in ordered.candidates if one.session and one.memory_id in finalists}
+        """The best of the matches with their other parts, the memories around them and those they are linked to."""
+        ranked = rank(self.query, matches)
+        ordered = [ranked.pool.candidates[i] for i in ranked.order]
+        finalists = set(_first_memories(ordered, _FINALISTS + _FINALISTS_PER_HIT * self.limit))
+        in_sessions = {one.memory_id for one in ordered if one.session and one.memory_id in finalists}
         windows = candidates.session_windows(self.tx, in_sessions)
-        links = list(self._links(_first_memories(ordered.candidates, _LINK_SOURCES)))
-        corrections = {one.outdated_by for one in ordered.candidates if one.outdated_by and one.memory_id in finalists}
+        links = list(self._links(_first_memories(ordered, _LINK_SOURCES)))
+        corrections = {one.outdated_by for one in ordered if one.outdated_by and one.memory_id in finalists}
         wanted = finalists.union(corrections, *windows, (link.target_id for link in links))
-        pool = ordered.only([i for i, one in enumerate(ordered.candidates) if one.memory_id in wanted])
-        missing = wanted - {one.memory_id for one in pool.candidates}
-        if more := candidates.first_passages(self.tx, missing, self.where, self._model):
+        pool = matches.only([i for i, one in enumerate(matches.candidates) if one.memory_id in wanted])
+        known = {one.id for one in pool.candidates}
+        wanted -= {one.memory_id for one in pool.candidates if one.role == "document"}
+        parts = candidates.leading_passages(self.tx, wanted, self.where, self._model)
+        if more := [one for one in parts if one.id not in known]:
             pool = pool.plus(compare(self.query, more))
         return replace(pool, windows=windows, links=links)
 

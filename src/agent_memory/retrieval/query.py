@@ -18,7 +18,8 @@ from agent_memory.store import Tx
 from agent_memory.store.queries import candidates
 from agent_memory.store.tables import ALL_PASSAGES
 from agent_memory.text.dates import DatePhrase, Period, find_dates
-from agent_memory.text.terms import Word, fold, index_terms, words
+from agent_memory.text.prompts import Prompt
+from agent_memory.text.terms import Word, fold, index_terms, query_terms, words
 
 Floats = NDArray[np.float32]
 
@@ -27,6 +28,8 @@ _MAX_TERMS = 32
 _MAX_TOKENS = 48
 # On the IDF scale, where a word in one passage of a hundred has 4.6. Stop words do carry some of the meaning.
 _STOP_WORD_WEIGHT = 1.0
+# How much more a task's title counts than its description. Chosen on commit histories, from 2, 3 and 5.
+_TITLE_WEIGHT = 3.0
 # A query of up to this many words may be an identifier spelt out.
 _SPELT_OUT_WORDS = 6
 
@@ -64,6 +67,10 @@ class ParsedQuery:
     # Folded words that may name a speaker, and those with a capital, which may be short for a name.
     names: frozenset[str]
     nicknames: tuple[str, ...]
+    # The files at hand, and those that the text names.
+    files: tuple[str, ...]
+    # The moment from which ages are counted.
+    now: datetime
     periods: tuple[Period, ...]
     # It names a time and no topic.
     only_date: bool
@@ -77,27 +84,41 @@ class ParsedQuery:
     embedding: QueryEmbedding | None
 
 
-def parse_query(tx: Tx, text: str, now: datetime, embedder: Embedder | None, *, literal: bool = True) -> ParsedQuery:
+def parse_query(
+    tx: Tx,
+    prompt: Prompt,
+    now: datetime,
+    embedder: Embedder | None,
+    *,
+    literal: bool = True,
+    until: datetime | None = None,
+) -> ParsedQuery:
+    text = prompt.text
     found = [word for word in words(text) if word.terms]
     counts = _counts(tx, text, found)
     keys = {key for word in found for key in word.keys} or {term for word in found for term in word.terms}
     idf = {key: _idf(counts.get(key, 0), counts.get(ALL_PASSAGES, 0)) for key in keys}
     terms = _top_terms(idf, counts)
-    dates = find_dates(text, now)
+    title, _, description = prompt.request.partition("\n")
+    in_title = set(query_terms(title)) if description else set()
+    # A date in pasted output is no period that the person asks about.
+    dates = find_dates(prompt.request, now)
     weights = [_weight(word, idf, dates) for word in found]
     names, nicknames = _names(text, found)
-    sequence = _SEQUENCE.search(text)
+    sequence = _SEQUENCE.search(prompt.request)
     return ParsedQuery(
         text=text,
         terms=terms,
-        weights=_to_fractions([idf[term] for term in terms]),
+        weights=_to_fractions([idf[term] * (_TITLE_WEIGHT if term in in_title else 1) for term in terms]),
         identifiers=_identifiers(text, found, weights, counts) if literal else {},
         names=names,
         nicknames=nicknames,
+        files=prompt.files,
+        now=min(now, until or now),
         periods=tuple(period for phrase in dates for period in phrase.periods),
         only_date=bool(dates) and all(_within(word, dates) or _NO_TOPIC.issuperset(word.keys) for word in found),
-        asks_when=bool(_WHEN.search(text)),
-        asks_why=bool(_WHY.search(text)),
+        asks_when=bool(_WHEN.search(prompt.request)),
+        asks_why=bool(_WHY.search(prompt.request)),
         asks_sequence=0 if not sequence else -1 if sequence["earlier"] else 1,
         literal=literal,
         embedding=_embed(embedder, text, found, weights, terms) if embedder else None,

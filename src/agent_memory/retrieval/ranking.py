@@ -5,20 +5,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from agent_memory.retrieval.pool import Pool
 from agent_memory.retrieval.query import Floats, ParsedQuery
-from agent_memory.retrieval.signals import Pool, Signals, measure
+from agent_memory.retrieval.signals import Signals, measure
 
 # Fitted by `python -m benchmarks.fitting`. A point of score is a factor of e in the odds of being the evidence.
 FITTED = {
-    "tokens": 0.8,
-    "answer": 7.0,
-    "lead_up": 8.1,
-    "words_around": 1.4,
-    "vector_around": 2.6,
-    "session": 4.0,
-    "subject": 2.7,
-    "date": 4.4,
-    "tells_time": 2.1,
+    "tokens": 2.4,
+    "vector": 10.0,
+    "overall": 7.2,
+    "words": 1.5,
+    "files": 2.7,
+    "age": 0.7,
+    "distinct": 7.3,
+    "answer": 2.6,
+    "lead_up": 1.5,
+    "words_around": 1.1,
+    "vector_around": 4.5,
+    "subject": 1.5,
+    "date": 1.4,
+    "tells_time": 1.2,
 }
 # Set by hand, since the data has too few cases to fit them. An exact identifier outweighs any similar one; standing
 # only reorders memories that score about the same.
@@ -28,18 +34,11 @@ RERANKED = 20
 WEIGHTS = FITTED | RULED | {"reranker": 0.1}
 # A link of full strength lifts a memory to this far below the one that it is linked to.
 _LINK_GAP = 0.5
-# Each context signal, and the passage's own signal that it falls back on.
-_BASE_SIGNALS = {
-    "answer": "tokens",
-    "lead_up": "tokens",
-    "words_around": "words",
-    "vector_around": "vector",
-    "session": "vector",
-}
 
 
 @dataclass(frozen=True, slots=True)
 class Ranked:
+    # With one candidate for each note, and one for each of a document's chunks.
     pool: Pool
     signals: Signals
     # Each signal's part of the score.
@@ -50,6 +49,7 @@ class Ranked:
 
 
 def rank(query: ParsedQuery, pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> Ranked:
+    pool = pool.by_memory()
     signals = measure(query, pool)
     shares = {name: signals[name] * weight for name, weight in weights.items()}
     scores = np.sum(list(shares.values()), axis=0)
@@ -59,16 +59,6 @@ def rank(query: ParsedQuery, pool: Pool, weights: Mapping[str, float] = WEIGHTS)
     # Rounded, since equal texts can differ in the last bit of a sum.
     order = np.lexsort(([-candidate.memory_id for candidate in pool.candidates], -scores.round(4)))
     return Ranked(pool, signals, shares, scores, order.tolist())
-
-
-def explain(ranked: Ranked, index: int) -> dict[str, float]:
-    """The parts of a score. Context is credited only with what it changes, so a lone note shows none."""
-    parts = {name: float(shares[index]) for name, shares in ranked.shares.items()}
-    for name, base in _BASE_SIGNALS.items():
-        own = WEIGHTS[name] * float(ranked.signals[base][index])
-        parts[name] -= own
-        parts[base] = parts.get(base, 0) + own
-    return parts
 
 
 def _link_boosts(pool: Pool, scores: Floats) -> Floats:

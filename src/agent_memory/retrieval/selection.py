@@ -1,13 +1,13 @@
 """From a ranking to the hits that are worth returning: how relevant each one is, and where to cut. Pure."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
-from numpy.typing import NDArray
 
+from agent_memory.retrieval.pool import Pool
 from agent_memory.retrieval.query import Floats, ParsedQuery
 from agent_memory.retrieval.ranking import Ranked
 from agent_memory.store.queries.candidates import Candidate
@@ -19,12 +19,8 @@ WEAK_THRESHOLD = 0.15
 SURE_THRESHOLD = 0.365
 # The weak threshold for a query that shares no word with any candidate.
 _NO_WORDS_THRESHOLD = 0.2
-# For recall that nobody asked for. See `python -m benchmarks.hooks`.
-_HOOK_THRESHOLD = 0.385
 # One sentence among several barely shows in a passage's vector, but does in its tokens. Off-topic questions stay below.
 _TOKEN_THRESHOLD = 0.58
-# An identifier in more passages than this is a common word.
-_RARE_PASSAGES = 20
 # The share of the query's words that makes a hit sure, with an embedder and without one.
 _SURE_WORDS, _SURE_WORDS_KEYWORD = 0.75, 0.5
 # The share of the hits that documents may take while a sure note waits.
@@ -42,8 +38,23 @@ class Relevance(IntEnum):
 _LEVELS = list(Relevance)
 # How many points behind the best a passage may be. In the data sets, 99 in 100 pieces of evidence lie within these.
 _MARGINS = {Relevance.UNRELATED: -math.inf, Relevance.FAINT: 3.5, Relevance.WEAK: 5.5, Relevance.SURE: math.inf}
-# For recall that nobody asked for: a stray hit costs more there than a miss.
-_HOOK_MARGINS = dict.fromkeys(Relevance, -math.inf) | {Relevance.SURE: 2.5}
+# Of the `files` signal: this much is the file itself, and not just its folder.
+_SAME_FILE = 0.45
+
+# For recall that nobody asked for, where a stray hit costs more than a miss. `python -m benchmarks.prompt_hook` shows
+# what the threshold trades.
+HOOK_THRESHOLD = 4.3
+# The share of a signal that does not count as a match. Some only order memories that match, and a long prompt has close
+# tokens in any note.
+_DISCOUNTS = dict.fromkeys(("age", "subject", "tells_time", "answer", "lead_up", "words_around", "vector_around"), 1.0)
+_DISCOUNTS["tokens"] = 0.5
+# Runners-up are mostly noise, so each point behind the best costs this many more. A memory that the session has
+# seen counts as this much worse there, which lets the next best through.
+_BEHIND_COST, _SEEN_COST = 3.0, 2.0
+# Pasted output shares words with many notes.
+_PASTED_COST = 1.0
+# A chunk was not written to be recalled, and a document has many that match by chance.
+_CHUNK_COST = 2.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,18 +65,32 @@ class Choice:
     weak: bool
 
 
-def relevant(query: ParsedQuery, ranked: Ranked, *, only_sure: bool = False) -> list[Choice]:
+def relevant(query: ParsedQuery, ranked: Ranked) -> list[Choice]:
     """Best first: a note once, by its best passage, and behind whatever corrects it; a document with each chunk."""
-    level = _relevance_levels(query, ranked, _HOOK_THRESHOLD if only_sure else SURE_THRESHOLD)
+    level = _relevance_levels(query, ranked)
     if max(level) < Relevance.WEAK:
         return []
     behind = (ranked.scores.max() - ranked.scores).tolist()
     kept = [
         Choice(ranked.pool.candidates[index], index, level[index] < Relevance.SURE)
         for index in ranked.order
-        if behind[index] <= (_HOOK_MARGINS if only_sure else _MARGINS)[level[index]]
+        if behind[index] <= _MARGINS[level[index]]
     ]
     return list(_deduplicate(_corrections_first(kept, ranked)))
+
+
+def for_prompt(
+    rankings: Sequence[Ranked], seen: Collection[int] = (), threshold: float = HOOK_THRESHOLD
+) -> list[Choice]:
+    """What a hook may show, best first. Of several rankings, all but the last are for a prompt with pasted output."""
+    scored = []
+    for ranked in rankings:
+        match = _match(ranked) - _PASTED_COST * (ranked is not rankings[-1])
+        lead = (match - _SEEN_COST * np.array([one.memory_id in seen for one in ranked.pool.candidates])).max()
+        match -= _BEHIND_COST * np.maximum(lead - match, 0)
+        kept = [Choice(ranked.pool.candidates[i], i, weak=False) for i in ranked.order if match[i] >= threshold]
+        scored += [(float(match.max()), choice) for choice in _corrections_first(kept, ranked)]
+    return list(_deduplicate(choice for _, choice in sorted(scored, key=lambda pair: -pair[0])))
 
 
 def best(choices: list[Choice], limit: int) -> list[Choice]:
@@ -76,37 +101,41 @@ def best(choices: list[Choice], limit: int) -> list[Choice]:
     return [choice for choice in choices if choice.index in reserved.union(others)]
 
 
-def similarity(ranked: Ranked) -> Floats:
+def similarity(query: ParsedQuery, pool: Pool) -> Floats:
     """A stray shared word raises both similarities without making a passage relevant, so some of it is subtracted."""
-    signals = ranked.signals
-    return np.asarray((signals["vector"] + signals["tokens"] - signals["words"] / 4) / 2, np.float32)
+    return np.asarray((pool.cosine + _token_share(query, pool) - query.weights @ pool.matched / 4) / 2, np.float32)
 
 
-def _relevance_levels(query: ParsedQuery, ranked: Ranked, sure_threshold: float) -> list[Relevance]:
+def _match(ranked: Ranked) -> Floats:
+    is_chunk = np.array([candidate.role == "document" for candidate in ranked.pool.candidates])
+    discount = sum(ranked.shares[name] * share for name, share in _DISCOUNTS.items())
+    return np.asarray(ranked.scores - discount - _CHUNK_COST * is_chunk, np.float32)
+
+
+def _token_share(query: ParsedQuery, pool: Pool) -> Floats:
+    """The root makes a fair match of every token count for more than a perfect match of a few."""
+    return np.asarray((query.embedding or query).weights @ np.sqrt(np.maximum(pool.closest, 0)), np.float32)
+
+
+def _relevance_levels(query: ParsedQuery, ranked: Ranked) -> list[Relevance]:
     signals = ranked.signals
-    words = signals["words"]
+    words = query.weights @ ranked.pool.matched
     if query.embedding:
         faint = np.ones(len(words), bool)
         weak_threshold = _NO_WORDS_THRESHOLD if query.literal and not words.any() else WEAK_THRESHOLD
-        weak = (ranked.pool.plain_cosine >= weak_threshold) | (signals["tokens"] >= _TOKEN_THRESHOLD)
-        sure = (similarity(ranked) >= sure_threshold) & weak | (words > _SURE_WORDS)
+        weak = (ranked.pool.plain_cosine >= weak_threshold) | (_token_share(query, ranked.pool) >= _TOKEN_THRESHOLD)
+        sure = (similarity(query, ranked.pool) >= SURE_THRESHOLD) & weak | (words > _SURE_WORDS)
     else:
         faint, weak, sure = words > 0, words > 0, words >= _SURE_WORDS_KEYWORD
-    sure |= _has_rare_identifier(query, ranked)
+    sure |= ranked.pool.rare_identifier > 0
     # "What did we do yesterday?" has no topic, and a cause need not resemble its effect.
     if query.only_date:
         sure |= signals["date"] >= 1
     if "linked" in ranked.shares:
         faint = faint | (ranked.shares["linked"] > 0)
+    weak = weak | (signals["files"] >= _SAME_FILE)
     found = np.maximum.reduce([faint * Relevance.FAINT, weak * Relevance.WEAK, sure * Relevance.SURE])
     return [_LEVELS[level] for level in found.tolist()]
-
-
-def _has_rare_identifier(query: ParsedQuery, ranked: Ranked) -> NDArray[np.bool_]:
-    rare = [f" {term} " for term, (_, count) in query.identifiers.items() if count <= _RARE_PASSAGES]
-    if not rare:
-        return np.zeros(len(ranked.pool.candidates), bool)
-    return np.array([any(term in f" {candidate.terms} " for term in rare) for candidate in ranked.pool.candidates])
 
 
 def _corrections_first(choices: Iterable[Choice], ranked: Ranked) -> Iterator[Choice]:

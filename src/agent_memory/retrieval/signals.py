@@ -1,143 +1,142 @@
-"""Comparing each candidate with the query, as named signals. Pure: nothing here reads the store or the clock."""
+"""The named signals of each candidate. Pure: nothing here reads the store or the clock."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+import math
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from agent_memory.embedding.vectors import best_matches, cosines
 from agent_memory.records import DEFAULT_IMPORTANCE
-from agent_memory.retrieval.query import Floats, ParsedQuery, QueryEmbedding
+from agent_memory.retrieval.pool import Pool
+from agent_memory.retrieval.query import Floats, ParsedQuery
 from agent_memory.store.queries.candidates import CONTEXT_WINDOW, Candidate
+from agent_memory.text.paths import is_inside, is_same_file
+from agent_memory.text.terms import query_terms
 
-# The weight of a term from the tags or the IngestAgent's output, relative to one in the text itself.
-_HINT_WEIGHT = 0.8
-# Stand-ins where vectors are missing or cannot tell: the token similarity of a shared word, and the cosine of a passage
-# that contains every word. Both are typical of the default model.
-_SHARED_WORD_SIMILARITY = 0.7
-_ALL_WORDS_COSINE = 0.6
-_ARRAYS = ("matched", "exact", "cosine", "plain_cosine", "closest")
 Signals = dict[str, Floats]
 Indexes = NDArray[np.intp]
 # Things are mostly written down some days after they happened, and seldom before.
 _DAYS_AFTER, _DAYS_BEFORE = 10, 2
 _DAY_SECONDS = 86_400
-
-
-class Link(NamedTuple):
-    """An edge from one of the best memories to another, of the kind that the query asks about."""
-
-    source_id: int
-    target_id: int
-    strength: float
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Pool:
-    """In each array the last axis is the candidates. Similarity runs from 0, for unrelated texts, to 1."""
-
-    candidates: Sequence[Candidate]
-    # Whether each contains each of the query's terms, and the share of the query that its exact identifiers make up.
-    matched: Floats
-    exact: Floats
-    # With the weighted vector of the query, and with its plain one.
-    cosine: Floats
-    plain_cosine: Floats
-    # For each of the query's tokens, or its terms if it has none: the similarity of the closest in the passage.
-    closest: Floats
-    # The ids of memories that follow each other in a session.
-    windows: Sequence[Sequence[int]] = ()
-    links: Sequence[Link] = ()
-    # The reranker's scores, by passage id.
-    rerank_scores: Mapping[int, float] = field(default_factory=dict)
-
-    def only(self, indexes: Sequence[int]) -> Self:
-        columns = np.array(indexes, np.intp)
-        arrays = {name: getattr(self, name).take(columns, axis=-1) for name in _ARRAYS}
-        return replace(self, candidates=[self.candidates[i] for i in indexes], **arrays)
-
-    def plus(self, other: Self) -> Self:
-        arrays: dict[str, Any] = {
-            name: np.concatenate([getattr(self, name), getattr(other, name)], axis=-1) for name in _ARRAYS
-        }
-        return replace(self, candidates=[*self.candidates, *other.candidates], **arrays)
-
-
-def compare(query: ParsedQuery, candidates: Sequence[Candidate]) -> Pool:
-    matched = _term_matrix(query.terms, candidates) * query.literal
-    shares = np.array([share for share, _ in query.identifiers.values()], np.float32)
-    exact = shares @ _term_matrix(tuple(query.identifiers), candidates)
-    cosine, closest = np.tile(_ALL_WORDS_COSINE * (query.weights @ matched), (2, 1)), _SHARED_WORD_SIMILARITY * matched
-    if embedding := query.embedding:
-        closest = embedding.spelling @ closest
-        _compare_vectors(embedding, candidates, cosine, closest)
-    return Pool(
-        candidates=candidates, matched=matched, exact=exact, cosine=cosine[0], plain_cosine=cosine[1], closest=closest
-    )
+# A report of work loses value with time. A rule, a fact or a document does not, and counts as a week old.
+_AGEING_KINDS = ("general",)
+_LASTING_DAYS = 7
+# With this many candidates, half of what their mean says is believed.
+_HALF_BELIEVED = 8
 
 
 def measure(query: ParsedQuery, pool: Pool) -> Signals:
-    """A memory outside a session is its own context, so unrelated notes never lift each other."""
-    candidates = pool.candidates
-    before, after = _neighbours(pool)
-    around = [*before, *after]
-    by_token = (query.embedding or query).weights
-    # The root makes a fair match of every token count for more than a perfect match of a few.
-    closest = np.sqrt(np.maximum(pool.closest, 0))
-    asked = closest[:, before[0]] * np.array([candidate.asks for candidate in candidates])[before[0]]
-    named = {subject for subject in {candidate.subject for candidate in candidates} if _is_named(subject, query)}
-    wants_time = query.asks_when or bool(query.periods)
+    return _match_signals(query, pool) | _context_signals(query, pool) | _memory_signals(query, pool)
+
+
+def _match_signals(query: ParsedQuery, pool: Pool) -> Signals:
+    by_term, by_token = _unit(query.weights), _unit((query.embedding or query).weights)
+    shares = _floats([share for share, _ in query.identifiers.values()])
     return {
-        "tokens": by_token @ closest,
+        "tokens": by_token @ np.maximum(pool.closest, 0),
         "vector": pool.cosine,
-        "words": query.weights @ pool.matched,
-        "identifier": pool.exact,
-        "answer": by_token @ np.maximum(closest, asked),
-        "lead_up": by_token @ _max_with_neighbours(closest, before),
-        "words_around": query.weights @ _max_with_neighbours(pool.matched, around),
-        "vector_around": pool.cosine[around].mean(axis=0),
-        "session": _best_in_session(pool),
-        "subject": _floats([candidate.subject in named for candidate in candidates]),
-        "date": _time_proximity(query, candidates),
-        "tells_time": _floats([wants_time and candidate.dated for candidate in candidates]),
-        "standing": _standing(candidates),
+        "overall": _overall(query, pool),
+        "words": by_term @ pool.matched,
+        "identifier": shares @ pool.identifiers,
+        "files": _shared_files(query, pool.candidates),
         "reranker": _rerank_scores(pool),
     }
 
 
-def _term_matrix(terms: Sequence[str], candidates: Sequence[Candidate]) -> Floats:
-    if not terms or not candidates:
-        return np.zeros((len(terms), len(candidates)), np.float32)
-    texts = [(f" {candidate.terms} ", f" {candidate.hints} ") for candidate in candidates]
-    spaced = [f" {term} " for term in terms]
-    return np.array(
-        [[term in own or _HINT_WEIGHT * (term in hints) for own, hints in texts] for term in spaced], np.float32
-    )
+def _context_signals(query: ParsedQuery, pool: Pool) -> Signals:
+    """What the memories around one in its session add to its own match. Outside a session that is nothing."""
+    before, after = _neighbours(pool)
+    around = [*before, *after]
+    by_token = _unit((query.embedding or query).weights)
+    closest = np.maximum(pool.closest, 0)
+    asked = closest[:, before[0]] * np.array([candidate.asks for candidate in pool.candidates])[before[0]]
+    return {
+        "answer": by_token @ (np.maximum(closest, asked) - closest),
+        "lead_up": by_token @ (_max_with_neighbours(closest, before) - closest),
+        "words_around": _unit(query.weights) @ (_max_with_neighbours(pool.matched, around) - pool.matched),
+        "vector_around": pool.cosine[around].mean(axis=0) - pool.cosine,
+    }
 
 
-def _compare_vectors(
-    embedding: QueryEmbedding, candidates: Sequence[Candidate], cosine: Floats, closest: Floats
-) -> None:
-    """Replaces what the words suggested, for the candidates that have vectors."""
-    size = 2 * len(embedding.vector)
-    indexes = [i for i, one in enumerate(candidates) if one.sentence and len(one.sentence) == size]
-    if not indexes:
-        return
-    sentences = cosines([candidates[i].sentence or b"" for i in indexes], embedding.vector, embedding.plain)
-    tokens = best_matches(embedding.tokens, [candidates[i].tokens or b"" for i in indexes])
-    known_share = embedding.weights @ embedding.known
-    cosine[:, indexes] *= 1 - known_share
-    cosine[:, indexes] += known_share * _rescale(sentences, embedding.baseline.sentence)
-    closest[:, indexes] = np.maximum(
-        _rescale(tokens, embedding.baseline.token) * embedding.known[:, None], closest[:, indexes]
-    )
+def _memory_signals(query: ParsedQuery, pool: Pool) -> Signals:
+    candidates = pool.candidates
+    named = {subject for subject in {candidate.subject for candidate in candidates} if _is_named(subject, query)}
+    wants_time = query.asks_when or bool(query.periods)
+    return {
+        "age": _recency(query, candidates),
+        "distinct": _distinctness(pool),
+        "subject": _floats([candidate.subject in named for candidate in candidates]),
+        "date": _time_proximity(query, candidates),
+        "tells_time": _floats([wants_time and candidate.dated for candidate in candidates]),
+        "standing": _standing(candidates),
+    }
 
 
-def _rescale(similarity: Floats, baseline: float) -> Floats:
-    return np.asarray((similarity - baseline) / max(1 - baseline, 1e-3), np.float32)
+def _unit(weights: Floats) -> Floats:
+    """Of length 1, and not of sum 1: matching a third of a long query is more evidence than a third of a short one."""
+    return weights / max(math.hypot(*weights.tolist()), 1e-9)
+
+
+def _overall(query: ParsedQuery, pool: Pool) -> Floats:
+    """How much better or worse a note matches as a whole, with all its cues, than in its best part."""
+    if not (embedding := query.embedding):
+        return np.zeros(len(pool.candidates), np.float32)
+    baseline, known = embedding.baseline.sentence, embedding.weights @ embedding.known
+    whole = (np.einsum("d,dc->c", embedding.vector, pool.vectors) - baseline) / max(1 - baseline, 1e-3)
+    return np.asarray((whole - pool.cosine) * pool.vectors.any(axis=0) * (known > 0.999), np.float32)
+
+
+def _distinctness(pool: Pool) -> Floats:
+    """Against hubness: a text that resembles all the other candidates also resembles most queries."""
+    has_vector = pool.vectors.any(axis=0)
+    if (count := int(has_vector.sum())) < 3:
+        return np.zeros(len(pool.candidates), np.float32)
+    to_others = (np.einsum("d,dc->c", pool.vectors.sum(axis=1), pool.vectors) - 1) / (count - 1)
+    belief = count / (count + _HALF_BELIEVED)
+    return np.asarray((to_others[has_vector].mean() - to_others) * has_vector * belief, np.float32)
+
+
+@lru_cache(maxsize=4096)
+def _path_terms(files: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(query_terms(" ".join(files)))
+
+
+def _shared_files(query: ParsedQuery, candidates: Sequence[Candidate]) -> Floats:
+    """The share of the query's paths, and of their folders and words, that a memory has. Rare ones count most."""
+    if not query.files:
+        return np.zeros(len(candidates), np.float32)
+    asked = _path_terms(query.files)
+    # A path from another folder on, or a folder around it, stands for the path itself.
+    held = [
+        (_path_terms(one.files) & asked).union(
+            *(_path_terms((path,)) for path in query.files if _covers(one.files, path))
+        )
+        for one in candidates
+    ]
+    counts = Counter(term for own in held for term in own)
+    rarity = {term: math.log(1 + len(candidates) / max(counts[term], 1)) for term in asked}
+    shares = _floats([sum(rarity[term] for term in own) for own in held]) / max(sum(rarity.values()), 1e-9)
+    # Paths that the query spells out already count as its words.
+    return shares / 2 if all(path in query.text for path in query.files) else shares
+
+
+def _covers(files: Sequence[str], path: str) -> bool:
+    return any(is_same_file(own, path) or is_inside(own, path) for own in files)
+
+
+def _recency(query: ParsedQuery, candidates: Sequence[Candidate]) -> Floats:
+    if query.periods:
+        return np.zeros(len(candidates), np.float32)
+    days = [
+        max((query.now - one.occurred_at).total_seconds() / _DAY_SECONDS, 0)
+        if one.kind in _AGEING_KINDS and one.role != "document" and not one.pinned
+        else _LASTING_DAYS
+        for one in candidates
+    ]
+    return np.asarray(math.log1p(_LASTING_DAYS) - np.log1p(days), np.float32)
 
 
 def _floats(values: Sequence[float]) -> Floats:
@@ -164,12 +163,6 @@ def _neighbours(pool: Pool) -> tuple[list[Indexes], list[Indexes]]:
 
 def _max_with_neighbours(values: Floats, neighbours: Sequence[Indexes]) -> Floats:
     return np.asarray(np.maximum(values, values[:, neighbours].max(axis=1)))
-
-
-def _best_in_session(pool: Pool) -> Floats:
-    sessions = [(one.project, one.session) if one.session else one.id for one in pool.candidates]
-    best = {sessions[i]: i for i in np.argsort(pool.cosine).tolist()}
-    return pool.cosine[[best[session] for session in sessions]]
 
 
 def _is_named(subject: str, query: ParsedQuery) -> bool:

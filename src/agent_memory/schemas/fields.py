@@ -59,6 +59,20 @@ def _distinct_tags(tags: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_folded(tag) for tag in tags if tag))
 
 
+def _as_phrases(value: Any) -> Any:
+    """A phrase may hold a comma, so one string is split at semicolons or line ends if it has any."""
+    if isinstance(value, str) and not value.lstrip().startswith("[") and re.search("[;\n]", value):
+        return [part for part in re.split("[;\n]", value) if part.strip()]
+    return as_list(value)
+
+
+def _distinct_phrases(phrases: tuple[str, ...]) -> tuple[str, ...]:
+    distinct = tuple(dict.fromkeys(filter(None, (" ".join(phrase.split()) for phrase in phrases))))
+    if len(distinct) > limits.CUES:
+        raise ValueError(f"has {len(distinct)} phrases and the limit is {limits.CUES}. Keep the likeliest.")
+    return distinct
+
+
 def _importance(value: Any) -> Any:
     if not isinstance(value, str):
         return value
@@ -113,9 +127,13 @@ Name = Annotated[str, text_within(limits.NAME_CHARS), AfterValidator(str.strip)]
 Project = Annotated[Name, AfterValidator(project_key)]
 Id = Annotated[int, Field(ge=1, le=limits.LARGEST_ID), BeforeValidator(_not_bool)]
 Ids = Annotated[tuple[Id, ...], Field(max_length=limits.LIST_ITEMS), BeforeValidator(as_list)]
-Tags = Annotated[
-    tuple[Name, ...], Field(max_length=limits.LIST_ITEMS), BeforeValidator(as_list), AfterValidator(_distinct_tags)
-]
+# In their own case, in which a secret can be told. They are folded as they are redacted.
+Tags = Annotated[tuple[Name, ...], Field(max_length=limits.LIST_ITEMS), BeforeValidator(as_list)]
+TagFilter = Annotated[Tags, AfterValidator(_distinct_tags)]
+FilePath = Annotated[str, text_within(limits.PATH_CHARS)]
+Files = Annotated[tuple[FilePath, ...], Field(max_length=limits.LIST_ITEMS), BeforeValidator(as_list)]
+Cue = Annotated[str, text_within(limits.CUE_CHARS, "Write a short phrase.")]
+Cues = Annotated[tuple[Cue, ...], BeforeValidator(_as_phrases), AfterValidator(_distinct_phrases)]
 Importance = Annotated[float, Field(ge=0, le=1), BeforeValidator(_importance)]
 KindName = Annotated[Kind, Lowered]
 TrustName = Annotated[Trust, Lowered]
@@ -179,6 +197,8 @@ class ProjectOptions(TypedDict, total=False):
 class LabelOptions(TypedDict, total=False):
     kind: Kind | None
     tags: Sequence[str] | None
+    files: Sequence[str] | None
+    recall_when: Sequence[str] | None
     importance: float | Literal["low", "medium", "high", "critical"] | None
     pinned: bool | None
     occurred_at: When | None

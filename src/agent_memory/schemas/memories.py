@@ -10,6 +10,9 @@ from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, ne
 from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.fields import Ids, Request, TokenBudget
 
+# get_memories has them all.
+_MAX_FILES_SHOWN = 8
+
 
 class Hit(ReplyPart):
     """A memory in a list. Default values are left out, since a model pays for every field."""
@@ -20,9 +23,9 @@ class Hit(ReplyPart):
     project: str
     created_at: datetime
     trust: Trust
-    # Only where it is not the day of the write.
-    occurred_at: datetime | None = None
-    kind: Kind | None = None
+    occurred_at: datetime
+    kind: Kind
+    files: tuple[str, ...] | None = None
     summary: str | None = None
     entities: tuple[str, ...] | None = None
     topics: tuple[str, ...] | None = None
@@ -55,8 +58,9 @@ class Hit(ReplyPart):
             "project": memory.project,
             "created_at": memory.created_at.replace(microsecond=0),
             "trust": memory.trust,
-            "occurred_at": memory.occurred_at if memory.occurred_at.date() != memory.created_at.date() else None,
-            "kind": memory.kind if memory.kind != "general" else None,
+            "occurred_at": memory.occurred_at,
+            "kind": memory.kind,
+            "files": memory.files[:_MAX_FILES_SHOWN] or None,
             "summary": memory.summary,
             "entities": memory.entities or None,
             "topics": memory.topics or None,
@@ -71,19 +75,20 @@ class Hit(ReplyPart):
         }
         return cls(**fields | more)
 
-    def line(self) -> str:
-        return f"[Memory {self.id}] {quoted(self._labelled())}"
+    def line(self, *more_labels: str | None) -> str:
+        return f"[Memory {self.id}] {quoted(f'({self.labels(*more_labels)}) {self.text}')}"
 
-    def _labelled(self) -> str:
+    def labels(self, *more: str | None) -> str:
         labels = [
+            f"{self.occurred_at:%Y-%m-%d}",
+            *more,
             f"{self.document}, lines {self.lines}" if self.lines else self.document,
             f"derived from {join_ids(self.sources or ())}" if self.derived else None,
             f"outdated by Memory {self.outdated_by}" if self.outdated_by else None,
             self.state,
             self.edge,
         ]
-        prefix = "; ".join(filter(None, labels))
-        return f"({prefix}) {self.text}" if prefix else self.text
+        return "; ".join(filter(None, labels))
 
 
 class PastVersion(ReplyPart):
@@ -94,6 +99,8 @@ class PastVersion(ReplyPart):
     text: str
     kind: Kind
     tags: tuple[str, ...]
+    files: tuple[str, ...] | None = None
+    recall_when: tuple[str, ...] | None = None
     importance: float
     pinned: bool
     author: str | None = None
@@ -104,6 +111,7 @@ class PastVersion(ReplyPart):
 class WholeMemory(Hit):
     exact = True
 
+    recall_when: tuple[str, ...] | None = None
     session: str | None = None
     version: int
     updated_at: datetime
@@ -112,8 +120,9 @@ class WholeMemory(Hit):
     feedback: int | None = None
     versions: tuple[PastVersion, ...] | None = None
 
-    def line(self) -> str:
-        return f"[Memory {self.id}] {self._labelled()}"
+    def line(self, *more_labels: str | None) -> str:
+        cues = self.recall_when and f"  Recall when: {'; '.join(self.recall_when)}"
+        return join_lines(f"[Memory {self.id}] ({self.labels(*more_labels)}) {self.text}", cues)
 
 
 class GetRequest(Request):

@@ -1,5 +1,6 @@
 """Answering a question, walking the graph, and what hooks add to a session's context."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -11,6 +12,8 @@ from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.fields import (
     BudgetOptions,
     EndTime,
+    FilePath,
+    Files,
     Id,
     Lowered,
     Name,
@@ -19,6 +22,7 @@ from agent_memory.schemas.fields import (
     ProjectOptions,
     Query,
     Request,
+    Source,
     TokenBudget,
     When,
 )
@@ -27,20 +31,25 @@ from agent_memory.schemas.memories import Hit
 _MAX_DEPTH = 3
 
 
-class _SessionRequest(Request):
+class SessionRequest(Request):
     project: Project | None = None
     # What the session has seen already: ids, and the `keys` of earlier replies.
     shown: frozenset[Name] = Field(frozenset(), max_length=10_000)
+    # The checkout's. A memory from another branch says so.
+    branch: Source | None = None
+    max_tokens: TokenBudget
 
 
 class QueryRequest(Request):
     question: Annotated[Query, NotBlank]
     project: Project | None = None
+    files: Files = Field((), description="The files at hand.")
     as_of: EndTime | None = Field(None, description="Answer from what held at that time.")
     max_tokens: TokenBudget = Field(1500, description="Budget for the evidence.")
 
 
 class QueryOptions(BudgetOptions, total=False):
+    files: Sequence[str] | None
     as_of: When | None
 
 
@@ -88,8 +97,8 @@ class Neighbour(Hit):
     depth: int
     strength: float
 
-    def line(self) -> str:
-        return super().line() + (f"\n  {quoted(self.relation)}" if self.relation else "")
+    def line(self, *more_labels: str | None) -> str:
+        return super().line(*more_labels) + (f"\n  {quoted(self.relation)}" if self.relation else "")
 
 
 class RelatedReply(Reply):
@@ -105,7 +114,7 @@ class RelatedReply(Reply):
         return fenced("\n".join(hit.line() for hit in self.results)) + more
 
 
-class BriefRequest(_SessionRequest):
+class BriefRequest(SessionRequest):
     # Some twenty short memories: under 1% of a model's context.
     max_tokens: TokenBudget = 1200
 
@@ -117,20 +126,25 @@ class BriefReply(Reply):
     # Fenced, or empty where there is nothing to say.
     text: str
     ids: tuple[int, ...]
+    # What to pass as `shown` from now on, besides what was passed.
+    keys: tuple[str, ...] = ()
     left_out: int | None = None
+    # One line for the user.
+    summary: str | None = None
 
     def readable(self) -> str:
-        return self.text or "Nothing is pinned, and there are no todos or decisions."
+        return self.text or "There is nothing to recall."
 
 
-class RecallRequest(_SessionRequest):
+class RecallRequest(SessionRequest):
     prompt: Annotated[Query, NotBlank]
     max_tokens: TokenBudget = 600
 
 
-class RecallReply(BriefReply):
-    # What to pass as `shown` from now on, besides what was passed.
-    keys: tuple[str, ...]
+class FileRequest(SessionRequest):
+    # From the repository's root.
+    path: Annotated[FilePath, NotBlank]
+    max_tokens: TokenBudget = 300
 
 
 class LastWriteRequest(Request):

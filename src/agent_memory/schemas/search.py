@@ -11,6 +11,7 @@ from agent_memory.schemas.base import Reply, join_lines
 from agent_memory.schemas.fence import fenced
 from agent_memory.schemas.fields import (
     EndTime,
+    Files,
     KindName,
     Lowered,
     Name,
@@ -18,7 +19,7 @@ from agent_memory.schemas.fields import (
     Query,
     Request,
     Source,
-    Tags,
+    TagFilter,
     Time,
     TokenBudget,
     TrustName,
@@ -34,9 +35,10 @@ class SearchRequest(Request):
     query: Query = Field("", description="A question, words or an identifier. Empty lists the newest.")
     limit: int = Field(5, ge=1, le=limits.RESULTS)
     project: Project | None = None
+    files: Files = Field((), description="The files at hand. They lift memories, and filter nothing.")
     mode: Annotated[SearchMode, Lowered] = "hybrid"
     kind: KindName | None = None
-    tags: Tags = Field((), description="All must match.")
+    tags: TagFilter = Field((), description="All must match.")
     source: Source | None = None
     session: Name | None = None
     since: Time | None = None
@@ -89,6 +91,7 @@ class SearchReply(Reply):
             self.filtered and f"Matches that the filters removed: {self.filtered}.",
             self.hint,
             self.degraded and f"Degraded: {self.degraded}",
+            self.trace and f"Weights: {_format_figures(self.trace['weights'])}",
             self.trace and f"Milliseconds: {_format_figures(self.trace['milliseconds'])}",
         )
 

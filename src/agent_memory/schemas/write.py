@@ -7,6 +7,8 @@ from pydantic import Field, model_validator
 
 from agent_memory.schemas.base import Reply, join_ids, join_sentences
 from agent_memory.schemas.fields import (
+    Cues,
+    Files,
     Id,
     Ids,
     Importance,
@@ -26,6 +28,12 @@ from agent_memory.schemas.fields import (
 
 class IngestRequest(Request):
     text: Text = Field(description="What to remember, in words that make sense on their own.")
+    recall_when: Cues = Field(
+        (),
+        description="Always give 3 to 5 short phrases: the task, symptom or question that will need this, as a user "
+        'who does not know it yet would type it. For "build indexes concurrently": "a query is slow", "add an index".',
+    )
+    files: Files = Field((), description="What it is about, from the repo's root. Shown when one is opened.")
     source: Source = Field("", description="<repo>@<branch>; the repo is the default project.")
     project: Project | None = None
     kind: KindName | None = None
@@ -69,6 +77,8 @@ class IngestReply(Reply):
 class UpdateRequest(Request):
     id: Id
     text: Text | None = Field(None, description="The whole new text.")
+    recall_when: Cues | None = Field(None, description="Replaces all cues.")
+    files: Files | None = None
     kind: KindName | None = None
     tags: Tags | None = Field(None, description="Replaces all tags.")
     importance: Importance | None = None
@@ -81,7 +91,7 @@ class UpdateRequest(Request):
         if self.occurred_at is not None and self.text is None:
             raise ValueError("`occurred_at` dates a new text. Pass `text` too.")
         if self.model_fields_set <= {"id"}:
-            raise ValueError("There is nothing to change. Pass text, kind, tags, importance, pinned or feedback.")
+            raise ValueError("There is nothing to change. Pass a text, a label such as tags, or feedback.")
         return self
 
 

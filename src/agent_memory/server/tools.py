@@ -36,6 +36,8 @@ RequestT = TypeVar("RequestT", bound=Request)
 _OMITTED_KEYS = frozenset({"title", "minimum", "maximum", "ge", "le", "maxItems", "minItems", "maxLength", "format"})
 # Claude Code swaps a longer reply than this, by default 50,000 characters, for a short preview.
 _LARGE_RESULTS = {"anthropic/maxResultSizeChars": 500_000}
+# Claude Code hides other tools until its model searches for them.
+_ALWAYS_LOADED = {"anthropic/alwaysLoad": True}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,9 +96,11 @@ _ALL: tuple[Tool[Any], ...] = (
     Tool(
         name="ingest_memory",
         description="Save a decision, finding or task summary for later tasks. Call it when a task ends, or as soon "
-        "as you learn something that the code does not say. `importance` is 0 to 1; times are ISO 8601.",
+        "as you learn something that the code does not say, always with `recall_when`. "
+        "`importance` is 0 to 1; times are ISO 8601.",
         request=IngestRequest,
         run=ingest,
+        meta=_ALWAYS_LOADED,
         effect="adds",
         idempotent=True,
         slow=True,
@@ -107,6 +111,7 @@ _ALL: tuple[Tool[Any], ...] = (
         "for the stored words themselves, up to 50 hits; `weak` means that even the best may be off topic.",
         request=SearchRequest,
         run=search,
+        meta=_ALWAYS_LOADED,
         effect="reads",
     ),
     Tool(

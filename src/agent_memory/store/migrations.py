@@ -2,17 +2,38 @@
 
 import uuid
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
-from sqlalchemy import Connection, delete, inspect, select
+from sqlalchemy import Connection, bindparam, delete, inspect, select, update
 
 from agent_memory.errors import StoreError
 from agent_memory.records import now
-from agent_memory.store.tables import meta, metadata
+from agent_memory.store.tables import file_names, memories, meta, metadata
+from agent_memory.text.paths import base_name, find_paths
 
 Step = Callable[[Connection], None]
 
+_BATCH = 2000
+
+
+def _add_files_and_cues(connection: Connection) -> None:
+    for table in ("memories", "versions"):
+        for name in ("files", "recall_when"):
+            connection.exec_driver_sql(f"ALTER TABLE {table} ADD COLUMN {name} TEXT DEFAULT '[]' NOT NULL")
+    file_names.create(connection)
+    notes = select(memories.c.id, memories.c.text).where(memories.c.role == "note").order_by(memories.c.id)
+    set_files = update(memories).where(memories.c.id == bindparam("own")).values(files=bindparam("paths"))
+    last = 0
+    while rows := connection.execute(notes.where(memories.c.id > last).limit(_BATCH)).all():
+        last = rows[-1].id
+        if found := {row.id: paths for row in rows if (paths := find_paths(row.text))}:
+            connection.execute(set_files, [{"own": id_, "paths": paths} for id_, paths in found.items()])
+            names = {(id_, base_name(path)) for id_, paths in found.items() for path in paths}
+            connection.execute(file_names.insert(), [{"memory_id": id_, "name": name} for id_, name in names])
+
+
 # STEPS[0] turns format 1 into format 2, and so on. A released step never changes.
-STEPS: tuple[Step, ...] = ()
+STEPS: tuple[Step, ...] = (_add_files_and_cues,)
 FORMAT_VERSION = len(STEPS) + 1
 FORMAT_KEY = "agent_memory_format"
 STORE_ID_KEY = "store_id"
@@ -20,6 +41,8 @@ STORE_ID_KEY = "store_id"
 GENERATION_KEY = "generation"
 UPGRADED_FROM_KEY = "upgraded_from"
 UPGRADED_AT_KEY = "upgraded_at"
+# Where a back end keeps no list of its backups.
+UPGRADE_BACKUP_KEY = "upgrade_backup"
 
 
 class ForeignStoreError(StoreError):
@@ -60,13 +83,14 @@ def create(connection: Connection, steps: Sequence[Step] = STEPS) -> None:
     _set_meta(connection, {FORMAT_KEY: str(len(steps) + 1), STORE_ID_KEY: uuid.uuid4().hex})
 
 
-def upgrade(connection: Connection, version: int, steps: Sequence[Step] = STEPS) -> None:
+def upgrade(connection: Connection, version: int, steps: Sequence[Step] = STEPS, backup: Path | None = None) -> None:
     """Runs in the caller's transaction, so a store has all of the steps or none."""
     if version > len(steps):
         return
     for step in steps[version - 1 :]:
         step(connection)
     history = {UPGRADED_FROM_KEY: str(version), UPGRADED_AT_KEY: now().isoformat()}
+    history |= {UPGRADE_BACKUP_KEY: str(backup)} if backup else {}
     _set_meta(connection, {FORMAT_KEY: str(len(steps) + 1)} | history)
 
 

@@ -75,7 +75,7 @@ def _backend(settings: Settings, read_only: bool) -> Backend:
         _require_postgres_extra()
         from agent_memory.store.postgres.backend import PostgresBackend
 
-        return PostgresBackend(settings.db, read_only=read_only)
+        return PostgresBackend(settings.db, settings.config_path.parent / "backups", read_only=read_only)
     if "://" in settings.db:
         # Not quoted, since it may hold a password.
         raise ConfigError("MEMORY_DB is a URL of an unknown kind. Give a file's path, or a postgresql:// URL.")

@@ -136,6 +136,8 @@ memories = Table(
     Column("summary", Text),
     Column("entities", Strings, nullable=False),
     Column("topics", Strings, nullable=False),
+    Column("files", Strings, nullable=False, server_default="[]"),
+    Column("recall_when", Strings, nullable=False, server_default="[]"),
     # Last, so that SQLite can filter a row without reading a long text.
     Column("text", Text, nullable=False),
     Index("memories_by_digest", "digest"),
@@ -157,6 +159,16 @@ tags = Table(
     Index("tags_by_name", "tag"),
 )
 
+# An index over `memories.files`, by each path's last part, since notes give paths from any folder on.
+file_names = Table(
+    "file_names",
+    metadata,
+    Column("name", Text, primary_key=True),
+    _memory_key(primary_key=True),
+    Index("file_names_by_memory", "memory_id"),
+    sqlite_with_rowid=False,
+)
+
 versions = Table(
     "versions",
     metadata,
@@ -171,6 +183,8 @@ versions = Table(
     Column("pinned", Boolean, nullable=False),
     Column("trust", Text, nullable=False),
     Column("author", Text),
+    Column("files", Strings, nullable=False, server_default="[]"),
+    Column("recall_when", Strings, nullable=False, server_default="[]"),
     Column("text", Text, nullable=False),
 )
 

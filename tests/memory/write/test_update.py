@@ -134,3 +134,27 @@ def test_a_summary_of_the_old_text_never_lands_on_the_new(no_embedder, serve, co
     updated.set()
     assert eventually(lambda: client.memory(saved).get("summary")) == "Named Codex"
     assert client.ids("almanac") == []
+
+
+@pytest.mark.both_backends
+def test_cues_and_files_are_redacted_versioned_and_follow_the_text(api):
+    key = "AKIA" + "IOSFODNN7REALKEY"
+    note = api.save("Rates are in billing/rates.csv.", files=["billing\\tax.py"], recall_when=[f"login with {key}"])
+    first = api.get(note)
+    assert first.files == ("billing/tax.py", "billing/rates.csv") and key not in first.recall_when[0]
+    api.update_memory(id=note, text="Rates are in billing/rates.toml.")
+    assert (api.get(note).files, api.get(note).recall_when) == (
+        ("billing/tax.py", "billing/rates.toml"),
+        first.recall_when,
+    )
+    api.update_memory(id=note, recall_when=[])
+    [memory] = api.get_memories([note], history=True).memories
+    assert memory.recall_when is None and memory.history[0].recall_when == first.recall_when
+    assert api.ids("login", mode="keyword") == []
+
+
+def test_a_repeat_adds_its_cues_and_files(api):
+    note = api.save("Amounts are rounded per line.", recall_when=["totals are off"])
+    assert api.save("Amounts are rounded per line.", recall_when=["add a discount"], files=["tax.py"]) == note
+    assert (api.get(note).recall_when, api.get(note).files) == (("totals are off", "add a discount"), ("tax.py",))
+    assert api.ids("discount", mode="keyword") == [note]

@@ -14,6 +14,7 @@ from agent_memory.config import load_settings
 from agent_memory.errors import StoreError
 from agent_memory.records import OWNER
 from agent_memory.store import Tx
+from agent_memory.store.migrations import STEPS
 from agent_memory.store.postgres.backend import PostgresBackend
 from agent_memory.store.queries import jobs, meta
 from benchmarks.team import failover
@@ -28,8 +29,8 @@ def db(postgres_url):
 
 
 @pytest.fixture
-def replica(db, cleanup):
-    return lambda **options: cleanup.enter_context(closing(PostgresBackend(db, **options)))
+def replica(db, cleanup, tmp_path):
+    return lambda **options: cleanup.enter_context(closing(PostgresBackend(db, tmp_path / "backups", **options)))
 
 
 def touch(backend):
@@ -50,7 +51,7 @@ def test_replicas_that_start_together_create_and_upgrade_the_store_once(replica,
     def step(connection):
         connection.exec_driver_sql("INSERT INTO meta VALUES ('step ' || gen_random_uuid(), pg_sleep(0.2)::text)")
 
-    at_once([replica(steps=[step]) for _ in range(3)], touch)
+    at_once([replica(steps=[*STEPS, step]) for _ in range(3)], touch)
     assert run_sql(db, "SELECT count(*) FROM meta WHERE key LIKE 'step %'") == [(1,)]
     with pytest.raises(StoreError, match="newer than this release"):
         touch(old[0])
@@ -60,7 +61,7 @@ def test_an_upgrade_that_fails_changes_nothing(replica, db):
     touch(replica())
     steps = [lambda connection, sql=sql: connection.exec_driver_sql(sql) for sql in ("DROP TABLE tags", "SELECT 1/0")]
     with pytest.raises(StoreError, match="division by zero"):
-        touch(replica(steps=steps))
+        touch(replica(steps=[*STEPS, *steps]))
     touch(replica())
     assert run_sql(db, "SELECT count(*) FROM tags") == [(0,)]
 

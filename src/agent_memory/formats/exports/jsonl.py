@@ -57,6 +57,8 @@ class _Version(_Model):
     text: Annotated[Text, NotBlank]
     kind: KindName = "general"
     tags: Tags = ()
+    files: tuple[Text, ...] = ()
+    recall_when: tuple[Annotated[Text, NotBlank], ...] = ()
     importance: Importance = DEFAULT_IMPORTANCE
     pinned: bool = False
     trust: TrustName = "imported"
@@ -100,6 +102,8 @@ class _Line(_Model):
     session: Label | None = None
     kind: KindName = "general"
     tags: Tags = ()
+    files: tuple[Text, ...] = ()
+    recall_when: tuple[Annotated[Text, NotBlank], ...] = ()
     importance: Importance = DEFAULT_IMPORTANCE
     importance_given: bool = False
     pinned: bool = False

@@ -98,6 +98,8 @@ def _details(memory: Memory) -> Iterator[tuple[str, object]]:
     yield "Summary", memory.summary != memory.text and _code(memory.summary)
     yield "Trust", memory.trust + ", pinned" * memory.pinned
     yield "Importance", memory.importance != DEFAULT_IMPORTANCE and f"{memory.importance:g}"
+    yield "Files", ", ".join(map(_code, memory.files))
+    yield "Recall when", ", ".join(map(_code, memory.recall_when))
     yield "Tags", ", ".join(map(_code, memory.tags))
     yield "Source", _code(memory.source)
     yield "Author", _code(memory.author)

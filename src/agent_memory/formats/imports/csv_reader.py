@@ -15,7 +15,7 @@ from agent_memory.formats.imports.fields import ALIASES, RowReader, match_field,
 Lines = Callable[[], Iterable[str]]
 
 # Jira and others write one column for each item of a list.
-_LIST_FIELDS = ("tags", "entities", "topics")
+_LIST_FIELDS = ("tags", "files", "entities", "topics")
 _SEPARATORS = (",", ";", "\t", "|")
 # No sheet has more than a screen of titles above its header.
 _HEADER_WITHIN_LINES = 50

@@ -24,6 +24,8 @@ ALIASES = {
     "kind": "kind",
     "category": "type memorytype category",
     "tags": "tags tag labels categories keywords",
+    "files": "files paths",
+    "recall_when": "recallwhen cues",
     "user": "userid",
     "agent": "agentid",
     "store": "store",
@@ -74,7 +76,7 @@ def replace_invalid(text: str) -> str:
     return _INVALID_CHARS.sub("\ufffd", text)
 
 
-def parse_names(value: object) -> tuple[str, ...]:
+def parse_names(value: object, max_chars: int = limits.NAME_CHARS) -> tuple[str, ...]:
     """A list of short names, from a list or from one string with any usual separator."""
     if isinstance(value, str) and not value.lstrip().startswith("["):
         value = re.sub(r"[;|\n]", ",", value)
@@ -82,7 +84,7 @@ def parse_names(value: object) -> tuple[str, ...]:
     if not isinstance(listed, list | tuple):
         return ()
     names = (replace_invalid(str(item)).strip() for item in listed if isinstance(item, str | int | float))
-    return tuple(dict.fromkeys(name for name in names if 0 < len(name) <= limits.NAME_CHARS))[: limits.LIST_ITEMS]
+    return tuple(dict.fromkeys(name for name in names if 0 < len(name) <= max_chars))[: limits.LIST_ITEMS]
 
 
 class RowReader:
@@ -162,6 +164,8 @@ class RowReader:
             kind=_nfkc(values.get("kind"))
             or next((_KINDS[name.lower()] for name in categories if name.lower() in _KINDS), None),
             tags=parse_names(tags),
+            files=parse_names(values.get("files"), limits.PATH_CHARS),
+            recall_when=values.get("recall_when"),
             importance=_importance(values.get("importance")),
             pinned=_flag(values.get("pinned")),
             occurred_at=occurred_at or created_at or updated_at or written,

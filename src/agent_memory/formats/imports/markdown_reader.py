@@ -118,7 +118,7 @@ def _one_memory(path: Path, text: str, name: str, options: ReadOptions) -> Itera
     if not body.strip() and not description:
         yield Remark(f"{name or path.name} is empty.")
         return
-    row = {field: settings.get(field) for field in ("type", "tags", "modified", "created")}
+    row = {field: settings.get(field) for field in ("type", "tags", "files", "recall_when", "modified", "created")}
     row |= {
         "text": "\n".join(line.rstrip() for line in body.split("\n")).strip() or description,
         "summary": description or settings.get("name"),

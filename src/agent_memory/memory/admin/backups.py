@@ -15,7 +15,13 @@ from agent_memory.schemas.admin import BackupList, BackupReply, ListedBackup, Mi
 from agent_memory.schemas.transfer import MoveReply
 from agent_memory.store import Store
 from agent_memory.store.backend import DAILY, Backups
-from agent_memory.store.migrations import FORMAT_KEY, STORE_ID_KEY, UPGRADED_AT_KEY, UPGRADED_FROM_KEY
+from agent_memory.store.migrations import (
+    FORMAT_KEY,
+    STORE_ID_KEY,
+    UPGRADE_BACKUP_KEY,
+    UPGRADED_AT_KEY,
+    UPGRADED_FROM_KEY,
+)
 from agent_memory.store.queries import integrity, meta
 
 log = logging.getLogger(__name__)
@@ -80,11 +86,12 @@ def migrate(ctx: Context, started: datetime) -> MigrateReply:
     backend = ctx.store.backend
     with ctx.read() as tx:
         version, before, when = (meta.get(tx, key) for key in (FORMAT_KEY, UPGRADED_FROM_KEY, UPGRADED_AT_KEY))
+        dumped = meta.get(tx, UPGRADE_BACKUP_KEY)
     reply = MigrateReply(store=backend.location, format=int(version or 0))
     if not (before and when and datetime.fromisoformat(when) >= started):
         return reply
     kept = backend.backups.find("upgrade") if backend.backups else []
-    return reply.model_copy(update={"upgraded_from": int(before), "backup": str(kept[0].path) if kept else None})
+    return reply.model_copy(update={"upgraded_from": int(before), "backup": str(kept[0].path) if kept else dumped})
 
 
 def move(source: Settings, target: Settings, progress: Callable[[str], None]) -> MoveReply:

@@ -20,6 +20,7 @@ from agent_memory.store.backend import DamagedStoreError
 from agent_memory.store.migrations import GENERATION_KEY
 from agent_memory.store.queries import documents, index, integrity, jobs, memories, meta
 from agent_memory.store.queries.integrity import StoredMemory
+from agent_memory.text.paths import base_name
 
 # Each batch is its own transaction, so that a long check does not block checkpoints.
 _BATCH_SIZE = 200
@@ -47,7 +48,7 @@ class _Defect(enum.Enum):
     UNREADABLE = "a value cannot be right"
     TEXT = "the checksum fails"
     PASSAGES = "what search holds differs from the text"
-    LABELS = "the index of tags, entities and summaries is wrong"
+    LABELS = "the index of tags, files, entities and summaries is wrong"
 
     @property
     def repairable(self) -> bool:
@@ -186,7 +187,8 @@ def _find_defects(tx: Tx, stored: StoredMemory) -> Iterator[_Defect]:
         yield _Defect.PASSAGES
     if memory.role != "document" and not _passages_agree(stored):
         yield _Defect.PASSAGES
-    if stored.tags != set(memory.tags) or (memory.role != "document" and not _labels_agree(stored)):
+    is_indexed = (stored.tags, stored.file_names) == (set(memory.tags), set(map(base_name, memory.files)))
+    if not is_indexed or (memory.role != "document" and not _labels_agree(stored)):
         yield _Defect.LABELS
 
 
@@ -197,7 +199,7 @@ def _repair_memory(ctx: Context, memory_id: int) -> None:
         if stored is None or (found := set(_find_defects(tx, stored))) & {_Defect.TEXT, _Defect.UNREADABLE}:
             return
         memory = stored.memory
-        integrity.rewrite_tags(tx, memory)
+        memories.reindex_labels(tx, memory)
         if memory.role != "document":
             if _Defect.PASSAGES in found:
                 _reindex(tx, stored)
@@ -210,7 +212,7 @@ def _repair_memory(ctx: Context, memory_id: int) -> None:
 def _reindex(tx: Tx, stored: StoredMemory) -> None:
     index.remove_memory(tx, stored.memory.id)
     for revision, text in _texts(stored).items():
-        index.add(tx, replace(stored.memory, revision=revision), indexing.passages_of(text))
+        indexing.attach(tx, replace(stored.memory, revision=revision), indexing.passages_of(text))
     jobs.add(tx, "embed", stored.memory)
 
 
@@ -242,18 +244,24 @@ def _texts_are_intact(stored: StoredMemory) -> bool:
     return memories.digest(stored.memory.text) == stored.digest and all(
         memories.digest(past[item.revision][item.span.start : item.span.end]) == stored.passage_digests[item.id]
         for item in stored.passages
-        if item.revision in past
+        if item.revision in past and item.position >= 0
     )
 
 
 def _passages_agree(stored: StoredMemory) -> bool:
-    actual = {(item.revision, item.position): (item.span, item.terms) for item in stored.passages}
+    memory, of_text = stored.memory, [item for item in stored.passages if item.position >= 0]
+    cues = sorted(
+        (item.position, item.span.heading)
+        for item in stored.passages
+        if item.position < 0 and item.revision == memory.revision
+    )
+    actual = {(item.revision, item.position): (item.span, item.terms) for item in of_text}
     expected = {
         (revision, position): (item.span, item.terms)
         for revision, text in _texts(stored).items()
         for position, item in enumerate(indexing.passages_of(text))
     }
-    return actual == expected and len(actual) == len(stored.passages)
+    return actual == expected and len(actual) == len(of_text) and tuple(cue for _, cue in cues) == memory.recall_when
 
 
 def _labels_agree(stored: StoredMemory) -> bool:

@@ -121,6 +121,8 @@ def _note(tx: Tx, memory: Memory) -> str | None:
 
 def _backups_note(ctx: Context) -> str | None:
     if (backups := ctx.store.backend.backups) is None:
-        return "The database server's own log and backups may still hold the text."
+        return (
+            "The database server's own log and backups, and any dump made before an upgrade, may still hold the text."
+        )
     count = len(backups.find())
     return f"Earlier backups may still hold the text: {count} in {backups.folder}." if count else None

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
-from agent_memory import limits
 from agent_memory.claims.duplicates import compatible, same_wording
 from agent_memory.claims.wording import content_words
 from agent_memory.memory.write import corrections, lifecycle
@@ -68,7 +67,7 @@ def _inherit(tx: Tx, kept: Memory, duplicates: Sequence[Memory]) -> None:
     group = (kept, *duplicates)
     most_important = max(group, key=lambda note: note.importance)
     wanted = {
-        "tags": tuple(dict.fromkeys(tag for note in group for tag in note.tags))[: limits.LIST_ITEMS],
+        **lifecycle.combined_labels(group),
         "kind": next((note.kind for note in group if note.kind != "general"), "general"),
         "pinned": any(note.pinned for note in group),
         "importance": most_important.importance,

@@ -1,74 +1,67 @@
-"""What hooks add to a session's context: a brief when it starts, and the memories relevant to each prompt."""
+"""What hooks add to a session's context: a brief when it starts, and what bears on each prompt and each file."""
 
-import re
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
-from itertools import zip_longest
+from collections.abc import Iterator
+from dataclasses import replace
 
 from agent_memory import limits
-from agent_memory.memory.context import Context, UsageLog
-from agent_memory.memory.recall.search import search
-from agent_memory.schemas.fence import fenced, quoted
+from agent_memory.embedding import Embedder
+from agent_memory.memory.context import Context
+from agent_memory.memory.recall import spelling
+from agent_memory.memory.recall.context_block import ContextBlock, seen_ids, unseen
+from agent_memory.memory.recall.hits import to_hits
+from agent_memory.records import DEFAULT_IMPORTANCE, Memory, now
+from agent_memory.retrieval import selection
+from agent_memory.retrieval.candidates import Retriever
+from agent_memory.retrieval.query import parse_query
+from agent_memory.retrieval.ranking import Ranked, rank
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import (
     BriefReply,
     BriefRequest,
+    FileRequest,
     LastWriteReply,
     LastWriteRequest,
-    RecallReply,
     RecallRequest,
+    SessionRequest,
 )
-from agent_memory.schemas.search import SearchRequest
+from agent_memory.store import Tx
+from agent_memory.store.filters import Filters
 from agent_memory.store.queries import listing
-from agent_memory.text.budget import clip, count_tokens
-from agent_memory.text.terms import query_terms
+from agent_memory.text.paths import is_inside, is_same_file, normalize_path
+from agent_memory.text.prompts import Prompt, parse_prompt, typed_part, without_filler
 
+_PINNED, _PREFERENCES, _TODOS, _DECISIONS = "Pinned:", "Preferences:", "Open todos:", "Recent decisions:"
 # More pinned memories than the largest budget can hold; of the others, what a person would read.
 _MAX_PINNED = 200
-_MAX_TODOS = 15
-_MAX_DECISIONS = 10
-_MAX_RECALLED = 3
-# Claude Code swaps more than 10,000 characters for a file's path. This is 9,100, which leaves room for a reminder.
-_MAX_TOKENS = 2600
-# A truncated entry shorter than this says too little to be worth including.
-_MIN_ENTRY_TOKENS = 30
-_TRUNCATED = " … (cut; get_memories has it all)"
-# Words that only steer an agent, as in "no, try that again". Words for acts that people have rules about (commit,
-# review, test, deploy, format, merge) are left out on purpose.
-_FILLER_WORDS = """
-yes yeah yep no nope ok okay sure fine good great nice perfect cool right wrong better worse bad please thanks thank
-sorry hello hi hey hmm oops actually really maybe still again instead rest next last previous first second other
-another one two three both thing something anything everything nothing way bit little lot much many more less
-go ahead continue proceed carry keep resume stop wait hold finish done start try retry redo undo repeat skip ignore
-never mind let make made get got give take put use need want like think know mean say said tell see look seem sound
-work broken help show explain describe summarise summarize check fix change edit update add remove delete rename move
-split replace rewrite refactor simplify clean tidy improve shorten short shorter long longer simple simpler simply clear
-clearer code function method variable file line comment part step option version idea plan answer now later today
-"""
-_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
-
-
-@dataclass(frozen=True, slots=True)
-class ContextBlock:
-    text: str
-    hits: tuple[Hit, ...]
-
-    @property
-    def ids(self) -> tuple[int, ...]:
-        return tuple(dict.fromkeys(hit.id for hit in self.hits))
+_MAX_OF_A_KIND = 15
+_MAX_TITLES = 20
+MAX_RECALLED = 3
+# Room for those that the session has seen already.
+_CONSIDERED = 8
+_CONSIDERED_FOR_A_FILE = 200
 
 
 def brief(ctx: Context, request: BriefRequest) -> BriefReply:
     with ctx.read() as tx:
-        pinned = listing.pinned(tx, request.project, _MAX_PINNED)
-        todos = listing.open_todos(tx, request.project, _MAX_TODOS)
-        decisions = listing.recent_decisions(tx, request.project, _MAX_DECISIONS)
-    lists = {"Pinned:": pinned.first, "Open todos:": todos.first, "Recent decisions:": decisions}
-    sections = {heading: _unseen(map(Hit.of, found), request.shown) for heading, found in lists.items()}
-    total = sum(map(len, sections.values())) + sum(found.total - len(found.first) for found in (pinned, todos))
-    block = fit_block(f"Brief of {_scope(request.project)}.", sections, request.max_tokens, total=total)
-    return BriefReply(text=block.text, ids=block.ids, left_out=total - len(block.ids) or None)
+        lists = {
+            _PINNED: listing.pinned(tx, request.project, _MAX_PINNED),
+            _PREFERENCES: listing.of_kind(tx, request.project, "preference", _MAX_OF_A_KIND),
+            _TODOS: listing.of_kind(tx, request.project, "todo", _MAX_OF_A_KIND),
+            _DECISIONS: listing.of_kind(tx, request.project, "decision", _MAX_OF_A_KIND),
+        }
+        others = listing.most_useful(tx, request.project, ("fact", "finding", "general"), _MAX_TITLES)
+    entries = {
+        name: [(name, hit) for hit in unseen(map(Hit.of, found.first), request)] for name, found in lists.items()
+    }
+    total = sum(map(len, entries.values())) + sum(found.total - len(found.first) for found in lists.values())
+    block = ContextBlock(request, f"Brief of {_scope(request)}.", total)
+    # Rules come first, but leave a third to the rest. Of todos and decisions, the old ones are dropped first.
+    rules = entries[_PINNED] + entries[_PREFERENCES]
+    block.fill(rules, share=2 / 3)
+    block.fill(sorted(entries[_TODOS] + entries[_DECISIONS], key=lambda entry: _priority(entry[1]), reverse=True))
+    block.fill(rules)
+    block.list_titles(unseen(map(Hit.of, others), request))
+    return block.reply(order=list(lists))
 
 
 def briefed_projects(ctx: Context, request: BriefRequest) -> list[str]:
@@ -80,17 +73,40 @@ def briefed_projects(ctx: Context, request: BriefRequest) -> list[str]:
     return [project for project, _ in sizes.most_common(limits.LIST_ITEMS)]
 
 
-def recall(ctx: Context, request: RecallRequest) -> RecallReply:
+def recall(ctx: Context, request: RecallRequest) -> BriefReply:
     """The few memories that are clearly relevant to a prompt, and that the session has not seen."""
-    if not (topic := _topic_of(request.prompt)):
-        return RecallReply(text="", ids=(), keys=())
-    # Only what is shown counts as used; and a prompt does not wait for an embedder that is still loading.
-    quiet = replace(ctx, usage=UsageLog(), embedder_wait=0)
-    found = search(quiet, SearchRequest.of(query=topic, project=request.project, limit=_MAX_RECALLED), only_sure=True)
-    hits = _unseen(found.results, request.shown)
-    block = fit_block(f"From the memory of {_scope(request.project)}.", {"": hits}, request.max_tokens)
-    ctx.usage.record(block.ids)
-    return RecallReply(text=block.text, ids=block.ids, keys=tuple(map(_key_of, block.hits)))
+    # A prompt does not wait for an embedder that is still loading.
+    embedder = ctx.embedder if ctx.embedder.wait(0) else None
+    with ctx.read() as tx:
+        choices = selection.for_prompt(list(rankings(tx, request, embedder)), seen_ids(request))
+        hits = to_hits(tx, {choice.candidate.id: {} for choice in choices}, None)
+    return _shown(ctx, request, f"From the memory of {_scope(request)}.", hits)
+
+
+def rankings(tx: Tx, request: RecallRequest, embedder: Embedder | None) -> Iterator[Ranked]:
+    """For the whole prompt, and for the request by itself, since what was pasted may have nothing to do with it."""
+    filters = Filters(project=request.project)
+    prompt = parse_prompt(typed_part(request.prompt))
+    prompt = replace(prompt, request=without_filler(prompt.request))
+    prompt, _ = spelling.correct_prompt(tx, prompt, filters, embedder)
+    alone = Prompt(prompt.request, "", parse_prompt(prompt.request).files)
+    for asked in (prompt, alone) if prompt.output else (alone,):
+        if asked.text:
+            retriever = Retriever(tx, parse_query(tx, asked, now(), embedder), filters, _CONSIDERED)
+            if (matches := retriever.matches()).candidates:
+                yield rank(retriever.query, retriever.in_context(matches))
+
+
+def recall_file(ctx: Context, request: FileRequest) -> BriefReply:
+    """The notes about a file, then those about its folders. It runs on every read, so nothing is embedded."""
+    path = normalize_path(request.path)
+    with ctx.read() as tx:
+        named = listing.naming_files(tx, request.project, path.split("/"), _CONSIDERED_FOR_A_FILE)
+    about = [(closeness, note) for note in named if (closeness := _closeness(note, path))]
+    about.sort(
+        key=lambda pair: (pair[1].outdated_by is None, pair[0], pair[1].feedback, pair[1].importance), reverse=True
+    )
+    return _shown(ctx, request, f"From memory, about {path}.", [Hit.of(note) for _, note in about])
 
 
 def last_write(ctx: Context, request: LastWriteRequest) -> LastWriteReply:
@@ -98,74 +114,24 @@ def last_write(ctx: Context, request: LastWriteRequest) -> LastWriteReply:
         return LastWriteReply(id=listing.newest_own_id(tx, request.project), can_write=ctx.access.can_write)
 
 
-def fit_block(title: str, sections: Mapping[str, Sequence[Hit]], max_tokens: int, *, total: int = 0) -> ContextBlock:
-    """All of it goes inside the fence. `total` is how many memories there were to choose from."""
-    sections = {heading: hits for heading, hits in sections.items() if hits}
-    title = quoted(title)
-    frame = count_tokens(fenced("\n".join([title, *sections, _left_out(total)])))
-    entries = _choose(list(sections.values()), min(max_tokens, _MAX_TOKENS) - frame)
-    lines = [title]
-    for heading, hits in sections.items():
-        if chosen := [entries[key] for key in dict.fromkeys(map(_key_of, hits)) if key in entries]:
-            lines += [heading, *chosen]
-    lines.append(_left_out(total - len(entries)))
-    shown = tuple(hit for hits in sections.values() for hit in hits if _key_of(hit) in entries)
-    return ContextBlock(fenced("\n".join(filter(None, lines))) if entries else "", shown)
+def _shown(ctx: Context, request: SessionRequest, title: str, hits: list[Hit]) -> BriefReply:
+    block = ContextBlock(request, title)
+    block.fill([("", hit) for hit in unseen(hits, request)[:MAX_RECALLED]])
+    reply = block.reply()
+    ctx.usage.record(reply.ids)
+    return reply
 
 
-def _unseen(hits: Iterable[Hit], shown: frozenset[str]) -> list[Hit]:
-    return [hit for hit in hits if _key_of(hit) not in shown]
+def _closeness(note: Memory, path: str) -> float:
+    """0 for a note about other files. One that names few files says more about each."""
+    if any(is_same_file(own, path) for own in note.files):
+        return 2 if len(note.files) <= 3 else 1.5
+    return float(any(is_inside(path, own) for own in note.files))
 
 
-def _scope(project: str | None) -> str:
-    return "all projects" if project is None else f"project {project}"
+def _priority(hit: Hit) -> tuple[object, ...]:
+    return hit.importance if hit.importance is not None else DEFAULT_IMPORTANCE, hit.occurred_at, hit.id
 
 
-def _key_of(hit: Hit) -> str:
-    """Two passages of a document are two things to see, though they share an id."""
-    return f"{hit.id}:{hit.lines}" if hit.lines else str(hit.id)
-
-
-def _choose(sections: Sequence[Sequence[Hit]], room: int) -> dict[str, str]:
-    """The first section gets up to two thirds, then all go round-robin, then truncated entries grow into the rest."""
-    interleaved = [hit for row in zip_longest(*sections) for hit in row if hit]
-    share = max(room // 4, _MIN_ENTRY_TOKENS)
-    entries: dict[str, str] = {}
-    for hits, reserve in ((sections[0] if sections else (), room // 3), (interleaved, 0)):
-        for hit in hits:
-            if _key_of(hit) not in entries and 0 < _cost(entry := _entry(hit, share)) <= room - reserve:
-                entries[_key_of(hit)] = entry
-                room -= _cost(entry)
-    for hit in interleaved:
-        allowance = room + _cost(entries.get(_key_of(hit), ""))
-        if room and allowance > _MIN_ENTRY_TOKENS and (entry := _entry(hit, allowance - 1)):
-            entries[_key_of(hit)] = entry
-            room = allowance - _cost(entry)
-    return entries
-
-
-def _cost(entry: str) -> int:
-    return count_tokens(entry + "\n") if entry else 0
-
-
-def _entry(hit: Hit, tokens: int) -> str:
-    """Empty where not even its start fits."""
-    if count_tokens(line := hit.line()) <= tokens:
-        return line
-    line = clip(line, tokens - count_tokens(_TRUNCATED))
-    return line + _TRUNCATED if "] " in line else ""
-
-
-def _left_out(count: int) -> str:
-    return f"{count} more did not fit; search_memories finds them." if count > 0 else ""
-
-
-def _topic_of(prompt: str) -> str:
-    """The sentences that have a topic. Empty if none has, since any match would then be chance."""
-    sentences = _SENTENCE_END.split(prompt)
-    return " ".join(sentence for sentence in sentences if not _filler_terms().issuperset(query_terms(sentence)))
-
-
-@cache
-def _filler_terms() -> frozenset[str]:
-    return frozenset(term for word in _FILLER_WORDS.split() for term in query_terms(word))
+def _scope(request: SessionRequest) -> str:
+    return "all projects" if request.project is None else f"project {request.project}"

@@ -78,9 +78,9 @@ def _whole(tx: Tx, memory: Memory, *, history: bool) -> WholeMemory:
     return WholeMemory.of(
         memory,
         created_at=memory.created_at,
-        occurred_at=memory.occurred_at,
         updated_at=memory.updated_at,
-        kind=memory.kind,
+        files=memory.files or None,
+        recall_when=memory.recall_when or None,
         tags=memory.tags,
         importance=memory.importance,
         pinned=memory.pinned,
@@ -120,4 +120,6 @@ def _present(memory: Memory, began: datetime | None) -> PastVersion:
 
 
 def _common_fields(one: Memory | Version) -> dict[str, object]:
-    return {name: getattr(one, name) for name in ("version", "text", "kind", "tags", "importance", "pinned", "author")}
+    always = ("version", "text", "kind", "tags", "importance", "pinned", "author")
+    lists = {"files": one.files or None, "recall_when": one.recall_when or None}
+    return {name: getattr(one, name) for name in always} | lists

@@ -10,7 +10,7 @@ from agent_memory.records import Memory, Passage
 from agent_memory.schemas.memories import Hit
 from agent_memory.store import Tx
 from agent_memory.store.queries import documents, index, insights, memories
-from agent_memory.store.queries.history import past_text
+from agent_memory.store.queries.history import versions_of
 from agent_memory.text.budget import clip, count_tokens
 
 # A note up to this length is returned whole: truncating it would save less than fetching the rest costs.
@@ -55,11 +55,13 @@ def _chunk_fields(passage: Passage, text: str) -> dict[str, Any]:
 
 def _note_fields(tx: Tx, memory: Memory, passage: Passage, piece: str) -> dict[str, Any]:
     is_present = passage.revision == memory.revision
-    whole = memory.text if is_present else past_text(tx, memory.id, passage.revision) or piece
+    past = [] if is_present else [old for old in versions_of(tx, [memory.id]) if old.revision == passage.revision]
+    whole = memory.text if is_present else past[0].text if past else piece
     shown = {"text": whole} if len(whole) <= _WHOLE_CHARS else {"text": piece, "partial": True}
     # The summary and labels of the current text do not apply to an earlier one.
-    of_present = ("summary", "entities", "topics", "outdated_by", "occurred_at")
-    return shown if is_present else shown | dict.fromkeys(of_present)
+    of_present = ("summary", "entities", "topics", "outdated_by", "files")
+    began = min((old.valid_from for old in past), default=memory.occurred_at)
+    return shown if is_present else shown | dict.fromkeys(of_present) | {"occurred_at": began}
 
 
 def _fields_as_of(tx: Tx, memory: Memory, as_of: datetime | None) -> dict[str, Any]:

@@ -53,7 +53,7 @@ def find_evidence(ctx: Context, request: QueryRequest) -> list[Evidence]:
 
 def _search(ctx: Context, request: QueryRequest, question: str) -> SearchReply:
     # Not validated again: a placeholder can be longer than the secret that it stands for.
-    wanted = {"query": question, "project": request.project, "as_of": request.as_of}
+    wanted = {"query": question, "project": request.project, "files": request.files, "as_of": request.as_of}
     return search(ctx, SearchRequest(limit=_MAX_HITS).model_copy(update=wanted))
 
 
@@ -105,7 +105,7 @@ def _fit_budget(tokens: int, hits: Sequence[Hit]) -> list[Evidence]:
 
 def _label(hit: Hit) -> str:
     labels = [
-        f"{hit.document}, lines {hit.lines}" if hit.document else f"{hit.occurred_at or hit.created_at:%Y-%m-%d}",
+        f"{hit.document}, lines {hit.lines}" if hit.document else f"{hit.occurred_at:%Y-%m-%d}",
         f"derived from {join_ids(hit.sources or ())}" if hit.derived else None,
         "outdated" if hit.outdated_by else None,
     ]

@@ -5,6 +5,7 @@ import time
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+from agent_memory import limits
 from agent_memory.embedding import Embedder
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall import spelling
@@ -15,7 +16,7 @@ from agent_memory.records import GLOBAL, now
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.candidates import Retriever
 from agent_memory.retrieval.query import parse_query
-from agent_memory.retrieval.ranking import RERANKED, Ranked, explain, rank
+from agent_memory.retrieval.ranking import RERANKED, WEIGHTS, Ranked, rank
 from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.fence import DATA_NOTICE
 from agent_memory.schemas.memories import Hit
@@ -23,6 +24,8 @@ from agent_memory.schemas.search import SearchReply, SearchRequest
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
 from agent_memory.store.queries import candidates
+from agent_memory.text.paths import base_name, is_same_file, normalize_path
+from agent_memory.text.prompts import Prompt, parse_prompt
 
 # Without `max_tokens`: room for fifty ordinary hits, and well inside what clients accept from a tool.
 _DEFAULT_TOKENS = 12_000
@@ -41,8 +44,7 @@ class _Result:
     trace: dict[str, Any] = field(default_factory=dict)
 
 
-def search(ctx: Context, request: SearchRequest, *, only_sure: bool = False) -> SearchReply:
-    """With `only_sure`, each hit must be clearly relevant by itself."""
+def search(ctx: Context, request: SearchRequest) -> SearchReply:
     filters = Filters(**{name: getattr(request, name) for name in _FILTERS})
     by_meaning = request.mode != "keyword" and bool(request.query.strip())
     embedder = ctx.embedder if by_meaning and ctx.can_embed() else None
@@ -50,10 +52,7 @@ def search(ctx: Context, request: SearchRequest, *, only_sure: bool = False) -> 
     if by_meaning and ctx.reranker and not ctx.reranker.wait(ctx.embedder_wait):
         problems.append(ctx.reranker.problem)
     with ctx.read() as tx:
-        if request.query.strip():
-            found = _ranked(ctx, tx, request, filters, embedder, only_sure)
-        else:
-            found = _newest(tx, filters, request.limit)
+        found = _ranked(ctx, tx, request, filters, embedder) if request.query.strip() else _newest(tx, filters, request)
         problems.append(reindex.degraded_reason(tx, embedder) if embedder else None)
         reasons = [found.reason, _unknown_project(tx, request.project)]
     shown = fit_budget(request.max_tokens or _DEFAULT_TOKENS, found.hits)
@@ -84,15 +83,12 @@ class _Stopwatch:
         self.laps[stage] = round((self._last - started) * 1000, 2)
 
 
-def _ranked(
-    ctx: Context, tx: Tx, request: SearchRequest, filters: Filters, embedder: Embedder | None, only_sure: bool
-) -> _Result:
+def _ranked(ctx: Context, tx: Tx, request: SearchRequest, filters: Filters, embedder: Embedder | None) -> _Result:
     watch = _Stopwatch()
     literal = request.mode != "semantic" or embedder is None
-    is_real = embedder.knows if embedder else lambda _: False
-    text, corrected = spelling.correct(tx, request.query, candidates.visible(tx.access, filters), is_real)
+    prompt, corrected = spelling.correct_prompt(tx, prompt_of(request), filters, embedder)
     watch.lap("spelling")
-    query = parse_query(tx, text, request.as_of or now(), embedder, literal=literal)
+    query = parse_query(tx, prompt, request.as_of or now(), embedder, literal=literal, until=request.until)
     watch.lap("question")
     retriever = Retriever(tx, query, filters, request.limit)
     matches = retriever.matches()
@@ -104,12 +100,12 @@ def _ranked(
         ranked = rank(query, pool)
         watch.lap("ranking")
         if embedder and ctx.reranker and ctx.reranker.model:
-            ids = [pool.candidates[i].id for i in ranked.order[:RERANKED]]
+            ids = [ranked.pool.candidates[i].id for i in ranked.order[:RERANKED]]
             texts = texts_of(tx, ids)
             scores = ctx.reranker.model.score(query.text, list(texts.values()))
             ranked = rank(query, replace(pool, rerank_scores=dict(zip(texts, scores, strict=True))))
             watch.lap("reranking")
-        choices = selection.best(selection.relevant(query, ranked, only_sure=only_sure), request.limit)
+        choices = selection.best(selection.relevant(query, ranked), request.limit)
         extras = {one.candidate.id: _score_fields(ranked, one.index) if request.explain else {} for one in choices}
         found.hits = to_hits(tx, extras, request.as_of)
         found.weak = bool(choices) and all(choice.weak for choice in choices)
@@ -122,20 +118,34 @@ def _ranked(
     found.trace = {
         "terms": query.terms,
         "periods": [f"{period.start.isoformat()}/{period.end.isoformat()}" for period in query.periods],
+        "files": query.files,
+        "weights": {name: weight for name, weight in WEIGHTS.items() if name != "reranker" or ctx.reranker},
         "candidates": len(matches.candidates),
         "milliseconds": watch.laps,
     }
     return found
 
 
+def prompt_of(request: SearchRequest) -> Prompt:
+    """A query that is nothing but routine log lines is looked for as it stands."""
+    prompt = parse_prompt(request.query)
+    files = tuple(dict.fromkeys((*filter(None, map(normalize_path, request.files)), *prompt.files)))
+    return replace(prompt, files=files) if prompt.text else Prompt(request.query, "", files)
+
+
 def _score_fields(ranked: Ranked, i: int) -> dict[str, Any]:
-    shares = {name: round(share, 2) for name, share in explain(ranked, i).items()}
+    shares = {name: round(float(own[i]), 2) for name, own in ranked.shares.items()}
     signals = {name: share for name, share in shares.items() if share}
     return {"score": round(float(ranked.scores[i]), 2), "signals": signals}
 
 
-def _newest(tx: Tx, filters: Filters, limit: int) -> _Result:
-    ids = candidates.latest(tx, candidates.visible(tx.access, filters), limit)
+def _newest(tx: Tx, filters: Filters, request: SearchRequest) -> _Result:
+    """Those about the files at hand come first."""
+    where, files = candidates.visible(tx.access, filters), prompt_of(request).files
+    named = candidates.by_ids(tx, candidates.naming_files(tx, set(map(base_name, files)), where, limits.RESULTS), None)
+    about = [one for one in named if any(is_same_file(own, path) for own in one.files for path in files)]
+    first = [one.id for one in sorted(about, key=lambda one: (one.occurred_at, one.id), reverse=True)]
+    ids = list(dict.fromkeys(first + candidates.latest(tx, where, request.limit)))[: request.limit]
     if ids:
         return _Result(to_hits(tx, {passage_id: {} for passage_id in ids}, filters.as_of))
     filtered = candidates.count(tx, candidates.visible(tx.access, _without_filters(filters)))

@@ -1,15 +1,18 @@
 """Typos: a word that is in no memory is corrected to a stored word that is one or two edits away."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from string import ascii_lowercase
 
 from rapidfuzz import process
 from rapidfuzz.distance import OSA
 
+from agent_memory.embedding import Embedder
 from agent_memory.memory.write.indexing import texts_of
 from agent_memory.store import Tx
-from agent_memory.store.filters import Condition
+from agent_memory.store.filters import Condition, Filters
 from agent_memory.store.queries import candidates
+from agent_memory.text.prompts import Prompt
 from agent_memory.text.terms import Word, fold, stem, words
 
 # Among shorter words, another real word is often one edit away.
@@ -25,7 +28,16 @@ _PASSAGES_READ = 4
 _MAX_TYPOS = 3
 
 
-def correct(tx: Tx, query: str, where: Condition, is_real: Callable[[str], bool]) -> tuple[str, dict[str, str]]:
+def correct_prompt(
+    tx: Tx, prompt: Prompt, filters: Filters, embedder: Embedder | None
+) -> tuple[Prompt, dict[str, str]]:
+    """Only what a person typed can be mistyped."""
+    is_real = embedder.knows if embedder else lambda _: False
+    request, corrected = _correct(tx, prompt.request, candidates.visible(tx.access, filters), is_real)
+    return replace(prompt, request=request), corrected
+
+
+def _correct(tx: Tx, query: str, where: Condition, is_real: Callable[[str], bool]) -> tuple[str, dict[str, str]]:
     """The corrected query, and each correction. Only words from passages that pass `where` are candidates."""
     plain = {
         word: fold(query[word.start : word.end]) for word in words(query) if len(word.terms) == len(word.keys) == 1

@@ -17,10 +17,12 @@ from agent_memory.memory.documents.content import Content, clean
 from agent_memory.memory.transfer.matching import KnownTexts, Match, texts_of
 from agent_memory.memory.transfer.report import ImportReport
 from agent_memory.memory.write import indexing, linking
+from agent_memory.memory.write.save import clean_cues, clean_files
 from agent_memory.records import Edge, Memory
 from agent_memory.store import Tx
 from agent_memory.store.queries import documents, fingerprints, graph, history, index, insights, jobs, memories
 from agent_memory.store.queries.documents import Document
+from agent_memory.text.paths import with_named
 from agent_memory.text.secrets import Redactor
 
 _RENUMBERED = "Memories got new ids where theirs had been used in this store. Their links were carried over."
@@ -53,7 +55,8 @@ class RecordImporter:
             matches = self._known.matches(tx, records, self._taken)
         wanted = [record for record in records if self._needs_vectors(record, matches.get(record.memory.id))]
         texts = list({text: None for record in wanted for text in texts_of(record).values()})
-        passages = executor.submit(indexing.prepare, self._ctx, texts)
+        cues = {record.memory.text: record.memory.recall_when for record in wanted}
+        passages = executor.submit(indexing.prepare, self._ctx, texts, [cues.get(text, ()) for text in texts])
 
         def commit() -> None:
             prepared = dict(zip(texts, passages.result(), strict=True))
@@ -166,7 +169,10 @@ def _clean_record(record: Record, redactor: Redactor) -> Record:
         record,
         memory=replace(
             clean_descriptions(memory, redactor),
-            text=redactor.clean(memory.text),
+            text=(text := redactor.clean(memory.text)),
+            # An export of format 1 has no files.
+            files=with_named(clean_files(memory.files, redactor), text) if memory.role == "note" else (),
+            recall_when=clean_cues(memory.recall_when, redactor) if memory.role == "note" else (),
             source=redactor.clean(memory.source),
             project=redactor.clean(memory.project, any_case=True).casefold(),
             session=clean(memory.session),
@@ -174,7 +180,14 @@ def _clean_record(record: Record, redactor: Redactor) -> Record:
             tags=redactor.clean_tags(memory.tags),
         ),
         versions=tuple(
-            replace(old, text=redactor.clean(old.text), tags=redactor.clean_tags(old.tags), author=clean(old.author))
+            replace(
+                old,
+                text=redactor.clean(old.text),
+                tags=redactor.clean_tags(old.tags),
+                files=clean_files(old.files, redactor),
+                recall_when=clean_cues(old.recall_when, redactor),
+                author=clean(old.author),
+            )
             for old in record.versions
         ),
         edges=tuple(replace(edge, reason=clean(edge.reason)) if edge.reason else edge for edge in record.edges),
@@ -229,7 +242,7 @@ def _index(tx: Tx, records: Sequence[Record], stored: Sequence[Memory], passages
     pairs = list(zip(records, stored, strict=True))
     history.add_versions(tx, [replace(old, memory_id=memory.id) for record, memory in pairs for old in record.versions])
     revisions = [
-        (memory if revision == memory.revision else replace(memory, revision=revision), passages(text))
+        (memory if revision == memory.revision else replace(memory, revision=revision, recall_when=()), passages(text))
         for record, memory in pairs
         for revision, text in texts_of(record).items()
     ]

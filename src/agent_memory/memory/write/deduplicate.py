@@ -3,9 +3,8 @@
 from datetime import timedelta
 from typing import Any
 
-from agent_memory import limits
 from agent_memory.claims.changes import compare
-from agent_memory.memory.write import corrections, lifecycle
+from agent_memory.memory.write import corrections, indexing, lifecycle
 from agent_memory.records import Memory, now
 from agent_memory.store import Tx
 from agent_memory.store.queries import memories
@@ -14,7 +13,9 @@ _TICK = timedelta(microseconds=1)
 _MAX_CHAIN = 200
 
 
-def record_repeat(tx: Tx, known: Memory, repeat: Memory, *, confirm: bool) -> tuple[Memory, str | None]:
+def record_repeat(
+    tx: Tx, known: Memory, repeat: Memory, prepared: indexing.Prepared, *, confirm: bool
+) -> tuple[Memory, str | None]:
     """Returns the note as it is now, and what the caller should know about it.
 
     Importing a file again confirms nothing, so without `confirm` only a later date can revive a fact.
@@ -31,7 +32,7 @@ def record_repeat(tx: Tx, known: Memory, repeat: Memory, *, confirm: bool) -> tu
     if known.state != "current" or known.outdated_by:
         known, note = _revive(tx, known, repeat)
     if changes := _additions(known, repeat):
-        known = lifecycle.revise(tx, known, **changes)
+        known = lifecycle.revise(tx, known, cues=prepared, **changes)
     return memories.change(tx, known, confirmations=known.confirmations + 1, used_at=now()), note
 
 
@@ -66,7 +67,7 @@ def _last_successor(tx: Tx, memory: Memory) -> Memory | None:
 def _additions(known: Memory, repeat: Memory) -> dict[str, Any]:
     """A repeat adds what it states, and takes nothing away."""
     wanted: dict[str, Any] = {
-        "tags": tuple(dict.fromkeys(known.tags + repeat.tags))[: limits.LIST_ITEMS],
+        **lifecycle.combined_labels([known, repeat]),
         "pinned": known.pinned or repeat.pinned,
         "kind": known.kind if repeat.kind == "general" else repeat.kind,
     }

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import zip_longest
 
 from agent_memory.memory.context import Context
 from agent_memory.records import Memory, Passage, Span
@@ -11,17 +12,26 @@ from agent_memory.store.queries import document_texts, index, jobs, memories
 from agent_memory.store.queries.history import past_text
 from agent_memory.store.queries.index import NewPassage
 from agent_memory.text.passages import find_features, split_passages
+from agent_memory.text.paths import find_paths
 from agent_memory.text.terms import index_terms
 
 Prepared = tuple[NewPassage, ...]
 
 
-def prepare(ctx: Context, texts: Sequence[str], *, embed: bool = True) -> list[Prepared]:
-    """The slow part, done before any transaction. Without an embedder the vectors are left for later."""
-    prepared = [passages_of(text) for text in texts]
-    if not (embed and texts and ctx.can_embed()):
+def prepare(ctx: Context, texts: Sequence[str], cues: Sequence[Sequence[str]] = ()) -> list[Prepared]:
+    """The slow part, done before any transaction: the passages of each text, and of the cues at the same index.
+
+    Without an embedder the vectors are left for later.
+    """
+    pairs = list(zip_longest(texts, cues, fillvalue=""))
+    prepared = [(*(passages_of(text) if text else ()), *map(_cue_passage, own)) for text, own in pairs]
+    if not (any(prepared) and ctx.can_embed()):
         return prepared
-    pieces = [text[one.span.start : one.span.end] for text, own in zip(texts, prepared, strict=True) for one in own]
+    pieces = [
+        searchable(one.span, text[one.span.start : one.span.end])
+        for (text, _), own in zip(pairs, prepared, strict=True)
+        for one in own
+    ]
     embeddings = iter(ctx.embedder.embed(pieces))
     return [tuple(replace(passage, embedding=next(embeddings)) for passage in own) for own in prepared]
 
@@ -41,7 +51,7 @@ def analyse(span: Span, piece: str) -> NewPassage:
 
 def searchable(span: Span, piece: str) -> str:
     """What is indexed and embedded: a document's chunk is also found by its headings."""
-    return f"{span.heading}\n{piece}" if span.heading else piece
+    return f"{span.heading}\n{piece}" if span.heading and piece else span.heading or piece
 
 
 def attach(tx: Tx, memory: Memory, prepared: Sequence[NewPassage]) -> None:
@@ -50,21 +60,50 @@ def attach(tx: Tx, memory: Memory, prepared: Sequence[NewPassage]) -> None:
 
 
 def attach_many(tx: Tx, batch: Sequence[tuple[Memory, Sequence[NewPassage]]]) -> None:
-    index.add_many(tx, [index.Entry(memory, prepared, hint_terms(memory)) for memory, prepared in batch])
+    entries = []
     for memory, prepared in batch:
-        if any(passage.embedding is None for passage in prepared):
-            jobs.add(tx, "embed", memory)
+        of_text = [passage for passage in prepared if passage.span.end]
+        entries += [index.Entry(memory, of_text, hint_terms(memory)), _cue_entry(memory, prepared)]
+    _add(tx, entries)
+
+
+def refresh(tx: Tx, before: Memory, after: Memory, prepared: Sequence[NewPassage] = ()) -> None:
+    """After a change of labels. A cue that is not among `prepared` is embedded in the background."""
+    if (before.tags, before.files) != (after.tags, after.files):
+        refresh_hints(tx, after)
+    if before.recall_when != after.recall_when:
+        index.remove_cues(tx, after)
+        _add(tx, [_cue_entry(after, prepared)])
 
 
 def refresh_hints(tx: Tx, memory: Memory) -> None:
-    """After a change of tags, summary, entities or topics."""
+    """After a change of tags, files, summary, entities or topics."""
     index.set_hints(tx, memory, hint_terms(memory))
 
 
 def hint_terms(memory: Memory) -> list[str]:
     name = memory.text.partition(": ")[2] if memory.role == "document" else ""
-    labels = " ".join((name, *memory.tags, *memory.entities, *memory.topics, memory.summary or ""))
+    named = find_paths(memory.text) if memory.files else ()
+    files = [path for path in memory.files if path not in named]
+    labels = " ".join((name, *memory.tags, *memory.entities, *memory.topics, memory.summary or "", *files))
     return list(dict.fromkeys(index_terms(labels)))
+
+
+def _cue_passage(cue: str) -> NewPassage:
+    return analyse(Span(0, 0, heading=cue), "")
+
+
+def _cue_entry(memory: Memory, prepared: Sequence[NewPassage]) -> index.Entry:
+    embedded = {passage.span.heading: passage for passage in prepared}
+    cues = [embedded.get(cue) or _cue_passage(cue) for cue in memory.recall_when]
+    return index.Entry(memory, cues, first_position=-len(cues))
+
+
+def _add(tx: Tx, entries: Sequence[index.Entry]) -> None:
+    index.add_many(tx, entries)
+    for entry in entries:
+        if any(passage.embedding is None for passage in entry.passages):
+            jobs.add(tx, "embed", entry.memory)
 
 
 def texts_of(tx: Tx, passage_ids: Sequence[int]) -> dict[int, str]:

@@ -1,22 +1,33 @@
 """A memory's state changes after its first write, each with its side effects."""
 
+from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+from agent_memory import limits
 from agent_memory.memory.write import corrections, indexing
 from agent_memory.records import Memory, State, now
 from agent_memory.store import Tx
 from agent_memory.store.queries import history, insights, jobs, memories
 
 
-def revise(tx: Tx, memory: Memory, until: datetime | None = None, **changes: Any) -> Memory:
+def revise(
+    tx: Tx, memory: Memory, until: datetime | None = None, *, cues: indexing.Prepared = (), **changes: Any
+) -> Memory:
     """Start a new version. The old one is kept as valid until then, by default until now."""
     moment = now()
     history.close_version(tx, memory, until or min(moment, memory.ended_at or moment))
     revised = memories.change(tx, memory, **changes, version=memory.version + 1, updated_at=moment)
-    if revised.tags != memory.tags and revised.revision == memory.revision:
-        indexing.refresh_hints(tx, revised)
+    if revised.revision == memory.revision:
+        indexing.refresh(tx, memory, revised, cues)
     return revised
+
+
+def combined_labels(notes: Sequence[Memory]) -> dict[str, Any]:
+    """The lists of several notes as those of one, within their limits. The first note's come first."""
+    most = {"tags": limits.LIST_ITEMS, "files": limits.LIST_ITEMS, "recall_when": limits.CUES}
+    lists = {name: dict.fromkeys(item for note in notes for item in getattr(note, name)) for name in most}
+    return {name: tuple(items)[: most[name]] for name, items in lists.items()}
 
 
 def replace(tx: Tx, memory: Memory, successor: Memory, state: State, at: datetime) -> None:

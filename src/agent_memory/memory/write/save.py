@@ -12,6 +12,7 @@ from agent_memory.schemas.write import IngestRequest
 from agent_memory.store import Tx
 from agent_memory.store.queries import history, memories
 from agent_memory.text.echoes import Echo, cited_ids, find_echo, only_quotes
+from agent_memory.text.paths import normalize_path, with_named
 from agent_memory.text.secrets import Redactor
 
 RECALLED = "Nothing was stored: this text was recalled from the store. Save only what is new, in your own words."
@@ -41,7 +42,7 @@ class Saved:
 def prepare(ctx: Context, requests: Sequence[IngestRequest], trust: Trust = "agent") -> list[Draft]:
     """Redact and embed, outside any transaction."""
     drafts = [draft(request, ctx.access, trust) for request in requests]
-    prepared = indexing.prepare(ctx, [item.memory.text for item in drafts])
+    prepared = indexing.prepare(ctx, [one.memory.text for one in drafts], [one.memory.recall_when for one in drafts])
     return [replace(item, passages=passages) for item, passages in zip(drafts, prepared, strict=True)]
 
 
@@ -61,6 +62,8 @@ def draft(request: IngestRequest, access: Access, trust: Trust) -> Draft:
         session=request.session and redactor.clean(request.session),
         kind=request.kind or "general",
         tags=redactor.clean_tags(request.tags),
+        files=with_named(clean_files(request.files, redactor), text),
+        recall_when=clean_cues(request.recall_when, redactor),
         importance=DEFAULT_IMPORTANCE if request.importance is None else request.importance,
         importance_given=request.importance is not None,
         pinned=bool(request.pinned),
@@ -71,6 +74,15 @@ def draft(request: IngestRequest, access: Access, trust: Trust) -> Draft:
         updated_at=moment,
     )
     return Draft(note, (), request.supersedes, redactor.kinds, echo)
+
+
+def clean_files(files: Sequence[str], redactor: Redactor) -> tuple[str, ...]:
+    paths = (normalize_path(redactor.clean(path)) for path in files)
+    return tuple(dict.fromkeys(path for path in paths if path.strip("./")))
+
+
+def clean_cues(cues: Sequence[str], redactor: Redactor) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(map(redactor.clean, cues)))
 
 
 def commit(tx: Tx, draft: Draft, *, confirm: bool = True) -> Saved:
@@ -152,7 +164,7 @@ def _store(tx: Tx, drafts: Sequence[Draft], confirm: bool) -> list[Saved]:
         if fresh.pop(_identity(note), None):
             saved.append(Saved(note, similar=similar[note.id], notes=(RECALLED_IN_PART,) if draft.echo else ()))
         else:
-            note, remark = deduplicate.record_repeat(tx, note, draft.memory, confirm=confirm)
+            note, remark = deduplicate.record_repeat(tx, note, draft.memory, draft.passages, confirm=confirm)
             saved.append(Saved(note, duplicate=True, notes=(remark,) if remark else ()))
     return saved
 

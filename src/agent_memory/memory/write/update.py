@@ -1,16 +1,18 @@
 """Changing a memory in place, with its earlier version kept."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from agent_memory.errors import InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import indexing, lifecycle, linking
-from agent_memory.memory.write.save import RECALLED, RECALLED_IN_PART
+from agent_memory.memory.write.save import RECALLED, RECALLED_IN_PART, clean_cues, clean_files
 from agent_memory.records import Memory, now
 from agent_memory.schemas.write import UpdateReply, UpdateRequest
 from agent_memory.store import Tx
 from agent_memory.store.queries import insights, jobs, memories
 from agent_memory.text.echoes import find_echo
+from agent_memory.text.paths import find_paths, with_named
 from agent_memory.text.secrets import Redactor
 
 # Bounded, so that a memory that was praised for a year can still be voted down.
@@ -24,17 +26,24 @@ def update(ctx: Context, request: UpdateRequest) -> UpdateReply:
         raise InvalidInputError(RECALLED)
     text = request.text and redactor.clean(echo.own if echo else request.text)
     wanted = _wanted(request, redactor)
-    passages = indexing.prepare(ctx, [text])[0] if text else ()
+    cues = wanted.get("recall_when", ())
+    if text and request.recall_when is None:
+        with ctx.read() as tx:
+            cues = memories.require(tx, request.id).recall_when
+    [passages] = indexing.prepare(ctx, [text or ""], [cues])
     similar: tuple[int, ...] = ()
     with ctx.write() as tx:
         memory = before = memories.require(tx, request.id)
+        wanted |= _files(memory, text, request.files, redactor)
+        if memory.role != "note" and (wanted.get("files") or cues):
+            raise InvalidInputError(f"Memory {memory.id} is not a note, and only notes have files and cues.")
         changes = {name: value for name, value in wanted.items() if value != getattr(memory, name)}
         if text and text != memory.text:
             memory = _rewrite(tx, memory, request, text=text, **changes)
             indexing.attach(tx, memory, passages)
             similar = linking.relink(tx, memory)
         elif changes:
-            memory = lifecycle.revise(tx, memory, **changes, author=tx.access.author or memory.author)
+            memory = lifecycle.revise(tx, memory, cues=passages, **changes, author=tx.access.author or memory.author)
         if request.feedback:
             memory = _vote(tx, memory, helpful=request.feedback == "helpful")
     if memory.revision != before.revision:
@@ -53,11 +62,22 @@ def _wanted(request: UpdateRequest, redactor: Redactor) -> dict[str, Any]:
     given = {
         "kind": request.kind,
         "tags": request.tags and redactor.clean_tags(request.tags),
+        "recall_when": request.recall_when and clean_cues(request.recall_when, redactor),
         "importance": request.importance,
         "importance_given": None if request.importance is None else True,
         "pinned": request.pinned,
     }
     return {name: value for name, value in given.items() if value is not None}
+
+
+def _files(memory: Memory, text: str | None, given: Sequence[str] | None, redactor: Redactor) -> dict[str, Any]:
+    """The paths that a text names come and go with it."""
+    if given is not None:
+        return {"files": with_named(clean_files(given, redactor), text or memory.text)}
+    if not text or memory.role != "note":
+        return {}
+    named = find_paths(memory.text)
+    return {"files": with_named((path for path in memory.files if path not in named), text)}
 
 
 def _rewrite(tx: Tx, memory: Memory, request: UpdateRequest, **changes: Any) -> Memory:

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
 
 from sqlalchemy import Connection
 from sqlalchemy.dialects import postgresql
@@ -13,6 +14,7 @@ from agent_memory.store import migrations
 from agent_memory.store.backend import Mode
 from agent_memory.store.postgres import fts, locks, maintenance, schema, vectors
 from agent_memory.store.postgres.connections import Address, Pool, driver
+from agent_memory.store.postgres.dump import dump
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,7 @@ class PostgresBackend:
     def __init__(
         self,
         url: str,
+        backup_folder: Path,
         *,
         read_only: bool = False,
         steps: Sequence[migrations.Step] = migrations.STEPS,
@@ -45,6 +48,7 @@ class PostgresBackend:
         self.location = address.shown
         self._pool = Pool(address, stalled_seconds)
         self._read_only, self._steps, self._stalled_seconds = read_only, steps, stalled_seconds
+        self._backup_folder = backup_folder
         self._prepared = False
         self._writer = threading.Lock()
 
@@ -106,23 +110,39 @@ class PostgresBackend:
             return
         with self._pool.begin("read") as (connection, _):
             version = schema.stored_version(connection, self.location, self._steps)
+            is_older = version is not None and version <= len(self._steps)
+            if is_older and self._read_only:
+                raise StoreError(f"{self.location} has the older format {version}. Run `agent-memory migrate`.")
+            # From a snapshot, and not under the write lock, which other replicas take from a writer that seems stalled.
+            backup = dump(connection, self._backup_folder) if is_older else None
         if version is None and self._read_only:
             raise NoStoreError(f"There is no store in {self.location} yet. Start the server, which creates it.")
-        if version is None or version <= len(self._steps):
-            if self._read_only:
-                raise StoreError(f"{self.location} has the older format {version}. Run `agent-memory migrate`.")
-            self._create_or_upgrade()
+        if version is None:
+            self._create()
+        elif backup:
+            self._upgrade(backup)
         self._prepared = True
 
-    def _create_or_upgrade(self) -> None:
+    def _create(self) -> None:
         with self._write_lock(), self._pool.begin("write") as (connection, _):
             # Another replica may have been first to the lock.
-            version = schema.stored_version(connection, self.location, self._steps)
-            if version is None:
+            if schema.stored_version(connection, self.location, self._steps) is None:
                 schema.create(connection, self.location, self._steps)
-            else:
-                migrations.upgrade(connection, version, self._steps)
-                schema.create_id_triggers(connection)
             self._pool.commit(connection)
-        if version is not None and version <= len(self._steps):
-            log.warning("Upgraded %s from format %d to %d.", self.location, version, len(self._steps) + 1)
+
+    def _upgrade(self, backup: Path) -> None:
+        # The backup goes unless the store changes: a server tries again with each call.
+        with ExitStack() as undo:
+            undo.callback(backup.unlink)
+            with self._write_lock(), self._pool.begin("write") as (connection, _):
+                version = schema.stored_version(connection, self.location, self._steps)
+                if version is None or version > len(self._steps):
+                    return
+                migrations.upgrade(connection, version, self._steps, backup)
+                schema.create_id_triggers(connection)
+                undo.pop_all()
+                self._pool.commit(connection)
+        latest = len(self._steps) + 1
+        log.warning(
+            "Upgraded %s from format %d to %d. It was first dumped to %s.", self.location, version, latest, backup
+        )

@@ -5,9 +5,9 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, and_, bindparam, func, or_, select
+from sqlalchemy import ColumnElement, Select, and_, bindparam, case, func, or_, select
 
-from agent_memory.records import Access, Role
+from agent_memory.records import Access, Kind, Role
 from agent_memory.store.backend import Tx
 from agent_memory.store.filters import (
     ID_LIST,
@@ -20,13 +20,15 @@ from agent_memory.store.filters import (
     visible_passages,
 )
 from agent_memory.store.queries.memories import NEWEST_FIRST
-from agent_memory.store.tables import memories, passages, vectors, vocabulary
+from agent_memory.store.tables import file_names, memories, passages, vectors, vocabulary
 from agent_memory.text.dates import Period
 
 # How many memories before and after one are its context.
 CONTEXT_WINDOW = 2
 _OF_MODEL = and_(vectors.c.passage_id == passages.c.id, vectors.c.model == bindparam("model"))
 _COUNTS = select(vocabulary.c.term, vocabulary.c.passages).where(vocabulary.c.term.in_(TERM_LIST))
+# Enough for all of a commit message or a task's summary. Of a document, only the first chunk.
+_IS_LEADING = passages.c.position < case((memories.c.role == "document", 1), else_=5)
 
 
 class Candidate(NamedTuple):
@@ -34,6 +36,8 @@ class Candidate(NamedTuple):
 
     id: int
     memory_id: int
+    # Negative for a cue.
+    position: int
     # Separated by spaces.
     terms: str
     hints: str
@@ -41,6 +45,8 @@ class Candidate(NamedTuple):
     asks: bool
     dated: bool
     role: Role
+    kind: Kind
+    files: tuple[str, ...]
     project: str
     session: str | None
     occurred_at: datetime
@@ -105,9 +111,22 @@ def by_ids(tx: Tx, passage_ids: Collection[int], model: str | None) -> list[Cand
     return _read(tx, _BY_IDS, passage_ids, model)
 
 
-def first_passages(tx: Tx, memory_ids: Collection[int], where: Condition, model: str | None) -> list[Candidate]:
-    """The first passage of each of the memories that passes `where`."""
+def leading_passages(tx: Tx, memory_ids: Collection[int], where: Condition, model: str | None) -> list[Candidate]:
+    """The cues and the first few passages of each memory, of those that pass `where`."""
     return _read(tx, _select_first_passages(where), memory_ids, model)
+
+
+def naming_files(tx: Tx, names: Collection[str], where: Condition, limit: int) -> list[int]:
+    """For each base name, the first passages of the newest memories that have such a file."""
+    return [id_ for name in names for id_ in tx.execute(_naming(where), {"name": name, "limit": limit}).scalars()]
+
+
+@lru_cache(maxsize=64)
+def _naming(where: Condition) -> Select[int]:
+    first = (passages.c.memory_id == memories.c.id, passages.c.position == 0)
+    statement = select(passages.c.id).select_from(file_names.join(memories).join(passages, and_(*first)))
+    statement = statement.where(file_names.c.name == bindparam("name"), unindexed(where))
+    return statement.order_by(file_names.c.memory_id.desc()).limit(bindparam("limit"))
 
 
 def passing(tx: Tx, passage_ids: Collection[int], where: Condition) -> set[int]:
@@ -151,7 +170,7 @@ def projects(tx: Tx) -> list[str]:
 
 @lru_cache(maxsize=64)
 def _select_first_passages(where: Condition) -> Select[*tuple[Any, ...]]:
-    return _SELECT.where(passages.c.memory_id.in_(ID_LIST), passages.c.position == 0, unindexed(where))
+    return _SELECT.where(passages.c.memory_id.in_(ID_LIST), _IS_LEADING, unindexed(where))
 
 
 def _read(tx: Tx, statement: Select[*tuple[Any, ...]], ids: Collection[int], model: str | None) -> list[Candidate]:

@@ -37,6 +37,8 @@ def close_version(tx: Tx, memory: Memory, until: datetime) -> None:
         text=memory.text,
         kind=memory.kind,
         tags=memory.tags,
+        files=memory.files,
+        recall_when=memory.recall_when,
         importance=memory.importance,
         pinned=memory.pinned,
         trust=memory.trust,

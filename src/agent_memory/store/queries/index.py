@@ -83,6 +83,10 @@ def remove_passages(tx: Tx, ids: Collection[int]) -> None:
     remove(tx, passages.c.id.in_(list(ids)))
 
 
+def remove_cues(tx: Tx, memory: Memory) -> None:
+    remove(tx, passages.c.memory_id == memory.id, passages.c.revision == memory.revision, passages.c.position < 0)
+
+
 def replace_vectors(tx: Tx, embeddings: Mapping[int, Embedding]) -> None:
     """By passage id. Passages that have gone in the meantime are left out."""
     existing = tx.execute(select(passages.c.id).where(passages.c.id.in_(list(embeddings)))).scalars().all()

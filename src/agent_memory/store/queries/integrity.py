@@ -15,7 +15,17 @@ from agent_memory.store.backend import Tx
 from agent_memory.store.queries import history, index, meta
 from agent_memory.store.queries.memories import by_ids, delete_rows, insert
 from agent_memory.store.store import Store
-from agent_memory.store.tables import ALL_PASSAGES, memories, mentions, metadata, passages, tags, vectors, vocabulary
+from agent_memory.store.tables import (
+    ALL_PASSAGES,
+    file_names,
+    memories,
+    mentions,
+    metadata,
+    passages,
+    tags,
+    vectors,
+    vocabulary,
+)
 
 _MARKER_KEY = "probe:{}"
 # No caller ever sees such an id, and it does not advance the id counter.
@@ -33,6 +43,7 @@ class StoredMemory:
     # The digest of each passage's text, by its id.
     passage_digests: dict[int, str]
     tags: set[str]
+    file_names: set[str]
     mentions: set[str]
 
 
@@ -60,6 +71,7 @@ def stored_memories(tx: Tx, ids: Collection[int]) -> list[StoredMemory]:
     for passage in index.matching(tx, passages.c.memory_id.in_(note_ids)):
         own[passage.memory_id].append(passage)
     text_digests = _mapping(tx, select(passages.c.id, passages.c.digest).where(passages.c.memory_id.in_(note_ids)))
+    named = _by_memory(tx, file_names.c.name, ids)
     tagged, mentioned = _by_memory(tx, tags.c.tag, ids), _by_memory(tx, mentions.c.entity, ids)
     return [
         StoredMemory(
@@ -69,16 +81,11 @@ def stored_memories(tx: Tx, ids: Collection[int]) -> list[StoredMemory]:
             passages=own[id_],
             passage_digests={passage.id: text_digests[passage.id] for passage in own[id_]},
             tags=tagged[id_],
+            file_names=named[id_],
             mentions=mentioned[id_],
         )
         for id_, memory in sorted(found.items())
     ]
-
-
-def rewrite_tags(tx: Tx, memory: Memory) -> None:
-    tx.execute(delete(tags).where(tags.c.memory_id == memory.id))
-    if memory.tags:
-        tx.execute(tags.insert(), [{"memory_id": memory.id, "tag": tag} for tag in memory.tags])
 
 
 def count_dangling(tx: Tx) -> dict[str, int]:

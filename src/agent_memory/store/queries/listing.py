@@ -1,6 +1,7 @@
 """Lists and counts of memories, for the brief, the statistics and the dashboard."""
 
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
@@ -8,11 +9,12 @@ from sqlalchemy import BigInteger, ColumnElement, exists, func, literal_column, 
 
 from agent_memory.records import JobKind, Kind, Memory, Role
 from agent_memory.store.backend import Tx
-from agent_memory.store.filters import Condition, Filters, in_scope, permitted, visible_memories
+from agent_memory.store.filters import Condition, Filters, in_scope, permitted, unindexed, visible_memories
 from agent_memory.store.queries.memories import NEWEST_FIRST, matching
-from agent_memory.store.tables import documents, edges, insight_sources, jobs, memories
+from agent_memory.store.tables import documents, edges, file_names, insight_sources, jobs, memories
 
 _IMPORTANT_FIRST = (memories.c.importance.desc(), *NEWEST_FIRST)
+_USEFUL_AMONG = 500
 _MICROSECONDS_PER_DAY = 86_400_000_000
 # Looked up in their own tables, so that a few of them are found without scanning every note.
 _IDS_OF_ROLE = {"insight": select(insight_sources.c.insight_id), "document": select(documents.c.memory_id)}
@@ -47,12 +49,27 @@ def pinned(tx: Tx, project: str | None, limit: int) -> Shortlist:
     return _shortlist(tx, visible_memories(tx.access, filters), limit)
 
 
-def open_todos(tx: Tx, project: str | None, limit: int) -> Shortlist:
-    return _shortlist(tx, _current_of_kind(tx, project, "todo"), limit)
+def of_kind(tx: Tx, project: str | None, kind: Kind, limit: int) -> Shortlist:
+    """Unpinned notes that nothing has outdated: the important ones, and then the newest."""
+    return _shortlist(tx, _current_of_kind(tx, project, kind), limit)
 
 
-def recent_decisions(tx: Tx, project: str | None, limit: int) -> list[Memory]:
-    return matching(tx, _current_of_kind(tx, project, "decision"), order=NEWEST_FIRST, limit=limit)
+def most_useful(tx: Tx, project: str | None, kinds: Collection[Kind], limit: int) -> list[Memory]:
+    """Of the newest few hundred notes, those that were rated, repeated, marked important or recently used."""
+    filters = Filters(project=project, pinned=False, roles=("note",))
+    column = memories.c
+    wanted = visible_memories(tx.access, filters) & column.kind.in_(kinds) & column.outdated_by.is_(None)
+    newest = select(column.id).where(unindexed(wanted), column.feedback >= 0).order_by(*NEWEST_FIRST)
+    last_use = func.coalesce(column.used_at, column.occurred_at)
+    order = ((column.feedback + column.confirmations).desc(), column.importance.desc(), last_use.desc(), column.id)
+    return matching(tx, column.id.in_(newest.limit(_USEFUL_AMONG)), order=order, limit=limit)
+
+
+def naming_files(tx: Tx, project: str | None, names: Collection[str], limit: int) -> list[Memory]:
+    """The newest notes that have a file or folder with one of these base names."""
+    named = select(file_names.c.memory_id).where(file_names.c.name.in_(names))
+    visible = unindexed(visible_memories(tx.access, Filters(project=project, roles=("note",))))
+    return matching(tx, memories.c.id.in_(named), visible, order=NEWEST_FIRST, limit=limit)
 
 
 def newest_own_id(tx: Tx, project: str | None) -> int:

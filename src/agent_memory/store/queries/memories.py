@@ -13,7 +13,8 @@ from agent_memory.records import Access, Memory
 from agent_memory.store.backend import Tx, batched
 from agent_memory.store.filters import in_scope, permitted
 from agent_memory.store.queries import index
-from agent_memory.store.tables import memories, passages, tags
+from agent_memory.store.tables import file_names, memories, passages, tags
+from agent_memory.text.paths import base_name
 
 _FIELDS = tuple(field.name for field in fields(Memory))
 _SELECT = select(*(memories.c[name] for name in _FIELDS))
@@ -40,7 +41,7 @@ def insert_many(tx: Tx, new: Sequence[Memory]) -> list[Memory]:
     # Ids rise in the order of the rows, though RETURNING may list them in any.
     ids = iter(sorted(tx.execute(_INSERT, without_ids).scalars()) if without_ids else ())
     stored = [replace(memory, id=next(ids)) if memory.id == UNSAVED else memory for memory in new]
-    _index_tags(tx, stored)
+    _index_labels(tx, stored)
     return stored
 
 
@@ -50,10 +51,16 @@ def change(tx: Tx, memory: Memory, **changes: Any) -> Memory:
     if "text" in changes:
         changes["digest"] = digest(changed.text)
     tx.execute(update(memories).where(memories.c.id == memory.id).values(changes))
-    if changed.tags != memory.tags:
-        tx.execute(delete(tags).where(tags.c.memory_id == memory.id))
-        _index_tags(tx, [changed])
+    if (changed.tags, changed.files) != (memory.tags, memory.files):
+        reindex_labels(tx, changed)
     return changed
+
+
+def reindex_labels(tx: Tx, memory: Memory) -> None:
+    """Write its rows in the indexes of tags and of files again."""
+    for table in (tags, file_names):
+        tx.execute(delete(table).where(table.c.memory_id == memory.id))
+    _index_labels(tx, [memory])
 
 
 def by_ids(tx: Tx, ids: Collection[int]) -> dict[int, Memory]:
@@ -135,9 +142,11 @@ def _row(access: Access, memory: Memory) -> dict[str, Any]:
     return row
 
 
-def _index_tags(tx: Tx, tagged: Sequence[Memory]) -> None:
-    if rows := [{"memory_id": memory.id, "tag": name} for memory in tagged for name in memory.tags]:
+def _index_labels(tx: Tx, stored: Sequence[Memory]) -> None:
+    if rows := [{"memory_id": memory.id, "tag": name} for memory in stored for name in memory.tags]:
         tx.execute(tags.insert(), rows)
+    if rows := [{"memory_id": one.id, "name": name} for one in stored for name in set(map(base_name, one.files))]:
+        tx.execute(file_names.insert(), rows)
 
 
 def _expendable(importance_threshold: float) -> tuple[ColumnElement[bool], ...]:

@@ -1,0 +1,117 @@
+"""Fitting memories into a session's context, within a budget of tokens."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from agent_memory.schemas.fence import fenced, quoted
+from agent_memory.schemas.memories import Hit
+from agent_memory.schemas.recall import BriefReply, SessionRequest
+from agent_memory.text.budget import clip, count_tokens
+
+# Claude Code swaps more than 10,000 characters for a file's path. This is 9,100, which leaves room for a reminder.
+_MAX_TOKENS = 2600
+# A truncated entry shorter than this says too little to be worth including.
+_MIN_ENTRY_TOKENS = 36
+_TITLE_TOKENS = 22
+_TRUNCATED = " … (cut; get_memories has it all)"
+_TITLES_HEADING = "Other notes, by their first words; get_memories has them whole:"
+_SUMMARY_CHARS = 110
+
+
+def key_of(hit: Hit) -> str:
+    """What a session remembers of a hit. A new text has a new date, and so is shown again; so is another chunk."""
+    return f"{hit.id}:{hit.lines or ''}:{hit.occurred_at:%y%j%H%M%S%f}"
+
+
+def seen_ids(request: SessionRequest) -> set[int]:
+    ids = (key.partition(":")[0] for key in request.shown)
+    return {int(id_) for id_ in ids if id_.isdecimal()}
+
+
+def unseen(hits: Iterable[Hit], request: SessionRequest) -> list[Hit]:
+    return [hit for hit in hits if not {key_of(hit), str(hit.id)} & request.shown]
+
+
+@dataclass(slots=True)
+class ContextBlock:
+    """Entries are added in the order of their priority, and shown under their headings."""
+
+    request: SessionRequest
+    title: str
+    # How many memories there were to choose from, where the reader should know that some are left out.
+    total: int = 0
+    _sections: dict[str, dict[str, str]] = field(default_factory=dict)
+    _hits: dict[str, Hit] = field(default_factory=dict)
+
+    def fill(self, entries: Sequence[tuple[str, Hit]], *, share: float = 1.0) -> None:
+        """Add (heading, hit) pairs within that share of the budget. Long ones are cut, and then grow into the rest."""
+        reserve = int(self._room() * (1 - share))
+        each = max(self._room() // min(len(entries) or 1, 4), _MIN_ENTRY_TOKENS)
+        for allowance in (each, _MAX_TOKENS):
+            for heading, hit in entries:
+                present = self._sections.get(heading, {}).get(key_of(hit), "")
+                room = self._room(heading) - reserve + _cost(present) - 1
+                line = self._line(hit, min(allowance, room))
+                if len(line) > len(present) and (room >= _MIN_ENTRY_TOKENS or not line.endswith(_TRUNCATED)):
+                    self._sections.setdefault(heading, {})[key_of(hit)] = line
+                    self._hits[key_of(hit)] = hit
+
+    def list_titles(self, hits: Iterable[Hit]) -> None:
+        """A title does not count as having seen its memory, which a prompt may still recall."""
+        for hit in hits:
+            line = self._line(hit.model_copy(update={"text": _first_words(hit.text)}), _MAX_TOKENS)
+            if (key := f"title:{key_of(hit)}") not in self.request.shown and _cost(line) <= self._room(_TITLES_HEADING):
+                self._sections.setdefault(_TITLES_HEADING, {})[key] = line
+
+    def reply(self, order: Sequence[str] = ()) -> BriefReply:
+        """`order` lists the headings as they are to be shown."""
+        sections = {
+            heading: self._sections[heading] for heading in (*order, *self._sections) if heading in self._sections
+        }
+        keys = tuple(key for entries in sections.values() for key in entries)
+        hits = [self._hits[key] for key in keys if key in self._hits]
+        return BriefReply(
+            text=self._text(sections, self.total - len(hits)) if keys else "",
+            ids=tuple(dict.fromkeys(hit.id for hit in hits)),
+            keys=keys,
+            left_out=max(self.total - len(hits), 0) or None,
+            summary=_summary(hits) if hits else None,
+        )
+
+    def _room(self, *headings: str) -> int:
+        sections: dict[str, dict[str, str]] = {heading: {} for heading in headings} | self._sections
+        return min(self.request.max_tokens, _MAX_TOKENS) - count_tokens(self._text(sections, self.total))
+
+    def _text(self, sections: Mapping[str, Mapping[str, str]], left_out: int) -> str:
+        lines = [line for heading, entries in sections.items() for line in (heading, *entries.values())]
+        more = f"{left_out} more did not fit; search_memories finds them." if left_out > 0 else ""
+        return fenced("\n".join(filter(None, (quoted(self.title), *lines, more))))
+
+    def _line(self, hit: Hit, tokens: int) -> str:
+        """Empty where not even its labels fit."""
+        _, at, branch = hit.source.lstrip("@").partition("@")
+        is_elsewhere = at and branch and "://" not in hit.source and self.request.branch not in (None, branch)
+        line = hit.line(f"branch {branch}" if is_elsewhere else None)
+        if count_tokens(line) <= tokens:
+            return line
+        line = clip(line, max(tokens - count_tokens(_TRUNCATED), 0))
+        return line + _TRUNCATED if ") " in line else ""
+
+
+def _cost(line: str) -> int:
+    return count_tokens(line + "\n") if line else 0
+
+
+def _first_words(text: str, tokens: int = _TITLE_TOKENS) -> str:
+    whole = " ".join(text.split())
+    start = clip(whole, tokens)
+    return whole if start == whole else f"{start.rpartition(' ')[0] or start} …"
+
+
+def _summary(hits: Sequence[Hit]) -> str:
+    ids = list(dict.fromkeys(hit.id for hit in hits))
+    if len(ids) > 3:
+        return f"agent-memory recalled {len(ids)} memories."
+    tokens = _SUMMARY_CHARS // len(ids) // 4
+    titles = {hit.id: quoted(hit.document or _first_words(hit.text, tokens)) for hit in hits}
+    return "agent-memory recalled " + "; ".join(f"{id_}: {title}" for id_, title in titles.items())

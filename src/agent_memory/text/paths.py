@@ -1,0 +1,88 @@
+"""File paths: finding them in a text, giving each one spelling, and telling whether two are the same file."""
+
+import re
+from collections.abc import Iterable
+
+from agent_memory import limits
+
+# A note that names more files than this is a listing, and is not about any of them.
+_MAX_FOUND = 20
+_EXTENSION = re.compile(
+    "adoc|bash|bat|bazel|c|cc|cfg|cjs|clj|cmake|conf|cpp|cs|csproj|css|csv|cxx|dart|erl|exs?|go|gradle|graphql|groovy|h"
+    "|hcl|hpp|hs|html|ini|ipynb|java|jl|jsx?|jsonl?|kts?|less|lock|lua|m4|mdx?|mjs|mk|mod|nix|php|pl|plist|prisma"
+    "|properties|proto|ps1|pyi?|rb|rs|rst|s[ac]ss|scala|sh|sql|svelte|svg|swift|tf|tfvars|toml|tpl|tsx?|txt|vue|xml"
+    "|ya?ml|zig"
+)
+_SPECIAL_NAMES = re.compile(
+    r"(?:Make|Docker|Container|Just|Jenkins|Proc|Gem|Rake|Pod|Fast|Vagrant)file(?:\.[\w.-]+)?|README|CODEOWNERS"
+    r"|\.(?:env|[a-z]+ignore|[a-z]{2,}rc|editorconfig|gitattributes|[a-z]+-versions?)(?:\.[\w.-]+)?"
+)
+# A path without an extension must start in one of these, or "read/write" and "CI/CD" would be paths.
+_USUAL_FOLDER = re.compile(
+    r"\..+|apps?|bin|cmd|config|crates|deploy|docs|infra|internal|lib|packages|pkg|scripts|src|tests?"
+)
+# Most folders have such a file, so its name alone points at none of them.
+_COMMON_NAME = re.compile(r"(?:__init__|index|main|mod|lib|page|layout|routes?|types|utils|models|views|tests)\.\w+")
+_CANDIDATE = re.compile(r"(?<![\w.@/\\~$:+-])(?:[A-Za-z]:(?=[/\\]))?[\w.@/\\+-]*[./\\e][\w.@/\\+-]*")
+_PLACE = re.compile(r"(?::\d+(?:[-:]\d+)?|#L\d+(?:-L?\d+)?|::\S+)$")
+_DOMAIN = re.compile(r"[\w.-]+\.(?:com|org|net|io|dev|ai|co)$")
+
+
+def find_paths(text: str, *, absolute: bool = False) -> tuple[str, ...]:
+    """In order. A path from the file system's root is no repository's, and counts only with `absolute`."""
+    found: dict[str, None] = {}
+    for token in text.split():
+        if len(token) > limits.PATH_CHARS or "://" in token or not ("." in token or "/" in token or "file" in token):
+            continue
+        for match in _CANDIDATE.finditer(token):
+            path = normalize_path(match[0].rstrip(".-+@"))
+            is_call = token.startswith("(", match.end()) and "/" not in path
+            if not is_call and (absolute or not _is_absolute(path)) and _looks_like_a_path(path):
+                found[path] = None
+        if len(found) >= _MAX_FOUND:
+            break
+    return tuple(found)[:_MAX_FOUND]
+
+
+def with_named(given: Iterable[str], text: str) -> tuple[str, ...]:
+    """A note's files: those that were given, and those that its text names."""
+    return tuple(dict.fromkeys((*given, *find_paths(text))))[: limits.LIST_ITEMS]
+
+
+def normalize_path(path: str) -> str:
+    """With forward slashes, and without "./" or a line number."""
+    path = re.sub(r"/+(?:\./+)*", "/", _PLACE.sub("", path.strip().strip("`'\"")).replace("\\", "/"))
+    return path.removeprefix("./")
+
+
+def base_name(path: str) -> str:
+    return path.rstrip("/").rpartition("/")[2]
+
+
+def is_same_file(one: str, other: str) -> bool:
+    """Notes and tracebacks give a path from any folder on, so the shorter need only end the longer."""
+    shorter, longer = sorted((one.rstrip("/"), other.rstrip("/")), key=len)
+    return shorter == longer or (longer.endswith(f"/{shorter}") and not _COMMON_NAME.fullmatch(shorter))
+
+
+def is_inside(path: str, folder: str) -> bool:
+    return f"/{folder.strip('/')}/" in f"/{path}"
+
+
+def _is_absolute(path: str) -> bool:
+    return path.startswith(("/", "../")) or path[1:3] == ":/"
+
+
+def _looks_like_a_path(path: str) -> bool:
+    *folders, name = path.rstrip("/").split("/")
+    stem, _, extension = name.rpartition(".")
+    is_known = bool(stem and _EXTENSION.fullmatch(extension))
+    if _SPECIAL_NAMES.fullmatch(name):
+        return True
+    if not folders:
+        # "Node.js" is a product, and "a.c" an abbreviation.
+        return is_known and len(stem) > 1 and not (extension == "js" and stem.istitle())
+    if _DOMAIN.match(folders[0]) or folders[0].startswith("@"):
+        return False
+    has_extension = is_known or (stem and extension.isalpha() and extension.islower())
+    return bool(has_extension or _USUAL_FOLDER.fullmatch(folders[0]) or path.endswith("/"))

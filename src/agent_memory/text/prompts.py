@@ -1,0 +1,136 @@
+"""A prompt as people type it: the request apart from what was pasted, without terminal noise."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from agent_memory.text.paths import find_paths
+from agent_memory.text.terms import query_terms
+
+# The first errors name the cause and the last ones sum up. The embedder reads about 1,000 characters in all.
+_FIRST_ERRORS, _LAST_ERRORS = 3, 2
+_LINE_CHARS = 300
+_OTHER_OUTPUT_CHARS = 400
+_MAX_FILES = 8
+# In a line that a person wrote, at least this share of the tokens are plain words.
+_PROSE_SHARE = 0.6
+
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))|^[^\n]*\r(?!\n|$)", re.MULTILINE)
+# What a client or a hook adds to a prompt, such as <task-notification> or <ide_selection>.
+_CLIENT_BLOCK = re.compile(r"^[ \t]*<([a-z]+(?:[-_][a-z]+)+)\b[^<>]*>.*?(?:</\1>|\Z)", re.DOTALL | re.MULTILINE)
+_CODE_FENCE = re.compile(r"\s*(?:```|~~~)[^`]*$")
+_TIME = r"\d{4}[-/]\d\d[-/]\d\d(?:[T\ ]\d\d:\d\d\S*)?|\d\d:\d\d:\d\d\S*|[A-Z][a-z]{2}\ +\d+\ \d\d:\d\d:\d\d"
+_LEVEL = r"TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERR(?:OR)?|SEVERE|CRITICAL|FATAL|FAIL(?:ED|URE)?|PASS(?:ED)?"
+_EXCEPTION = re.compile(r"(?:\w+\.)+[A-Z]\w+: |(?:\w+ ){0,2}\w*(?:Error|Exception)\b.{0,30}: |[A-Z]{4,}:")
+_OUTPUT = re.compile(
+    rf"""\s{{2,}}(?![-*•]\s|\d+[.)]\s)\S | \t | [$>#%❯+|│{{}}<\[] | [-=_~^*─]{{3}} | {_TIME} | (?:{_LEVEL})\b | E\s\s
+    | at\s\S+[(:] | Traceback\b | \S+:\d+[:\s] | (?i:error|warning|fatal|panic|hint|caused\ by)(?:\[\w+\]|\ \w*\d)?:""",
+    re.VERBOSE,
+)
+_PLAIN_WORD = re.compile(r"""[("'`*¿¡]*[^\W\d_]+(?:['’，、-][^\W\d_]+)*[)"'`*.,:;!?…。？！]*""")
+_FRAME = re.compile(r'\s*(?:at\s|File\s"|from\s\S+:\d|Traceback\b|raise\s|throw\s|\.{3}|[-=_]{3})')
+_FAILURE = re.compile(
+    r"(?i:error|exception|\bfail|fatal|panic|denied|refused|timed? ?out|killed|cannot|could not|can't|unable to"
+    r"|not found|no such|invalid|unexpected|exceeded|\berr\b|violat|mismatch)|^E\s\s|\bE[A-Z]{4,}\b|\bWARN"
+)
+_ROUTINE = re.compile(rf"^\W*(?:{_TIME})|\b(?:TRACE|DEBUG|INFO)\b")
+_NOISE = re.compile(rf"{_TIME}|\b(?:{_LEVEL})\b|[-=_~^*─#█]{{3,}}")
+_LIBRARY = re.compile(r"node_modules|site-packages|dist-packages|\.venv|/usr/|\.cargo|vendor/")
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
+# Words that only steer an agent, as in "no, try that again". Words for acts that people have rules about (commit,
+# review, test, deploy, format, merge) are left out on purpose.
+_FILLER_WORDS = """
+yes yeah yep no nope ok okay sure fine good great nice perfect cool right wrong better worse bad please thanks thank
+sorry hello hi hey hmm oops actually really maybe still again instead rest next last previous first second other
+another one two three both thing something anything everything nothing way bit little lot much many more less
+go ahead continue proceed carry keep resume stop wait hold finish done start try retry redo undo repeat skip ignore
+never mind let make made get got give take put use need want like think know mean say said tell see look seem sound
+work broken help show explain describe summarise summarize check fix change edit update add remove delete rename move
+split replace rewrite refactor simplify clean tidy improve shorten short shorter long longer simple simpler simply clear
+clearer code function method variable file line comment part step option version idea plan answer now later today
+"""
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    # What the person wrote.
+    request: str
+    # What was pasted, cut down to its errors and a little else, without frames, times and routine log lines.
+    output: str
+    files: tuple[str, ...]
+
+    @property
+    def text(self) -> str:
+        return f"{self.request}\n{self.output}".strip()
+
+
+def parse_prompt(text: str) -> Prompt:
+    request, pasted = _split(_ESCAPES.sub("", text).strip("\n").splitlines())
+    own_lines = (line for line in reversed(pasted) if not _LIBRARY.search(line))
+    files = dict.fromkeys(find_paths("\n".join((*request, *own_lines)), absolute=True))
+    return Prompt("\n".join(request), _condense(pasted), tuple(files)[:_MAX_FILES])
+
+
+def typed_part(prompt: str) -> str:
+    """Without the blocks that a client added. Empty for a prompt that a machine sent."""
+    return _CLIENT_BLOCK.sub("", prompt).strip()
+
+
+def without_filler(request: str) -> str:
+    """The sentences that have a topic. Empty if none has, since any match would then be chance."""
+    sentences = _SENTENCE_END.split(request)
+    return " ".join(sentence for sentence in sentences if not _filler_terms().issuperset(query_terms(sentence)))
+
+
+def _split(lines: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The lines that were typed, and those that were pasted."""
+    is_output: list[bool | None] = []
+    fenced = False
+    for number, line in enumerate(lines):
+        if is_fence := bool(_CODE_FENCE.match(line)):
+            fenced = not fenced
+        is_output.append(None if is_fence or not line.strip() else fenced or _is_output(line, is_first=number == 0))
+    pasted = [number for number, flag in enumerate(is_output) if flag]
+    # Output has lines that read like prose too, but no blank line sets them apart.
+    between = range(pasted[0] + 1, pasted[-1]) if pasted else ()
+    inside = {*pasted, *(number for number in between if is_output[number - 1] or is_output[number + 1])}
+    kept = [number for number, flag in enumerate(is_output) if flag is not None]
+    if len(kept) == 1:
+        return [lines[kept[0]]], []
+    return [lines[number] for number in kept if number not in inside], [lines[n] for n in kept if n in inside]
+
+
+def _is_output(line: str, *, is_first: bool) -> bool:
+    tokens = line.split()
+    is_prose = sum(bool(_PLAIN_WORD.fullmatch(token)) for token in tokens) >= _PROSE_SHARE * len(tokens)
+    # A request such as "fix app/db.py" has few plain words, but is short and comes first.
+    return bool(_OUTPUT.match(line) or _EXCEPTION.match(line)) or not (is_prose or (is_first and len(tokens) <= 6))
+
+
+def _condense(pasted: Sequence[str]) -> str:
+    # Python prints a frame's source line below it.
+    lines = [
+        line
+        for above, line in zip(("", *pasted), pasted, strict=False)
+        if not _FRAME.match(line) and not (above.lstrip().startswith('File "') and line.startswith("    "))
+    ]
+    errors = _distinct(line for line in lines if _is_error(line))
+    others = _distinct(line for line in lines if not _is_error(line) and not _ROUTINE.search(line))
+    chosen = errors[:_FIRST_ERRORS] + errors[_FIRST_ERRORS:][-_LAST_ERRORS:]
+    return " ".join((*chosen, " ".join(others)[:_OTHER_OUTPUT_CHARS])).strip()
+
+
+def _is_error(line: str) -> bool:
+    return bool(_FAILURE.search(line) or _EXCEPTION.match(line))
+
+
+def _distinct(lines: Iterable[str]) -> list[str]:
+    """Lines that differ only in their numbers count once."""
+    cleaned = (" ".join(_NOISE.sub(" ", line).split())[:_LINE_CHARS] for line in lines)
+    return list({re.sub(r"\d+", "0", line): line for line in cleaned if line}.values())
+
+
+@cache
+def _filler_terms() -> frozenset[str]:
+    return frozenset(term for word in _FILLER_WORDS.split() for term in query_terms(word))
