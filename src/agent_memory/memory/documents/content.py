@@ -17,7 +17,7 @@ from agent_memory.text.secrets import Redactor
 # One emoji makes Python store a whole string at four bytes a character, and redaction makes several copies. Split into
 # parts of this size, only the parts that have one pay for it.
 _PART_CHARS = 500_000
-# No secret is longer, and only a private key has several lines.
+# No private key is longer.
 _MAX_SECRET_CHARS = 25_000
 _KEY_START = "-----BEGIN "
 # A terminal's colour code runs into the word after it, and would hide that from search and from redaction.

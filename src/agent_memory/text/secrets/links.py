@@ -1,0 +1,142 @@
+"""The ways in which code, configuration and prose join a name to its value."""
+
+import re
+from enum import Enum, auto
+from functools import cache
+from typing import NamedTuple
+
+from agent_memory.text.secrets import values
+from agent_memory.text.secrets.values import QUOTE, Value
+
+
+class Style(Enum):
+    # `name = value`, `name: value`, an XML element, or a name field and a value field.
+    ASSIGNMENT = auto()
+    # `set("name", "value")`, `name == "value"`, `name = Wrapper("value")`
+    EXPRESSION = auto()
+    # "the name for staging is value"
+    SENTENCE = auto()
+    # `--name value`, "with name value"
+    SPACE = auto()
+
+
+class Link(NamedTuple):
+    # The rest of the name, after its keyword.
+    suffix: str
+    style: Style
+    # What stands between the name and the value.
+    text: str
+    value: Value
+
+
+_LINE_BREAK = r"(?:\r?\n|(?:\\{1,7}r)?\\{1,7}n)"
+_SPACES = r"[ \t]{0,40}+"
+_STRING = rf"(?=[bBuUrRLN@]?{QUOTE}|`)"
+_TYPE = r"(?:\??: ?[&\w][\w.\[\]<>|?&' ]{1,40}?| (?i:(?:as )?string|text|n?varchar2?\(\d+\))|\[\w{0,12}\])"
+# In `NAME==a`, the second sign starts the value. Elsewhere `==` compares.
+_SIGN = r"""(?::=|=>|<-|[?|+]{0,2}=(?![=~])|(?<=[A-Z])=(?=[=~][^\s"'=])|:(?!:)|：)"""
+_VALUE_FIELD = rf"(?:{QUOTE})?(?i:(?:parameter)?value)(?:{QUOTE})?{_SPACES}[:=] ?+"
+
+# A phrase that says which password is meant. After any other word, "password" is not what the sentence is about.
+_WHICH = (
+    r"(?:,? (?:(?:for|of|on|to|in|at|from|that|which|we|I|you|they|used|here|there|above|below|now)\b|\([^\s:]{1,40}+)"
+    r"(?: (?!(?:is|was|are|and|but|so|if|when|because)\b)(?:[^\s;:.!?=]|[.:](?=\w)){1,60}+){0,10}?)??"
+)
+_ADVERB = r"(?: (?:now|still|just|also|always|[a-z]{3,12}ly)){0,2}"
+_MODAL = r"(?:will|would|should|must|may|might|used to|has|had)"
+IS = rf"(?:is|was|are|got|gets|{_MODAL}{_ADVERB} be(?:en)?|remains|bec[ao]mes?|ist|est?)"
+CHANGE = r"(?:(?:re)?set|chang|updat|rotat|switch|default)(?:s|e|es|ed|ing|ting)?"
+_VERB = rf"(?:{IS}{_ADVERB}(?: {CHANGE} to)?:?|{CHANGE} to|[-–—=→]|->)"
+_NEXT_LINE = rf"{_SPACES}{_LINE_BREAK}\s{{0,40}}+(?:```\w{{0,12}}\s{{1,8}})?(?=\S{{6,200}}+(?<!:)\r?(?:\n|$))"
+# In prose, a value is quoted, long, or more than a word. Most mentions of a keyword end here, which saves much time.
+_NO_WORD = r"(?![A-Za-z]{1,9}+[.,;:)]{0,2}(?:\s|$))"
+
+# The first that fits is taken. None has a capturing group.
+_LINKS = (
+    # name: Type = "value"
+    (Style.ASSIGNMENT, rf"{_TYPE}{_SPACES}:?={_SPACES}{_STRING}"),
+    # name = Wrapper("value")
+    (Style.EXPRESSION, rf"{_TYPE}?{_SPACES}{_SIGN}{_SPACES}(?:new )?[\w.:\[\]]{{1,40}}+\((?:default=)?{_STRING}"),
+    # A block in YAML, or ${name:-value}
+    (Style.ASSIGNMENT, rf": [|>][-+]?{_LINE_BREAK}{_SPACES}|:[-=](?=[^\s}}]{{1,200}}+\}})"),
+    # name = value, or **name:** value
+    (Style.ASSIGNMENT, rf"{_SPACES}{_SIGN}(?:\*\*?(?= ))?+{_SPACES}"),
+    # <name>value</name>
+    (Style.ASSIGNMENT, r"(?: [\w:]{1,20}=[^<>\n]{0,80}+)?>\s{0,40}+(?:<!\[CDATA\[|(?=[^\s<]{1,200}+\s{0,40}</))"),
+    (Style.ASSIGNMENT, r"</(?:key|name)>\s{0,40}+<(?:string|value)>"),
+    # key="name" value="value", in any syntax
+    (Style.ASSIGNMENT, rf"(?:,|(?: \w{{1,12}}=\S{{1,40}}+){{0,3}}?(?=[\s\\]))(?:\s|\\n){{0,40}}+{_VALUE_FIELD}"),
+    (Style.ASSIGNMENT, r" --value[ =]"),
+    # variable "name" { default = "value" }
+    (Style.ASSIGNMENT, rf" \{{[^{{}}]{{0,200}}?\b(?:default|value){_SPACES}={_SPACES}"),
+    # get("name", "value"), name("value"), name == "value", name || "value"
+    (Style.EXPRESSION, rf"(?:, ?(?:default ?= ?)?|\(|\)? ?(?:[=!]==?|\|\||\?\?|\?:|or) ?){_STRING}"),
+    (
+        Style.SENTENCE,
+        rf"(?:{_WHICH}(?:(?:,? {_VERB}|\*{{0,2}}:\*{{0,2}}) {{1,4}}+|(?: {IS})?:\*{{0,2}}{_NEXT_LINE})"
+        rf"|['’]s{_ADVERB} ){_NO_WORD}| ?[是为は][:：]? ?",
+    ),
+    (Style.SENTENCE, rf"{_WHICH} (?:to|as):? {_NO_WORD}"),
+    # Any other code that leads to a string, and not past a comma or another name: name { get; } = "value"
+    (Style.EXPRESSION, rf"""(?:["']\))?(?:[^\s,"'`]| (?![\w-]{{2,40}}+[=: ])){{0,50}}?(?:[({{]|= ?){_STRING}"""),
+    # Below a heading.
+    (Style.SENTENCE, rf"(?<=[a-z]){_NEXT_LINE}{_NO_WORD}"),
+    # Also the next cell of a table's row.
+    (Style.SPACE, r"""(?<!["'])[ \t]{1,40}+(?:\| {1,40}+)?+"""),
+)
+_SCHEME = r"(?i:bearer|basic|token|apikey|bot|ssws) {1,4}"
+_AFTER_A_KEYWORD = (
+    r"(?P<suffix>(?:[_-]?[A-Za-z0-9]){0,30}+)"
+    # What closes the name: a quote, a bracket or emphasis.
+    rf"(?:(?:{QUOTE}(?!s )|`)\]?|\]|\*\*?|__)?+"
+    rf"(?:{'|'.join(f'({pattern})' for _, pattern in _LINKS)})"
+    # What opens the value: a header's scheme, emphasis or a bracket.
+    rf"(?:{_SCHEME}|\*\*(?=\S{{6,200}}?\*\*)|\((?=[\w+/=-]{{12,200}}+\))|<(?:code|b)>)?"
+    r"""(?=\S{6}|\S{0,8}["'`“‘«„])"""
+)
+_SCHEME_IN_QUOTES = re.compile(_SCHEME)
+# Words up to the end of the line are a passphrase, unless they are a remark about one.
+_BARE_PASSPHRASE = re.compile(
+    r"(?<=(?i:phrase)) ?[=:] ?(?![a-z ]{0,200}?\b(?:the|and|for|with|from|see|ask|use|same|[a-z]+ed)\b)"
+    r"(?P<words>[a-z]{3,12}(?: [a-z]{3,12}){2,23})(?=\r?\n|$)"
+)
+
+_ENDS_A_NAME = re.compile(r"""["']?(?:[.,]?(?:\s{0,40}[\n}]|$)|[.,] | (?:for|and|to|in|on|when)\b)""")
+_AS_THE = re.compile(r" (?:as|is|for) (?:the|your|my|our|its|a) (?:[\w-]{1,20} ){0,2}$")
+_VALUE_THEN_NAME = re.compile(rf"""(?:- |\{{\s*){_VALUE_FIELD}(?=\S++\s++["']?name["']? ?[:=] ["']?[\w.-]*+$)""")
+
+
+@cache
+def _after_a_keyword() -> re.Pattern[str]:
+    """Slow to compile, and most short texts have no keyword."""
+    return re.compile(_AFTER_A_KEYWORD)
+
+
+def after(text: str, keyword_end: int) -> Link | None:
+    """The value that follows a keyword."""
+    if phrase := text[keyword_end - 1] in "eE" and _BARE_PASSPHRASE.match(text, keyword_end):
+        return Link("", Style.ASSIGNMENT, "=", Value(phrase["words"], phrase.start("words"), quoted=True))
+    match = _after_a_keyword().match(text, keyword_end)
+    if not match or not (value := values.read(text, match.end())):
+        return None
+    if value.quoted and (scheme := _SCHEME_IN_QUOTES.match(value.text)):
+        value = Value(value.text[scheme.end() :], value.start + scheme.end(), quoted=True)
+    # The first group is the suffix, and each link has one after that.
+    group = match.lastindex or 0
+    return Link(match["suffix"], _LINKS[group - 2][0], match[group], value)
+
+
+def before(text: str, keyword_start: int, keyword_end: int) -> Link | None:
+    """The value in "use ... as the password", or in a value field that stands above its name field."""
+    if not _ENDS_A_NAME.match(text, keyword_end):
+        return None
+    window = text[max(0, keyword_start - 200) : keyword_start]
+    if words := _AS_THE.search(window, max(0, len(window) - 40)):
+        style, joint = Style.SENTENCE, words[0]
+        start = max(window.rfind(space, 0, words.start()) for space in " \n") + 1
+    elif "name" in window[-80:] and (field := _VALUE_THEN_NAME.search(window)):
+        style, joint, start = Style.ASSIGNMENT, field[0], field.end()
+    else:
+        return None
+    value = values.read(text, keyword_start - len(window) + start)
+    return Link("", style, joint, value) if value else None

@@ -1,0 +1,322 @@
+"""Secrets that a name gives away: `DB_PASSWORD=...`, `<token>...</token>`, "the password for staging is ..."."""
+
+import re
+import string
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from agent_memory.text.secrets import links, tables
+from agent_memory.text.secrets.links import Link, Style
+from agent_memory.text.secrets.randomness import split_words
+from agent_memory.text.secrets.shapes import UUID, Shape, is_hex, shape
+from agent_memory.text.secrets.values import Secret, Value
+
+# Each has a literal that starts every match, its kind and its pattern. They run on the text in lower case.
+_KEYWORDS = (
+    ("pass", "password", r"pass(?:wor[dt]|wd|[ _-]?phrase|code|e(?<=mot de passe))?"),
+    ("pw", "password", r"pwd?"),
+    *((word, "password", word) for word in ("psk", "пароль", "密码", "パスワード")),
+    ("key", "api_key", r"key"),
+    ("secret", "secret", r"secret"),
+    ("cred", "secret", r"cred(?:entials?|s)"),
+    ("token", "token", r"token"),
+    ("auth", "token", r"auth(?:orization)?"),
+    ("bearer", "token", r"bearer"),
+    ("_pat", "token", r"_pat\b"),
+)
+_COOKIES = re.compile(r"""cookie\\?["']?[:= ] ?\\?["']?(?P<pairs>[\w.-]{1,60}=[^\n"']{1,4000})""")
+_SESSION_COOKIE = re.compile(r"(?:sess|sid|auth|remember)[\w.-]{0,30}=(?P<secret>[^\s;\\]{16,})")
+
+# How far before a keyword its name and sentence are read.
+_CONTEXT_CHARS = 80
+# A value may hold a name with its own value, as a quoted URL does. A limit on the depth keeps the time linear.
+_DEEPEST = 4
+# Shorter tokens and keys are mostly examples.
+_SHORTEST_KEY = 12
+_SHORTEST_UNKNOWN_KEY = 16
+
+_NAME_CHARS = string.ascii_letters + string.digits + "_.-"
+# With one of these after the keyword, the value describes a secret and is none: `token_id`, `secretName`.
+_PROPERTY = re.compile(
+    r"id|uuid|name|ref|arn|ur[il]|file|path|dir|hash|sha|md|digest|checksum|fingerprint|thumbprint|version|type|prefix"
+    r"|pattern|regex|re|char(?:s|set|acters)|alphabet|format|label|field|header|pub(?:lic)?|address|policy|hint|salt"
+)
+# A name that starts with a verb is a switch: `REQUIRE_PASSWORD`, `showPassword`.
+_VERB = re.compile(
+    r"require|use|has|is|no|allow|enable|disable|show|hide|ask|prompt|skip|save|store|remember|check|change|reset"
+    r"|rotate|force|generate"
+)
+# Before "key", "token" or "secret", these make it a credential, and not a map's key or a Kubernetes secret's name.
+_CREDENTIAL = re.compile(
+    r"(?:api|access|account|admin|app|auth|bearer|bot|client|encryption|jwt|license|master|personal|priv|private"
+    r"|refresh|secret|session|shared|signing|subscription|webhook)$"
+)
+# And these make it none, however random it is.
+_NO_CREDENTIAL = {
+    "api_key": re.compile(r"pub|public|publishable|site|host|ssh|gpg|cache|idempotency|sort|partition|row|object"),
+    "token": re.compile(r"page|next|continuation|pagination|idempotency"),
+}
+# What "pass" or "pw" may be written onto. Any other word only ends so, as "bypass" does.
+_OWNER = re.compile(r"(?:db|ssh|store|key|require|bind|root|user|smtp|mysql|pg)$")
+
+# Nearly every value of a token or key in code or prose is one of these, and is spared the slower tests.
+_PLAIN_NAME = re.compile(
+    r"[A-Za-z_]{1,11}|[a-z]{2,12}-[a-z]{2,12}|(?:[A-Z]{2,12}+_)++[A-Z]{2,12}|(?:[a-z]{1,12}+[_.(\[]++)++[a-z]{0,12}"
+    r"|\w{0,30}(?:Key|Token|Secret)(?:[A-Z][a-z]+){0,3}s?"
+)
+_NOT_IN_A_KEY = re.compile(r"""[\\\[\]{}<>"' ]""")
+_ONE_RUN = re.compile(r"[A-Za-z0-9]{16,}")
+_CAMEL_CASE = re.compile(r"[a-z]*+\d*+(?:[A-Z]++[a-z]{2,}+\d*+|[A-Z]++\d*+$){1,6}")
+_NUMBERED_WORD = re.compile(r"[a-z]+\d")
+_CALL = re.compile(r"\w\(")
+_MAKES_A_STRING = re.compile(r"(?i:str|byte|secret|default=|type\(|fill\()")
+_OPTION = re.compile(r"[a-z_]{3,30}=[^=]")
+_COMMIT_OR_UUID = re.compile(rf"[0-9a-f]{{7,12}}|[0-9a-f]{{40}}|{UUID}")
+_ABOUT_AN_ID = re.compile(r"\b(?:commit|hash|sha\d*|digest|checksum|uuid|id)s?\b", re.IGNORECASE)
+_ABOUT_A_FIX = re.compile(r"\b(?:fix|revert|merge|bug|regress|introduc)", re.IGNORECASE)
+_STATED = re.compile(rf" {links.IS}\b")
+_CHANGED = re.compile(rf"\b{links.CHANGE}\b", re.IGNORECASE)
+# Before the name in a .netrc or a Dockerfile.
+_DIRECTIVE = re.compile(r"(?:\bmachine \S+\s+login \S+|^ENV) +$")
+# A value that a noun follows only describes that: "the password is argon2 output".
+_CLAUSE_END = re.compile(
+    r"[ \t]*(?:$|[^\w \t]|(?:and|or|but|so|for|on|in|at|to|as|if|by|with|from|until|since|when|which|because"
+    r"|after|before|now|today|yesterday|then|last|this|again|[a-z]+ly)\b)"
+)
+
+
+class _Name(NamedTuple):
+    """`export DB_PASSWORD_PROD` has the lead "export ", the prefix "DB_", the keyword "PASSWORD" and a suffix."""
+
+    kind: str
+    lead: str
+    prefix: str
+    keyword: str
+    suffix: str
+    # The word right before the keyword, in the identifier or else in the sentence.
+    qualifier: str
+
+    @property
+    def is_in_prose(self) -> bool:
+        return self.lead[-2:-1].isalnum() and self.lead.endswith(" ") and not self.keyword.isupper()
+
+    @property
+    def is_abbreviation(self) -> bool:
+        return self.keyword.lower() in ("pass", "pw", "pwd", "psk")
+
+    @property
+    def is_credential(self) -> bool:
+        return _CREDENTIAL.search(self.qualifier) is not None
+
+
+def find(text: str) -> Iterator[Secret]:
+    # The dotted capital I is the one letter whose lower case is longer.
+    lowered = text.replace("İ", "I").lower()
+    for literal, kind, pattern in _KEYWORDS:
+        if literal in lowered:
+            for value in _secret_values(text, kind, re.finditer(pattern, lowered)):
+                yield Secret(value.start, value.end, kind)
+    for header in _COOKIES.finditer(lowered):
+        for cookie in _SESSION_COOKIE.finditer(lowered, *header.span("pairs")):
+            value = Value(text[slice(*cookie.span("secret"))], cookie.start("secret"), quoted=True)
+            if shape(value) >= _least_for_a_random_key(value):
+                yield Secret(value.start, value.end, "token")
+
+
+def _secret_values(text: str, kind: str, keywords: Iterable[re.Match[str]]) -> Iterator[Value]:
+    table_end = 0
+    value_ends = deque([0], maxlen=_DEEPEST)
+    for keyword in keywords:
+        start, end = keyword.span()
+        if "a" <= text[end : end + 1] <= "z":
+            continue
+        if start >= min(value_ends) and (link := links.after(text, end)):
+            value_ends.append(link.value.end)
+            is_plain = kind != "password" and _PLAIN_NAME.fullmatch(link.value.text)
+            name = None if is_plain else _read_name(text, kind, start, end, link.suffix)
+            if name and _is_secret(name, link, text[link.value.end : link.value.end + 20]):
+                yield link.value
+        if link := links.before(text, start, end):
+            name = _read_name(text, kind, start, end)
+            if name and _is_secret_at_a_distance(name, link.value) and not _is_hash_before_a_name(name, link):
+                yield link.value
+        if start >= table_end:
+            cells, table_end = tables.column_below(text, start, end)
+            if cells and (name := _read_name(text, kind, start, end)):
+                yield from (cell for cell in cells if _is_secret_at_a_distance(name, cell))
+
+
+def _read_name(text: str, kind: str, start: int, end: int, suffix: str = "") -> _Name | None:
+    """None if the keyword is part of another word, or the name is not that of a secret."""
+    keyword = text[start:end]
+    if suffix and keyword.isupper() and suffix[0].isalpha():
+        return None
+    if any(_PROPERTY.fullmatch(word.lower()) for word in split_words(suffix)):
+        return None
+    before = text[max(0, start - _CONTEXT_CHARS) : start].rpartition("\n")[2].rpartition("\\n")[2]
+    if "[redacted:" in before[-32:].lower().rpartition("]")[2] or "arn:aws" in before.rpartition(" ")[2]:
+        return None
+    lead = before.rstrip(_NAME_CHARS)
+    prefix = before[len(lead) :]
+    adjacent = prefix or (lead[-20:] if lead[-2:-1].isalpha() and lead.endswith(" ") else "")
+    name = _Name(kind, lead, prefix, keyword, suffix, "".join(split_words(adjacent)[-1:]).lower())
+    ends_a_word = len(keyword) <= 4 and prefix[-1:].isalpha() and prefix[-1].isupper() == keyword[0].isupper()
+    if ends_a_word and not (name.is_credential or _OWNER.search(name.qualifier)):
+        return None
+    return None if kind in _NO_CREDENTIAL and _NO_CREDENTIAL[kind].fullmatch(name.qualifier) else name
+
+
+def _is_secret(name: _Name, link: Link, following: str) -> bool:
+    if link.style is Style.SPACE and not link.value.quoted and _OPTION.match(link.value.text):
+        return False
+    if (
+        link.text.lstrip(" \r").startswith(("\n", "\\"))
+        and link.style is Style.SENTENCE
+        and not name.lead.startswith("#")
+    ):
+        # Only a heading names the line below it without a colon.
+        return False
+    least = _least_for_a_password(name, link, following) if name.kind == "password" else _least_for_a_key(name, link)
+    return least is not None and shape(link.value) >= least and not _is_commit_or_uuid(name, link)
+
+
+def _is_secret_at_a_distance(name: _Name, value: Value) -> bool:
+    """For a value that stands before its name or below it."""
+    if name.kind == "password":
+        return name.keyword.lower() != "pass" and shape(value) >= Shape.MIXED
+    is_long = len(value.text) >= _SHORTEST_KEY
+    return is_long and _fits_a_key(name, value) and shape(value) >= _least_for_a_random_key(value)
+
+
+def _least_for_a_password(name: _Name, link: Link, following: str) -> Shape | None:
+    if name.suffix and not name.suffix.strip("_-").isdigit():
+        return {Style.ASSIGNMENT: Shape.MIXED, Style.EXPRESSION: Shape.RANDOM}.get(link.style)
+    if name.keyword.lower() == "pass" and not name.prefix:
+        # Mostly the verb, or the result of a test.
+        is_result = name.keyword == "PASS" and "=" not in link.text
+        return None if is_result else {Style.ASSIGNMENT: Shape.MIXED, Style.SENTENCE: Shape.RANDOM}.get(link.style)
+    match link.style:
+        case Style.ASSIGNMENT:
+            return _least_when_assigned(name, link, following)
+        case Style.EXPRESSION:
+            return _least_in_an_expression(name, link)
+        case Style.SENTENCE:
+            return _least_in_a_sentence(name, link, following)
+        case Style.SPACE:
+            return _least_after_a_space(name, link, following)
+
+
+def _least_when_assigned(name: _Name, link: Link, following: str) -> Shape:
+    """A plain word is a password where it can be neither a variable, nor a type, nor the start of a sentence."""
+    value = link.value.text
+    first_word = "".join(split_words(name.prefix)[:1]).lower()
+    if _VERB.fullmatch(first_word) or (name.is_abbreviation and name.keyword.islower()):
+        return Shape.MIXED
+    if link.value.quoted:
+        is_label = value.istitle() or value.isupper() or not value.isascii()
+        return Shape.PHRASE if is_label and value.isalpha() else Shape.WORD
+    is_in_code = following.startswith((",", ")")) or (following.startswith(";") and link.text.endswith(" "))
+    if is_in_code and _NUMBERED_WORD.fullmatch(value) and link.text != "=":
+        return Shape.RANDOM
+    is_word = value.isalpha() and value.islower()
+    if link.text == "=" and not is_in_code and (is_word or name.keyword.isupper()):
+        return Shape.WORD
+    is_field = link.text.strip() != "=" and not name.is_in_prose and not name.keyword.istitle()
+    return Shape.WORD if is_word and is_field and following[:1] in ("", "\n", "\r", "<") else Shape.PHRASE
+
+
+def _least_in_an_expression(name: _Name, link: Link) -> Shape:
+    value = link.value.text
+    if link.text.startswith(",") and not name.lead.rstrip("\"'\\:#").endswith("("):
+        # The next item of a list, more likely than an argument.
+        return Shape.RANDOM
+    if _CALL.search(link.text) and not _MAKES_A_STRING.search(link.text):
+        # What a function takes is mostly the name of a key, a file or an encoding.
+        return Shape.RANDOM if value.islower() or value.isupper() else Shape.MIXED
+    return Shape.MIXED if " " in value or name.is_abbreviation else Shape.PHRASE
+
+
+def _least_in_a_sentence(name: _Name, link: Link, following: str) -> Shape:
+    value = link.value
+    if link.text.endswith((" to ", " to: ", " as ")) and not _CHANGED.search(name.lead + link.text):
+        # As in "moved the password to ...".
+        return Shape.RANDOM
+    if value.quoted and link.text == " is " and not following.startswith("`") and " " not in value.text:
+        return Shape.WORD
+    if _CLAUSE_END.match(following):
+        return Shape.PHRASE
+    return Shape.RANDOM if _NUMBERED_WORD.fullmatch(value.text) and link.text != " is " else Shape.MIXED
+
+
+def _least_after_a_space(name: _Name, link: Link, following: str) -> Shape | None:
+    if "|" in link.text:
+        # A table's row, or else a template's filter.
+        return Shape.MIXED if "|" in name.lead else None
+    is_sql = name.keyword == "PASSWORD" and following.startswith("'")
+    if is_sql or _DIRECTIVE.search(name.lead):
+        return Shape.WORD
+    if name.prefix.startswith("-") or (link.value.quoted and not name.is_abbreviation):
+        return Shape.PHRASE
+    if name.lead.endswith(("=", "/")):
+        # The keyword ends a value or a path, and the next word is another argument.
+        return None
+    return max(_least_in_a_sentence(name, link, following), Shape.MIXED)
+
+
+def _least_for_a_key(name: _Name, link: Link) -> Shape | None:
+    """Tokens, keys and secrets are mostly random. One that a person made up counts only under a plain name."""
+    value = link.value
+    if not _fits_a_key(name, value) or (link.style is Style.SPACE and name.suffix and not name.keyword.isupper()):
+        return None
+    if link.style is Style.ASSIGNMENT and not name.suffix:
+        is_literal = value.quoted or name.keyword.isupper()
+        if name.kind == "secret":
+            return Shape.PHRASE if is_literal and name.is_credential else Shape.MIXED
+        if (name.is_credential and (is_literal or link.text != ": ")) or name.keyword == "TOKEN":
+            return Shape.MIXED if len(value.text) >= 8 else None
+    return _least_for_a_random_key(value) if len(value.text) >= _SHORTEST_KEY else None
+
+
+def _fits_a_key(name: _Name, value: Value) -> bool:
+    is_variable = name.keyword.isupper() and bool(name.prefix)
+    if _NOT_IN_A_KEY.search(value.text) and not (name.is_credential or (is_variable and not value.quoted)):
+        return False
+    if name.kind != "api_key" or name.is_credential:
+        return True
+    # Maps, caches and indexes have keys too, and theirs are often hashes or paths.
+    if len(value.text) < _SHORTEST_UNKNOWN_KEY:
+        return False
+    if is_variable or name.lead.endswith(("?", "&")):
+        return True
+    return not is_hex(value.text) and (value.text.isalnum() or not (value.text.islower() or value.text.isupper()))
+
+
+def _least_for_a_random_key(value: Value) -> Shape:
+    """One long run of letters and digits needs less evidence than what could be a name of several words."""
+    return Shape.MIXED if _ONE_RUN.fullmatch(value.text) and not _CAMEL_CASE.fullmatch(value.text) else Shape.RANDOM
+
+
+def _is_commit_or_uuid(name: _Name, link: Link) -> bool:
+    """In "fix expired token: 9fceb02…" the hash is a commit's; in "the token is 9fceb02…" it is the token."""
+    is_id = _COMMIT_OR_UUID.fullmatch(link.value.text) is not None
+    if not (is_id or is_hex(link.value.text)) or "=" in link.text or name.prefix.startswith("-"):
+        return False
+    if not name.is_in_prose and (name.prefix or name.keyword.isupper() or link.style is Style.ASSIGNMENT):
+        return False
+    clause = re.split(r"[.,;] ", name.lead)[-1] + link.text
+    is_stated = _STATED.search(link.text) is not None
+    if _ABOUT_AN_ID.search(clause) or (is_id and not is_stated and _ABOUT_A_FIX.search(clause)):
+        return True
+    is_header = name.keyword.lower().startswith(("auth", "bearer"))
+    if is_stated or is_header or name.kind == "password" or name.prefix or name.is_credential:
+        return False
+    return is_id or link.style is Style.SPACE
+
+
+def _is_hash_before_a_name(name: _Name, link: Link) -> bool:
+    """As in "see 9fceb02 for the password"."""
+    if link.style is not Style.SENTENCE:
+        return False
+    is_short_id = len(link.value.text) <= 12 and _COMMIT_OR_UUID.fullmatch(link.value.text) is not None
+    return is_short_id or (is_hex(link.value.text) and name.kind != "password" and not name.is_credential)

@@ -1,0 +1,96 @@
+"""Finding where a value ends: at its closing quote, at a space, or where the syntax around it goes on."""
+
+import re
+from itertools import islice
+from typing import NamedTuple
+
+from agent_memory.text.secrets.randomness import NO_NAME_BITS, NO_WORD_BITS, randomness
+
+
+class Secret(NamedTuple):
+    start: int
+    end: int
+    kind: str
+
+
+class Value(NamedTuple):
+    text: str
+    start: int
+    quoted: bool
+
+    @property
+    def end(self) -> int:
+        return self.start + len(self.text)
+
+
+# Shorter values are mostly examples and settings, such as `token: 4096`.
+SHORTEST = 6
+_LONGEST = 4000
+# How many possible ends of a bare value are tried.
+_MOST_ENDS = 8
+
+# A quote may be escaped, as in JSON inside JSON.
+QUOTE = r"""\\{0,7}+["']"""
+_QUOTED = re.compile(
+    rf"(?:[bBuUrRLNE@]|\$(?='))?(?P<quote>\"\"\"|'''|{QUOTE}|`)"
+    rf"(?P<text>(?:(?!(?P=quote))(?:\\.|.)|(?P=quote){{2}}(?=\w)){{0,{_LONGEST}}}+)(?P=quote)(?!\w)"
+    # Typeset quotes, and the strings of Perl, Ruby and Elixir.
+    r"|(?:[“‘«„]|(?:%?q|~s)[({])(?P<bracketed>[^\s”’»“)}][^\n”’»“)}]{0,200}+)[”’»“)}]"
+)
+# Scripts that are written without spaces end a bare value.
+_BARE = re.compile(rf"[!-~\xa1-\u1fff]{{1,{_LONGEST}}}")
+# A password may hold any punctuation, so that ends a bare value only where what follows reads as syntax.
+_SYNTAX = re.compile(
+    # Closing marks: ");
+    rf"(?:{QUOTE}|\\{{1,7}}[nr]|/?>$|[`,;:.&)\]}}]|\*\*){{1,12}}+$"
+    # A tag: </password>
+    rf"|(?:\]\]>|{QUOTE})?</[A-Za-z][\w:.-]{{0,40}}>|<br ?/?>|{QUOTE}/?><"
+    # The next string of a list or object: ","port"
+    rf"|(?:\\{{1,7}}n)?{QUOTE}[)\]}}]{{0,4}},[\[{{]{{0,2}}{QUOTE}(?:[\w-]{{2,60}}+{QUOTE}|[a-z -]{{2}})"
+    # The next name: ;Database= or &page= or \nHOST=
+    r"""|(?:[;,]|(?:&amp;|&&?|\|)(?=[\w.-]{2,60}+=)|(?:\\{1,7}[nrt]){1,4}+|["'`][)\]]?[.,;])"""
+    r"(?P<name>[A-Za-z_][\w.-]{1,60}+)(?:[=:(]|$)"
+    r"|(?P<line_break>\\{1,7}[nr])"
+)
+_REGULAR_NAME = re.compile(r"[A-Z]{2}[A-Z\d_]*+|[A-Za-z][a-z]++(?:[A-Z_.-][A-Za-z\d]++)*+\d*+")
+_SIGNS_OF_A_STRING = re.compile(r'\\n[\w\\]|\\"|": ?"')
+
+
+def read(text: str, start: int) -> Value | None:
+    """The quoted string or the bare value that starts here, unless it is too short to be a secret."""
+    if (quoted := _QUOTED.match(text, start)) and not _is_coincidence(text, quoted):
+        group = "text" if quoted["quote"] else "bracketed"
+        value = Value(quoted[group], quoted.start(group), quoted=True)
+    elif bare := _BARE.match(text, start):
+        value = Value(_trim(text, bare), start, quoted=False)
+    else:
+        return None
+    return value if len(value.text) >= SHORTEST else None
+
+
+def _is_coincidence(text: str, quoted: re.Match[str]) -> bool:
+    """Whether the quotes are just two characters of a random password."""
+    rest = _BARE.match(text, quoted.end(), quoted.end() + 40)
+    return rest is not None and rest[0][0] not in ")]},;./<>\\&" and randomness(rest[0]) > NO_WORD_BITS
+
+
+def _trim(text: str, run: re.Match[str]) -> str:
+    if run[0].isalnum():
+        return run[0]
+    for syntax in islice(_SYNTAX.finditer(text, *run.span()), _MOST_ENDS):
+        if name := syntax["name"]:
+            ends = _is_name(name) or (syntax[0][0] == "\\" and _is_in_a_string(text, run.start()))
+        else:
+            ends = not syntax["line_break"] or _is_in_a_string(text, run.start())
+        if ends:
+            return text[run.start() : syntax.start()]
+    return run[0]
+
+
+def _is_name(name: str) -> bool:
+    """The shorter it is, the more easily it is a word by chance."""
+    return _REGULAR_NAME.fullmatch(name) is not None and randomness(name) < min(2 * len(name) - 2, NO_NAME_BITS)
+
+
+def _is_in_a_string(text: str, position: int) -> bool:
+    return _SIGNS_OF_A_STRING.search(text[max(0, position - 200) : position].rpartition("\n")[2]) is not None
