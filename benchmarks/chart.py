@@ -13,7 +13,7 @@ def draw(rows: Mapping[str, Mapping[str, float]], ours: str, file: Path) -> None
 
     columns = [name for name in rows[ours] if name.endswith("@5")]
     methods = sorted(rows, key=lambda method: rows[method][columns[0]])
-    figure = Figure(figsize=(2.4 + 2.6 * len(columns), 1.1 + 0.3 * len(methods)), layout="constrained")
+    figure = Figure(figsize=(2.4 + 1.7 * len(columns), 1.1 + 0.3 * len(methods)), layout="constrained")
     figure.suptitle("Share of the evidence among the first five hits")
     for panel, column in zip(figure.subplots(1, len(columns), sharey=True, squeeze=False)[0], columns, strict=True):
         colours = [_OURS if method == ours else _OTHERS for method in methods]

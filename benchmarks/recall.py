@@ -43,7 +43,7 @@ def run(options: argparse.Namespace) -> None:
             answers |= peer.answers(peers.environment(options, peer.NAME), data)
         for method, found in (answers | _ours(data, options.model, doubts)).items():
             for item, hits in zip(data.questions, found, strict=True):
-                scores[method].add(item, hits)
+                scores[method].add(item, [keys for keys in hits if any(data.shows(item, key) for key in keys)])
     rows = {method: own.means() for method, own in scores.items()}
     print_table("Evidence recall", rows)
     verdicts = ("sure", "weak", "no hits")

@@ -5,6 +5,9 @@ import os
 import subprocess
 from pathlib import Path
 
+from benchmarks.support.datasets import DataSet
+from benchmarks.support.scores import CUTS
+
 PACKAGES = {
     "mcp-memory-service": ["mcp-memory-service==12.4.*", "tokenizers<1", "onnxruntime"],
     "mem0": ["mem0ai==2.2.*"],
@@ -34,6 +37,11 @@ def environment(options: argparse.Namespace, name: str) -> Path:
         subprocess.run(["uv", "pip", "install", "-q", "--compile-bytecode", "-p", folder, *PACKAGES[name]], check=True)
         (folder / "installed").touch()
     return programs
+
+
+def limit_for(data: DataSet) -> int:
+    """The peers cannot hide the commits that came after a task, so more hits are fetched and those are dropped."""
+    return 100 if data.kind == "commits" else max(CUTS)
 
 
 def at_home(folder: Path) -> dict[str, str]:

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from benchmarks import peers
 from benchmarks.support.datasets import DataSet
-from benchmarks.support.scores import CUTS
 from benchmarks.support.scratch import remembering
 
 NAME = "mem0"
@@ -15,11 +14,11 @@ NAME = "mem0"
 
 def answers(programs: Path, data: DataSet) -> dict[str, list[list[set[str]]]]:
     keys = defaultdict(set)
-    for key, memory in data.memories.items():
-        keys[memory["text"]].add(key)
-    questions = [item.question for item in data.questions]
+    for key, text in data.plain_texts().items():
+        keys[text].add(key)
+    questions = [item.plain_text for item in data.questions]
     vectors = {text: remembering().encode_query(text).sentence.tolist() for text in (*keys, *questions)}
-    task = {"texts": list(keys), "questions": questions, "vectors": vectors, "limit": max(CUTS)}
+    task = {"texts": list(keys), "questions": questions, "vectors": vectors, "limit": peers.limit_for(data)}
     with tempfile.TemporaryDirectory() as folder:
         settings = peers.at_home(Path(folder)) | {"MEM0_DIR": folder}
         printed = peers.drive(programs, Path(__file__).with_name("mem0_driver.py"), json.dumps(task), settings)

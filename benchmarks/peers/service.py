@@ -15,7 +15,6 @@ from agent_memory.embedding import DEFAULT_MODEL, Encoded
 from agent_memory.embedding.onnx import locate
 from benchmarks import peers
 from benchmarks.support.datasets import DataSet
-from benchmarks.support.scores import CUTS
 from benchmarks.support.serving import Served, started
 from tests.support.ports import reserved_port
 
@@ -60,8 +59,8 @@ def answers(programs: Path, data: DataSet) -> dict[str, list[list[set[str]]]]:
     """By mode and question, the keys of each hit."""
     with tempfile.TemporaryDirectory() as folder, serving(programs, Path(folder), refusing_similar=False) as server:
         hashes, keys = {}, defaultdict(set)
-        for key, memory in data.memories.items():
-            if (text := memory["text"]) not in hashes:
+        for key, text in data.plain_texts().items():
+            if text not in hashes:
                 hashes[text] = _hashes(said := store(server, text))
                 if not hashes[text]:
                     raise SystemExit(f"{NAME} did not store a memory: {said}")
@@ -69,7 +68,7 @@ def answers(programs: Path, data: DataSet) -> dict[str, list[list[set[str]]]]:
                 keys[part].add(key)
         return {
             f"{NAME}, {mode}": [
-                [keys[found] for found in _hashes(search(server, item.question, max(CUTS), mode))]
+                [keys[found] for found in _hashes(search(server, item.plain_text, peers.limit_for(data), mode))]
                 for item in data.questions
             ]
             for mode in MODES

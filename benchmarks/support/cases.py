@@ -48,7 +48,7 @@ class Case:
         return rank(self.question, self.pool, RULED)
 
     def hits(self, weights: Weights) -> list[selection.Choice]:
-        return selection.best(selection.relevant(self.question, rank(self.question, self.pool, weights)), max(CUTS))
+        return selection.best(selection.relevant(rank(self.question, self.pool, weights)), max(CUTS))
 
 
 def gather(sets: Iterable[DataSet]) -> list[Case]:

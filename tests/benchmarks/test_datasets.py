@@ -20,4 +20,4 @@ def test_locomos_own_format_is_read(tmp_path):
     [data] = datasets.load([tmp_path])
     turn = {"text": "Ana: Look! [photo: a kite]", "session": "s1", "occurred_at": "2023-05-08T13:56:00+00:00"}
     assert (data.name, data.memories) == ("locomo-7", {"D1:1": turn})
-    assert data.questions == (datasets.Item("What?", frozenset({"D1:1"})),)
+    assert data.questions == (datasets.Item("What?", "locomo", frozenset({"D1:1"})),)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from agent_memory.store.migrations import FORMAT_VERSION
 from tests.support.damage import obeying_file_modes, posix_only, rows, spoil_table, tamper
 
 NEWER = "UPDATE meta SET value = '999' WHERE key = 'agent_memory_format'"
@@ -98,7 +99,7 @@ def test_a_store_that_a_newer_release_upgrades_is_refused(server, client, db):
     kept = client.save("Keep this.")
     tamper(db, NEWER)
     assert_unwell(server, client, "newer than this release")
-    tamper(db, NEWER.replace("999", "1"))
+    tamper(db, NEWER.replace("999", str(FORMAT_VERSION)))
     assert_well(server, client, kept)
 
 

@@ -194,6 +194,6 @@ def test_outside_a_repository_only_global_memories_are_shown(hook, client, tmp_p
     client.save(MIGRATIONS, project="shop", pinned=True)
     client.save("Always read the migrations before you run them.")
     monkeypatch.chdir(tmp_path)
-    assert hook("SessionStart", source="startup") == ""
+    assert "db-upgrade" not in hook("SessionStart", source="startup")
     recalled = hook("UserPromptSubmit", prompt=ASKED)
     assert "Always read" in recalled and "db-upgrade" not in recalled

@@ -1,6 +1,7 @@
 """A token's limits hold in every tool and resource. A tool that is not listed here fails the first test."""
 
 import json
+import re
 
 import pytest
 from mcp.shared.exceptions import MCPError
@@ -82,7 +83,9 @@ def answers(client, calls):
     for tool, attempts in calls.items():
         for arguments in attempts:
             result = client.raw(tool, **arguments)
-            said[f"{tool} {arguments}"] = (result.content[0].text, result.structured_content)
+            # A link's strength grows with the caller's own searches.
+            structured = re.sub(r'"strength": [\d.]+', "", json.dumps(result.structured_content))
+            said[f"{tool} {arguments}"] = (result.content[0].text, structured)
     return said
 
 
@@ -107,7 +110,8 @@ def test_a_limited_token_learns_and_changes_nothing_outside_its_projects(caller,
     assert {tool.name for tool in limited.tools()} == READS.keys() | WRITES.keys()
     fill_till(owner)
     # The token's own searches link what they return. A preview of retention writes those links down at once.
-    answers(limited, READS)
+    for _ in range(2):
+        answers(limited, READS)
     owner.call("maintain_memory", action="retention")
     without_vault = answers(limited, READS) | resources(limited)
     fill_vault(owner)

@@ -14,7 +14,10 @@ _MAX_AGE_SECONDS = 30 * 24 * 3600
 _MAX_SHOWN = 2000
 # Only the end of a transcript can be read within a hook's time.
 _TRANSCRIPT_BYTES = 8 * 2**20
-_WRITE_CALL = rb'"(?:name": ?"mcp__[\w-]+__(?:ingest|update)_memory"|command": ?"[^"]{0,200}agent-memory add )'
+# A tool's definition has its name too, but no input.
+_WRITE_CALL = (
+    rb'"(?:name": ?"mcp__[\w-]+__(?:ingest|update)_memory", ?"input"|command": ?"[^"]{0,200}agent-memory add )'
+)
 
 
 class Session:

@@ -54,6 +54,8 @@ class QueryEmbedding:
     # For each token (rows), the share of its word that each term is.
     spelling: Floats
     known: NDArray[np.bool_]
+    # The share of the plain words that are one token. It is low in a language that the model cannot read.
+    fluency: float
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -204,6 +206,7 @@ def _embed(
     kept = sorted(weight, key=lambda token: -weight[token])[:_MAX_TOKENS]
     weights, tokens = _to_fractions([weight[token] for token in kept]), encoded.tokens[kept]
     contains = np.array([[term in found[owners[token]].keys for term in terms] for token in kept], np.float32)
+    plain_words = [count for i, count in pieces.items() if not found[i].is_identifier] or [1]
     return QueryEmbedding(
         model=embedder.name,
         baseline=embedder.baseline,
@@ -213,4 +216,5 @@ def _embed(
         weights=weights,
         spelling=contains / np.maximum(contains.sum(axis=1, keepdims=True), 1),
         known=np.array([encoded.known[token] for token in kept]),
+        fluency=plain_words.count(1) / len(plain_words),
     )

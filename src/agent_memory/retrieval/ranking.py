@@ -38,6 +38,7 @@ _LINK_GAP = 0.5
 
 @dataclass(frozen=True, slots=True)
 class Ranked:
+    query: ParsedQuery
     # With one candidate for each note, and one for each of a document's chunks.
     pool: Pool
     signals: Signals
@@ -58,7 +59,7 @@ def rank(query: ParsedQuery, pool: Pool, weights: Mapping[str, float] = WEIGHTS)
         scores += shares["linked"]
     # Rounded, since equal texts can differ in the last bit of a sum.
     order = np.lexsort(([-candidate.memory_id for candidate in pool.candidates], -scores.round(4)))
-    return Ranked(pool, signals, shares, scores, order.tolist())
+    return Ranked(query, pool, signals, shares, scores, order.tolist())
 
 
 def _link_boosts(pool: Pool, scores: Floats) -> Floats:

@@ -55,6 +55,8 @@ _BEHIND_COST, _SEEN_COST = 3.0, 2.0
 _PASTED_COST = 1.0
 # A chunk was not written to be recalled, and a document has many that match by chance.
 _CHUNK_COST = 2.0
+# To a model that cannot read a language, all texts in it look alike. Such a prompt must share some of its words.
+_FLUENT, _SHARED_WORDS = 0.7, 0.2
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,9 +67,9 @@ class Choice:
     weak: bool
 
 
-def relevant(query: ParsedQuery, ranked: Ranked) -> list[Choice]:
+def relevant(ranked: Ranked) -> list[Choice]:
     """Best first: a note once, by its best passage, and behind whatever corrects it; a document with each chunk."""
-    level = _relevance_levels(query, ranked)
+    level = _relevance_levels(ranked)
     if max(level) < Relevance.WEAK:
         return []
     behind = (ranked.scores.max() - ranked.scores).tolist()
@@ -109,7 +111,10 @@ def similarity(query: ParsedQuery, pool: Pool) -> Floats:
 def _match(ranked: Ranked) -> Floats:
     is_chunk = np.array([candidate.role == "document" for candidate in ranked.pool.candidates])
     discount = sum(ranked.shares[name] * share for name, share in _DISCOUNTS.items())
-    return np.asarray(ranked.scores - discount - _CHUNK_COST * is_chunk, np.float32)
+    match = ranked.scores - discount - _CHUNK_COST * is_chunk
+    if (embedding := ranked.query.embedding) and embedding.fluency < _FLUENT:
+        match *= ranked.query.weights @ ranked.pool.matched >= _SHARED_WORDS
+    return np.asarray(match, np.float32)
 
 
 def _token_share(query: ParsedQuery, pool: Pool) -> Floats:
@@ -117,8 +122,8 @@ def _token_share(query: ParsedQuery, pool: Pool) -> Floats:
     return np.asarray((query.embedding or query).weights @ np.sqrt(np.maximum(pool.closest, 0)), np.float32)
 
 
-def _relevance_levels(query: ParsedQuery, ranked: Ranked) -> list[Relevance]:
-    signals = ranked.signals
+def _relevance_levels(ranked: Ranked) -> list[Relevance]:
+    query, signals = ranked.query, ranked.signals
     words = query.weights @ ranked.pool.matched
     if query.embedding:
         faint = np.ones(len(words), bool)

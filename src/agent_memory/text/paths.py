@@ -79,10 +79,11 @@ def _looks_like_a_path(path: str) -> bool:
     is_known = bool(stem and _EXTENSION.fullmatch(extension))
     if _SPECIAL_NAMES.fullmatch(name):
         return True
-    if not folders:
+    if not folders and not path.endswith("/"):
         # "Node.js" is a product, and "a.c" an abbreviation.
         return is_known and len(stem) > 1 and not (extension == "js" and stem.istitle())
-    if _DOMAIN.match(folders[0]) or folders[0].startswith("@"):
+    first = path.partition("/")[0]
+    if _DOMAIN.match(first) or first.startswith("@") or not name:
         return False
     has_extension = is_known or (stem and extension.isalpha() and extension.islower())
-    return bool(has_extension or _USUAL_FOLDER.fullmatch(folders[0]) or path.endswith("/"))
+    return bool(has_extension or _USUAL_FOLDER.fullmatch(first) or path.endswith("/"))

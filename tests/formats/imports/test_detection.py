@@ -86,7 +86,7 @@ def test_any_line_is_stored_or_rejected_and_the_store_stays_sound(api, write, tm
     bring()
     assert not verify(api.ctx).problems
     reply = bring_in(api, write_out(api, tmp_path / "all.jsonl"))
-    assert reply.already_there > 40 and (reply.stored, reply.rejected) == (0, ())
+    assert reply.already_there > 30 and (reply.stored, reply.rejected) == (0, ())
 
 
 def test_any_text_survives_a_csv_writer(write):

@@ -57,8 +57,8 @@ def test_mcp_memory_service_has_epoch_times_and_its_own_types(write):
     read = Read(write("export.json", {"export_metadata": {"total_memories": 2}, "memories": memories}))
     assert read.format == "mcp-memory-service" and read.remarks.endswith("left out: 'metadata.mood'.")
     assert [(one.kind, one.tags) for one in read.requests] == [
-        ("decision", ("ops",)),
-        (None, ("ops", "error", "store:b")),
+        ("decision", ("Ops",)),
+        (None, ("Ops", "error", "store:b")),
     ]
     assert read.requests[0].occurred_at == datetime(2024, 5, 1, 10, 0, 0, 250_000, UTC)
 

@@ -4,8 +4,6 @@ import json
 
 import pytest
 
-from agent_memory.memory.recall.search import search
-from agent_memory.schemas.search import SearchRequest
 from agent_memory.text.budget import count_tokens
 
 NOTES = [
@@ -25,7 +23,6 @@ def test_doubt_has_three_levels(api):
     assert (nothing.results, "is about this" in nothing.reason) == ((), True)
     rare = api.search_memories("my grandmother's soup recipe mentions carrots, celery, barley and EAI_AGAIN")
     assert (rare.results[0].id, rare.weak) == (resolver, None)
-    assert not search(api.ctx, SearchRequest(query="how do customers pay?"), only_sure=True).results
 
 
 @pytest.mark.both_backends

@@ -74,7 +74,7 @@ def assert_moved_in(api):
     cafe, sunday, login, insight = (every[own] for own in (3, 41, 42, 51))
     assert (cafe.memory.project, cafe.memory.summary, cafe.memory.topics) == ("shop", "Opening", ("cafes", "hours"))
     assert cafe.memory.created_at == cafe.memory.occurred_at == datetime(2026, 2, 1, 9, tzinfo=UTC)
-    assert (sunday.memory.project, sunday.memory.importance, login.memory.importance) == ("", 0.8, 1.0)
+    assert (sunday.memory.project, sunday.memory.importance, login.memory.importance) == ("global", 0.8, 1.0)
     assert [(edge.source_id, edge.target_id, edge.reason) for edge in cafe.edges] == [(3, 41, "same café")]
     assert (insight.memory.role, insight.memory.text, insight.sources) == ("insight", "It opens early.", (3, 41))
     assert "hunter2" not in repr(every) and len(every) == 4

@@ -149,7 +149,7 @@ def test_cues_and_files_are_redacted_versioned_and_follow_the_text(api):
     )
     api.update_memory(id=note, recall_when=[])
     [memory] = api.get_memories([note], history=True).memories
-    assert memory.recall_when is None and memory.history[0].recall_when == first.recall_when
+    assert memory.recall_when is None and memory.versions[0].recall_when == first.recall_when
     assert api.ids("login", mode="keyword") == []
 
 

@@ -105,7 +105,7 @@ def _ranked(ctx: Context, tx: Tx, request: SearchRequest, filters: Filters, embe
             scores = ctx.reranker.model.score(query.text, list(texts.values()))
             ranked = rank(query, replace(pool, rerank_scores=dict(zip(texts, scores, strict=True))))
             watch.lap("reranking")
-        choices = selection.best(selection.relevant(query, ranked), request.limit)
+        choices = selection.best(selection.relevant(ranked), request.limit)
         extras = {one.candidate.id: _score_fields(ranked, one.index) if request.explain else {} for one in choices}
         found.hits = to_hits(tx, extras, request.as_of)
         found.weak = bool(choices) and all(choice.weak for choice in choices)
@@ -162,7 +162,7 @@ def _count_filtered(retriever: Retriever, unfiltered: Filters) -> int:
     matches = replace(retriever, filters=unfiltered).matches()
     if not matches.candidates:
         return 0
-    choices = selection.relevant(retriever.query, rank(retriever.query, matches))
+    choices = selection.relevant(rank(retriever.query, matches))
     passing = candidates.passing(retriever.tx, [choice.candidate.id for choice in choices], retriever.where)
     return len({choice.candidate.memory_id for choice in choices if choice.candidate.id not in passing})
 
