@@ -60,11 +60,12 @@ def answers(programs: Path, data: DataSet) -> dict[str, list[list[set[str]]]]:
     with tempfile.TemporaryDirectory() as folder, serving(programs, Path(folder), refusing_similar=False) as server:
         hashes, keys = {}, defaultdict(set)
         for key, text in data.plain_texts().items():
-            if text not in hashes:
-                hashes[text] = _hashes(said := store(server, text))
-                if not hashes[text]:
+            # It refuses a text that differs from an earlier one only in case.
+            if (folded := text.strip().lower()) not in hashes:
+                hashes[folded] = _hashes(said := store(server, text))
+                if not hashes[folded]:
                     raise SystemExit(f"{NAME} did not store a memory: {said}")
-            for part in hashes[text]:
+            for part in hashes[folded]:
                 keys[part].add(key)
         return {
             f"{NAME}, {mode}": [

@@ -18,7 +18,7 @@ from agent_memory.retrieval import selection
 from agent_memory.retrieval.candidates import Retriever
 from agent_memory.retrieval.pool import Pool
 from agent_memory.retrieval.query import ParsedQuery, parse_query
-from agent_memory.retrieval.ranking import RULED, Ranked, rank
+from agent_memory.retrieval.ranking import RULED, Choice, Ranked, rank
 from agent_memory.schemas.search import SearchRequest
 from agent_memory.store.filters import Filters
 from benchmarks.support.datasets import DataSet, Item
@@ -47,7 +47,7 @@ class Case:
         """With every signal, and the scores that no fitting changes."""
         return rank(self.question, self.pool, RULED)
 
-    def hits(self, weights: Weights) -> list[selection.Choice]:
+    def hits(self, weights: Weights) -> list[Choice]:
         return selection.best(selection.relevant(rank(self.question, self.pool, weights)), max(CUTS))
 
 

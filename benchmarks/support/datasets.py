@@ -42,6 +42,9 @@ class DataSet:
     memories: dict[str, dict[str, Any]]
     questions: tuple[Item, ...]
     off_topic: tuple[Item, ...] = ()
+    # Later notes: those that change one fact of an earlier note, and those that only resemble one.
+    changes: tuple[dict[str, str], ...] = ()
+    additions: tuple[dict[str, str], ...] = ()
 
     def plain_texts(self) -> dict[str, str]:
         """For tools that store text alone."""
@@ -115,7 +118,8 @@ def _work(content: dict[str, Any], *, cued: bool) -> DataSet:
         for item in content["prompts"]
     ]
     questions, off_topic = (tuple(item for item in items if bool(item.evidence) == needs) for needs in (True, False))
-    return DataSet(f"work-{content['project']}", "work", memories, questions, off_topic)
+    later = (tuple(content.get(name, ())) for name in ("changes", "additions"))
+    return DataSet(f"work-{content['project']}", "work", memories, questions, off_topic, *later)
 
 
 def _conversation(sample: dict[str, Any]) -> DataSet:

@@ -152,6 +152,8 @@ def _entry(hit: Hit, found: SearchReply) -> MemoryEntry:
         author=author or None,
         timestamp=hit.occurred_at.isoformat(),
         custom_metadata={
-            name: fields[name] for name in (*_LABELS, "outdated_by", "partial", "weak", "degraded") if fields.get(name)
+            name: fields[name]
+            for name in (*_LABELS, "outdated_by", "newer", "partial", "weak", "degraded")
+            if fields.get(name)
         },
     )

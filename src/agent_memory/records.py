@@ -140,11 +140,14 @@ class Embedding:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Edge:
-    """A stored link. A causal one runs from cause to effect; a semantic one from the lower id to the higher."""
+    """A stored link. A causal one runs from cause to effect; a semantic one from the lower id to the higher.
+
+    "follows" runs from a note to a later one that may outdate it, and its `reason` is the earlier one's sentence.
+    """
 
     source_id: int
     target_id: int
-    kind: Literal["semantic", "causal"]
+    kind: Literal["semantic", "causal", "follows"]
     origin: Literal["text", "model", "recall"]
     weight: float
     touched_at: datetime

@@ -9,6 +9,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent_memory import Hit, IngestReply
 from agent_memory.clients.edits import rewritten
 from agent_memory.hooks import EVENTS
 from agent_memory.server.tools import TOOLS
@@ -287,7 +288,8 @@ def test_sub_agents_and_the_block_name_only_real_tools_and_arguments(cli, repo):
         arguments = {argument for tool in tools for argument in TOOLS[tool].request.model_fields}
         assert tools <= set(re.findall(r"`(\w+)`", body)) <= tools | arguments
         assert set(re.findall(r"\bmemory-[a-z-]+", body)) <= set(definitions)
-    known = {*TOOLS, *TOOLS["ingest_memory"].request.model_fields}
+    known = {*TOOLS, *TOOLS["ingest_memory"].request.model_fields, *TOOLS["update_memory"].request.model_fields}
+    known |= {*IngestReply.model_fields, *Hit.model_fields}
     assert set(re.findall(r"`(\w+)`", (repo / "CLAUDE.md").read_text())) <= known
 
 

@@ -23,7 +23,9 @@ def network_that_likes_long_texts():
 
 
 def test_a_reranker_reorders_the_best_and_one_of_the_wrong_kind_is_reported(api, open_api, model_folder, tmp_path):
-    short, long = api.save_batch(["Backups run nightly.", "Backups run after the reports, " + "then more " * 50])
+    short, long = api.save_batch(
+        ["Backups run nightly.", "Backups run after the reports, " + "then more " * 50], occurred_at="2026-01-01"
+    )
     (tmp_path / "model.onnx").write_bytes(network_that_likes_long_texts())
     shutil.copy(model_folder / "tokenizer.json", tmp_path)
     assert api.ids("backups run nightly")[0] == short

@@ -42,8 +42,8 @@ def test_a_long_memory_is_found_by_any_part_and_leaves_room_for_others(api):
         f"Batch {number} of the relay's mail queue was drained and its mail log rotated." for number in range(250)
     ]
     filler.insert(120, "\n\nThe plants in the lobby need water on Mondays.\n\n")
-    long = api.save(" ".join(filler))
-    short = api.save("Mail that bounces goes back to the queue.")
+    long = api.save(" ".join(filler), occurred_at="2026-01-01")
+    short = api.save("Mail that bounces goes back to the queue.", occurred_at="2026-01-01")
     hit = api.best("who looks after the office greenery?")
     assert (hit.id, hit.partial) == (long, True)
     assert "lobby" in hit.text

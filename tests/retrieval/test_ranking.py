@@ -31,7 +31,9 @@ def test_context_never_brings_in_what_a_filter_excludes(api):
 
 
 def test_the_speaker_that_a_question_names_comes_first(api):
-    ines, omar = api.save_batch(["Inessa: Omar, dark themes suit me.", "Omar: Inessa, large fonts are best."])
+    ines, omar = api.save_batch(
+        ["Inessa: Omar, dark themes suit me.", "Omar: Inessa, large fonts are best."], occurred_at="2026-01-01"
+    )
     assert api.ids("What does Omar prefer?")[0] == omar
     assert api.ids("What does Ines prefer?")[0] == ines
 

@@ -68,11 +68,11 @@ def test_a_backup_of_an_older_format_is_upgraded_as_it_is_restored(cli, store, t
 
 
 def to_format_1(db):
-    """Takes away what format 2 added. For SQLite, the compatibility tests also have a real store of that format."""
+    """Undoes the later formats. For SQLite, the compatibility tests also have a real store of that format."""
     for table in ("memories", "versions"):
         for column in ("files", "recall_when"):
             tamper(db, f"ALTER TABLE {table} DROP COLUMN {column}")
-    tamper(db, "DROP TABLE file_names")
+    tamper(db, "DROP TABLE file_names; DROP TABLE imported_files; CREATE TABLE signatures (key BIGINT)")
     tamper(db, "UPDATE meta SET value = '1' WHERE key = 'agent_memory_format'")
 
 

@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from agent_memory.claims.wording import LONGEST_NOTE, content_words, whole_sentences
+from agent_memory.claims.sentences import LONGEST_NOTE, content_words, sentences
 from agent_memory.text.entities import entity_key, find_entities
 
 _CUE = re.compile(
@@ -70,7 +70,7 @@ def follows_on(text: str) -> bool:
 
 def fit(clause: Clause, text: str) -> float:
     """From 0.5 to 1 where the text is about what the clause names, else 0."""
-    words = set(content_words(clause.text))
+    words = content_words(clause.text)
     # An acronym, such as "API", stands in too many notes to tell which is meant.
     names = {entity_key(name) for name in find_entities(f"of {clause.text}") if not (name.isalpha() and name.isupper())}
     return max((_fit(words, names, claim) for claim in _leading_claims(text, clause)), default=0.0)
@@ -78,14 +78,14 @@ def fit(clause: Clause, text: str) -> float:
 
 def _leading_claims(text: str, clause: Clause) -> list[str]:
     """A note that only gives the same reason is a sibling, and not the cause."""
-    opening = "\n".join(whole_sentences(text)[:_LEADING_SENTENCES])
+    opening = "\n".join(sentences(text)[:_LEADING_SENTENCES])
     for own in causal_clauses(opening):
         if own.is_cause == clause.is_cause:
             opening = opening.replace(own.text, " ")
     return opening.split("\n")
 
 
-def _fit(words: set[str], names: set[str], sentence: str) -> float:
+def _fit(words: frozenset[str], names: set[str], sentence: str) -> float:
     if not (shared := words.intersection(content_words(sentence))):
         return 0.0
     named = not names.isdisjoint(map(entity_key, find_entities(sentence)))

@@ -1,130 +1,73 @@
-"""Whether a newer note corrects an older one, says the same, or is about something else.
+"""The plain changes of a fact: the same sentence with another number, version or name, or negated.
 
-Marking a true fact as outdated does more harm than missing a correction, so each doubt ends in "something else".
+To mark a true fact as outdated does more harm than to miss a change, which `rivals` still links.
 """
 
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from agent_memory.claims import lexicon
-from agent_memory.claims.difference import Difference, is_generic
-from agent_memory.claims.statements import statement
-from agent_memory.claims.swaps import swaps_holder, swaps_name, swaps_number
-from agent_memory.claims.wording import asides, claim_of, content_words, from_first_difference, whole_sentences
-from agent_memory.text.passages import find_subject
+from agent_memory.claims.sentences import sentences
+from agent_memory.text.terms import fold, stem
 
 Verdict = Literal["changes", "restates"]
-# A sentence and its content words.
-_Claim = tuple[str, frozenset[str]]
-# A note's first statement is its point, if no more than this many follow to explain it.
-_MOST_EXPLANATIONS = 2
-_SAME_OPENING = 100
-_FIRST_PERSON = re.compile(r"\b(?:I|[Mm]y)\b")
+_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[#$€£]?[^\W\u3040-\u30ff\u4e00-\u9fff]+(?:[-./:,@]+\w+)*[+#%]*")
+_NEGATION = re.compile(r"\b(?:no longer|not|never)\b|n['’]t\b|(?<=\bcan)not\b", re.IGNORECASE)
+_NUMBER = re.compile(r"[v$€£]?\d[\d.,:]*[a-z%]{0,3}", re.IGNORECASE)
+_UNIT_GAP = re.compile(r"(?<=\d) (?=(?:[kmgt]i?b|ms)\b)", re.IGNORECASE)
+_FILLER = frozenset(("the", "a", "an", "now", "again", "do", "does"))
+# A number after one of these says which thing is meant, and a name after one of those for whom it holds.
+_NUMBERED = frozenset(("pr", "issu", "ticket", "step", "phase", "sprint", "build", "shard", "host", "day"))
+_SCOPES = frozenset(("for", "of", "in"))
+_LEADS_TO_A_NAME = frozenset(("is", "are", "use", "with", "on", "to"))
+
+
+class _Statement(NamedTuple):
+    written: tuple[str, ...]
+    keys: tuple[str, ...]
+    negated: bool
 
 
 def compare(older: str, newer: str) -> Verdict | None:
-    # What one speaker says of themselves does not correct another.
-    if len({find_subject(older), find_subject(newer)} - {""}) > 1 and _FIRST_PERSON.search(older):
-        return None
-    if older[:_SAME_OPENING] == newer[:_SAME_OPENING]:
-        older, newer = from_first_difference(older, newer)
-    verdict = _compare_claims(_claims(older), _claims(newer))
-    if verdict == "restates" and _compare_claims(_claims(asides(older)), _claims(asides(newer))) == "changes":
-        return "changes"
-    return verdict
+    """A note is changed when its first statement is, or when another is and all the rest stands."""
+    old, new = _statements(older), _statements(newer)
+    verdicts = [_verdict(statement, new) for statement in old]
+    if "changes" not in verdicts:
+        return "restates" if verdicts and None not in verdicts else None
+    return "changes" if verdicts[0] == "changes" or None not in verdicts else None
 
 
-def _claims(text: str) -> list[_Claim]:
-    """Questions state nothing."""
-    return [_claim(sentence) for sentence in whole_sentences(text) if not sentence.endswith("?")]
+def _verdict(old: _Statement, newer: Sequence[_Statement]) -> Verdict | None:
+    same = [new for new in newer if new.keys == old.keys]
+    if any(new.negated == old.negated for new in same):
+        return "restates"
+    return "changes" if same or any(_swaps_a_value(old, new) for new in newer) else None
+
+
+def _swaps_a_value(old: _Statement, new: _Statement) -> bool:
+    if len(old.keys) != len(new.keys) or len(old.keys) < 3 or old.negated or new.negated:
+        return False
+    at, *more = (i for i, (was, now) in enumerate(zip(old.keys, new.keys, strict=True)) if was != now)
+    if more or at == 0:
+        return False
+    pair, before = (old.written[at], new.written[at]), old.keys[at - 1]
+    if all(map(_NUMBER.fullmatch, pair)):
+        return before not in _NUMBERED
+    # Early in a sentence, or beside a number, a name says what the sentence is about.
+    if 2 * at < len(old.keys) or before in _SCOPES or any(map(_NUMBER.fullmatch, old.written)):
+        return False
+    are_names = not any(word.isalpha() and (word.islower() or not word.isascii()) for word in pair)
+    return are_names + (before in _LEADS_TO_A_NAME) + (at == len(old.keys) - 1) >= 2
 
 
 @lru_cache(maxsize=4096)
-def _claim(sentence: str) -> _Claim:
-    return sentence, frozenset(content_words(claim_of(sentence)))
-
-
-def _compare_claims(old: Sequence[_Claim], new: Sequence[_Claim]) -> Verdict | None:
-    """A note is outdated when its point is changed, or another claim and the newer note speaks to half of it."""
-    verdicts = [_best(claim, new) for claim in old]
-    if "changes" not in verdicts:
-        return "restates" if verdicts and None not in verdicts else None
-    if verdicts[0] == "changes" and len(old) <= 1 + _MOST_EXPLANATIONS:
-        return "changes"
-    # Where the openings differ, what follows is said of different things: "Staging: ... The port is 1."
-    same_topic = verdicts[0] is not None or len(new) == 1
-    return "changes" if same_topic and 2 * verdicts.count(None) <= len(old) else None
-
-
-def _best(old: _Claim, newer: Sequence[_Claim]) -> Verdict | None:
-    """To parse a sentence is the costly part, so those that have too few words in common are passed over."""
-    sentence, words = old
-    if old in newer:
-        return "restates"
-    close = (other for other, theirs in newer if 3 * len(words & theirs) >= min(len(words), len(theirs)))
-    pairs = ((statement(sentence), statement(other)) for other in close)
-    verdicts = {_judge(Difference.between(*pair)) for pair in pairs if pair[0].terms and pair[1].terms}
-    return "restates" if "restates" in verdicts else "changes" if "changes" in verdicts else None
-
-
-def _judge(diff: Difference) -> Verdict | None:
-    old, new = diff.old, diff.new
-    if not diff.gone and not diff.come and diff.same_verb:
-        return _judge_same_terms(diff)
-    if new.is_event or (old.is_event and not new.announces_change) or any(term.sort == "label" for term in diff.terms):
-        return None
-    if old.negated != new.negated:
-        return "changes" if _denies(diff) else None
-    if new.adds or (old.negated and any(term.sort != "number" for term in diff.terms)):
-        return None
-    if _names_the_old(diff) or swaps_holder(diff):
-        return "changes"
-    if not diff.same_verb or not diff.same_subject or (old.is_event and old.verb != new.verb):
-        return None
-    if swaps_number(diff) or swaps_name(diff):
-        return "changes"
-    return "restates" if all(map(is_generic, diff.terms)) and diff.same_roles else None
-
-
-def _judge_same_terms(diff: Difference) -> Verdict | None:
-    old, new = diff.old, diff.new
-    if diff.reverses_order or (old.verb == "prefer" and not diff.same_roles):
-        return None if old.is_event or new.is_event or old.negated != new.negated else "changes"
-    # What is allowed may also be required, or not.
-    if not diff.same_roles or {old.verb, new.verb} == {"allow", "need"}:
-        return None
-    if old.negated == new.negated:
-        return "restates" if old.is_event == new.is_event else None
-    return None if old.is_event else "changes"
-
-
-def _denies(diff: Difference) -> bool:
-    """A denial covers the narrower claims, but a narrower denial is only an exception."""
-    old, new = diff.old, diff.new
-    gone, come = ([term for term in terms if not is_generic(term)] for terms in (diff.gone, diff.come))
-    if not diff.same_verb or old.is_event or any(term in old.subject for term in gone if new.subject):
-        return False
-    if not gone and not come:
-        return diff.same_roles and diff.same_subject
-    if not new.announces_change or (gone and come) or any(term in new.subject for term in come):
-        return False
-    return not come if new.negated else not gone and not any(term.key in lexicon.SCOPES for term in come)
-
-
-def _names_the_old(diff: Difference) -> bool:
-    """ "We moved from X to Y" outdates the statements that chose X for the same thing."""
-    old, new = diff.old, diff.new
-    left = [term for term in diff.gone if term.key in new.former]
-    if not left or not diff.come:
-        return False
-    if all(term in old.subject for term in left) and not (
-        old.identifies or old.verb in lexicon.HOLDING_VERBS | {"use"}
-    ):
-        return False
-    others = [term for term in diff.gone if term not in left and not is_generic(term)]
-    topic = [t for t in diff.come if (t in new.subject or t.after in lexicon.CONDITION_FORMS) and not is_generic(t)]
-    if any(term.key in lexicon.SCOPES for term in topic) or (topic and others):
-        return False
-    return left[0].sort != "number" or not old.keys.isdisjoint(new.keys) or old.verb in new.keys
+def _statements(text: str) -> tuple[_Statement, ...]:
+    """Questions and exclamations state nothing."""
+    found = []
+    for sentence in sentences(text):
+        plain, negations = _NEGATION.subn(" ", _UNIT_GAP.sub("", sentence))
+        written = tuple(word for word in _WORD.findall(plain) if word.lower() not in _FILLER)
+        if written and not sentence.endswith(("?", "!")):
+            found.append(_Statement(written, tuple(stem(fold(word)) for word in written), bool(negations % 2)))
+    return tuple(found)

@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 
 from agent_memory.claims.changes import compare
-from agent_memory.claims.wording import LONGEST_NOTE, content_words
+from agent_memory.claims.sentences import content_words
 
 # Of the content words. Below it, two notes are about different things, whoever asks for their merge.
 _MIN_OVERLAP = 0.4
@@ -19,7 +19,7 @@ _NEGATION = re.compile(r"\b(?:not|no|never|cannot|without)\b|n't\b", re.IGNORECA
 
 def overlap(one: str, other: str) -> float:
     """The share of the two notes' content words that both have."""
-    first, second = _words(one[:LONGEST_NOTE]), _words(other[:LONGEST_NOTE])
+    first, second = content_words(one), content_words(other)
     return len(first & second) / len(first | second) if first and second else 0.0
 
 
@@ -37,11 +37,6 @@ def compatible(one: str, other: str) -> bool:
         and overlap(one, other) >= _MIN_OVERLAP
         and "changes" not in (compare(one, other), compare(other, one))
     )
-
-
-@lru_cache(maxsize=512)
-def _words(text: str) -> frozenset[str]:
-    return frozenset(content_words(text))
 
 
 @lru_cache(maxsize=512)

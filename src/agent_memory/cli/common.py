@@ -1,6 +1,7 @@
 """What commands share: options, the running app, and printing."""
 
 import json
+import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -11,8 +12,10 @@ from typing import Annotated, Any, TypeVar
 import typer
 
 from agent_memory.app import App
+from agent_memory.checkout.repository import find_repository
 from agent_memory.config import load_settings
-from agent_memory.memory.context import Context
+from agent_memory.hooks.project import project_and_url
+from agent_memory.memory.context import Context, Here
 from agent_memory.schemas.base import Reply
 from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
 from agent_memory.schemas.fields import Request
@@ -33,10 +36,18 @@ def examples(*commands: str) -> str:
     return "Examples:\n\n" + "\n\n".join(f"  agent-memory {command}" for command in commands)
 
 
+def here() -> Here | None:
+    try:
+        repository = find_repository(os.curdir)
+    except OSError:
+        return None
+    return Here(project_and_url(os.curdir, None)[0].casefold(), repository.root) if repository else None
+
+
 @contextmanager
 def open_context(*, read_only: bool = False) -> Iterator[Context]:
     with App(load_settings(), read_only=read_only) as app:
-        yield replace(app.context, progress=lambda message: echo(message, err=True))
+        yield replace(app.context, here=here(), progress=lambda message: echo(message, err=True))
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""Commands that forget, trust, maintain and consolidate memories."""
+"""Commands that forget, trust, maintain, review and consolidate memories."""
 
 import sys
 from dataclasses import replace
@@ -12,6 +12,7 @@ from agent_memory.cli.common import (
     YesOption,
     echo,
     examples,
+    here,
     open_context,
     print_reply,
     run_and_print,
@@ -82,6 +83,20 @@ def maintain(
     """Merge duplicates, or archive what is old and unused."""
     request = MaintainRequest.of(action=action.replace("-", "_"), ids=ids, project=project, apply=apply)
     run_and_print(maintain_store, request, as_json)
+
+
+@commands.command(epilog=examples("review", "review --project shop", "review --keep 12"))
+def review(
+    project: ProjectOption = None,
+    keep: Annotated[list[int] | None, typer.Option(help="A rival that holds beside its later note.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List stale memories and unsettled rivals, by default of this repository's project."""
+    if project is None and not keep and (place := here()):
+        project = place.project
+    run_and_print(
+        maintain_store, MaintainRequest.of(action="review", project=project, ids=keep, apply=bool(keep)), as_json
+    )
 
 
 @commands.command(epilog=examples("consolidate", "consolidate --project shop --all"))

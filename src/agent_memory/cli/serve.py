@@ -12,7 +12,7 @@ from agent_memory.cli.common import JsonOption, echo, examples, print_json
 from agent_memory.clients.service import ManagerName, manager_for, service_environment
 from agent_memory.config import load_settings
 from agent_memory.errors import InvalidInputError
-from agent_memory.hooks.repository import local_url
+from agent_memory.hooks.project import local_url
 
 commands = typer.Typer()
 service_commands = typer.Typer(

@@ -53,10 +53,14 @@ def add(
     run_and_print(ingest, request, as_json)
 
 
-@commands.command(epilog=examples('update 12 "The linter is ruff."', "update 12 --pinned --tags lint,ci"))
+@commands.command(
+    epilog=examples('update 12 "The linter is ruff."', "update 12 --old flake8 --new ruff", "update 12 --pinned")
+)
 def update(
     memory_id: Annotated[int, typer.Argument(metavar="ID", help="The memory's id.")],
     text: Annotated[str | None, typer.Argument(help="The new text, or - to read it from standard input.")] = None,
+    old: Annotated[str | None, typer.Option(help="To change one fact: an exact piece of the text.")] = None,
+    new: Annotated[str | None, typer.Option(help="What replaces --old. '' cuts it.")] = None,
     kind: Annotated[str | None, typer.Option(help="decision, fact, preference, finding, todo or general.")] = None,
     tags: Annotated[str | None, typer.Option(help="Separated by commas. They replace all tags; '' clears.")] = None,
     files: FilesOption = None,
@@ -71,6 +75,8 @@ def update(
     request = UpdateRequest.of(
         id=memory_id,
         text=decode(sys.stdin.buffer.read()) if text == "-" else text,
+        old=old,
+        new=new,
         kind=kind,
         tags=None if tags is None else tags.split(","),
         files=files,

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from agent_memory.checkout.repository import Repository, find_repository
 from agent_memory.clients.edits import File
 from agent_memory.clients.endpoint import Endpoint
 from agent_memory.clients.registry import PriorState
 from agent_memory.errors import InvalidInputError
 from agent_memory.hooks import EVENTS, FILE_TOOLS, HOOK_COMMAND, SERVER_NAME, TOKEN_VARIABLE
-from agent_memory.hooks.repository import Repository, find_repository
 
 Json = dict[str, Any]
 ContainerT = TypeVar("ContainerT", dict[str, Any], list[Any])

@@ -13,7 +13,7 @@ from urllib.parse import quote, urlsplit
 from agent_memory.config import Settings
 from agent_memory.errors import InvalidInputError
 from agent_memory.hooks import SERVER_NAME, TOKEN_VARIABLE
-from agent_memory.hooks.repository import expanded
+from agent_memory.hooks.project import expanded
 from agent_memory.hooks.transport import is_loopback
 
 COMMAND = "agent-memory"

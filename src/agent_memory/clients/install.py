@@ -9,7 +9,7 @@ from agent_memory.clients.endpoint import COMMAND, Endpoint, checked_address, po
 from agent_memory.clients.registry import PriorState, Registry, claim_project, open_registry
 from agent_memory.config import Settings
 from agent_memory.hooks import SERVER_NAME, TOKEN_VARIABLE
-from agent_memory.hooks.repository import installed_entry, local_url, project_in
+from agent_memory.hooks.project import installed_entry, local_url, project_in
 from agent_memory.schemas.admin import StatsRequest
 
 

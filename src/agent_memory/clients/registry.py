@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, Field, ValidationError
 
+from agent_memory.checkout.repository import Repository, folder_project
 from agent_memory.clients.edits import File
-from agent_memory.hooks.repository import Repository, folder_project
+from agent_memory.config.installs import INSTALLS_FILE, Claim, Claims
 
-_REGISTRY_FILE = "installs.json"
 _REMOTE = re.compile(r'^\s*\[remote "([^"]*)"\][^\[]*?^\s*url\s*=\s*"?([^"\s]+)', re.MULTILINE)
 _ADDRESS = re.compile(r"(?:\w[\w+]*://)?(?:[^/]*@)?(?P<host>[\w.-]{2,})(?::\d+/|[:/]+)(?P<path>.+)")
 # Leaves room for a suffix within the limit on names.
@@ -31,23 +31,13 @@ class PriorState(BaseModel):
     approved: bool = False
 
 
-class Claim(BaseModel):
-    project: str
-    folder: str
-    remote: str | None = None
-
-    def same_repository(self, other: "Claim") -> bool:
-        return self.remote == other.remote if self.remote and other.remote else self.folder == other.folder
-
-
-class Registry(BaseModel):
-    claims: list[Claim] = []
+class Registry(Claims):
     # By the folder that was installed into.
-    priors: dict[str, PriorState] = {}
+    priors: dict[str, PriorState] = Field(default_factory=dict)
 
 
 def open_registry(config_path: Path) -> tuple[File, Registry]:
-    file = File(config_path.with_name(_REGISTRY_FILE), private=True)
+    file = File(config_path.with_name(INSTALLS_FILE), private=True)
     try:
         return file, Registry.model_validate(file.json())
     except ValidationError:

@@ -79,13 +79,18 @@ def _labels(hit: Hit) -> list[Html]:
     return [
         *(chip(text, "accent") for text in accents if text),
         *(chip(text) for text in (*plain, *(f"#{name}" for name in hit.tags or ())) if text),
-        *(chip(text, "bad") for text in (hit.state, hit.outdated_by and "outdated") if text),
+        *(
+            chip(text, "bad")
+            for text in (hit.state, hit.outdated_by and "outdated", hit.stale and f"stale: {hit.stale}")
+            if text
+        ),
     ]
 
 
 def _links(hit: Hit) -> list[Html]:
     links = [memory_link(source, "From Memory") for source in hit.sources or ()]
     later = {"Outdated by Memory": hit.outdated_by, "Replaced by Memory": hit.replaced_by}
+    later["Followed by Memory"] = hit.newer if hit.newer != hit.outdated_by else None
     return links + [memory_link(memory_id, label) for label, memory_id in later.items() if memory_id]
 
 

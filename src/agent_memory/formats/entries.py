@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
+from pathlib import Path
 
 from agent_memory.records import Edge, Memory, Version
 from agent_memory.schemas.transfer import DateOrder
@@ -79,7 +80,17 @@ class Remark:
     text: str
 
 
-Entry = Note | Record | Origin | Rejected | Remark
+@dataclass(frozen=True, slots=True)
+class WholeFile:
+    """The entries up to the next of these are all that one Markdown file states."""
+
+    path: Path
+    source: str
+    # An instruction file or a memory file, and so one whose edits supersede.
+    is_tracked: bool
+
+
+Entry = Note | Record | Origin | Rejected | Remark | WholeFile
 
 
 @dataclass(frozen=True, slots=True)

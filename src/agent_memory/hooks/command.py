@@ -8,7 +8,7 @@ import time
 
 from agent_memory.hooks import EVENTS, RefusedError
 from agent_memory.hooks.events import HANDLERS, Hook
-from agent_memory.hooks.repository import has_own_hooks, project_and_url
+from agent_memory.hooks.project import has_own_hooks, project_and_url
 from agent_memory.hooks.session import Session
 from agent_memory.hooks.transport import Server
 

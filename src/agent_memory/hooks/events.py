@@ -3,8 +3,9 @@
 import json
 import os
 
+from agent_memory.checkout.renames import earlier_names
+from agent_memory.checkout.repository import Repository, find_repository
 from agent_memory.hooks import BRIEF_METHOD, FILE_METHOD, FILE_TOOLS, LAST_WRITE_METHOD, RECALL_METHOD
-from agent_memory.hooks.repository import find_repository
 from agent_memory.hooks.session import Session
 from agent_memory.hooks.transport import Server
 
@@ -28,6 +29,7 @@ _AFTER_COMPACTION = (
 # The start and the end of a long prompt hold the request; the middle is usually something pasted.
 _PROMPT_END_CHARS = 4900
 _PATH_CHARS = 500
+_MAX_REQUESTS = 3
 _QUIET_VARIABLE = "MEMORY_HOOK_QUIET"
 
 
@@ -55,10 +57,30 @@ class Hook:
     def where(self) -> str:
         return f" (project {json.dumps(self.project, ensure_ascii=False)})"
 
+    @property
+    def checkout(self) -> Repository | None:
+        """The worktree that the agent is in now, unless it has left for another repository."""
+        own, current = self.repository, find_repository(self.cwd)
+        return current if own and current and own.git_folder == current.git_folder else own
+
     def recall(self, method: str, **more: object) -> str:
-        checkout = find_repository(self.cwd) or self.repository
+        checkout = self.checkout
         session = {"project": self.project, "shown": self.session.shown, "branch": checkout and checkout.branch}
-        reply = self.server.ask(method, max_tokens=self.options.get("--max-tokens"), **session, **more)
+        stale: dict[int, str] = {}
+        checked: set[int] = set()
+        # The server says what its memories cite. If the working tree disagrees, it is asked again, and told why.
+        for asked in range(1, _MAX_REQUESTS + 1):
+            reply = self.server.ask(method, max_tokens=self.options.get("--max-tokens"), stale=stale, **session, **more)
+            cited = reply.get("citations")
+            if not checkout or not isinstance(cited, list) or asked == _MAX_REQUESTS:
+                break
+            from agent_memory.checkout.staleness import Citation, find_stale
+
+            new = [Citation(**citation) for citation in cited if citation["id"] not in checked]
+            checked.update(citation.id for citation in new)
+            if not (found := find_stale(checkout, new, self.server.time_left() / 3)):
+                break
+            stale |= found
         self.session.record_shown(reply.get("keys") or reply["ids"])
         self.summary = reply.get("summary")
         return str(reply["text"])
@@ -109,7 +131,7 @@ def _pre_tool_use(hook: Hook) -> str:
     path = isinstance(file, str) and hook.repository.relative_path(os.path.join(hook.cwd, file))  # noqa: PTH118
     if not path or len(path) > _PATH_CHARS or not path.isprintable() or hook.session.has_opened(path):
         return ""
-    context = hook.recall(FILE_METHOD, path=path)
+    context = hook.recall(FILE_METHOD, path=path, earlier_paths=earlier_names(hook.checkout or hook.repository, path))
     hook.session.record_opened(path)
     return hook.output("PreToolUse", context)
 

@@ -1,6 +1,6 @@
 """What the hooks remember of one Claude Code session: ids and counts, in a small file outside any repository."""
 
-# ruff: noqa: PTH103, PTH108, PTH111, PTH113, PTH118, PTH120, PTH123, PTH202
+# ruff: noqa: PTH103, PTH108, PTH113, PTH118, PTH120, PTH123, PTH202
 import json
 import os
 import re
@@ -9,6 +9,7 @@ import time
 import zlib
 
 from agent_memory.atomic import atomic_write
+from agent_memory.checkout.repository import state_folder
 
 _MAX_AGE_SECONDS = 30 * 24 * 3600
 _MAX_SHOWN = 2000
@@ -37,7 +38,9 @@ class Session:
         self.asked_before = False
         blank = dict(vars(self))
         name = "".join(filter(str.isalnum, str(session_id)))[:64]
-        self._path = os.path.join(_state_folder(), f"{name}-{zlib.crc32(ascii((session_id, scope)).encode()):08x}.json")
+        self._path = os.path.join(
+            state_folder("sessions"), f"{name}-{zlib.crc32(ascii((session_id, scope)).encode()):08x}.json"
+        )
         self._names = list(blank)
         self._lock = _lock(f"{self._path}.lock")
         try:
@@ -99,7 +102,7 @@ class Session:
 
     def remove_expired(self) -> None:
         try:
-            for entry in os.scandir(_state_folder()):
+            for entry in os.scandir(state_folder("sessions")):
                 if entry.stat().st_mtime < time.time() - _MAX_AGE_SECONDS:
                     os.unlink(entry)
         except OSError:
@@ -122,8 +125,3 @@ def _lock(path: str) -> int | None:
     except OSError:
         return None
     return handle
-
-
-def _state_folder() -> str:
-    base = os.environ.get("XDG_STATE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.local/state")
-    return os.path.join(base, "agent-memory", "sessions")

@@ -31,7 +31,7 @@ class Server:
             raise RefusedError(f"The URL must be http or https, and it and {TOKEN_VARIABLE} one line each.")
         proxied = not is_loopback(self._host) and any(name.lower().endswith("_proxy") for name in os.environ)
         if proxied or self._scheme == "https":
-            status, content = _urllib_post(self._url, headers, body, self._time_left(), proxied=proxied)
+            status, content = _urllib_post(self._url, headers, body, self.time_left(), proxied=proxied)
         else:
             status, content = self._socket_post(headers, body)
         if status >= 500 or status == 429:
@@ -53,7 +53,7 @@ class Server:
             received = b""
             while len(received) < _MAX_REPLY_BYTES and (piece := connection.recv(_MAX_REPLY_BYTES)):
                 received += piece
-                connection.settimeout(self._time_left())
+                connection.settimeout(self.time_left())
         finally:
             connection.close()
         head, _, content = received.partition(b"\r\n\r\n")
@@ -64,7 +64,7 @@ class Server:
         for family, kind, _, _, address in _socket.getaddrinfo(self._host.encode(), self._port, 0, _socket.SOCK_STREAM):
             connection = _socket.socket(family, kind)
             try:
-                connection.settimeout(self._time_left())
+                connection.settimeout(self.time_left())
                 connection.connect(address)
                 return connection
             except OSError as error:
@@ -72,7 +72,7 @@ class Server:
                 failure = error
         raise failure
 
-    def _time_left(self) -> float:
+    def time_left(self) -> float:
         if (left := self._deadline - time.monotonic()) <= 0:
             raise TimeoutError("timed out")
         return left

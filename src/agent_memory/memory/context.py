@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from agent_memory.agents import ModelGateway
 from agent_memory.config import Settings
@@ -41,6 +42,11 @@ class UsageLog:
         return bool(self._recalls)
 
 
+class Here(NamedTuple):
+    project: str
+    folder: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Context:
     """The components are shared by the process. A server makes a copy with each caller's `access`."""
@@ -56,6 +62,8 @@ class Context:
     # Seconds to wait for an embedder that is still loading, before going on without it.
     embedder_wait: float
     access: Access = OWNER
+    # Where a command runs. A server learns of checkouts from `install` alone.
+    here: Here | None = None
     # A person, not just an agent, has confirmed this call.
     user_confirmed: bool = False
     # Receives the progress messages of a long call.

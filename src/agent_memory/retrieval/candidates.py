@@ -60,14 +60,17 @@ class Retriever:
         windows = candidates.session_windows(self.tx, in_sessions)
         links = list(self._links(_first_memories(ordered, _LINK_SOURCES)))
         corrections = {one.outdated_by for one in ordered if one.outdated_by and one.memory_id in finalists}
-        wanted = finalists.union(corrections, *windows, (link.target_id for link in links))
+        leaders = _first_memories(ordered, self.limit + 1)
+        followers = sorted(graph.followers(self.tx, leaders), key=lambda edge: -edge.weight)[: 3 * len(leaders)]
+        later = corrections.union(edge.target_id for edge in followers)
+        wanted = finalists.union(later, *windows, (link.target_id for link in links))
         pool = matches.only([i for i, one in enumerate(matches.candidates) if one.memory_id in wanted])
         known = {one.id for one in pool.candidates}
         wanted -= {one.memory_id for one in pool.candidates if one.role == "document"}
         parts = candidates.leading_passages(self.tx, wanted, self.where, self._model)
         if more := [one for one in parts if one.id not in known]:
             pool = pool.plus(compare(self.query, more))
-        return replace(pool, windows=windows, links=links)
+        return replace(pool, windows=windows, links=links, followers=followers)
 
     @property
     def _count(self) -> int:

@@ -1,12 +1,13 @@
 """The candidates under consideration, each compared with the query. Pure."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from agent_memory.embedding.vectors import best_matches, normalize, sentence_vector
+from agent_memory.records import Edge
 from agent_memory.retrieval.query import Floats, ParsedQuery, QueryEmbedding
 from agent_memory.store.queries.candidates import Candidate
 
@@ -47,6 +48,10 @@ class Pool:
     # The ids of memories that follow each other in a session.
     windows: Sequence[Sequence[int]] = ()
     links: Sequence[Link] = ()
+    # From a note to a later one that may outdate it.
+    followers: Sequence[Edge] = ()
+    # The ids of the memories that the checkout no longer agrees with.
+    stale: Collection[int] = ()
     # The reranker's scores, by passage id.
     rerank_scores: Mapping[int, float] = field(default_factory=dict)
 

@@ -36,6 +36,7 @@ _SPELT_OUT_WORDS = 6
 _NO_TOPIC = frozenset(
     index_terms("happen work change decide decision learn find note save remember discuss talk say go new news summary")
 )
+_ERROR_NAME = re.compile(r"(?:E|SIG)[A-Z]{3,}")
 _WHEN = re.compile(r"^\W*(?:\w+,? )?when\b|\bhow long\b|\b(?:what|which) (?:year|month|week|date|day|time)\b", re.I)
 _WHY = re.compile(r"\b(?:why|how come|reasons?|caus(?:e[ds]?|ing)|led to|rationale|consequences?)\b", re.I)
 _SEQUENCE = re.compile(r"\b(?:happened|came|did \w+ do)(?: \w+)? (?:(?P<earlier>before)|after|next)\b", re.I)
@@ -171,13 +172,18 @@ def _joined_forms(text: str, found: Sequence[Word]) -> list[str]:
     return [term for separator in ("", "_", "-") for word in words(separator.join(parts)) for term in word.terms[:1]]
 
 
+def _is_code(text: str, word: Word) -> bool:
+    """An identifier, or an error's name such as ECONNRESET."""
+    return word.is_identifier or (bool(_ERROR_NAME.fullmatch(text, word.start, word.end)) and not text.isupper())
+
+
 def _identifiers(
     text: str, found: Sequence[Word], weights: Sequence[float], counts: Mapping[str, int]
 ) -> dict[str, tuple[float, int]]:
     shares = dict.fromkeys(_joined_forms(text, found), 0.5)
     for word, share in zip(found, _to_fractions(weights), strict=True):
         # A year or a small number turns up anywhere.
-        if word.is_identifier and not (word.terms[0].isdigit() and len(word.terms[0]) < 5 and len(found) > 3):
+        if _is_code(text, word) and not (word.terms[0].isdigit() and len(word.terms[0]) < 5 and len(found) > 3):
             shares[word.terms[0]] = shares.get(word.terms[0], 0) + float(share)
     stored = sorted((term for term in shares if term in counts), key=lambda term: counts[term])
     return {term: (shares[term], counts[term]) for term in stored[:_MAX_TERMS]}
@@ -206,7 +212,7 @@ def _embed(
     kept = sorted(weight, key=lambda token: -weight[token])[:_MAX_TOKENS]
     weights, tokens = _to_fractions([weight[token] for token in kept]), encoded.tokens[kept]
     contains = np.array([[term in found[owners[token]].keys for term in terms] for token in kept], np.float32)
-    plain_words = [count for i, count in pieces.items() if not found[i].is_identifier] or [1]
+    plain_words = [count for i, count in pieces.items() if not _is_code(text, found[i])] or [1]
     return QueryEmbedding(
         model=embedder.name,
         baseline=embedder.baseline,

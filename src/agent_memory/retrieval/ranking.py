@@ -8,16 +8,19 @@ import numpy as np
 from agent_memory.retrieval.pool import Pool
 from agent_memory.retrieval.query import Floats, ParsedQuery
 from agent_memory.retrieval.signals import Signals, measure
+from agent_memory.store.queries.candidates import Candidate
 
-# Fitted by `python -m benchmarks.fitting`. A point of score is a factor of e in the odds of being the evidence.
+# Fitted by `python -m benchmarks.fitting`, then moved by up to 40% for recall at five on the same sets. A point of
+# score is about a factor of e in the odds of being the evidence.
 FITTED = {
     "tokens": 2.4,
-    "vector": 10.0,
-    "overall": 7.2,
+    "vector": 11.9,
+    "overall": 8.7,
     "words": 1.5,
-    "files": 2.7,
+    "files": 1.9,
     "age": 0.7,
-    "distinct": 7.3,
+    "lasting": 0.5,
+    "distinct": 10.0,
     "answer": 2.6,
     "lead_up": 1.5,
     "words_around": 1.1,
@@ -27,8 +30,8 @@ FITTED = {
     "tells_time": 1.2,
 }
 # Set by hand, since the data has too few cases to fit them. An exact identifier outweighs any similar one; standing
-# only reorders memories that score about the same.
-RULED = {"identifier": 6.0, "standing": 1.0}
+# and staleness only reorder memories that score about the same.
+RULED = {"identifier": 6.0, "standing": 1.0, "stale": 0.5}
 # The optional cross-encoder reads this many of the best. Its weight is chosen by `python -m benchmarks.reranking`.
 RERANKED = 20
 WEIGHTS = FITTED | RULED | {"reranker": 0.1}
@@ -47,6 +50,16 @@ class Ranked:
     scores: Floats
     # Indexes into the pool, best first. Ties go to the newer.
     order: list[int]
+
+
+@dataclass(frozen=True, slots=True)
+class Choice:
+    candidate: Candidate
+    # Its index in the pool.
+    index: int
+    weak: bool
+    # The id of a later note on its subject.
+    newer: int | None = None
 
 
 def rank(query: ParsedQuery, pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> Ranked:

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 
 import numpy as np
 
 from agent_memory.retrieval.pool import Pool
 from agent_memory.retrieval.query import Floats, ParsedQuery
-from agent_memory.retrieval.ranking import Ranked
-from agent_memory.store.queries.candidates import Candidate
+from agent_memory.retrieval.ranking import Choice, Ranked
+from agent_memory.retrieval.signals import in_period
+from agent_memory.retrieval.succession import later_first
 
 # A miss costs an agent more than a weak hit. So the weak threshold, on the cosine, is just under the worst real
 # question of the data sets. The sure one, on `similarity`, flags nine in ten off-topic ones. Both are relative to the
@@ -36,18 +36,18 @@ class Relevance(IntEnum):
 
 
 _LEVELS = list(Relevance)
-# How many points behind the best a passage may be. In the data sets, 99 in 100 pieces of evidence lie within these.
-_MARGINS = {Relevance.UNRELATED: -math.inf, Relevance.FAINT: 3.5, Relevance.WEAK: 5.5, Relevance.SURE: math.inf}
+# How many points behind the best a passage may be. Tighter margins cost recall on commit histories.
+_MARGINS = {Relevance.UNRELATED: -math.inf, Relevance.FAINT: 5.0, Relevance.WEAK: 7.0, Relevance.SURE: math.inf}
 # Of the `files` signal: this much is the file itself, and not just its folder.
 _SAME_FILE = 0.45
 
 # For recall that nobody asked for, where a stray hit costs more than a miss. `python -m benchmarks.prompt_hook` shows
 # what the threshold trades.
-HOOK_THRESHOLD = 4.3
+HOOK_THRESHOLD = 4.8
 # The share of a signal that does not count as a match. Some only order memories that match, and a long prompt has close
 # tokens in any note.
 _DISCOUNTS = dict.fromkeys(("age", "subject", "tells_time", "answer", "lead_up", "words_around", "vector_around"), 1.0)
-_DISCOUNTS["tokens"] = 0.5
+_DISCOUNTS |= {"lasting": 1.0, "stale": 1.0, "tokens": 0.5}
 # Runners-up are mostly noise, so each point behind the best costs this many more. A memory that the session has
 # seen counts as this much worse there, which lets the next best through.
 _BEHIND_COST, _SEEN_COST = 3.0, 2.0
@@ -57,14 +57,6 @@ _PASTED_COST = 1.0
 _CHUNK_COST = 2.0
 # To a model that cannot read a language, all texts in it look alike. Such a prompt must share some of its words.
 _FLUENT, _SHARED_WORDS = 0.7, 0.2
-
-
-@dataclass(frozen=True, slots=True)
-class Choice:
-    candidate: Candidate
-    # Its index in the pool.
-    index: int
-    weak: bool
 
 
 def relevant(ranked: Ranked) -> list[Choice]:
@@ -78,7 +70,7 @@ def relevant(ranked: Ranked) -> list[Choice]:
         for index in ranked.order
         if behind[index] <= _MARGINS[level[index]]
     ]
-    return list(_deduplicate(_corrections_first(kept, ranked)))
+    return list(later_first(kept, ranked))
 
 
 def for_prompt(
@@ -91,8 +83,15 @@ def for_prompt(
         lead = (match - _SEEN_COST * np.array([one.memory_id in seen for one in ranked.pool.candidates])).max()
         match -= _BEHIND_COST * np.maximum(lead - match, 0)
         kept = [Choice(ranked.pool.candidates[i], i, weak=False) for i in ranked.order if match[i] >= threshold]
-        scored += [(float(match.max()), choice) for choice in _corrections_first(kept, ranked)]
+        scored += [(float(match.max()), choice) for choice in later_first(kept, ranked)]
     return list(_deduplicate(choice for _, choice in sorted(scored, key=lambda pair: -pair[0])))
+
+
+def reordered(choices: Sequence[Choice], ranked: Ranked) -> list[Choice]:
+    """The same choices in the order of a new ranking of their pool."""
+    own = {choice.index: choice for choice in choices}
+    ordered = later_first((own[index] for index in ranked.order if index in own), ranked)
+    return [choice for choice in ordered if choice.index in own]
 
 
 def best(choices: list[Choice], limit: int) -> list[Choice]:
@@ -113,7 +112,7 @@ def _match(ranked: Ranked) -> Floats:
     discount = sum(ranked.shares[name] * share for name, share in _DISCOUNTS.items())
     match = ranked.scores - discount - _CHUNK_COST * is_chunk
     if (embedding := ranked.query.embedding) and embedding.fluency < _FLUENT:
-        match *= ranked.query.weights @ ranked.pool.matched >= _SHARED_WORDS
+        match *= (ranked.query.weights @ ranked.pool.matched >= _SHARED_WORDS) | (ranked.pool.rare_identifier > 0)
     return np.asarray(match, np.float32)
 
 
@@ -135,24 +134,12 @@ def _relevance_levels(ranked: Ranked) -> list[Relevance]:
     sure |= ranked.pool.rare_identifier > 0
     # "What did we do yesterday?" has no topic, and a cause need not resemble its effect.
     if query.only_date:
-        sure |= signals["date"] >= 1
+        sure |= in_period(query, ranked.pool.candidates)
     if "linked" in ranked.shares:
         faint = faint | (ranked.shares["linked"] > 0)
     weak = weak | (signals["files"] >= _SAME_FILE)
     found = np.maximum.reduce([faint * Relevance.FAINT, weak * Relevance.WEAK, sure * Relevance.SURE])
     return [_LEVELS[level] for level in found.tolist()]
-
-
-def _corrections_first(choices: Iterable[Choice], ranked: Ranked) -> Iterator[Choice]:
-    candidates = ranked.pool.candidates
-    best_passage = {candidates[index].memory_id: index for index in reversed(ranked.order)}
-    in_period = ranked.signals["date"]
-    for choice in choices:
-        index = best_passage.get(choice.candidate.outdated_by or 0)
-        # A query that names a period asks what held then.
-        if index is not None and not in_period[index] < 1 <= in_period[choice.index]:
-            yield Choice(candidates[index], index, choice.weak)
-        yield choice
 
 
 def _deduplicate(choices: Iterable[Choice]) -> Iterator[Choice]:

@@ -20,16 +20,26 @@ Signals = dict[str, Floats]
 Indexes = NDArray[np.intp]
 # Things are mostly written down some days after they happened, and seldom before.
 _DAYS_AFTER, _DAYS_BEFORE = 10, 2
+# "What did we do yesterday?" has no topic, so any likeness of words is chance.
+_ONLY_DATE = 5
 _DAY_SECONDS = 86_400
 # A report of work loses value with time. A rule, a fact or a document does not, and counts as a week old.
 _AGEING_KINDS = ("general",)
 _LASTING_DAYS = 7
+_LASTING_KINDS = ("fact", "decision", "preference")
 # With this many candidates, half of what their mean says is believed.
 _HALF_BELIEVED = 8
 
 
 def measure(query: ParsedQuery, pool: Pool) -> Signals:
     return _match_signals(query, pool) | _context_signals(query, pool) | _memory_signals(query, pool)
+
+
+def in_period(query: ParsedQuery, candidates: Sequence[Candidate]) -> NDArray[np.bool_]:
+    def is_within(one: Candidate) -> bool:
+        return one.role != "document" and any(period.start <= one.occurred_at < period.end for period in query.periods)
+
+    return np.array(list(map(is_within, candidates)), bool)
 
 
 def _match_signals(query: ParsedQuery, pool: Pool) -> Signals:
@@ -67,11 +77,13 @@ def _memory_signals(query: ParsedQuery, pool: Pool) -> Signals:
     wants_time = query.asks_when or bool(query.periods)
     return {
         "age": _recency(query, candidates),
+        "lasting": _floats([candidate.kind in _LASTING_KINDS for candidate in candidates]),
         "distinct": _distinctness(pool),
         "subject": _floats([candidate.subject in named for candidate in candidates]),
         "date": _time_proximity(query, candidates),
         "tells_time": _floats([wants_time and candidate.dated for candidate in candidates]),
         "standing": _standing(candidates),
+        "stale": -_floats([candidate.memory_id in pool.stale for candidate in candidates]),
     }
 
 
@@ -178,7 +190,8 @@ def _time_proximity(query: ParsedQuery, candidates: Sequence[Candidate]) -> Floa
     away = np.maximum((start - days) / _DAYS_BEFORE, (days - end) / _DAYS_AFTER)
     # A document's date is that of its load, which says nothing about its content.
     is_event = _floats([candidate.role != "document" for candidate in candidates])
-    return np.asarray(np.exp(-np.maximum(away, 0).min(axis=0)) * is_event, np.float32)
+    nearness = np.exp(-np.maximum(away, 0).min(axis=0)) * is_event
+    return np.asarray(nearness + _ONLY_DATE * query.only_date * in_period(query, candidates), np.float32)
 
 
 def _standing(candidates: Sequence[Candidate]) -> Floats:

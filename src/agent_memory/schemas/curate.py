@@ -6,11 +6,11 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from agent_memory.records import State, Trust
-from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_sentences
+from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, join_sentences
 from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.fields import Id, Ids, Lowered, Project, ProjectOptions, Request, Source, TrustName
 
-Action = Literal["merge_duplicates", "retention", "promote"]
+Action = Literal["merge_duplicates", "retention", "promote", "review"]
 
 
 class ForgetRequest(Request):
@@ -63,9 +63,11 @@ class MaintainRequest(Request):
     apply: bool = False
 
     @model_validator(mode="after")
-    def _promotes_by_id(self) -> Self:
+    def _has_ids(self) -> Self:
         if self.action == "promote" and not self.ids:
             raise ValueError("`promote` needs `ids`: the memories that a person should vouch for.")
+        if self.action == "review" and self.apply and not self.ids:
+            raise ValueError("`review` with `apply` needs `ids`: the rivals that hold beside their later notes.")
         return self
 
 
@@ -75,16 +77,21 @@ class MaintainOptions(ProjectOptions, total=False):
 
 
 class Change(ReplyPart):
-    """What maintenance does to one memory."""
+    """What maintenance does to one memory, or what a review finds in it."""
 
     id: int
-    change: Literal["merge", "archive", "purge", "promote"]
-    # The start of the memory's text.
+    change: Literal["merge", "archive", "purge", "promote", "stale", "rival"]
+    # The start of the memory's text, or a rival's sentence.
     text: str
     into: int | None = None
+    newer: int | None = None
+    reason: str | None = None
+    # What settles it.
+    command: str | None = None
 
     def line(self) -> str:
-        return f"[Memory {self.id}] ({self.change}{f' into {self.into}' if self.into else ''}) {quoted(self.text)}"
+        label = f"{self.change} into {self.into}" if self.into else self.change
+        return f"[Memory {self.id}] ({label}) {quoted(join_lines(self.text, self.reason, self.command))}"
 
 
 class MaintainReply(Reply):
@@ -104,6 +111,8 @@ class MaintainReply(Reply):
         amount = f"{self.count} change{'s' if self.count > 1 else ''}"
         shown = f", the first {len(self.changes)} shown" if len(self.changes) < self.count else ""
         title = f"Made {amount}{shown}." if self.applied else f"Would make {amount}{shown}."
+        if self.action == "review":
+            title = f"{self.count} {'settled: both notes hold' if self.applied else 'to review'}{shown}."
         return f"{title}\n{fenced(chr(10).join(change.line() for change in self.changes))}\n{self.note or ''}".rstrip()
 
 

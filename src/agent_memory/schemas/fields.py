@@ -15,6 +15,8 @@ from agent_memory.errors import InvalidInputError
 from agent_memory.records import Kind, Trust
 
 IMPORTANCE_WORDS = {"low": 0.25, "medium": 0.5, "high": 0.8, "critical": 1.0}
+# A blank `text` is refused, and a blank `new` cuts.
+_MAY_BE_BLANK = ("text", "new")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 TokenBudget = Annotated[int, Field(ge=20, le=1_000_000)]
@@ -169,7 +171,7 @@ class Request(BaseModel):
         return {
             name: value
             for name, value in arguments.items()
-            if name not in fields or not (value is None or (cls._is_blank(name, value) and name != "text"))
+            if name not in fields or not (value is None or (cls._is_blank(name, value) and name not in _MAY_BE_BLANK))
         }
 
     @classmethod

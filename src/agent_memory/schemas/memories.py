@@ -35,6 +35,10 @@ class Hit(ReplyPart):
     author: str | None = None
     state: State | None = None
     outdated_by: int | None = None
+    # A later note on the same subject. Unlike `outdated_by`, it claims no contradiction.
+    newer: int | None = None
+    # Why the checkout no longer agrees with it.
+    stale: str | None = None
     replaced_by: int | None = None
     # `text` is a part of the memory; get_memories has all of it.
     partial: bool | None = None
@@ -85,6 +89,8 @@ class Hit(ReplyPart):
             f"{self.document}, lines {self.lines}" if self.lines else self.document,
             f"derived from {join_ids(self.sources or ())}" if self.derived else None,
             f"outdated by Memory {self.outdated_by}" if self.outdated_by else None,
+            f"see the later Memory {self.newer}" if self.newer not in (None, self.outdated_by) else None,
+            self.stale and f"stale: {self.stale}",
             self.state,
             self.edge,
         ]

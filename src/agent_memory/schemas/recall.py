@@ -1,7 +1,7 @@
 """Answering a question, walking the graph, and what hooks add to a session's context."""
 
 from collections.abc import Sequence
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -25,10 +25,12 @@ from agent_memory.schemas.fields import (
     Source,
     TokenBudget,
     When,
+    text_within,
 )
 from agent_memory.schemas.memories import Hit
 
 _MAX_DEPTH = 3
+_REASON_CHARS = 5000
 
 
 class SessionRequest(Request):
@@ -37,6 +39,8 @@ class SessionRequest(Request):
     shown: frozenset[Name] = Field(frozenset(), max_length=10_000)
     # The checkout's. A memory from another branch says so.
     branch: Source | None = None
+    # What a hook found in its own working tree, by id. Without it, the server looks in the checkout that it knows.
+    stale: dict[Id, Annotated[str, text_within(_REASON_CHARS)]] | None = Field(None, max_length=1000)
     max_tokens: TokenBudget
 
 
@@ -131,6 +135,8 @@ class BriefReply(Reply):
     left_out: int | None = None
     # One line for the user.
     summary: str | None = None
+    # For a hook: what the memories that are shown say of the code.
+    citations: tuple[dict[str, Any], ...] | None = None
 
     def readable(self) -> str:
         return self.text or "There is nothing to recall."
@@ -144,6 +150,7 @@ class RecallRequest(SessionRequest):
 class FileRequest(SessionRequest):
     # From the repository's root.
     path: Annotated[FilePath, NotBlank]
+    earlier_paths: Files = ()
     max_tokens: TokenBudget = 300
 
 

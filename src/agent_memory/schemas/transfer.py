@@ -34,6 +34,8 @@ class ImportReply(Reply):
     stored: int
     # Memories of which the file had a newer version than the store.
     updated: int
+    # Notes that an edit took out of their instruction file.
+    superseded: int | None = None
     already_there: int
     rejected: tuple[Problem, ...]
     redacted: tuple[str, ...] | None = None
@@ -46,6 +48,7 @@ class ImportReply(Reply):
         parts = [
             f"Would import {stored}" if self.dry_run else f"Imported {stored}",
             self.updated and f"{self.updated:,} {'to update' if self.dry_run else 'updated'}",
+            self.superseded and f"{self.superseded:,} {'to supersede' if self.dry_run else 'superseded'}",
             self.already_there and f"{self.already_there:,} already there",
             self.rejected and f"{len(self.rejected):,} rejected",
         ]

@@ -5,7 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from agent_memory.schemas.base import Reply, join_ids, join_sentences
+from agent_memory import limits
+from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, join_sentences
+from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.fields import (
     Cues,
     Files,
@@ -23,6 +25,12 @@ from agent_memory.schemas.fields import (
     Tags,
     Text,
     Time,
+    text_within,
+)
+
+HOW_TO_SETTLE = (
+    "If this changes a rival's fact, call update_memory with the rival's id, its sentence as `old`, and the correction "
+    "or nothing as `new`. If both hold, do nothing."
 )
 
 
@@ -42,7 +50,7 @@ class IngestRequest(Request):
     pinned: bool | None = None
     occurred_at: Time | None = Field(None, description="When it became true, if not now.")
     session: Name | None = Field(None, description="Groups the turns of one conversation.")
-    supersedes: Ids = Field((), description="Memories that this replaces.")
+    supersedes: Ids = Field((), description="Memories that this replaces whole.")
     wait: bool = Field(True, description="false: return before the model adds a summary.")
 
 
@@ -53,6 +61,13 @@ class IngestOptions(ProjectOptions, LabelOptions, total=False):
     wait: bool
 
 
+class RivalStatement(ReplyPart):
+    """A sentence of an earlier note that the new one may outdate."""
+
+    id: int
+    sentence: str
+
+
 class IngestReply(Reply):
     id: int
     status: Literal["stored", "duplicate"]
@@ -60,23 +75,29 @@ class IngestReply(Reply):
     project: str | None = None
     note: str | None = None
     similar: tuple[int, ...] | None = None
+    rivals: tuple[RivalStatement, ...] | None = None
+    hint: str | None = None
     superseded: tuple[int, ...] | None = None
     redacted: tuple[str, ...] | None = None
 
     def readable(self) -> str:
         where = f" in {self.project}" if self.project else ""
-        return join_sentences(
+        outcome = join_sentences(
             f"{'Stored as' if self.status == 'stored' else 'Already known as'} Memory {self.id}{where}.",
             self.note,
             self.superseded and f"Superseded: {join_ids(self.superseded)}.",
             self.similar and f"Similar: {join_ids(self.similar)}.",
             self.redacted and f"Redacted: {', '.join(self.redacted)}.",
         )
+        rivals = "\n".join(f"[Memory {rival.id}] {quoted(rival.sentence)}" for rival in self.rivals or ())
+        return join_lines(outcome, rivals and f"It may outdate:\n{fenced(rivals)}", self.hint)
 
 
 class UpdateRequest(Request):
     id: Id
     text: Text | None = Field(None, description="The whole new text.")
+    old: Text | None = Field(None, description="To change one fact: an exact piece of the text, which `new` replaces.")
+    new: Annotated[str, text_within(limits.TEXT_CHARS)] | None = Field(None, description="Empty cuts `old`.")
     recall_when: Cues | None = Field(None, description="Replaces all cues.")
     files: Files | None = None
     kind: KindName | None = None
@@ -88,15 +109,19 @@ class UpdateRequest(Request):
 
     @model_validator(mode="after")
     def _changes_something(self) -> Self:
-        if self.occurred_at is not None and self.text is None:
+        if (self.text or self.new is None) if self.old else self.new:
+            raise ValueError("Pass either `text`, or both `old` and `new`. An empty `new` cuts `old`.")
+        if self.occurred_at is not None and not (self.text or self.old):
             raise ValueError("`occurred_at` dates a new text. Pass `text` too.")
-        if self.model_fields_set <= {"id"}:
+        if self.model_fields_set <= {"id", "new"}:
             raise ValueError("There is nothing to change. Pass a text, a label such as tags, or feedback.")
         return self
 
 
 class UpdateOptions(LabelOptions, total=False):
     text: str | None
+    old: str | None
+    new: str | None
     feedback: Literal["helpful", "misleading"] | None
 
 

@@ -151,7 +151,8 @@ _ALL: tuple[Tool[Any], ...] = (
     ),
     Tool(
         name="update_memory",
-        description="Correct a memory's text or labels; earlier versions are kept. Give `feedback` when a hit "
+        description="Correct a memory: one fact with `old` and `new`, its whole text, or its labels; "
+        "earlier versions are kept. Give `feedback` when a hit "
         "helped or misled you.",
         request=UpdateRequest,
         run=update,
@@ -178,8 +179,8 @@ _ALL: tuple[Tool[Any], ...] = (
     ),
     Tool(
         name="maintain_memory",
-        description="Merge notes that say the same, archive old unused ones (retention), or ask the user to vouch "
-        "for `ids` (promote). Only previews unless `apply`.",
+        description="Merge notes that say the same, archive old unused ones (retention), ask the user to vouch for "
+        "`ids` (promote), or list stale notes and unsettled rivals (review). Only previews unless `apply`.",
         request=MaintainRequest,
         run=maintain,
         effect="changes",

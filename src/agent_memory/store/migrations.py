@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, delete, inspect, select, update
 
 from agent_memory.errors import StoreError
 from agent_memory.records import now
-from agent_memory.store.tables import file_names, memories, meta, metadata
+from agent_memory.store.tables import file_names, imported_files, memories, meta, metadata
 from agent_memory.text.paths import base_name, find_paths
 
 Step = Callable[[Connection], None]
@@ -32,8 +32,13 @@ def _add_files_and_cues(connection: Connection) -> None:
             connection.execute(file_names.insert(), [{"memory_id": id_, "name": name} for id_, name in names])
 
 
+def _replace_signatures(connection: Connection) -> None:
+    connection.exec_driver_sql("DROP TABLE signatures")
+    imported_files.create(connection)
+
+
 # STEPS[0] turns format 1 into format 2, and so on. A released step never changes.
-STEPS: tuple[Step, ...] = (_add_files_and_cues,)
+STEPS: tuple[Step, ...] = (_add_files_and_cues, _replace_signatures)
 FORMAT_VERSION = len(STEPS) + 1
 FORMAT_KEY = "agent_memory_format"
 STORE_ID_KEY = "store_id"

@@ -278,17 +278,15 @@ mentions = Table(
     sqlite_with_rowid=False,
 )
 
-# Hashes of a note's leading words, by which a write finds near-duplicates at a cost that does not grow with the store.
-fingerprints = Table(
-    "signatures",
+# The notes that came from an instruction file or a memory file. `held` is false once an edit has taken one out.
+imported_files = Table(
+    "imported_files",
     metadata,
-    Column("key", BigInteger, primary_key=True, autoincrement=False),
+    Column("project", ProjectName, primary_key=True),
+    Column("path", Text, primary_key=True),
     _memory_key(primary_key=True),
-    # Sketches, which rule out most candidates without reading them.
-    Column("sentence", BigInteger, nullable=False),
-    Column("note", BigInteger, nullable=False),
-    Index("signatures_by_memory", "memory_id"),
-    sqlite_with_rowid=False,
+    Column("held", Boolean, nullable=False),
+    Index("imported_files_by_memory", "memory_id"),
 )
 
 insight_sources = Table(

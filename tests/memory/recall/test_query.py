@@ -68,7 +68,7 @@ def test_the_newer_fact_is_given_and_the_older_held_in_its_time(open_api, provid
     old = api.save("The runner has 16 cores.", occurred_at="2026-01-05")
     new = api.save("The runner has 48 cores.", occurred_at="2026-04-05")
     said = api.query_memory("How many cores has the runner?")
-    assert said.citations == (new,) and "16 cores" not in said.answer + provider.prompts()
+    assert said.citations[0] == new and "outdated) The runner has 16" in said.answer + provider.prompts()
     assert f"Memory {old} is outdated by Memory {new}" in said.note
     then = api.query_memory("How many cores has the runner?", as_of="2026-02-01")
     assert then.citations == (old,) and "48" not in then.answer and "outdated" not in then.readable()

@@ -24,8 +24,8 @@ from tests.support.transfer import bring_in, by_text, records, write_out
 GUIDE = "# Guide\n\nDas Café öffnet um 7 Uhr.\u2028\n\n## Tills\n\nCount the till twice.\n"
 CARRIED = {"memories", "versions", "tags", "edges", "insight_sources", "mentions"}
 CARRIED_WITH_DOCUMENTS = {"documents", "document_texts", "document_blocks"}
-DERIVED = {"file_names", "passages", "vectors", "vocabulary", "signatures"}
-OF_THE_MACHINE = {"meta", "jobs", "tokens", "consolidation_turns", "inbox_files", "waiting_media"}
+DERIVED = {"file_names", "passages", "vectors", "vocabulary"}
+OF_THE_MACHINE = {"imported_files", "meta", "jobs", "tokens", "consolidation_turns", "inbox_files", "waiting_media"}
 
 
 def fill(api):

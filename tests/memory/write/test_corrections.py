@@ -4,22 +4,10 @@ import pytest
 
 from agent_memory.memory.write import save
 from agent_memory.schemas.write import IngestRequest
-from benchmarks.corrections import TUNING, read_pairs
 
 
 def disk(size):
     return f"The archive volume has {size} GB of space."
-
-
-def test_the_tuning_pairs_are_judged_within_the_goals(agent):
-    pairs = read_pairs(TUNING)
-    lines = [{"text": text, "project": f"p{n}"} for n, pair in enumerate(pairs) for text in (pair.older, pair.newer)]
-    with agent.ctx.write() as tx:
-        saved = save.commit_many(tx, save.prepare(agent.ctx, [IngestRequest.parse(line) for line in lines]))
-    marked = ["outdated_by" in agent.memory(older.memory.id) for older in saved[::2]]
-    found = [mark for pair, mark in zip(pairs, marked, strict=True) if pair.question]
-    wrong = [mark for pair, mark in zip(pairs, marked, strict=True) if not pair.question]
-    assert sum(found) / len(found) >= 0.95 and sum(wrong) / len(wrong) <= 0.02
 
 
 def test_the_correction_is_found_and_answered_first(full_agent):

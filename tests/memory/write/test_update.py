@@ -158,3 +158,35 @@ def test_a_repeat_adds_its_cues_and_files(api):
     assert api.save("Amounts are rounded per line.", recall_when=["add a discount"], files=["tax.py"]) == note
     assert (api.get(note).recall_when, api.get(note).files) == (("totals are off", "add a discount"), ("tax.py",))
     assert api.ids("discount", mode="keyword") == [note]
+
+
+@pytest.mark.parametrize(
+    ("text", "old", "new", "result"),
+    [
+        ("Port 80. Use TLS.", "80", "443", "Port 443. Use TLS."),
+        ("One. Two. Three.", "Two.", "", "One. Three."),
+        ("One holds; two holds.", "One holds", "", "two holds."),
+        ("- one\n- two\n- three", "- two", "", "- one\n- three"),
+        ("Use it daily.", "daily", "", "Use it."),
+        ("a.*b or c", ".*", "\\1", "a\\1b or c"),
+    ],
+)
+def test_one_piece_is_replaced_or_cut_with_history(agent, text, old, new, result):
+    note = agent.save(text)
+    agent.call("update_memory", id=note, old=old, new=new)
+    assert [version["text"] for version in agent.memory(note, history=True)["versions"]] == [text, result]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "said"),
+    [
+        ({"old": "absent", "new": "x"}, "nowhere"),
+        ({"old": "aa", "new": "x"}, "more than once"),
+        ({"old": "aaa holds", "new": ""}, "forget_memory"),
+        ({"old": "holds"}, "both"),
+        ({"old": "holds", "new": "x", "text": "y"}, "either"),
+    ],
+)
+def test_a_piece_that_is_not_clear_is_refused(agent, arguments, said):
+    note = agent.save("aaa holds.")
+    assert said in agent.error("update_memory", id=note, **arguments) and agent.memory(note)["version"] == 1

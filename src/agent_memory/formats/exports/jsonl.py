@@ -70,7 +70,7 @@ class _Version(_Model):
 class _Edge(_Model):
     source_id: Id
     target_id: Id
-    kind: Literal["semantic", "causal"]
+    kind: Literal["semantic", "causal", "follows"]
     origin: Literal["text", "model", "recall"]
     weight: float
     touched_at: Time

@@ -17,7 +17,7 @@ from markdown_it.tree import SyntaxTreeNode
 from agent_memory.config.hand_edited import strip_code_fence
 from agent_memory.decoding import decode
 from agent_memory.errors import InvalidInputError
-from agent_memory.formats.entries import Entry, ParsedFile, ReadOptions, Rejected, Remark
+from agent_memory.formats.entries import Entry, ParsedFile, ReadOptions, Rejected, Remark, WholeFile
 from agent_memory.formats.exports import markdown as exported
 from agent_memory.formats.imports.fields import RowReader, parse_names, replace_invalid
 
@@ -90,6 +90,7 @@ def _files(folder: Path, files: list[Path], options: ReadOptions, *, as_rules: b
         try:
             text = _read_text(file)
         except (InvalidInputError, OSError) as error:
+            yield _whole(file, is_tracked=False)
             yield Rejected(name, f"cannot be read: {getattr(error, 'strerror', None) or error}")
             continue
         read = _rules if as_rules or file.name.lower() in _RULE_FILES else _one_memory
@@ -98,6 +99,8 @@ def _files(folder: Path, files: list[Path], options: ReadOptions, *, as_rules: b
 
 def _rules(path: Path, text: str, name: str, options: ReadOptions) -> Iterator[Entry]:
     settings, body = _split_front_matter(text)
+    in_rules = any(folder.name == "rules" and folder.parent.name == ".claude" for folder in path.absolute().parents)
+    yield _whole(path, is_tracked=in_rules or path.name.lower() in (*_RULE_FILES, "gemini.md", INDEX))
     reader = RowReader(ReadOptions(project=options.project))
     paths = settings.get("paths")
     scope = ", ".join(parse_names([paths] if isinstance(paths, str) else paths))
@@ -114,6 +117,7 @@ def _rules(path: Path, text: str, name: str, options: ReadOptions) -> Iterator[E
 def _one_memory(path: Path, text: str, name: str, options: ReadOptions) -> Iterator[Entry]:
     settings, body = _split_front_matter(text)
     settings = _flattened(settings)
+    yield _whole(path, is_tracked=_is_one_memory(path, settings) or path.with_name("MEMORY.md").exists())
     description = settings.get("description")
     if not body.strip() and not description:
         yield Remark(f"{name or path.name} is empty.")
@@ -125,6 +129,10 @@ def _one_memory(path: Path, text: str, name: str, options: ReadOptions) -> Itera
     }
     reader = RowReader(ReadOptions(project=options.project, date_order=options.date_order))
     yield reader.read(name or path.name, row, _source_name(path), _modified_at(path))
+
+
+def _whole(path: Path, *, is_tracked: bool) -> WholeFile:
+    return WholeFile(Path(replace_invalid(str(path.resolve()))), _source_name(path), is_tracked)
 
 
 def _is_one_memory(path: Path, settings: dict[str, Any]) -> bool:

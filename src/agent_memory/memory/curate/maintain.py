@@ -10,11 +10,12 @@ from typing import Literal
 from agent_memory import limits
 from agent_memory.errors import AccessError, InvalidInputError
 from agent_memory.memory.context import Context
-from agent_memory.memory.curate import forget
+from agent_memory.memory.curate import forget, review
 from agent_memory.memory.curate.merge import apply_merges, plan_merges
 from agent_memory.memory.recall import usage
 from agent_memory.memory.write import lifecycle
 from agent_memory.records import TRUST_LEVELS, Memory, Trust, now
+from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.curate import Change, MaintainReply, MaintainRequest, TrustReply, TrustRequest
 from agent_memory.schemas.fence import DATA_NOTICE
 from agent_memory.store import Tx
@@ -25,6 +26,11 @@ from agent_memory.text.budget import clip
 log = logging.getLogger(__name__)
 
 _PREVIEW_TOKENS = 30
+_HOW_TO_SETTLE = (
+    "Change or cut what no longer holds with update_memory's `old` and `new`, or forget the memory. For a rival that "
+    "still holds, pass its id with `apply`, or run `agent-memory review --keep ID`."
+)
+_HOW_TO_TELL = "Run `agent-memory review` or `agent-memory install` in it."
 _ARCHIVE_AFTER = timedelta(days=30)
 _PURGE_AFTER = timedelta(days=180)
 # Between "medium", which is the default, and "high".
@@ -42,8 +48,8 @@ class _RetentionPlan:
 
 
 def maintain(ctx: Context, request: MaintainRequest) -> MaintainReply:
-    action = {"merge_duplicates": _merge, "retention": _retain, "promote": _promote}[request.action]
-    return action(ctx, request)
+    actions = {"merge_duplicates": _merge, "retention": _retain, "promote": _promote, "review": _review}
+    return actions[request.action](ctx, request)
 
 
 def to_promote(tx: Tx, request: MaintainRequest) -> list[Memory]:
@@ -79,6 +85,30 @@ def _merge(ctx: Context, request: MaintainRequest) -> MaintainReply:
             note="No two notes of a project have the same words. Pass `ids` to merge looser wordings.",
         )
     return _reply(request, changes, note="forget_memory with `undo` restores a merged note.")
+
+
+def _review(ctx: Context, request: MaintainRequest) -> MaintainReply:
+    with _transaction(ctx, request) as tx:
+        scope, ids = _scope(request), {memory.id for memory in _requested(tx, request)}
+        stale, unchecked = ([], []) if request.apply else review.stale_memories(ctx, tx, scope, ids)
+        rivals = review.unsettled_rivals(tx, scope, ids)
+        changes = (stale + review.describe_rivals(tx, rivals[: limits.RESULTS]))[: limits.RESULTS]
+        if request.apply:
+            graph.remove_followers(tx, ids)
+            history.mark_outdated(tx, dict.fromkeys(ids))
+            changes = [change.model_copy(update={"command": None}) for change in changes]
+    note = join_sentences(
+        changes and not request.apply and _HOW_TO_SETTLE,
+        unchecked and f"No checkout is known of {', '.join(unchecked)}, so its files were not checked. {_HOW_TO_TELL}",
+    )
+    return MaintainReply(
+        action=request.action,
+        applied=request.apply,
+        count=len(stale) + len(rivals),
+        changes=tuple(changes),
+        note=note or None,
+        notice=DATA_NOTICE if changes else None,
+    )
 
 
 def _retain(ctx: Context, request: MaintainRequest) -> MaintainReply:

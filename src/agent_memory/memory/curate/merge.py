@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from agent_memory.claims.duplicates import compatible, same_wording
-from agent_memory.claims.wording import content_words
+from agent_memory.claims.sentences import content_words
 from agent_memory.memory.write import corrections, lifecycle
 from agent_memory.records import TRUST_LEVELS, Memory, now
 from agent_memory.store import Tx
@@ -51,7 +51,7 @@ def _take_duplicates(
 
 
 def _keep_priority(note: Memory) -> tuple[object, ...]:
-    word_count = len(set(content_words(note.text)))
+    word_count = len(content_words(note.text))
     return note.outdated_by is None, TRUST_LEVELS.index(note.trust), word_count, note.occurred_at, note.id
 
 

@@ -1,14 +1,14 @@
 """What hooks add to a session's context: a brief when it starts, and what bears on each prompt and each file."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from agent_memory import limits
 from agent_memory.embedding import Embedder
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall import spelling
+from agent_memory.memory.recall import spelling, stale
 from agent_memory.memory.recall.context_block import ContextBlock, seen_ids, unseen
-from agent_memory.memory.recall.hits import to_hits
+from agent_memory.memory.recall.hits import to_hits, with_newer
 from agent_memory.records import DEFAULT_IMPORTANCE, Memory, now
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.candidates import Retriever
@@ -50,18 +50,20 @@ def brief(ctx: Context, request: BriefRequest) -> BriefReply:
             _DECISIONS: listing.of_kind(tx, request.project, "decision", _MAX_OF_A_KIND),
         }
         others = listing.most_useful(tx, request.project, ("fact", "finding", "general"), _MAX_TITLES)
-    entries = {
-        name: [(name, hit) for hit in unseen(map(Hit.of, found.first), request)] for name, found in lists.items()
-    }
-    total = sum(map(len, entries.values())) + sum(found.total - len(found.first) for found in lists.values())
-    block = ContextBlock(request, f"Brief of {_scope(request)}.", total)
-    # Rules come first, but leave a third to the rest. Of todos and decisions, the old ones are dropped first.
-    rules = entries[_PINNED] + entries[_PREFERENCES]
-    block.fill(rules, share=2 / 3)
-    block.fill(sorted(entries[_TODOS] + entries[_DECISIONS], key=lambda entry: _priority(entry[1]), reverse=True))
-    block.fill(rules)
-    block.list_titles(unseen(map(Hit.of, others), request))
-    return block.reply(order=list(lists))
+
+        def hits(notes: Iterable[Memory]) -> list[Hit]:
+            return _marked(ctx, tx, request, with_newer(tx, unseen(map(Hit.of, notes), request)))
+
+        entries = {name: [(name, hit) for hit in hits(found.first)] for name, found in lists.items()}
+        total = sum(map(len, entries.values())) + sum(found.total - len(found.first) for found in lists.values())
+        block = ContextBlock(request, f"Brief of {_scope(request)}.", total)
+        # Rules come first, but leave a third to the rest. Of todos and decisions, the old ones are dropped first.
+        rules = entries[_PINNED] + entries[_PREFERENCES]
+        block.fill(rules, share=2 / 3)
+        block.fill(sorted(entries[_TODOS] + entries[_DECISIONS], key=lambda entry: _priority(entry[1]), reverse=True))
+        block.fill(rules)
+        block.list_titles(hits(others))
+        return _reply(tx, block, order=list(lists))
 
 
 def briefed_projects(ctx: Context, request: BriefRequest) -> list[str]:
@@ -78,9 +80,10 @@ def recall(ctx: Context, request: RecallRequest) -> BriefReply:
     # A prompt does not wait for an embedder that is still loading.
     embedder = ctx.embedder if ctx.embedder.wait(0) else None
     with ctx.read() as tx:
-        choices = selection.for_prompt(list(rankings(tx, request, embedder)), seen_ids(request))
-        hits = to_hits(tx, {choice.candidate.id: {} for choice in choices}, None)
-    return _shown(ctx, request, f"From the memory of {_scope(request)}.", hits)
+        ranked = list(rankings(tx, request, embedder))
+        choices = selection.for_prompt(ranked, seen_ids(request))
+        hits = to_hits(tx, {choice.candidate.id: {"newer": choice.newer} for choice in choices}, None)
+        return _shown(ctx, tx, request, f"From the memory of {_scope(request)}.", hits)
 
 
 def rankings(tx: Tx, request: RecallRequest, embedder: Embedder | None) -> Iterator[Ranked]:
@@ -94,19 +97,23 @@ def rankings(tx: Tx, request: RecallRequest, embedder: Embedder | None) -> Itera
         if asked.text:
             retriever = Retriever(tx, parse_query(tx, asked, now(), embedder), filters, _CONSIDERED)
             if (matches := retriever.matches()).candidates:
-                yield rank(retriever.query, retriever.in_context(matches))
+                yield rank(retriever.query, replace(retriever.in_context(matches), stale=request.stale or ()))
 
 
 def recall_file(ctx: Context, request: FileRequest) -> BriefReply:
     """The notes about a file, then those about its folders. It runs on every read, so nothing is embedded."""
-    path = normalize_path(request.path)
+    paths = list(map(normalize_path, (request.path, *request.earlier_paths)))
+    names = list(dict.fromkeys(name for path in paths for name in path.split("/")))
     with ctx.read() as tx:
-        named = listing.naming_files(tx, request.project, path.split("/"), _CONSIDERED_FOR_A_FILE)
-    about = [(closeness, note) for note in named if (closeness := _closeness(note, path))]
-    about.sort(
-        key=lambda pair: (pair[1].outdated_by is None, pair[0], pair[1].feedback, pair[1].importance), reverse=True
-    )
-    return _shown(ctx, request, f"From memory, about {path}.", [Hit.of(note) for _, note in about])
+        named = listing.naming_files(tx, request.project, names, _CONSIDERED_FOR_A_FILE)
+        closeness = {note.id: max(_closeness(note, path) for path in paths) for note in named}
+
+        def priority(note: Memory) -> tuple[object, ...]:
+            is_fresh = note.id not in (request.stale or ())
+            return note.outdated_by is None, closeness[note.id], note.feedback, note.importance, is_fresh
+
+        about = sorted((note for note in named if closeness[note.id]), key=priority, reverse=True)
+        return _shown(ctx, tx, request, f"From memory, about {paths[0]}.", with_newer(tx, list(map(Hit.of, about))))
 
 
 def last_write(ctx: Context, request: LastWriteRequest) -> LastWriteReply:
@@ -114,12 +121,27 @@ def last_write(ctx: Context, request: LastWriteRequest) -> LastWriteReply:
         return LastWriteReply(id=listing.newest_own_id(tx, request.project), can_write=ctx.access.can_write)
 
 
-def _shown(ctx: Context, request: SessionRequest, title: str, hits: list[Hit]) -> BriefReply:
+def _shown(ctx: Context, tx: Tx, request: SessionRequest, title: str, hits: list[Hit]) -> BriefReply:
     block = ContextBlock(request, title)
-    block.fill([("", hit) for hit in unseen(hits, request)[:MAX_RECALLED]])
-    reply = block.reply()
-    ctx.usage.record(reply.ids)
+    block.fill([("", hit) for hit in _marked(ctx, tx, request, unseen(hits, request)[:MAX_RECALLED])])
+    reply = _reply(tx, block)
+    # A hook that has found something stale is asking for the second time.
+    if not request.stale:
+        ctx.usage.record(reply.ids)
     return reply
+
+
+def _marked(ctx: Context, tx: Tx, request: SessionRequest, hits: Sequence[Hit]) -> list[Hit]:
+    return stale.checked(ctx, tx, hits) if request.stale is None else stale.marked(hits, request.stale)
+
+
+def _reply(tx: Tx, block: ContextBlock, order: Sequence[str] = ()) -> BriefReply:
+    reply, request = block.reply(order), block.request
+    if request.stale is None:
+        return reply
+    # A global note may speak of any repository's files.
+    own = (hit for hit in block.shown if hit.project == request.project)
+    return reply.model_copy(update={"citations": tuple(stale.citations(tx, own)) or None})
 
 
 def _closeness(note: Memory, path: str) -> float:

@@ -42,6 +42,7 @@ class ContextBlock:
     total: int = 0
     _sections: dict[str, dict[str, str]] = field(default_factory=dict)
     _hits: dict[str, Hit] = field(default_factory=dict)
+    _titled: list[Hit] = field(default_factory=list)
 
     def fill(self, entries: Sequence[tuple[str, Hit]], *, share: float = 1.0) -> None:
         """Add (heading, hit) pairs within that share of the budget. Long ones are cut, and then grow into the rest."""
@@ -62,6 +63,11 @@ class ContextBlock:
             line = self._line(hit.model_copy(update={"text": _first_words(hit.text)}), _MAX_TOKENS)
             if (key := f"title:{key_of(hit)}") not in self.request.shown and _cost(line) <= self._room(_TITLES_HEADING):
                 self._sections.setdefault(_TITLES_HEADING, {})[key] = line
+                self._titled.append(hit)
+
+    @property
+    def shown(self) -> list[Hit]:
+        return [*self._hits.values(), *self._titled]
 
     def reply(self, order: Sequence[str] = ()) -> BriefReply:
         """`order` lists the headings as they are to be shown."""

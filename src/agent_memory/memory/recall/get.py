@@ -7,7 +7,8 @@ from itertools import chain
 
 from agent_memory.errors import InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall.hits import cost
+from agent_memory.memory.recall import stale
+from agent_memory.memory.recall.hits import cost, with_newer
 from agent_memory.records import Memory, Version
 from agent_memory.schemas.base import join_ids
 from agent_memory.schemas.fence import DATA_NOTICE
@@ -46,6 +47,7 @@ def _get(ctx: Context, request: GetRequest, budget: float) -> GetReply:
                 break
             shown.append(memory)
             ctx.usage.record([memory.id])
+        shown = stale.checked(ctx, tx, with_newer(tx, shown))
     rest = waiting if offset else waiting[len(shown) :]
     return GetReply(
         memories=tuple(shown),

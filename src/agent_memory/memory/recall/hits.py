@@ -3,19 +3,21 @@
 import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from agent_memory.memory.write.indexing import passage_texts
 from agent_memory.records import Memory, Passage
 from agent_memory.schemas.memories import Hit
 from agent_memory.store import Tx
-from agent_memory.store.queries import documents, index, insights, memories
+from agent_memory.store.queries import documents, graph, index, insights, memories
 from agent_memory.store.queries.history import versions_of
 from agent_memory.text.budget import clip, count_tokens
 
 # A note up to this length is returned whole: truncating it would save less than fetching the rest costs.
 _WHOLE_CHARS = 800
 _MIN_TEXT_TOKENS = 10
+_STRONG_LINK = 0.3
+HitT = TypeVar("HitT", bound=Hit)
 
 
 def to_hits(tx: Tx, extras: Mapping[int, Mapping[str, Any]], as_of: datetime | None) -> list[Hit]:
@@ -36,6 +38,15 @@ def to_hits(tx: Tx, extras: Mapping[int, Mapping[str, Any]], as_of: datetime | N
                 shown = _note_fields(tx, memory, passage, texts[passage_id]) | {"sources": sources.get(memory.id)}
             hits.append(Hit.of(memory, **shown | _fields_as_of(tx, memory, as_of) | dict(extra)))
     return hits
+
+
+def with_newer(tx: Tx, hits: Sequence[HitT]) -> list[HitT]:
+    """Where there is no query for a later note to match, only a strong link is worth a mention."""
+    links = [link for link in graph.followers(tx, [hit.id for hit in hits]) if link.weight >= _STRONG_LINK]
+    later = memories.by_ids(tx, {link.target_id for link in links}) if links else {}
+    current = [link for link in links if link.target_id in later and later[link.target_id].state == "current"]
+    newer = {link.source_id: link.target_id for link in sorted(current, key=lambda link: link.weight)}
+    return [hit.model_copy(update={"newer": newer[hit.id]}) if hit.id in newer else hit for hit in hits]
 
 
 def fit_budget(budget: int, hits: Sequence[Hit]) -> list[Hit]:

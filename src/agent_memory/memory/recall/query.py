@@ -13,7 +13,6 @@ from agent_memory.schemas.recall import QueryReply, QueryRequest
 from agent_memory.schemas.search import SearchReply, SearchRequest
 from agent_memory.text.budget import clip, count_tokens
 from agent_memory.text.secrets import redact
-from agent_memory.text.terms import index_terms, query_terms
 
 _MAX_HITS = 10
 _MAX_QUOTED = 3
@@ -25,15 +24,15 @@ _WEAK = "Even the best evidence may be off topic."
 def answer(ctx: Context, request: QueryRequest) -> QueryReply:
     question = redact(request.question)
     found = _search(ctx, request, question.text)
-    if evidence := _evidence(found.results, question.text, request.max_tokens):
-        reply = _from_evidence(ctx, question.text, evidence)
+    if evidence := _fit_budget(request.max_tokens, found.results):
+        reply = _from_evidence(ctx, question.text, evidence, _quotable(found.results))
     else:
         reply = QueryReply(answer="No relevant memory was found.", citations=(), mode="none", note=found.reason)
     weak = bool(evidence and (found.weak or reply.weak))
     notes = [
         reply.note,
         _WEAK if evidence and found.weak else None,
-        *_corrections(found.results, reply.citations),
+        *_warnings(found.results, reply.citations),
         found.degraded and f"The search was degraded: {found.degraded}",
     ]
     return reply.model_copy(
@@ -48,7 +47,7 @@ def answer(ctx: Context, request: QueryRequest) -> QueryReply:
 
 def find_evidence(ctx: Context, request: QueryRequest) -> list[Evidence]:
     """What the QueryAgent would be shown."""
-    return _evidence(_search(ctx, request, request.question).results, request.question, request.max_tokens)
+    return _fit_budget(request.max_tokens, _search(ctx, request, request.question).results)
 
 
 def _search(ctx: Context, request: QueryRequest, question: str) -> SearchReply:
@@ -57,15 +56,17 @@ def _search(ctx: Context, request: QueryRequest, question: str) -> SearchReply:
     return search(ctx, SearchRequest(limit=_MAX_HITS).model_copy(update=wanted))
 
 
-def _evidence(hits: Sequence[Hit], question: str, tokens: int) -> list[Evidence]:
-    return _fit_budget(tokens, _without_corrected(hits, question)) if hits else []
+def _quotable(hits: Sequence[Hit]) -> int:
+    """A later note that went ahead of an earlier one takes no place from it, as it may change just one of its facts."""
+    ahead = {hit.newer or hit.outdated_by for hit in hits[: 2 * _MAX_QUOTED]}
+    return _MAX_QUOTED + sum(hit.id in ahead for hit in hits[:_MAX_QUOTED])
 
 
-def _from_evidence(ctx: Context, question: str, evidence: Sequence[Evidence]) -> QueryReply:
+def _from_evidence(ctx: Context, question: str, evidence: Sequence[Evidence], quotable: int) -> QueryReply:
     try:
         reply = ctx.models.answer(question, evidence)
     except ModelError as error:
-        best = evidence[:_MAX_QUOTED]
+        best = evidence[:quotable]
         return QueryReply(
             answer="\n".join(map(_quote, best)),
             citations=tuple(dict.fromkeys(item.id for item in best)),
@@ -76,20 +77,10 @@ def _from_evidence(ctx: Context, question: str, evidence: Sequence[Evidence]) ->
     return QueryReply(answer=reply.text, citations=reply.citations, mode="model")
 
 
-def _without_corrected(hits: Sequence[Hit], question: str) -> list[Hit]:
-    """A small model picks either of two conflicting facts. The older stays for what the newer does not cover."""
-    asked = set(query_terms(question))
-    covered: dict[int | None, set[str]] = {}
-    kept = []
-    for hit in hits:
-        covered[hit.id] = asked.intersection(index_terms(hit.text))
-        if hit.outdated_by not in covered or covered[hit.id] - covered[hit.outdated_by]:
-            kept.append(hit)
-    return kept
-
-
 def _fit_budget(tokens: int, hits: Sequence[Hit]) -> list[Evidence]:
     """The best hits that fit whole, and at least the start of the first."""
+    if not hits:
+        return []
     best, *others = (Evidence(hit.id, hit.text, _label(hit)) for hit in hits)
     evidence, left = [best], tokens - count_tokens(_quote(best))
     if left < 0:
@@ -107,7 +98,8 @@ def _label(hit: Hit) -> str:
     labels = [
         f"{hit.document}, lines {hit.lines}" if hit.document else f"{hit.occurred_at:%Y-%m-%d}",
         f"derived from {join_ids(hit.sources or ())}" if hit.derived else None,
-        "outdated" if hit.outdated_by else None,
+        "outdated" if hit.outdated_by else f"see the later Memory {hit.newer}" if hit.newer else None,
+        hit.stale and f"stale: {hit.stale}",
     ]
     return "; ".join(filter(None, labels))
 
@@ -116,6 +108,8 @@ def _quote(item: Evidence) -> str:
     return f"[Memory {item.id}] {quoted(f'({item.label}) {item.text}')}"
 
 
-def _corrections(hits: Sequence[Hit], cited: Sequence[int]) -> list[str]:
+def _warnings(hits: Sequence[Hit], cited: Sequence[int]) -> list[str]:
     pairs = dict.fromkeys((hit.id, hit.outdated_by) for hit in hits if hit.outdated_by)
-    return [f"Memory {old} is outdated by Memory {new}." for old, new in pairs if old in cited or new in cited]
+    outdated = [f"Memory {old} is outdated by Memory {new}." for old, new in pairs if old in cited or new in cited]
+    stale = {hit.id: quoted(hit.stale) for hit in hits if hit.stale and hit.id in cited}
+    return outdated + [f"Memory {id_} is stale: {reason}." for id_, reason in stale.items()]

@@ -2,21 +2,23 @@
 
 import difflib
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 from agent_memory import limits
+from agent_memory.checkout.renames import earlier_names
 from agent_memory.embedding import Embedder
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall import spelling
-from agent_memory.memory.recall.hits import fit_budget, to_hits
+from agent_memory.memory.recall import spelling, stale
+from agent_memory.memory.recall.hits import fit_budget, to_hits, with_newer
 from agent_memory.memory.write import reindex
 from agent_memory.memory.write.indexing import texts_of
 from agent_memory.records import GLOBAL, now
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.candidates import Retriever
 from agent_memory.retrieval.query import parse_query
-from agent_memory.retrieval.ranking import RERANKED, WEIGHTS, Ranked, rank
+from agent_memory.retrieval.ranking import RERANKED, WEIGHTS, Choice, Ranked, rank
 from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.fence import DATA_NOTICE
 from agent_memory.schemas.memories import Hit
@@ -53,6 +55,8 @@ def search(ctx: Context, request: SearchRequest) -> SearchReply:
         problems.append(ctx.reranker.problem)
     with ctx.read() as tx:
         found = _ranked(ctx, tx, request, filters, embedder) if request.query.strip() else _newest(tx, filters, request)
+        if not request.query.strip() and not request.as_of:
+            found.hits = stale.checked(ctx, tx, with_newer(tx, found.hits))
         problems.append(reindex.degraded_reason(tx, embedder) if embedder else None)
         reasons = [found.reason, _unknown_project(tx, request.project)]
     shown = fit_budget(request.max_tokens or _DEFAULT_TOKENS, found.hits)
@@ -86,7 +90,7 @@ class _Stopwatch:
 def _ranked(ctx: Context, tx: Tx, request: SearchRequest, filters: Filters, embedder: Embedder | None) -> _Result:
     watch = _Stopwatch()
     literal = request.mode != "semantic" or embedder is None
-    prompt, corrected = spelling.correct_prompt(tx, prompt_of(request), filters, embedder)
+    prompt, corrected = spelling.correct_prompt(tx, _with_earlier_names(ctx, request), filters, embedder)
     watch.lap("spelling")
     query = parse_query(tx, prompt, request.as_of or now(), embedder, literal=literal, until=request.until)
     watch.lap("question")
@@ -105,11 +109,14 @@ def _ranked(ctx: Context, tx: Tx, request: SearchRequest, filters: Filters, embe
             scores = ctx.reranker.model.score(query.text, list(texts.values()))
             ranked = rank(query, replace(pool, rerank_scores=dict(zip(texts, scores, strict=True))))
             watch.lap("reranking")
-        choices = selection.best(selection.relevant(ranked), request.limit)
-        extras = {one.candidate.id: _score_fields(ranked, one.index) if request.explain else {} for one in choices}
-        found.hits = to_hits(tx, extras, request.as_of)
-        found.weak = bool(choices) and all(choice.weak for choice in choices)
+        choices, found.hits = _chosen(tx, request, ranked)
         watch.lap("hits")
+        # What held at an earlier time is not judged by today's code.
+        if reasons := {} if request.as_of else stale.stale_among(ctx, tx, found.hits):
+            choices, found.hits = _chosen(tx, request, rank(query, replace(ranked.pool, stale=reasons)), choices)
+            found.hits = stale.marked(found.hits, reasons)
+        found.weak = bool(choices) and all(choice.weak for choice in choices)
+        watch.lap("checkout")
     if filters != (unfiltered := _without_filters(filters)):
         found.filtered = _count_filtered(retriever, unfiltered)
         watch.lap("filtered")
@@ -126,11 +133,33 @@ def _ranked(ctx: Context, tx: Tx, request: SearchRequest, filters: Filters, embe
     return found
 
 
+def _chosen(
+    tx: Tx, request: SearchRequest, ranked: Ranked, among: Sequence[Choice] = ()
+) -> tuple[list[Choice], list[Hit]]:
+    """With `among`, the same hits in this ranking's order, so that a penalty hides none."""
+    choices = selection.reordered(among, ranked) if among else selection.best(selection.relevant(ranked), request.limit)
+    extras = {
+        one.candidate.id: {"newer": one.newer} | (_score_fields(ranked, one.index) if request.explain else {})
+        for one in choices
+    }
+    return choices, to_hits(tx, extras, request.as_of)
+
+
 def prompt_of(request: SearchRequest) -> Prompt:
     """A query that is nothing but routine log lines is looked for as it stands."""
     prompt = parse_prompt(request.query)
     files = tuple(dict.fromkeys((*filter(None, map(normalize_path, request.files)), *prompt.files)))
     return replace(prompt, files=files) if prompt.text else Prompt(request.query, "", files)
+
+
+def _with_earlier_names(ctx: Context, request: SearchRequest) -> Prompt:
+    """Notes follow a renamed file."""
+    prompt = prompt_of(request)
+    if not request.files or not (checkout := stale.checkout_of(ctx, request.project)):
+        return prompt
+    return replace(
+        prompt, files=(*prompt.files, *(old for path in prompt.files for old in earlier_names(checkout, path)))
+    )
 
 
 def _score_fields(ranked: Ranked, i: int) -> dict[str, Any]:

@@ -9,10 +9,11 @@ from itertools import groupby
 from typing import NamedTuple
 
 from agent_memory.errors import AgentMemoryError, NoStoreError
-from agent_memory.formats.entries import Entry, Note, Origin, ReadOptions, Record, Rejected, Remark
+from agent_memory.formats.entries import Entry, Note, Origin, ReadOptions, Record, Rejected, Remark, WholeFile
 from agent_memory.formats.imports.detection import parse_file
 from agent_memory.memory.context import Context
 from agent_memory.memory.transfer.matching import KnownTexts
+from agent_memory.memory.transfer.reimport import WholeFiles
 from agent_memory.memory.transfer.report import ImportReport
 from agent_memory.memory.transfer.restoring import RecordImporter, clean_descriptions
 from agent_memory.memory.write import indexing, save
@@ -43,14 +44,17 @@ def import_file(ctx: Context, request: ImportRequest) -> ImportReply:
         keep_trust=not request.untrusted,
     )
     parsed, report = parse_file(request.path, options), ImportReport()
-    reported = 0
+    reported, files = 0, WholeFiles(ctx.access, request.project)
     with ThreadPoolExecutor(1, "import") as executor:
-        steps = _steps(ctx, request, batches_of(parsed.entries, report), report, executor)
+        steps = _steps(ctx, request, batches_of(files.noting(parsed.entries), report), report, executor)
         for commit in _prefetch(steps):
             commit()
             if report.seen >= reported + _PROGRESS_EVERY:
                 reported = report.seen
                 ctx.progress(f"{report.seen:,} so far")
+    if files:
+        with suppress(NoStoreError), ctx.read() if request.dry_run else ctx.write() as tx:
+            report.superseded = files.settle(tx, request.path, dry_run=request.dry_run)
     if (report.stored or report.updated) and not request.dry_run:
         _wake_background(ctx, report)
     return report.reply(parsed.format, dry_run=request.dry_run)
@@ -65,7 +69,7 @@ def batches_of(entries: Iterable[Entry], report: ImportReport) -> Iterator[Batch
             report.reject(entry.place, entry.reason)
         elif isinstance(entry, Remark):
             report.remark(entry.text)
-        else:
+        elif not isinstance(entry, WholeFile):
             # An id that comes again belongs to another store, as in lines picked from several exports.
             repeated = isinstance(entry, Record) and entry.memory.id in ids
             origin = entry if isinstance(entry, Origin) else Origin() if repeated else batch.origin

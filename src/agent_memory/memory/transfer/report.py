@@ -16,6 +16,7 @@ _PREVIEW_CHARS = 160
 class ImportReport:
     stored: int = 0
     updated: int = 0
+    superseded: int = 0
     already_there: int = 0
     rejected: list[Problem] = field(default_factory=list)
     redacted: dict[str, None] = field(default_factory=dict)
@@ -46,6 +47,7 @@ class ImportReport:
             dry_run=dry_run or None,
             stored=self.stored,
             updated=self.updated,
+            superseded=self.superseded or None,
             already_there=self.already_there,
             rejected=tuple(sorted(self.rejected, key=_line)),
             redacted=tuple(self.redacted) or None,

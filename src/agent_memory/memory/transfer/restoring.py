@@ -20,7 +20,7 @@ from agent_memory.memory.write import indexing, linking
 from agent_memory.memory.write.save import clean_cues, clean_files
 from agent_memory.records import Edge, Memory
 from agent_memory.store import Tx
-from agent_memory.store.queries import documents, fingerprints, graph, history, index, insights, jobs, memories
+from agent_memory.store.queries import documents, graph, history, index, insights, jobs, memories
 from agent_memory.store.queries.documents import Document
 from agent_memory.text.paths import with_named
 from agent_memory.text.secrets import Redactor
@@ -219,7 +219,6 @@ def _overwrite_record(tx: Tx, old: Memory, record: Record, passages: Passages) -
         graph.remove_edges(tx, old.id)
     index.remove_memory(tx, old.id)
     graph.remove_mentions(tx, old.id)
-    fingerprints.remove(tx, old.id)
     history.drop_history(tx, old.id)
     changes = {name: value for name, value in asdict(new).items() if name != "id"}
     _index(tx, [record], [memories.change(tx, old, **changes)], passages)

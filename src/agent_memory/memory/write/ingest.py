@@ -6,9 +6,10 @@ from datetime import datetime
 from agent_memory.errors import AgentMemoryError, InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import enrich, save
+from agent_memory.memory.write.rivals import current_rivals
 from agent_memory.records import GLOBAL, Job, Memory
 from agent_memory.schemas.base import join_sentences
-from agent_memory.schemas.write import IngestReply, IngestRequest
+from agent_memory.schemas.write import HOW_TO_SETTLE, IngestReply, IngestRequest
 from agent_memory.store import Tx, batched
 from agent_memory.store.queries import history, jobs
 
@@ -23,6 +24,7 @@ def ingest(ctx: Context, request: IngestRequest) -> IngestReply:
         # Claimed from the start, or the background worker would ask the model a second time.
         lease = enrich.lease(ctx) if request.wait else None
         job = None if saved.duplicate else jobs.add(tx, "enrich", saved.memory, claim_for=lease)
+        rivals = () if saved.duplicate else current_rivals(tx, saved.memory)
     enrich_note = _enrich(ctx, saved, job, wait=request.wait)
     return IngestReply(
         id=saved.memory.id,
@@ -31,6 +33,8 @@ def ingest(ctx: Context, request: IngestRequest) -> IngestReply:
         project=None if saved.memory.project == GLOBAL else saved.memory.project,
         note=join_sentences(*saved.notes, enrich_note) or None,
         similar=saved.similar or None,
+        rivals=rivals or None,
+        hint=HOW_TO_SETTLE if rivals else None,
         superseded=saved.superseded or None,
         redacted=draft.redacted or None,
     )

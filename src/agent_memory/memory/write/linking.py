@@ -1,9 +1,9 @@
-"""Linking a note to others: by its entities, its near-duplicates, and the causes and effects that it names."""
+"""Linking a note to others: by its entities, near-duplicates and rivals, and the causes and effects that it names."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from agent_memory.claims.causes import Clause, causal_clauses, fit, follows_on
-from agent_memory.memory.write import corrections
+from agent_memory.memory.write import corrections, rivals
 from agent_memory.records import Edge, Memory, now
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters, visible_memories
@@ -23,15 +23,25 @@ def link(tx: Tx, notes: Sequence[Memory]) -> dict[int, tuple[int, ...]]:
     """For new notes. Returns the near-duplicates of each."""
     graph.add_mentions(tx, {note.id: mentioned(note) for note in notes})
     _link_causes(tx, notes)
-    return corrections.link_similar(tx, notes)
+    neighbours = rivals.find_neighbours(tx, notes)
+    rivals.link_rivals(tx, notes, neighbours)
+    return corrections.link_similar(tx, notes, neighbours)
 
 
-def relink(tx: Tx, note: Memory) -> tuple[int, ...]:
-    """After a change of text, which no earlier link was made for."""
+def relink(tx: Tx, note: Memory, *, in_part: bool) -> tuple[int, ...]:
+    """After a change of text. A later note stays linked while the sentence at stake stands, and else is settled."""
+    followers = graph.followers(tx, [note.id])
+    kept = [edge for edge in followers if (edge.reason or "") in note.text]
+    # What is left of a note after one fact was changed is no news to any other.
+    kept += graph.rivals_of(tx, note.id) if in_part else []
     graph.remove_edges(tx, note.id)
+    graph.put_edges(tx, kept)
     index_mentions(tx, note)
     _link_causes(tx, [note])
-    similar = corrections.relink_similar(tx, note)
+    neighbours = rivals.find_neighbours(tx, [note])
+    if not in_part:
+        rivals.link_rivals(tx, [note], neighbours, settled={edge.target_id for edge in followers})
+    similar = corrections.link_similar(tx, [note], neighbours)[note.id]
     corrections.withdraw(tx, note)
     return similar
 
@@ -39,7 +49,6 @@ def relink(tx: Tx, note: Memory) -> tuple[int, ...]:
 def index(tx: Tx, restored: Sequence[Memory]) -> None:
     """For new memories that bring their own links and marks."""
     graph.add_mentions(tx, {memory.id: mentioned(memory) for memory in restored})
-    corrections.add_fingerprints(tx, [memory for memory in restored if memory.role == "note"])
 
 
 def index_mentions(tx: Tx, memory: Memory) -> None:

@@ -3,20 +3,24 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from agent_memory.claims.rivals import unaddressed
 from agent_memory.errors import AccessError, AgentMemoryError, InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import deduplicate, indexing, lifecycle, linking
 from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Access, Memory, Trust, now
+from agent_memory.schemas.fence import quoted
 from agent_memory.schemas.fields import project_key
 from agent_memory.schemas.write import IngestRequest
 from agent_memory.store import Tx
 from agent_memory.store.queries import history, memories
+from agent_memory.text.budget import clip
 from agent_memory.text.echoes import Echo, cited_ids, find_echo, only_quotes
 from agent_memory.text.paths import normalize_path, with_named
 from agent_memory.text.secrets import Redactor
 
 RECALLED = "Nothing was stored: this text was recalled from the store. Save only what is new, in your own words."
 RECALLED_IN_PART = "Recalled text was left out, as the store has it already."
+_MAX_QUOTED, _QUOTED_TOKENS = 3, 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -178,11 +182,23 @@ def _supersede(tx: Tx, saved: Saved, draft: Draft) -> Saved:
         if old.state == "current":
             lifecycle.replace(tx, old, saved.memory, "superseded", draft.memory.occurred_at)
             done.append(old_id)
+            notes += _also_hidden(old, saved.memory)
         elif old.replaced_by != saved.memory.id:
             successor = f" by Memory {old.replaced_by}, which was left as it is" if old.replaced_by else ""
             notes.append(f"Memory {old_id} was {old.state} already{successor}.")
     similar = tuple(id_ for id_ in saved.similar if id_ not in done)
     return replace(saved, similar=similar, superseded=tuple(done), notes=tuple(notes))
+
+
+def _also_hidden(old: Memory, new: Memory) -> list[str]:
+    if not (lost := unaddressed(old.text, new.text)):
+        return []
+    listed = " ".join(f"“{quoted(clip(' '.join(one.split()), _QUOTED_TOKENS))}”" for one in lost[:_MAX_QUOTED])
+    more = f" and {len(lost) - _MAX_QUOTED} more" if len(lost) > _MAX_QUOTED else ""
+    return [
+        f"This also hides what Memory {old.id} said besides: {listed}{more}. If that still holds, restore it with "
+        "forget_memory and `undo`, and change the one fact with update_memory's `old` and `new`."
+    ]
 
 
 def _identity(note: Memory) -> tuple[str, str]:

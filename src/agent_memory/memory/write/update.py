@@ -1,8 +1,11 @@
 """Changing a memory in place, with its earlier version kept."""
 
+import re
 from collections.abc import Sequence
+from itertools import islice
 from typing import Any
 
+from agent_memory import limits
 from agent_memory.errors import InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import indexing, lifecycle, linking
@@ -21,6 +24,11 @@ _MAX_FEEDBACK = 5
 
 def update(ctx: Context, request: UpdateRequest) -> UpdateReply:
     redactor = Redactor()
+    edited = None
+    if request.old:
+        with ctx.read() as tx:
+            edited = memories.require(tx, request.id)
+        request = request.model_copy(update={"text": _with_piece_replaced(edited, request.old, request.new or "")})
     echo = find_echo(request.text or "")
     if echo and not echo.own:
         raise InvalidInputError(RECALLED)
@@ -34,6 +42,8 @@ def update(ctx: Context, request: UpdateRequest) -> UpdateReply:
     similar: tuple[int, ...] = ()
     with ctx.write() as tx:
         memory = before = memories.require(tx, request.id)
+        if edited and edited.revision != memory.revision:
+            raise InvalidInputError(f"Memory {memory.id} was changed by someone else just now. Try again.")
         wanted |= _files(memory, text, request.files, redactor)
         if memory.role != "note" and (wanted.get("files") or cues):
             raise InvalidInputError(f"Memory {memory.id} is not a note, and only notes have files and cues.")
@@ -41,7 +51,7 @@ def update(ctx: Context, request: UpdateRequest) -> UpdateReply:
         if text and text != memory.text:
             memory = _rewrite(tx, memory, request, text=text, **changes)
             indexing.attach(tx, memory, passages)
-            similar = linking.relink(tx, memory)
+            similar = linking.relink(tx, memory, in_part=edited is not None)
         elif changes:
             memory = lifecycle.revise(tx, memory, cues=passages, **changes, author=tx.access.author or memory.author)
         if request.feedback:
@@ -56,6 +66,26 @@ def update(ctx: Context, request: UpdateRequest) -> UpdateReply:
         redacted=redactor.kinds or None,
         note=RECALLED_IN_PART if echo else _note(before, memory, request),
     )
+
+
+def _with_piece_replaced(memory: Memory, old: str, new: str) -> str:
+    _require_editable(memory)
+    starts = [found.start() for found in islice(re.finditer(f"(?={re.escape(old)})", memory.text), 2)]
+    if len(starts) != 1:
+        problem = "more than once. Quote more of it" if starts else "nowhere. Copy it exactly, as get_memories gives it"
+        raise InvalidInputError(f"In Memory {memory.id}, `old` occurs {problem}.")
+    before, after = memory.text[: starts[0]], memory.text[starts[0] + len(old) :]
+    if not new and (not before.strip() or before[-1] in " \n"):
+        # A cut leaves no doubled space or separator behind.
+        after = after.removeprefix(";").lstrip(" ")
+        after = after.removeprefix("\n") if before[-1:] != " " else after
+        before = before if after[:1].strip(".,") else before.rstrip(" ;")
+    text = (before + new + after).strip()
+    if not any(map(str.isalnum, text)):
+        raise InvalidInputError(f"That would leave nothing of Memory {memory.id}. Call forget_memory on it instead.")
+    if len(text) > limits.TEXT_CHARS:
+        raise InvalidInputError(f"The text would pass the limit of {limits.TEXT_CHARS:,} characters. Save a new note.")
+    return text
 
 
 def _wanted(request: UpdateRequest, redactor: Redactor) -> dict[str, Any]:

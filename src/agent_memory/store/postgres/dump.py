@@ -19,6 +19,7 @@ SET client_encoding = 'UTF8';
 BEGIN;
 DELETE FROM meta;
 """
+_DROPPED_TABLES = ("signatures",)
 _SEQUENCES = """
     SELECT format('SELECT setval(%%L, %%s);', sequencename, last_value) FROM pg_sequences
     WHERE schemaname = current_schema() AND last_value IS NOT NULL AND sequencename = ANY(%(names)s)
@@ -29,7 +30,7 @@ def dump(connection: Connection, folder: Path) -> Path:
     file = folder / f"postgres-upgrade-{now():%Y%m%dT%H%M%S%f}.sql.gz"
     # The tables as they are, since they have the earlier format.
     ordered = (name for name, _ in inspect(connection).get_sorted_table_and_fkc_names())
-    tables = [name for name in ordered if name in (*metadata.tables, signs.name)]
+    tables = [name for name in ordered if name in (*metadata.tables, signs.name, *_DROPPED_TABLES)]
     sequences = connection.exec_driver_sql(_SEQUENCES, {"names": [f"{name}_id_seq" for name in tables]}).scalars().all()
     try:
         with atomic_write(file, private=True) as raw, gzip.open(raw, "wb", compresslevel=1) as script:

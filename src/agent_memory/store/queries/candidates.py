@@ -75,6 +75,11 @@ def _neighbour(steps: int) -> ColumnElement[int]:
 
 _SELECT = select(*map(_column, Candidate._fields)).select_from(passages.join(memories).outerjoin(vectors, _OF_MODEL))
 _BY_IDS = _SELECT.where(passages.c.id.in_(ID_LIST))
+_FIRST_VECTORS = (
+    select(memories.c.id, vectors.c.model, vectors.c.sentence)
+    .select_from(passages.join(memories).join(vectors))
+    .where(memories.c.id.in_(ID_LIST), passages.c.revision == memories.c.revision, passages.c.position == 0)
+)
 _WINDOW = [_neighbour(steps) if steps else memories.c.id for steps in range(-CONTEXT_WINDOW, CONTEXT_WINDOW + 1)]
 _WINDOWS = select(*_WINDOW).where(memories.c.id.in_(ID_LIST))
 
@@ -109,6 +114,11 @@ def terms_starting(tx: Tx, prefix: str, limit: int) -> list[str]:
 def by_ids(tx: Tx, passage_ids: Collection[int], model: str | None) -> list[Candidate]:
     """For ids that have passed a filter already."""
     return _read(tx, _BY_IDS, passage_ids, model)
+
+
+def first_vectors(tx: Tx, memory_ids: Collection[int]) -> list[tuple[int, str, bytes]]:
+    """A memory's id, and the model and sentence vector of its first passage."""
+    return [(row.id, row.model, row.sentence) for row in tx.execute(_FIRST_VECTORS, list_parameter(memory_ids))]
 
 
 def leading_passages(tx: Tx, memory_ids: Collection[int], where: Condition, model: str | None) -> list[Candidate]:

@@ -3,12 +3,12 @@
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 
-from sqlalchemy import delete, literal, or_, select, tuple_
+from sqlalchemy import delete, exists, literal, or_, select, tuple_
 
 from agent_memory.embedding import sentence_vector
 from agent_memory.records import Edge, Memory
 from agent_memory.store.backend import Tx, batched
-from agent_memory.store.filters import Condition, Filters, unindexed, visible_memories
+from agent_memory.store.filters import ID_LIST, Condition, Filters, list_parameter, unindexed, visible_memories
 from agent_memory.store.queries import candidates, index
 from agent_memory.store.queries.memories import matching
 from agent_memory.store.tables import edges, memories, mentions, passages
@@ -16,6 +16,8 @@ from agent_memory.store.tables import edges, memories, mentions, passages
 HALF_LIFE = timedelta(days=30)
 # An edge that the texts support never decays below this fraction of its weight.
 _DECAY_FLOOR = 0.6
+_OWNERS = select(passages.c.id, passages.c.memory_id).where(passages.c.id.in_(ID_LIST))
+_FOLLOWERS = select(edges).where(edges.c.source_id.in_(ID_LIST), edges.c.kind == "follows")
 
 
 def edge_strength(edge: Edge, moment: datetime) -> float:
@@ -51,6 +53,26 @@ def similar_edges(tx: Tx, visible: Condition, min_weight: float) -> list[Edge]:
     """Strong semantic links from visible memories."""
     sources = select(memories.c.id).where(visible)
     return _edges_where(tx, edges.c.kind == "semantic", edges.c.weight >= min_weight, edges.c.source_id.in_(sources))
+
+
+def rivals_of(tx: Tx, note_id: int) -> list[Edge]:
+    """The links from the earlier notes that it follows, likeliest first."""
+    found = _edges_where(tx, edges.c.target_id == note_id, edges.c.kind == "follows")
+    return sorted(found, key=lambda edge: -edge.weight)
+
+
+def followers(tx: Tx, ids: Collection[int]) -> list[Edge]:
+    """The links to later notes, in any state."""
+    return [Edge(**row._mapping) for row in tx.execute(_FOLLOWERS, list_parameter(ids))] if ids else []
+
+
+def rivals_among(tx: Tx, visible: Condition, min_weight: float) -> list[Edge]:
+    ends = (exists().where(memories.c.id == end, visible) for end in (edges.c.source_id, edges.c.target_id))
+    return _edges_where(tx, edges.c.kind == "follows", edges.c.weight >= min_weight, *ends)
+
+
+def remove_followers(tx: Tx, ids: Collection[int]) -> None:
+    tx.execute(delete(edges).where(edges.c.kind == "follows", edges.c.source_id.in_(list(ids))))
 
 
 def remove_edges(tx: Tx, memory_id: int) -> None:
@@ -125,5 +147,4 @@ def _edges_where(tx: Tx, *conditions: Condition) -> list[Edge]:
 
 
 def _owners(tx: Tx, passage_ids: Collection[int]) -> dict[int, int]:
-    statement = select(passages.c.id, passages.c.memory_id).where(passages.c.id.in_(list(passage_ids)))
-    return {row.id: row.memory_id for row in tx.execute(statement)}
+    return {row.id: row.memory_id for row in tx.execute(_OWNERS, list_parameter(passage_ids))}

@@ -129,8 +129,15 @@ def count_jobs(tx: Tx, project: str | None = None) -> JobCounts:
     )
 
 
+def about_files(tx: Tx, visible: Condition) -> list[Memory]:
+    """The notes that have files, and the documents that came from one. Newest first."""
+    has_files = exists().where(file_names.c.memory_id == memories.c.id)
+    has_origin = exists().where(documents.c.memory_id == memories.c.id, documents.c.origin.is_not(None))
+    return matching(tx, visible, has_files | has_origin, order=NEWEST_FIRST)
+
+
 def count_edges(tx: Tx, project: str | None) -> dict[str, int]:
-    statement = select(edges.c.kind, func.count()).group_by(edges.c.kind)
+    statement = select(edges.c.kind, func.count()).where(edges.c.kind != "follows").group_by(edges.c.kind)
     if project is not None or tx.access.projects is not None:
         # Not two lists of ids: SQLite would look up every pair of them.
         for end in (edges.c.source_id, edges.c.target_id):
@@ -139,9 +146,8 @@ def count_edges(tx: Tx, project: str | None) -> dict[str, int]:
 
 
 def _current_of_kind(tx: Tx, project: str | None, kind: Kind) -> Condition:
-    """Unpinned notes of a kind that nothing newer has corrected."""
     filters = Filters(project=project, pinned=False, kind=kind, roles=("note",))
-    return visible_memories(tx.access, filters) & memories.c.outdated_by.is_(None)
+    return visible_memories(tx.access, filters)
 
 
 def _shortlist(tx: Tx, condition: Condition, limit: int) -> Shortlist:

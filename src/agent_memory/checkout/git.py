@@ -1,0 +1,69 @@
+"""Running git to read a checkout, within a deadline. A path reaches it on its input, or after `--` as a literal."""
+
+import os
+import time
+
+# A partial clone would fetch what it lacks, and a repository's own settings could name a program to run.
+_OPTIONS = ("--literal-pathspecs", "--no-optional-locks", "-c", "protocol.allow=never", "-c", "core.fsmonitor=false")
+_OVERRIDES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_GLOB_PATHSPECS", "GIT_ALLOW_PROTOCOL")
+
+
+class GitError(Exception):
+    """There is no git, or it failed or took too long. Nothing can be told then."""
+
+    def __init__(self, partial: bytes = b"") -> None:
+        self.partial = partial
+
+
+class Git:
+    def __init__(self, root: str, seconds: float) -> None:
+        self.root = root
+        self._deadline = time.monotonic() + seconds
+
+    def run(self, *words: str, given: bytes = b"") -> bytes:
+        import subprocess
+
+        environ = {name: value for name, value in os.environ.items() if name not in _OVERRIDES}
+        try:
+            return subprocess.run(
+                ["git", "-C", self.root, *_OPTIONS, *words],
+                input=given,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=environ | {"GIT_NO_LAZY_FETCH": "1"},
+                timeout=self._deadline - time.monotonic(),
+                check=True,
+            ).stdout
+        except subprocess.TimeoutExpired as late:
+            raise GitError(late.stdout or b"") from None
+        except (OSError, subprocess.SubprocessError):
+            raise GitError from None
+
+    def names(self, *words: str) -> list[str]:
+        """For a command that ends each field with NUL."""
+        return fields(self.run(*words))
+
+    def commits_since(self, moment: int) -> list[tuple[int, str]]:
+        """HEAD's own line since then, oldest first and with times, after the last commit before it with the time 0."""
+        listed = self.run("rev-list", "--timestamp", "--first-parent", f"--max-age={max(moment, 0)}", "HEAD", "--")
+        later = [(int(seconds), commit) for seconds, commit in map(str.split, listed.decode().splitlines())]
+        return [(0, f"{later[-1][1]}^" if later else "HEAD"), *reversed(later)]
+
+    def contents(self, wanted: list[tuple[str, str]]) -> dict[tuple[str, str], str]:
+        """By commit and path, for those that exist. A folder's content is empty."""
+        output = self.run(
+            "cat-file", "--batch", given="".join(f"{commit}:{path}\n" for commit, path in wanted).encode()
+        )
+        found, at = {}, 0
+        for key in wanted:
+            end = output.index(b"\n", at)
+            *_, kind, size = output[at:end].split()
+            at = end + 1
+            if size.isdigit():
+                found[key] = output[at : at + int(size)].decode(errors="replace") if kind == b"blob" else ""
+                at += int(size) + 1
+        return found
+
+
+def fields(output: bytes) -> list[str]:
+    return output.decode(errors="replace").split("\0")[:-1]

@@ -1,0 +1,71 @@
+"""Where a file went, and what it was called before."""
+
+# ruff: noqa: PTH103, PTH118, PTH120
+import json
+import os
+import zlib
+from contextlib import suppress
+
+from agent_memory.atomic import atomic_write
+from agent_memory.checkout.git import Git, GitError, fields
+from agent_memory.checkout.repository import Repository, read_text, state_folder
+
+_RENAMES = ("-M", "--diff-filter=R", "--name-status", "-z", "--no-ext-diff")
+_OF_COMMITS = (*_RENAMES, "--format=", "--no-show-signature", "--first-parent", "-m")
+_MAX_STEPS = 5
+# The first look at a history goes back this far, or as far as it gets in that time.
+_COMMITS, _SECONDS = 2000, 0.6
+_MAX_KEPT = 2000
+
+
+def later_name(git: Git, path: str) -> str | None:
+    """For a path that is gone. Followed step by step, as a file that was also edited is soon unlike its old self."""
+    for _ in range(_MAX_STEPS):
+        moves = dict(_pairs(git.names("diff-index", "--cached", *_RENAMES, "HEAD", "--")))
+        if path not in moves and (last := git.run("rev-list", "-1", "--first-parent", "HEAD", "--", path).strip()):
+            moves = dict(_pairs(git.names("show", *_OF_COMMITS, last.decode(), "--")))
+        if path not in moves:
+            return None
+        if os.path.lexists(os.path.join(git.root, path := moves[path])):
+            return path
+    return None
+
+
+def earlier_names(repository: Repository, path: str) -> list[str]:
+    """Those that no file has taken since. This runs on every read, so git is asked only after HEAD has moved."""
+    before, names = _recent_renames(repository), [path]
+    while len(names) <= _MAX_STEPS and (old := before.get(names[-1])) and old not in names:
+        names.append(old)
+    return [name for name in names[1:] if not os.path.lexists(os.path.join(repository.root, name))]
+
+
+def _recent_renames(repository: Repository) -> dict[str, str]:
+    """From each new path to the old one."""
+    file = os.path.join(state_folder("renames"), f"{zlib.crc32(ascii(repository.root).encode()):08x}.json")
+    try:
+        root, seen, before = json.loads(read_text(file))
+        seen, before = (str(seen), dict(before)) if root == repository.root else ("", {})
+    except (ValueError, TypeError):
+        seen, before = "", {}
+    if not (head := repository.head) or head == seen:
+        return before
+    log = ("log", *_OF_COMMITS, "--ignore-missing", head)
+    git = Git(repository.root, _SECONDS)
+    try:
+        # A filter is applied before a count of commits, so the end is found first.
+        end = git.run("rev-list", "--first-parent", f"--skip={_COMMITS}", "-1", head, "--").decode().strip()
+        found = git.run(*log, *(f"^{commit}" for commit in (seen, end) if commit.isalnum()), "--")
+    except GitError as failure:
+        found = failure.partial
+    newest_last = {new: old for old, new in reversed(_pairs(fields(found)))}
+    before = dict(list((before | newest_last).items())[-_MAX_KEPT:])
+    with suppress(OSError):
+        os.makedirs(os.path.dirname(file), mode=0o700, exist_ok=True)
+        with atomic_write(file, private=True, durable=False) as cache:
+            cache.write(json.dumps([repository.root, head, before]).encode())
+    return before
+
+
+def _pairs(listed: list[str]) -> list[tuple[str, str]]:
+    """Each rename is listed as its status, its old path and its new one."""
+    return list(zip(listed[1::3], listed[2::3], strict=False))

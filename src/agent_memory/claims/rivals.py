@@ -1,0 +1,62 @@
+"""Whether a note speaks of the same thing as an earlier one, and of which of its statements.
+
+Similarity cannot tell a change from an addition, and need not: the writer is asked, and a reader sees both.
+"""
+
+import math
+from collections.abc import Mapping
+from functools import cache
+from itertools import repeat
+from typing import NamedTuple
+
+from agent_memory.claims.sentences import content_words, statements
+
+# A rival's strength: the cosine, the words of the whole notes, and those of their closest statements.
+_MEANING, _WHOLE, _STATEMENT = 0.47, 0.2, 0.33
+# A statement with less than this share of its words in another note is not spoken of there.
+_SPOKEN_OF = 0.3
+
+
+class Rival(NamedTuple):
+    # From 0 to 1.
+    strength: float
+    sentence: str
+
+
+class Rarity:
+    """Compares sets of words by how rare the shared ones are in a store."""
+
+    def __init__(self, counts: Mapping[str, int], total: int) -> None:
+        self._weights = {word: math.log(1 + total / max(count, 1)) for word, count in counts.items()}
+        self._rarest = math.log(1 + total)
+        self._mass = cache(self._sum)
+
+    def likeness(self, one: frozenset[str], other: frozenset[str]) -> float:
+        """A cosine."""
+        shared = one & other
+        return self._sum(shared) / math.sqrt(self._mass(one) * self._mass(other)) if shared else 0.0
+
+    def _sum(self, words: frozenset[str]) -> float:
+        return sum(map(self._weights.get, words, repeat(self._rarest)))
+
+
+def rivalry(older: str, newer: str, rarity: Rarity, cosine: float | None) -> Rival:
+    """`cosine` is that of the two notes, where both have vectors."""
+    theirs = content_words(newer)
+    whole = rarity.likeness(content_words(older), theirs)
+    claims = {theirs, *statements(newer).values()}
+    best, sentence = 0.0, next(iter(statements(older)), older)
+    for candidate, own in statements(older).items():
+        if not own.isdisjoint(theirs) and (likeness := max(rarity.likeness(own, claim) for claim in claims)) > best:
+            best, sentence = likeness, candidate
+    # Without vectors the words must do, and they run about half as high.
+    meaning = min(whole + best, 1) if cosine is None else cosine
+    return Rival(_MEANING * meaning + _WHOLE * whole + _STATEMENT * best, sentence)
+
+
+def unaddressed(older: str, newer: str) -> list[str]:
+    """The older note's statements that the newer does not speak of. The closest one is taken to be its subject."""
+    theirs = content_words(newer)
+    shares = {one: len(own & theirs) / len(own) for one, own in statements(older).items() if len(own) > 1}
+    subject = max(shares, key=shares.__getitem__, default=None)
+    return [sentence for sentence, share in shares.items() if sentence != subject and share < _SPOKEN_OF]

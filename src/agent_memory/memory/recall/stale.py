@@ -1,0 +1,80 @@
+"""Checking hits against their project's checkout, or telling a hook what to check in its own."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from agent_memory.checkout.repository import Repository, find_repository
+from agent_memory.checkout.staleness import Citation, find_stale
+from agent_memory.claims.sentences import sentences
+from agent_memory.config.installs import folders_of
+from agent_memory.memory.context import Context
+from agent_memory.memory.recall.hits import HitT
+from agent_memory.schemas.memories import Hit
+from agent_memory.store import Tx
+from agent_memory.store.queries import documents
+from agent_memory.text.paths import base_name
+from agent_memory.text.quotes import find_quotes, tells_of_removal
+
+_SECONDS = 2.0
+_MAX_QUOTES = 24
+
+
+def checkout_of(ctx: Context, project: str | None) -> Repository | None:
+    """The one that the caller stands in, or else the only one that was installed. A team's server has neither."""
+    if project is None:
+        return None
+    if ctx.here and ctx.here.project == project:
+        return find_repository(ctx.here.folder)
+    found = [one for folder in folders_of(ctx.settings.config_path, project) if (one := find_repository(folder))]
+    return found[0] if len({one.root for one in found}) == 1 else None
+
+
+def stale_among(ctx: Context, tx: Tx, hits: Iterable[Hit], seconds: float = _SECONDS) -> dict[int, str]:
+    by_project = defaultdict(list)
+    for hit in hits:
+        if hit.files or hit.document:
+            by_project[hit.project].append(hit)
+    stale: dict[int, str] = {}
+    for project, own in by_project.items():
+        if checkout := checkout_of(ctx, project):
+            stale |= find_stale(checkout, [Citation(**one) for one in citations(tx, own)], seconds)
+    return stale
+
+
+def marked(hits: Iterable[HitT], stale: Mapping[int, str]) -> list[HitT]:
+    return [hit.model_copy(update={"stale": stale[hit.id]}) if hit.id in stale else hit for hit in hits]
+
+
+def checked(ctx: Context, tx: Tx, hits: Sequence[HitT]) -> list[HitT]:
+    return marked(hits, stale_among(ctx, tx, hits))
+
+
+def citations(tx: Tx, hits: Iterable[Hit]) -> list[dict[str, Any]]:
+    """The arguments of a `Citation` for each hit that speaks of files."""
+    found: dict[int, dict[str, Any]] = {}
+    for hit in hits:
+        if hit.document is None and hit.files:
+            found[hit.id] = citation_of_note(hit)
+        # Only the owner may see a path of the server's machine.
+        elif hit.document and hit.id not in found and tx.access.projects is None:
+            document = documents.by_id(tx, hit.id)
+            if document and document.origin and document.origin_digest:
+                file = {"origin": document.origin, "digest": document.origin_digest}
+                found[hit.id] = file | {"id": hit.id, "written_at": hit.occurred_at.timestamp()}
+    return list(found.values())
+
+
+def citation_of_note(hit: Hit) -> dict[str, Any]:
+    retired = {sentence: tells_of_removal(sentence) for sentence in sentences(hit.text)}
+    quotes: dict[tuple[str, str], bool] = {}
+    for sentence, is_retired in retired.items():
+        for quote in find_quotes(sentence):
+            quotes[quote] = quotes.get(quote, False) or is_retired
+    files = {}
+    for path in hit.files or ():
+        naming = [is_retired for sentence, is_retired in retired.items() if base_name(path) in sentence]
+        files[path] = any(naming or retired.values())
+    # A file's name in another file is no claim about that other.
+    own = [(*quote, flag) for quote, flag in quotes.items() if not any(path.endswith(quote[0]) for path in files)]
+    return {"id": hit.id, "written_at": hit.occurred_at.timestamp(), "files": files, "quotes": own[:_MAX_QUOTES]}

@@ -1,0 +1,126 @@
+"""Finding the notes that a new one may speak of, at a cost that does not grow with the store, and linking them."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import accumulate
+
+from agent_memory.claims.changes import compare
+from agent_memory.claims.rivals import Rarity, Rival, rivalry
+from agent_memory.claims.sentences import content_words
+from agent_memory.embedding import sentence_vector
+from agent_memory.records import Edge, Memory, now
+from agent_memory.schemas.write import RivalStatement
+from agent_memory.store import Tx
+from agent_memory.store.filters import Filters
+from agent_memory.store.queries import candidates, graph, memories
+from agent_memory.store.tables import ALL_PASSAGES
+
+_MAX_RIVALS = 3
+# `python -m benchmarks.changes` shows what it trades: old notes that are named, against new ones that name none.
+THRESHOLD = 0.228
+# A weaker link is not worth the writer's time, but a question about its very sentence may still show the later note.
+_LINK_THRESHOLD = 0.15
+# Of the runners-up in a small store of notes.
+_USUAL_STRENGTH = 0.2
+# The turns of a conversation return to their topics without changing anything.
+_TURNS_COST = 0.15
+# A note's rarest words are looked up until they stand in this many passages together.
+_POSTINGS, _MAX_TERMS = 3000, 24
+_PASSAGES = 24
+# Of those, the ones that are compared statement by statement.
+_COMPARED = 6
+_SENTENCE_CHARS = 500
+
+# For each note's id: the others that are near it, with their cosine where both have vectors.
+Neighbours = Mapping[int, Sequence[tuple[Memory, float | None]]]
+
+
+def find_neighbours(tx: Tx, notes: Sequence[Memory]) -> Neighbours:
+    """Among the current notes of their project. They must be indexed already.
+
+    Vectors only order what words have found, because a search by vector takes longer in a larger store.
+    """
+    counts = candidates.term_counts(tx, {word for note in notes for word in content_words(note.text)})
+    found = {note.id: _sharing_rare_words(tx, note, counts) for note in notes}
+    known = {note.id: note for note in notes}
+    known |= memories.by_ids(tx, {id_ for ids in found.values() for id_ in ids} - known.keys())
+    vectors = {id_: (model, sentence_vector(blob)) for id_, model, blob in candidates.first_vectors(tx, known)}
+
+    def cosine(one: int, other: int) -> float | None:
+        comparable = one in vectors and other in vectors and vectors[one][0] == vectors[other][0]
+        return float(vectors[one][1] @ vectors[other][1]) if comparable else None
+
+    def nearest(note: Memory) -> list[tuple[Memory, float | None]]:
+        own = content_words(note.text)
+        others = [(known[id_], cosine(note.id, id_)) for id_ in found[note.id]]
+        others.sort(key=lambda pair: (pair[1] or 0) + _dice(own, content_words(pair[0].text)), reverse=True)
+        return others[:_COMPARED]
+
+    return {note.id: nearest(note) for note in notes}
+
+
+def link_rivals(tx: Tx, notes: Sequence[Memory], neighbours: Neighbours, settled: Collection[int] = ()) -> None:
+    """Each link runs from the earlier note to the later, whichever of them is the new one."""
+    texts = {note.text for note in notes} | {other.text for near in neighbours.values() for other, _ in near}
+    counts = candidates.term_counts(tx, {ALL_PASSAGES}.union(*map(content_words, texts)))
+    rarity = Rarity(counts, counts.get(ALL_PASSAGES, 1))
+    batch, links = {note.id for note in notes}, []
+    for note in notes:
+        # Two new notes are linked once, when it is the later one's turn.
+        own = (
+            link
+            for link in _links(note, neighbours[note.id], rarity)
+            if link.target_id == note.id or link.target_id not in batch
+        )
+        links += [link for link in own if link.source_id not in settled and link.target_id not in settled][:_MAX_RIVALS]
+    graph.put_edges(tx, links)
+
+
+def current_rivals(tx: Tx, note: Memory) -> tuple[RivalStatement, ...]:
+    """Without those that the same call has superseded."""
+    links = [link for link in graph.rivals_of(tx, note.id) if link.weight >= THRESHOLD]
+    older = memories.by_ids(tx, [link.source_id for link in links]) if links else {}
+    current = (link for link in links if older[link.source_id].state == "current")
+    return tuple(RivalStatement(id=link.source_id, sentence=(link.reason or "")[:_SENTENCE_CHARS]) for link in current)
+
+
+def may_follow(newer: Memory, older: Memory) -> bool:
+    """An undated line of a file is not newer than what was said here, just because it was read later."""
+    return newer.trust != "imported" or older.trust == "imported" or newer.occurred_at != newer.created_at
+
+
+def _links(note: Memory, near: Sequence[tuple[Memory, float | None]], rarity: Rarity) -> Iterator[Edge]:
+    """Strongest first."""
+    scored = []
+    for other, cosine in near:
+        older, newer = sorted((other, note), key=lambda one: one.occurred_at)
+        scored.append((rivalry(older.text, newer.text, rarity, cosine), older, newer))
+    scored.sort(key=lambda one: -one[0].strength)
+    # Where many notes are alike, as in a large store, a rival must stand out from the rest.
+    rest = sum(rival.strength for rival, _, _ in scored[_MAX_RIVALS:]) / (_COMPARED - _MAX_RIVALS)
+    crowding = max(rest - _USUAL_STRENGTH, 0)
+    for rival, older, newer in scored:
+        if older.occurred_at < newer.occurred_at and may_follow(newer, older):
+            verdict = compare(older.text, newer.text) if rival.strength >= THRESHOLD else None
+            strength = rival.strength - crowding - _TURNS_COST * bool(older.session and newer.session)
+            if verdict == "changes":
+                yield _link(older, newer, rival)
+            elif verdict is None and strength >= _LINK_THRESHOLD:
+                yield _link(older, newer, rival._replace(strength=strength))
+
+
+def _sharing_rare_words(tx: Tx, note: Memory, counts: Mapping[str, int]) -> list[int]:
+    # The note itself is one of the passages that a word stands in.
+    shared = sorted((counts[word], word) for word in content_words(note.text) if counts.get(word, 0) > 1)[:_MAX_TERMS]
+    spent = accumulate((count for count, _ in shared), initial=0)
+    terms = [word for (_, word), before in zip(shared, spent, strict=False) if before < _POSTINGS]
+    filters = Filters(project=note.project, only_project=True, roles=("note",))
+    return [id_ for id_ in graph.neighbours_by_words(tx, terms, filters, _PASSAGES) if id_ != note.id] if terms else []
+
+
+def _dice(one: frozenset[str], other: frozenset[str]) -> float:
+    return 2 * len(one & other) / (len(one) + len(other) or 1)
+
+
+def _link(older: Memory, newer: Memory, rival: Rival) -> Edge:
+    ends = {"source_id": older.id, "target_id": newer.id}
+    return Edge(**ends, kind="follows", origin="text", weight=rival.strength, touched_at=now(), reason=rival.sentence)

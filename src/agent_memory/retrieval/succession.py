@@ -1,0 +1,76 @@
+"""Putting a later note just ahead of the one that it may outdate, so that the reader meets it first. Pure."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from agent_memory.claims.sentences import content_words
+from agent_memory.retrieval.ranking import Choice, Ranked
+from agent_memory.retrieval.signals import in_period
+
+# The log odds that a later note has the current answer, fitted by logistic regression on the tuning sets of
+# `python -m benchmarks.changes`. A long prompt is a task and not a question about one fact, so it needs more.
+_BIAS, _STRENGTH, _IS_BEST, _AT_STAKE, _SHARED_MATCH, _LENGTH = -8.3, 18.0, 4.9, 2.4, 12.7, -3.4
+_MAX_AHEAD = 2
+# Half of this, in the `files` signal, tells two notes apart.
+_FILES_APART = 0.2
+
+
+def later_first(choices: Iterable[Choice], ranked: Ranked) -> Iterator[Choice]:
+    """Each behind its correction, and behind the later notes on its subject that also bear on the query."""
+    candidates = ranked.pool.candidates
+    place = {candidates[index].memory_id: index for index in reversed(ranked.order)}
+    followers = _followers(ranked, place)
+    dated = in_period(ranked.query, candidates)
+    # A query picks a note by its period, or by an identifier or a file that the other lacks.
+    picks = np.array([dated, ranked.pool.rare_identifier, ranked.signals["files"] / _FILES_APART])
+    choices, done = list(choices), set[int]()
+    chosen = [choice.index for choice in choices if choice.index in followers]
+
+    def is_picked(index: int, over: int) -> bool:
+        lead = picks[:, index] - picks[:, over]
+        return bool(lead.max() >= 0.5 and lead.min() > -0.5)
+
+    def ordered(index: int, *, weak: bool) -> Iterator[Choice]:
+        if index in done:
+            return
+        done.add(index)
+        later = followers.get(index, [])
+        ahead = [other for other in later if not is_picked(index, other)]
+        earlier = (other for other in chosen if index in followers[other] and not candidates[other].outdated_by)
+        ahead += [other for other in earlier if is_picked(other, index)]
+        correction = place.get(candidates[index].outdated_by or 0)
+        if correction is not None and dated[index] <= dated[correction]:
+            ahead.insert(0, correction)
+        for other in ahead:
+            yield from ordered(other, weak=weak)
+        yield Choice(candidates[index], index, weak, candidates[later[0]].memory_id if later else None)
+
+    for choice in choices:
+        yield from ordered(choice.index, weak=choice.weak)
+
+
+def _followers(ranked: Ranked, place: dict[int, int]) -> dict[int, list[int]]:
+    """By index in the pool, the likeliest first."""
+    query, pool = ranked.query, ranked.pool
+    best = ranked.order[0]
+    leading = {best, *(place.get(link.source_id) for link in pool.followers if place.get(link.target_id) == best)}
+    found = defaultdict(list)
+    for link in pool.followers:
+        if link.source_id in place and link.target_id in place:
+            older, newer = place[link.source_id], place[link.target_id]
+            at_stake = content_words(link.reason or "")
+            shared = float((query.embedding or query).weights @ pool.closest[:, [older, newer]].min(axis=1))
+            odds = (
+                _BIAS
+                + _STRENGTH * link.weight
+                + _IS_BEST * (older in leading)
+                + _AT_STAKE * float(query.weights @ [term in at_stake for term in query.terms])
+                + _SHARED_MATCH * shared
+                + _LENGTH * math.log1p(len(query.terms))
+            )
+            if odds >= 0 and shared > 0:
+                found[older].append((odds, newer))
+    return {older: [newer for _, newer in sorted(own, reverse=True)[:_MAX_AHEAD]] for older, own in found.items()}

@@ -1,0 +1,154 @@
+"""Stale marks, through the tools, the commands and the hooks, on real repositories."""
+
+import shlex
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from tests.support.damage import posix_only
+
+pytestmark = pytest.mark.usefixtures("home")
+LIMITS = "MAX_RETRIES = 5\nPOOL_SIZE = 20\n\ndef load_limits():\n    return run('--strict')\n"
+NOTE = "In billing/limits.py, MAX_RETRIES is 5 and load_limits() passes --strict. Afterwards run `make check`."
+ASKED = "How many retries does billing make?"
+
+
+def days_ago(days):
+    return (datetime.now(UTC) - timedelta(days=days)).replace(microsecond=0).isoformat()
+
+
+@pytest.fixture
+def commit(repo, git, monkeypatch):
+    """commit(days ago, {path: text, or None to delete})"""
+
+    def make(days, files=()):
+        for name, text in dict(files).items():
+            (repo / name).parent.mkdir(parents=True, exist_ok=True)
+            (repo / name).unlink() if text is None else (repo / name).write_text(text)
+        monkeypatch.setenv("GIT_COMMITTER_DATE", days_ago(days))
+        git(repo, "add", "-A")
+        git(repo, "commit", "--allow-empty", "-m", "Change")
+
+    return make
+
+
+@pytest.fixture
+def note(cli, api, commit):
+    """note(text) saves a note of twenty days ago in an installed repository, and gives a way to read its mark."""
+    commit(30, {"billing/limits.py": LIMITS})
+    cli("install")
+
+    def save(text=NOTE, **labels):
+        saved = api.save(text, project="shop", occurred_at=days_ago(20), **labels)
+        return lambda: api.get(saved).stale
+
+    return save
+
+
+@pytest.mark.both_backends
+def test_a_note_is_stale_while_what_it_quotes_is_gone(note, commit, git, repo, api):
+    stale = note()
+    commit(15, {"billing/limits.py": "# Limits.\n" + LIMITS.replace("20", "30").replace("'", '"').replace(" = ", "=")})
+    assert stale() is None
+    commit(10, {"billing/limits.py": LIMITS.replace("= 5", "= 50").replace("--strict", "--strictly")})
+    assert set(stale().split("; ")) == {
+        "`--strict` is no longer in billing/limits.py",
+        "`MAX_RETRIES` with 5 is no longer in billing/limits.py",
+    }
+    assert api.best(ASKED).stale == stale() and "stale" in api.query_memory(ASKED).answer
+    assert api.best(ASKED, as_of=days_ago(12)).stale is None
+    git(repo, "checkout", "HEAD~1")
+    assert stale() is None
+    (repo / "billing/limits.py").write_text(LIMITS.replace("load_limits", "read_limits"))
+    assert stale() == "`load_limits` is no longer in billing/limits.py"
+
+
+def test_a_stale_note_ranks_behind_its_equal_and_is_not_hidden(note, commit, api):
+    commit(25, {"mail/limits.py": "MAX_RETRIES = 5\n"})
+    fresh, old = (
+        api.save(f"In {name}/limits.py, MAX_RETRIES is 5.", project="shop", occurred_at=days_ago(20))
+        for name in ("mail", "billing")
+    )
+    first, second = api.ids("MAX_RETRIES")
+    commit(10, {f"{'mail' if first == fresh else 'billing'}/limits.py": "MAX_RETRIES = 7\n"})
+    assert api.ids("MAX_RETRIES") == [second, first] and {first, second} == {fresh, old}
+
+
+def test_work_that_was_committed_after_its_note_counts_and_what_it_removed_does_not(note, commit):
+    stale = note("Renamed load_limits to read_limits in billing/limits.py.")
+    commit(19.9, {"billing/limits.py": LIMITS.replace("load_limits", "read_limits")})
+    assert stale() is None
+    commit(10, {"billing/limits.py": ""})
+    assert stale() == "`read_limits` is no longer in billing/limits.py"
+
+
+def test_a_path_given_in_part_is_checked_unless_it_has_a_namesake(note, commit):
+    stale = note("limits.py sets MAX_RETRIES.")
+    commit(10, {"billing/limits.py": None})
+    assert stale() == "billing/limits.py is gone"
+    commit(5, {"mail/limits.py": "", "web/limits.py": ""})
+    assert stale() is None
+
+
+def test_notes_follow_a_file_through_its_renames(note, commit, hook, server, git, repo, cli):
+    stale = note()
+    commit(15, {"billing/limits.py": None, "billing/caps.py": LIMITS})
+    assert hook("PreToolUse", tool_name="Read", tool_input={"file_path": "billing/caps.py"}, session_id="earlier")
+    commit(10, {"billing/caps.py": None, "core/caps.py": LIMITS})
+    assert stale() == "billing/limits.py is now core/caps.py"
+    assert "stale: billing/limits.py is now" in hook(
+        "PreToolUse", tool_name="Read", tool_input={"file_path": "core/caps.py"}
+    )
+    [found] = cli("review", "--json").json()["changes"]
+    cli(*shlex.split(found["command"])[1:])
+    assert stale() is None and "nothing to do" in cli("review").out
+
+
+def test_a_hook_checks_its_own_worktree_even_if_the_server_knows_none(api, commit, hook, server, git, repo):
+    commit(30, {"billing/limits.py": LIMITS})
+    saved = api.save(NOTE, project="shop", occurred_at=days_ago(20), pinned=True)
+    git(repo, "worktree", "add", "../feature")
+    feature = repo.parent / "feature"
+    (feature / "billing/limits.py").unlink()
+    assert api.get(saved).stale is None
+    assert "stale" not in hook("UserPromptSubmit", prompt=ASKED)
+    assert "stale: billing/limits.py is gone" in hook(
+        "UserPromptSubmit", prompt=ASKED, cwd=str(feature), session_id="b"
+    )
+    assert "stale" in hook("SessionStart", cwd=str(feature), session_id="c")
+    assert "No checkout is known of shop" in api.maintain_memory("review").note
+
+
+def test_nothing_is_claimed_without_git_or_of_a_file_that_a_sparse_checkout_left_out(note, git, repo, monkeypatch):
+    stale = note()
+    git(repo, "sparse-checkout", "set", "web")
+    assert not (repo / "billing").exists() and stale() is None
+    git(repo, "sparse-checkout", "disable")
+    (repo / "billing/limits.py").unlink()
+    assert stale()
+    monkeypatch.setenv("PATH", "")
+    assert stale() is None
+
+
+@posix_only
+def test_a_stored_path_is_never_an_option_and_never_leads_outside(note, commit, repo, tmp_path):
+    outside = tmp_path / "outside.py"
+    outside.write_text("OTHER = 1\n")
+    commit(25, {"--output=leak": LIMITS, "link.py": LIMITS})
+    linked = note("It sets MAX_RETRIES.", files=["link.py", "../outside.py", str(outside), ".git/config"])
+    option = note("It also sets POOL_SIZE.", files=["--output=leak"])
+    (repo / "link.py").unlink()
+    (repo / "link.py").symlink_to(outside)
+    commit(10, {"--output=leak": None})
+    assert (linked(), option()) == (None, "--output=leak is gone") and not (repo / "leak").exists()
+
+
+def test_a_document_is_stale_while_its_file_differs(note, cli, api, repo, hook, server):
+    (repo / "guide.md").write_text("# Retries\n\nBilling makes five retries, a minute apart.\n")
+    cli("load", "guide.md", "--project", "shop")
+    assert api.best(ASKED).stale is None
+    (repo / "guide.md").write_text("# Retries\n\nBilling makes nine retries.\n")
+    assert api.best(ASKED).stale == "guide.md has changed since it was loaded"
+    assert "stale: guide.md has changed" in hook("UserPromptSubmit", prompt=ASKED)
+    cli(*shlex.split(cli("review", "--json").json()["changes"][0]["command"])[1:])
+    assert (api.best(ASKED).stale, "nine" in api.best(ASKED).text) == (None, True)

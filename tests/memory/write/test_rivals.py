@@ -1,0 +1,80 @@
+"""A later note that may change one fact of an earlier one."""
+
+import shlex
+
+import pytest
+
+FACT = "The pdf worker runs with --concurrency=2 in production."
+REST = "Celery's broker is Redis db 1, see WORKER_BROKER."
+CHANGE = "The month-end backlog took hours. Raised the production pdf worker to --concurrency=6."
+ASKED = "what concurrency does the pdf worker run with?"
+
+
+@pytest.fixture
+def old(api):
+    api.save_batch(
+        ["The logo is teal.", "Releases are signed with cosign.", "Lunch is at noon."], occurred_at="2025-01-01"
+    )
+    return api.save(f"{FACT} {REST}", occurred_at="2025-03-10", files=["deploy/worker.yaml"])
+
+
+@pytest.mark.both_backends
+def test_the_write_names_the_sentence_and_a_read_shows_the_later_note_first(api, old):
+    reply = api.ingest_memory(CHANGE, wait=False)
+    assert [(rival.id, rival.sentence) for rival in reply.rivals] == [(old, FACT)] and "`old`" in reply.hint
+    assert [(hit.id, hit.newer, hit.outdated_by) for hit in api.hits(ASKED)[:2]] == [
+        (reply.id, None, None),
+        (old, reply.id, None),
+    ]
+    assert "Redis db 1" in api.query_memory("which redis database is the broker?").answer
+    assert api.ingest_memory("Invoices are numbered without gaps.", wait=False).rivals is None
+    assert api.ingest_memory(CHANGE, project="other", wait=False).rivals is None
+
+
+def test_an_identifier_a_period_or_a_file_picks_the_earlier_note(api, old):
+    api.save(CHANGE)
+    assert api.ids("pdf worker concurrency WORKER_BROKER")[0] == old
+    assert api.ids("pdf worker concurrency in March 2025")[0] == old
+    assert api.ids(ASKED, files=["deploy/worker.yaml"])[0] == old
+
+
+def test_later_means_by_when_it_occurred(api, old):
+    earlier = api.ingest_memory(CHANGE, occurred_at="2024-01-01", wait=False)
+    assert earlier.rivals is None
+    assert [(hit.id, hit.newer) for hit in api.hits(ASKED)[:2]] == [(old, None), (earlier.id, old)]
+
+
+def test_a_hook_shows_the_later_note_first_and_a_changed_one_again(api, old, hook, server, repo, home):
+    assert "=2" in hook("UserPromptSubmit", prompt=ASKED)
+    new = api.save(CHANGE)
+    shown = hook("UserPromptSubmit", prompt=ASKED, session_id="another")
+    assert shown.index("=6") < shown.index(f"see the later Memory {new}")
+    api.update_memory(id=old, old="--concurrency=2", new="--concurrency=7")
+    assert "=7" in hook("UserPromptSubmit", prompt=ASKED)
+
+
+@pytest.mark.both_backends
+def test_a_rival_is_listed_until_its_sentence_is_changed_or_it_is_kept(api, old, cli):
+    new = api.save(CHANGE)
+    api.update_memory(id=old, old="db 1", new="db 4")
+    [found] = api.maintain_memory("review").changes
+    assert (found.id, found.change, found.text, found.newer) == (old, "rival", FACT, new)
+    cli(*shlex.split(found.command)[1:])
+    assert api.get(old).text == REST.replace("db 1", "db 4") and api.maintain_memory("review").count == 0
+    api.save("Since the new nodes came, the production pdf worker has --concurrency=8.")
+    assert [found.id for found in api.maintain_memory("review").changes] == [new]
+    cli("review", "--keep", new)
+    assert api.maintain_memory("review").count == 0 and api.get(new).newer is None
+
+
+def test_superseding_says_what_else_it_hides(api, old):
+    reply = api.ingest_memory(CHANGE, supersedes=[old], wait=False)
+    assert "Redis db 1" in reply.note and "concurrency" not in reply.note and reply.rivals is None
+    assert "hides" not in api.ingest_memory("The logo is red now.", supersedes=[1], wait=False).note
+
+
+def test_a_guess_hides_nothing(api):
+    for provider in ("Google", "GitHub"):
+        api.save(f"Users log in with {provider}.", kind="decision")
+    for shown in (api.query_memory("How do users log in?").answer, api.brief().text):
+        assert "Google" in shown and "GitHub" in shown
