@@ -30,7 +30,7 @@ from agent_memory.schemas.fields import (
 
 HOW_TO_SETTLE = (
     "If this changes a rival's fact, call update_memory with the rival's id, its sentence as `old`, and the correction "
-    "or nothing as `new`. If both hold, do nothing."
+    "or nothing as `new` (or run `agent-memory update`). If both hold, do nothing."
 )
 
 

@@ -24,8 +24,8 @@ from agent_memory.store.queries import jobs
 from agent_memory.text.secrets import Redactor
 
 _PROGRESS_EVERY = 2_500
-# Other writers wait for one batch at most, which is about a fifth of a second.
-BATCH = 256
+# Other writers wait for one batch at most, which is about half a second on SQLite.
+BATCH = 128
 _BATCH_CHARS = 200_000
 
 

@@ -26,6 +26,8 @@ _TURNS_COST = 0.15
 # A note's rarest words are looked up until they stand in this many passages together.
 _POSTINGS, _MAX_TERMS = 3000, 24
 _PASSAGES = 24
+# An import looks less far, which still finds repeats and plain changes.
+_BULK_TERMS, _BULK_PASSAGES = 6, 12
 # Of those, the ones that are compared statement by statement.
 _COMPARED = 6
 _SENTENCE_CHARS = 500
@@ -40,7 +42,7 @@ def find_neighbours(tx: Tx, notes: Sequence[Memory]) -> Neighbours:
     Vectors only order what words have found, because a search by vector takes longer in a larger store.
     """
     counts = candidates.term_counts(tx, {word for note in notes for word in content_words(note.text)})
-    found = {note.id: _sharing_rare_words(tx, note, counts) for note in notes}
+    found = {note.id: _sharing_rare_words(tx, note, counts, bulk=len(notes) > 1) for note in notes}
     known = {note.id: note for note in notes}
     known |= memories.by_ids(tx, {id_ for ids in found.values() for id_ in ids} - known.keys())
     vectors = {id_: (model, sentence_vector(blob)) for id_, model, blob in candidates.first_vectors(tx, known)}
@@ -108,13 +110,14 @@ def _links(note: Memory, near: Sequence[tuple[Memory, float | None]], rarity: Ra
                 yield _link(older, newer, rival._replace(strength=strength))
 
 
-def _sharing_rare_words(tx: Tx, note: Memory, counts: Mapping[str, int]) -> list[int]:
+def _sharing_rare_words(tx: Tx, note: Memory, counts: Mapping[str, int], *, bulk: bool) -> list[int]:
+    most_terms, passages = (_BULK_TERMS, _BULK_PASSAGES) if bulk else (_MAX_TERMS, _PASSAGES)
     # The note itself is one of the passages that a word stands in.
-    shared = sorted((counts[word], word) for word in content_words(note.text) if counts.get(word, 0) > 1)[:_MAX_TERMS]
+    shared = sorted((counts[word], word) for word in content_words(note.text) if counts.get(word, 0) > 1)[:most_terms]
     spent = accumulate((count for count, _ in shared), initial=0)
     terms = [word for (_, word), before in zip(shared, spent, strict=False) if before < _POSTINGS]
     filters = Filters(project=note.project, only_project=True, roles=("note",))
-    return [id_ for id_ in graph.neighbours_by_words(tx, terms, filters, _PASSAGES) if id_ != note.id] if terms else []
+    return [id_ for id_ in graph.neighbours_by_words(tx, terms, filters, passages) if id_ != note.id] if terms else []
 
 
 def _dice(one: frozenset[str], other: frozenset[str]) -> float:
