@@ -16,8 +16,8 @@ from agent_memory.store.queries.candidates import Candidate
 from agent_memory.text.paths import base_name
 
 # Candidates from keyword and from vector search, and the finalists that get their context: a base, plus some for each
-# hit that is asked for. Twice as many added under 0.005 to LoCoMo's recall.
-_CANDIDATES, _CANDIDATES_PER_HIT = 16, 3
+# hit that is asked for. More added under 0.005 to recall on commit histories.
+_CANDIDATES, _CANDIDATES_PER_HIT = 32, 3
 _FINALISTS, _FINALISTS_PER_HIT = 4, 2
 # The newest memories of each file at hand, for this many files.
 _PER_FILE, _MAX_FILES = 12, 8
