@@ -17,7 +17,7 @@ FITTED = {
     "vector": 11.9,
     "overall": 8.7,
     "words": 1.5,
-    "files": 3.2,
+    "files": 2.7,
     "age": 0.7,
     "lasting": 0.5,
     "distinct": 10.0,
