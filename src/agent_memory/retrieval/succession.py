@@ -10,9 +10,10 @@ from agent_memory.claims.sentences import content_words
 from agent_memory.retrieval.ranking import Choice, Ranked
 from agent_memory.retrieval.signals import in_period
 
-# The log odds that a later note has the current answer, fitted by logistic regression on the tuning sets of
-# `python -m benchmarks.changes`. A long prompt is a task and not a question about one fact, so it needs more.
-_BIAS, _STRENGTH, _IS_BEST, _AT_STAKE, _SHARED_MATCH, _LENGTH = -8.3, 18.0, 4.9, 2.4, 12.7, -3.4
+# The log odds that a later note has the current answer: a logistic regression on the tuning sets of
+# `python -m benchmarks.changes`, made stricter for all but the best hit and for long prompts, which are tasks and not
+# questions about one fact.
+_BIAS, _STRENGTH, _IS_BEST, _AT_STAKE, _SHARED_MATCH, _LENGTH = -5.3, 18.0, 4.9, 2.4, 12.7, -5.0
 _MAX_AHEAD = 2
 # Half of this, in the `files` signal, tells two notes apart.
 _FILES_APART = 0.2
