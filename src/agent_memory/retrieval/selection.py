@@ -50,7 +50,7 @@ _DISCOUNTS = dict.fromkeys(("age", "subject", "tells_time", "answer", "lead_up",
 _DISCOUNTS |= {"lasting": 1.0, "stale": 1.0, "tokens": 0.5}
 # Runners-up are mostly noise, so each point behind the best costs this many more. A memory that the session has
 # seen counts as this much worse there, which lets the next best through.
-_BEHIND_COST, _SEEN_COST = 3.0, 2.0
+_BEHIND_COST, _SEEN_COST = 4.0, 2.0
 # Pasted output shares words with many notes.
 _PASTED_COST = 1.0
 # A chunk was not written to be recalled, and a document has many that match by chance.
