@@ -14,6 +14,8 @@ from agent_memory.retrieval.signals import in_period
 # `python -m benchmarks.changes`, made stricter for all but the best hit and for long prompts, which are tasks and not
 # questions about one fact.
 _BIAS, _STRENGTH, _IS_BEST, _AT_STAKE, _SHARED_MATCH, _LENGTH = -5.3, 18.0, 4.9, 2.4, 12.7, -5.0
+# A question is no more exact for having fewer terms than this.
+_SHORT_TERMS = 4
 _MAX_AHEAD = 2
 # Half of this, in the `files` signal, tells two notes apart.
 _FILES_APART = 0.2
@@ -70,7 +72,7 @@ def _followers(ranked: Ranked, place: dict[int, int]) -> dict[int, list[int]]:
                 + _IS_BEST * (older in leading)
                 + _AT_STAKE * float(query.weights @ [term in at_stake for term in query.terms])
                 + _SHARED_MATCH * shared
-                + _LENGTH * math.log1p(len(query.terms))
+                + _LENGTH * math.log1p(max(len(query.terms), _SHORT_TERMS))
             )
             if odds >= 0 and shared > 0:
                 found[older].append((odds, newer))
