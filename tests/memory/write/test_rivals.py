@@ -1,5 +1,6 @@
 """A later note that may change one fact of an earlier one."""
 
+import json
 import shlex
 
 import pytest
@@ -78,3 +79,8 @@ def test_a_guess_hides_nothing(api):
         api.save(f"Users log in with {provider}.", kind="decision")
     for shown in (api.query_memory("How do users log in?").answer, api.brief().text):
         assert "Google" in shown and "GitHub" in shown
+
+
+def test_the_order_of_undated_lines_in_a_file_makes_none_of_them_later(api, cli):
+    cli("import", "-", stdin="\n".join(json.dumps({"text": text}) for text in (FACT, CHANGE)))
+    assert [hit.newer for hit in api.hits(ASKED)] == [None, None]

@@ -87,7 +87,12 @@ def current_rivals(tx: Tx, note: Memory) -> tuple[RivalStatement, ...]:
 
 def may_follow(newer: Memory, older: Memory) -> bool:
     """An undated line of a file is not newer than what was said here, just because it was read later."""
-    return newer.trust != "imported" or older.trust == "imported" or newer.occurred_at != newer.created_at
+    return older.trust == "imported" or not _is_undated(newer)
+
+
+def _is_undated(note: Memory) -> bool:
+    """An imported line with no time of its own. Its place in a file says little about what came later."""
+    return note.trust == "imported" and note.occurred_at == note.created_at
 
 
 def _links(note: Memory, near: Sequence[tuple[Memory, float | None]], rarity: Rarity) -> Iterator[Edge]:
@@ -106,7 +111,7 @@ def _links(note: Memory, near: Sequence[tuple[Memory, float | None]], rarity: Ra
             strength = rival.strength - crowding - _TURNS_COST * bool(older.session and newer.session)
             if verdict == "changes":
                 yield _link(older, newer, rival)
-            elif verdict is None and strength >= _LINK_THRESHOLD:
+            elif verdict is None and strength >= _LINK_THRESHOLD and not _is_undated(newer):
                 yield _link(older, newer, rival._replace(strength=strength))
 
 
