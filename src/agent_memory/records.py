@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, get_args
 
-Kind = Literal["decision", "fact", "preference", "finding", "todo", "general"]
+Kind = Literal["decision", "fact", "preference", "finding", "todo", "general", "episode", "commit"]
 Trust = Literal["imported", "agent", "user"]
 EdgeKind = Literal["semantic", "temporal", "causal", "entity"]
 Provider = Literal["lmstudio", "ollama", "gemini", "none"]
-# Notes, insights and documents share one table, so one id sequence and one set of filters serve all three.
-Role = Literal["note", "insight", "document"]
+# All share one table, so one id sequence and one set of filters serve them. Activity is what nobody chose to save:
+# episodes and commits. It is searched, but never summarised, linked or merged.
+Role = Literal["note", "insight", "document", "activity"]
 # Only "current" is served by default. "expired" is archived by retention; "stale" is an insight whose source changed.
 State = Literal["current", "superseded", "forgotten", "merged", "expired", "stale"]
 JobKind = Literal["enrich", "embed"]
@@ -19,10 +20,17 @@ PROVIDERS: tuple[Provider, ...] = get_args(Provider)
 # The project that every other project sees too. No project at all, which sees everything, is None.
 GLOBAL = "global"
 DEFAULT_IMPORTANCE = 0.5
+ACTIVITY_KINDS: tuple[Kind, ...] = ("episode", "commit")
+# The roles of a text that a caller can write and edit. Its kind decides between them.
+WRITTEN_ROLES: tuple[Role, ...] = ("note", "activity")
 
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def role_of(kind: Kind) -> Role:
+    return "activity" if kind in ACTIVITY_KINDS else "note"
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,8 +20,9 @@ _MAX_KEPT = 2000
 
 def later_name(git: Git, path: str) -> str | None:
     """For a path that is gone. Followed step by step, as a file that was also edited is soon unlike its old self."""
+    staged = dict(_pairs(git.names("diff-index", "--cached", *_RENAMES, "HEAD", "--")))
     for _ in range(_MAX_STEPS):
-        moves = dict(_pairs(git.names("diff-index", "--cached", *_RENAMES, "HEAD", "--")))
+        moves = staged
         if path not in moves and (last := git.run("rev-list", "-1", "--first-parent", "HEAD", "--", path).strip()):
             moves = dict(_pairs(git.names("show", *_OF_COMMITS, last.decode(), "--")))
         if path not in moves:

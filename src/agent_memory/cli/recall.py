@@ -25,7 +25,9 @@ def search(
     project: ProjectOption = None,
     files: FilesOption = None,
     mode: Annotated[str, typer.Option(help="hybrid, keyword or semantic.")] = "hybrid",
-    kind: Annotated[str | None, typer.Option(help="decision, fact, preference, finding, todo or general.")] = None,
+    kind: Annotated[
+        str | None, typer.Option(help="decision, fact, preference, finding, todo, general, episode or commit.")
+    ] = None,
     tags: Annotated[list[str] | None, typer.Option("--tags", "--tag", help="All must match.")] = None,
     source: Annotated[str | None, typer.Option(help="A source, or a repo's name for all its branches.")] = None,
     session: Annotated[str | None, typer.Option(help="Only this conversation.")] = None,

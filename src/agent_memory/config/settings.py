@@ -60,6 +60,8 @@ class Settings(BaseModel):
     model: str | None = Field(None, alias="MODEL")
     model_wait: Annotated[float, BeforeValidator(_decimal)] = Field(30, alias="MEMORY_MODEL_WAIT", gt=0)
     model_context: Annotated[int | None, BeforeValidator(_integer)] = Field(None, alias="MEMORY_MODEL_CONTEXT", ge=512)
+    # Lets a model on another machine read episodes and commits.
+    send_sessions: bool = Field(False, alias="MEMORY_SEND_SESSIONS")
     lmstudio_api_base: str = Field("http://127.0.0.1:1234/v1", alias="LMSTUDIO_API_BASE")
     lmstudio_api_key: SecretStr = Field(SecretStr("lm-studio"), alias="LMSTUDIO_API_KEY")
     ollama_api_base: str = Field("http://127.0.0.1:11434", alias="OLLAMA_API_BASE")

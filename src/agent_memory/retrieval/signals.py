@@ -9,7 +9,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from agent_memory.records import DEFAULT_IMPORTANCE
+from agent_memory.records import ACTIVITY_KINDS, DEFAULT_IMPORTANCE
 from agent_memory.retrieval.pool import Pool
 from agent_memory.retrieval.query import Floats, ParsedQuery
 from agent_memory.store.queries.candidates import CONTEXT_WINDOW, Candidate
@@ -24,7 +24,7 @@ _DAYS_AFTER, _DAYS_BEFORE = 10, 2
 _ONLY_DATE = 5
 _DAY_SECONDS = 86_400
 # A report of work loses value with time. A rule, a fact or a document does not, and counts as a week old.
-_AGEING_KINDS = ("general",)
+_AGEING_KINDS = ("general", *ACTIVITY_KINDS)
 _LASTING_DAYS = 7
 _LASTING_KINDS = ("fact", "decision", "preference")
 # With this many candidates, half of what their mean says is believed.

@@ -14,7 +14,7 @@ INDEX = "README.md"
 # The first line of each page.
 MARK = "<!-- agent-memory:export -->"
 _PAGES = {"decision": "decisions", "fact": "facts", "preference": "preferences", "finding": "findings"}
-_PAGES |= {"todo": "todos", "general": "notes"}
+_PAGES |= {"todo": "todos", "general": "notes", "episode": "episodes", "commit": "commits"}
 _LISTED = re.compile(r"^- \[.*\]\(([^()\s]+)\)(?:, [\w, ]+)?$", re.MULTILINE)
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|(com|lpt)\w)(\.|$)", re.IGNORECASE)
 # A viewer would run, fetch or hide these.

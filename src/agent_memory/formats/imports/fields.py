@@ -11,7 +11,7 @@ from agent_memory import limits
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.entries import Entry, Note, ReadOptions, Rejected, Remark, short_repr
 from agent_memory.formats.imports.dates import DateParser
-from agent_memory.records import Kind
+from agent_memory.records import ACTIVITY_KINDS, Kind
 from agent_memory.schemas.fields import as_list
 from agent_memory.schemas.write import IngestRequest
 
@@ -45,7 +45,7 @@ _FIELD_BY_ALIAS = {word: (name, rank) for name, words in ALIASES.items() for ran
 _TIMES = ("occurred_at", "created_at", "updated_at")
 # Other tools' bookkeeping, whose loss is not worth a remark.
 _BOOKKEEPING = {"", "id", "hash", "contenthash", "embedding", "score", "exportsource", "wait", "textlemmatized"}
-_KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind)}
+_KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind) if kind not in ACTIVITY_KINDS}
 _KINDS |= {"task": "todo", "feedback": "preference", "user": "preference", "reference": "fact"}
 _KINDS |= {"learning": "finding", "insight": "finding", "note": "general", "observation": "general"}
 _YES = {"x", "✓", "✔", "ja", "wahr", "oui", "vrai", "si", "sí", "verdadero"}

@@ -46,7 +46,7 @@ def export(ctx: Context, request: ExportRequest, stream: BinaryIO | None = None)
     return ExportReply(
         path=str(request.path),
         format="Markdown" if as_pages else "JSON Lines",
-        memories=roles["note"],
+        memories=roles["note"] + roles["activity"],
         insights=roles["insight"],
         documents=roles["document"],
     )

@@ -201,14 +201,14 @@ class _NoteImporter:
                     self._report.already_there += 1
                 else:
                     self._report.add(outcome.memory)
-                    if self._enrich and outcome.memory.summary is None:
+                    if self._enrich and outcome.memory.role == "note" and outcome.memory.summary is None:
                         jobs.add(tx, "enrich", outcome.memory)
 
 
 def _covers(stored: Memory, note: Note, draft: Draft) -> bool:
     """Whether the note has nothing to add. What was edited or forgotten in this store is not restored."""
     new = draft.memory
-    if stored.role != "note" or stored.project != new.project:
+    if stored.role != new.role or stored.project != new.project:
         return False
     if stored.text != new.text or stored.state == "forgotten":
         return True

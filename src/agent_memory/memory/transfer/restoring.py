@@ -18,7 +18,7 @@ from agent_memory.memory.transfer.matching import KnownTexts, Match, texts_of
 from agent_memory.memory.transfer.report import ImportReport
 from agent_memory.memory.write import indexing, linking
 from agent_memory.memory.write.save import clean_cues, clean_files
-from agent_memory.records import Edge, Memory
+from agent_memory.records import WRITTEN_ROLES, Edge, Memory
 from agent_memory.store import Tx
 from agent_memory.store.queries import documents, graph, history, index, insights, jobs, memories
 from agent_memory.store.queries.documents import Document
@@ -171,8 +171,8 @@ def _clean_record(record: Record, redactor: Redactor) -> Record:
             clean_descriptions(memory, redactor),
             text=(text := redactor.clean(memory.text)),
             # An export of format 1 has no files.
-            files=with_named(clean_files(memory.files, redactor), text) if memory.role == "note" else (),
-            recall_when=clean_cues(memory.recall_when, redactor) if memory.role == "note" else (),
+            files=with_named(clean_files(memory.files, redactor), text) if memory.role in WRITTEN_ROLES else (),
+            recall_when=clean_cues(memory.recall_when, redactor) if memory.role in WRITTEN_ROLES else (),
             source=redactor.clean(memory.source),
             project=redactor.clean(memory.project, any_case=True).casefold(),
             session=clean(memory.session),

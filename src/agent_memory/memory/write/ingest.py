@@ -23,8 +23,9 @@ def ingest(ctx: Context, request: IngestRequest) -> IngestReply:
         saved = save.commit(tx, draft)
         # Claimed from the start, or the background worker would ask the model a second time.
         lease = enrich.lease(ctx) if request.wait else None
-        job = None if saved.duplicate else jobs.add(tx, "enrich", saved.memory, claim_for=lease)
-        rivals = () if saved.duplicate else current_rivals(tx, saved.memory)
+        is_new_note = saved.memory.role == "note" and not saved.duplicate
+        job = jobs.add(tx, "enrich", saved.memory, claim_for=lease) if is_new_note else None
+        rivals = current_rivals(tx, saved.memory) if is_new_note else ()
     enrich_note = _enrich(ctx, saved, job, wait=request.wait)
     return IngestReply(
         id=saved.memory.id,
@@ -45,7 +46,9 @@ def save_turns(ctx: Context, turns: Sequence[IngestRequest]) -> None:
     for batch in batched(turns, _BATCH_SIZE):
         with ctx.read() as tx:
             known = history.with_texts(tx, {turn.text for turn in batch})
-        fresh = [turn for turn in batch if _is_new(known.get((turn.project or GLOBAL, turn.text)), turn.occurred_at)]
+        fresh = [
+            turn for turn in batch if _is_new(known.get(("note", turn.project or GLOBAL, turn.text)), turn.occurred_at)
+        ]
         if fresh:
             drafts = save.prepare(ctx, fresh)
             with ctx.write() as tx:
@@ -59,6 +62,8 @@ def _enrich(ctx: Context, saved: save.Saved, job: Job | None, *, wait: bool) -> 
         return enrich.enrich_now(ctx, job, saved.memory) if wait else enrich.enrich_later(ctx)
     if saved.memory.summary is not None:
         return None
+    if saved.memory.role == "activity":
+        return "Kept verbatim: episodes and commits are not summarised."
     ctx.wakeups.wake("enrich")
     return "" if saved.recalled else "Kept verbatim: no model has summarised it yet."
 

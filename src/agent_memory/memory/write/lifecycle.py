@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_memory import limits
 from agent_memory.memory.write import corrections, indexing
-from agent_memory.records import Memory, State, now
+from agent_memory.records import WRITTEN_ROLES, Memory, State, now
 from agent_memory.store import Tx
 from agent_memory.store.queries import history, insights, jobs, memories
 
@@ -60,7 +60,7 @@ def revive(tx: Tx, memory: Memory, at: datetime) -> Memory:
 
 def _end(tx: Tx, memory: Memory, state: State, **changes: Any) -> Memory:
     ended = memories.change(tx, memory, state=state, outdated_by=None, updated_at=now(), **changes)
-    if memory.role == "note":
+    if memory.role in WRITTEN_ROLES:
         insights.invalidate(tx, memory.id)
     return ended
 

@@ -46,6 +46,12 @@ def relink(tx: Tx, note: Memory, *, in_part: bool) -> tuple[int, ...]:
     return similar
 
 
+def unlink(tx: Tx, former_note: Memory) -> None:
+    graph.remove_edges(tx, former_note.id)
+    graph.remove_mentions(tx, former_note.id)
+    corrections.withdraw(tx, former_note)
+
+
 def index(tx: Tx, restored: Sequence[Memory]) -> None:
     """For new memories that bring their own links and marks."""
     graph.add_mentions(tx, {memory.id: mentioned(memory) for memory in restored})
@@ -58,6 +64,8 @@ def index_mentions(tx: Tx, memory: Memory) -> None:
 
 
 def mentioned(memory: Memory) -> set[str]:
+    if memory.role == "activity":
+        return set()
     return set(map(entity_key, (*find_entities(memory.text), *memory.entities))) - {""}
 
 

@@ -7,7 +7,7 @@ from agent_memory.claims.rivals import unaddressed
 from agent_memory.errors import AccessError, AgentMemoryError, InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import deduplicate, indexing, lifecycle, linking
-from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Access, Memory, Trust, now
+from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Access, Memory, Role, Trust, now, role_of
 from agent_memory.schemas.fence import quoted
 from agent_memory.schemas.fields import project_key
 from agent_memory.schemas.write import IngestRequest
@@ -61,6 +61,7 @@ def draft(request: IngestRequest, access: Access, trust: Trust) -> Draft:
     note = Memory(
         id=memories.UNSAVED,
         text=text,
+        role=role_of(request.kind or "general"),
         source=source,
         project=project_for_write(access, project, source),
         session=request.session and redactor.clean(request.session),
@@ -154,19 +155,19 @@ def _as_recalled(tx: Tx, draft: Draft) -> Saved | None:
 def _store(tx: Tx, drafts: Sequence[Draft], confirm: bool) -> list[Saved]:
     """The new texts go in with one statement a table, and then the repeats are counted."""
     known = history.with_texts(tx, {draft.memory.text for draft in drafts})
-    fresh: dict[tuple[str, str], Draft] = {}
+    fresh: dict[tuple[Role, str, str], Draft] = {}
     for draft in drafts:
         if _identity(draft.memory) not in known:
             fresh.setdefault(_identity(draft.memory), draft)
     notes = memories.insert_many(tx, [draft.memory for draft in fresh.values()])
     indexing.attach_many(tx, [(note, draft.passages) for note, draft in zip(notes, fresh.values(), strict=True)])
-    similar = linking.link(tx, notes)
+    similar = linking.link(tx, [note for note in notes if note.role == "note"])
     known |= dict(zip(fresh, notes, strict=True))
     saved = []
     for draft in drafts:
         note = known[_identity(draft.memory)]
         if fresh.pop(_identity(note), None):
-            saved.append(Saved(note, similar=similar[note.id], notes=(RECALLED_IN_PART,) if draft.echo else ()))
+            saved.append(Saved(note, similar=similar.get(note.id, ()), notes=(RECALLED_IN_PART,) if draft.echo else ()))
         else:
             note, remark = deduplicate.record_repeat(tx, note, draft.memory, draft.passages, confirm=confirm)
             saved.append(Saved(note, duplicate=True, notes=(remark,) if remark else ()))
@@ -201,5 +202,5 @@ def _also_hidden(old: Memory, new: Memory) -> list[str]:
     ]
 
 
-def _identity(note: Memory) -> tuple[str, str]:
-    return note.project, note.text
+def _identity(note: Memory) -> tuple[Role, str, str]:
+    return note.role, note.project, note.text

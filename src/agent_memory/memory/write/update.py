@@ -10,7 +10,7 @@ from agent_memory.errors import InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import indexing, lifecycle, linking
 from agent_memory.memory.write.save import RECALLED, RECALLED_IN_PART, clean_cues, clean_files
-from agent_memory.records import Memory, now
+from agent_memory.records import WRITTEN_ROLES, Memory, now, role_of
 from agent_memory.schemas.write import UpdateReply, UpdateRequest
 from agent_memory.store import Tx
 from agent_memory.store.queries import insights, jobs, memories
@@ -45,15 +45,18 @@ def update(ctx: Context, request: UpdateRequest) -> UpdateReply:
         if edited and edited.revision != memory.revision:
             raise InvalidInputError(f"Memory {memory.id} was changed by someone else just now. Try again.")
         wanted |= _files(memory, text, request.files, redactor)
-        if memory.role != "note" and (wanted.get("files") or cues):
+        if memory.role not in WRITTEN_ROLES and (wanted.get("files") or cues):
             raise InvalidInputError(f"Memory {memory.id} is not a note, and only notes have files and cues.")
+        if request.kind and memory.role in WRITTEN_ROLES:
+            wanted["role"] = role_of(request.kind)
         changes = {name: value for name, value in wanted.items() if value != getattr(memory, name)}
         if text and text != memory.text:
             memory = _rewrite(tx, memory, request, text=text, **changes)
             indexing.attach(tx, memory, passages)
-            similar = linking.relink(tx, memory, in_part=edited is not None)
         elif changes:
             memory = lifecycle.revise(tx, memory, cues=passages, **changes, author=tx.access.author or memory.author)
+        if (memory.revision, memory.role) != (before.revision, before.role):
+            similar = _derive_again(tx, memory, in_part=edited is not None)
         if request.feedback:
             memory = _vote(tx, memory, helpful=request.feedback == "helpful")
     if memory.revision != before.revision:
@@ -104,7 +107,7 @@ def _files(memory: Memory, text: str | None, given: Sequence[str] | None, redact
     """The paths that a text names come and go with it."""
     if given is not None:
         return {"files": with_named(clean_files(given, redactor), text or memory.text)}
-    if not text or memory.role != "note":
+    if not text or memory.role not in WRITTEN_ROLES:
         return {}
     named = find_paths(memory.text)
     return {"files": with_named((path for path in memory.files if path not in named), text)}
@@ -116,10 +119,17 @@ def _rewrite(tx: Tx, memory: Memory, request: UpdateRequest, **changes: Any) -> 
     # Nothing derived from the old text, and no feedback on it, applies to the new.
     changes |= {"summary": None, "entities": (), "topics": (), "outdated_by": None, "confirmations": 0, "feedback": 0}
     changes |= {"trust": "agent" if memory.trust == "user" else memory.trust, "author": tx.access.author}
-    rewritten = lifecycle.revise(tx, memory, at, **changes, revision=memory.revision + 1, occurred_at=at, used_at=now())
+    return lifecycle.revise(tx, memory, at, **changes, revision=memory.revision + 1, occurred_at=at, used_at=now())
+
+
+def _derive_again(tx: Tx, memory: Memory, *, in_part: bool) -> tuple[int, ...]:
+    """Its insights, summary and links. Returns its near-duplicates."""
     insights.invalidate(tx, memory.id)
-    jobs.add(tx, "enrich", rewritten)
-    return rewritten
+    if memory.role == "activity":
+        linking.unlink(tx, memory)
+        return ()
+    jobs.add(tx, "enrich", memory)
+    return linking.relink(tx, memory, in_part=in_part)
 
 
 def _require_editable(memory: Memory) -> None:

@@ -7,7 +7,7 @@ from itertools import groupby
 
 from sqlalchemy import ColumnElement, bindparam, delete, func, or_, select, update
 
-from agent_memory.records import Memory, Version
+from agent_memory.records import Memory, Role, Version
 from agent_memory.store.backend import Tx
 from agent_memory.store.queries import memories as rows
 from agent_memory.store.tables import memories, versions
@@ -61,11 +61,11 @@ def past_text(tx: Tx, memory_id: int, revision: int) -> str | None:
     return text
 
 
-def with_texts(tx: Tx, texts: Collection[str]) -> dict[tuple[str, str], Memory]:
-    """Notes by project and text. Of several, a current one, or else the newest."""
+def with_texts(tx: Tx, texts: Collection[str]) -> dict[tuple[Role, str, str], Memory]:
+    """By role, project and text. Of several, a current one, or else the newest."""
     found = rows.matching(tx, memories.c.digest.in_([rows.digest(text) for text in texts]))
     found.sort(key=lambda memory: memory.state == "current")
-    return {(memory.project, memory.text): memory for memory in found if memory.role == "note"}
+    return {(memory.role, memory.project, memory.text): memory for memory in found}
 
 
 def replaced_by(tx: Tx, ids: Collection[int]) -> list[Memory]:

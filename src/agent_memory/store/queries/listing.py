@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta
 
 from sqlalchemy import BigInteger, ColumnElement, exists, func, literal_column, select, type_coerce
 
-from agent_memory.records import JobKind, Kind, Memory, Role
+from agent_memory.records import WRITTEN_ROLES, JobKind, Kind, Memory, Role
 from agent_memory.store.backend import Tx
 from agent_memory.store.filters import Condition, Filters, in_scope, permitted, unindexed, visible_memories
 from agent_memory.store.queries.memories import NEWEST_FIRST, matching
@@ -28,7 +28,7 @@ class Shortlist:
 
 @dataclass(frozen=True, slots=True)
 class MemoryCounts:
-    """Current notes, unless the name says otherwise."""
+    """Current notes and activity, unless the name says otherwise."""
 
     by_project: Counter[str]
     by_kind: Counter[str]
@@ -107,13 +107,13 @@ def count_memories(tx: Tx, project: str | None) -> MemoryCounts:
     other: Counter[str] = Counter()
     for name, role, state, kind, count, consolidated in tx.execute(statement.group_by(*groups)):
         if state != "current":
-            other["inactive"] += count if role == "note" else 0
-        elif role != "note":
+            other["inactive"] += count if role in WRITTEN_ROLES else 0
+        elif role not in WRITTEN_ROLES:
             other[role] += count
         else:
             by_project[name] += count
             by_kind[kind] += count
-            other["unconsolidated"] += count - consolidated
+            other["unconsolidated"] += count - consolidated if role == "note" else 0
     return MemoryCounts(
         by_project, by_kind, other["unconsolidated"], other["insight"], other["document"], other["inactive"]
     )

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
 
 from agent_memory.errors import AccessError, NotFoundError
-from agent_memory.records import Access, Memory
+from agent_memory.records import WRITTEN_ROLES, Access, Memory
 from agent_memory.store.backend import Tx, batched
 from agent_memory.store.filters import in_scope, permitted
 from agent_memory.store.queries import index
@@ -151,4 +151,5 @@ def _index_labels(tx: Tx, stored: Sequence[Memory]) -> None:
 
 def _expendable(importance_threshold: float) -> tuple[ColumnElement[bool], ...]:
     column = memories.c
-    return column.role == "note", ~column.pinned, column.importance < importance_threshold, column.trust != "user"
+    unimportant = column.importance < importance_threshold
+    return column.role.in_(WRITTEN_ROLES), ~column.pinned, unimportant, column.trust != "user"
