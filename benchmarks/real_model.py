@@ -25,7 +25,7 @@ from agent_memory.memory.curate.consolidate import consolidate
 from agent_memory.memory.recall.get import get_memories
 from agent_memory.memory.recall.query import answer
 from agent_memory.memory.write.ingest import ingest
-from agent_memory.schemas.curate import ConsolidateRequest
+from agent_memory.schemas.consolidate import ConsolidateRequest
 from agent_memory.schemas.memories import GetRequest
 from agent_memory.schemas.recall import QueryRequest
 from agent_memory.schemas.write import IngestRequest

@@ -7,7 +7,8 @@ _EXPORTS = {
     "api": ("AgentMemory",),
     "errors": ("AccessError", "AgentMemoryError", "ConfigError", "InvalidInputError", "NotFoundError", "StoreError"),
     "schemas.admin": ("StatsReply",),
-    "schemas.curate": ("Change", "ConsolidateReply", "ForgetReply", "MaintainReply"),
+    "schemas.consolidate": ("ConsolidateReply",),
+    "schemas.curate": ("Change", "ForgetReply", "MaintainReply"),
     "schemas.documents": ("DocumentInfo", "LoadReply", "ReadReply"),
     "schemas.memories": ("GetReply", "Hit", "PastVersion", "WholeMemory"),
     "schemas.recall": ("BriefReply", "Neighbour", "QueryReply", "RelatedReply"),
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
     from agent_memory.errors import NotFoundError as NotFoundError
     from agent_memory.errors import StoreError as StoreError
     from agent_memory.schemas.admin import StatsReply as StatsReply
+    from agent_memory.schemas.consolidate import ConsolidateReply as ConsolidateReply
     from agent_memory.schemas.curate import Change as Change
-    from agent_memory.schemas.curate import ConsolidateReply as ConsolidateReply
     from agent_memory.schemas.curate import ForgetReply as ForgetReply
     from agent_memory.schemas.curate import MaintainReply as MaintainReply
     from agent_memory.schemas.documents import DocumentInfo as DocumentInfo

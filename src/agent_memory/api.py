@@ -22,10 +22,9 @@ from agent_memory.memory.recall.search import search
 from agent_memory.memory.write.ingest import ingest
 from agent_memory.memory.write.update import update
 from agent_memory.schemas.admin import StatsReply, StatsRequest
+from agent_memory.schemas.consolidate import ConsolidateReply, ConsolidateRequest
 from agent_memory.schemas.curate import (
     Action,
-    ConsolidateReply,
-    ConsolidateRequest,
     ForgetOptions,
     ForgetReply,
     ForgetRequest,

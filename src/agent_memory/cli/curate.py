@@ -26,7 +26,8 @@ from agent_memory.memory.curate.forget import purge as purge_memories
 from agent_memory.memory.curate.maintain import maintain as maintain_store
 from agent_memory.memory.curate.maintain import set_trust
 from agent_memory.records import TRUST_LEVELS
-from agent_memory.schemas.curate import ConsolidateRequest, ForgetRequest, MaintainRequest, TrustRequest
+from agent_memory.schemas.consolidate import ConsolidateRequest
+from agent_memory.schemas.curate import ForgetRequest, MaintainRequest, TrustRequest
 from agent_memory.text.budget import clip
 
 commands = typer.Typer()

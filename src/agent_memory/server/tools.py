@@ -21,7 +21,8 @@ from agent_memory.memory.write.ingest import ingest
 from agent_memory.memory.write.update import update
 from agent_memory.schemas.admin import StatsRequest
 from agent_memory.schemas.base import Reply
-from agent_memory.schemas.curate import ConsolidateRequest, ForgetRequest, MaintainRequest
+from agent_memory.schemas.consolidate import ConsolidateRequest
+from agent_memory.schemas.curate import ForgetRequest, MaintainRequest
 from agent_memory.schemas.documents import LoadRequest, ReadRequest
 from agent_memory.schemas.fields import Request
 from agent_memory.schemas.memories import GetRequest

@@ -11,7 +11,7 @@ from agent_memory.memory.context import Context
 from agent_memory.memory.write import indexing, linking
 from agent_memory.memory.write.enrich import lease
 from agent_memory.records import Edge, Memory, Passage, now
-from agent_memory.schemas.curate import ConsolidateReply, ConsolidateRequest
+from agent_memory.schemas.consolidate import ConsolidateReply, ConsolidateRequest
 from agent_memory.store import Tx
 from agent_memory.store.queries import graph, index, insights, memories, meta
 from agent_memory.store.queries.insights import Eligibility
