@@ -14,9 +14,9 @@ from functools import partial
 from pathlib import Path
 from statistics import mean, median
 
-from agent_memory.clients.endpoint import absolute_command
 from agent_memory.hooks import EVENTS, RECALL_METHOD
-from agent_memory.hooks.transport import Server
+from agent_memory.hooks.transport import Deadline, Server
+from agent_memory.installation.endpoint import absolute_command
 from benchmarks.support import datasets
 from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import settings_in
@@ -55,7 +55,7 @@ def cost(data: datasets.DataSet, rounds: int, folder: Path, port: int) -> None:
     server = ProcessServer(environ, folder / "server.log")
     times: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
     try:
-        caller = Server(server.url, time.monotonic() + 3600)
+        caller = Server(server.url, Deadline(3600))
         # This also waits for the embedder to load.
         while (
             "degraded"

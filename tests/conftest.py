@@ -21,7 +21,9 @@ from tests.support.client import MemoryClient
 from tests.support.ports import reserved_port
 from tests.support.servers import ProcessServer, ThreadServer
 
-pytest_plugins = [f"tests.support.{name}" for name in ("agent", "files", "hooks", "models", "postgres", "repositories")]
+pytest_plugins = [
+    f"tests.support.{name}" for name in ("agent", "files", "hooks", "models", "postgres", "repositories", "sessions")
+]
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
@@ -41,6 +43,12 @@ def pytest_configure(config):
 def pytest_generate_tests(metafunc):
     if metafunc.definition.get_closest_marker("both_backends") and "db" in metafunc.fixturenames:
         metafunc.parametrize("db", ["sqlite", "postgres"], indirect=True)
+
+
+@pytest.fixture(autouse=True)
+def own_state(tmp_path_factory, monkeypatch):
+    """Any command records the repository that it runs in."""
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@ from typing import Any, Self, TypeVar, Unpack
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.errors import StoreError
+from agent_memory.memory.admin.projects import under_present_name
 from agent_memory.memory.admin.status import memory_stats
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.consolidate import consolidate
@@ -131,7 +132,7 @@ class AgentMemory(OpenStore):
         return self._call(update, UpdateRequest, id=id, **options)
 
     def forget_memory(self, id: int | None = None, **options: Unpack[ForgetOptions]) -> ForgetReply:
-        """Archive a memory or a document, or with `undo` restore it."""
+        """Archive a memory, a document or a session, or with `undo` restore it."""
         return self._call(forget, ForgetRequest, id=id, **options)
 
     def related_memories(self, id: int | None = None, **options: Unpack[RelatedOptions]) -> RelatedReply:
@@ -169,4 +170,4 @@ class AgentMemory(OpenStore):
     ) -> ReplyT:
         if "project" in request.model_fields and not str(arguments.get("project") or "").strip():
             arguments["project"] = self._project
-        return use_case(self._context, request.parse(arguments))
+        return use_case(self._context, under_present_name(self._context, request.parse(arguments)))

@@ -12,3 +12,11 @@ RESULTS = 50
 DOCUMENT_BYTES = 50 * 1024 * 1024
 # Ids are signed 64-bit integers in both back ends.
 LARGEST_ID = 2**63 - 1
+# What is kept of a captured turn, and of a commit.
+PROMPT_CHARS = 1000
+ANSWER_CHARS = 2000
+FAILURES = 5
+COMMAND_CHARS = 300
+ERROR_CHARS = 400
+COMMIT_CHARS = 4000
+LEARNT_COMMITS = 2000

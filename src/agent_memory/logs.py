@@ -4,11 +4,14 @@ import logging
 import sys
 import threading
 import traceback
+from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 from agent_memory import asyncio_noise
 
 _FRAMES_SHOWN = 4
+# The file before it is kept too.
+_FILE_BYTES = 2**20
 _OWN_LOGGER = "agent_memory"
 # Its messages are fixed sentences about connections.
 _TRUSTED_LOGGER = "uvicorn"
@@ -29,9 +32,12 @@ class _RedactingFormatter(logging.Formatter):
         return f"{self.formatTime(record)} {record.levelname} {message}"
 
 
-def configure(level: str) -> None:
-    """Log to stderr. Libraries stay at warnings whatever the level, since they log prompts and payloads below that."""
-    handler = logging.StreamHandler(sys.stderr)
+def configure(level: str, file: Path | None = None) -> None:
+    """Libraries stay at warnings whatever the level, since they log prompts and payloads below that."""
+    handler: logging.Handler = logging.StreamHandler(sys.stderr)
+    if file:
+        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        handler = RotatingFileHandler(file, maxBytes=_FILE_BYTES, backupCount=1, encoding="utf-8")
     handler.setFormatter(_RedactingFormatter())
     logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger(_OWN_LOGGER).setLevel(level.upper())

@@ -163,6 +163,23 @@ class Edge:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Capture:
+    """That a turn or a commit was taken in. It holds no text and outlasts a purge, so that nothing is taken twice."""
+
+    # A hash of the turn's id, of the commit, or of a session that was forgotten up to `at`.
+    key: str
+    project: str
+    # A hash too. None for a commit.
+    session: str | None = None
+    at: datetime
+    # None where it is not kept.
+    memory_id: int | None = None
+    # Which of the episode's exchanges it is, and how much of it had been written.
+    position: int = 0
+    steps: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Job:
     id: int
     kind: JobKind

@@ -110,13 +110,13 @@ def test_a_hook_checks_its_own_worktree_even_if_the_server_knows_none(api, commi
     git(repo, "worktree", "add", "../feature")
     feature = repo.parent / "feature"
     (feature / "billing/limits.py").unlink()
+    assert "No checkout is known of shop" in api.maintain_memory("review").note
     assert api.get(saved).stale is None
     assert "stale" not in hook("UserPromptSubmit", prompt=ASKED)
     assert "stale: billing/limits.py is gone" in hook(
         "UserPromptSubmit", prompt=ASKED, cwd=str(feature), session_id="b"
     )
     assert "stale" in hook("SessionStart", cwd=str(feature), session_id="c")
-    assert "No checkout is known of shop" in api.maintain_memory("review").note
 
 
 def test_nothing_is_claimed_without_git_or_of_a_file_that_a_sparse_checkout_left_out(note, git, repo, monkeypatch):

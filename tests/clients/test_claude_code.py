@@ -8,7 +8,7 @@ import subprocess
 import pytest
 
 from tests.support.node import FOLDER, needs_node
-from tests.support.scripted_claude import ScriptedClaude
+from tests.support.scripted_clients import ScriptedModel
 
 pytestmark = [needs_node, pytest.mark.usefixtures("home")]
 INGEST = "mcp__agent-memory__ingest_memory"
@@ -16,7 +16,7 @@ INGEST = "mcp__agent-memory__ingest_memory"
 
 @pytest.fixture
 def model():
-    with ScriptedClaude() as scripted:
+    with ScriptedModel() as scripted:
         yield scripted
 
 

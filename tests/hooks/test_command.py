@@ -13,7 +13,6 @@ from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
 pytestmark = pytest.mark.usefixtures("home")
 MIGRATIONS = "Run migrations with make db-upgrade, never with alembic by hand."
 ASKED = "How do I run the migrations?"
-SAVED = {"type": "tool_use", "name": "mcp__agent-memory__ingest_memory", "input": {"text": "x"}}
 
 
 def run_hook(*words, stdin=b"{}", **variables):
@@ -117,20 +116,27 @@ def test_reminders_grow_firmer_every_ten_turns_and_never_loop(hook, server, repo
     assert "just finish" in reminders[10] and "Please" in reminders[20] and "Do not finish" in reminders[30]
 
 
-def test_the_sessions_own_write_starts_the_count_again(hook, client, repo, tmp_path):
-    transcript = tmp_path / "transcript.jsonl"
-    transcript.write_text(json.dumps({"text": f"Someone quotes {json.dumps(SAVED)}"}) + "\n")
-
+def test_only_a_save_that_succeeded_in_the_session_or_its_sub_agents_starts_the_count_again(hook, client, session):
     def reminded(turns, **payload):
         return [turn for turn in range(1, turns + 1) if hook("Stop", **payload)]
 
-    assert reminded(5, transcript_path=str(transcript)) == reminded(5, session_id="no transcript") == []
+    own, ingest = {"transcript_path": str(session.path)}, "mcp__agent-memory__ingest_memory"
+    session.write({"type": "api-request-shape", "tools": [{"name": ingest, "input_schema": {}}]})
+    session.tool("ToolSearch", json.dumps({"name": ingest, "input": {}}), query=f"select:{ingest}")
+    assert reminded(5, **own) == reminded(5, session_id="no transcript") == []
     client.save("Another session's finding.", project="shop")
-    assert reminded(5, transcript_path=str(transcript)) == [5]
+    session.tool(ingest, "`text` is empty.", is_error=True, text="")
+    assert reminded(5, **own) == [5]
     assert reminded(11, session_id="no transcript") == [11]
-    with transcript.open("a") as file:
-        print(json.dumps({"message": {"content": [SAVED]}}), file=file)
-    assert reminded(11, transcript_path=str(transcript)) == [11]
+    for saver in (session, session.sub_agent()):
+        saver.tool(ingest, "Stored as Memory 2.", text="A finding.")
+        assert reminded(11, **own) == [11]
+
+
+def test_with_capture_reminders_are_rare_and_a_compaction_asks_for_nothing(session):
+    session.turn("Why is the cart total too low?", "It skips the first price.")
+    assert session.fire("PreCompact", trigger="auto") == "" and "ingest_memory" not in session.start("compact")
+    assert [turn for turn in range(2, 52) if session.fire("Stop")] == [50]
 
 
 def test_compaction_carries_unsaved_work_over_and_is_never_blocked(hook, client, repo):
@@ -151,7 +157,7 @@ def test_nobody_is_reminded_who_cannot_write(cli, hook, server, repo, monkeypatc
 def test_a_state_folder_that_is_damaged_or_unwritable_does_no_harm(hook, client, repo, home, monkeypatch):
     client.save(MIGRATIONS, project="shop")
     assert hook("UserPromptSubmit", prompt=ASKED)
-    [state] = home.rglob("*.json")
+    [state] = home.rglob("sessions/*.json")
     assert "migrations" not in state.read_text()
     state.write_text('{"shown": 3, "turns')
     assert hook("UserPromptSubmit", prompt=ASKED)
@@ -183,8 +189,11 @@ def test_a_hook_ends_by_itself_when_the_server_hangs_or_its_input_never_closes()
             assert waiting.wait(60) == 0
 
 
-def test_a_hook_imports_nothing_that_is_slow(switched_off):
-    done = run_hook("SessionStart", "--url", switched_off, PYTHONPROFILEIMPORTTIME="1")
+def test_a_hook_imports_nothing_that_is_slow(switched_off, repo):
+    # The first run in a repository asks git which one it is.
+    for _ in range(2):
+        words = ("SessionStart", "--capture", "--url", switched_off)
+        done = run_hook(*words, stdin=b'{"transcript_path": "new.jsonl"}', PYTHONPROFILEIMPORTTIME="1")
     imported = set(re.findall(r"\| +(\S+)$", done.stderr.decode(), re.MULTILINE))
     assert "agent_memory.hooks.events" in imported
     assert not imported & {"typing", "pathlib", "socket", "ssl", "subprocess", "dataclasses", "pydantic", "typer"}

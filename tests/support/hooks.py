@@ -15,10 +15,13 @@ def hook(cli, monkeypatch):
     def run(event, *options, **fields):
         payload = {"hook_event_name": event, "session_id": "s1", "cwd": os.curdir, "transcript_path": os.devnull}
         out = cli("hook", event, *options, stdin=json.dumps(payload | fields)).out
+        run.told_user = None
         if not out or event == "PreCompact":
             return out
         output = json.loads(out)
         run.told_user = output.pop("systemMessage", None)
+        if not output:
+            return ""
         context = output["hookSpecificOutput"]["additionalContext"]
         # Nothing else: another field could block a prompt or decide on a permission.
         assert output == {"hookSpecificOutput": {"hookEventName": event, "additionalContext": context}}

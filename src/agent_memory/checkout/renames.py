@@ -1,14 +1,12 @@
 """Where a file went, and what it was called before."""
 
-# ruff: noqa: PTH103, PTH118, PTH120
-import json
+# ruff: noqa: PTH118
 import os
 import zlib
-from contextlib import suppress
 
-from agent_memory.atomic import atomic_write
 from agent_memory.checkout.git import Git, GitError, fields
-from agent_memory.checkout.repository import Repository, read_text, state_folder
+from agent_memory.checkout.repository import Repository
+from agent_memory.state import read_state, state_folder, write_state
 
 _RENAMES = ("-M", "--diff-filter=R", "--name-status", "-z", "--no-ext-diff")
 _OF_COMMITS = (*_RENAMES, "--format=", "--no-show-signature", "--first-parent", "-m")
@@ -43,10 +41,9 @@ def earlier_names(repository: Repository, path: str) -> list[str]:
 def _recent_renames(repository: Repository) -> dict[str, str]:
     """From each new path to the old one."""
     file = os.path.join(state_folder("renames"), f"{zlib.crc32(ascii(repository.root).encode()):08x}.json")
-    try:
-        root, seen, before = json.loads(read_text(file))
-        seen, before = (str(seen), dict(before)) if root == repository.root else ("", {})
-    except (ValueError, TypeError):
+    cached = read_state(file)
+    seen, before = str(cached.get("head")), cached.get("before")
+    if cached.get("root") != repository.root or not isinstance(before, dict):
         seen, before = "", {}
     if not (head := repository.head) or head == seen:
         return before
@@ -60,10 +57,7 @@ def _recent_renames(repository: Repository) -> dict[str, str]:
         found = failure.partial
     newest_last = {new: old for old, new in reversed(_pairs(fields(found)))}
     before = dict(list((before | newest_last).items())[-_MAX_KEPT:])
-    with suppress(OSError):
-        os.makedirs(os.path.dirname(file), mode=0o700, exist_ok=True)
-        with atomic_write(file, private=True, durable=False) as cache:
-            cache.write(json.dumps([repository.root, head, before]).encode())
+    write_state(file, {"root": repository.root, "head": head, "before": before})
     return before
 
 

@@ -25,6 +25,18 @@ class Repository:
         return folder_project(self.main.removesuffix(".git"))
 
     @property
+    def outermost(self) -> "Repository":
+        """Itself, or for a submodule the repository that it is a part of."""
+        parent = find_repository(os.path.dirname(self.main))
+        if not parent or parent.root == self.main:
+            return self
+        path = os.path.relpath(self.main, parent.root).replace(os.sep, "/")
+        listed = (line.partition("=") for line in read_text(os.path.join(parent.root, ".gitmodules")).splitlines())
+        is_listed = any(name.strip() == "path" and value.strip().strip('"') == path for name, _, value in listed)
+        is_kept_inside = self.git_folder.startswith(os.path.join(parent.own_folder, "modules", ""))
+        return parent.outermost if is_listed or is_kept_inside else self
+
+    @property
     def branch(self) -> str | None:
         head = read_text(os.path.join(self.own_folder, "HEAD")).strip()
         return head.removeprefix("ref: refs/heads/") if head.startswith("ref: refs/heads/") else None
@@ -83,9 +95,3 @@ def read_text(path: str) -> str:
             return file.read().decode(errors="surrogateescape").removeprefix("\ufeff")
     except OSError:
         return ""
-
-
-def state_folder(name: str) -> str:
-    """For what is kept between hooks, outside any repository."""
-    base = os.environ.get("XDG_STATE_HOME") or os.environ.get("LOCALAPPDATA") or os.path.expanduser("~/.local/state")
-    return os.path.join(base, "agent-memory", name)

@@ -49,12 +49,18 @@ def status(project: ProjectOption = None, as_json: JsonOption = False) -> None:
 
 @commands.command(epilog=examples("doctor", "doctor --json"))
 def doctor(as_json: JsonOption = False) -> None:
-    """Check the settings, the store, the port, the server, the embedder and the model."""
+    """Check the settings, store, port, server, embedder and model, and this repository's setup."""
+    from agent_memory.installation.checks import check_repository
     from agent_memory.memory.admin.doctor import doctor as run_doctor
 
     try:
         with open_context() as ctx:
             reply = run_doctor(ctx)
+            if ctx.here:
+                path = ctx.store.backend.path
+                is_fit = all(check.verdict != "fail" for check in reply.checks if check.name == "store")
+                own = check_repository(ctx, ctx.here, has_store=is_fit and (path is None or path.exists()))
+                reply = DoctorReply(checks=(*reply.checks, *own))
     except AgentMemoryError as error:
         name = "store" if isinstance(error, StoreError) else "config"
         reply = DoctorReply(checks=(Check(name=name, verdict="fail", detail=str(error)),))

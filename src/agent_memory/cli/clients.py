@@ -1,51 +1,79 @@
 """Commands that set up clients."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from agent_memory.checkout.repository import find_repository
 from agent_memory.cli.common import echo, examples
-from agent_memory.clients.claude_code import ClaudePaths, repository_paths, user_paths
-from agent_memory.clients.edits import Plan
-from agent_memory.clients.endpoint import snippets
-from agent_memory.clients.install import plan_install, plan_uninstall
+from agent_memory.cli.sessions import learn
+from agent_memory.clients import CLIENTS, Client
 from agent_memory.config import load_settings
+from agent_memory.errors import InvalidInputError
 from agent_memory.hooks import EVENTS
 from agent_memory.hooks.command import run
+from agent_memory.installation.edits import Plan
+from agent_memory.installation.endpoint import snippets
+from agent_memory.installation.plan import Choices, Target, plan_install, plan_uninstall, record_project
 
 commands = typer.Typer()
-UserOption = Annotated[bool, typer.Option("--user", help="For all of your repositories, in ~/.claude.")]
+UserOption = Annotated[bool, typer.Option("--user", help="For all of your repositories, in your home folder.")]
+ClientOption = Annotated[str, typer.Option(help=f"One of {', '.join(CLIENTS)}.")]
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none.")]
 
 
 @commands.command(
-    epilog=examples("install", "install --user --dry-run", "install --url https://memory.example.com --project shop")
+    epilog=examples(
+        "install --learn",
+        "install --client codex",
+        "install --user --dry-run",
+        "install --url https://memory.example.com --project shop",
+    )
 )
 def install(
+    client: ClientOption = "claude",
     user: UserOption = False,
-    project: Annotated[str | None, typer.Option("--project", "-p", help="Instead of the repository's name.")] = None,
+    project: Annotated[str | None, typer.Option("--project", "-p", help="Instead of the repository's own.")] = None,
     url: Annotated[str | None, typer.Option(help="Another server. Its token is read from MEMORY_TOKEN.")] = None,
+    capture: Annotated[
+        bool | None, typer.Option(help="Remember each turn. On, unless it was off or the server is a team's.")
+    ] = None,
+    with_past: Annotated[bool, typer.Option("--learn", help="Then run `learn`.")] = False,
+    others: Annotated[
+        bool, typer.Option("--others", help="Only print settings for Cursor, VS Code and Claude Desktop.")
+    ] = False,
     dry_run: DryRunOption = False,
 ) -> None:
-    """Add the server, hooks and sub-agents to Claude Code, and print the settings for other clients."""
-    settings, paths = load_settings(), _claude_paths(user)
-    plan, endpoint = plan_install(settings, paths, url, project)
-    _apply_plan(plan, paths, dry_run, "Already installed; nothing to change.")
-    echo(f"\nServer: {endpoint.url}")
-    if endpoint.is_local:
-        echo("Start it with `agent-memory serve`, or at each login with `agent-memory service install`.")
-    if not user:
-        echo("Claude Code connects once you have run `claude` here and trusted the folder.")
-    for snippet in snippets(settings, endpoint, for_user=user):
-        echo(f"\n{snippet.client}, in {snippet.file}:\n{snippet.text}")
+    """Add the server, recall and capture to Claude Code, Codex or Gemini CLI."""
+    settings, target = load_settings(), _target(_client(client), user)
+    plan, endpoint = plan_install(settings, target, Choices(url=url, project=project, capture=capture))
+    if others:
+        found = snippets(settings, endpoint, for_user=user)
+        echo("\n\n".join(f"{snippet.client}, in {snippet.file}:\n{snippet.text}" for snippet in found))
+        return
+    _apply_plan(plan, target, dry_run, "Already installed; nothing to change.")
+    record_project(target, endpoint.project, dry_run=dry_run)
+    echo(f"Server: {endpoint.url}")
+    if with_past and not endpoint.is_local:
+        echo("Nothing was learnt: `learn` writes to a store, and not to a server. Run it with the team's MEMORY_DB.")
+    elif with_past and not find_repository(os.curdir):
+        echo("Nothing was learnt, as this is no git repository. Run `agent-memory learn` in each of yours.")
+    elif with_past:
+        echo("")
+        learn(project=endpoint.project, dry_run=dry_run)
+    if not dry_run:
+        echo(f"\nNext: {target.client.next_step}")
 
 
-@commands.command(epilog=examples("uninstall", "uninstall --user --dry-run"))
-def uninstall(user: UserOption = False, dry_run: DryRunOption = False) -> None:
+@commands.command(epilog=examples("uninstall", "uninstall --client codex", "uninstall --user --dry-run"))
+def uninstall(client: ClientOption = "claude", user: UserOption = False, dry_run: DryRunOption = False) -> None:
     """Take out what `install` added. The memories stay."""
-    paths = _claude_paths(user)
-    _apply_plan(plan_uninstall(load_settings(), paths), paths, dry_run, "Nothing of agent-memory is installed here.")
+    target = _target(_client(client), user)
+    elsewhere = _target(target.client, not user) if not user or find_repository(os.curdir) else None
+    plan = plan_uninstall(load_settings(), target, elsewhere)
+    _apply_plan(plan, target, dry_run, "Nothing of agent-memory is installed here.")
 
 
 @commands.command(epilog=examples("hook SessionStart --verbose < event.json"))
@@ -55,27 +83,42 @@ def hook(
     project: Annotated[str | None, typer.Option(help="Instead of the installed project.")] = None,
     max_tokens: Annotated[str | None, typer.Option(help="The budget for what is recalled.")] = None,
     user: Annotated[bool, typer.Option("--user", help="Stay silent where a repository has its own hooks.")] = False,
+    client: ClientOption = "claude",
+    plugin: Annotated[bool, typer.Option("--plugin", help="Stay silent where `install` has added hooks.")] = False,
+    start: Annotated[
+        bool, typer.Option("--start", help="Start a local server, and tell the user of an outage.")
+    ] = False,
+    capture: Annotated[bool, typer.Option("--capture", help="Remember the session's turns.")] = False,
     verbose: Annotated[bool, typer.Option("--verbose", help="Say on stderr why nothing was printed.")] = False,
 ) -> None:
-    """Answer a Claude Code event, given as JSON on standard input. Always exits with 0."""
-    values = {"--url": url, "--project": project, "--max-tokens": max_tokens}
-    flags = {"--user": user, "--verbose": verbose}
+    """Answer a client's event, given as JSON on standard input. Always exits with 0."""
+    values = {"--url": url, "--project": project, "--max-tokens": max_tokens, "--client": client}
+    flags = {"--user": user, "--plugin": plugin, "--start": start, "--capture": capture, "--verbose": verbose}
     words = [f"{name}={value}" for name, value in values.items() if value] + [name for name in flags if flags[name]]
     typer.echo(run([event, *words]), nl=False)
 
 
-def _claude_paths(user: bool) -> ClaudePaths:
-    return user_paths() if user else repository_paths(Path.cwd())
+def _client(name: str) -> Client:
+    """Also by its title, as in "Claude Code" or "gemini-cli"."""
+    if not (found := CLIENTS.get(name.strip().lower().replace("-", " ").partition(" ")[0])):
+        raise InvalidInputError(f"--client must be one of {', '.join(CLIENTS)}. For other clients, pass --others.")
+    return found
 
 
-def _apply_plan(plan: Plan, paths: ClaudePaths, dry_run: bool, if_nothing: str) -> None:
+def _target(client: Client, user: bool) -> Target:
+    return Target(client) if user else Target.around(client, Path.cwd())
+
+
+def _apply_plan(plan: Plan, target: Target, dry_run: bool, if_nothing: str) -> None:
     if not dry_run:
         plan.apply()
     for file in plan.changes:
         verb = "create" if file.before is None else "remove" if file.text is None else "update"
-        name = file.path.relative_to(paths.root) if paths.root else file.path
+        name = (
+            file.path.relative_to(target.root) if target.root and file.path.is_relative_to(target.root) else file.path
+        )
         echo(f"Would {verb} {name}" if dry_run else f"{verb.capitalize()}d {name}")
-        if dry_run and file.text is not None and file.path.parent != paths.agents:
+        if dry_run and file.text is not None and file.path.parent != target.agents:
             echo(file.diff())
     if not plan.changes:
         echo(if_nothing)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
@@ -14,11 +15,12 @@ import typer
 from agent_memory.app import App
 from agent_memory.checkout.repository import find_repository
 from agent_memory.config import load_settings
-from agent_memory.hooks.project import project_and_url
+from agent_memory.config.installs import adopt_claims
+from agent_memory.hooks.project import installed_entry, project_and_url
 from agent_memory.memory.context import Context, Here
 from agent_memory.schemas.base import Reply
 from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
-from agent_memory.schemas.fields import Request
+from agent_memory.schemas.fields import Request, project_key
 
 RequestT = TypeVar("RequestT", bound=Request)
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the structured result.")]
@@ -41,13 +43,22 @@ def here() -> Here | None:
         repository = find_repository(os.curdir)
     except OSError:
         return None
-    return Here(project_and_url(os.curdir, None)[0].casefold(), repository.root) if repository else None
+    if not repository:
+        # `install` also works in a folder that is no repository.
+        project = installed_entry(os.curdir, None)[0]
+        return Here(project_key(project), str(Path.cwd())) if project else None
+    adopt_claims(load_settings().config_path)
+    return Here(project_key(project_and_url(os.curdir, None)[0]), repository.outermost.root)
 
 
 @contextmanager
 def open_context(*, read_only: bool = False) -> Iterator[Context]:
     with App(load_settings(), read_only=read_only) as app:
-        yield replace(app.context, here=here(), progress=lambda message: echo(message, err=True))
+        # Without a store there are no earlier names, and some commands must not create one.
+        place, path = here(), app.context.store.backend.path
+        if place and (path is None or path.exists()):
+            place = place._replace(project=app.context.present_name(place.project))
+        yield replace(app.context, here=place, progress=lambda message: echo(message, err=True))
 
 
 @contextmanager

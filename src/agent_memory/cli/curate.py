@@ -12,7 +12,6 @@ from agent_memory.cli.common import (
     YesOption,
     echo,
     examples,
-    here,
     open_context,
     print_reply,
     run_and_print,
@@ -20,7 +19,7 @@ from agent_memory.cli.common import (
 from agent_memory.errors import AgentMemoryError, InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.consolidate import consolidate as consolidate_batch
-from agent_memory.memory.curate.forget import find_target, finish_purge
+from agent_memory.memory.curate.forget import find_targets, finish_purge
 from agent_memory.memory.curate.forget import forget as forget_memory
 from agent_memory.memory.curate.forget import purge as purge_memories
 from agent_memory.memory.curate.maintain import maintain as maintain_store
@@ -38,6 +37,7 @@ _SHOWN_TOKENS = 30
 def forget(
     ids: Annotated[list[int] | None, typer.Argument(help="The memories' ids.")] = None,
     document: Annotated[str | None, typer.Option(help="A document's name.")] = None,
+    session: Annotated[str | None, typer.Option(help="All of a session so far. `show` gives an episode's.")] = None,
     project: ProjectOption = None,
     undo: Annotated[bool, typer.Option("--undo", help="Restore what was archived, merged or superseded.")] = False,
     purge: Annotated[bool, typer.Option("--purge", help="Erase for good, with history and insights.")] = False,
@@ -48,14 +48,19 @@ def forget(
     if purge and undo:
         raise InvalidInputError("A purge cannot be undone. Pass either --purge or --undo.")
     named = dict.fromkeys(ids) if ids else [None]
-    requests = [ForgetRequest.of(id=id_, document=document, project=project, undo=undo) for id_ in named]
+    requests = [
+        ForgetRequest.of(id=id_, document=document, session=session, project=project, undo=undo) for id_ in named
+    ]
     with open_context() as ctx:
         if purge:
-            print_reply(purge_memories(ctx, _confirm_purge(ctx, requests, yes=yes)), as_json)
+            confirmed = _confirm_purge(ctx, requests, yes=yes)
+            if session:
+                forget_memory(ctx, requests[0])
+            print_reply(purge_memories(ctx, confirmed), as_json)
             return
         with ctx.read() as tx:
             for request in requests:
-                find_target(tx, request)
+                find_targets(tx, request)
         for request in requests:
             print_reply(forget_memory(ctx, request), as_json)
 
@@ -93,11 +98,11 @@ def review(
     as_json: JsonOption = False,
 ) -> None:
     """List stale memories and unsettled rivals, by default of this repository's project."""
-    if project is None and not keep and (place := here()):
-        project = place.project
-    run_and_print(
-        maintain_store, MaintainRequest.of(action="review", project=project, ids=keep, apply=bool(keep)), as_json
-    )
+    with open_context() as ctx:
+        if project is None and not keep and ctx.here:
+            project = ctx.here.project
+        request = MaintainRequest.of(action="review", project=project, ids=keep, apply=bool(keep))
+        print_reply(maintain_store(ctx, request), as_json)
 
 
 @commands.command(epilog=examples("consolidate", "consolidate --project shop --all"))
@@ -124,7 +129,7 @@ def _confirm_purge(ctx: Context, requests: list[ForgetRequest], *, yes: bool) ->
     # First, since the memory of an interrupted purge can no longer be named.
     finish_purge(ctx)
     with ctx.read() as tx:
-        targets = [find_target(tx, request) for request in requests]
+        targets = [memory for request in requests for memory in find_targets(tx, request)]
     if not yes:
         for memory in targets:
             echo(f"[Memory {memory.id}] {' '.join(clip(memory.text, _SHOWN_TOKENS).split())}", err=True)

@@ -9,8 +9,9 @@ from typing import Annotated
 import typer
 
 from agent_memory import __version__
-from agent_memory.cli import admin, clients, curate, documents, recall, serve, transfer, write
+from agent_memory.cli import admin, clients, curate, documents, projects, recall, serve, sessions, transfer, write
 from agent_memory.cli.common import echo, examples
+from agent_memory.cli.here import add_here_option
 from agent_memory.errors import AgentMemoryError
 from agent_memory.logs import describe_bug
 
@@ -22,9 +23,10 @@ cli = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-_GROUPS = (serve, write, recall, curate, documents, transfer, clients, admin)
+_GROUPS = (serve, write, recall, curate, documents, transfer, clients, sessions, projects, admin)
 for group in _GROUPS:
     cli.add_typer(group.commands)
+add_here_option(cli)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,19 +1,22 @@
 """Commands that find and show memories."""
 
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
-from agent_memory.cli.common import FilesOption, JsonOption, ProjectOption, examples, run_and_print
+from agent_memory.cli.common import FilesOption, JsonOption, ProjectOption, examples, open_context, run_and_print
+from agent_memory.cli.table import print_hits
 from agent_memory.memory.recall.get import get_memories
 from agent_memory.memory.recall.query import answer
 from agent_memory.memory.recall.related import related as walk
 from agent_memory.memory.recall.search import search as search_memories
+from agent_memory.records import Kind
 from agent_memory.schemas.memories import GetRequest
 from agent_memory.schemas.recall import QueryRequest, RelatedRequest
 from agent_memory.schemas.search import SearchRequest
 
 commands = typer.Typer()
+KindOption = Annotated[str | None, typer.Option(help=f"One of {', '.join(get_args(Kind))}.")]
 
 
 @commands.command(
@@ -25,9 +28,7 @@ def search(
     project: ProjectOption = None,
     files: FilesOption = None,
     mode: Annotated[str, typer.Option(help="hybrid, keyword or semantic.")] = "hybrid",
-    kind: Annotated[
-        str | None, typer.Option(help="decision, fact, preference, finding, todo, general, episode or commit.")
-    ] = None,
+    kind: KindOption = None,
     tags: Annotated[list[str] | None, typer.Option("--tags", "--tag", help="All must match.")] = None,
     source: Annotated[str | None, typer.Option(help="A source, or a repo's name for all its branches.")] = None,
     session: Annotated[str | None, typer.Option(help="Only this conversation.")] = None,
@@ -67,7 +68,25 @@ def search(
         max_tokens=max_tokens,
         explain=explain,
     )
-    run_and_print(search_memories, request, as_json)
+    with open_context() as ctx:
+        print_hits(search_memories(ctx, request), as_json)
+
+
+@commands.command("list", epilog=examples("list", "list --kind episode -n 5", "list --all"))
+def list_newest(
+    limit: Annotated[int, typer.Option("--limit", "-n", help="At most this many, up to 50.")] = 20,
+    project: ProjectOption = None,
+    everywhere: Annotated[bool, typer.Option("--all", help="Of every project.")] = False,
+    kind: KindOption = None,
+    tags: Annotated[list[str] | None, typer.Option("--tags", "--tag", help="All must match.")] = None,
+    session: Annotated[str | None, typer.Option(help="Only this conversation.")] = None,
+    as_json: JsonOption = False,
+) -> None:
+    """List the newest memories: by default this repository's, and the global ones."""
+    with open_context() as ctx:
+        chosen = project or (ctx.here.project if ctx.here and not everywhere else None)
+        request = SearchRequest.of(limit=limit, project=chosen, kind=kind, tags=",".join(tags or ()), session=session)
+        print_hits(search_memories(ctx, request), as_json)
 
 
 @commands.command(epilog=examples("show 12", "show 12 14 --history"))

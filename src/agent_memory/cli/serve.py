@@ -1,18 +1,24 @@
 """Commands that run the server and the dashboard, now or at each login."""
 
+import logging
 import os
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from agent_memory import logs
+from agent_memory.checkout.repository import find_repository
 from agent_memory.cli.common import JsonOption, echo, examples, print_json
-from agent_memory.clients.service import ManagerName, manager_for, service_environment
-from agent_memory.config import load_settings
-from agent_memory.errors import InvalidInputError
-from agent_memory.hooks.project import local_url
+from agent_memory.config import Settings, load_settings
+from agent_memory.errors import AgentMemoryError, InvalidInputError
+from agent_memory.hooks import autostart
+from agent_memory.hooks.project import installed_entry, local_url
+from agent_memory.hooks.transport import Deadline, Server
+from agent_memory.installation.service import ManagerName, manager_for, network_variables_in_file, service_environment
+from agent_memory.memory.admin.status import probe_port
+
+log = logging.getLogger(__name__)
 
 commands = typer.Typer()
 service_commands = typer.Typer(
@@ -30,10 +36,14 @@ def serve(
     host: Annotated[str, typer.Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Instead of MEMORY_MCP_PORT.")] = None,
     project: Annotated[str | None, typer.Option(help="With --stdio, the project of calls that name none.")] = None,
+    detached: Annotated[bool, typer.Option("--detached", hidden=True, help="As a hook starts it.")] = False,
 ) -> None:
     """Run the MCP server."""
     if project and not stdio:
         raise InvalidInputError("--project goes with --stdio. Over HTTP, put it in the URL: /mcp?project=NAME.")
+    if detached and port:
+        _serve_with_log(Path(autostart.log_file(port)), port)
+        return
     settings = load_settings()
     logs.configure(settings.log_level)
     # The MCP SDK takes a second to import, which no other command should pay.
@@ -42,9 +52,23 @@ def serve(
 
         serve_stdio(settings, project)
     else:
-        from agent_memory.server.http import HttpServer
+        # One that a session started gives way.
+        autostart.stop(port or settings.port)
+        _serve_http(settings, host, port)
 
-        HttpServer(settings.model_copy(update={"port": port or settings.port}), host).serve_until_stopped()
+
+@commands.command(epilog=examples("stop"))
+def stop(
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="Instead of MEMORY_MCP_PORT.")] = None,
+) -> None:
+    """End the server that a session started. The next session starts one again."""
+    port = port or _installed_port() or load_settings().port
+    if autostart.stop(port):
+        echo("Stopped the server.")
+    elif probe_port(port).kind == "server":
+        echo("The server was started by hand or as a service, and is left running. End it there.")
+    else:
+        echo("No server is running.")
 
 
 @commands.command(epilog=examples("dashboard", "dashboard --port 8600"))
@@ -100,7 +124,32 @@ def status(manager: ManagerOption = None, as_json: JsonOption = False) -> None:
 def serve_as_task(variables: list[str], log: Annotated[Path, typer.Option()]) -> None:
     """Run the server with NAME=VALUE settings and a log file, for a manager that can give it neither."""
     os.environ.update(variable.partition("=")[::2] for variable in variables)
-    log.parent.mkdir(parents=True, exist_ok=True)
-    # Left open, so that the error that ends the process is in it too.
-    sys.stdout = sys.stderr = log.open("a", encoding="utf-8", buffering=1)
-    serve()
+    autostart.stop(load_settings().port)
+    _serve_with_log(log, None)
+
+
+def _serve_http(settings: Settings, host: str, port: int | None) -> None:
+    from agent_memory.server.http import HttpServer
+
+    os.environ.update(network_variables_in_file(settings))
+    HttpServer(settings.model_copy(update={"port": port or settings.port}), host).serve_until_stopped()
+
+
+def _serve_with_log(file: Path, port: int | None) -> None:
+    """With nobody at a terminal, the error that ends the process goes into the log too."""
+    logs.configure("info", file)
+    try:
+        settings = load_settings()
+        logging.getLogger("agent_memory").setLevel(settings.log_level.upper())
+        # It must not keep a repository's folder in use.
+        os.chdir(file.parent)
+        _serve_http(settings, "127.0.0.1", port)
+    except Exception as error:
+        log.error("The server ended: %s", error if isinstance(error, AgentMemoryError) else logs.describe_bug(error))
+        raise typer.Exit(1) from None
+
+
+def _installed_port() -> int | None:
+    """That of this repository's entry, on which its sessions start a server."""
+    url = installed_entry(os.curdir, find_repository(os.curdir))[1]
+    return Server(url, Deadline(0)).own_port if url else None

@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-from agent_memory.cli.common import FilesOption, JsonOption, ProjectOption, examples, run_and_print
+from agent_memory.cli.common import (
+    FilesOption,
+    JsonOption,
+    ProjectOption,
+    echo,
+    examples,
+    open_context,
+    print_reply,
+    run_and_print,
+)
 from agent_memory.decoding import decode
 from agent_memory.memory.write.ingest import ingest
 from agent_memory.memory.write.update import update as update_memory
@@ -50,7 +59,11 @@ def add(
         supersedes=supersedes,
         wait=wait,
     )
-    run_and_print(ingest, request, as_json)
+    with open_context() as ctx:
+        reply = ingest(ctx, request)
+        print_reply(reply, as_json)
+        if ctx.here and not (as_json or reply.project or project):
+            echo(f"Every project sees it. With --here, a note goes to {ctx.here.project} alone.")
 
 
 @commands.command(

@@ -1,1 +1,13 @@
-"""Setting agent-memory up in its clients and in the system's service manager."""
+"""The coding agents that we serve. Each is one module, behind the interface in `base`.
+
+Hooks import this package, so it keeps to the cheapest parts of the standard library.
+"""
+
+from agent_memory.clients.base import Client
+from agent_memory.clients.claude import Claude
+from agent_memory.clients.codex import Codex
+from agent_memory.clients.gemini import Gemini
+
+__all__ = ["CLIENTS", "Client"]
+
+CLIENTS: dict[str, Client] = {client.name: client for client in (Claude(), Codex(), Gemini())}

@@ -1,8 +1,10 @@
-"""Which repository has each project's name on this machine, as `install` recorded it."""
+"""The projects that an earlier release's `install` recorded. New ones are in `checkout/projects.py`."""
 
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
+
+from agent_memory.checkout.projects import adopt
 
 INSTALLS_FILE = "installs.json"
 
@@ -12,18 +14,15 @@ class Claim(BaseModel):
     folder: str
     remote: str | None = None
 
-    def same_repository(self, other: "Claim") -> bool:
-        return self.remote == other.remote if self.remote and other.remote else self.folder == other.folder
-
 
 class Claims(BaseModel):
     claims: list[Claim] = []
 
 
-def folders_of(config_path: Path, project: str) -> list[str]:
-    """None are known where the file cannot be read. `install` reports that."""
+def adopt_claims(config_path: Path) -> None:
+    """There are none where the file cannot be read. `install` reports that."""
     try:
         claims = Claims.model_validate_json(config_path.with_name(INSTALLS_FILE).read_bytes()).claims
     except (OSError, ValidationError):
-        return []
-    return list(dict.fromkeys(claim.folder for claim in claims if claim.project.casefold() == project))
+        return
+    adopt([(claim.project.casefold(), claim.folder, claim.remote) for claim in claims])

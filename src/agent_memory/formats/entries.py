@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from agent_memory.records import Edge, Memory, Version
+from agent_memory.records import Capture, Edge, Memory, Version
 from agent_memory.schemas.transfer import DateOrder
 from agent_memory.schemas.write import IngestRequest
 from agent_memory.text.chunking import ChunkingOptions
@@ -55,6 +55,7 @@ class Record:
     edges: tuple[Edge, ...] = ()
     sources: tuple[int, ...] = ()
     document: DocumentBody | None = None
+    captures: tuple[Capture, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)
@@ -65,6 +66,8 @@ class Origin:
     last_id: int = 0
     # Whether its records may bring memories that are already here up to date.
     trusted: bool = False
+    # The turns and commits that it must never capture again.
+    not_kept: tuple[Capture, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,32 +5,42 @@ import json
 import os
 import sys
 import time
+from contextlib import suppress
 
-from agent_memory.hooks import EVENTS, RefusedError
-from agent_memory.hooks.events import HANDLERS, Hook
-from agent_memory.hooks.project import has_own_hooks, project_and_url
-from agent_memory.hooks.session import Session
-from agent_memory.hooks.transport import Server
+from agent_memory.clients import CLIENTS
+from agent_memory.hooks import CONNECT, EVENTS, RefusedError
+from agent_memory.hooks.context import Hook
+from agent_memory.hooks.events import HANDLERS, is_scoped_call
+from agent_memory.hooks.project import gives_way, project_and_url
+from agent_memory.hooks.transport import Deadline, Server
 
 # The promise is 2 s, which must also cover the interpreter's start on a busy machine.
 _TIMEOUT_SECONDS = 1.5
+# More for a server that is starting, and still inside the client's own timeout.
+_START_SECONDS = 12
+# Claude Code gives a `headersHelper` 10 s.
+_CONNECT_SECONDS, _HOOK_HEAD_START_SECONDS = 9, 2
+# Time to tell the user that the deadline has passed.
+_GRACE_SECONDS = 0.2
 _TIMEOUT_VARIABLE = "MEMORY_HOOK_WAIT"
-_FLAGS = ("--user", "--verbose")
-_VALUES = ("--url", "--project", "--max-tokens")
+_FLAGS = ("--user", "--plugin", "--start", "--capture", "--here", "--verbose")
+_VALUES = ("--url", "--project", "--max-tokens", "--client")
+_STARTING_EVENTS = ("SessionStart", "UserPromptSubmit")
 
 
 def run_and_exit(words: list[str]) -> None:
-    output_lock = _thread.allocate_lock()
+    output_lock, deadline = _thread.allocate_lock(), Deadline(_timeout())
 
     def watchdog() -> None:
         # Socket timeouts do not cover a name lookup, or an input that is never closed.
-        time.sleep(_timeout() + 0.1)
+        while (left := deadline.at + _GRACE_SECONDS - time.monotonic()) > 0:
+            time.sleep(left)
         with output_lock:
             os._exit(0)
 
     try:
         _thread.start_new_thread(watchdog, ())
-        output = run(words)
+        output = run(words, deadline)
         with output_lock:
             sys.stdout.buffer.write(output.encode())
             sys.stdout.flush()
@@ -38,34 +48,71 @@ def run_and_exit(words: list[str]) -> None:
         os._exit(0)
 
 
-def run(words: list[str]) -> str:
+def run(words: list[str], deadline: Deadline | None = None) -> str:
     """What the hook prints for the event on standard input."""
     try:
-        return _answer(*_parse(words))
+        return _answer(*_parse(words), deadline or Deadline(_timeout()))
     except Exception as error:
-        if isinstance(error, RefusedError) or "--verbose" in words:
-            print(f"agent-memory hook: {str(error) or type(error).__name__}", file=sys.stderr, flush=True)
+        _explain(error, verbose="--verbose" in words)
         return ""
 
 
-def _answer(event: str, options: dict[str, str]) -> str:
+def _answer(event: str, options: dict[str, str], deadline: Deadline) -> str:
+    if event == CONNECT:
+        return _wait_for_server(deadline)
     payload = json.loads(sys.stdin.buffer.read().decode(errors="replace").removeprefix("\ufeff"))
-    # The folder that the session began in, whose .mcp.json the tools use, even after the agent has left it.
-    folder = os.environ.get("CLAUDE_PROJECT_DIR") or payload.get("cwd") or os.curdir
-    if "--user" in options and has_own_hooks(folder):
+    if not (client := CLIENTS.get(options.get("--client", "claude"))):
+        raise RefusedError(f"--client must be one of {', '.join(CLIENTS)}.")
+    folder = client.session_folder(payload)
+    if gives_way(client, folder, options) and not is_scoped_call(payload):
         return ""
     project, url = project_and_url(folder, options.get("--url"))
     project = options.get("--project") or project
     if "--verbose" in options:
         print(f"agent-memory hook: project {project!r} at {url}", file=sys.stderr, flush=True)
-    server = Server(url, time.monotonic() + _timeout())
-    # A sub-agent has a context of its own, and has seen nothing of its parent's.
-    agent = f" {payload['agent_id']}" if event == "PreToolUse" and payload.get("agent_id") else ""
-    session = Session(payload.get("session_id"), f"{url} {project}{agent}")
+    hook = Hook(client, event, payload, folder, project, options, Server(url, deadline))
     try:
-        return HANDLERS[event](Hook(payload, folder, project, options, server, session))
+        if not hook.session.is_first_to_answer(event, payload, [sys.argv[0], options]):
+            return ""
+        try:
+            if "--start" in options and event in _STARTING_EVENTS:
+                _start_server(hook, deadline)
+            context = HANDLERS[event](hook)
+        except (OSError, RefusedError) as error:
+            hook.problem, context = error, ""
+        if hook.problem:
+            _explain(hook.problem, verbose="--verbose" in options)
+        return hook.output(context)
     finally:
-        session.close()
+        hook.session.close()
+
+
+def _start_server(hook: Hook, deadline: Deadline) -> None:
+    """One that has failed to start once is not waited for again."""
+    if (port := hook.server.own_port) is not None:
+        from agent_memory.hooks import autostart
+
+        def wait_longer() -> None:
+            deadline.at += 0 if hook.session.told_of_problem else _START_SECONDS
+
+        autostart.ensure_running(port, deadline, wait_longer, replace_outdated=hook.event == "SessionStart")
+
+
+def _wait_for_server(deadline: Deadline) -> str:
+    """The session's hook should start it, since Claude Code keeps API keys from this command. It adds no header."""
+    from agent_memory.hooks import autostart
+
+    deadline.at = time.monotonic() + _CONNECT_SECONDS
+    if (port := Server(os.environ.get("CLAUDE_CODE_MCP_SERVER_URL", ""), deadline).own_port) is not None:
+        with suppress(OSError):
+            autostart.wait_for_another_to_start(port, _HOOK_HEAD_START_SECONDS)
+            autostart.ensure_running(port, deadline, lambda: None, replace_outdated=False)
+    return "{}\n"
+
+
+def _explain(error: Exception, *, verbose: bool) -> None:
+    if verbose or isinstance(error, RefusedError):
+        print(f"agent-memory hook: {str(error) or type(error).__name__}", file=sys.stderr, flush=True)
 
 
 def _timeout() -> float:
@@ -77,7 +124,7 @@ def _timeout() -> float:
 
 
 def _parse(words: list[str]) -> tuple[str, dict[str, str]]:
-    events = {event.lower(): event for event in EVENTS}
+    events = {event.lower(): event for event in (*EVENTS, CONNECT)}
     event, options = None, {}
     remaining = iter(words)
     for word in remaining:

@@ -4,8 +4,11 @@
 import json
 import os
 import re
+from collections.abc import Mapping
 
+from agent_memory.checkout.projects import project_of
 from agent_memory.checkout.repository import GLOBAL_NAME, Repository, ancestors, find_repository, read_text
+from agent_memory.clients import Client
 from agent_memory.hooks import HOOK_COMMAND, SERVER_NAME
 
 _DEFAULT_PORT = 8765
@@ -15,7 +18,10 @@ def installed_entry(folder: str, repository: Repository | None) -> tuple[str | N
     """The project and URL in the nearest .mcp.json. One that is not committed is in a single worktree only."""
     folders = ancestors(folder)
     if repository:
-        folders = folders[: folders.index(repository.root) + 1] + repository.worktrees()
+        outer = repository.outermost
+        folders = (
+            folders[: folders.index(outer.root if outer.root in folders else repository.root) + 1] + outer.worktrees()
+        )
     for candidate in folders:
         try:
             entry = json.loads(read_text(os.path.join(candidate, ".mcp.json")))["mcpServers"][SERVER_NAME]
@@ -33,15 +39,30 @@ def project_and_url(folder: str, given_url: str | None) -> tuple[str, str]:
     repository = find_repository(folder)
     project, url = installed_entry(folder, repository)
     url = given_url or url or local_url(os.environ.get("MEMORY_MCP_PORT", "").strip() or _DEFAULT_PORT)
-    return project or project_in(url) or (repository.name if repository else GLOBAL_NAME), url
+    # Also where it is named, so that the checkout is known wherever it has moved.
+    recorded = project_of(repository, _own_entry(repository.outermost)) if repository else GLOBAL_NAME
+    return project or project_in(url) or recorded, url
 
 
-def has_own_hooks(folder: str) -> bool:
-    """Claude Code reads a project's settings only in the folder that it starts in."""
-    settings = read_text(os.path.join(folder, ".claude", "settings.json"))
+def _own_entry(repository: Repository) -> str | None:
+    """That of a submodule or of a subfolder says nothing of the repository around it."""
+    project = installed_entry(repository.root, repository)[0]
+    return project and project.strip().casefold()
+
+
+def gives_way(client: Client, folder: str, options: Mapping[str, str]) -> bool:
+    """The user's hooks give way to a repository's, and the plugin's to both."""
+    if "--plugin" in options and _has_hooks(client, None, ""):
+        return True
+    # Clients read a repository's settings only in the folder that they start in.
+    return ("--user" in options or "--plugin" in options) and _has_hooks(client, folder, "(?! --user)")
+
+
+def _has_hooks(client: Client, root: str | None, followed_by: str) -> bool:
+    settings = "".join(read_text(os.path.join(client.settings_folder(root), name)) for name in client.hook_files)
     # Without JSON's punctuation, a command with `args` reads as one without.
     words = settings.replace('"args":', "").translate(dict.fromkeys(b'",[\\', " "))
-    return "SessionStart" in settings and re.search(f"{HOOK_COMMAND}(?! --user)", " ".join(words.split())) is not None
+    return "SessionStart" in settings and re.search(HOOK_COMMAND + followed_by, " ".join(words.split())) is not None
 
 
 def local_url(port: int | str) -> str:

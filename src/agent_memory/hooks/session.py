@@ -1,24 +1,18 @@
-"""What the hooks remember of one Claude Code session: ids and counts, in a small file outside any repository."""
+"""What the hooks remember of one session: ids and counts, in a small file outside any repository."""
 
-# ruff: noqa: PTH103, PTH108, PTH113, PTH118, PTH120, PTH123, PTH202
+# ruff: noqa: PTH108, PTH118
 import json
 import os
-import re
-import sys
 import time
 import zlib
 
-from agent_memory.atomic import atomic_write
-from agent_memory.checkout.repository import state_folder
+from agent_memory.state import Lock, read_state, state_folder, write_state
 
 _MAX_AGE_SECONDS = 30 * 24 * 3600
 _MAX_SHOWN = 2000
-# Only the end of a transcript can be read within a hook's time.
-_TRANSCRIPT_BYTES = 8 * 2**20
-# A tool's definition has its name too, but no input.
-_WRITE_CALL = (
-    rb'"(?:name": ?"mcp__[\w-]+__(?:ingest|update)_memory", ?"input"|command": ?"[^"]{0,200}agent-memory add )'
-)
+# Hooks for one event start together, or one after the other.
+_SAME_EVENT_SECONDS = 30
+_MAX_ANSWERED = 16
 
 
 class Session:
@@ -33,22 +27,23 @@ class Session:
         self.reminders = 0
         self.in_turn = False
         self.compacted_unsaved = False
-        self.transcript_read = 0
+        # By transcript, for counting saves.
+        self.read_up_to: dict[str, int] = {}
         self.newest_id: object = 0
         self.asked_before = False
+        self.told_of_problem = False
+        # For each recent event: its checksum, that of the hook that answered it, and the time.
+        self.answered: list[list[int]] = []
         blank = dict(vars(self))
         name = "".join(filter(str.isalnum, str(session_id)))[:64]
         self._path = os.path.join(
             state_folder("sessions"), f"{name}-{zlib.crc32(ascii((session_id, scope)).encode()):08x}.json"
         )
         self._names = list(blank)
-        self._lock = _lock(f"{self._path}.lock")
-        try:
-            with open(self._path, "rb") as file:
-                stored = json.load(file)
-            vars(self).update({key: stored[key] for key in blank if type(stored.get(key)) is type(blank[key])})
-        except (OSError, ValueError, AttributeError):
-            pass
+        # Files are read in parallel, and each hook must see what the one before it showed.
+        self._lock = Lock(f"{self._path}.lock")
+        stored = read_state(self._path)
+        vars(self).update({key: stored[key] for key in blank if type(stored.get(key)) is type(blank[key])})
         self._saved = self._as_json()
 
     def record_shown(self, ids: object) -> None:
@@ -61,44 +56,25 @@ class Session:
     def record_opened(self, path: str) -> None:
         self.files = [*self.files, zlib.crc32(path.encode())][-_MAX_SHOWN:]
 
-    def record_writes(self, transcript: object, newest_id: object) -> None:
-        """The transcript tells this session's writes from its neighbours'. Without one, any write counts."""
-        wrote = self._transcript_shows_a_write(str(transcript))
-        if wrote is None:
-            wrote = self.asked_before and newest_id != self.newest_id
-        self.newest_id, self.asked_before = newest_id, True
-        if wrote:
-            self.turns = self.reminders = 0
-
-    def _transcript_shows_a_write(self, path: str) -> bool | None:
-        if not os.path.isfile(path) or not (size := os.path.getsize(path)):
-            return None
-        start = max(self.transcript_read if self.transcript_read <= size else 0, size - _TRANSCRIPT_BYTES)
-        with open(path, "rb") as file:
-            file.seek(start)
-            added = file.read(size - start)
-        # The last line may be half written, so it is left for the next time.
-        end = added.rfind(b"\n") + 1
-        self.transcript_read = start + end
-        mentioned = b'_memory"' in added or b"agent-memory add " in added
-        return mentioned and re.search(_WRITE_CALL, added[:end]) is not None
+    def is_first_to_answer(self, event: str, payload: object, hook: object) -> bool:
+        """False where another of our hooks, installed in another place, has answered this very event."""
+        asked, own = (zlib.crc32(ascii(part).encode()) for part in ((event, payload), hook))
+        recent = [entry for entry in self.answered if entry[2] > time.time() - _SAME_EVENT_SECONDS]
+        if any(entry[0] == asked and entry[1] != own for entry in recent):
+            return False
+        self.answered = [*recent, [asked, own, int(time.time())]][-_MAX_ANSWERED:]
+        return True
 
     def save(self) -> bool:
-        content = self._as_json()
-        if content != self._saved:
-            try:
-                os.makedirs(os.path.dirname(self._path), mode=0o700, exist_ok=True)
-                with atomic_write(self._path, private=True, durable=False) as file:
-                    file.write(content.encode())
-            except OSError:
+        if (content := self._as_json()) != self._saved:
+            if not write_state(self._path, json.loads(content)):
                 return False
             self._saved = content
         return True
 
     def close(self) -> None:
         self.save()
-        if self._lock is not None:
-            os.close(self._lock)
+        self._lock.release()
 
     def remove_expired(self) -> None:
         try:
@@ -110,18 +86,3 @@ class Session:
 
     def _as_json(self) -> str:
         return json.dumps({name: getattr(self, name) for name in self._names})
-
-
-def _lock(path: str) -> int | None:
-    """Files are read in parallel, and each hook must see what the one before it showed. Windows goes without."""
-    if sys.platform == "win32":
-        return None
-    import fcntl
-
-    try:
-        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-        handle = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-        fcntl.flock(handle, fcntl.LOCK_EX)
-    except OSError:
-        return None
-    return handle

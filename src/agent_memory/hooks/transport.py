@@ -12,15 +12,40 @@ _MAX_REPLY_BYTES = 2**20
 _DENIED = (401, 403)
 
 
+class Deadline:
+    def __init__(self, seconds: float) -> None:
+        self.at = time.monotonic() + seconds
+
+    def time_left(self) -> float:
+        if (left := self.at - time.monotonic()) <= 0:
+            raise TimeoutError("timed out")
+        return left
+
+
 class Server:
-    def __init__(self, url: str, deadline: float) -> None:
+    def __init__(self, url: str, deadline: Deadline) -> None:
         self._url = url
-        self._deadline = deadline
+        self.time_left = deadline.time_left
         self._scheme, _, rest = url.partition("://")
         self._authority, _, self._path = rest.partition("/")
         host, colon, port = self._authority.rpartition(":")
         self._host, self._port = (host, port) if colon and "]" not in port else (self._authority, "80")
         self._host = self._host.strip("[]").lower()
+
+    @property
+    def address(self) -> str:
+        return self._url.partition("?")[0].rstrip("/")
+
+    @property
+    def is_a_teams(self) -> bool:
+        """With a token, a local address may be a tunnel to one."""
+        return not is_loopback(self._host) or bool(os.environ.get(TOKEN_VARIABLE, "").strip())
+
+    @property
+    def own_port(self) -> int | None:
+        """If it is a server that we could start here."""
+        is_plain = self._scheme == "http" and self._host in ("127.0.0.1", "localhost") and self._port.isdecimal()
+        return int(self._port) if is_plain and not self.is_a_teams else None
 
     def ask(self, method: str, **params: object) -> dict[str, object]:
         body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
@@ -39,10 +64,13 @@ class Server:
         if status != 200:
             advice = f"Check {TOKEN_VARIABLE}." if status in _DENIED else "Check the URL."
             raise RefusedError(f"{self._authority} answered {status}. {advice}")
-        reply = json.loads(content)
-        if "error" in reply:
-            raise RefusedError(reply["error"]["message"])
-        return dict(reply["result"])
+        try:
+            reply = json.loads(content)
+            if "error" in reply:
+                raise RefusedError(reply["error"]["message"])
+            return dict(reply["result"])
+        except (ValueError, LookupError, TypeError):
+            raise ConnectionError(f"{self._authority} is not an agent-memory server.") from None
 
     def _socket_post(self, headers: dict[str, str], body: bytes) -> tuple[int, bytes]:
         headers = headers | {"Host": self._authority, "Content-Length": str(len(body)), "Connection": "close"}
@@ -57,6 +85,8 @@ class Server:
         finally:
             connection.close()
         head, _, content = received.partition(b"\r\n\r\n")
+        if not head.startswith(b"HTTP/"):
+            raise ConnectionError(f"{self._authority} gave no answer in HTTP.")
         return int(head.split()[1]), _unchunked(content) if b"transfer-encoding: chunked" in head.lower() else content
 
     def _connect(self) -> _socket.socket:
@@ -71,11 +101,6 @@ class Server:
                 connection.close()
                 failure = error
         raise failure
-
-    def time_left(self) -> float:
-        if (left := self._deadline - time.monotonic()) <= 0:
-            raise TimeoutError("timed out")
-        return left
 
 
 def is_loopback(host: str) -> bool:

@@ -10,10 +10,12 @@ from agent_memory.agents import ModelGateway
 from agent_memory.config import Settings
 from agent_memory.embedding import Embedder
 from agent_memory.embedding.reranker import Reranker
+from agent_memory.errors import StoreError
 from agent_memory.memory.model_choice import ModelChooser
 from agent_memory.memory.scheduler import Wakeups
 from agent_memory.records import OWNER, Access
 from agent_memory.store import Store, Tx
+from agent_memory.store.queries import projects
 
 # Usage is only a hint: when the store cannot keep up, the oldest recalls are dropped.
 _MAX_RECALLS = 2000
@@ -62,7 +64,7 @@ class Context:
     # Seconds to wait for an embedder that is still loading, before going on without it.
     embedder_wait: float
     access: Access = OWNER
-    # Where a command runs. A server learns of checkouts from `install` alone.
+    # Where a command runs. A server learns of checkouts from `install`, hooks and commands.
     here: Here | None = None
     # A person, not just an agent, has confirmed this call.
     user_confirmed: bool = False
@@ -74,6 +76,12 @@ class Context:
 
     def write(self) -> AbstractContextManager[Tx]:
         return self.store.write(self.access)
+
+    def present_name(self, project: str) -> str:
+        """Of a project that may have been renamed or merged. What follows reports a store that cannot be read."""
+        with suppress(StoreError), self.store.read() as tx:
+            return projects.aliases(tx).get(project, project)
+        return project
 
     def can_embed(self) -> bool:
         return self.embedder.wait(self.embedder_wait)

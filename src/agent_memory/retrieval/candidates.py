@@ -11,7 +11,7 @@ from agent_memory.retrieval.query import ParsedQuery
 from agent_memory.retrieval.ranking import rank
 from agent_memory.store import Tx
 from agent_memory.store.filters import Condition, Filters, visible_memories
-from agent_memory.store.queries import candidates, graph, memories
+from agent_memory.store.queries import activity, candidates, graph, memories
 from agent_memory.store.queries.candidates import Candidate
 from agent_memory.text.paths import base_name
 
@@ -115,6 +115,13 @@ class Retriever:
             for other in graph.neighbours_in_time(self.tx, memory, visible, 1, later=later):
                 if direction or abs(other.occurred_at - memory.occurred_at) <= _MAX_TIME_GAP:
                     yield Link(memory_id, other.id, _SEQUENCE_STRENGTH if direction else _WHEN_STRENGTH)
+
+
+def lanes(tx: Tx, filters: Filters) -> list[Filters]:
+    """Activity is searched apart from what was saved, and after it. There is so much that it would fill one pool."""
+    if filters.kind or not activity.exists_in(tx, filters.project):
+        return [filters]
+    return [replace(filters, roles=("note", "insight", "document")), replace(filters, roles=("activity",))]
 
 
 def _first_memories(ordered: Sequence[Candidate], count: int) -> list[int]:

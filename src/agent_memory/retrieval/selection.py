@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from enum import IntEnum
+from typing import TypeVar
 
 import numpy as np
 
@@ -25,6 +26,11 @@ _TOKEN_THRESHOLD = 0.58
 _SURE_WORDS, _SURE_WORDS_KEYWORD = 0.75, 0.5
 # The share of the hits that documents may take while a sure note waits.
 _DOCUMENT_SHARE = 0.6
+# An episode or a commit was not written to be recalled, and among thousands some match by chance. So one must lead a
+# note by this much, and takes this share of the hits at most while notes wait that are not far behind.
+# `python -m benchmarks.crowding` shows what they trade.
+_ACTIVITY_COST, _ACTIVITY_SHARE, _FAR_BEHIND = 2.0, 0.2, 9.0
+HitT = TypeVar("HitT")
 
 
 class Relevance(IntEnum):
@@ -44,6 +50,7 @@ _SAME_FILE = 0.45
 # For recall that nobody asked for, where a stray hit costs more than a miss. `python -m benchmarks.prompt_hook` shows
 # what the threshold trades.
 HOOK_THRESHOLD = 4.8
+ACTIVITY_HOOK_THRESHOLD = 9.0
 # The share of a signal that does not count as a match. Some only order memories that match, and a long prompt has close
 # tokens in any note.
 _DISCOUNTS = dict.fromkeys(("age", "subject", "tells_time", "answer", "lead_up", "words_around", "vector_around"), 1.0)
@@ -100,6 +107,18 @@ def best(choices: list[Choice], limit: int) -> list[Choice]:
     reserved = {choice.index for choice in sure_notes[: int(limit * (1 - _DOCUMENT_SHARE) + 0.01)]}
     others = [choice.index for choice in choices if choice.index not in reserved][: limit - len(reserved)]
     return [choice for choice in choices if choice.index in reserved.union(others)]
+
+
+def merged(saved: Sequence[tuple[float, HitT]], activity: Sequence[tuple[float, HitT]], limit: int) -> list[HitT]:
+    """Two lists with their scores, each in its own order. What was saved keeps most places, unless it is far behind."""
+    best_activity = max((score for score, _ in activity), default=0)
+    protected = sum(score >= best_activity - _FAR_BEHIND for score, _ in saved)
+    room = max(limit - protected, int(limit * _ACTIVITY_SHARE + 0.01))
+    notes, others, hits = list(saved), list(activity[:room]), list[HitT]()
+    while others and notes:
+        is_ahead = others[0][0] - _ACTIVITY_COST > max(score for score, _ in notes)
+        hits.append((others if is_ahead else notes).pop(0)[1])
+    return [*hits, *(hit for _, hit in notes + others)][:limit]
 
 
 def similarity(query: ParsedQuery, pool: Pool) -> Floats:

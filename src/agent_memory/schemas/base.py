@@ -1,7 +1,7 @@
 """What all replies share: optional fields that vanish when empty, and a structured and a readable form."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
@@ -43,6 +43,14 @@ def join_sentences(*parts: object) -> str:
 
 def join_lines(*parts: object) -> str:
     return "\n".join(str(part) for part in parts if part)
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """As the lines of a table. A column that is empty takes no room."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [
+        "  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True) if width).rstrip() for row in rows
+    ]
 
 
 def next_hint(arguments: Mapping[str, object] | None) -> str:

@@ -6,9 +6,9 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from agent_memory.records import State, Trust
-from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, join_sentences
+from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, join_sentences, pluralize
 from agent_memory.schemas.fence import fenced, quoted
-from agent_memory.schemas.fields import Id, Ids, Lowered, Project, ProjectOptions, Request, Source, TrustName
+from agent_memory.schemas.fields import Id, Ids, Lowered, Name, Project, ProjectOptions, Request, Source, TrustName
 
 Action = Literal["merge_duplicates", "retention", "promote", "review"]
 
@@ -16,18 +16,20 @@ Action = Literal["merge_duplicates", "retention", "promote", "review"]
 class ForgetRequest(Request):
     id: Id | None = None
     document: Source | None = Field(None, description="A document's name, in place of `id`.")
+    session: Name | None = Field(None, description="All of a session, in place of `id`.")
     project: Project | None = Field(None, description="Of the document.")
     undo: bool = False
 
     @model_validator(mode="after")
-    def _id_or_document(self) -> Self:
-        if (self.id is None) == (self.document is None):
-            raise ValueError("Pass either `id` or `document`.")
+    def _one_target(self) -> Self:
+        if sum(target is not None for target in (self.id, self.document, self.session)) != 1:
+            raise ValueError("Pass either `id` or `document`, or a `session`.")
         return self
 
 
 class ForgetOptions(ProjectOptions, total=False):
     document: str | None
+    session: str | None
     undo: bool
 
 
@@ -36,10 +38,13 @@ class ForgetReply(Reply):
     status: Literal["archived", "restored", "unchanged"]
     state: State
     document: str | None = None
+    # For a session: how many memories it has. `id` is the last of them.
+    count: int | None = None
     note: str | None = None
 
     def readable(self) -> str:
         what = f"{'Document' if self.document else 'Memory'} {self.id}"
+        what = f"The session, with {pluralize(self.count, 'memory', 'memories')}," if self.count else what
         messages = {
             "archived": f"{what} is archived; undo restores it.",
             "restored": f"{what} is restored.",

@@ -85,6 +85,7 @@ class Hit(ReplyPart):
     def labels(self, *more: str | None) -> str:
         labels = [
             f"{self.occurred_at:%Y-%m-%d}",
+            self.source if self.kind == "commit" else self.kind if self.kind == "episode" else None,
             *more,
             f"{self.document}, lines {self.lines}" if self.lines else self.document,
             f"derived from {join_ids(self.sources or ())}" if self.derived else None,
@@ -128,7 +129,8 @@ class WholeMemory(Hit):
 
     def line(self, *more_labels: str | None) -> str:
         cues = self.recall_when and f"  Recall when: {'; '.join(self.recall_when)}"
-        return join_lines(f"[Memory {self.id}] ({self.labels(*more_labels)}) {self.text}", cues)
+        session = self.kind == "episode" and self.session and f"  Session: {self.session}"
+        return join_lines(f"[Memory {self.id}] ({self.labels(*more_labels)}) {self.text}", cues, session)
 
 
 class GetRequest(Request):

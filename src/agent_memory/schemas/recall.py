@@ -37,6 +37,8 @@ class SessionRequest(Request):
     project: Project | None = None
     # What the session has seen already: ids, and the `keys` of earlier replies.
     shown: frozenset[Name] = Field(frozenset(), max_length=10_000)
+    # The client's id of it. Its own episodes are still in its context.
+    session: Name | None = None
     # The checkout's. A memory from another branch says so.
     branch: Source | None = None
     # What a hook found in its own working tree, by id. Without it, the server looks in the checkout that it knows.
@@ -121,6 +123,13 @@ class RelatedReply(Reply):
 class BriefRequest(SessionRequest):
     # Some twenty short memories: under 1% of a model's context.
     max_tokens: TokenBudget = 1200
+    # Open with where the last session on this branch stopped, or after a compaction with this session's own work.
+    recap: Literal["last", "own"] | None = None
+    # The root of the session's worktree, if the server is on its machine.
+    root: Query | None = None
+    # For "own": what the end of the transcript shows, which may not be captured yet.
+    files: Files = ()
+    commands: tuple[Query, ...] = Field((), max_length=limits.LIST_ITEMS)
 
 
 class BriefReply(Reply):

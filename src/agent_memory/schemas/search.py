@@ -97,7 +97,11 @@ class SearchReply(Reply):
 
 
 def _hit_line(hit: Hit) -> str:
-    return f"{hit.line()}\n  Score {hit.score}: {_format_figures(hit.signals)}" if hit.signals else hit.line()
+    return f"{hit.line()}\n  {score_line(hit)}" if hit.signals else hit.line()
+
+
+def score_line(hit: Hit) -> str:
+    return f"Score {hit.score}: {_format_figures(hit.signals or {})}"
 
 
 def _format_figures(figures: dict[str, float]) -> str:

@@ -81,7 +81,7 @@ class IngestReply(Reply):
     redacted: tuple[str, ...] | None = None
 
     def readable(self) -> str:
-        where = f" in {self.project}" if self.project else ""
+        where = f" in {self.project}" if self.project else ", which is global"
         outcome = join_sentences(
             f"{'Stored as' if self.status == 'stored' else 'Already known as'} Memory {self.id}{where}.",
             self.note,

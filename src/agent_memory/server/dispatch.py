@@ -69,9 +69,9 @@ class Dispatcher:
                 return confirmed
             ctx = confirmed
         if not tool.slow:
-            return await anyio.to_thread.run_sync(tool.run, ctx, request, limiter=self._fast)
+            return await anyio.to_thread.run_sync(tool.call, ctx, request, limiter=self._fast)
         if (call.meta or {}).get("progress_token") is None:
-            return await anyio.to_thread.run_sync(tool.run, ctx, request, limiter=self._slow)
+            return await anyio.to_thread.run_sync(tool.call, ctx, request, limiter=self._slow)
         return await self._with_progress(call, tool, ctx, request)
 
     def _request(self, tool: Tool[Any], call: Call, arguments: dict[str, Any]) -> Request:
@@ -93,7 +93,7 @@ class Dispatcher:
             group.start_soon(report)
             try:
                 reporting = replace(ctx, progress=messages.append)
-                return await anyio.to_thread.run_sync(tool.run, reporting, request, limiter=self._slow)
+                return await anyio.to_thread.run_sync(tool.call, reporting, request, limiter=self._slow)
             except Exception as error:
                 # Raised outside the group, which would wrap it.
                 failure = error

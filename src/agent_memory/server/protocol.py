@@ -15,15 +15,25 @@ from pydantic import ConfigDict
 
 from agent_memory import __version__
 from agent_memory.errors import AgentMemoryError, InvalidInputError, NotFoundError
-from agent_memory.hooks import BRIEF_METHOD, FILE_METHOD, LAST_WRITE_METHOD, RECALL_METHOD
+from agent_memory.hooks import (
+    BRIEF_METHOD,
+    CAPTURE_METHOD,
+    FAILURE_METHOD,
+    FILE_METHOD,
+    LAST_WRITE_METHOD,
+    RECALL_METHOD,
+)
 from agent_memory.logs import describe_bug
+from agent_memory.memory.admin.projects import under_present_name
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall.brief import brief, briefed_projects, last_write, recall, recall_file
+from agent_memory.memory.recall.brief import brief, briefed_projects, last_write, recall, recall_failure, recall_file
 from agent_memory.memory.recall.get import get_memories
+from agent_memory.memory.sessions.capture import capture
 from agent_memory.schemas.base import Reply
 from agent_memory.schemas.fields import Request
 from agent_memory.schemas.memories import GetRequest
 from agent_memory.schemas.recall import BriefRequest, FileRequest, LastWriteRequest, RecallRequest
+from agent_memory.schemas.sessions import CaptureRequest, FailureRequest
 from agent_memory.server.auth import Call, context_for, endpoint_project
 from agent_memory.server.dispatch import Dispatcher
 from agent_memory.server.metrics import Metrics
@@ -58,6 +68,8 @@ _HOOK_METHODS: dict[str, tuple[type[Request], Callable[[Context, Any], Reply]]] 
     BRIEF_METHOD: (BriefRequest, brief),
     RECALL_METHOD: (RecallRequest, recall),
     FILE_METHOD: (FileRequest, recall_file),
+    FAILURE_METHOD: (FailureRequest, recall_failure),
+    CAPTURE_METHOD: (CaptureRequest, capture),
     LAST_WRITE_METHOD: (LastWriteRequest, last_write),
 }
 
@@ -117,15 +129,18 @@ def _read_resource(ctx: Context, uri: str) -> str:
     if found := re.fullmatch(_MEMORY_URI.format(id=r"(\d+)"), uri):
         return get_memories(ctx, GetRequest.of(ids=found[1])).readable()
     if found := re.fullmatch(_BRIEF_URI.format(project="([^/]+)"), uri):
-        return brief(ctx, BriefRequest.of(project=unquote(found[1]))).readable()
+        return brief(ctx, under_present_name(ctx, BriefRequest.of(project=unquote(found[1])))).readable()
     raise NotFoundError(f"There is no resource {uri[:100]!a}. The forms are {_MEMORY_URI} and {_BRIEF_URI}.")
 
 
 def _register_hook_methods(server: Server[Any], ctx: Context) -> None:
     async def answer(method: str, call: Call, params: _HookParams) -> dict[str, Any]:
         request, use_case = _HOOK_METHODS[method]
-        reply = await _in_thread(lambda: use_case(context_for(call, ctx), request.parse(params.model_extra or {})))
-        return reply.structured()
+
+        def work() -> Reply:
+            return use_case(context_for(call, ctx), under_present_name(ctx, request.parse(params.model_extra or {})))
+
+        return (await _in_thread(work)).structured()
 
     for method in _HOOK_METHODS:
         server.add_request_handler(method, _HookParams, partial(answer, method))

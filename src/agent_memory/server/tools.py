@@ -6,6 +6,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 import mcp_types as types
 
+from agent_memory.memory.admin.projects import under_present_name
 from agent_memory.memory.admin.status import memory_stats
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.consolidate import consolidate
@@ -56,6 +57,9 @@ class Tool(Generic[RequestT]):
     consent: (
         Callable[[Call, types.CallToolRequestParams, Context, RequestT], Context | types.InputRequiredResult] | None
     ) = None
+
+    def call(self, ctx: Context, request: RequestT) -> Reply:
+        return self.run(ctx, under_present_name(ctx, request))
 
     def definition(self) -> types.Tool:
         reads = self.effect == "reads"
@@ -162,8 +166,8 @@ _ALL: tuple[Tool[Any], ...] = (
     ),
     Tool(
         name="forget_memory",
-        description="Archive a memory or document that is wrong or unwanted. `undo` restores it, also after a merge "
-        "or retention.",
+        description="Archive a memory, document or session that is wrong or unwanted. `undo` restores it, also "
+        "after a merge or retention.",
         request=ForgetRequest,
         run=forget,
         effect="changes",

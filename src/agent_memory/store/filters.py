@@ -29,6 +29,7 @@ class Filters:
     tags: tuple[str, ...] = ()
     source: str | None = None
     session: str | None = None
+    besides_session: str | None = None
     since: datetime | None = None
     until: datetime | None = None
     as_of: datetime | None = None
@@ -105,6 +106,8 @@ def _field_filters(access: Access, filters: Filters) -> list[Condition]:
     conditions = [in_scope(access, filters.project, only_project=filters.only_project)]
     equal = {"kind": filters.kind, "session": filters.session, "pinned": filters.pinned}
     conditions += [column[name] == value for name, value in equal.items() if value is not None]
+    if filters.besides_session is not None:
+        conditions.append(column.session.is_distinct_from(filters.besides_session))
     if filters.roles:
         conditions.append(column.role.in_(filters.roles))
     if filters.source is not None:

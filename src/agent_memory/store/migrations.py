@@ -8,7 +8,16 @@ from sqlalchemy import Connection, bindparam, delete, inspect, select, update
 
 from agent_memory.errors import StoreError
 from agent_memory.records import now
-from agent_memory.store.tables import file_names, imported_files, memories, meta, metadata
+from agent_memory.store.tables import (
+    activity_by_time,
+    captures,
+    file_names,
+    imported_files,
+    memories,
+    meta,
+    metadata,
+    recalls,
+)
 from agent_memory.text.paths import base_name, find_paths
 
 Step = Callable[[Connection], None]
@@ -37,8 +46,14 @@ def _replace_signatures(connection: Connection) -> None:
     imported_files.create(connection)
 
 
+def _add_sessions(connection: Connection) -> None:
+    captures.create(connection)
+    activity_by_time.create(connection)
+    recalls.create(connection)
+
+
 # STEPS[0] turns format 1 into format 2, and so on. A released step never changes.
-STEPS: tuple[Step, ...] = (_add_files_and_cues, _replace_signatures)
+STEPS: tuple[Step, ...] = (_add_files_and_cues, _replace_signatures, _add_sessions)
 FORMAT_VERSION = len(STEPS) + 1
 FORMAT_KEY = "agent_memory_format"
 STORE_ID_KEY = "store_id"

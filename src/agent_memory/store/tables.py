@@ -147,6 +147,9 @@ memories = Table(
     _partial_index("memories_by_replacement", "replaced_by", where=column("replaced_by").is_not(None)),
     _partial_index("memories_by_correction", "outdated_by", where=column("outdated_by").is_not(None)),
     _partial_index("memories_pinned", "pinned", "project", "role", "state", where=column("pinned", Boolean) == true()),
+    activity_by_time := _partial_index(
+        "activity_by_time", "project", "kind", "occurred_at", "id", where=column("role") == "activity"
+    ),
     sqlite_autoincrement=True,
 )
 
@@ -287,6 +290,37 @@ imported_files = Table(
     _memory_key(primary_key=True),
     Column("held", Boolean, nullable=False),
     Index("imported_files_by_memory", "memory_id"),
+)
+
+# See `Capture` in records.py.
+captures = Table(
+    "captures",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("project", ProjectName, primary_key=True),
+    Column("session", Text),
+    Column("at", Timestamp, nullable=False),
+    Column("memory_id", Id, ForeignKey("memories.id", ondelete="SET NULL")),
+    Column("position", Integer, nullable=False),
+    Column("steps", Integer, nullable=False),
+    Index("captures_by_session", "session", "at"),
+    Index("captures_by_memory", "memory_id"),
+)
+
+# What was recalled into which session, a row for each memory. It is bounded, and holds no text.
+recalls = Table(
+    "recalls",
+    metadata,
+    Column("id", Id, primary_key=True),
+    _memory_key(),
+    Column("project", ProjectName, nullable=False),
+    Column("session", Text),
+    Column("at", Timestamp, nullable=False),
+    Column("moment", Text, nullable=False),
+    Column("tokens", Integer, nullable=False),
+    Index("recalls_by_session", "session", "at"),
+    Index("recalls_by_time", "at"),
+    Index("recalls_by_memory", "memory_id"),
 )
 
 insight_sources = Table(

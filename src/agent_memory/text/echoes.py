@@ -16,7 +16,7 @@ _WRAPPING = re.compile(
     r"|^(?:Weak: even the best|Filters removed \d|Degraded: |No such memory: |The conversation was compacted with ).*",
     re.MULTILINE,
 )
-_CITATION_LABEL = re.compile(r"\[Memory \d{1,18}\](?: \([^()\n]{0,120}\))?")
+_CITATION_LABEL = re.compile(r"\[Memory \d{1,18}\](?: \([^()\n]{0,120}\)| \d{4}-\d\d-\d\d [^|\n]{0,120}\|)?")
 _WORD = re.compile(r"\w+")
 # Fewer words than this next to recalled text only introduce it, as in "From memory:".
 _MIN_OWN_WORDS = 4

@@ -1,41 +1,27 @@
 """A prompt as people type it: the request apart from what was pasted, without terminal noise."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
+from agent_memory.text.output import ESCAPES, EXCEPTION, LEVEL, TIME, condense
 from agent_memory.text.paths import find_paths
 from agent_memory.text.terms import query_terms
 
-# The first errors name the cause and the last ones sum up. The embedder reads about 1,000 characters in all.
-_FIRST_ERRORS, _LAST_ERRORS = 3, 2
-_LINE_CHARS = 300
-_OTHER_OUTPUT_CHARS = 400
 _MAX_FILES = 8
 # In a line that a person wrote, at least this share of the tokens are plain words.
 _PROSE_SHARE = 0.6
 
-_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(?:\x07|\x1b\\))|^[^\n]*\r(?!\n|$)", re.MULTILINE)
 # What a client or a hook adds to a prompt, such as <task-notification> or <ide_selection>.
 _CLIENT_BLOCK = re.compile(r"^[ \t]*<([a-z]+(?:[-_][a-z]+)+)\b[^<>]*>.*?(?:</\1>|\Z)", re.DOTALL | re.MULTILINE)
 _CODE_FENCE = re.compile(r"\s*(?:```|~~~)[^`]*$")
-_TIME = r"\d{4}[-/]\d\d[-/]\d\d(?:[T\ ]\d\d:\d\d\S*)?|\d\d:\d\d:\d\d\S*|[A-Z][a-z]{2}\ +\d+\ \d\d:\d\d:\d\d"
-_LEVEL = r"TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERR(?:OR)?|SEVERE|CRITICAL|FATAL|FAIL(?:ED|URE)?|PASS(?:ED)?"
-_EXCEPTION = re.compile(r"(?:\w+\.)+[A-Z]\w+: |(?:\w+ ){0,2}\w*(?:Error|Exception)\b.{0,30}: |[A-Z]{4,}:")
 _OUTPUT = re.compile(
-    rf"""\s{{2,}}(?![-*•]\s|\d+[.)]\s)\S | \t | [$>#%❯+|│{{}}<\[] | [-=_~^*─]{{3}} | {_TIME} | (?:{_LEVEL})\b | E\s\s
+    rf"""\s{{2,}}(?![-*•]\s|\d+[.)]\s)\S | \t | [$>#%❯+|│{{}}<\[] | [-=_~^*─]{{3}} | {TIME} | (?:{LEVEL})\b | E\s\s
     | at\s\S+[(:] | Traceback\b | \S+:\d+[:\s] | (?i:error|warning|fatal|panic|hint|caused\ by)(?:\[\w+\]|\ \w*\d)?:""",
     re.VERBOSE,
 )
 _PLAIN_WORD = re.compile(r"""[("'`*¿¡]*[^\W\d_]+(?:['’，、-][^\W\d_]+)*[)"'`*.,:;!?…。？！]*""")
-_FRAME = re.compile(r'\s*(?:at\s|File\s"|from\s\S+:\d|Traceback\b|raise\s|throw\s|\.{3}|[-=_]{3})')
-_FAILURE = re.compile(
-    r"(?i:error|exception|\bfail|fatal|panic|denied|refused|timed? ?out|killed|cannot|could not|can't|unable to"
-    r"|not found|no such|invalid|unexpected|exceeded|\berr\b|violat|mismatch)|^E\s\s|\bE[A-Z]{4,}\b|\bWARN"
-)
-_ROUTINE = re.compile(rf"^\W*(?:{_TIME})|\b(?:TRACE|DEBUG|INFO)\b")
-_NOISE = re.compile(rf"{_TIME}|\b(?:{_LEVEL})\b|[-=_~^*─#█]{{3,}}")
 _LIBRARY = re.compile(r"node_modules|site-packages|dist-packages|\.venv|/usr/|\.cargo|vendor/")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 # Words that only steer an agent, as in "no, try that again". Words for acts that people have rules about (commit,
@@ -66,10 +52,10 @@ class Prompt:
 
 
 def parse_prompt(text: str) -> Prompt:
-    request, pasted = _split(_ESCAPES.sub("", text).strip("\n").splitlines())
+    request, pasted = _split(ESCAPES.sub("", text).strip("\n").splitlines())
     own_lines = (line for line in reversed(pasted) if not _LIBRARY.search(line))
     files = dict.fromkeys(find_paths("\n".join((*request, *own_lines)), absolute=True))
-    return Prompt("\n".join(request), _condense(pasted), tuple(files)[:_MAX_FILES])
+    return Prompt("\n".join(request), condense(pasted), tuple(files)[:_MAX_FILES])
 
 
 def typed_part(prompt: str) -> str:
@@ -105,30 +91,7 @@ def _is_output(line: str, *, is_first: bool) -> bool:
     tokens = line.split()
     is_prose = sum(bool(_PLAIN_WORD.fullmatch(token)) for token in tokens) >= _PROSE_SHARE * len(tokens)
     # A request such as "fix app/db.py" has few plain words, but is short and comes first.
-    return bool(_OUTPUT.match(line) or _EXCEPTION.match(line)) or not (is_prose or (is_first and len(tokens) <= 6))
-
-
-def _condense(pasted: Sequence[str]) -> str:
-    # Python prints a frame's source line below it.
-    lines = [
-        line
-        for above, line in zip(("", *pasted), pasted, strict=False)
-        if not _FRAME.match(line) and not (above.lstrip().startswith('File "') and line.startswith("    "))
-    ]
-    errors = _distinct(line for line in lines if _is_error(line))
-    others = _distinct(line for line in lines if not _is_error(line) and not _ROUTINE.search(line))
-    chosen = errors[:_FIRST_ERRORS] + errors[_FIRST_ERRORS:][-_LAST_ERRORS:]
-    return " ".join((*chosen, " ".join(others)[:_OTHER_OUTPUT_CHARS])).strip()
-
-
-def _is_error(line: str) -> bool:
-    return bool(_FAILURE.search(line) or _EXCEPTION.match(line))
-
-
-def _distinct(lines: Iterable[str]) -> list[str]:
-    """Lines that differ only in their numbers count once."""
-    cleaned = (" ".join(_NOISE.sub(" ", line).split())[:_LINE_CHARS] for line in lines)
-    return list({re.sub(r"\d+", "0", line): line for line in cleaned if line}.values())
+    return bool(_OUTPUT.match(line) or EXCEPTION.match(line)) or not (is_prose or (is_first and len(tokens) <= 6))
 
 
 @cache

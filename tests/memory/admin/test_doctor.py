@@ -9,6 +9,11 @@ from tests.support.damage import dump, obeying_file_modes, posix_only, tamper
 from tests.support.scripted_provider import ScriptedProvider
 
 
+@pytest.fixture(autouse=True)
+def outside_any_repository(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
 def verdicts(cli, wanted="fail", **settings):
     finished = cli("doctor", "--json", check=False, **settings)
     checks = finished.json()["checks"]

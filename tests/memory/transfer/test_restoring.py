@@ -14,18 +14,21 @@ from agent_memory.errors import InvalidInputError
 from agent_memory.memory.admin.verify import verify
 from agent_memory.memory.curate.forget import purge
 from agent_memory.memory.curate.maintain import set_trust
+from agent_memory.memory.sessions.capture import capture
 from agent_memory.memory.write import indexing, linking
 from agent_memory.records import Edge, Memory, now
 from agent_memory.schemas.curate import TrustRequest
+from agent_memory.schemas.sessions import CaptureRequest
 from agent_memory.store.queries import graph, insights, memories
 from agent_memory.store.tables import metadata
 from tests.support.transfer import bring_in, by_text, records, write_out
 
 GUIDE = "# Guide\n\nDas Café öffnet um 7 Uhr.\u2028\n\n## Tills\n\nCount the till twice.\n"
-CARRIED = {"memories", "versions", "tags", "edges", "insight_sources", "mentions"}
+CARRIED = {"memories", "versions", "tags", "edges", "insight_sources", "mentions", "captures"}
 CARRIED_WITH_DOCUMENTS = {"documents", "document_texts", "document_blocks"}
 DERIVED = {"file_names", "passages", "vectors", "vocabulary"}
 OF_THE_MACHINE = {"imported_files", "meta", "jobs", "tokens", "consolidation_turns", "inbox_files", "waiting_media"}
+OF_THE_MACHINE |= {"recalls"}
 
 
 def fill(api):
@@ -42,6 +45,13 @@ def fill(api):
     set_trust(replace(api.ctx, user_confirmed=True), TrustRequest.of(ids=[cache]))
     api.forget_memory(id=api.save("Ship on Fridays."))
     api.save("The cache is Valkey.")
+    turns = [
+        {"key": key, "session": "s", "at": now(), "prompt": f"Mend the {key} page.", "answer": "Done."}
+        for key in ("cart", "login")
+    ]
+    capture(api.ctx, CaptureRequest.of(project="blog", turns=turns))
+    purge(api.ctx, api.ids("cart", kind="episode", mode="keyword"))
+    api.save("Saved after the episodes.", project="blog")
     with api.ctx.write() as tx:
         times = dict.fromkeys(("occurred_at", "created_at", "updated_at"), now())
         insight = memories.insert(tx, Memory(id=0, role="insight", text="Hosting was renewed.", **times))

@@ -17,7 +17,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 from agent_memory import limits
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.entries import DocumentBody, Entry, Origin, ReadOptions, Record, Rejected, Remark
-from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Edge, Memory, Role, State, Version, now
+from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Capture, Edge, Memory, Role, State, Version, now
 from agent_memory.schemas.fields import (
     Id,
     Importance,
@@ -77,6 +77,19 @@ class _Edge(_Model):
     reason: Text | None = None
 
 
+class _Capture(_Model):
+    key: Label
+    project: Project
+    session: Label | None = None
+    at: Time
+    position: Annotated[Count, Field(ge=0)] = 0
+    steps: Count = 0
+
+
+class _Header(_Model):
+    not_kept: tuple[_Capture, ...] = ()
+
+
 class _Recipe(_Model):
     syntax: Syntax = "plain"
     chunking: Method = "paragraphs"
@@ -128,13 +141,15 @@ class _Line(_Model):
     edges: tuple[_Edge, ...] = ()
     sources: tuple[Id, ...] = ()
     document: _Document | None = None
+    captures: tuple[_Capture, ...] = ()
 
 
 _MEMORY_FIELDS = tuple(field.name for field in fields(Memory) if field.name in _Line.model_fields)
 
 
-def export_lines(records: Iterable[Record]) -> Iterator[str]:
-    yield _as_line({"type": _HEADER, "version": VERSION, "exported_at": now()})
+def export_lines(records: Iterable[Record], not_kept: Sequence[Capture] = ()) -> Iterator[str]:
+    header = {"type": _HEADER, "version": VERSION, "exported_at": now()}
+    yield _as_line(header | ({"not_kept": _capture_fields(not_kept)} if not_kept else {}))
     count = 0
     for record in records:
         count += 1
@@ -161,8 +176,13 @@ def _as_dict(record: Record) -> dict[str, Any]:
         "edges": [asdict(edge) for edge in edges],
         "sources": record.sources,
         "document": record.document and asdict(record.document),
+        "captures": _capture_fields(record.captures),
     }
     return {name: value for name, value in content.items() if value not in (None, (), [])}
+
+
+def _capture_fields(captures: Iterable[Capture]) -> list[dict[str, Any]]:
+    return [{name: getattr(one, name) for name in _Capture.model_fields} for one in captures]
 
 
 def _as_line(content: dict[str, Any]) -> str:
@@ -213,7 +233,8 @@ class ExportReader:
                 f"The export's version ({place}) is not one that this release reads. Upgrade agent-memory."
             )
         self._count = 0
-        yield Origin(trusted=self._options.keep_trust)
+        not_kept = tuple(Capture(**dict(one)) for one in _Header.parse(line).not_kept)
+        yield Origin(trusted=self._options.keep_trust, not_kept=not_kept)
         if self._options.project is not None:
             yield Remark("An export keeps its own projects, so --project was not used.")
 
@@ -241,6 +262,7 @@ class ExportReader:
             edges=tuple(Edge(**dict(edge)) for edge in line.edges if line.id in (edge.source_id, edge.target_id)),
             sources=line.sources if line.type == "insight" else (),
             document=_body(line.document) if line.document else None,
+            captures=tuple(Capture(**dict(one)) for one in line.captures),
         )
 
 

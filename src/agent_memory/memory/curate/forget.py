@@ -5,12 +5,13 @@ from collections.abc import Collection
 
 from agent_memory.errors import InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
+from agent_memory.memory.sessions import capture
 from agent_memory.memory.write import lifecycle
 from agent_memory.records import Memory
 from agent_memory.schemas.base import join_ids, join_sentences
 from agent_memory.schemas.curate import ForgetReply, ForgetRequest, PurgeReply
 from agent_memory.store import Tx
-from agent_memory.store.queries import documents, history, insights, memories, meta
+from agent_memory.store.queries import activity, documents, history, insights, memories, meta
 
 # Set with the deletion and cleared after the scrub, so that an interrupted purge is finished later.
 _SCRUB_DUE = "scrub_due"
@@ -18,13 +19,24 @@ _SCRUB_DUE = "scrub_due"
 
 def forget(ctx: Context, request: ForgetRequest) -> ForgetReply:
     with ctx.write() as tx:
-        before = find_target(tx, request)
-        after = _restore(tx, before) if request.undo else _archive(tx, before)
+        targets = find_targets(tx, request)
+        if request.session and request.undo:
+            capture.allow_again(tx, request.session, (memory.project for memory in targets))
+            targets = [memory for memory in targets if memory.state == "forgotten"] or targets[-1:]
+        elif request.session:
+            capture.forget_until_now(tx, request.session, targets[-1].project)
+        changed = False
+        for target in targets:
+            # An earlier one may have changed it.
+            before = memories.require(tx, target.id)
+            after = _restore(tx, before) if request.undo else _archive(tx, before)
+            changed |= after.state != before.state
         reply = ForgetReply(
             id=after.id,
-            status="unchanged" if after.state == before.state else "restored" if request.undo else "archived",
+            status="unchanged" if not changed else "restored" if request.undo else "archived",
             state=after.state,
             document=documents.names(tx, [after.id]).get(after.id),
+            count=len(targets) if request.session else None,
             note=_note(tx, after),
         )
     if request.undo:
@@ -32,16 +44,20 @@ def forget(ctx: Context, request: ForgetRequest) -> ForgetReply:
     return reply
 
 
-def find_target(tx: Tx, request: ForgetRequest) -> Memory:
+def find_targets(tx: Tx, request: ForgetRequest) -> list[Memory]:
     if request.id is not None:
-        return memories.require(tx, request.id)
+        return [memories.require(tx, request.id)]
+    if request.session is not None:
+        if not (found := activity.in_session(tx, request.session, request.project)):
+            raise NotFoundError(f"There is no session {request.session!r}. get_memories gives an episode's session.")
+        return found
     found = [document.memory for document in documents.find(tx, request.document or "", request.project)]
     if not found:
         raise NotFoundError(f"There is no document {request.document!r}. read_document lists the documents.")
     if len(found) > 1 and request.project is None:
         projects = ", ".join(sorted(memory.project for memory in found))
         raise InvalidInputError(f"Several projects have a document {request.document!r}. Pass `project`: {projects}.")
-    return found[0]
+    return found[:1]
 
 
 def purge(ctx: Context, ids: Collection[int]) -> PurgeReply:

@@ -1,5 +1,6 @@
 """What hooks add to a session's context: a brief when it starts, and what bears on each prompt and each file."""
 
+import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -9,11 +10,12 @@ from agent_memory.memory.context import Context
 from agent_memory.memory.recall import spelling, stale
 from agent_memory.memory.recall.context_block import ContextBlock, seen_ids, unseen
 from agent_memory.memory.recall.hits import to_hits, with_newer
+from agent_memory.memory.sessions import failures, recap
 from agent_memory.records import DEFAULT_IMPORTANCE, Memory, now
 from agent_memory.retrieval import selection
-from agent_memory.retrieval.candidates import Retriever
-from agent_memory.retrieval.query import parse_query
-from agent_memory.retrieval.ranking import Ranked, rank
+from agent_memory.retrieval.candidates import Retriever, lanes
+from agent_memory.retrieval.query import ParsedQuery, parse_query
+from agent_memory.retrieval.ranking import Choice, Ranked, rank
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import (
     BriefReply,
@@ -24,13 +26,16 @@ from agent_memory.schemas.recall import (
     RecallRequest,
     SessionRequest,
 )
+from agent_memory.schemas.sessions import FailureRequest
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
 from agent_memory.store.queries import listing
+from agent_memory.text.output import signature
 from agent_memory.text.paths import is_inside, is_same_file, normalize_path
 from agent_memory.text.prompts import Prompt, parse_prompt, typed_part, without_filler
 
 _PINNED, _PREFERENCES, _TODOS, _DECISIONS = "Pinned:", "Preferences:", "Open todos:", "Recent decisions:"
+_LAST_SESSION, _OWN_WORK = "Where the last session stopped:", "This session so far:"
 # More pinned memories than the largest budget can hold; of the others, what a person would read.
 _MAX_PINNED = 200
 _MAX_OF_A_KIND = 15
@@ -57,13 +62,18 @@ def brief(ctx: Context, request: BriefRequest) -> BriefReply:
         entries = {name: [(name, hit) for hit in hits(found.first)] for name, found in lists.items()}
         total = sum(map(len, entries.values())) + sum(found.total - len(found.first) for found in lists.values())
         block = ContextBlock(request, f"Brief of {_scope(request)}.", total)
+        if request.recap == "own":
+            block.add_lines(_OWN_WORK, recap.own_work(tx, request))
+        elif request.recap and (last := recap.last_session(tx, request)):
+            block.total += 1
+            block.fill([(_LAST_SESSION, hit) for hit in last], share=1 / 3)
         # Rules come first, but leave a third to the rest. Of todos and decisions, the old ones are dropped first.
         rules = entries[_PINNED] + entries[_PREFERENCES]
         block.fill(rules, share=2 / 3)
         block.fill(sorted(entries[_TODOS] + entries[_DECISIONS], key=lambda entry: _priority(entry[1]), reverse=True))
         block.fill(rules)
         block.list_titles(hits(others))
-        return _reply(tx, block, order=list(lists))
+        return _reply(tx, block, order=[_LAST_SESSION, _OWN_WORK, *lists])
 
 
 def briefed_projects(ctx: Context, request: BriefRequest) -> list[str]:
@@ -80,24 +90,57 @@ def recall(ctx: Context, request: RecallRequest) -> BriefReply:
     # A prompt does not wait for an embedder that is still loading.
     embedder = ctx.embedder if ctx.embedder.wait(0) else None
     with ctx.read() as tx:
-        ranked = list(rankings(tx, request, embedder))
-        choices = selection.for_prompt(ranked, seen_ids(request))
-        hits = to_hits(tx, {choice.candidate.id: {"newer": choice.newer} for choice in choices}, None)
-        return _shown(ctx, tx, request, f"From the memory of {_scope(request)}.", hits)
+        title = f"From the memory of {_scope(request)}."
+        if (recent := recap.asked_for(tx, request, typed_part(request.prompt))) is not None:
+            return _shown(ctx, tx, request, title, recent)
+        queries = _queries(tx, request, embedder)
+        saved, *activity = lanes(tx, Filters(project=request.project))
+        choices = selection.for_prompt(list(_rankings(tx, request, queries, saved)), seen_ids(request))
+        if activity and not choices:
+            others = replace(activity[0], besides_session=request.session)
+            ranked = list(_rankings(tx, request, queries, others))
+            choices = selection.for_prompt(ranked, threshold=selection.ACTIVITY_HOOK_THRESHOLD)[:1]
+        return _shown(ctx, tx, request, title, _as_hits(tx, choices))
 
 
 def rankings(tx: Tx, request: RecallRequest, embedder: Embedder | None) -> Iterator[Ranked]:
-    """For the whole prompt, and for the request by itself, since what was pasted may have nothing to do with it."""
-    filters = Filters(project=request.project)
+    return _rankings(tx, request, _queries(tx, request, embedder), Filters(project=request.project))
+
+
+def recall_failure(ctx: Context, request: FailureRequest) -> BriefReply:
+    embedder = ctx.embedder if ctx.embedder.wait(0) else None
+    with ctx.read() as tx:
+        notes = _as_hits(tx, failures.explanations(tx, request, embedder)[:1])
+        hits = [*failures.what_worked(tx, request), *notes]
+        # To have seen an episode in the brief is not to know what mended this error.
+        mark = f"error:{zlib.crc32(signature(request.error).encode())}"
+        unknown = request.model_copy(update={"shown": frozenset()})
+        reply = _shown(ctx, tx, unknown, "This error was met before.", [] if mark in request.shown else hits)
+        return reply.model_copy(update={"keys": (*reply.keys, mark)}) if reply.text else reply
+
+
+def _queries(tx: Tx, request: RecallRequest, embedder: Embedder | None) -> list[ParsedQuery]:
+    """The whole prompt, and the request by itself, since what was pasted may have nothing to do with it."""
     prompt = parse_prompt(typed_part(request.prompt))
     prompt = replace(prompt, request=without_filler(prompt.request))
-    prompt, _ = spelling.correct_prompt(tx, prompt, filters, embedder)
+    prompt, _ = spelling.correct_prompt(tx, prompt, Filters(project=request.project), embedder)
     alone = Prompt(prompt.request, "", parse_prompt(prompt.request).files)
-    for asked in (prompt, alone) if prompt.output else (alone,):
-        if asked.text:
-            retriever = Retriever(tx, parse_query(tx, asked, now(), embedder), filters, _CONSIDERED)
-            if (matches := retriever.matches()).candidates:
-                yield rank(retriever.query, replace(retriever.in_context(matches), stale=request.stale or ()))
+    return [
+        parse_query(tx, asked, now(), embedder)
+        for asked in ((prompt, alone) if prompt.output else (alone,))
+        if asked.text
+    ]
+
+
+def _rankings(tx: Tx, request: RecallRequest, queries: Sequence[ParsedQuery], filters: Filters) -> Iterator[Ranked]:
+    for query in queries:
+        retriever = Retriever(tx, query, filters, _CONSIDERED)
+        if (matches := retriever.matches()).candidates:
+            yield rank(query, replace(retriever.in_context(matches), stale=request.stale or ()))
+
+
+def _as_hits(tx: Tx, choices: Sequence[Choice]) -> list[Hit]:
+    return to_hits(tx, {choice.candidate.id: {"newer": choice.newer} for choice in choices}, None)
 
 
 def recall_file(ctx: Context, request: FileRequest) -> BriefReply:
@@ -113,7 +156,8 @@ def recall_file(ctx: Context, request: FileRequest) -> BriefReply:
             return note.outdated_by is None, closeness[note.id], note.feedback, note.importance, is_fresh
 
         about = sorted((note for note in named if closeness[note.id]), key=priority, reverse=True)
-        return _shown(ctx, tx, request, f"From memory, about {paths[0]}.", with_newer(tx, list(map(Hit.of, about))))
+        hits = with_newer(tx, unseen(map(Hit.of, about), request)[:MAX_RECALLED])
+        return _shown(ctx, tx, request, f"From memory, about {paths[0]}.", hits)
 
 
 def last_write(ctx: Context, request: LastWriteRequest) -> LastWriteReply:

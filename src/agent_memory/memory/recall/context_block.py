@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import BriefReply, SessionRequest
-from agent_memory.text.budget import clip, count_tokens
+from agent_memory.text.budget import clip, count_tokens, first_words
 
 # Claude Code swaps more than 10,000 characters for a file's path. This is 9,100, which leaves room for a reminder.
 _MAX_TOKENS = 2600
@@ -57,10 +57,17 @@ class ContextBlock:
                     self._sections.setdefault(heading, {})[key_of(hit)] = line
                     self._hits[key_of(hit)] = hit
 
+    def add_lines(self, heading: str, lines: Iterable[str]) -> None:
+        """Text that is no memory's, as far as it fits."""
+        for line in map(quoted, lines):
+            if _cost(line) <= self._room(heading):
+                entries = self._sections.setdefault(heading, {})
+                entries[f"line:{len(entries)}"] = line
+
     def list_titles(self, hits: Iterable[Hit]) -> None:
         """A title does not count as having seen its memory, which a prompt may still recall."""
         for hit in hits:
-            line = self._line(hit.model_copy(update={"text": _first_words(hit.text)}), _MAX_TOKENS)
+            line = self._line(hit.model_copy(update={"text": first_words(hit.text, _TITLE_TOKENS)}), _MAX_TOKENS)
             if (key := f"title:{key_of(hit)}") not in self.request.shown and _cost(line) <= self._room(_TITLES_HEADING):
                 self._sections.setdefault(_TITLES_HEADING, {})[key] = line
                 self._titled.append(hit)
@@ -108,16 +115,10 @@ def _cost(line: str) -> int:
     return count_tokens(line + "\n") if line else 0
 
 
-def _first_words(text: str, tokens: int = _TITLE_TOKENS) -> str:
-    whole = " ".join(text.split())
-    start = clip(whole, tokens)
-    return whole if start == whole else f"{start.rpartition(' ')[0] or start} …"
-
-
 def _summary(hits: Sequence[Hit]) -> str:
     ids = list(dict.fromkeys(hit.id for hit in hits))
     if len(ids) > 3:
         return f"agent-memory recalled {len(ids)} memories."
     tokens = _SUMMARY_CHARS // len(ids) // 4
-    titles = {hit.id: quoted(hit.document or _first_words(hit.text, tokens)) for hit in hits}
+    titles = {hit.id: quoted(hit.document or first_words(hit.text, tokens)) for hit in hits}
     return "agent-memory recalled " + "; ".join(f"{id_}: {title}" for id_, title in titles.items())

@@ -11,10 +11,12 @@ from agent_memory.schemas.memories import Hit
 from agent_memory.store import Tx
 from agent_memory.store.queries import documents, graph, index, insights, memories
 from agent_memory.store.queries.history import versions_of
-from agent_memory.text.budget import clip, count_tokens
+from agent_memory.text.budget import clip, count_tokens, shorten
+from agent_memory.text.episodes import parse_episode
 
 # A note up to this length is returned whole: truncating it would save less than fetching the rest costs.
 _WHOLE_CHARS = 800
+_OPENING_CHARS, _ANSWER_CHARS = 100, 500
 _MIN_TEXT_TOKENS = 10
 _STRONG_LINK = 0.3
 HitT = TypeVar("HitT", bound=Hit)
@@ -68,11 +70,22 @@ def _note_fields(tx: Tx, memory: Memory, passage: Passage, piece: str) -> dict[s
     is_present = passage.revision == memory.revision
     past = [] if is_present else [old for old in versions_of(tx, [memory.id]) if old.revision == passage.revision]
     whole = memory.text if is_present else past[0].text if past else piece
-    shown = {"text": whole} if len(whole) <= _WHOLE_CHARS else {"text": piece, "partial": True}
+    shown = {"text": whole} if len(whole) <= _WHOLE_CHARS else {"text": _excerpt(memory, whole, piece), "partial": True}
     # The summary and labels of the current text do not apply to an earlier one.
     of_present = ("summary", "entities", "topics", "outdated_by", "files")
     began = min((old.valid_from for old in past), default=memory.occurred_at)
     return shown if is_present else shown | dict.fromkeys(of_present) | {"occurred_at": began}
+
+
+def _excerpt(memory: Memory, whole: str, piece: str) -> str:
+    """A prompt that matched says little without its answer, and a commit's paragraph without its subject."""
+    if memory.role != "activity":
+        return piece
+    opening = [shorten(whole.partition("\n")[0], 2 * _OPENING_CHARS)]
+    if memory.kind == "episode" and (exchanges := parse_episode(whole).exchanges):
+        opening.append(f"Answer: {shorten(exchanges[-1].answer, _ANSWER_CHARS)}")
+    shown = "\n".join(opening)
+    return shown if piece[:_OPENING_CHARS] in shown else f"{shown}\n… {piece}"
 
 
 def _fields_as_of(tx: Tx, memory: Memory, as_of: datetime | None) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import difflib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from agent_memory import limits
 from agent_memory.checkout.renames import earlier_names
@@ -16,7 +16,7 @@ from agent_memory.memory.write import reindex
 from agent_memory.memory.write.indexing import texts_of
 from agent_memory.records import GLOBAL, now
 from agent_memory.retrieval import selection
-from agent_memory.retrieval.candidates import Retriever
+from agent_memory.retrieval.candidates import Retriever, lanes
 from agent_memory.retrieval.query import parse_query
 from agent_memory.retrieval.ranking import RERANKED, WEIGHTS, Choice, Ranked, rank
 from agent_memory.schemas.base import join_sentences
@@ -26,8 +26,10 @@ from agent_memory.schemas.search import SearchReply, SearchRequest
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
 from agent_memory.store.queries import candidates
+from agent_memory.text.dates import find_dates
 from agent_memory.text.paths import base_name, is_same_file, normalize_path
 from agent_memory.text.prompts import Prompt, parse_prompt
+from agent_memory.text.recaps import asks_for_recap
 
 # Without `max_tokens`: room for fifty ordinary hits, and well inside what clients accept from a tool.
 _DEFAULT_TOKENS = 12_000
@@ -46,6 +48,12 @@ class _Result:
     trace: dict[str, Any] = field(default_factory=dict)
 
 
+class _Lane(NamedTuple):
+    # Each with its score, and whether it is weak.
+    hits: list[tuple[float, tuple[Hit, bool]]]
+    candidates: int
+
+
 def search(ctx: Context, request: SearchRequest) -> SearchReply:
     filters = Filters(**{name: getattr(request, name) for name in _FILTERS})
     by_meaning = request.mode != "keyword" and bool(request.query.strip())
@@ -54,7 +62,9 @@ def search(ctx: Context, request: SearchRequest) -> SearchReply:
     if by_meaning and ctx.reranker and not ctx.reranker.wait(ctx.embedder_wait):
         problems.append(ctx.reranker.problem)
     with ctx.read() as tx:
-        found = _ranked(ctx, tx, request, filters, embedder) if request.query.strip() else _newest(tx, filters, request)
+        found = _last_episodes(tx, filters, request) or (
+            _ranked(ctx, tx, request, filters, embedder) if request.query.strip() else _newest(tx, filters, request)
+        )
         if not request.query.strip() and not request.as_of:
             found.hits = stale.checked(ctx, tx, with_newer(tx, found.hits))
         problems.append(reindex.degraded_reason(tx, embedder) if embedder else None)
@@ -84,39 +94,20 @@ class _Stopwatch:
 
     def lap(self, stage: str) -> None:
         started, self._last = self._last, time.perf_counter()
-        self.laps[stage] = round((self._last - started) * 1000, 2)
+        self.laps[stage] = round(self.laps.get(stage, 0) + (self._last - started) * 1000, 2)
 
 
 def _ranked(ctx: Context, tx: Tx, request: SearchRequest, filters: Filters, embedder: Embedder | None) -> _Result:
     watch = _Stopwatch()
     literal = request.mode != "semantic" or embedder is None
-    prompt, corrected = spelling.correct_prompt(tx, _with_earlier_names(ctx, request), filters, embedder)
+    prompt, corrected = spelling.correct_prompt(tx, _with_earlier_names(ctx, tx, request), filters, embedder)
     watch.lap("spelling")
     query = parse_query(tx, prompt, request.as_of or now(), embedder, literal=literal, until=request.until)
     watch.lap("question")
     retriever = Retriever(tx, query, filters, request.limit)
-    matches = retriever.matches()
-    watch.lap("candidates")
-    found = _Result(corrected=corrected)
-    if matches.candidates:
-        pool = retriever.in_context(matches)
-        watch.lap("context")
-        ranked = rank(query, pool)
-        watch.lap("ranking")
-        if embedder and ctx.reranker and ctx.reranker.model:
-            ids = [ranked.pool.candidates[i].id for i in ranked.order[:RERANKED]]
-            texts = texts_of(tx, ids)
-            scores = ctx.reranker.model.score(query.text, list(texts.values()))
-            ranked = rank(query, replace(pool, rerank_scores=dict(zip(texts, scores, strict=True))))
-            watch.lap("reranking")
-        choices, found.hits = _chosen(tx, request, ranked)
-        watch.lap("hits")
-        # What held at an earlier time is not judged by today's code.
-        if reasons := {} if request.as_of else stale.stale_among(ctx, tx, found.hits):
-            choices, found.hits = _chosen(tx, request, rank(query, replace(ranked.pool, stale=reasons)), choices)
-            found.hits = stale.marked(found.hits, reasons)
-        found.weak = bool(choices) and all(choice.weak for choice in choices)
-        watch.lap("checkout")
+    saved, *activity = [_lane(ctx, request, replace(retriever, filters=lane), watch) for lane in lanes(tx, filters)]
+    best = selection.merged(saved.hits, activity[0].hits if activity else (), request.limit)
+    found = _Result([hit for hit, _ in best], bool(best) and all(weak for _, weak in best), corrected=corrected)
     if filters != (unfiltered := _without_filters(filters)):
         found.filtered = _count_filtered(retriever, unfiltered)
         watch.lap("filtered")
@@ -127,10 +118,38 @@ def _ranked(ctx: Context, tx: Tx, request: SearchRequest, filters: Filters, embe
         "periods": [f"{period.start.isoformat()}/{period.end.isoformat()}" for period in query.periods],
         "files": query.files,
         "weights": {name: weight for name, weight in WEIGHTS.items() if name != "reranker" or ctx.reranker},
-        "candidates": len(matches.candidates),
+        "candidates": sum(lane.candidates for lane in (saved, *activity)),
         "milliseconds": watch.laps,
     }
     return found
+
+
+def _lane(ctx: Context, request: SearchRequest, retriever: Retriever, watch: _Stopwatch) -> _Lane:
+    tx, query = retriever.tx, retriever.query
+    matches = retriever.matches()
+    watch.lap("candidates")
+    if not matches.candidates:
+        return _Lane([], 0)
+    pool = retriever.in_context(matches)
+    watch.lap("context")
+    ranked = rank(query, pool)
+    watch.lap("ranking")
+    if query.embedding and ctx.reranker and ctx.reranker.model:
+        ids = [ranked.pool.candidates[i].id for i in ranked.order[:RERANKED]]
+        texts = texts_of(tx, ids)
+        scores = ctx.reranker.model.score(query.text, list(texts.values()))
+        ranked = rank(query, replace(pool, rerank_scores=dict(zip(texts, scores, strict=True))))
+        watch.lap("reranking")
+    choices, hits = _chosen(tx, request, ranked)
+    watch.lap("hits")
+    # What held at an earlier time is not judged by today's code.
+    if reasons := {} if request.as_of else stale.stale_among(ctx, tx, hits):
+        choices, hits = _chosen(tx, request, rank(query, replace(ranked.pool, stale=reasons)), choices)
+        hits = stale.marked(hits, reasons)
+    watch.lap("checkout")
+    of_memory = {choice.candidate.memory_id: choice for choice in reversed(choices)}
+    scored = [(float(ranked.scores[of_memory[hit.id].index]), (hit, of_memory[hit.id].weak)) for hit in hits]
+    return _Lane(scored, len(matches.candidates))
 
 
 def _chosen(
@@ -152,10 +171,10 @@ def prompt_of(request: SearchRequest) -> Prompt:
     return replace(prompt, files=files) if prompt.text else Prompt(request.query, "", files)
 
 
-def _with_earlier_names(ctx: Context, request: SearchRequest) -> Prompt:
+def _with_earlier_names(ctx: Context, tx: Tx, request: SearchRequest) -> Prompt:
     """Notes follow a renamed file."""
     prompt = prompt_of(request)
-    if not request.files or not (checkout := stale.checkout_of(ctx, request.project)):
+    if not request.files or not (checkout := stale.checkout_of(ctx, tx, request.project)):
         return prompt
     return replace(
         prompt, files=(*prompt.files, *(old for path in prompt.files for old in earlier_names(checkout, path)))
@@ -179,6 +198,14 @@ def _newest(tx: Tx, filters: Filters, request: SearchRequest) -> _Result:
         return _Result(to_hits(tx, {passage_id: {} for passage_id in ids}, filters.as_of))
     filtered = candidates.count(tx, candidates.visible(tx.access, _without_filters(filters)))
     return _Result(filtered=filtered, reason=_empty_reason(tx, filters, filtered, by_meaning=False))
+
+
+def _last_episodes(tx: Tx, filters: Filters, request: SearchRequest) -> _Result | None:
+    """For "where did we leave off?". A question that names a time is ranked as any other."""
+    if not asks_for_recap(request.query) or find_dates(request.query, now()) or filters.kind not in (None, "episode"):
+        return None
+    ids = candidates.latest(tx, candidates.visible(tx.access, replace(filters, kind="episode")), request.limit)
+    return _Result(to_hits(tx, {passage_id: {} for passage_id in ids}, filters.as_of)) if ids else None
 
 
 def _without_filters(filters: Filters) -> Filters:

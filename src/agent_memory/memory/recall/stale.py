@@ -4,15 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from agent_memory.checkout.projects import checkouts_of
 from agent_memory.checkout.repository import Repository, find_repository
 from agent_memory.checkout.staleness import Citation, find_stale
 from agent_memory.claims.sentences import sentences
-from agent_memory.config.installs import folders_of
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall.hits import HitT
+from agent_memory.records import ACTIVITY_KINDS
 from agent_memory.schemas.memories import Hit
 from agent_memory.store import Tx
-from agent_memory.store.queries import documents
+from agent_memory.store.queries import documents, projects
 from agent_memory.text.paths import base_name
 from agent_memory.text.quotes import find_quotes, tells_of_removal
 
@@ -20,24 +21,24 @@ _SECONDS = 2.0
 _MAX_QUOTES = 24
 
 
-def checkout_of(ctx: Context, project: str | None) -> Repository | None:
-    """The one that the caller stands in, or else the only one that was installed. A team's server has neither."""
+def checkout_of(ctx: Context, tx: Tx, project: str | None) -> Repository | None:
+    """The one that the caller stands in, or else the only one that is known. A team's server has neither."""
     if project is None:
         return None
     if ctx.here and ctx.here.project == project:
         return find_repository(ctx.here.folder)
-    found = [one for folder in folders_of(ctx.settings.config_path, project) if (one := find_repository(folder))]
-    return found[0] if len({one.root for one in found}) == 1 else None
+    found = checkouts_of(projects.names_of(tx, project))
+    return found[0] if len(found) == 1 else None
 
 
 def stale_among(ctx: Context, tx: Tx, hits: Iterable[Hit], seconds: float = _SECONDS) -> dict[int, str]:
     by_project = defaultdict(list)
     for hit in hits:
-        if hit.files or hit.document:
+        if hit.document or _cites_code(hit):
             by_project[hit.project].append(hit)
     stale: dict[int, str] = {}
     for project, own in by_project.items():
-        if checkout := checkout_of(ctx, project):
+        if checkout := checkout_of(ctx, tx, project):
             stale |= find_stale(checkout, [Citation(**one) for one in citations(tx, own)], seconds)
     return stale
 
@@ -54,7 +55,7 @@ def citations(tx: Tx, hits: Iterable[Hit]) -> list[dict[str, Any]]:
     """The arguments of a `Citation` for each hit that speaks of files."""
     found: dict[int, dict[str, Any]] = {}
     for hit in hits:
-        if hit.document is None and hit.files:
+        if hit.document is None and _cites_code(hit):
             found[hit.id] = citation_of_note(hit)
         # Only the owner may see a path of the server's machine.
         elif hit.document and hit.id not in found and tx.access.projects is None:
@@ -78,3 +79,8 @@ def citation_of_note(hit: Hit) -> dict[str, Any]:
     # A file's name in another file is no claim about that other.
     own = [(*quote, flag) for quote, flag in quotes.items() if not any(path.endswith(quote[0]) for path in files)]
     return {"id": hit.id, "written_at": hit.occurred_at.timestamp(), "files": files, "quotes": own[:_MAX_QUOTES]}
+
+
+def _cites_code(hit: Hit) -> bool:
+    """An episode or a commit tells what happened on its day, which stays true."""
+    return bool(hit.files) and hit.kind not in ACTIVITY_KINDS

@@ -17,7 +17,7 @@ from agent_memory.memory.context import Context
 from agent_memory.records import Edge
 from agent_memory.schemas.transfer import ExportReply, ExportRequest
 from agent_memory.store import Tx, batched
-from agent_memory.store.queries import document_texts, documents, graph, history, insights, memories
+from agent_memory.store.queries import activity, document_texts, documents, graph, history, insights, memories
 
 _PAGE_SIZE = 500
 
@@ -37,12 +37,13 @@ def export(ctx: Context, request: ExportRequest, stream: BinaryIO | None = None)
                 f"The project {request.project!r} has no memories. `agent-memory status` lists them."
             )
         records = _counting(stored_records(tx, ids), roles)
+        lines = jsonl.export_lines(records, activity.not_kept(tx, request.project))
         if stream:
-            _write_lines(records, stream)
+            _write_lines(lines, stream)
         elif as_pages:
             _write_folder(records, path)
         else:
-            _write_file(records, request.path)
+            _write_file(lines, request.path)
     return ExportReply(
         path=str(request.path),
         format="Markdown" if as_pages else "JSON Lines",
@@ -58,6 +59,9 @@ def stored_records(tx: Tx, ids: Sequence[int]) -> Iterator[Record]:
     for page in batched(ids, _PAGE_SIZE):
         found, histories = memories.by_ids(tx, page), history.histories(tx, page)
         sources, links = insights.sources_of(tx, page), _edges_by_end(tx, page, exported)
+        captures = defaultdict(list)
+        for capture in activity.of_memories(tx, page):
+            captures[capture.memory_id].append(capture)
         for memory in (found[memory_id] for memory_id in page):
             body = _document(tx, memory.id) if memory.role == "document" else None
             # A document whose first load has not finished has no text yet.
@@ -74,6 +78,7 @@ def stored_records(tx: Tx, ids: Sequence[int]) -> Iterator[Record]:
                 edges=tuple(links[memory.id]),
                 sources=tuple(source for source in sources.get(memory.id, ()) if source in exported),
                 document=body,
+                captures=tuple(captures[memory.id]),
             )
 
 
@@ -92,19 +97,19 @@ def _counting(records: Iterable[Record], roles: Counter[str]) -> Iterator[Record
         yield record
 
 
-def _write_lines(records: Iterable[Record], stream: BinaryIO) -> None:
-    stream.writelines(line.encode() for line in jsonl.export_lines(records))
+def _write_lines(lines: Iterable[str], stream: BinaryIO) -> None:
+    stream.writelines(line.encode() for line in lines)
     stream.flush()
 
 
-def _write_file(records: Iterable[Record], path: Path) -> None:
+def _write_file(lines: Iterable[str], path: Path) -> None:
     """An earlier export stays until the new one is whole. Like the store, the file is its owner's alone."""
     if path.exists() and not path.is_file():
         with path.open("wb") as pipe:
-            _write_lines(records, pipe)
+            _write_lines(lines, pipe)
         return
     with atomic_write(path, private=True) as file:
-        _write_lines(records, file)
+        _write_lines(lines, file)
 
 
 def _write_folder(records: Iterable[Record], folder: Path) -> None:

@@ -20,7 +20,7 @@ from agent_memory.memory.write import indexing, linking
 from agent_memory.memory.write.save import clean_cues, clean_files
 from agent_memory.records import WRITTEN_ROLES, Edge, Memory
 from agent_memory.store import Tx
-from agent_memory.store.queries import documents, graph, history, index, insights, jobs, memories
+from agent_memory.store.queries import activity, documents, graph, history, index, insights, jobs, memories
 from agent_memory.store.queries.documents import Document
 from agent_memory.text.paths import with_named
 from agent_memory.text.secrets import Redactor
@@ -43,6 +43,7 @@ class RecordImporter:
         self._ctx, self._origin, self._report, self._enrich = ctx, origin, report, enrich
         self._known = KnownTexts()
         self._links = _Links()
+        self._not_kept = origin.not_kept
         # The store's memories that are already matched to a record.
         self._taken: set[int] = set()
 
@@ -100,6 +101,8 @@ class RecordImporter:
             self._map_id(record, memory)
             if self._enrich and (memory.role, memory.state, memory.summary) == ("note", "current", None):
                 jobs.add(tx, "enrich", memory)
+        activity.put(tx, self._not_kept, replace=False)
+        self._not_kept = ()
         self._links.write(tx, records)
         self._count(records, matches)
 
@@ -165,13 +168,14 @@ def _clean_record(record: Record, redactor: Redactor) -> Record:
         return text and redactor.clean(text)
 
     memory, document = record.memory, record.document
+    files = clean_files(memory.files, redactor) if memory.role in WRITTEN_ROLES else ()
     return replace(
         record,
         memory=replace(
             clean_descriptions(memory, redactor),
             text=(text := redactor.clean(memory.text)),
             # An export of format 1 has no files.
-            files=with_named(clean_files(memory.files, redactor), text) if memory.role in WRITTEN_ROLES else (),
+            files=with_named(files, text) if memory.role == "note" else files,
             recall_when=clean_cues(memory.recall_when, redactor) if memory.role in WRITTEN_ROLES else (),
             source=redactor.clean(memory.source),
             project=redactor.clean(memory.project, any_case=True).casefold(),
@@ -247,6 +251,8 @@ def _index(tx: Tx, records: Sequence[Record], stored: Sequence[Memory], passages
     ]
     indexing.attach_many(tx, revisions)
     linking.index(tx, stored)
+    captures = (replace(one, memory_id=memory.id) for record, memory in pairs for one in record.captures)
+    activity.put(tx, captures, replace=False)
 
 
 def _import_document(

@@ -101,9 +101,7 @@ def _cue_entry(memory: Memory, prepared: Sequence[NewPassage]) -> index.Entry:
 
 def _add(tx: Tx, entries: Sequence[index.Entry]) -> None:
     index.add_many(tx, entries)
-    for entry in entries:
-        if any(passage.embedding is None for passage in entry.passages):
-            jobs.add(tx, "embed", entry.memory)
+    jobs.add_embeddings(tx, [one.memory for one in entries if any(own.embedding is None for own in one.passages)])
 
 
 def texts_of(tx: Tx, passage_ids: Sequence[int]) -> dict[int, str]:

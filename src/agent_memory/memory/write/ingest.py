@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from agent_memory.checkout.projects import project_named
 from agent_memory.errors import AgentMemoryError, InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import enrich, save
@@ -18,7 +19,7 @@ _BATCH_SIZE = 64
 
 
 def ingest(ctx: Context, request: IngestRequest) -> IngestReply:
-    [draft] = save.prepare(ctx, [request])
+    [draft] = save.prepare(ctx, [_with_project_of_source(ctx, request)])
     with ctx.write() as tx:
         saved = save.commit(tx, draft)
         # Claimed from the start, or the background worker would ask the model a second time.
@@ -54,6 +55,17 @@ def save_turns(ctx: Context, turns: Sequence[IngestRequest]) -> None:
             with ctx.write() as tx:
                 _commit_turns(tx, drafts)
             ctx.wakeups.wake("enrich")
+
+
+def _with_project_of_source(ctx: Context, request: IngestRequest) -> IngestRequest:
+    """An agent names a repository by its folder, a worktree's, its owner and name, or its URL."""
+    if request.project is not None or "@" not in request.source.lstrip("@"):
+        return request
+    repository, _, branch = request.source.rpartition("@")
+    known = project_named(repository, branch.strip()) if repository.strip() and ctx.access.projects is None else None
+    as_written = save.project_for_write(ctx.access, None, request.source)
+    project = ctx.present_name(known or as_written)
+    return request if project == as_written else request.model_copy(update={"project": project})
 
 
 def _enrich(ctx: Context, saved: save.Saved, job: Job | None, *, wait: bool) -> str | None:

@@ -63,6 +63,15 @@ def reindex(ctx: Context, *, everything: bool = False, advance: Callable[[int, i
     return total
 
 
+def embed_newest(ctx: Context, seconds: float) -> int:
+    """For about that long, unless a server is at it. Returns the number of passages that are left."""
+    if ctx.can_embed():
+        deadline = time.monotonic() + seconds
+        while _embed_batch(ctx) is not None and time.monotonic() < deadline:
+            pass
+    return _count_remaining(ctx)
+
+
 def degraded_reason(tx: Tx, embedder: Embedder) -> str | None:
     """Why a search by meaning cannot see all of the store."""
     other_model, queued = index.embedding_backlog(tx, embedder.name)

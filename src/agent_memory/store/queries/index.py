@@ -135,7 +135,7 @@ def of_another_model(tx: Tx, model: str, limit: int) -> list[Passage]:
 
 def embed_jobs(tx: Tx, limit: int) -> dict[int, int]:
     """The memory id of each embed job, by job id. Newest first, so that a note does not wait for a large document."""
-    statement = select(jobs.c.id, jobs.c.memory_id).where(_IS_EMBED_JOB).order_by(jobs.c.id.desc()).limit(limit)
+    statement = select(jobs.c.id, jobs.c.memory_id).where(_IS_EMBED_JOB).order_by(jobs.c.due_at.desc()).limit(limit)
     return {row.id: row.memory_id for row in tx.execute(statement)}
 
 

@@ -1,6 +1,7 @@
 """The durable queue of work on memories: a lease while it runs, a backoff after a failure, and a cap on attempts."""
 
 import uuid
+from collections.abc import Sequence
 from datetime import timedelta
 
 from sqlalchemy import ColumnElement, and_, delete, select, true, update
@@ -24,6 +25,17 @@ def add(tx: Tx, kind: JobKind, memory: Memory, *, claim_for: timedelta | None = 
     tx.execute(delete(jobs).where(jobs.c.memory_id == memory.id, jobs.c.kind == kind))
     job_id = tx.execute(jobs.insert().returning(jobs.c.id), fresh | {"kind": kind, "memory_id": memory.id}).scalar_one()
     return Job(id=job_id, kind=kind, memory_id=memory.id, revision=memory.revision, attempts=0, lease=lease)
+
+
+def add_embeddings(tx: Tx, new: Sequence[Memory]) -> None:
+    """Activity is due from when it happened, so that the recent past is embedded first, and notes before either."""
+    if rows := [
+        {"kind": "embed", "memory_id": one.id, "revision": one.revision, "attempts": 0}
+        | {"due_at": min(one.occurred_at, now()) if one.role == "activity" else now()}
+        for one in {memory.id: memory for memory in new}.values()
+    ]:
+        tx.execute(delete(jobs).where(jobs.c.memory_id.in_([one.id for one in new]), jobs.c.kind == "embed"))
+        tx.execute(jobs.insert(), rows)
 
 
 def any_due(tx: Tx, kind: JobKind) -> bool:

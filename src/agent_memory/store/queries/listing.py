@@ -133,7 +133,7 @@ def about_files(tx: Tx, visible: Condition) -> list[Memory]:
     """The notes that have files, and the documents that came from one. Newest first."""
     has_files = exists().where(file_names.c.memory_id == memories.c.id)
     has_origin = exists().where(documents.c.memory_id == memories.c.id, documents.c.origin.is_not(None))
-    return matching(tx, visible, has_files | has_origin, order=NEWEST_FIRST)
+    return matching(tx, visible, memories.c.role != "activity", has_files | has_origin, order=NEWEST_FIRST)
 
 
 def count_edges(tx: Tx, project: str | None) -> dict[str, int]:

@@ -1,11 +1,11 @@
-"""Anthropic's Messages API as a test scripts it, so that the real Claude Code runs with no account and no network."""
+"""The model APIs of Claude Code, Codex and Gemini CLI as a test scripts them, so that those run with no account."""
 
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
-class ScriptedClaude(ThreadingHTTPServer):
+class ScriptedModel(ThreadingHTTPServer):
     """`queue` holds the model's next turns: a text, or a tool's name and input. After them it says "Done."."""
 
     def __init__(self):
@@ -23,22 +23,24 @@ class ScriptedClaude(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.path.partition("?")[0] != "/v1/messages":
+        path = self.path.partition("?")[0]
+        if not (events := next((own for end, own in _APIS.items() if path.endswith(end)), None)):
             return self.send_error(404)
         self.server.requests.append(request)
         turn = self.server.queue.pop(0) if self.server.queue and request.get("tools") else "Done."
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
-        for kind, fields in _events(turn, request["model"], len(self.server.requests)):
-            self.wfile.write(f"event: {kind}\ndata: {json.dumps({'type': kind} | fields)}\n\n".encode())
+        for kind, fields in events(turn, request.get("model"), len(self.server.requests)):
+            named = f"event: {kind}\n" if kind else ""
+            self.wfile.write(f"{named}data: {json.dumps({'type': kind} | fields if kind else fields)}\n\n".encode())
         return None
 
     def log_message(self, *_):
         pass
 
 
-def _events(turn, model, number):
+def _anthropic(turn, model, number):
     if isinstance(turn, str):
         block, delta, reason = {"type": "text", "text": ""}, {"type": "text_delta", "text": turn}, "end_turn"
     else:
@@ -52,3 +54,21 @@ def _events(turn, model, number):
     yield "content_block_stop", {"index": 0}
     yield "message_delta", {"delta": {"stop_reason": reason}, "usage": usage}
     yield "message_stop", {}
+
+
+def _openai(turn, model, number):
+    if isinstance(turn, str):
+        item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": turn}]}
+    else:
+        item = {"type": "function_call", "call_id": f"call_{number}", "name": turn[0], "arguments": json.dumps(turn[1])}
+    yield "response.created", {"response": {"id": f"resp_{number}"}}
+    yield "response.output_item.done", {"item": item | {"id": f"item_{number}"}}
+    yield "response.completed", {"response": {"id": f"resp_{number}"}}
+
+
+def _google(turn, model, number):
+    part = {"text": turn} if isinstance(turn, str) else {"functionCall": {"name": turn[0], "args": turn[1]}}
+    yield None, {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}
+
+
+_APIS = {"/v1/messages": _anthropic, "/responses": _openai, ":streamGenerateContent": _google}

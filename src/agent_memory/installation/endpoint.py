@@ -84,26 +84,16 @@ def portable_command() -> list[str]:
 
 
 def snippets(settings: Settings, endpoint: Endpoint, *, for_user: bool) -> list[Snippet]:
-    def headers(reference: str) -> dict[str, Any]:
-        return {"headers": {"Authorization": f"Bearer {reference}"}} if endpoint.needs_token else {}
-
+    """For the clients that `install` does not set up."""
     url, home = endpoint.url, "~/" if for_user else ""
-    editor_headers = headers(f"${{env:{TOKEN_VARIABLE}}}")
-    codex = [f"[mcp_servers.{SERVER_NAME}]", f"url = {json.dumps(url)}"]
-    if endpoint.needs_token:
-        codex.append(f'bearer_token_env_var = "{TOKEN_VARIABLE}"')
+    bearer = {"Authorization": f"Bearer ${{env:{TOKEN_VARIABLE}}}"}
+    editor_headers = {"headers": bearer} if endpoint.needs_token else {}
     return [
         Snippet("Cursor", f"{home}.cursor/mcp.json", _servers_json({"url": url} | editor_headers)),
         Snippet(
             "VS Code",
             'the file that "MCP: Open User Configuration" opens' if for_user else ".vscode/mcp.json",
             _servers_json({"type": "http", "url": url} | editor_headers, "servers"),
-        ),
-        Snippet("Codex", f"{home}.codex/config.toml", "\n".join(codex)),
-        Snippet(
-            "Gemini CLI",
-            f"{home}.gemini/settings.json",
-            _servers_json({"httpUrl": url} | headers(f"${{{TOKEN_VARIABLE}}}")),
         ),
         Snippet("Claude Desktop", "claude_desktop_config.json", _servers_json(_desktop_entry(settings, endpoint))),
     ]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from importlib.resources import files
 
-from agent_memory.clients.edits import File
+from agent_memory.installation.edits import File
 
 _START = "<!-- agent-memory:start -->"
 _END = "<!-- agent-memory:end -->"
@@ -16,7 +16,7 @@ _TEMPLATES = files("agent_memory") / "templates"
 
 
 def file_for_block(candidates: Sequence[File]) -> File:
-    """Where the block is; else the first file that Claude Code reads, which is AGENTS.md only without a CLAUDE.md."""
+    """Where the block is; else the first file that the client reads. Claude Code's may import AGENTS.md."""
     present = [file for file in candidates if file.text is not None]
     marked = [file for file in present if _span(file)]
     imported = any(_IMPORTS_AGENTS.search(file.text or "") for file in present)
@@ -45,6 +45,11 @@ def remove_block(file: File) -> None:
         file.text = re.sub(r"(?<=\n)\r?\n\Z", "", before) + after.partition("\n")[2]
     else:
         file.text = re.sub(r"(?:\r?\n){1,2}\Z", "", before)
+
+
+def is_only_block(file: File) -> bool:
+    text = (file.text or "").strip()
+    return text.startswith(_START) and text.endswith(_END)
 
 
 def sub_agents() -> dict[str, str]:

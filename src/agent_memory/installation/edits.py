@@ -1,13 +1,16 @@
-"""Edits to a user's files: planned first, then made all together or not at all. Unchanged JSON keeps its bytes."""
+"""Edits to a user's files: planned first, then made all together or not at all. What is unchanged keeps its bytes."""
 
 import difflib
 import json
 import re
-from collections.abc import Sequence
+import tomllib
+from collections.abc import MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+import tomlkit
 
 from agent_memory.atomic import atomic_write
 from agent_memory.decoding import detect_encoding
@@ -16,14 +19,16 @@ from agent_memory.errors import InvalidInputError
 _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"\s*")
 _COLON = re.compile(r"\s*:\s*")
+_STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\r\n]*|/\*[\s\S]*?\*/')
 _INDENT = re.compile(r"\n([ \t]+)\S")
 
 
 class File:
     """A file's text as it was read, and the text that it is to have. None means no file."""
 
-    def __init__(self, path: Path, *, private: bool = False) -> None:
+    def __init__(self, path: Path, *, private: bool = False, comments: bool = False) -> None:
         self.path = path
+        self._comments = comments
         self._private = private
         try:
             self._bytes: bytes | None = path.read_bytes()
@@ -42,9 +47,13 @@ class File:
     def error(self, problem: str) -> InvalidInputError:
         return InvalidInputError(f"{self.path} {problem}. Nothing was changed. Correct it and run this again.")
 
-    def json(self) -> dict[str, Any]:
+    def content(self) -> dict[str, Any]:
+        """Read as TOML or as JSON, by the file's name."""
+        text = _without_comments(self.text or "") if self._comments else self.text or ""
         try:
-            content = json.loads(self.text) if self.text and self.text.strip() else {}
+            content = tomllib.loads(text) if self._is_toml else json.loads(text) if text.strip() else {}
+        except tomllib.TOMLDecodeError as error:
+            raise self.error(f"is not valid TOML ({error})") from None
         except json.JSONDecodeError as error:
             raise self.error(f"is not valid JSON (line {error.lineno}, column {error.colno}: {error.msg})") from None
         except (RecursionError, ValueError):
@@ -53,9 +62,18 @@ class File:
             raise self.error("is not a JSON object")
         return content
 
-    def set_json(self, content: dict[str, Any]) -> None:
-        if content != self.json():
-            self.text = rewritten(self.text if self.text and self.text.strip() else "{}\n", content)
+    def set_content(self, content: dict[str, Any]) -> None:
+        if content == self.content():
+            return
+        if self._is_toml:
+            self.text = _rewritten_toml(self.text or "", content)
+        else:
+            is_blank = not _without_comments(self.text or "").strip()
+            self.text = rewritten((self.text or "").lstrip() + "{}\n" if is_blank else self.text or "", content)
+
+    @property
+    def _is_toml(self) -> bool:
+        return self.path.suffix == ".toml"
 
     def diff(self) -> str:
         """With no lines of context, which in a client's settings may hold a key."""
@@ -88,8 +106,8 @@ class File:
 @dataclass(frozen=True, slots=True)
 class Plan:
     files: Sequence[File]
-    # Our own registry, which is written with the rest but not shown for review.
-    registry: File
+    # Our own records, which are written with the rest but not shown for review.
+    records: Sequence[File]
     notes: Sequence[str] = ()
     # To remove if they end up empty, innermost first.
     folders: Sequence[Path] = ()
@@ -100,7 +118,7 @@ class Plan:
 
     def apply(self) -> None:
         written: list[File] = []
-        for file in [self.registry, *self.changes] if self.registry.changed else self.changes:
+        for file in [*(record for record in self.records if record.changed), *self.changes]:
             try:
                 file.write()
             except OSError as error:
@@ -115,11 +133,35 @@ class Plan:
 
 def rewritten(text: str, value: Any) -> str:
     """The valid JSON `text`, changed as little as possible to encode `value`."""
-    body = text.strip()
-    before, _, after = text.partition(body)
+    bare = _without_comments(text)
+    start, end = len(bare) - len(bare.lstrip()), len(bare.rstrip())
+    before, body, after = text[:start], text[start:end], text[end:]
     found = _INDENT.search(body)
     layout = _Layout(found[1] if found else "  ", "\r\n" if "\r\n" in text else "\n")
-    return before + layout.patched(body, json.loads(body), value, layout.newline) + after
+    return before + layout.patched(body, json.loads(bare), value, layout.newline) + after
+
+
+def _without_comments(text: str) -> str:
+    """With spaces in their place, so that offsets stay as they are."""
+    return _STRING_OR_COMMENT.sub(lambda found: found[1] or re.sub(r"\S", " ", found[0]), text)
+
+
+def _rewritten_toml(text: str, content: dict[str, Any]) -> str:
+    def patch(table: MutableMapping[str, Any], old: dict[str, Any], new: dict[str, Any]) -> None:
+        for key in old.keys() - new.keys():
+            del table[key]
+        for key, value in new.items():
+            if isinstance(value, dict) and isinstance(old.get(key), dict):
+                patch(table[key], old[key], value)
+            elif key not in old or old[key] != value:
+                table[key] = value
+
+    unix = text.replace("\r\n", "\n")
+    patch(document := tomlkit.parse(unix), tomllib.loads(text), content)
+    # It goes on ending as it did, without the blank line that set a removed table apart.
+    changed = tomlkit.dumps(document).rstrip("\n")
+    changed += changed and (unix[len(unix.rstrip("\n")) :] if unix else "\n")
+    return changed.replace("\n", "\r\n") if "\r\n" in text else changed
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,6 +190,10 @@ class _Layout:
             return self._rendered(new, lead)
         items, tail = _split(text)
         fresh_lead = items[-1].lead if len(items) > 1 else items[0].lead or " "
+        # Without any comment above the last item.
+        fresh_lead = (
+            re.sub(r"(?s).*?(\r?\n[ \t]*|[ \t]*)$", r"\1", fresh_lead, count=1) if fresh_lead.strip() else fresh_lead
+        )
         kept = (
             self._members(items, new, fresh_lead) if isinstance(new, dict) else self._elements(items, new, fresh_lead)
         )
@@ -188,16 +234,16 @@ class _Layout:
 def _split(text: str) -> tuple[list[_Item], str]:
     """The items of a container that has some, and the space before its closing bracket."""
     items: list[_Item] = []
-    position = 1
+    position, bare = 1, _without_comments(text)
     while True:
-        label_start = start = _skip(_SPACE, text, position)
+        label_start = start = _skip(_SPACE, bare, position)
         key = None
         if text[0] == "{":
-            key, key_end = _DECODER.raw_decode(text, start)
-            start = _skip(_COLON, text, key_end)
-        value, end = _DECODER.raw_decode(text, start)
+            key, key_end = _DECODER.raw_decode(bare, start)
+            start = _skip(_COLON, bare, key_end)
+        value, end = _DECODER.raw_decode(bare, start)
         item = _Item(text[position:label_start], text[label_start:start], key, text[start:end], value)
-        position = _skip(_SPACE, text, end) + 1
+        position = _skip(_SPACE, bare, end) + 1
         space = text[end : position - 1]
         if position == len(text):
             return [*items, item], space

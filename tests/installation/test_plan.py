@@ -2,7 +2,6 @@ import codecs
 import json
 import os
 import re
-import tomllib
 
 import pytest
 import yaml
@@ -10,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from agent_memory import Hit, IngestReply
-from agent_memory.clients.edits import rewritten
-from agent_memory.hooks import EVENTS
+from agent_memory.clients import CLIENTS
+from agent_memory.installation.edits import rewritten
 from agent_memory.server.tools import TOOLS
 from tests.support.homes import stand_in
 
@@ -79,7 +78,9 @@ def test_install_is_idempotent_and_uninstall_gives_back_every_byte(cli, repo, fi
 
     cli("install", MEMORY_TOKEN="t")
     once = tree(repo)
-    assert all(f"hook {event}" in commands(repo / ".claude/settings.json")[event][-1] for event in EVENTS)
+    assert all(
+        f"hook {event}" in commands(repo / ".claude/settings.json")[event][-1] for event in CLIENTS["claude"].events
+    )
     assert entry(repo / ".mcp.json")
     assert "Already installed" in cli("install", MEMORY_TOKEN="t").out
     cli("uninstall", "--dry-run")
@@ -189,7 +190,7 @@ def test_clones_of_one_remote_share_a_project_and_its_password_is_not_kept(cli, 
         cli("install")
         projects.append(project_of(folder))
     assert projects == ["api", "api", "rival-api"]
-    assert "hunter2" not in (tmp_path / "installs.json").read_text()
+    assert [path for path in tmp_path.rglob("*.json") if "hunter2" in path.read_text()] == []
 
 
 def test_a_subfolder_and_a_worktree_install_the_same_project(cli, repo, git, monkeypatch):
@@ -232,8 +233,10 @@ def test_a_user_install_touches_only_the_home_folder(cli, repo, home, environ):
     assert "numStartups" not in cli("install", "--user", "--dry-run").out
     cli("install", "--user")
     url = f"http://127.0.0.1:{environ['MEMORY_MCP_PORT']}/mcp"
-    assert entry(home / ".claude.json") == {"type": "http", "url": url}
-    assert commands(home / ".claude/settings.json")["Stop"][0].endswith(f"hook Stop --user --url {url}")
+    assert entry(home / ".claude.json")["url"] == url
+    assert commands(home / ".claude/settings.json")["Stop"][0].endswith(
+        f"hook Stop --user --url {url} --start --capture"
+    )
     assert "enabledMcpjsonServers" not in (home / ".claude/settings.json").read_text()
     assert tree(repo) == {}
     cli("uninstall", "--user")
@@ -261,17 +264,16 @@ def test_hooks_use_the_bare_name_once_it_is_on_the_path_and_keep_the_users_budge
     settings.write_text(settings.read_text().replace("hook SessionStart", "hook SessionStart --max-tokens 300"))
     stand_in(tmp_path / "bin", "agent-memory", monkeypatch)
     cli("install")
-    assert commands(settings)["SessionStart"] == ["agent-memory hook SessionStart --max-tokens 300"]
+    assert commands(settings)["SessionStart"] == ["agent-memory hook SessionStart --start --capture --max-tokens 300"]
 
 
 @pytest.mark.parametrize("options", [(), ("--url", "https://memory.example.com/mcp")])
 def test_the_settings_of_other_clients_parse_and_name_the_project(cli, repo, options):
-    printed = dict(re.findall(r"^(\w[\w ]+), in .*:\n((?:.+\n)+)", cli("install", *options).out, re.MULTILINE))
+    assert "Cursor" not in cli("install", *options).out
+    printed = dict(re.findall(r"^(\w[\w ]+), in .*:\n((?:.+\n)+)", cli("install", "--others").out, re.MULTILINE))
     url = entry(repo / ".mcp.json")["url"]
-    assert tomllib.loads(printed["Codex"])["mcp_servers"]["agent-memory"]["url"] == url
     assert json.loads(printed["Cursor"])["mcpServers"]["agent-memory"]["url"] == url
     assert json.loads(printed["VS Code"])["servers"]["agent-memory"]["url"] == url
-    assert json.loads(printed["Gemini CLI"])["mcpServers"]["agent-memory"]["httpUrl"] == url
     assert (url if options else "shop") in json.loads(printed["Claude Desktop"])["mcpServers"]["agent-memory"]["args"]
     assert all(("TOKEN" in text) == bool(options) for text in printed.values())
 

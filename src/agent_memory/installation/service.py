@@ -3,6 +3,7 @@
 import getpass
 import os
 import plistlib
+import re
 import subprocess
 import sys
 import time
@@ -17,9 +18,10 @@ import platformdirs
 from pydantic import SecretStr
 
 from agent_memory.atomic import atomic_write
-from agent_memory.clients.endpoint import absolute_command
 from agent_memory.config import Settings, load_settings
+from agent_memory.config.env_file import read_env_file
 from agent_memory.errors import ConfigError
+from agent_memory.installation.endpoint import absolute_command
 
 DESCRIPTION = "Long-term memory for coding agents"
 _COMMAND_SECONDS = 60
@@ -28,12 +30,19 @@ _LAUNCHD_LABEL = "local.agent-memory"
 # launchd gives a job 20 s to end before it kills it.
 _UNLOAD_SECONDS = 25
 _TASK_NAME = "agent-memory"
-# By default a task ends after three days or when the mains are unplugged, and runs at a low priority.
+# By default a task ends after three days or when the mains are unplugged, and runs at a low priority. It is
+# restarted only if it fails to start, so a second trigger starts it each minute that it is not running.
 _TASK_XML = """\
 <?xml version="1.0" encoding="UTF-16"?>
 <Task version="1.2" xmlns="http://schemas.microsoft.com/windows/2004/02/mit/task">
   <RegistrationInfo><Description>{description}</Description></RegistrationInfo>
-  <Triggers><LogonTrigger><UserId>{user}</UserId></LogonTrigger></Triggers>
+  <Triggers>
+    <LogonTrigger><UserId>{user}</UserId></LogonTrigger>
+    <TimeTrigger>
+      <Repetition><Interval>PT1M</Interval></Repetition>
+      <StartBoundary>2000-01-01T00:00:00</StartBoundary>
+    </TimeTrigger>
+  </Triggers>
   <Principals>
     <Principal id="Author">
       <UserId>{user}</UserId>
@@ -47,7 +56,6 @@ _TASK_XML = """\
     <StopIfGoingOnBatteries>false</StopIfGoingOnBatteries>
     <ExecutionTimeLimit>PT0S</ExecutionTimeLimit>
     <Priority>5</Priority>
-    <RestartOnFailure><Interval>PT1M</Interval><Count>3</Count></RestartOnFailure>
   </Settings>
   <Actions Context="Author">
     <Exec>
@@ -57,8 +65,11 @@ _TASK_XML = """\
   </Actions>
 </Task>
 """
-# Where the embedding model is cached, and where the default store is.
-_FOLDER_VARIABLES = ("HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME", "XDG_DATA_HOME")
+# Where the default store and the hooks' state are, and how the model hub and the provider are reached.
+_PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
+_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_NETWORK = (*_PROXIES, *map(str.lower, _PROXIES), *_CERTIFICATES, "HF_ENDPOINT", "HF_TOKEN")
+_CARRIED = re.compile("|".join((*_NETWORK, r"HF_\w+", r"HUGGING_?FACE_HUB_\w+", "XDG_(?:CACHE|DATA|STATE)_HOME")))
 ManagerName = Literal["systemd", "launchd", "task-scheduler"]
 _BY_PLATFORM = {"darwin": "launchd", "win32": "task-scheduler"}
 
@@ -263,20 +274,35 @@ def service_environment(settings: Settings) -> tuple[dict[str, str], list[str]]:
         name, value = info.alias or field, getattr(settings, field)
         if not (given := os.environ.get(name, "").strip()):
             continue
-        if isinstance(value, SecretStr) or ("://" in given and ("@" in given or "password" in given.lower())):
+        if isinstance(value, SecretStr) or ("://" in given and _has_password(given)):
             secrets.append(name)
         elif field == "allowed_dirs":
             variables[name] = os.pathsep.join(map(str, value))
         else:
             # Paths as they were resolved, since the service starts in another folder.
             variables[name] = str(value) if isinstance(value, Path) or field == "db" else given
-    variables |= {name: os.environ[name] for name in _FOLDER_VARIABLES if os.environ.get(name)}
+    for name, given in sorted(os.environ.items()):
+        if given and _CARRIED.fullmatch(name):
+            if name.endswith("_TOKEN") or (name in _NETWORK and name not in _CERTIFICATES and _has_password(given)):
+                secrets.append(name)
+            else:
+                variables[name] = str(Path(given).absolute()) if name in _CERTIFICATES else given
     if invalid := [name for name, value in variables.items() if not value.isprintable()]:
         raise ConfigError(f"{invalid[0]} holds a control character, which a service's file cannot. Correct it.")
     if load_settings(variables).db != settings.db:
         dotenv = settings.config_path.with_name(".env")
         raise ConfigError(f"MEMORY_DB may hold a password, so the service would not be told of it. Put it in {dotenv}.")
     return variables, secrets
+
+
+def network_variables_in_file(settings: Settings) -> dict[str, str]:
+    """Those in `.env` that the environment lacks, such as a proxy's URL with its password."""
+    found = read_env_file(settings.config_path.with_name(".env"), set(_NETWORK), os.environ)
+    return {name: value for name, value in found.items() if name in _NETWORK and name not in os.environ}
+
+
+def _has_password(url: str) -> bool:
+    return "@" in url or "password" in url.lower()
 
 
 def _quoted(word: str) -> str:

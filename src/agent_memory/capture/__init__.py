@@ -1,0 +1,1 @@
+"""From a transcript to what may be stored of it: cut down by rule, and redacted. Hooks run this, as does `learn`."""

@@ -1,0 +1,55 @@
+"""Hits as a table. Each row starts with its citation, for scripts, and its text is wrapped only on a terminal."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterator
+
+from agent_memory.cli.common import echo, print_reply
+from agent_memory.schemas.base import aligned, join_lines
+from agent_memory.schemas.fence import quoted
+from agent_memory.schemas.memories import Hit
+from agent_memory.schemas.search import SearchReply, score_line
+
+_MIN_TEXT_WIDTH = 30
+
+
+def print_hits(reply: SearchReply, as_json: bool) -> None:
+    if as_json or not reply.results:
+        print_reply(reply, as_json)
+        return
+    has_several = len({hit.project for hit in reply.results}) > 1
+    rows = [
+        (f"[Memory {hit.id}]", f"{hit.occurred_at:%Y-%m-%d}", _kind(hit), hit.project * has_several, _marks(hit), "|")
+        for hit in reply.results
+    ]
+    for hit, start in zip(reply.results, aligned(rows), strict=True):
+        lines = [line.removeprefix("  ") for line in quoted(join_lines(hit.text, *_details(hit))).splitlines()]
+        first, *rest = _wrapped(lines, len(start) + 1) or [""]
+        echo("\n".join((f"{start} {first}", *(f"{'|':>{len(start)}} {line}" for line in rest))))
+    if remarks := reply.model_copy(update={"results": ()}).readable():
+        echo(remarks)
+
+
+def _kind(hit: Hit) -> str:
+    return "document" if hit.document else "insight" if hit.derived else hit.kind
+
+
+def _marks(hit: Hit) -> str:
+    marks = {"pinned": hit.pinned, "stale": hit.stale, "outdated": hit.outdated_by, hit.state or "": hit.state}
+    marks["newer"] = hit.newer not in (None, hit.outdated_by)
+    return ", ".join(name for name, value in marks.items() if value)
+
+
+def _details(hit: Hit) -> Iterator[str]:
+    if hit.document or hit.derived or hit.outdated_by or hit.newer or hit.stale or hit.kind == "commit":
+        yield f"({hit.labels().partition('; ')[2]})"
+    if hit.signals:
+        yield score_line(hit)
+
+
+def _wrapped(lines: list[str], indent: int) -> list[str]:
+    if not sys.stdout.isatty():
+        return lines
+    width = max(shutil.get_terminal_size().columns - indent, _MIN_TEXT_WIDTH)
+    return [piece for line in lines for piece in textwrap.wrap(line, width)]

@@ -1,0 +1,97 @@
+"""What we need to know of a client: where its settings are, what its hooks say, and how to read its transcripts."""
+
+# ruff: noqa: PTH111, PTH118
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from agent_memory.clients.turns import TurnLog
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    Json = dict[str, Any]
+else:
+    Json = dict
+
+
+class Client:
+    name: str
+    title: str
+    # Its folder, in a repository and in the home folder.
+    folder: str
+    # For each of our events: the client's name for it, and the tools that it is to fire for.
+    events: Mapping[str, tuple[str, str]]
+    # In its folder. `install` writes to the first, and the user may move our hooks to the others.
+    hook_files: Sequence[str]
+    # From a repository's root, in the order of preference.
+    instruction_files: Sequence[str]
+    timeout_units_per_second = 1
+    # Whether a hook can add context when a turn ends, or to a compaction.
+    takes_reminders = False
+    has_sub_agents = False
+    # Whether it can run a command before it connects.
+    has_connect_command = False
+    # A pattern for our tools, if a hook can complete their arguments.
+    own_tools = ""
+    allows_comments = False
+    # In a repository's settings, the list of its servers that may start.
+    approval_key: str | None = None
+    servers_key = "mcpServers"
+    next_step: str
+
+    def home(self) -> str:
+        """The folder with the user's own settings, and the transcripts."""
+        raise NotImplementedError
+
+    def settings_folder(self, root: str | None) -> str:
+        """A repository's, or with None the user's."""
+        return os.path.join(root, self.folder) if root else self.home()
+
+    def servers_file(self, root: str | None) -> str:
+        raise NotImplementedError
+
+    def server_entry(self, url: str, token_variable: str | None) -> Json:
+        raise NotImplementedError
+
+    def session_folder(self, payload: Json) -> str:
+        return str(payload.get("cwd") or os.curdir)
+
+    def opened_files(self, payload: Json) -> list[str]:
+        """Those that a tool call reads or changes."""
+        raise NotImplementedError
+
+    def failure(self, payload: Json) -> tuple[str, str] | None:
+        """The command and its output, if a tool call ran one that failed."""
+        raise NotImplementedError
+
+    def transcripts(self, roots: Sequence[str]) -> Iterable[tuple[str, str]]:
+        """Each transcript that may have begun in these folders, with the folder that it did begin in."""
+        raise NotImplementedError
+
+    def reader(self, log: TurnLog, header: Json) -> Callable[[Json], None]:
+        """Tells `log` what each line of one transcript says. `header` is the first, wherever reading starts."""
+        raise NotImplementedError
+
+    def memory_folders(self, roots: Sequence[str]) -> list[str]:
+        """Where the client keeps notes of its own."""
+        return []
+
+    def side_transcripts(self, transcript: str) -> list[str]:
+        """Those of the session's sub-agents."""
+        return []
+
+    def has_saved(self, records: Iterable[Json]) -> bool:
+        """Whether these lines show a save that succeeded. Only reminders ask."""
+        return False
+
+
+def home_folder(variable: str, default: str) -> str:
+    return os.path.abspath(os.path.expanduser(os.environ.get(variable) or default))  # noqa: PTH100
+
+
+def text_of(content: object) -> str:
+    """A message's content is a string, or a list of parts of which some have text."""
+    if not isinstance(content, list):
+        return content if isinstance(content, str) else ""
+    return "\n".join(part["text"] for part in content if isinstance(part, dict) and isinstance(part.get("text"), str))

@@ -1,0 +1,126 @@
+"""Gemini CLI."""
+
+# ruff: noqa: PTH118, PTH207
+import json
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+
+from agent_memory.checkout.repository import read_text
+from agent_memory.clients.base import Client, Json, home_folder, text_of
+from agent_memory.clients.turns import TurnLog
+
+_EDITING_TOOLS = ("write_file", "replace")
+_FILE_TOOLS = ("read_file", *_EDITING_TOOLS)
+_SHELL = "run_shell_command"
+
+
+class Gemini(Client):
+    name = "gemini"
+    title = "Gemini CLI"
+    folder = ".gemini"
+    events = {  # noqa: RUF012
+        "SessionStart": ("SessionStart", ""),
+        "UserPromptSubmit": ("BeforeAgent", ""),
+        # A hook before a tool cannot add context.
+        "PostToolUse": ("AfterTool", "|".join((*_FILE_TOOLS, _SHELL))),
+        "Stop": ("AfterAgent", ""),
+    }
+    hook_files = ("settings.json",)
+    instruction_files = ("GEMINI.md",)
+    timeout_units_per_second = 1000
+    allows_comments = True
+    next_step = "run `gemini`, and trust the folder if it asks."
+
+    def home(self) -> str:
+        return os.path.join(home_folder("GEMINI_CLI_HOME", "~"), self.folder)
+
+    def servers_file(self, root: str | None) -> str:
+        return os.path.join(self.settings_folder(root), "settings.json")
+
+    def server_entry(self, url: str, token_variable: str | None) -> Json:
+        headers = {"headers": {"Authorization": f"Bearer ${{{token_variable}}}"}} if token_variable else {}
+        return {"type": "http", "url": url, **headers}
+
+    def opened_files(self, payload: Json) -> list[str]:
+        return [payload["tool_input"]["file_path"]] if payload.get("tool_name") in _FILE_TOOLS else []
+
+    def failure(self, payload: Json) -> tuple[str, str] | None:
+        if payload.get("tool_name") != _SHELL:
+            return None
+        output = _output_if_failed(text_of(payload["tool_response"]["llmContent"]))
+        return None if output is None else (payload["tool_input"]["command"], output)
+
+    def transcripts(self, roots: Sequence[str]) -> Iterator[tuple[str, str]]:
+        from glob import escape, glob
+        from hashlib import sha256
+
+        # A folder is named after a hash of the project's path, or has a short name that is noted in it or in a list.
+        folders = {sha256(root.encode(errors="replace")).hexdigest(): root for root in roots}
+        try:
+            listed = json.loads(read_text(os.path.join(self.home(), "projects.json")))["projects"]
+            folders |= {name: root for root, name in listed.items()}
+        except (ValueError, LookupError, TypeError, AttributeError):
+            pass
+        for path in glob(os.path.join(escape(self.home()), "tmp", "*", "chats", "session-*.json*")):
+            project = path.rpartition(f"{os.sep}chats{os.sep}")[0]
+            noted = read_text(os.path.join(project, ".project_root")).strip()
+            if folder := noted or folders.get(project.rpartition(os.sep)[2]):
+                yield path, folder
+
+    def reader(self, log: TurnLog, header: Json) -> Callable[[Json], None]:
+        if header.get("kind") == "subagent":
+            return lambda line: None
+        log.session = header.get("sessionId") or log.session
+        return _Reader(log).read
+
+
+class _Reader:
+    """A message is written again whenever it changes."""
+
+    def __init__(self, log: TurnLog) -> None:
+        self._log = log
+        self._prompt: object = None
+        self._finished_calls: set[str] = set()
+        # After a compaction's summary, the turns that it keeps are written again under new ids, up to a patch.
+        self._replaying = False
+
+    def read(self, line: Json) -> None:
+        if "$patch" in line or "messages" in line.get("$set", ()):
+            self._replaying = False
+        elif self._replaying:
+            return
+        elif line.get("type") == "user":
+            self._user(line, text_of(line.get("displayContent") or line["content"]))
+        elif line.get("type") == "gemini" and line.get("toolCalls"):
+            self._log.working()
+            for call in line["toolCalls"]:
+                self._call(call)
+        elif line.get("type") == "gemini":
+            self._log.answer(line["id"], text_of(line["content"]))
+
+    def _user(self, line: Json, text: str) -> None:
+        if "<state_snapshot>" in text and not line.get("displayContent"):
+            self._replaying = True
+        elif text.strip() and line["id"] != self._prompt:
+            self._prompt = line["id"]
+            self._finished_calls.clear()
+            self._log.prompt(f"{self._log.session} {line['id']}", text, line.get("timestamp"))
+
+    def _call(self, call: Json) -> None:
+        if call.get("status") != "success" or call["id"] in self._finished_calls:
+            return
+        self._finished_calls.add(call["id"])
+        if call["name"] in _EDITING_TOOLS:
+            self._log.changed([call["args"]["file_path"]])
+        elif call["name"] == _SHELL:
+            outputs = (part["functionResponse"]["response"].get("output", "") for part in call["result"])
+            self._log.ran(call["args"]["command"], _output_if_failed("\n".join(outputs)))
+
+
+def _output_if_failed(result: str) -> str | None:
+    """A command that failed still has the status "success"."""
+    output, found, code = result.rpartition("\nExit Code: ")
+    if not found or not re.match(r"-?[1-9]", code):
+        return None
+    return re.sub(r"(?m)^Error: \(none\)$", "", output.partition("Output: ")[2] or output)

@@ -1,0 +1,1 @@
+"""Wiring agent-memory into a client's settings, and into the system's service manager."""

@@ -1,0 +1,93 @@
+"""Episodes by session and by time, and the record of what has been captured."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict
+from datetime import datetime
+
+from sqlalchemy import ColumnElement, bindparam, delete, func, literal_column, or_, select
+
+from agent_memory.records import GLOBAL, Capture, Kind, Memory
+from agent_memory.store.backend import Tx, batched
+from agent_memory.store.filters import Condition, Filters, in_scope, visible_memories
+from agent_memory.store.queries.memories import NEWEST_FIRST, matching
+from agent_memory.store.tables import captures, memories
+from agent_memory.text.dates import Period
+
+_COLUMN = memories.c
+# As a literal, without which SQLite would not know that the partial index applies.
+_IS_ACTIVITY = _COLUMN.role == literal_column("'activity'")
+_ANY = select(_COLUMN.project).where(_IS_ACTIVITY).limit(1)
+_ANY_IN_PROJECT = _ANY.where(or_(_COLUMN.project == bindparam("project"), _COLUMN.project == GLOBAL))
+
+
+def with_keys(tx: Tx, keys: Collection[str], project: str | None = None) -> dict[str, Capture]:
+    """A turn is captured once in the whole store, and a commit once in each project."""
+    scope = [] if project is None else [captures.c.project == project]
+    return {one.key: one for batch in batched(keys) for one in _captures(tx, captures.c.key.in_(batch), *scope)}
+
+
+def last_before(tx: Tx, session: str, moment: datetime) -> Capture | None:
+    statement = select(captures).where(captures.c.session == session, captures.c.at <= moment)
+    row = tx.execute(statement.order_by(captures.c.at.desc(), captures.c.memory_id.desc()).limit(1)).first()
+    return Capture(**row._mapping) if row else None
+
+
+def of_memories(tx: Tx, ids: Collection[int]) -> list[Capture]:
+    return _captures(tx, captures.c.memory_id.in_(list(ids)))
+
+
+def not_kept(tx: Tx, project: str | None) -> list[Capture]:
+    found = _captures(tx, captures.c.memory_id.is_(None))
+    return [one for one in found if tx.access.allows(one.project) and project in (None, one.project)]
+
+
+def put(tx: Tx, new: Iterable[Capture], *, replace: bool = True) -> None:
+    if rows := list({(one.key, one.project): asdict(one) for one in new}.values()):
+        statement, identity = tx.backend.upsert(captures), ["key", "project"]
+        changing = {name: statement.excluded[name] for name in ("at", "memory_id", "position", "steps")}
+        settled = statement.on_conflict_do_update(index_elements=identity, set_=changing)
+        tx.execute(settled if replace else statement.on_conflict_do_nothing(), rows)
+
+
+def remove(tx: Tx, key: str, projects: Collection[str]) -> None:
+    tx.execute(delete(captures).where(captures.c.key == key, captures.c.project.in_(list(projects))))
+
+
+def in_session(tx: Tx, session: str, project: str | None) -> list[Memory]:
+    """Of any kind and in any state."""
+    return matching(tx, _COLUMN.session == session, in_scope(tx.access, project, only_project=True))
+
+
+def newest(
+    tx: Tx,
+    project: str | None,
+    limit: int,
+    *,
+    kind: Kind | None = "episode",
+    session: str | None = None,
+    besides_session: str | None = None,
+    branch: str | None = None,
+    periods: Sequence[Period] = (),
+) -> list[Memory]:
+    filters = Filters(project=project, only_project=True, kind=kind, session=session, besides_session=besides_session)
+    conditions: list[Condition] = [_IS_ACTIVITY, visible_memories(tx.access, filters)]
+    if branch:
+        # A turn whose client noted no branch may have been on this one.
+        end = func.substr(_COLUMN.source, func.length(_COLUMN.source) - len(branch))
+        conditions.append(or_(end == f"@{branch}", ~_COLUMN.source.contains("@")))
+    if periods:
+        conditions.append(
+            or_(*((_COLUMN.occurred_at >= one.start) & (_COLUMN.occurred_at < one.end) for one in periods))
+        )
+    return matching(tx, *conditions, order=NEWEST_FIRST, limit=limit)
+
+
+def exists_in(tx: Tx, project: str | None) -> bool:
+    """Cheap enough for each search."""
+    statement = _ANY if project is None else _ANY_IN_PROJECT
+    return tx.execute(statement, {"project": project}).first() is not None
+
+
+def _captures(tx: Tx, *conditions: ColumnElement[bool]) -> list[Capture]:
+    statement = select(captures).where(*conditions).order_by(captures.c.at, captures.c.key)
+    return [Capture(**row._mapping) for row in tx.execute(statement)]
