@@ -1,10 +1,12 @@
 """The embedding model: from a text to its vectors, or the reason why it is not ready."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -62,9 +64,8 @@ class Encoder:
         return self._encode(self._files.passage_prefix, text, _PASSAGE_WINDOWS)
 
     def _encode(self, prefix: str, text: str, windows: int) -> Encoded:
-        first = self._model.tokenizer.encode(prefix + encodable(text))
         pooled, tokens, ends, known = [], [], [], []
-        for window in [first, *first.overflowing][:windows]:
+        for window, start in islice(self._windows(prefix, encodable(text)), windows):
             ids = window.ids
             states = self._model.run(ids, window.type_ids)
             if states.ndim != 2:
@@ -74,9 +75,22 @@ class Encoder:
             kept = [index for index, (_, end) in enumerate(offsets) if end > len(prefix)]
             tokens.append(states[kept])
             # Some tokenisers count the space before a word as part of it; its last character is always inside.
-            ends += [offsets[index][1] - 1 - len(prefix) for index in kept]
+            ends += [start + offsets[index][1] - 1 - len(prefix) for index in kept]
             known += [ids[index] not in self._unknown for index in kept]
         return Encoded(normalize(np.sum(pooled, axis=0)), normalize(np.concatenate(tokens)), tuple(ends), tuple(known))
+
+    def _windows(self, prefix: str, text: str) -> Iterator[tuple[Any, int]]:
+        """Each window's encoding, and what to add to its offsets. The model expects the prefix in every one."""
+        start = 0
+        while True:
+            window = self._model.tokenizer.encode(prefix + text[start:])
+            yield window, start
+            if not prefix:
+                yield from ((later, 0) for later in window.overflowing)
+            read = max((end for _, end in window.offsets), default=0) - len(prefix)
+            if not (prefix and window.overflowing and read > 0):
+                return
+            start += read
 
 
 class Embedder:

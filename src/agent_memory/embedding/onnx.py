@@ -3,7 +3,9 @@
 import atexit
 import json
 import logging
+import mmap
 import os
+import re
 import sys
 import threading
 import time
@@ -29,6 +31,8 @@ _ONNX_FILES = ("onnx/model_quantized.onnx", "model_quantized.onnx", "onnx/model.
 _TOKENIZER = "tokenizer.json"
 _POOLING = "1_Pooling/config.json"
 _PROMPTS = "config_sentence_transformers.json"
+# In protobuf: the key "location", then the tag and the length of its value.
+_LOCATION = re.compile(rb"\x0a\x08location\x12([\x01-\x7f])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +59,8 @@ def locate(name: str, *, force: bool = False) -> ModelFiles:
         os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
         files = (None if force else _find_files(name, lambda file: _cached(name, file))) or _download(name, force)
     if files is None:
-        raise EmbedderError(f"it needs {_TOKENIZER} and an ONNX file such as {_ONNX_FILES[2]}, and lacks one of them")
+        needed = f"{_TOKENIZER} and an ONNX file such as {_ONNX_FILES[2]} with any weights that it names"
+        raise EmbedderError(f"it needs {needed}, and lacks one of them")
     return files
 
 
@@ -183,18 +188,34 @@ def _find_files(name: str, find: Callable[[str], Path | None]) -> ModelFiles | N
         return None
     # The small files come first, so that a cache that has the ONNX file has them too.
     pooling, prompts = _read_json(find(_POOLING)), _read_json(find(_PROMPTS)).get("prompts") or {}
-    if not (onnx := next(filter(None, map(find, _ONNX_FILES)), None)):
+    onnx_name, onnx = next(((file, path) for file in _ONNX_FILES if (path := find(file))), ("", None))
+    if onnx is None:
         return None
+    # A large network keeps its weights beside its graph, and the runtime looks for them there.
+    for weights in _weight_files(onnx):
+        if not find(f"{onnx_name.rpartition('/')[0]}/{weights}".lstrip("/")):
+            return None
+    # sentence-transformers saves an empty prompt for each that a model does not have.
+    prompts = {role: prompt for role, prompt in prompts.items() if prompt}
     # E5 models need these, and say so only in their model cards.
     if not prompts and "e5" in Path(name).name.lower().split("-"):
         prompts = {"query": "query: ", "passage": "passage: "}
     return ModelFiles(
         onnx,
         tokenizer,
-        bool(pooling.get("pooling_mode_cls_token")),
+        bool(pooling.get("pooling_mode_cls_token")) or pooling.get("pooling_mode") in ("cls", ["cls"]),
         prompts.get("query", ""),
-        prompts.get("passage") or prompts.get("document", ""),
+        prompts.get("passage") or prompts.get("document") or prompts.get("corpus", ""),
     )
+
+
+def _weight_files(onnx: Path) -> list[str]:
+    """The files that the graph names as the `location` of a tensor's data. Reading it whole would need `onnx`."""
+    if not onnx.stat().st_size:
+        return []
+    with onnx.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as graph:
+        names = {graph[found.end() : found.end() + found[1][0]] for found in _LOCATION.finditer(graph)}
+    return sorted(name.decode() for name in names if re.fullmatch(rb"\w[\w.-]*", name))
 
 
 def _read_json(path: Path | None) -> dict[str, Any]:
