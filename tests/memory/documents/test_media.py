@@ -50,6 +50,7 @@ def test_media_waits_with_a_warning_and_is_taken_up_after_a_switch(provider, env
     report = cli("load", write("a.png", PNG), write("b.pdf", scan), swapped, "-p", "shop").out
     assert "Skipped: Only Gemini reads" in report and "1 loaded, 0 unchanged, 2 skipped." in report
     assert "Pages that are pictures were not read: 1, 2." in report
+    assert report.count("model gemini") == cli("status").out.count("Only Gemini reads") == 1
     write("c.png", PNG + b"other bytes")
     client = connect(serve().url)
     assert (len(problems(ctx)), provider.requests) == (3, [])

@@ -18,6 +18,7 @@ from agent_memory.formats.files import NothingToLoadError, UnreadableError, prin
 from agent_memory.logs import describe_bug
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents.load import is_own_file, load_file
+from agent_memory.memory.documents.media import warn_once
 from agent_memory.schemas.admin import FileProblem
 from agent_memory.schemas.documents import DocumentRequest
 from agent_memory.store import Tx
@@ -51,7 +52,7 @@ def problem_files(tx: Tx) -> list[FileProblem]:
         found.setdefault(file.path, FileProblem(path=file.path, status=status, reason=file.reason or ""))
     # Paths on the server are not for the holder of a limited token.
     shown = found.values() if tx.access.projects is None else ()
-    return sorted(shown, key=lambda file: (file.status != "failed", file.path))
+    return list(warn_once(sorted(shown, key=lambda file: (file.status != "failed", file.path))))
 
 
 def watch_inbox(ctx: Context) -> float | None:

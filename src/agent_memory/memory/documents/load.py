@@ -93,7 +93,10 @@ def load_paths(
         forget(ctx, ForgetRequest.of(id=document.memory.id))
     names = tuple(document.name for document in orphans) or None
     return FilesReply(
-        files=tuple(results), pending=pending or None, orphans=None if prune else names, pruned=names if prune else None
+        files=tuple(media.warn_once(results)),
+        pending=pending or None,
+        orphans=None if prune else names,
+        pruned=names if prune else None,
     )
 
 

@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
+from typing import TypeVar
 
 from agent_memory.agents import ModelError
 from agent_memory.decoding import sanitize_text
@@ -16,6 +18,8 @@ from agent_memory.memory.documents.content import clean
 from agent_memory.memory.documents.save import SavedDocument, Target, named_for_file, save
 from agent_memory.memory.documents.storage import sweep
 from agent_memory.records import Access, now
+from agent_memory.schemas.admin import FileProblem
+from agent_memory.schemas.documents import FileResult
 from agent_memory.store.queries import documents
 from agent_memory.store.queries.documents import WaitingMedia
 from agent_memory.text.chunking import ChunkingOptions
@@ -24,6 +28,7 @@ NEEDS_GEMINI = (
     "Only Gemini reads images, audio, video and scans. "
     "The server takes this up after `agent-memory model gemini`, which sends it to Google."
 )
+_ALSO_NEEDS_GEMINI = "It waits for Gemini too."
 # How the text of such a document begins, so that nobody takes it for the file's own words.
 DESCRIPTION_PREFIX = "A model's reading of"
 QUEUED = "It is queued for Gemini."
@@ -32,6 +37,7 @@ _OUTAGE_RETRY = timedelta(minutes=1)
 # The wait after each failed attempt. After the last, the file is not retried.
 _BACKOFFS = (timedelta(seconds=15), timedelta(minutes=2), timedelta(minutes=15))
 _UNREADABLE_RETRY = timedelta(minutes=10)
+_File = TypeVar("_File", FileResult, FileProblem)
 
 
 def describe(ctx: Context, data: bytes, extracted: Extracted, target: Target, *, background: bool) -> SavedDocument:
@@ -62,6 +68,15 @@ def queue(ctx: Context, target: Target, reason: str, *, replaces: bool) -> None:
     with ctx.write() as tx:
         documents.add_waiting(tx, media)
     ctx.wakeups.wake("documents")
+
+
+def warn_once(files: Iterable[_File]) -> Iterator[_File]:
+    """In a list of files, only the first that needs Gemini says what that means."""
+    warned = False
+    for file in files:
+        before, warning, _ = (file.reason or "").partition(NEEDS_GEMINI)
+        yield file.model_copy(update={"reason": before + _ALSO_NEEDS_GEMINI}) if warning and warned else file
+        warned |= bool(warning)
 
 
 def describe_pending(ctx: Context) -> float:
