@@ -1,161 +1,267 @@
-"""Store, ask about and consolidate a set of notes with a real model, and count what came of it.
+"""What does your model add? The same weeks of work are stored and asked about with it and without.
 
-The provider's address and key come from the usual settings. The store is a scratch one.
+The provider's address and key come from the usual settings, and the stores are scratch ones. With --transcript, a run
+that was interrupted goes on where it stopped.
 """
 
 import argparse
-import json
 import os
-import statistics
+import random
+import re
 import sys
 import tempfile
 import time
-from collections import Counter
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
 from pathlib import Path
+from statistics import mean, median
 from typing import Any, TypeVar
 
 from agent_memory.agents import ModelError
+from agent_memory.agents.grounding import CITATION, content_stems
 from agent_memory.agents.llm.catalog import check_choice
+from agent_memory.agents.llm.dispatch import start_loading
 from agent_memory.app import App
 from agent_memory.config import ChoiceFile, Settings, load_settings
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.consolidate import consolidate
-from agent_memory.memory.recall.get import get_memories
 from agent_memory.memory.recall.query import answer
+from agent_memory.memory.recall.search import search
 from agent_memory.memory.write.ingest import ingest
+from agent_memory.memory.write.update import update
+from agent_memory.records import Memory, now
 from agent_memory.schemas.consolidate import ConsolidateRequest
-from agent_memory.schemas.memories import GetRequest
 from agent_memory.schemas.recall import QueryRequest
-from agent_memory.schemas.write import IngestRequest
+from agent_memory.schemas.search import SearchRequest
+from agent_memory.schemas.write import IngestRequest, UpdateRequest
+from agent_memory.store.queries import memories
 from benchmarks.relay import Relay
+from benchmarks.support import datasets
+from benchmarks.support.datasets import DataSet
+from benchmarks.support.scores import print_table
 
 ReplyT = TypeVar("ReplyT")
-DEFAULT_DATA = Path(__file__).parent / "data" / "notes-fleet.json"
+DEFAULT_DATA = datasets.OWN_DATA / "work-held-out"
+_TURNS = 3
 
 
 @dataclass
-class Tally:
-    """One operation's calls."""
+class Results:
+    """Of one model, or of none, over all sets."""
 
     relay: Relay
-    seconds: list[float] = field(default_factory=list)
-    requests: int = 0
-    by_model: int = 0
+    shares: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    # By operation: the requests and the seconds of each call.
+    costs: defaultdict[str, list[tuple[int, float]]] = field(default_factory=lambda: defaultdict(list))
     fallbacks: Counter[str] = field(default_factory=Counter)
+    # What the model wrote, for a person to read.
+    texts: list[str] = field(default_factory=list)
 
-    def run(self, use_case: Callable[[Context, Any], ReplyT], ctx: Context, request: Any) -> ReplyT:
+    def add(self, name: str, value: float) -> None:
+        self.shares[name].append(value)
+
+    def timed(self, name: str, use_case: Callable[[Context, Any], ReplyT], ctx: Context, request: Any) -> ReplyT:
         before, started = len(self.relay.exchanges), time.perf_counter()
         reply = use_case(ctx, request)
-        self.seconds.append(time.perf_counter() - started)
-        self.requests += len(self.relay.exchanges) - before
-        print(".", end="", file=sys.stderr, flush=True)
+        made = self.relay.exchanges[before:]
+        replayed = sum(exchange.seconds for exchange in made if exchange.replayed)
+        self.costs[name].append((len(made), time.perf_counter() - started + replayed))
+        print("." * bool(made), end="", file=sys.stderr, flush=True)
         return reply
 
-    def judge(self, by_model: bool, note: str | None) -> None:
-        self.by_model += by_model
-        if not by_model:
-            self.fallbacks[note or "no note"] += 1
-
-    def row(self, name: str) -> str:
-        calls = len(self.seconds)
-        each = f"{self.requests / calls:.2f} | {statistics.median(self.seconds):.1f}" if calls else "- | -"
-        return f"| {name} | {calls} | {self.by_model} | {each} |"
+    def column(self) -> dict[str, str]:
+        shares = {name: f"{mean(own):.2f} ({sum(own):.4g} of {len(own)})" for name, own in self.shares.items()}
+        return shares | {
+            f"{name}: calls, seconds": f"{mean(calls for calls, _ in own):.2f}, {median(took for _, took in own):.2f}"
+            for name, own in self.costs.items()
+        }
 
 
-def store_notes(ctx: Context, tally: Tally, notes: list[dict[str, Any]]) -> dict[str, int]:
-    ids = {}
-    for note in notes:
-        reply = tally.run(ingest, ctx, IngestRequest.of(text=note["text"], occurred_at=note.get("occurred_at")))
-        tally.judge(reply.enriched, reply.note)
-        ids[note["key"]] = reply.id
-    return ids
+class Trial:
+    """One set in one store."""
+
+    def __init__(self, ctx: Context, data: DataSet, results: Results) -> None:
+        self._ctx, self._data, self._results = ctx, data, results
+        self._has_model = ctx.models.choice().provider != "none"
+        self._ids: dict[str, int] = {}
+
+    def run(self, batches: int) -> None:
+        self._ids = {key: self._save(**memory) for key, memory in self._data.memories.items()}
+        self._recall()
+        self._changes()
+        self._questions()
+        if self._has_model:
+            self._insights(batches)
+            self._sessions(batches)
+
+    def _save(self, **arguments: Any) -> int:
+        reply = self._results.timed("ingest_memory", ingest, self._ctx, IngestRequest.of(**arguments))
+        self._results.add("Notes kept exactly", self._stored(reply.id).text == arguments["text"])
+        if self._has_model:
+            self._judge("Notes enriched at the first try", reply.enriched, reply.note)
+        return reply.id
+
+    def _recall(self) -> None:
+        self._search("Recall@5")
+        cues = {id_: own for id_ in self._ids.values() if (own := self._stored(id_).recall_when)}
+        for id_ in cues:
+            update(self._ctx, UpdateRequest.of(id=id_, recall_when=[]))
+        self._search("Recall@5 without the model's cues")
+        for id_, own in cues.items():
+            update(self._ctx, UpdateRequest.of(id=id_, recall_when=own))
+
+    def _search(self, name: str) -> None:
+        for item in self._data.questions:
+            found = {hit.id for hit in search(self._ctx, SearchRequest(query=item.question)).results}
+            self._results.add(name, mean(self._ids[key] in found for key in item.evidence))
+
+    def _changes(self) -> None:
+        """Additions come first, so that a change cannot cover up a wrong mark."""
+        added = [self._save_after(item["near"], item["text"]) for item in self._data.additions]
+        wrong = {id_ for id_ in (*self._ids.values(), *added) if self._stored(id_).outdated_by}
+        changed = {self._ids[item["old"]]: self._save_after(item["old"], item["text"]) for item in self._data.changes}
+        for id_ in (*self._ids.values(), *added, *changed.values()):
+            mark = self._stored(id_).outdated_by
+            if id_ in changed:
+                self._results.add("Changes marked", mark == changed[id_])
+            self._results.add("True notes wrongly marked", id_ in wrong or mark not in (None, changed.get(id_)))
+
+    def _save_after(self, key: str, text: str) -> int:
+        earlier = self._data.memories[key]["occurred_at"]
+        return self._save(text=text, occurred_at=earlier + timedelta(days=(now() - earlier).days // 2, hours=1))
+
+    def _questions(self) -> None:
+        for item in self._data.changes:
+            said = self._ask(item["question"])
+            current = holds(said, item["new_value"], f"{item['question']} {item['old_value']}")
+            former = holds(said, item["old_value"], f"{item['question']} {item['new_value']}")
+            self._results.add("Answers that hold a changed fact's new value", current)
+            self._results.add("Answers that hold only its old value", former and not current)
+            if question := item["kept_question"]:
+                kept = holds(self._ask(question), item["kept_value"], question)
+                self._results.add("Answers that hold an unchanged fact's value", kept)
+
+    def _ask(self, question: str) -> str:
+        reply = self._results.timed("query_memory", answer, self._ctx, QueryRequest.of(question=question))
+        if self._has_model:
+            self._judge("Answers written by the model", reply.mode == "model", reply.note)
+            self._results.texts += [f"{question} {reply.answer}"] * (reply.mode == "model")
+        return reply.answer
+
+    def _insights(self, batches: int) -> None:
+        for _ in range(batches):
+            self._consolidate("consolidate_memories", "Batches that gave an insight", None)
+
+    def _sessions(self, count: int) -> None:
+        """Made-up sessions, in each of which a few prompts are answered by the notes that they need."""
+        for number in range(count):
+            project, asked = f"session-{number}", self._data.questions[number * _TURNS :][:_TURNS]
+            for item in asked:
+                text = f"Asked: {item.question}\nAnswer: {self._data.memories[min(item.evidence)]['text']}"
+                turn = {"kind": "episode", "session": project, "occurred_at": now() - timedelta(days=1)}
+                ingest(self._ctx, IngestRequest.of(text=text, project=project, **turn))
+            self._consolidate("distilling", "Sessions that gave a note", project)
+
+    def _consolidate(self, operation: str, name: str, project: str | None) -> None:
+        reply = self._results.timed(operation, consolidate, self._ctx, ConsolidateRequest.of(project=project))
+        self._judge(name, bool(reply.insights), reply.note)
+        self._results.texts += [f"{operation}: {self._stored(id_).text}" for id_ in reply.insights or ()]
+
+    def _judge(self, name: str, succeeded: bool, note: str | None) -> None:
+        self._results.add(name, succeeded)
+        if not succeeded:
+            self._results.fallbacks[f"{name}: {re.sub(r' Memory [0-9]+ is .*', '', note or '')}"] += 1
+
+    def _stored(self, memory_id: int) -> Memory:
+        with self._ctx.read() as tx:
+            return memories.require(tx, memory_id)
 
 
-def ask(ctx: Context, tally: Tally, questions: list[dict[str, Any]], ids: dict[str, int]) -> Counter[str]:
-    """How many answers of each mode cite a note that the data names as evidence."""
-    right: Counter[str] = Counter()
-    for question in questions:
-        reply = tally.run(answer, ctx, QueryRequest.of(question=question["question"]))
-        tally.judge(reply.mode == "model", reply.note)
-        right[reply.mode] += any(ids[key] in reply.citations for key in question["evidence"])
-    return right
+def holds(said: str, value: str, given: str) -> bool:
+    """All of the value's figures, or else half of its words, leaving out those that are `given` anyway."""
+    wanted = content_stems(value) - content_stems(given) or content_stems(value)
+    found = content_stems(re.sub(r"\(\d{4}-\d\d-\d\d[^)]*\)", "", CITATION.sub("", said)))
+    figures = {stem for stem in wanted if stem.isdigit()}
+    return figures <= found if figures else 2 * len(wanted & found) >= len(wanted)
 
 
-def consolidate_all(ctx: Context, tally: Tally, batches: int) -> list[int]:
-    insights: list[int] = []
-    for _ in range(batches):
-        reply = tally.run(consolidate, ctx, ConsolidateRequest())
-        tally.judge(not reply.failed, reply.note)
-        insights += reply.insights or ()
-        if not (reply.remaining or reply.failed):
-            break
-    return insights
+def sample(data: DataSet, options: argparse.Namespace) -> DataSet:
+    notes = dict(list(data.memories.items())[: options.notes])
+
+    def some(items: Sequence[dict[str, str]], key: str) -> tuple[dict[str, str], ...]:
+        possible = [item for item in items if item[key] in notes]
+        return tuple(random.Random(0).sample(possible, len(possible))[: options.changes])
+
+    questions = tuple(item for item in data.questions if item.evidence <= notes.keys())
+    later = {"changes": some(data.changes, "old"), "additions": some(data.additions, "near")}
+    return replace(data, memories=notes, questions=questions, **later)
 
 
-def text_of(ctx: Context, memory_id: int) -> str:
-    return get_memories(ctx, GetRequest.of(ids=[memory_id])).memories[0].text
+@contextmanager
+def scratch_store(settings: Settings) -> Iterator[Context]:
+    with tempfile.TemporaryDirectory() as folder:
+        places = {"db": str(Path(folder, "memory.db")), "config_path": Path(folder, "memory-config.json")}
+        with App(settings.model_copy(update=places)) as app:
+            yield app.context
 
 
-def measure(ctx: Context, relay: Relay, options: argparse.Namespace) -> bool:
-    """Print the report. Whether every note was kept exactly."""
-    data = json.loads(options.data.read_text(encoding="utf-8"))
-    notes = data["memories"][: options.notes]
-    tallies = {name: Tally(relay) for name in ("ingest_memory", "query_memory", "consolidate_memories")}
-    ids = store_notes(ctx, tallies["ingest_memory"], notes)
-    answerable = [item for item in data["questions"] if item["evidence"] and ids.keys() >= set(item["evidence"])]
-    right = ask(ctx, tallies["query_memory"], answerable[: options.questions], ids)
-    insights = consolidate_all(ctx, tallies["consolidate_memories"], options.batches)
-    kept = sum(text_of(ctx, ids[note["key"]]) == note["text"] for note in notes)
-
-    choice = ctx.models.choice()
-    print(f"\n{choice.provider} {choice.model}: {kept} of {len(notes)} notes kept exactly\n")
-    print("| Operation | Calls | Model's reply used | LLM calls each | Median seconds |\n|---|---|---|---|---|")
-    print(*(tally.row(name) for name, tally in tallies.items()), sep="\n")
-    print(f"\nAnswers that cite the right note: {right['model']} by the model, {right['extractive']} quoted")
-    print(f"Insights stored: {len(insights)}")
-    for name, tally in tallies.items():
-        for note, count in tally.fallbacks.most_common():
-            print(f"  {name}, {count} times: {note}")
-    return kept == len(notes)
-
-
-def chosen_settings(options: argparse.Namespace, scratch: Path) -> Settings:
-    """The user's addresses, keys and choice of model, with a store and a config file of our own."""
+def chosen_settings(options: argparse.Namespace) -> Settings:
+    """The user's addresses, keys and choice of model, once it is known to work."""
     own = load_settings(os.environ)
     file = ChoiceFile(own)
     provider = options.provider or file.current().provider
     model = options.model or (file.model_for(provider) if options.provider else file.current().model)
-    places = {"db": str(scratch / "memory.db"), "config_path": scratch / "memory-config.json"}
-    return own.model_copy(update=places | {"provider": provider, "model": model, "model_wait": options.wait})
+    if provider == "none":
+        sys.exit("No model is chosen. Pass --provider and --model.")
+    try:
+        check_choice(own, replace(file.current(), provider=provider, model=model))
+        start_loading(provider).result()
+    except ModelError as error:
+        sys.exit(str(error))
+    # The sessions are made up, so any model may read them.
+    fixed = {"model_wait": options.wait, "send_sessions": True, "distil_calls": options.batches}
+    return own.model_copy(update=fixed | {"provider": provider, "model": model})
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, nargs="?", default=DEFAULT_DATA, help="notes and questions, as in data/")
+    parser.add_argument("data", type=Path, nargs="*", default=[DEFAULT_DATA], help="sets of work, as in data/work")
     parser.add_argument("--provider", choices=["lmstudio", "ollama", "gemini"], help="default: the one in force")
     parser.add_argument("--model", help="default: the one in force")
-    parser.add_argument("--notes", type=int, default=50)
-    parser.add_argument("--questions", type=int, default=20)
-    parser.add_argument("--batches", type=int, default=10, help="consolidations to try")
-    parser.add_argument("--wait", type=float, default=120, help="seconds that a call waits for the model")
-    parser.add_argument("--transcript", type=Path, help="write each request and reply here, as JSON Lines")
+    parser.add_argument("--size", nargs="+", choices=["auto", "small", "large"], help="a column for each of these")
+    parser.add_argument("--notes", type=int, help="only the first ones of each set")
+    parser.add_argument("--changes", type=int, help="a seeded sample of each set's changes, and of its additions")
+    parser.add_argument("--batches", type=int, default=4, help="insights and sessions to try in each set")
+    parser.add_argument("--wait", type=float, default=300, help="seconds that a call waits for the model")
+    parser.add_argument("--transcript", type=Path, help="keep each request and reply in this file, and reuse them")
+    parser.add_argument("--show", action="store_true", help="also print the model's answers and insights")
     options = parser.parse_args(arguments)
-    with tempfile.TemporaryDirectory() as scratch:
-        settings = chosen_settings(options, Path(scratch))
-        choice = ChoiceFile(settings).current()
-        if choice.provider == "none":
-            sys.exit("No model is chosen. Pass --provider and --model.")
-        try:
-            check_choice(settings, choice)
-        except ModelError as error:
-            sys.exit(str(error))
-        with Relay(settings, choice.provider) as relay, App(relay.settings) as app:
-            all_kept = measure(app.context, relay, options)
-    if options.transcript:
-        options.transcript.write_text("".join(json.dumps(item) + "\n" for item in relay.exchanges), encoding="utf-8")
-    return 0 if all_kept else 1
+    sets = [sample(data, options) for data in datasets.load(options.data) if data.questions[0].family == "work, bare"]
+    if not sets:
+        parser.error("name sets of work, such as benchmarks/data/work-held-out")
+    settings = chosen_settings(options)
+    with Relay(settings, settings.provider or "none", options.transcript) as relay:
+        arms = {"No model": {"provider": "none"}}
+        arms |= {f"{settings.model} ({size})": {"model_size": size} for size in options.size or [settings.model_size]}
+        results = {name: Results(relay) for name in arms}
+        for data in sets:
+            for name, changes in arms.items():
+                with scratch_store(relay.settings.model_copy(update=changes)) as ctx:
+                    Trial(ctx, data, results[name]).run(options.batches)
+    report(", ".join(data.name for data in sets), results, show=options.show)
+    return 0 if all(all(own.shares["Notes kept exactly"]) for own in results.values()) else 1
+
+
+def report(title: str, results: dict[str, Results], *, show: bool) -> None:
+    columns = {name: own.column() for name, own in results.items()}
+    rows = dict.fromkeys(row for column in reversed(columns.values()) for row in column)
+    print_table(title, {row: {name: column.get(row, "") for name, column in columns.items()} for row in rows})
+    for name, own in results.items():
+        lines = [f"{count} times. {why}" for why, count in own.fallbacks.most_common()] + own.texts * show
+        print(*(f"{name}: {line}" for line in lines), sep="\n")
 
 
 if __name__ == "__main__":

@@ -1,92 +1,119 @@
-"""The three agents for `adk web`: the server's prompts, model and checks, on what you type. Nothing is stored."""
+"""The server's agents for `adk web`, with their callbacks and tools, run on what you type. Nothing is stored."""
 
 import asyncio
-from collections.abc import AsyncGenerator
-from typing import Any
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
 
+from google.adk.agents import Context as CallbackContext
 from google.adk.agents import LlmAgent
-from google.adk.models import BaseLlm
-from google.adk.models.llm_request import LlmRequest
-from google.adk.models.llm_response import LlmResponse
 from google.genai import types
 
-from agent_memory.agents import Evidence, ModelError, consolidate, ingest, query
+from agent_memory.agents import Evidence, consolidate, distil, ingest, query
 from agent_memory.agents.llm import errors, runtime
-from agent_memory.agents.llm.dispatch import context_tokens, start_loading
-from agent_memory.agents.prompt import Agent, Prompt
+from agent_memory.agents.llm.dispatch import start_loading
+from agent_memory.agents.llm.providers import Endpoint
+from agent_memory.agents.lookups import Lookups
+from agent_memory.agents.prompt import Agent, PromptBuilder
 from agent_memory.app import App
-from agent_memory.config import Settings, load_settings
+from agent_memory.config import load_settings
 from agent_memory.errors import AgentMemoryError, InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.consolidate import BATCH_NOTES
-from agent_memory.memory.recall.query import find_evidence
-from agent_memory.records import ModelChoice
+from agent_memory.memory.curate.distil import BATCH_EPISODES
+from agent_memory.memory.recall.library import StoreLibrary
+from agent_memory.memory.recall.query import fit_budget
 from agent_memory.schemas.recall import QueryRequest
 from agent_memory.text.secrets import redact
 
-_AGENTS = {
-    "IngestAgent": (ingest.AGENT, "Send a note, to see its summary, entities, topics and importance."),
-    "QueryAgent": (query.AGENT, "Send a question, to see it answered from your store."),
-    "ConsolidateAgent": (consolidate.AGENT, "Send a few notes, one a line, to see the insight drawn from them."),
+_SEPARATOR = "\n---\n"
+
+
+def _ingest(_: Context, typed: str) -> PromptBuilder:
+    note, *earlier = typed.split(_SEPARATOR)
+    return lambda model: ingest.build_prompt(note, model, _numbered(earlier, 0, 3))
+
+
+def _query(ctx: Context, typed: str) -> PromptBuilder:
+    library = StoreLibrary(ctx, request := QueryRequest.of(question=typed))
+    if not (found := fit_budget(request.max_tokens, library.as_evidence(library.find(typed).results))):
+        raise NotFoundError("No stored memory is relevant, so the server would not call the model.")
+    library.private = ctx.models.reads_sessions()
+    if not (evidence := library.screen(found)):
+        raise errors.withheld()
+    lookups = Lookups(library, ctx.settings.model_wait)
+    return lambda model: query.build_prompt(typed, evidence, model, lookups)
+
+
+def _consolidate(_: Context, typed: str) -> PromptBuilder:
+    return partial(consolidate.build_prompt, _numbered(typed.splitlines(), 2, BATCH_NOTES))
+
+
+def _distil(_: Context, typed: str) -> PromptBuilder:
+    return partial(distil.build_prompt, _numbered(typed.split(_SEPARATOR), 1, BATCH_EPISODES))
+
+
+def _numbered(texts: list[str], least: int, most: int) -> list[Evidence]:
+    if not least <= len(texts := [text for text in texts if text.strip()]) <= most:
+        raise InvalidInputError(f"Send from {least} to {most} memories, as this agent's description says.")
+    return [Evidence(number, text) for number, text in enumerate(texts, 1)]
+
+
+_Task = Callable[[Context, str], PromptBuilder]
+_AGENTS: dict[str, tuple[Agent, _Task, str]] = {
+    "IngestAgent": (ingest.AGENT, _ingest, "Send a note, then any earlier ones, each after a line of three dashes."),
+    "QueryAgent": (query.AGENT, _query, "Send a question, to see it answered from your store."),
+    "ConsolidateAgent": (consolidate.AGENT, _consolidate, "Send a few notes, one a line, to see their insight."),
+    "distil": (distil.AGENT, _distil, "Send a session's turns, with a line of three dashes between them."),
 }
 
 
-def _build_prompt(agent: Agent, ctx: Context, typed: str, context: int) -> Prompt[Any]:
-    if agent == ingest.AGENT:
-        return ingest.build_prompt(typed, context)
-    if agent == query.AGENT:
-        if not (evidence := find_evidence(ctx, QueryRequest.of(question=typed))):
-            raise NotFoundError("No stored memory is relevant, so the server would not call the model.")
-        return query.build_prompt(typed, evidence, context)
-    notes = [line for line in typed.splitlines() if line.strip()]
-    if not 2 <= len(notes) <= BATCH_NOTES:
-        raise InvalidInputError(f"Send from 2 to {BATCH_NOTES} notes, one a line.")
-    return consolidate.build_prompt([Evidence(number, note) for number, note in enumerate(notes, 1)], context)
+def root_agent(name: str) -> LlmAgent:
+    agent, task, description = _AGENTS[name]
+    # By invocation. The store stays open for the tools until the agent is done.
+    runs: dict[str, tuple[runtime.Run, ExitStack]] = {}
 
-
-class _CurrentModel(BaseLlm):
-    """Looks the provider and model up for each message, as the server does."""
-
-    agent: Agent
-
-    async def generate_content_async(
-        self, llm_request: LlmRequest, stream: bool = False
-    ) -> AsyncGenerator[LlmResponse, None]:
-        typed = "".join(part.text or "" for part in llm_request.contents[-1].parts or ())
+    async def begin(callback_context: CallbackContext) -> types.Content | None:
+        parts = (callback_context.user_content and callback_context.user_content.parts) or []
+        typed = redact("".join(part.text or "" for part in parts)).text
         try:
-            text = await self._run(redact(typed).text)
+            runs[callback_context.invocation_id] = await asyncio.to_thread(_open, task, typed)
         except AgentMemoryError as error:
-            text = str(error)
-        yield LlmResponse(content=types.Content(role="model", parts=[types.Part(text=text)]))
+            return _said(str(error))
+        return None
 
-    async def _run(self, typed: str) -> str:
-        settings, choice, prompt = await asyncio.to_thread(self._prepare, typed)
-        try:
-            reply = await asyncio.wait_for(runtime.run_agent(settings, choice, prompt), settings.model_wait)
-        except TimeoutError:
-            raise errors.timed_out(choice.provider, settings.model_wait) from None
-        try:
-            verdict = f"The server would keep:\n{_code_block(repr(prompt.parse(reply)))}"
-        except ModelError as error:
-            verdict = str(error)
-        asked = f"Sent to {choice.provider} {choice.model}:\n{_code_block(prompt.message)}"
-        return f"{asked}\nIt replied:\n{_code_block(reply)}\n{verdict}"
+    def report(callback_context: CallbackContext) -> types.Content:
+        run, opened = runs.pop(callback_context.invocation_id)
+        opened.close()
+        choice = run.endpoint.choice
+        verdict = str(run.error) if run.error else f"The server would keep:\n{_code_block(repr(run.result))}"
+        replied = f"It replied:\n{_code_block(run.reply)}\n" if run.reply else ""
+        return _said(
+            f"Sent to {choice.provider} {choice.model}:\n{_code_block(run.prompt.message)}\n{replied}{verdict}"
+        )
 
-    def _prepare(self, typed: str) -> tuple[Settings, ModelChoice, Prompt[Any]]:
-        with App(load_settings(), read_only=True) as app:
-            ctx = app.context
-            if (choice := ctx.models.choice()).provider == "none":
-                raise errors.disabled()
-            start_loading(choice.provider).result()
-            context = context_tokens(ctx.settings, choice.provider)
-            return ctx.settings, choice, _build_prompt(self.agent, ctx, typed, context)
+    return runtime.build_agent(
+        agent,
+        lambda context: runs[context.invocation_id][0],
+        description=description,
+        before_agent_callback=begin,
+        after_agent_callback=report,
+    )
+
+
+def _open(task: _Task, typed: str) -> tuple[runtime.Run, ExitStack]:
+    """Looks the provider and model up for each message, as the server does."""
+    with ExitStack() as opened:
+        ctx = opened.enter_context(App(load_settings(), read_only=True)).context
+        endpoint = Endpoint(ctx.settings, ctx.models.choice(), ctx.models.profile(), seconds=ctx.settings.model_wait)
+        start_loading(endpoint.choice.provider).result()
+        return runtime.Run(endpoint, task(ctx, typed)), opened.pop_all()
+
+
+def _said(text: str) -> types.Content:
+    return types.Content(role="model", parts=[types.Part(text=text)])
 
 
 def _code_block(text: str) -> str:
     """Indented, so that the page shows it as code whatever Markdown it holds."""
     return "\n" + "".join(f"    {line}\n" for line in text.splitlines())
-
-
-def root_agent(name: str) -> LlmAgent:
-    agent, description = _AGENTS[name]
-    return runtime.build_agent(agent, _CurrentModel(model="the current model", agent=agent), description=description)

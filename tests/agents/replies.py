@@ -3,6 +3,7 @@
 import json
 
 from agent_memory.agents import Evidence, consolidate, ingest, query
+from agent_memory.agents.llm.profile import Profile
 from tests.support.samples import NOTE, QUESTION
 
 EVIDENCE = [
@@ -13,17 +14,22 @@ EVIDENCE = [
 INSIGHT = "Imgproxy renders thumbnails and refuses large originals."
 
 
-def extraction_of(reply, note=NOTE):
-    return ingest.build_prompt(note, 4096).parse(reply)
+def parse(prompt, reply):
+    reply = reply if isinstance(reply, str) else json.dumps(reply)
+    return prompt.check(prompt.agent.output.repair(reply))
+
+
+def extraction_of(reply, note=NOTE, rivals=()):
+    return parse(ingest.build_prompt(note, Profile(), rivals), reply)
 
 
 def description_of(reply):
-    return ingest.build_media_prompt(b"", "image/png").parse(reply)
+    return parse(ingest.build_media_prompt(b"", "image/png"), reply)
 
 
-def answer_to(reply):
-    return query.build_prompt(QUESTION, EVIDENCE, 4096).parse(reply if isinstance(reply, str) else json.dumps(reply))
+def answer_to(reply, question=QUESTION, evidence=EVIDENCE):
+    return parse(query.build_prompt(question, evidence, Profile()), reply)
 
 
 def insight_of(text=INSIGHT, connections=()):
-    return consolidate.build_prompt(EVIDENCE, 4096).parse(json.dumps({"insight": text, "connections": connections}))
+    return parse(consolidate.build_prompt(EVIDENCE, Profile()), {"insight": text, "connections": connections})

@@ -84,9 +84,9 @@ def test_a_reply_cut_off_anywhere_is_never_completed(length):
 
 
 def test_nothing_of_the_prompts_example_is_taken_for_the_notes():
-    example = json.loads(ingest.AGENT.instruction.splitlines()[-1])
+    example = json.loads(next(line for line in ingest.AGENT.instruction.splitlines() if line.startswith("{")))
     with pytest.raises(ModelError):
         extraction_of(json.dumps(example))
     mixed = extraction_of(json.dumps(example | {"summary": FIELDS["summary"]}))
-    assert (mixed.entities, mixed.topics) == ((), ())
+    assert (mixed.entities, mixed.topics, mixed.recall_when) == ((), (), ())
     assert extraction_of(json.dumps(example), example["summary"]).topics == tuple(example["topics"])

@@ -6,8 +6,9 @@ from contextlib import suppress
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent_memory.agents import ModelError, consolidate
-from tests.agents.replies import EVIDENCE, INSIGHT, answer_to, description_of, extraction_of, insight_of
+from agent_memory.agents import ModelError, consolidate, distil
+from agent_memory.agents.llm.profile import Profile
+from tests.agents.replies import EVIDENCE, INSIGHT, answer_to, description_of, extraction_of, insight_of, parse
 from tests.support.samples import SECRET
 
 
@@ -28,7 +29,9 @@ VALUES = st.recursive(
 )
 OBJECTS = st.fixed_dictionaries(
     dict.fromkeys(["summary", "answer", "insight"], st.just(INSIGHT) | VALUES),
-    optional=dict.fromkeys(["entities", "topics", "importance", "sources", "connections", "text"], VALUES),
+    optional=dict.fromkeys(["entities", "topics", "importance", "sources", "connections", "text"], VALUES)
+    | dict.fromkeys(["recall_when", "outdates"], VALUES)
+    | {"notes": VALUES | st.lists(st.fixed_dictionaries({"text": st.just(INSIGHT) | VALUES, "episodes": VALUES}))},
 )
 
 
@@ -39,15 +42,20 @@ def test_any_reply_gives_something_storable_or_a_model_error(reply):
     with suppress(ModelError):
         extraction = extraction_of(reply)
         assert extraction.importance is None or 0 <= extraction.importance <= 1
-        kept += [extraction.summary, *extraction.entities, *extraction.topics]
+        kept += [extraction.summary, *extraction.entities, *extraction.topics, *extraction.recall_when]
+        assert not extraction.outdates
     with suppress(ModelError):
         answer = answer_to(reply)
         assert answer.citations and known >= set(answer.citations)
         kept.append(answer.text)
     with suppress(ModelError):
-        insight = consolidate.build_prompt(EVIDENCE, 4096).parse(reply)
+        insight = parse(consolidate.build_prompt(EVIDENCE, Profile()), reply)
         assert all(known >= {link.source_id, link.target_id} for link in insight.connections)
         kept.append(insight.text or "none")
+    with suppress(ModelError):
+        lessons = parse(distil.build_prompt(EVIDENCE, Profile()), reply)
+        assert all(lesson.episodes and known >= set(lesson.episodes) for lesson in lessons)
+        kept += [lesson.text for lesson in lessons]
     with suppress(ModelError):
         kept.append(description_of(reply))
     assert all(text.encode() and "\0" not in text for text in kept)

@@ -5,8 +5,18 @@ from benchmarks import real_model
 pytestmark = pytest.mark.usefixtures("provider")
 
 
-def test_the_real_model_script_counts_what_the_provider_saw(exported, provider, capsys):
+def test_the_benchmark_counts_what_the_provider_saw_and_resumes(no_embedder, exported, provider, capsys, tmp_path):
     provider.queue = ["No.", 500]
-    assert real_model.main(["--notes", "4", "--questions", "2", "--batches", "1"]) == 0
-    report = capsys.readouterr().out
-    assert "4 of 4 notes kept" in report and "| ingest_memory | 4 | 3 | 1.25 |" in report
+    data, replies = real_model.DEFAULT_DATA / "relay.json", tmp_path / "replies.jsonl"
+    arguments = [str(data), "--notes", "8", "--changes", "1", "--batches", "1", "--transcript", str(replies)]
+    assert real_model.main(arguments) == 0
+    report, asked = capsys.readouterr().out, len(provider.requests)
+    assert "| Notes enriched at the first try |  | 0.90 (9 of 10) |" in report
+    assert "| ingest_memory: calls, seconds | 0.00, " in report and " | 1.10, " in report
+    assert real_model.main(arguments) == 0 and len(provider.requests) == asked
+
+
+def test_an_answer_holds_a_value_in_other_words_but_not_by_its_label():
+    given = "how often is it polled? every 500 ms"
+    assert real_model.holds("Once in 100ms, or 100 ms.", "every 100 ms", given)
+    assert not real_model.holds("[Memory 100] (2026-03-01; derived from 100) Every 500 ms.", "every 100 ms", given)

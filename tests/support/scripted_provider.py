@@ -4,8 +4,8 @@
         environ = provider.environ("ollama")
         provider.reply = 500
 
-A reply is the assistant's text, a dict (sent as JSON text), an HTTP status, a `Raw` response, a `Fault`, or a function
-from the `Request` to one of those. The default, `sensible`, plays a model that does each agent's job.
+A reply is the assistant's text, a dict (sent as JSON text), an HTTP status, a `Raw` response, a `Fault`, a tool
+`Call`, or a function from the `Request` to one of those. The default, `sensible`, does each agent's job.
 """
 
 import enum
@@ -44,6 +44,11 @@ class Raw:
     headers: dict[str, str] = field(default_factory=dict)
 
 
+class Call:
+    def __init__(self, tool: str, **arguments: Any) -> None:
+        self.tool, self.arguments = tool, arguments
+
+
 @dataclass(frozen=True)
 class Request:
     """One request for a completion, in the same terms for every API."""
@@ -62,6 +67,18 @@ class Request:
         return re.search(r"(Ingest|Query|Consolidate)Agent", self.system)[0]
 
     @property
+    def tools(self) -> list[str]:
+        offered = self.body.get("tools") or []
+        return [one["name"] for tool in offered for one in tool.get("functionDeclarations") or [tool["function"]]]
+
+    @property
+    def tool_results(self) -> list[dict]:
+        if self.api == "gemini":
+            parts = [part for turn in self.body["contents"] for part in turn["parts"]]
+            return [part["functionResponse"]["response"] for part in parts if "functionResponse" in part]
+        return [json.loads(message["content"]) for message in self.body["messages"] if message["role"] == "tool"]
+
+    @property
     def memories(self) -> dict[int, str]:
         """The first line of each memory in the prompt, by id."""
         lines = re.findall(r"^\[Memory (\d+)\] (?:\([^)]*\) )?(.*)", self.prompt, re.MULTILINE)
@@ -72,6 +89,9 @@ def sensible(request: Request) -> dict:
     ids, texts = list(request.memories), list(request.memories.values())
     if request.agent == "QueryAgent":
         return {"answer": texts[0][:500], "sources": ids[:1]}
+    if "coding session" in request.system:
+        lesson = re.findall(r"^Answer: (.*)", request.prompt, re.MULTILINE)[-1]
+        return {"notes": [{"text": lesson[:500], "kind": "decision", "episodes": ids[-1:]}]}
     if request.agent == "ConsolidateAgent":
         connection = {"from_id": ids[0], "to_id": ids[1], "relationship": "related"}
         return {"insight": f"Together: {texts[0][:250]} {texts[1][:250]}", "connections": [connection]}
@@ -86,6 +106,8 @@ class ScriptedProvider:
         # Used up one a request, before `reply`.
         self.queue: list[Any] = []
         self.models = ["first", "second"]
+        # By path: what the server says about its models beyond their names.
+        self.facts: dict[str, Any] = {}
         self.requests: list[Request] = []
         self._reservation = ExitStack()
         self.port = self._reservation.enter_context(reserved_port())
@@ -148,7 +170,9 @@ class _Server(ThreadingHTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self) -> None:
         url, models = urlsplit(self.path), self.server.provider.models
-        if url.path == "/api/tags":
+        if url.path in self.server.provider.facts:
+            self._send(Raw(200, self.server.provider.facts[url.path]))
+        elif url.path == "/api/tags":
             self._send(Raw(200, {"models": [{"name": f"{name}:latest", "model": f"{name}:latest"} for name in models]}))
         elif url.path == "/v1/models":
             listing = {"object": "list", "data": [{"id": name, "object": "model"} for name in models]}
@@ -170,6 +194,9 @@ class _Handler(BaseHTTPRequestHandler):
         content = self.rfile.read(length := int(self.headers["Content-Length"]))
         if len(content) < length:
             raise ConnectionResetError("The caller was killed in mid-request.")
+        if self.path == "/api/show":
+            shown = provider.facts.get(self.path, {"capabilities": ["completion", "tools"]})
+            return self._send(shown if isinstance(shown, Raw) else Raw(200, shown))
         if self.path == "/token":
             return self._send(Raw(200, {"access_token": ACCESS_TOKEN, "expires_in": 3600, "token_type": "Bearer"}))
         request = _read(self.path, json.loads(content), {name.lower(): value for name, value in self.headers.items()})
@@ -238,7 +265,7 @@ def _read(path: str, body: dict, headers: dict[str, str]) -> Request | None:
     if path not in ("/v1/chat/completions", "/api/chat"):
         return None
     system = "".join(str(message["content"]) for message in body["messages"] if message["role"] == "system")
-    prompt = "".join(str(message["content"]) for message in body["messages"] if message["role"] != "system")
+    prompt = "".join(str(message["content"]) for message in body["messages"] if message["role"] == "user")
     if path == "/api/chat":
         return Request("ollama", path, body["model"], system, prompt, body.get("format"), headers, body)
     schema = (body.get("response_format") or {}).get("json_schema", {}).get("schema")
@@ -249,8 +276,12 @@ def _invalid(request: Request) -> Raw | None:
     """What the real servers refuse."""
     if (request.body.get("response_format") or {}).get("type") == "json_object":
         return Raw(400, {"error": "'response_format.type' must be 'json_schema' or 'text'"})
-    if request.api == "ollama" and not all(isinstance(message["content"], str) for message in request.body["messages"]):
+    if request.api == "ollama" and any(
+        isinstance(message.get("content"), list) for message in request.body["messages"]
+    ):
         return _error("ollama", 400, "json: cannot unmarshal array into Go struct field of type string")
+    if request.api == "gemini" and request.tools and request.schema:
+        return _error("gemini", 400, "Function calling with a response mime type: 'application/json' is unsupported")
     return None
 
 
@@ -258,12 +289,20 @@ def _error(api: str, status: int, message: str) -> Raw:
     return Raw(status, {"error": message if api == "ollama" else {"code": status, "message": message}})
 
 
-def _completion(request: Request, reply: str | dict) -> dict:
-    text = reply if isinstance(reply, str) else json.dumps(reply)
+def _completion(request: Request, reply: str | dict | Call) -> dict:
+    call = reply if isinstance(reply, Call) else None
+    text = "" if call else reply if isinstance(reply, str) else json.dumps(reply)
     if request.api == "gemini":
-        candidate = {"content": {"role": "model", "parts": [{"text": text}]}, "finishReason": "STOP"}
+        part = {"text": text}
+        if call:
+            part = {"functionCall": {"name": call.tool, "args": call.arguments}, "thoughtSignature": "c2lnbmVk"}
+        candidate = {"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}
         return {"candidates": [candidate], "usageMetadata": {"promptTokenCount": 1, "totalTokenCount": 2}}
     message = {"role": "assistant", "content": text}
+    if call:
+        arguments = call.arguments if request.api == "ollama" else json.dumps(call.arguments)
+        function = {"name": call.tool, "arguments": arguments}
+        message["tool_calls"] = [{"id": f"call_{len(request.tool_results)}", "type": "function", "function": function}]
     if request.api == "ollama":
         counts = {"prompt_eval_count": 1, "eval_count": 1}
         return {"model": request.model, "message": message, "done": True, "done_reason": "stop"} | counts
@@ -272,6 +311,6 @@ def _completion(request: Request, reply: str | dict) -> dict:
         "object": "chat.completion",
         "created": 0,
         "model": request.model,
-        "choices": [{"index": 0, "finish_reason": "stop", "message": message}],
+        "choices": [{"index": 0, "finish_reason": "tool_calls" if call else "stop", "message": message}],
         "usage": {"prompt_tokens": 1, "completion_tokens": 1, "total_tokens": 2},
     }

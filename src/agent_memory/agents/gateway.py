@@ -2,16 +2,19 @@
 
 import asyncio
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import CancelledError, Future
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
-from agent_memory.agents import consolidate, ingest, query
+from agent_memory.agents import consolidate, distil, ingest, query
 from agent_memory.agents.consolidate import Insight
 from agent_memory.agents.llm import errors
-from agent_memory.agents.llm.dispatch import Completion, Dispatcher, start_loading
+from agent_memory.agents.llm.dispatch import Dispatcher, start_loading
 from agent_memory.agents.llm.errors import ModelError
+from agent_memory.agents.llm.profile import Profile, assumed
+from agent_memory.agents.lookups import Library, Lookups
 from agent_memory.agents.prompt import Evidence, Prompt, T
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice
@@ -23,17 +26,18 @@ _RETRY_TEMPERATURE = 0.6
 
 
 class ModelGateway:
-    """Each method makes one model call unless it has to retry, and returns a checked result or raises ModelError.
+    """Each agent's method runs it once unless it has to retry, and returns a checked result or raises ModelError.
 
     A `background` call has no caller waiting: it gets more time, and gives way to calls that have one.
     """
 
     def __init__(self, settings: Settings, choose: Callable[[], ModelChoice]) -> None:
+        self._settings = settings
         self._choose = choose
         self._dispatcher = Dispatcher(settings)
         self._lock = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
-        self._in_flight: set[Future[Completion]] = set()
+        self._in_flight: set[Future[Any]] = set()
         self._closed = False
 
     def preload(self) -> None:
@@ -56,6 +60,20 @@ class ModelGateway:
     def reads_media(self) -> bool:
         return self._choose().provider == "gemini"
 
+    def profile(self) -> Profile:
+        """Raises ModelError if there is no model, or its provider is not running."""
+        choice = self._chosen()
+        try:
+            return self._wait(lambda: asyncio.wait_for(self._dispatcher.profile(choice), self.longest_wait()))
+        except TimeoutError:
+            raise errors.timed_out(choice.provider, self.longest_wait()) from None
+
+    def reads_sessions(self) -> bool:
+        """Whether the model may be shown episodes and commits. Raises as `profile` does."""
+        if self._settings.send_sessions:
+            return True
+        return not assumed(self._settings, self._chosen()).hosted and not self.profile().hosted
+
     def has_callers(self) -> bool:
         """Whether someone is waiting for the model now."""
         return self._dispatcher.callers > 0
@@ -64,15 +82,29 @@ class ModelGateway:
         """The longest that a call can take, in seconds."""
         return self._dispatcher.timeout(background)
 
-    def enrich(self, text: str, *, background: bool = False, again: bool = False) -> ingest.Extraction:
-        return self._ask(partial(ingest.build_prompt, text), background, again)
+    def enrich(
+        self,
+        text: str,
+        rivals: Sequence[Evidence] = (),
+        *,
+        cues: bool = True,
+        background: bool = False,
+        again: bool = False,
+    ) -> ingest.Extraction:
+        return self._ask(lambda model: ingest.build_prompt(text, model, rivals, cues=cues), background, again)
 
-    def answer(self, question: str, evidence: Sequence[Evidence]) -> query.Answer:
-        """Answer from the evidence, which comes best first."""
-        return self._ask(partial(query.build_prompt, question, evidence))
+    def answer(self, question: str, evidence: Sequence[Evidence], library: Library | None = None) -> query.Answer:
+        """Answer from the evidence, which comes best first, and from what the model looks up in the library."""
+        lookups = Lookups(library, self.longest_wait()) if library else None
+        return self._ask(lambda model: query.build_prompt(question, evidence, model, lookups))
 
     def consolidate(self, evidence: Sequence[Evidence], *, background: bool = False, again: bool = False) -> Insight:
         return self._ask(partial(consolidate.build_prompt, evidence), background, again)
+
+    def distil(
+        self, episodes: Sequence[Evidence], *, background: bool = False, again: bool = False
+    ) -> tuple[distil.Lesson, ...]:
+        return self._ask(partial(distil.build_prompt, episodes), background, again)
 
     def describe_media(self, data: bytes, mime_type: str, *, background: bool = True) -> str:
         """A summary of an image, a recording, a video or a scanned PDF, then the words in it."""
@@ -83,30 +115,34 @@ class ModelGateway:
             raise ModelError("rejected", f"Media files are read up to {MEDIA_BYTES >> 20} MB. Shorten or compress it.")
         return self._run(choice, lambda _: ingest.build_media_prompt(data, mime_type), background)
 
-    def _ask(self, build: Callable[[int], Prompt[T]], background: bool = False, again: bool = False) -> T:
-        choice = self._choose()
-        if choice.provider == "none":
+    def _chosen(self) -> ModelChoice:
+        if (choice := self._choose()).provider == "none":
             raise errors.disabled()
-        temperature = _RETRY_TEMPERATURE if again else 0.0
-        return self._run(choice, lambda context: replace(build(context), temperature=temperature), background)
+        return choice
 
-    def _run(self, choice: ModelChoice, build: Callable[[int], Prompt[T]], background: bool) -> T:
+    def _ask(self, build: Callable[[Profile], Prompt[T]], background: bool = False, again: bool = False) -> T:
+        temperature = _RETRY_TEMPERATURE if again else 0.0
+        return self._run(self._chosen(), lambda model: replace(build(model), temperature=temperature), background)
+
+    def _run(self, choice: ModelChoice, build: Callable[[Profile], Prompt[T]], background: bool) -> T:
+        result: T = self._wait(lambda: self._dispatcher.call(choice, build, background))
+        return result
+
+    def _wait(self, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
         with self._lock:
             if self._closed:
                 raise errors.interrupted("the memory is closing")
             self._loop = self._loop or _start_loop()
-            call = asyncio.run_coroutine_threadsafe(self._dispatcher.call(choice, build, background), self._loop)
+            call = asyncio.run_coroutine_threadsafe(start(), self._loop)
             self._in_flight.add(call)
         try:
-            prompt: Prompt[T]
-            prompt, reply = call.result()
+            return call.result()
         except CancelledError:
             raise errors.interrupted("the memory is closing") from None
         finally:
             call.cancel()
             with self._lock:
                 self._in_flight.discard(call)
-        return prompt.parse(reply)
 
 
 def _start_loop() -> asyncio.AbstractEventLoop:

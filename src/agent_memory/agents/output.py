@@ -48,9 +48,18 @@ class Output(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True, json_schema_extra=_strict_schema)
 
     @classmethod
-    def from_fields(cls, fields: dict[str, Any] | None) -> Self:
+    def is_in(cls, reply: str) -> bool:
+        """Whether the reply has the form of this output, whatever it says."""
+        return cls.find_fields(reply) is not None
+
+    @classmethod
+    def find_fields(cls, reply: str) -> dict[str, Any] | None:
+        return find_object(reply, next(iter(cls.model_fields)))
+
+    @classmethod
+    def repair(cls, reply: str) -> Self:
         """Only the first field can fail validation. The others fall back to their defaults."""
-        if fields is None:
+        if (fields := cls.find_fields(reply)) is None:
             raise errors.invalid_reply(f"it was not a whole JSON object with the field {next(iter(cls.model_fields))}")
         try:
             return cls.model_validate(fields)

@@ -3,15 +3,21 @@
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+from agent_memory.agents.llm.profile import Profile
+from agent_memory.agents.output import Output
 from agent_memory.text.budget import clip, count_tokens
+
+if TYPE_CHECKING:
+    from agent_memory.agents.lookups import Lookups
 
 T = TypeVar("T")
 
+MIN_CONTEXT = 512
 _LOOKALIKE_TAG = re.compile(r"<(?=[\W_]{0,20}(?:note|memories|think)\b|\||/?s>|/?(?:start|end)_of_turn)", re.I)
 _LOOKALIKE_LABEL = re.compile(r"\[(?=[\W_]{0,20}(?:memor(?:y|ies)[\W_]{0,20}\d|INST\]))", re.I)
-# The chat template, ADK's line about the agent's name, and the error of our estimate.
+# The chat template, the line with the agent's name, and the error of our estimate.
 _OVERHEAD_TOKENS = 120
 
 
@@ -20,6 +26,8 @@ class Agent:
     name: str
     # ADK reads a bare word in braces as a template variable, so an instruction must have none.
     instruction: str
+    output: type[Output]
+    has_tools: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,18 +38,29 @@ class Evidence:
     text: str
     # Metadata from the store, such as the memory's date.
     label: str = ""
+    # An episode or a commit, or what was distilled from one: not for a hosted model unless the user says so.
+    private: bool = False
 
 
 @dataclass(frozen=True, slots=True)
 class Prompt(Generic[T]):
     agent: Agent
     message: str
-    schema: dict[str, Any] | None
+    # The agent's output schema, narrowed to this prompt's fields and ids.
+    schema: dict[str, Any]
     max_tokens: int
-    # Checks a reply against the sources that this prompt showed, and returns the result or raises ModelError.
-    parse: Callable[[str], T]
+    # Checks the agent's output against the sources that were shown, and returns the result or raises ModelError.
+    check: Callable[[Any], T]
+    # Where it differs from the agent's own, as for a task that is left out.
+    instruction: str | None = None
     media: tuple[bytes, str] | None = None
+    # Where the model may call tools before it replies.
+    lookups: "Lookups | None" = None
+    private: bool = False
     temperature: float = 0.0
+
+
+PromptBuilder = Callable[[Profile], Prompt[Any]]
 
 
 def escape(text: str) -> str:
@@ -54,8 +73,8 @@ def reply_budget(context: int) -> int:
     return min(context // 4, 4096)
 
 
-def message_budget(agent: Agent, context: int) -> int:
-    return context - reply_budget(context) - count_tokens(agent.instruction) - _OVERHEAD_TOKENS
+def message_budget(instruction: str, context: int) -> int:
+    return context - reply_budget(context) - count_tokens(instruction) - _OVERHEAD_TOKENS
 
 
 def fit(text: str, tokens: int) -> str:
@@ -68,6 +87,16 @@ def fit(text: str, tokens: int) -> str:
 def fit_evidence(item: Evidence, tokens: int) -> Evidence:
     overhead = count_tokens(_line(replace(item, text=""))) + 1
     return replace(item, text=fit(item.text, max(tokens - overhead, 8)))
+
+
+def fit_all(evidence: Sequence[Evidence], tokens: int) -> list[Evidence]:
+    """The first ones that fit whole, and at least a part of the very first."""
+    shown = [fit_evidence(evidence[0], tokens)]
+    for item in evidence[1:]:
+        if count_tokens(fence([*shown, item])) > tokens:
+            break
+        shown.append(item)
+    return shown
 
 
 def fence(evidence: Sequence[Evidence]) -> str:

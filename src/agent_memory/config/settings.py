@@ -60,6 +60,9 @@ class Settings(BaseModel):
     model: str | None = Field(None, alias="MODEL")
     model_wait: Annotated[float, BeforeValidator(_decimal)] = Field(30, alias="MEMORY_MODEL_WAIT", gt=0)
     model_context: Annotated[int | None, BeforeValidator(_integer)] = Field(None, alias="MEMORY_MODEL_CONTEXT", ge=512)
+    model_size: Literal["auto", "small", "large"] = Field("auto", alias="MEMORY_MODEL_SIZE")
+    # Lets background work load the model in LM Studio while another is loaded, which may unload that one.
+    model_may_evict: bool = Field(False, alias="MEMORY_MODEL_MAY_EVICT")
     # Lets a model on another machine read episodes and commits.
     send_sessions: bool = Field(False, alias="MEMORY_SEND_SESSIONS")
     lmstudio_api_base: str = Field("http://127.0.0.1:1234/v1", alias="LMSTUDIO_API_BASE")
@@ -67,7 +70,9 @@ class Settings(BaseModel):
     ollama_api_base: str = Field("http://127.0.0.1:11434", alias="OLLAMA_API_BASE")
     google_api_key: SecretStr | None = Field(None, alias="GOOGLE_API_KEY")
     gemini_api_base: str | None = Field(None, alias="GOOGLE_GEMINI_BASE_URL")
-    use_vertex: bool = Field(False, alias="GOOGLE_GENAI_USE_VERTEXAI")
+    use_vertexai: bool = Field(False, alias="GOOGLE_GENAI_USE_VERTEXAI")
+    # The newer name of the same switch. As in google-genai, it wins where both are set.
+    use_enterprise: bool | None = Field(None, alias="GOOGLE_GENAI_USE_ENTERPRISE")
     google_project: str | None = Field(None, alias="GOOGLE_CLOUD_PROJECT")
     google_location: str | None = Field(None, alias="GOOGLE_CLOUD_LOCATION")
     google_credentials: Path | None = Field(None, alias="GOOGLE_APPLICATION_CREDENTIALS")
@@ -82,12 +87,17 @@ class Settings(BaseModel):
     consolidate_minutes: Annotated[float, BeforeValidator(_number_or_off)] = Field(
         30, alias="MEMORY_CONSOLIDATE_MINUTES", ge=0
     )
+    distil_calls: Annotated[int, BeforeValidator(_number_or_off)] = Field(20, alias="MEMORY_DISTIL_CALLS", ge=0)
     retention_hours: Annotated[float, BeforeValidator(_number_or_off)] = Field(0, alias="MEMORY_RETENTION_HOURS", ge=0)
     backups_kept: Annotated[int, BeforeValidator(_number_or_off)] = Field(7, alias="MEMORY_BACKUPS", ge=0)
 
     @property
     def is_postgres(self) -> bool:
         return self.db.lower().startswith(("postgresql://", "postgres://", "postgresql+"))
+
+    @property
+    def use_vertex(self) -> bool:
+        return self.use_vertexai if self.use_enterprise is None else self.use_enterprise
 
     @field_validator("allowed_dirs", mode="before")
     @classmethod
@@ -100,7 +110,7 @@ class Settings(BaseModel):
     def _split_hosts(cls, value: Any) -> Any:
         return tuple(value.lower().replace(",", " ").split()) if isinstance(value, str) else value
 
-    @field_validator("log_level", mode="before")
+    @field_validator("log_level", "model_size", mode="before")
     @classmethod
     def _lower(cls, value: Any) -> Any:
         return _fold(value) if isinstance(value, str) else value

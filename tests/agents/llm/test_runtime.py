@@ -4,6 +4,8 @@ import base64
 import io
 import json
 import logging
+import time
+from types import SimpleNamespace
 
 import pytest
 from cryptography.hazmat.primitives import serialization
@@ -19,6 +21,7 @@ from tests.support.scripted_provider import ACCESS_TOKEN, API_KEY, SUMMARY, Raw
 
 pytestmark = pytest.mark.usefixtures("provider")
 EVIDENCE = [Evidence(4, NOTE), Evidence(9, "Imgproxy refuses originals above 30 megapixels.")]
+CUT_SHORT = {"message": {"role": "assistant", "content": "{"}, "done": True, "done_reason": "length"}
 each_provider = pytest.mark.parametrize("name", ["lmstudio", "ollama", "gemini"])
 
 
@@ -84,6 +87,7 @@ def test_ollama_is_told_a_context_length_only_when_the_user_set_one(gateway, pro
     gateway("ollama", MEMORY_MODEL_CONTEXT=8192).enrich(NOTE)
     default, chosen = (request.body for request in provider.requests)
     assert (default["model"], default["stream"], default["think"]) == ("qwen3:4b", False, False)
+    assert (default["truncate"], default["shift"]) == (False, False)
     assert "num_ctx" not in default["options"] and chosen["options"]["num_ctx"] == 8192
 
 
@@ -218,13 +222,30 @@ def test_every_prompt_fits_the_context_with_room_for_the_reply(gateway, provider
         assert "Imgproxy renders" in request.prompt and "the conclusion" in request.prompt
 
 
-def test_a_smaller_context_than_assumed_is_learnt(gateway, provider):
-    provider.queue = [Raw(400, {"error": {"message": "the request exceeds the available context size"}})]
-    models = gateway()
-    for _ in range(2):
+@pytest.mark.parametrize(
+    ("name", "overflow"),
+    [
+        ("lmstudio", Raw(400, {"error": {"message": "the request exceeds the available context size"}})),
+        ("ollama", Raw(400, {"error": "the input length exceeds the context length"})),
+        ("ollama", Raw(200, CUT_SHORT | {"prompt_eval_count": 4090, "eval_count": 6})),
+    ],
+)
+def test_one_overflow_shortens_one_prompt_and_two_shorten_all_for_a_while(
+    gateway, provider, monkeypatch, name, overflow
+):
+    models, later = gateway(name), time.monotonic() + 3600
+    for provider.queue in ([overflow], [], [overflow], []):
         models.enrich(NOTE * 900)
-    refused, shorter, later = (len(request.prompt) for request in provider.requests)
-    assert refused > 2 * shorter and later == shorter
+    monkeypatch.setattr("agent_memory.agents.llm.dispatch.time", SimpleNamespace(monotonic=lambda: later))
+    models.enrich(NOTE * 900)
+    full, short, *rest = (len(request.prompt) for request in provider.requests)
+    assert full > 2 * short and rest == [full, full, short, short, full]
+
+
+def test_the_newer_name_of_the_vertex_switch_is_read_and_wins(gateway, provider, vertex):
+    gateway("gemini", **vertex | {"GOOGLE_GENAI_USE_VERTEXAI": "", "GOOGLE_GENAI_USE_ENTERPRISE": "1"}).enrich(NOTE)
+    gateway("gemini", GOOGLE_GENAI_USE_VERTEXAI="true", GOOGLE_GENAI_USE_ENTERPRISE="false").enrich(NOTE)
+    assert ["/projects/atelier/" in request.path for request in provider.requests] == [True, False]
 
 
 @each_provider

@@ -246,3 +246,12 @@ def test_a_running_server_consolidates_by_itself(serve, connect):
     for text in IMAGES:
         client.save(text)
     assert eventually(lambda: client.stats()["consolidations"]) == 1
+
+
+@pytest.mark.parametrize(("chosen", "failed"), [("none", None), ("", None), ("lmstudio", True)])
+def test_having_no_model_is_no_failure_but_a_chosen_one_that_is_off_is(open_api, provider, chosen, failed):
+    provider.switch_off()
+    api = open_api(MEMORY_PROVIDER=chosen, MODEL="")
+    save_all(api, IMAGES)
+    reply = api.consolidate_memories()
+    assert (reply.consolidated, reply.failed) == (0, failed) and ("No model" in reply.note) is not bool(failed)

@@ -149,3 +149,49 @@ def test_a_forgotten_note_is_not_sent_until_it_is_restored(api, provider):
     api.forget_memory(saved, undo=True)
     drain(api)
     assert api.get(saved).summary == SUMMARY
+
+
+def cued(*cues):
+    return {"summary": SUMMARY, "recall_when": cues}
+
+
+@pytest.mark.both_backends
+def test_the_models_cues_are_searched_follow_the_text_and_never_replace_the_callers(api, provider):
+    provider.reply = cued("stale pictures after an upload", "tune Varnish", "images")
+    saved = api.ingest_memory(NOTE).id
+    own = api.ingest_memory("Avatars come from Gravatar.", recall_when=["profile photo is missing"]).id
+    assert api.get(saved).recall_when == ("stale pictures after an upload",) and api.ids("stale upload")[0] == saved
+    assert ["recall_when" in request.schema["properties"] for request in provider.requests] == [True, False]
+    provider.reply = cued("the bill is wrong")
+    for id_ in (saved, own):
+        api.update_memory(id_, text=f"Invoices of kind {id_} are numbered without gaps.")
+    drain(api)
+    assert [api.get(id_).recall_when for id_ in (saved, own)] == [("the bill is wrong",), ("profile photo is missing",)]
+    assert not api.hits("stale upload", mode="keyword")
+
+
+OLD = "Lint with flake8 plus black. The docs are built with mkdocs."
+NEW = "Replaced the old lint and format tools with ruff."
+
+
+@pytest.mark.both_backends
+def test_the_model_marks_only_a_rival_that_it_was_shown_and_hides_nothing(api, provider):
+    old, other = api.save(OLD), api.save(NOTE)
+    provider.reply = {"summary": SUMMARY, "outdates": [old, other, 999]}
+    new = api.ingest_memory(NEW).id
+    [request] = provider.requests
+    assert request.memories == {old: OLD} and request.schema["properties"]["outdates"]["items"]["enum"] == [old]
+    assert {hit.id: hit.outdated_by for hit in api.hits("")} == {old: new, other: None, new: None}
+    api.forget_memory(new)
+    assert api.get(old).outdated_by is None
+
+
+def test_a_rival_that_was_edited_while_the_model_read_it_is_not_marked(api, provider):
+    old = api.save(OLD)
+    provider.queue, provider.reply = [HANG], {"summary": SUMMARY, "outdates": [old]}
+    with ThreadPoolExecutor() as pool:
+        slow = pool.submit(api.ingest_memory, NEW)
+        eventually(lambda: provider.requests)
+        api.update_memory(old, old="mkdocs", new="Sphinx")
+        provider.release()
+        assert slow.result().enriched and api.get(old).outdated_by is None

@@ -4,32 +4,27 @@ The dispatcher runs on the gateway's event loop, so it needs no locks.
 """
 
 import asyncio
+import itertools
 import threading
 import time
-from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from agent_memory.agents.llm import errors
-from agent_memory.agents.llm.catalog import fetch_models
 from agent_memory.agents.llm.errors import PROVIDER_NAMES, Cause, ModelError
-from agent_memory.agents.prompt import Prompt
+from agent_memory.agents.llm.profile import Profile, fetch_profile
+from agent_memory.agents.prompt import MIN_CONTEXT, PromptBuilder
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice, Provider
 
-# Builds the prompt for a context length in tokens.
-PromptBuilder = Callable[[int], Prompt[Any]]
-# The prompt that was sent, and the model's reply.
-Completion = tuple[Prompt[Any], str]
-
-# LM Studio and Ollama load a model with 4,096 tokens unless told otherwise. Gemini's figure only bounds the bill.
-_CONTEXT_TOKENS: dict[Provider, int] = {"lmstudio": 4096, "ollama": 4096, "gemini": 32_768}
-_MIN_CONTEXT = 512
+# How long a provider's word on a model is trusted, and how long a limit that a refusal showed.
+_PROFILE_SECONDS = 60.0
+_LIMIT_SECONDS = 600.0
 # LM Studio's and llama-server's default number of parallel requests.
 _PARALLEL_CALLS = 4
 _PARALLEL_GEMINI_CALLS = 16
-_MAX_REQUESTS = 3
+_MAX_ATTEMPTS = 3
 _RETRY_SECONDS = 0.25
 # A provider that asks for a longer pause is not waited for: the caller has a fallback.
 _MAX_RETRY_SECONDS = 2.0
@@ -45,10 +40,6 @@ _loads: dict[Provider, Future[None]] = {}
 _loads_lock = threading.Lock()
 # Two threads that import the same packages in a different order can deadlock or see half a module.
 _import_lock = threading.Lock()
-
-
-def context_tokens(settings: Settings, provider: Provider) -> int:
-    return settings.model_context or _CONTEXT_TOKENS[provider]
 
 
 def start_loading(provider: Provider) -> Future[None]:
@@ -79,12 +70,28 @@ def _import_adk(load: Future[None], provider: Provider) -> None:
 class _ModelState:
     """What earlier calls have shown about one model."""
 
-    context: int
     slots: asyncio.Semaphore
-    supports_schema: bool = True
+    profile: Profile | None = None
+    profile_until: float = 0.0
+    # Fields of the profile that refusals have corrected, each until a time: the user may load the model anew.
+    limits: dict[str, tuple[Any, float]] = field(default_factory=dict)
+    overflowed_until: float = 0.0
     stalled: bool = False
     # A call that its caller gave up on, left running to learn whether the model has recovered.
-    probe: asyncio.Task[Completion] | None = None
+    probe: asyncio.Task[Any] | None = None
+
+    def limit(self, **fields: Any) -> None:
+        self.limits |= {name: (value, time.monotonic() + _LIMIT_SECONDS) for name, value in fields.items()}
+
+    def limited(self, profile: Profile) -> Profile:
+        current = {name: value for name, (value, until) in self.limits.items() if until > time.monotonic()}
+        return replace(profile, **current)
+
+    def overflowed(self, context: int) -> None:
+        """One overflow is likely a text with many short tokens, such as a log. A second shows a smaller context."""
+        if time.monotonic() < self.overflowed_until:
+            self.limit(context=context)
+        self.overflowed_until = time.monotonic() + _LIMIT_SECONDS
 
 
 class Dispatcher:
@@ -97,9 +104,20 @@ class Dispatcher:
     def timeout(self, background: bool) -> float:
         return self._settings.model_wait * (_BACKGROUND_FACTOR if background else 1)
 
-    async def call(self, choice: ModelChoice, build: PromptBuilder, background: bool) -> Completion:
+    async def profile(self, choice: ModelChoice, *, background: bool = False) -> Profile:
+        """Raises at once, without waiting for ADK, if a local server is not running."""
+        state = self._state(choice)
+        # What is loaded can change at any moment.
+        outdated = background and state.profile is not None and state.profile.evicts is not None
+        if state.profile is None or outdated or time.monotonic() > state.profile_until:
+            state.profile = await fetch_profile(self._settings, choice)
+            state.profile_until = time.monotonic() + _PROFILE_SECONDS
+        return state.profile
+
+    async def call(self, choice: ModelChoice, build: PromptBuilder, background: bool) -> Any:
+        """The agent's checked result."""
         deadline = asyncio.get_running_loop().time() + self.timeout(background)
-        await self._load(choice.provider, deadline)
+        await self._load(choice, deadline, background)
         if background:
             return await self._in_background(choice, build, deadline)
         self.callers += 1
@@ -111,27 +129,21 @@ class Dispatcher:
             if not self.callers:
                 self._has_callers.clear()
 
-    async def _load(self, provider: Provider, deadline: float) -> None:
-        if (load := _loads.get(provider)) and load.done() and load.exception() is None:
-            return
+    async def _load(self, choice: ModelChoice, deadline: float, background: bool) -> None:
         try:
             async with asyncio.timeout_at(deadline):
-                if provider != "gemini":
-                    await self._check_reachable(provider)
-                await asyncio.wrap_future(start_loading(provider))
+                profile = await self.profile(choice, background=background)
         except TimeoutError:
-            start_loading(provider)
+            raise errors.timed_out(choice.provider, self.timeout(background)) from None
+        if background and profile.evicts and not self._settings.model_may_evict:
+            raise errors.would_evict(choice)
+        try:
+            async with asyncio.timeout_at(deadline):
+                await asyncio.wrap_future(start_loading(choice.provider))
+        except TimeoutError:
             raise ModelError("loading", "The agents are still loading. They will be ready in a moment.") from None
 
-    async def _check_reachable(self, provider: Provider) -> None:
-        """Fail at once, without waiting for ADK, if a local server is not running."""
-        try:
-            await fetch_models(self._settings, provider)
-        except ModelError as error:
-            if error.cause == "not_running":
-                raise
-
-    async def _for_caller(self, choice: ModelChoice, build: PromptBuilder, deadline: float) -> Completion:
+    async def _for_caller(self, choice: ModelChoice, build: PromptBuilder, deadline: float) -> Any:
         state = self._state(choice)
         if not state.stalled:
             return await self._with_deadline(choice, build, deadline, self._settings.model_wait)
@@ -150,7 +162,7 @@ class Dispatcher:
             if task is not state.probe:
                 task.cancel()
 
-    async def _in_background(self, choice: ModelChoice, build: PromptBuilder, deadline: float) -> Completion:
+    async def _in_background(self, choice: ModelChoice, build: PromptBuilder, deadline: float) -> Any:
         timeout = self.timeout(background=True)
         if choice.provider == "gemini":
             return await self._with_deadline(choice, build, deadline, timeout)
@@ -175,50 +187,63 @@ class Dispatcher:
             if self.callers:
                 return
 
-    async def _with_deadline(
-        self, choice: ModelChoice, build: PromptBuilder, deadline: float, timeout: float
-    ) -> Completion:
+    async def _with_deadline(self, choice: ModelChoice, build: PromptBuilder, deadline: float, timeout: float) -> Any:
         state = self._state(choice)
         started = time.monotonic()
         try:
             async with asyncio.timeout_at(deadline), state.slots:
-                completion = await self._with_retries(choice, build, state)
+                result = await self._with_retries(choice, build, state)
         except TimeoutError:
             # A call that spent most of its time waiting for ADK says little about the model.
             state.stalled |= time.monotonic() - started > self._settings.model_wait / 2
             raise errors.timed_out(choice.provider, timeout) from None
+        except ModelError as error:
+            # A server that is starting says little, and may come back with another model.
+            state.profile = None if error.is_outage else state.profile
+            state.stalled &= not error.is_bad_reply or time.monotonic() - started > self._settings.model_wait
+            raise
         state.stalled &= time.monotonic() - started > self._settings.model_wait
-        return completion
+        return result
 
-    async def _with_retries(self, choice: ModelChoice, build: PromptBuilder, state: _ModelState) -> Completion:
-        from agent_memory.agents.llm.runtime import run_agent
+    async def _with_retries(self, choice: ModelChoice, build: PromptBuilder, state: _ModelState) -> Any:
+        from agent_memory.agents.llm.providers import Endpoint
+        from agent_memory.agents.llm.runtime import Run, run_agent
 
-        context, supports_schema, requests = state.context, state.supports_schema, 0
-        while True:
-            prompt = build(context) if supports_schema else replace(build(context), schema=None)
-            requests += 1
-            try:
-                reply = await run_agent(self._settings, choice, prompt)
-            except ModelError as error:
-                pause = error.retry_after or _RETRY_SECONDS * requests
-                if requests == _MAX_REQUESTS:
-                    raise
-                if error.cause == "schema_refused" and supports_schema:
-                    supports_schema = False
-                elif error.cause == "context_exceeded" and context > _MIN_CONTEXT and not prompt.media:
-                    context = max(context // 2, _MIN_CONTEXT)
-                elif error.cause in _RETRYABLE and pause <= _MAX_RETRY_SECONDS:
-                    await asyncio.sleep(pause)
-                else:
-                    raise
-            else:
-                state.context, state.supports_schema = context, supports_schema
-                return prompt, reply
+        profile = first = state.limited(await self.profile(choice))
+        try:
+            for attempt in itertools.count(1):
+                run = Run(Endpoint(self._settings, choice, profile), build)
+                try:
+                    return await run_agent(run)
+                except ModelError as error:
+                    if attempt == _MAX_ATTEMPTS:
+                        raise
+                    profile = await _for_retry(profile, error, attempt, can_shorten=not run.prompt.media)
+                finally:
+                    if run.refused_tools:
+                        state.limit(calls_tools=False)
+        finally:
+            if profile.takes_schema != first.takes_schema:
+                state.limit(takes_schema=False)
+            if profile.context != first.context:
+                state.overflowed(profile.context)
 
     def _state(self, choice: ModelChoice) -> _ModelState:
         key = (choice.provider, choice.model)
         if key not in self._states:
-            context = context_tokens(self._settings, choice.provider)
             slots = _PARALLEL_GEMINI_CALLS if choice.provider == "gemini" else _PARALLEL_CALLS
-            self._states[key] = _ModelState(context, asyncio.Semaphore(slots))
+            self._states[key] = _ModelState(asyncio.Semaphore(slots))
         return self._states[key]
+
+
+async def _for_retry(profile: Profile, error: ModelError, attempt: int, *, can_shorten: bool) -> Profile:
+    """The profile to try next, after any pause. Raises the error if another attempt would not help."""
+    if error.cause == "schema_refused" and profile.takes_schema:
+        return replace(profile, takes_schema=False)
+    if error.cause == "context_exceeded" and profile.context > MIN_CONTEXT and can_shorten:
+        return replace(profile, context=max(profile.context // 2, MIN_CONTEXT))
+    pause = error.retry_after or _RETRY_SECONDS * attempt
+    if error.cause not in _RETRYABLE or pause > _MAX_RETRY_SECONDS:
+        raise error
+    await asyncio.sleep(pause)
+    return profile

@@ -18,6 +18,8 @@ _Outage = Literal[
     "loading",
     "interrupted",
     "unsupported",
+    "withheld",
+    "would_evict",
 ]
 _CallFailure = Literal["timeout", "reset", "server_error", "rejected", "schema_refused", "context_exceeded"]
 _BadReply = Literal["oversized", "nonsense", "no_answer"]
@@ -53,6 +55,10 @@ class ModelError(AgentMemoryError):
         """Whether the request itself was not at fault, so that the failure must not count against a job."""
         return self.cause in get_args(_Outage)
 
+    @property
+    def is_bad_reply(self) -> bool:
+        return self.cause in get_args(_BadReply)
+
 
 def disabled() -> ModelError:
     return ModelError("disabled", "No model is chosen (the provider is none). Choose one with `agent-memory model`.")
@@ -64,6 +70,27 @@ def interrupted(reason: str) -> ModelError:
 
 def invalid_reply(what: str) -> ModelError:
     return ModelError("nonsense", f"The model's reply was unusable: {what}. A larger model does better.")
+
+
+def withheld() -> ModelError:
+    return ModelError(
+        "withheld",
+        "Episodes and commits go only to a model that is known to run on this machine, unless MEMORY_SEND_SESSIONS "
+        "is on.",
+    )
+
+
+def would_evict(choice: ModelChoice) -> ModelError:
+    return ModelError(
+        "would_evict",
+        f"LM Studio has another model loaded, and might unload it for {choice.model!r}, so background work waits. "
+        "Load both, or set MEMORY_MODEL_MAY_EVICT=on.",
+    )
+
+
+def too_long(what: str) -> ModelError:
+    fix = "Set MEMORY_MODEL_CONTEXT to the context length that the model is loaded with."
+    return ModelError("context_exceeded", f"The prompt is too long for {what}. {fix}")
 
 
 def not_running(provider: Provider, address: str) -> ModelError:
@@ -114,8 +141,7 @@ def from_status(choice: ModelChoice, status: int, body: str, retry_after: float 
     if status == 404 or (status == 400 and _NO_MODEL.search(body)):
         return model_not_found(choice)
     if status == 413 or _TOO_LONG.search(body):
-        fix = "Set MEMORY_MODEL_CONTEXT to the context length that the model is loaded with."
-        return ModelError("context_exceeded", f"The prompt is too long for the model in {name}. {fix}")
+        return too_long(f"the model in {name}")
     if status in (502, 503) or "failed to load model" in body.lower() or "more system memory" in body:
         fix = "It may be loading the model or short of memory: wait, or see its log."
         return ModelError("unavailable", f"{name} cannot serve the model now (HTTP {status}). {fix}", retry_after)

@@ -5,6 +5,7 @@ Each SDK wraps errors, retries and buffers in its own way, so all of them are gi
 
 import ipaddress
 import re
+import socket
 import ssl
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -25,6 +26,7 @@ _MAX_REPLY_BYTES = 1024 * 1024
 CONNECT_SECONDS = 4.0
 _TOKEN_SECONDS = 10
 _ERROR_CHARS = 4000
+_OWN_NAMES = ("localhost", "host.docker.internal", "host.containers.internal")
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d{1,6}(?:\.\d+)?)s"')
 
 
@@ -143,6 +145,16 @@ class ProviderClient(httpx.AsyncClient):
 @cache
 def tls_context() -> ssl.SSLContext:
     return httpx.create_ssl_context()
+
+
+def is_this_machine(url: str) -> bool:
+    """By the address alone. In a container, this includes the host that it runs on."""
+    host = (urlsplit(url).hostname or "").rstrip(".")
+    try:
+        ip = ipaddress.ip_address(host)
+    except ValueError:
+        return host in (*_OWN_NAMES, socket.gethostname().lower()) or host.endswith(".localhost")
+    return ip.is_loopback or ip.is_unspecified
 
 
 def _is_local(url: str) -> bool:

@@ -1,40 +1,244 @@
-"""One prompt through one ADK agent, on any provider. Only `dispatch.start_loading` may be the first to import this."""
+"""The agents as ADK runs them, with their callbacks and tools. Only `dispatch.start_loading` may import this first.
+
+The server and `adk web` build the same `LlmAgent`. What belongs to one call is in a `Run`, which the callbacks look up.
+"""
 
 import asyncio
 import contextlib
 import json
 import logging
-import os
+from collections.abc import AsyncGenerator, Callable
 from contextvars import ContextVar
-from functools import cache
+from dataclasses import dataclass, field
 from typing import Any
 
 import httpx
-from google.adk.agents import LlmAgent
-from google.adk.events import Event
-from google.adk.models import BaseLlm
-from google.adk.models.google_llm import Gemini
+from google.adk.agents import Context, LlmAgent
+from google.adk.models import BaseLlm, LlmCapabilities
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
 from google.adk.runners import Runner
 from google.adk.sessions import InMemorySessionService
-from google.genai import Client, types
+from google.adk.tools.base_tool import BaseTool
+from google.genai import types
 
 from agent_memory.agents import ingest
 from agent_memory.agents.llm import errors
-from agent_memory.agents.llm.errors import PROVIDER_NAMES, ModelError
-from agent_memory.agents.llm.http import ProviderClient, address, api_key, tls_context, vertex_credentials
-from agent_memory.agents.prompt import Agent, Prompt
+from agent_memory.agents.llm.errors import ModelError
+from agent_memory.agents.llm.http import ProviderClient
+from agent_memory.agents.llm.profile import Profile
+from agent_memory.agents.llm.providers import Endpoint, import_litellm
+from agent_memory.agents.lookups import TOOL_NAMES, Lookups, function_tools
+from agent_memory.agents.output import Output
+from agent_memory.agents.prompt import MIN_CONTEXT, Agent, Prompt, PromptBuilder
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice, Provider
 
-_GEMINI_REPLY_TOKENS = 8192
-_LITELLM_ENVIRONMENT = {
-    # Or its import downloads a price list.
-    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    # Or its import reads any .env above the working directory.
-    "LITELLM_MODE": "PRODUCTION",
-}
-_Model = tuple[BaseLlm, types.GenerateContentConfig]
+# How servers answer a request with tools when they, or the model's chat template, have none.
+_TOOL_REFUSALS = ("rejected", "schema_refused", "server_error")
 _in_model_call = ContextVar("in_model_call", default=False)
+_sending: ContextVar["Run"] = ContextVar("sending")
+
+
+@dataclass(slots=True)
+class Run:
+    """One agent's work on one message: a single request, or with tools up to four."""
+
+    endpoint: Endpoint
+    build: PromptBuilder
+    prompt: Prompt[Any] = field(init=False)
+    # The model's last reply as it came, then repaired, and what the check made of it.
+    reply: str = ""
+    output: Output | None = None
+    result: Any = None
+    error: ModelError | None = None
+    refused_tools: bool = False
+
+    def __post_init__(self) -> None:
+        self.prompt = self.build(self.endpoint.profile)
+        if self.prompt.private and self.endpoint.profile.hosted and not self.endpoint.settings.send_sessions:
+            raise errors.withheld()
+
+    @property
+    def lookups(self) -> Lookups:
+        if self.prompt.lookups is None:
+            raise errors.invalid_reply("it called a tool that it was not given")
+        return self.prompt.lookups
+
+    def prepare(self, request: LlmRequest) -> None:
+        """A request has either tools or a schema: under a schema's grammar, a local model cannot call a tool."""
+        if self.prompt.lookups and not self.prompt.lookups.is_open:
+            # All that was found goes into one message, as not every server takes tool results without tools.
+            self.prompt = self.build(self.endpoint.profile)
+        prompt, config = self.prompt, request.config
+        parts = [types.Part(text=prompt.message)]
+        if prompt.media:
+            parts.insert(0, types.Part.from_bytes(data=prompt.media[0], mime_type=prompt.media[1]))
+        request.contents = [types.Content(role="user", parts=parts), *(_tool_turns(request) if prompt.lookups else ())]
+        config.system_instruction = f"You are the {prompt.agent.name}. {prompt.instruction or prompt.agent.instruction}"
+        config.max_output_tokens, config.temperature = prompt.max_tokens, prompt.temperature
+        schema = prompt.schema if self.endpoint.profile.takes_schema and not prompt.lookups else None
+        config.response_schema, config.response_json_schema = None, schema
+        config.response_mime_type = "application/json" if schema else None
+        if not prompt.lookups:
+            config.tools = None
+
+    async def send(self, request: LlmRequest) -> LlmResponse:
+        """A model that makes nothing of the tools is asked once more, without them."""
+        if lookups := self.prompt.lookups:
+            try:
+                response = await self.endpoint.send(request)
+                if _calls_tools(response) or self.prompt.agent.output.is_in(_text_of(response)):
+                    return response
+                self.refused_tools = True
+            except ModelError as error:
+                if error.cause not in _TOOL_REFUSALS:
+                    raise
+                self.refused_tools = error.cause != "server_error"
+            lookups.close()
+            self.prepare(request)
+        return await self.endpoint.send(request)
+
+    def repair(self, response: LlmResponse) -> None:
+        """Leave the bare JSON that ADK validates against the output schema."""
+        if self.prompt.lookups and _calls_tools(response):
+            return
+        self.reply = _text_of(response)
+        _require_whole(response, self.reply, self.prompt.max_tokens)
+        self.output = self.prompt.agent.output.repair(self.reply)
+        response.content = types.Content(role="model", parts=[types.Part(text=self.output.model_dump_json())])
+
+    def check(self, _: LlmResponse) -> None:
+        if self.output is not None:
+            self.result = self.prompt.check(self.output)
+
+    def fail(self, error: ModelError) -> LlmResponse:
+        """A response without content, which ends the agent's turn."""
+        self.error = error
+        return LlmResponse(custom_metadata={"refused": error.cause})
+
+
+class _ChosenModel(BaseLlm):
+    """Stands for whichever provider and model are chosen when a request is sent."""
+
+    @property
+    def capabilities(self) -> LlmCapabilities:
+        # `Run.prepare` decides between the two for each request.
+        return LlmCapabilities(output_schema_and_tools=True)
+
+    async def generate_content_async(
+        self, llm_request: LlmRequest, stream: bool = False
+    ) -> AsyncGenerator[LlmResponse, None]:
+        run = _sending.get()
+        try:
+            response = await run.send(llm_request)
+        except ModelError as error:
+            response = run.fail(error)
+        yield response
+
+
+def build_agent(agent: Agent, run_of: Callable[[Context], Run], **options: Any) -> LlmAgent:
+    def prepare(callback_context: Context, llm_request: LlmRequest) -> None:
+        _sending.set(run := run_of(callback_context))
+        run.prepare(llm_request)
+
+    async def after_model(step: Callable[[Run, LlmResponse], None], run: Run, reply: LlmResponse) -> LlmResponse | None:
+        try:
+            # A long reply takes long to repair, and other calls share the event loop.
+            if not run.error:
+                await asyncio.to_thread(step, run, reply)
+        except ModelError as error:
+            return run.fail(error)
+        return None
+
+    async def repair(callback_context: Context, llm_response: LlmResponse) -> LlmResponse | None:
+        return await after_model(Run.repair, run_of(callback_context), llm_response)
+
+    async def check(callback_context: Context, llm_response: LlmResponse) -> LlmResponse | None:
+        return await after_model(Run.check, run_of(callback_context), llm_response)
+
+    def limit_lookups(tool: BaseTool, args: dict[str, Any], tool_context: Context) -> dict[str, str] | None:
+        return None if run_of(tool_context).lookups.admit(tool.name, args) else {"result": "No more lookups."}
+
+    return LlmAgent(
+        name=agent.name,
+        model=_ChosenModel(model="the chosen model"),
+        instruction=agent.instruction,
+        output_schema=agent.output,
+        tools=[*function_tools(lambda context: run_of(context).lookups)] if agent.has_tools else [],
+        before_model_callback=prepare,
+        after_model_callback=[repair, check],
+        before_tool_callback=limit_lookups,
+        **options,
+    )
+
+
+async def run_agent(run: Run) -> Any:
+    """The checked result. Raises ModelError."""
+    agent = build_agent(run.prompt.agent, lambda _: run)
+    # A new service for each call, since a service keeps every session until it is deleted.
+    runner = Runner(
+        app_name="agent_memory", agent=agent, session_service=InMemorySessionService(), auto_create_session=True
+    )
+    message = types.Content(role="user", parts=[types.Part(text=run.prompt.message)])
+    token = _in_model_call.set(True)
+    try:
+        async with contextlib.aclosing(
+            runner.run_async(user_id="memory", session_id="call", new_message=message)
+        ) as events:
+            async for _ in events:
+                pass
+    except Exception as error:
+        raise run.error or errors.invalid_reply(f"ADK could not follow it ({type(error).__name__})") from None
+    finally:
+        _in_model_call.reset(token)
+    if run.result is None:
+        raise run.error or errors.invalid_reply("it was empty")
+    return run.result
+
+
+def _parts(response: LlmResponse) -> list[types.Part]:
+    return (response.content and response.content.parts) or []
+
+
+def _calls_tools(response: LlmResponse) -> bool:
+    called = {part.function_call.name for part in _parts(response) if part.function_call}
+    return bool(called) and called <= TOOL_NAMES
+
+
+def _tool_turns(request: LlmRequest) -> list[types.Content]:
+    """What follows the last message that the user typed."""
+    typed = [n for n, turn in enumerate(request.contents) if turn.role == "user" and _is_text(turn)]
+    return request.contents[typed[-1] + 1 :] if typed else []
+
+
+def _is_text(turn: types.Content) -> bool:
+    return not any(part.function_response for part in turn.parts or ())
+
+
+def _text_of(response: LlmResponse) -> str:
+    """Some models put their JSON in a made-up tool call, and some reasoning models in their thoughts."""
+    parts = _parts(response)
+    called = [json.dumps(part.function_call.args) for part in parts if part.function_call]
+    text = "".join(part.text for part in parts if part.text and not part.thought)
+    thought = "".join(part.text for part in parts if part.text and part.thought).strip()
+    return called[0] if called else text if text.strip() else thought if thought.endswith(("}", "```")) else ""
+
+
+def _require_whole(response: LlmResponse, text: str, max_tokens: int) -> None:
+    if response.finish_reason == types.FinishReason.MAX_TOKENS:
+        used = response.usage_metadata or types.GenerateContentResponseUsageMetadata()
+        read, written = used.prompt_token_count or 0, used.candidates_token_count or 0
+        if any(part.thought for part in _parts(response)) and written >= max_tokens:
+            fix = "Switch its reasoning off, or raise MEMORY_MODEL_CONTEXT."
+            raise ModelError("nonsense", f"The model's reply was unusable: it was cut off while reasoning. {fix}")
+        # Short of its own limit, so it was the prompt that left no room.
+        if 0 < written < max_tokens and read + written >= MIN_CONTEXT and not used.thoughts_token_count:
+            raise errors.too_long("the model")
+        raise errors.invalid_reply("it was cut off at the token limit")
+    if not text:
+        blocked = response.error_code not in (None, "", "STOP", "UNKNOWN_ERROR", "MODEL_RETURNED_NO_CONTENT")
+        raise errors.invalid_reply("the provider withheld it" if blocked else "it was empty")
 
 
 class _HostLogHandler(logging.Handler):
@@ -61,137 +265,8 @@ def warm_up(provider: Provider) -> None:
             logger.addHandler(_HostLogHandler())
             logger.propagate = False
     if provider != "gemini":
-        _import_litellm()
+        import_litellm()
     settings = Settings.model_validate({"MEMORY_DB": "", "MEMORY_CONFIG": "", "GOOGLE_API_KEY": "warm-up"})
-    choice = ModelChoice(provider, "warm-up")
+    endpoint = Endpoint(settings, ModelChoice(provider, "warm-up"), Profile(), _StubClient)
     with contextlib.suppress(ModelError):
-        asyncio.run(run_agent(settings, choice, ingest.build_prompt("warm-up", 4096), _StubClient))
-
-
-def build_agent(agent: Agent, model: BaseLlm, **options: Any) -> LlmAgent:
-    """An agent without tools: all that it can do is reply."""
-    return LlmAgent(name=agent.name, model=model, instruction=agent.instruction, **options)
-
-
-async def run_agent(
-    settings: Settings, choice: ModelChoice, prompt: Prompt[Any], client_type: type[ProviderClient] = ProviderClient
-) -> str:
-    connect = _gemini_model if choice.provider == "gemini" else _local_model
-    async with client_type(settings, choice) as client:
-        token = _in_model_call.set(True)
-        try:
-            model, config = await connect(settings, choice, client, prompt)
-            event = await _first_event(build_agent(prompt.agent, model, generate_content_config=config), prompt)
-        except ModelError:
-            raise
-        except Exception as error:
-            message = f"{PROVIDER_NAMES[choice.provider]}'s response could not be read ({type(error).__name__})."
-            raise client.failure or ModelError("nonsense", f"{message} See its log.") from None
-        finally:
-            _in_model_call.reset(token)
-    if client.failure:
-        raise client.failure
-    return _reply_text(event)
-
-
-async def _first_event(agent: LlmAgent, prompt: Prompt[Any]) -> Event | None:
-    """Only the first: after a made-up tool call, ADK would ask the model again."""
-    parts = [types.Part(text=prompt.message)]
-    if prompt.media:
-        parts.insert(0, types.Part.from_bytes(data=prompt.media[0], mime_type=prompt.media[1]))
-    # A new service for each call, since a service keeps every session until it is deleted.
-    sessions = InMemorySessionService()
-    runner = Runner(app_name="agent_memory", agent=agent, session_service=sessions, auto_create_session=True)
-    events = runner.run_async(user_id="memory", session_id="call", new_message=types.Content(role="user", parts=parts))
-    try:
-        return await anext(events, None)
-    finally:
-        await events.aclose()
-
-
-def _reply_text(event: Event | None) -> str:
-    if event and event.finish_reason == types.FinishReason.MAX_TOKENS:
-        raise errors.invalid_reply("it was cut off at the token limit")
-    parts = (event and event.content and event.content.parts) or []
-    text = "".join(part.text for part in parts if part.text and not part.thought)
-    # Some reasoning models leave the content empty and put the JSON in their thoughts.
-    thought = "".join(part.text for part in parts if part.text and part.thought).strip()
-    called = [json.dumps(part.function_call.args) for part in parts if part.function_call]
-    if called or text.strip():
-        return called[0] if called else text
-    if thought.endswith(("}", "```")):
-        return thought
-    blocked = event and event.error_code not in (None, "", "STOP", "UNKNOWN_ERROR", "MODEL_RETURNED_NO_CONTENT")
-    raise errors.invalid_reply("the provider withheld it" if blocked else "it was empty")
-
-
-@cache
-def _import_litellm() -> Any:
-    os.environ.update(_LITELLM_ENVIRONMENT)
-    import litellm
-
-    vars(litellm).update(telemetry=False, suppress_debug_info=True, turn_off_message_logging=True)
-    # ADK points these at stdout, which carries the protocol under `serve --stdio`, and they quote prompts.
-    for logger in map(logging.getLogger, ("LiteLLM", "LiteLLM Proxy", "LiteLLM Router")):
-        logger.handlers, logger.propagate = [logging.NullHandler()], False
-    return litellm
-
-
-async def _local_model(settings: Settings, choice: ModelChoice, client: ProviderClient, prompt: Prompt[Any]) -> _Model:
-    litellm = _import_litellm()
-    from google.adk.models.lite_llm import LiteLlm
-    from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
-    from openai import AsyncOpenAI
-
-    base = address(settings, choice.provider)
-    # ADK's own limit goes out as `max_completion_tokens`, which LM Studio does not document.
-    options: dict[str, Any] = {"api_base": base, "max_tokens": prompt.max_tokens, "num_retries": 0, "max_retries": 0}
-    if prompt.schema:
-        # LM Studio refuses `json_object`. LiteLLM turns this into Ollama's `format`.
-        constraint = {"name": "reply", "strict": True, "schema": prompt.schema}
-        options["response_format"] = {"type": "json_schema", "json_schema": constraint}
-    if choice.provider == "ollama":
-        route = "ollama_chat"
-        options |= {"client": AsyncHTTPHandler(client=client), "think": False}
-        # Only when asked for: Ollama reloads a model whenever the context length changes.
-        if settings.model_context:
-            options["num_ctx"] = settings.model_context
-    else:
-        route, key = "lm_studio", api_key(settings, "lmstudio")
-        http_client: Any = client
-        options |= {"api_key": key, "client": AsyncOpenAI(base_url=base, api_key=key, http_client=http_client)}
-    name = f"{route}/{choice.model}"
-    # LiteLLM looks an unknown Ollama model up with a blocking request of its own, at the default address.
-    free = {"litellm_provider": route, "mode": "chat", "input_cost_per_token": 0, "output_cost_per_token": 0}
-    litellm.model_cost.setdefault(name, free)
-    return LiteLlm(model=name, **options), types.GenerateContentConfig(temperature=prompt.temperature)
-
-
-async def _gemini_model(settings: Settings, choice: ModelChoice, client: ProviderClient, prompt: Prompt[Any]) -> _Model:
-    # Gemini's thinking counts as output, and its newer models loop below their default temperature.
-    config = types.GenerateContentConfig(max_output_tokens=max(prompt.max_tokens, _GEMINI_REPLY_TOKENS))
-    if prompt.schema:
-        config.response_mime_type = "application/json"
-        config.response_json_schema = _without_lengths(prompt.schema)
-    options = types.HttpOptions(
-        base_url=settings.gemini_api_base,
-        httpx_async_client=client,
-        # For clients that the SDK builds and we never use, each of which would read the certificates again.
-        client_args={"verify": tls_context()},
-        async_client_args={"verify": tls_context(), "ssl": tls_context()},
-        retry_options=types.HttpRetryOptions(attempts=1),
-    )
-    if settings.use_vertex:
-        credentials, project = await asyncio.to_thread(vertex_credentials, settings)
-        location = settings.google_location or "global"
-        sdk = Client(vertexai=True, credentials=credentials, project=project, location=location, http_options=options)
-    else:
-        sdk = Client(vertexai=False, api_key=api_key(settings, "gemini"), http_options=options)
-    return Gemini(model=choice.model, client=sdk), config
-
-
-def _without_lengths(schema: Any) -> Any:
-    """String lengths are not in the part of JSON Schema that Gemini supports."""
-    if not isinstance(schema, dict):
-        return schema
-    return {key: _without_lengths(value) for key, value in schema.items() if key not in ("minLength", "maxLength")}
+        asyncio.run(run_agent(Run(endpoint, lambda model: ingest.build_prompt("warm-up", model))))

@@ -1,6 +1,7 @@
 """Deriving insights from related memories, when asked and on a schedule."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -8,7 +9,9 @@ from agent_memory.agents import Evidence, Insight, ModelError
 from agent_memory.agents.llm import errors
 from agent_memory.embedding import sentence_vector
 from agent_memory.memory.context import Context
-from agent_memory.memory.write import indexing, linking
+from agent_memory.memory.curate import distil
+from agent_memory.memory.curate.derived import save_insight
+from agent_memory.memory.write import indexing
 from agent_memory.memory.write.enrich import lease
 from agent_memory.records import Edge, Memory, Passage, now
 from agent_memory.schemas.consolidate import ConsolidateReply, ConsolidateRequest
@@ -38,6 +41,10 @@ _RELATED_COSINE = 0.4
 # Without vectors: the share of the shorter note's terms that the other has too.
 _RELATED_OVERLAP = 0.3
 _QUERY_CHARS = 1000
+_NO_MODEL = (
+    "No model is in use, so nothing was consolidated. Every memory is kept and found without one. "
+    "To add insights, choose one with `agent-memory model`."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,19 +65,25 @@ class _Claim:
 
 
 def consolidate(ctx: Context, request: ConsolidateRequest) -> ConsolidateReply:
-    """One batch, and so one model call."""
+    """One batch of notes, or else of a finished session's episodes, and so one model call."""
+    project = request.project
     with ctx.read() as tx:
-        if not insights.projects_with_work(tx, request.project, Eligibility(now())):
-            return _nothing_to_do(tx, request.project)
+        has_notes = bool(insights.projects_with_work(tx, project, Eligibility(now())))
+        if not has_notes and not distil.count_waiting(ctx, tx, project):
+            return _nothing_to_do(tx, project)
     try:
         if ctx.models.choice().provider == "none":
             raise errors.disabled()
-        if claim := _claim(ctx, request.project, Eligibility(now()), background=False):
-            return _with_remaining(ctx, _run(ctx, claim, background=False), request.project)
+        claim = _claim(ctx, project, Eligibility(now()), background=False) if has_notes else None
+        if reply := _run(ctx, claim, background=False) if claim else distil.distil(ctx, project, background=False):
+            return _with_remaining(ctx, reply, project) if reply.consolidated else reply
     except ModelError as error:
+        # The default provider is only a guess at what the user might run.
+        if error.cause == "disabled" or (error.cause == "not_running" and ctx.models.choice().origin == "default"):
+            return ConsolidateReply(consolidated=0, note=_NO_MODEL)
         return ConsolidateReply(consolidated=0, failed=True, note=f"The memories stay unconsolidated. {error}")
     with ctx.read() as tx:
-        return _nothing_to_do(tx, request.project)
+        return _nothing_to_do(tx, project)
 
 
 def consolidate_on_schedule(ctx: Context) -> float | None:
@@ -100,13 +113,21 @@ def consolidate_on_schedule(ctx: Context) -> float | None:
 def _run_round(ctx: Context) -> bool:
     """False if it yielded before it was done."""
     eligible = Eligibility(now(), _MAX_SCHEDULED_FAILURES)
+
+    def one_insight() -> ConsolidateReply | None:
+        claim = _claim(ctx, None, eligible, background=True)
+        return _run(ctx, claim, background=True) if claim else None
+
+    return _repeat(ctx, one_insight) and _repeat(ctx, lambda: distil.distil(ctx, None, background=True))
+
+
+def _repeat(ctx: Context, one_batch: Callable[[], ConsolidateReply | None]) -> bool:
     for _ in range(_MAX_ROUND_BATCHES):
         if ctx.models.has_callers() or ctx.wakeups.stopping.is_set():
             return False
-        if (claim := _claim(ctx, None, eligible, background=True)) is None:
-            break
         try:
-            _run(ctx, claim, background=True)
+            if (reply := one_batch()) is None or not reply.consolidated:
+                break
         except ModelError as error:
             if error.cause == "interrupted":
                 return False
@@ -154,27 +175,8 @@ def _commit(ctx: Context, claim: _Claim, proposal: Insight) -> ConsolidateReply:
         count = sum(note.consolidated_at is None for note in notes)
         if not text:
             return ConsolidateReply(consolidated=count, note="The model found nothing in common, so added no insight.")
-        insight = memories.insert(tx, _insight(text, notes, ctx.access.author))
-        indexing.attach(tx, insight, passages)
-        linking.index_mentions(tx, insight)
-        insights.add_sources(tx, insight.id, [note.id for note in notes])
+        insight = save_insight(tx, text, passages, notes)
     return ConsolidateReply(consolidated=count, insights=(insight.id,))
-
-
-def _insight(text: str, notes: tuple[Memory, ...], author: str | None) -> Memory:
-    moment = now()
-    return Memory(
-        id=memories.UNSAVED,
-        text=text,
-        role="insight",
-        project=notes[0].project,
-        # A model's words never have a person's trust, nor more than their least trusted source.
-        trust="imported" if any(note.trust == "imported" for note in notes) else "agent",
-        author=author,
-        occurred_at=max(note.occurred_at for note in notes),
-        created_at=moment,
-        updated_at=moment,
-    )
 
 
 def _edges(proposal: Insight) -> list[Edge]:
@@ -203,9 +205,12 @@ def _nothing_to_do(tx: Tx, project: str | None) -> ConsolidateReply:
 
 def _with_remaining(ctx: Context, reply: ConsolidateReply, project: str | None) -> ConsolidateReply:
     with ctx.read() as tx:
-        if not insights.projects_with_work(tx, project, Eligibility(now())):
-            return reply
-        return reply.model_copy(update={"remaining": insights.count_waiting(tx, project)})
+        has_notes = insights.projects_with_work(tx, project, Eligibility(now()))
+        notes = insights.count_waiting(tx, project) if has_notes else 0
+        episodes = distil.count_waiting(ctx, tx, project)
+    if episodes and distil.obstacle(ctx):
+        episodes = 0
+    return reply.model_copy(update={"remaining": notes + episodes or None})
 
 
 def _next_batch(tx: Tx, project: str | None, eligible: Eligibility, embedder: str, *, leftovers: bool) -> _Batch | None:

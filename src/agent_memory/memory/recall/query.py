@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from agent_memory.agents import Evidence, ModelError
+from agent_memory.agents.llm import errors
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall.search import search
+from agent_memory.memory.recall.library import StoreLibrary
 from agent_memory.schemas.base import join_ids, join_sentences
 from agent_memory.schemas.fence import DATA_NOTICE, quoted
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import QueryReply, QueryRequest
-from agent_memory.schemas.search import SearchReply, SearchRequest
 from agent_memory.text.budget import clip, count_tokens
 from agent_memory.text.secrets import redact
 
-_MAX_HITS = 10
 _MAX_QUOTED = 3
 # The minimum that is kept of the best hit, even if a document's long name has used up the budget.
 _MIN_TOKENS = 8
@@ -23,37 +22,28 @@ _WEAK = "Even the best evidence may be off topic."
 
 def answer(ctx: Context, request: QueryRequest) -> QueryReply:
     question = redact(request.question)
-    found = _search(ctx, request, question.text)
-    if evidence := _fit_budget(request.max_tokens, found.results):
-        reply = _from_evidence(ctx, question.text, evidence, _quotable(found.results))
+    library = StoreLibrary(ctx, request)
+    found = library.find(question.text)
+    if evidence := fit_budget(request.max_tokens, library.as_evidence(found.results)):
+        reply = _from_evidence(ctx, question.text, evidence, library, _quotable(found.results))
     else:
         reply = QueryReply(answer="No relevant memory was found.", citations=(), mode="none", note=found.reason)
-    weak = bool(evidence and (found.weak or reply.weak))
+    # The search's doubt does not apply to what the model went on to find.
+    doubted = bool(found.weak and {item.id for item in evidence}.intersection(reply.citations))
     notes = [
         reply.note,
-        _WEAK if evidence and found.weak else None,
-        *_warnings(found.results, reply.citations),
+        _WEAK if doubted else None,
+        *_warnings(library.hits, reply.citations),
         found.degraded and f"The search was degraded: {found.degraded}",
     ]
     return reply.model_copy(
         update={
-            "weak": weak or None,
+            "weak": doubted or reply.weak or None,
             "note": join_sentences(*notes) or None,
             "redacted": question.kinds or None,
             "notice": DATA_NOTICE if evidence else None,
         }
     )
-
-
-def find_evidence(ctx: Context, request: QueryRequest) -> list[Evidence]:
-    """What the QueryAgent would be shown."""
-    return _fit_budget(request.max_tokens, _search(ctx, request, request.question).results)
-
-
-def _search(ctx: Context, request: QueryRequest, question: str) -> SearchReply:
-    # Not validated again: a placeholder can be longer than the secret that it stands for.
-    wanted = {"query": question, "project": request.project, "files": request.files, "as_of": request.as_of}
-    return search(ctx, SearchRequest(limit=_MAX_HITS).model_copy(update=wanted))
 
 
 def _quotable(hits: Sequence[Hit]) -> int:
@@ -62,26 +52,49 @@ def _quotable(hits: Sequence[Hit]) -> int:
     return _MAX_QUOTED + sum(hit.id in ahead for hit in hits[:_MAX_QUOTED])
 
 
-def _from_evidence(ctx: Context, question: str, evidence: Sequence[Evidence], quotable: int) -> QueryReply:
+def _from_evidence(
+    ctx: Context, question: str, evidence: Sequence[Evidence], library: StoreLibrary, quotable: int
+) -> QueryReply:
     try:
-        reply = ctx.models.answer(question, evidence)
+        library.private = ctx.models.reads_sessions()
+        if not (allowed := library.screen(evidence)):
+            raise errors.withheld()
+        said = ctx.models.answer(question, allowed, library)
     except ModelError as error:
-        best = evidence[:quotable]
-        return QueryReply(
-            answer="\n".join(map(_quote, best)),
-            citations=tuple(dict.fromkeys(item.id for item in best)),
+        quotes = evidence[:quotable]
+        reply = QueryReply(
+            answer="\n".join(map(_quote, quotes)),
+            citations=tuple(dict.fromkeys(item.id for item in quotes)),
             mode="extractive",
-            weak=error.cause == "no_answer",
+            weak=error.cause == "no_answer" and not library.withheld,
             note=f"These are the best passages, quoted. {error}",
         )
-    return QueryReply(answer=reply.text, citations=reply.citations, mode="model")
+    else:
+        reply = QueryReply(answer=said.text, citations=said.citations, mode="model")
+    return _with_withheld(reply, library.withheld)
 
 
-def _fit_budget(tokens: int, hits: Sequence[Hit]) -> list[Evidence]:
-    """The best hits that fit whole, and at least the start of the first."""
-    if not hits:
+def _with_withheld(reply: QueryReply, withheld: Sequence[Evidence]) -> QueryReply:
+    """The caller may read what the model may not."""
+    if not withheld:
+        return reply
+    quotes = [item for item in withheld if item.id not in reply.citations]
+    why = str(errors.withheld())
+    told = f"The model was not shown Memory {join_ids([item.id for item in withheld])}, quoted here."
+    return reply.model_copy(
+        update={
+            "answer": "\n".join([reply.answer, *map(_quote, quotes)]),
+            "citations": tuple(dict.fromkeys((*reply.citations, *(item.id for item in quotes)))),
+            "note": reply.note if why in (reply.note or "") else join_sentences(reply.note, told, why),
+        }
+    )
+
+
+def fit_budget(tokens: int, found: Sequence[Evidence]) -> list[Evidence]:
+    """The best that fit whole, and at least the start of the first."""
+    if not found:
         return []
-    best, *others = (Evidence(hit.id, hit.text, _label(hit)) for hit in hits)
+    best, *others = found
     evidence, left = [best], tokens - count_tokens(_quote(best))
     if left < 0:
         room = tokens - count_tokens(_quote(replace(best, text=" …")))
@@ -92,16 +105,6 @@ def _fit_budget(tokens: int, hits: Sequence[Hit]) -> list[Evidence]:
             break
         evidence.append(item)
     return evidence
-
-
-def _label(hit: Hit) -> str:
-    labels = [
-        f"{hit.document}, lines {hit.lines}" if hit.document else f"{hit.occurred_at:%Y-%m-%d}",
-        f"derived from {join_ids(hit.sources or ())}" if hit.derived else None,
-        "outdated" if hit.outdated_by else f"see the later Memory {hit.newer}" if hit.newer else None,
-        hit.stale and f"stale: {hit.stale}",
-    ]
-    return "; ".join(filter(None, labels))
 
 
 def _quote(item: Evidence) -> str:

@@ -1,16 +1,19 @@
-"""Adding the IngestAgent's summary, entities, topics and importance to text that is already committed."""
+"""Adding the IngestAgent's summary, labels, cues and marks to text that is already committed."""
 
 import logging
 import time
+import zlib
+from collections.abc import Sequence
 from datetime import timedelta
 
-from agent_memory.agents import Cause, Extraction, ModelError
+from agent_memory.agents import Cause, Evidence, Extraction, ModelError
 from agent_memory.errors import StoreError
 from agent_memory.memory.context import Context
-from agent_memory.memory.write import indexing, linking
+from agent_memory.memory.write import corrections, indexing, linking
+from agent_memory.memory.write.rivals import THRESHOLD
 from agent_memory.records import Job, Memory, ModelChoice
 from agent_memory.store import Tx
-from agent_memory.store.queries import jobs, memories, meta
+from agent_memory.store.queries import graph, jobs, memories, meta
 
 log = logging.getLogger(__name__)
 
@@ -25,8 +28,12 @@ _BACKOFF_BY_CAUSE: dict[Cause, float] = {
     "loading": 0,
     "bad_key": 60,
     "rate_limited": 30,
+    "would_evict": 30,
 }
 _MAX_BACKOFF_SECONDS = 3600.0
+_MAX_RIVALS = 3
+# Of a longer rival, the model sees only the sentence at stake.
+_WHOLE_RIVAL_CHARS = 600
 
 
 def lease(ctx: Context, *, background: bool = False) -> timedelta:
@@ -74,23 +81,44 @@ def enrich_pending(ctx: Context) -> float | None:
 
 def _run(ctx: Context, job: Job, memory: Memory | None, *, background: bool) -> bool:
     """Whether the memory was enriched. After a ModelError the job is back in the queue, or parked."""
-    extraction = None
     # What its owner has forgotten is not sent to a provider.
-    if memory and memory.state == "current" and memory.revision == job.revision:
-        try:
-            extraction = ctx.models.enrich(memory.text, background=background, again=job.attempts > 0)
-        except ModelError as error:
-            _release(ctx, job, error)
-            raise
+    if not (memory and memory.role == "note" and memory.state == "current" and memory.revision == job.revision):
+        with ctx.write() as tx:
+            jobs.finish(tx, job)
+        return False
+    with ctx.read() as tx:
+        rivals, wants_cues = _rivals(tx, memory), not _has_callers_cues(tx, memory)
+    try:
+        shown = list(rivals.values())
+        extraction = ctx.models.enrich(
+            memory.text, shown, cues=wants_cues, background=background, again=job.attempts > 0
+        )
+    except ModelError as error:
+        _release(ctx, job, error)
+        raise
+    [cues] = indexing.prepare(ctx, [""], [extraction.recall_when])
     with ctx.write() as tx:
-        return jobs.finish(tx, job) and extraction is not None and _apply(tx, job, extraction)
+        return jobs.finish(tx, job) and _apply(tx, job, extraction, cues, list(rivals))
 
 
-def _apply(tx: Tx, job: Job, extraction: Extraction) -> bool:
+def _rivals(tx: Tx, note: Memory) -> dict[Memory, Evidence]:
+    """The earlier notes that it may outdate and that are not marked yet, each as the model is to see it."""
+    links = [link for link in graph.rivals_of(tx, note.id) if link.weight >= THRESHOLD][:_MAX_RIVALS]
+    known = memories.by_ids(tx, [link.source_id for link in links]) if links else {}
+    shown = {}
+    for link in links:
+        if (older := known[link.source_id]).state == "current" and older.outdated_by is None:
+            text = older.text if len(older.text) <= _WHOLE_RIVAL_CHARS else link.reason or older.text
+            shown[older] = Evidence(older.id, text)
+    return shown
+
+
+def _apply(tx: Tx, job: Job, extraction: Extraction, cues: indexing.Prepared, shown: Sequence[Memory]) -> bool:
     memory = memories.by_ids(tx, [job.memory_id]).get(job.memory_id)
     if memory is None or memory.revision != job.revision:
         return False
     keep_importance = memory.importance_given or extraction.importance is None
+    keep_cues = _has_callers_cues(tx, memory)
     enriched = memories.change(
         tx,
         memory,
@@ -98,10 +126,32 @@ def _apply(tx: Tx, job: Job, extraction: Extraction) -> bool:
         entities=extraction.entities,
         topics=extraction.topics,
         importance=memory.importance if keep_importance else extraction.importance,
+        recall_when=memory.recall_when if keep_cues else extraction.recall_when,
     )
+    if extraction.recall_when and not keep_cues:
+        meta.put(tx, _cues_key(memory), _checksum(extraction.recall_when))
+    indexing.refresh(tx, memory, enriched, cues)
     indexing.refresh_hints(tx, enriched)
     linking.index_mentions(tx, enriched)
+    # A rival may have been edited, hidden or settled while the model read it.
+    unchanged = {(older.id, older.revision) for older in shown if older.id in extraction.outdates}
+    for older in _rivals(tx, enriched) if unchanged and enriched.state == "current" else ():
+        if (older.id, older.revision) in unchanged:
+            corrections.outdate(tx, older, enriched)
     return True
+
+
+def _has_callers_cues(tx: Tx, note: Memory) -> bool:
+    """The model's own cues are written anew for a new text. They are known by their checksum."""
+    return bool(note.recall_when) and meta.get(tx, _cues_key(note)) != _checksum(note.recall_when)
+
+
+def _cues_key(note: Memory) -> str:
+    return f"enrich.cues.{note.id}"
+
+
+def _checksum(cues: Sequence[str]) -> str:
+    return str(zlib.crc32("\n".join(cues).encode()))
 
 
 def _release(ctx: Context, job: Job, error: ModelError) -> None:

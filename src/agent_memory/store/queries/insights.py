@@ -1,4 +1,4 @@
-"""Insights, their sources, and the queue of notes that wait to be consolidated."""
+"""Insights, their sources, and the queues of notes that wait to be consolidated and of sessions to be distilled."""
 
 import uuid
 from collections import defaultdict
@@ -18,6 +18,8 @@ _CURRENT_NOTE = and_(memories.c.role == "note", memories.c.state == "current")
 # An insight must not repeat a fact that has since been corrected.
 _USABLE = and_(_CURRENT_NOTE, memories.c.outdated_by.is_(None))
 _WAITING = and_(_USABLE, memories.c.consolidated_at.is_(None))
+_EPISODE = and_(memories.c.role == "activity", memories.c.state == "current", memories.c.kind == "episode")
+_UNDISTILLED = and_(_EPISODE, memories.c.consolidated_at.is_(None), memories.c.session.is_not(None))
 _IN_QUEUE_SINCE = func.coalesce(leases.c.free_at, memories.c.created_at)
 
 
@@ -62,9 +64,19 @@ def derived_from(tx: Tx, ids: Collection[int]) -> list[int]:
     return sorted(tx.execute(statement).scalars())
 
 
+def from_activity(tx: Tx, ids: Collection[int]) -> set[int]:
+    """Those of the insights that were distilled from episodes."""
+    statement = select(insight_sources.c.insight_id).join(memories, memories.c.id == insight_sources.c.memory_id)
+    wanted = statement.where(insight_sources.c.insight_id.in_(list(ids)), memories.c.role == "activity")
+    return set(tx.execute(wanted).scalars())
+
+
 def invalidate(tx: Tx, memory_id: int) -> None:
     """After a memory changed or was removed: its insights become stale, and their sources are queued again."""
-    derived = select(insight_sources.c.insight_id).where(insight_sources.c.memory_id == memory_id)
+    source = memories.alias("source")
+    # What was distilled from an episode is meant to outlast its retention.
+    aged = exists().where(source.c.id == memory_id, source.c.role == "activity", source.c.state == "expired")
+    derived = select(insight_sources.c.insight_id).where(insight_sources.c.memory_id == memory_id, ~aged)
     retire = update(memories).where(memories.c.id.in_(derived), memories.c.state != "stale")
     retired = tx.execute(retire.values(state="stale", ended_at=now()).returning(memories.c.id)).scalars().all()
     sources = select(insight_sources.c.memory_id).where(insight_sources.c.insight_id.in_(retired))
@@ -122,6 +134,32 @@ def partners(project: str, eligible: Eligibility) -> ColumnElement[bool]:
     return and_(memories.c.project == project, _USABLE, present, unused, eligible.condition())
 
 
+def next_episodes(
+    tx: Tx, project: str | None, eligible: Eligibility, idle_since: datetime, limit: int
+) -> dict[int, int]:
+    """The last waiting episodes of the newest finished session, each with its number of failed batches."""
+    waiting = _finished_episodes(tx, project, eligible, idle_since)
+    newest = (memories.c.occurred_at.desc(), memories.c.id.desc())
+    last = tx.execute(select(memories.c.project, memories.c.session).where(waiting).order_by(*newest).limit(1)).first()
+    if last is None:
+        return {}
+    statement = select(memories.c.id, func.coalesce(leases.c.failures, 0).label("failures")).outerjoin(leases)
+    own = statement.where(waiting, memories.c.project == last.project, memories.c.session == last.session)
+    return {row.id: row.failures for row in tx.execute(own.order_by(*newest).limit(limit))}
+
+
+def count_episodes(tx: Tx, project: str | None, eligible: Eligibility, idle_since: datetime) -> int:
+    statement = select(func.count()).select_from(memories).where(_finished_episodes(tx, project, eligible, idle_since))
+    return int(tx.execute(statement).scalar_one())
+
+
+def _finished_episodes(tx: Tx, project: str | None, eligible: Eligibility, idle_since: datetime) -> ColumnElement[bool]:
+    recent = memories.alias("recent")
+    active = select(recent.c.session).where(recent.c.occurred_at > idle_since, recent.c.session.is_not(None))
+    scope = in_scope(tx.access, project, only_project=True)
+    return and_(scope, _UNDISTILLED, memories.c.session.not_in(active), eligible.condition())
+
+
 def lease_batch(tx: Tx, notes: Sequence[Memory], eligible: Eligibility, duration: timedelta) -> str | None:
     """Lease all of the notes, or none if one has changed or been leased since it was read."""
     ids = [note.id for note in notes]
@@ -140,7 +178,7 @@ def finish_batch(tx: Tx, notes: Sequence[Memory], token: str) -> bool:
         return False
     ids = [note.id for note in notes]
     # An outdated note is marked too: it will never be read, and must not count as waiting for ever.
-    done = and_(_CURRENT_NOTE, or_(memories.c.id.in_(ids), memories.c.outdated_by.is_not(None)))
+    done = or_(memories.c.id.in_(ids), and_(_CURRENT_NOTE, memories.c.outdated_by.is_not(None)))
     waiting = and_(memories.c.project == notes[0].project, memories.c.consolidated_at.is_(None))
     tx.execute(update(memories).where(waiting, done).values(consolidated_at=now()))
     tx.execute(delete(leases).where(leases.c.memory_id.in_(ids)))
@@ -157,6 +195,7 @@ def release_batch(tx: Tx, ids: Collection[int], token: str, *, failed: bool) -> 
 
 
 def _unchanged(tx: Tx, notes: Sequence[Memory], condition: ColumnElement[bool]) -> bool:
+    usable = _EPISODE if notes[0].role == "activity" else _USABLE
     state = select(memories.c.id, memories.c.revision, memories.c.consolidated_at)
-    rows = tx.execute(state.where(memories.c.id.in_([note.id for note in notes]), _USABLE, condition))
+    rows = tx.execute(state.where(memories.c.id.in_([note.id for note in notes]), usable, condition))
     return set(map(tuple, rows)) == {(note.id, note.revision, note.consolidated_at) for note in notes}

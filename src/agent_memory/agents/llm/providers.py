@@ -1,0 +1,135 @@
+"""One request through ADK's model class for a provider. Only `dispatch.start_loading` may be first to import this."""
+
+import asyncio
+import logging
+import os
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+from google.adk.models import BaseLlm
+from google.adk.models.google_llm import Gemini
+from google.adk.models.llm_request import LlmRequest
+from google.adk.models.llm_response import LlmResponse
+from google.genai import Client, types
+
+from agent_memory.agents.llm import errors
+from agent_memory.agents.llm.errors import PROVIDER_NAMES, ModelError
+from agent_memory.agents.llm.http import ProviderClient, address, api_key, tls_context, vertex_credentials
+from agent_memory.agents.llm.profile import Profile
+from agent_memory.config import Settings
+from agent_memory.records import ModelChoice
+
+_GEMINI_REPLY_TOKENS = 8192
+_LITELLM_ENVIRONMENT = {
+    # Or its import downloads a price list.
+    "LITELLM_LOCAL_MODEL_COST_MAP": "True",
+    # Or its import reads any .env above the working directory.
+    "LITELLM_MODE": "PRODUCTION",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    settings: Settings
+    choice: ModelChoice
+    profile: Profile
+    client_type: type[ProviderClient] = ProviderClient
+    # A limit for each request, where no dispatcher keeps a deadline.
+    seconds: float | None = None
+
+    async def send(self, request: LlmRequest) -> LlmResponse:
+        """The request's config has the reply's JSON schema, token limit and temperature. Raises ModelError."""
+        connect = self._gemini if self.choice.provider == "gemini" else self._lite_llm
+        request = request.model_copy(update={"config": request.config.model_copy()})
+        async with self.client_type(self.settings, self.choice) as client:
+            try:
+                model = await connect(client, request.config)
+                request.model = model.model
+                async with asyncio.timeout(self.seconds):
+                    [response] = [response async for response in model.generate_content_async(request)]
+            except TimeoutError:
+                raise errors.timed_out(self.choice.provider, self.seconds or 0) from None
+            except ModelError:
+                raise
+            except Exception as error:
+                name = PROVIDER_NAMES[self.choice.provider]
+                message = f"{name}'s response could not be read ({type(error).__name__}). See its log."
+                raise client.failure or ModelError("nonsense", message) from None
+        if client.failure:
+            raise client.failure
+        return response
+
+    async def _lite_llm(self, client: ProviderClient, config: types.GenerateContentConfig) -> BaseLlm:
+        litellm = import_litellm()
+        from google.adk.models.lite_llm import LiteLlm
+        from litellm.llms.custom_httpx.http_handler import AsyncHTTPHandler
+        from openai import AsyncOpenAI
+
+        base = address(self.settings, self.choice.provider)
+        options: dict[str, Any] = {"api_base": base, "num_retries": 0, "max_retries": 0}
+        # ADK's own limit goes out as `max_completion_tokens`, which LM Studio does not document.
+        options["max_tokens"], config.max_output_tokens = config.max_output_tokens, None
+        if schema := config.response_json_schema:
+            # LM Studio refuses `json_object`. LiteLLM turns this into Ollama's `format`.
+            constraint = {"name": "reply", "strict": True, "schema": schema}
+            options["response_format"] = {"type": "json_schema", "json_schema": constraint}
+        if self.choice.provider == "ollama":
+            route = "ollama_chat"
+            options |= {
+                "client": AsyncHTTPHandler(client=client),
+                "think": "low" if self.profile.always_thinks else False,
+                # Or Ollama drops the start of a long prompt, instructions included, and says nothing.
+                "extra_body": {"truncate": False, "shift": False},
+            }
+            # Only when asked for: Ollama reloads a model whenever the context length changes.
+            if self.settings.model_context:
+                options["num_ctx"] = self.settings.model_context
+        else:
+            route, key = "lm_studio", api_key(self.settings, "lmstudio")
+            http_client: Any = client
+            options |= {"api_key": key, "client": AsyncOpenAI(base_url=base, api_key=key, http_client=http_client)}
+        name = f"{route}/{self.choice.model}"
+        # LiteLLM looks an unknown Ollama model up with a blocking request of its own, at the default address.
+        free = {"litellm_provider": route, "mode": "chat", "input_cost_per_token": 0, "output_cost_per_token": 0}
+        litellm.model_cost.setdefault(name, free)
+        return LiteLlm(model=name, **options)
+
+    async def _gemini(self, client: ProviderClient, config: types.GenerateContentConfig) -> BaseLlm:
+        # Gemini's thinking counts as output, and its newer models loop below their default temperature.
+        config.max_output_tokens, config.temperature = max(config.max_output_tokens or 0, _GEMINI_REPLY_TOKENS), None
+        config.response_json_schema = _without_lengths(config.response_json_schema)
+        options = types.HttpOptions(
+            base_url=self.settings.gemini_api_base,
+            httpx_async_client=client,
+            # For clients that the SDK builds and we never use, each of which would read the certificates again.
+            client_args={"verify": tls_context()},
+            async_client_args={"verify": tls_context(), "ssl": tls_context()},
+            retry_options=types.HttpRetryOptions(attempts=1),
+        )
+        if self.settings.use_vertex:
+            credentials, project = await asyncio.to_thread(vertex_credentials, self.settings)
+            place = self.settings.google_location or "global"
+            sdk = Client(vertexai=True, credentials=credentials, project=project, location=place, http_options=options)
+        else:
+            sdk = Client(vertexai=False, api_key=api_key(self.settings, "gemini"), http_options=options)
+        return Gemini(model=self.choice.model, client=sdk)
+
+
+@cache
+def import_litellm() -> Any:
+    os.environ.update(_LITELLM_ENVIRONMENT)
+    import litellm
+
+    vars(litellm).update(telemetry=False, suppress_debug_info=True, turn_off_message_logging=True)
+    # ADK points these at stdout, which carries the protocol under `serve --stdio`, and they quote prompts.
+    for logger in map(logging.getLogger, ("LiteLLM", "LiteLLM Proxy", "LiteLLM Router")):
+        logger.handlers, logger.propagate = [logging.NullHandler()], False
+    return litellm
+
+
+def _without_lengths(schema: Any) -> Any:
+    """String lengths are not in the part of JSON Schema that Gemini supports."""
+    if not isinstance(schema, dict):
+        return schema
+    return {key: _without_lengths(value) for key, value in schema.items() if key not in ("minLength", "maxLength")}

@@ -1,0 +1,107 @@
+"""Distilling finished sessions into lasting notes, the newest first and within a daily budget of model calls."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from agent_memory.agents import Evidence, Lesson, ModelError
+from agent_memory.agents.llm import errors
+from agent_memory.claims.changes import compare
+from agent_memory.memory.context import Context
+from agent_memory.memory.curate.derived import save_insight
+from agent_memory.memory.write import indexing
+from agent_memory.memory.write.enrich import lease
+from agent_memory.records import Memory, now
+from agent_memory.schemas.consolidate import ConsolidateReply
+from agent_memory.store import Tx
+from agent_memory.store.queries import history, insights, memories, meta
+from agent_memory.store.queries.insights import Eligibility
+
+# A client that is closed or killed may report nothing, so a session counts as finished once it has been this quiet.
+_IDLE = timedelta(minutes=30)
+# Each gets about 450 tokens of a 4,096-token context.
+BATCH_EPISODES = 6
+# Episodes that failed more often are left, or the newest session could use up each day's budget.
+_MAX_FAILURES = 1
+# The day in UTC, and the calls made on it by all servers of the store.
+_SPENT = "distil.calls"
+
+
+def count_waiting(ctx: Context, tx: Tx, project: str | None) -> int:
+    return insights.count_episodes(tx, project, _eligible(), now() - _IDLE) if ctx.settings.distil_calls else 0
+
+
+def obstacle(ctx: Context) -> str | None:
+    """Why no session can be distilled now. Raises ModelError if the model cannot be asked about."""
+    with ctx.read() as tx:
+        if _spent_today(tx) >= ctx.settings.distil_calls:
+            return f"Today's calls for it are used up (MEMORY_DISTIL_CALLS is {ctx.settings.distil_calls})."
+    return None if ctx.models.reads_sessions() else str(errors.withheld())
+
+
+def distil(ctx: Context, project: str | None, *, background: bool) -> ConsolidateReply | None:
+    """One batch of one session. None if there is none to take."""
+    with ctx.read() as tx:
+        if not count_waiting(ctx, tx, project):
+            return None
+    if why := obstacle(ctx):
+        return ConsolidateReply(consolidated=0, note=f"Finished sessions wait to be distilled. {why}")
+    with ctx.write() as tx:
+        failures = insights.next_episodes(tx, project, _eligible(), now() - _IDLE, BATCH_EPISODES)
+        if not failures or _spent_today(tx) >= ctx.settings.distil_calls:
+            return None
+        episodes = sorted(memories.by_ids(tx, failures).values(), key=lambda one: (one.occurred_at, one.id))
+        if not (token := insights.lease_batch(tx, episodes, _eligible(), lease(ctx, background=background))):
+            return None
+        # Before the call, so that neither a crash nor another server can overdraw the budget.
+        _spend(tx, 1)
+    lessons = None
+    try:
+        ctx.progress(f"Asking the model about {len(episodes)} turns of a session")
+        evidence = [Evidence(one.id, one.text, private=True) for one in episodes]
+        lessons = ctx.models.distil(evidence, background=background, again=any(failures.values()))
+        return _commit(ctx, episodes, token, lessons)
+    except BaseException as error:
+        outage = isinstance(error, ModelError) and error.is_outage
+        with ctx.write() as tx:
+            insights.release_batch(tx, failures, token, failed=isinstance(error, ModelError) and not outage)
+            if outage and lessons is None:
+                _spend(tx, -1)
+        raise
+
+
+def _commit(ctx: Context, episodes: Sequence[Memory], token: str, lessons: Sequence[Lesson]) -> ConsolidateReply:
+    prepared = indexing.prepare(ctx, [lesson.text for lesson in lessons])
+    saved = []
+    with ctx.write() as tx:
+        if not insights.finish_batch(tx, episodes, token):
+            raise errors.interrupted("a memory changed while the model read it. Call again")
+        for lesson, passages in zip(lessons, prepared, strict=True):
+            if not _is_known(tx, lesson, episodes):
+                cited = [one for one in episodes if one.id in lesson.episodes]
+                saved.append(save_insight(tx, lesson.text, passages, cited, lesson.kind, cited[-1].source).id)
+    note = None if saved else "The model found nothing new and lasting in these turns of a session."
+    return ConsolidateReply(consolidated=len(episodes), insights=tuple(saved) or None, note=note)
+
+
+def _is_known(tx: Tx, lesson: Lesson, episodes: Sequence[Memory]) -> bool:
+    """Also where the user has forgotten it, so that it does not come back."""
+    same = history.with_texts(tx, [lesson.text]).values()
+    earlier = memories.by_ids(tx, insights.derived_from(tx, [one.id for one in episodes])).values()
+    return any(
+        known.text == lesson.text or compare(known.text, lesson.text) == "restates"
+        for known in (*same, *earlier)
+        if known.state != "stale" and known.role != "activity" and known.project == episodes[0].project
+    )
+
+
+def _eligible() -> Eligibility:
+    return Eligibility(now(), _MAX_FAILURES)
+
+
+def _spent_today(tx: Tx) -> int:
+    day, _, calls = (meta.get(tx, _SPENT) or "").partition(" ")
+    return int(calls) if day == now().date().isoformat() else 0
+
+
+def _spend(tx: Tx, calls: int) -> None:
+    meta.put(tx, _SPENT, f"{now().date().isoformat()} {max(_spent_today(tx) + calls, 0)}")
