@@ -51,8 +51,9 @@ def test_consolidate_takes_every_batch_with_all_and_fails_aloud(cli, api):
     for project in "abc":
         api.save(NOTE, project=project)
         api.save(OTHER, project=project)
-    failed = cli("consolidate", check=False, MEMORY_PROVIDER="none")
-    assert (failed.code, failed.out) == (1, "") and "No model is chosen" in failed.err
+    assert "No model is in use" in cli("consolidate", MEMORY_PROVIDER="none").out
+    failed = cli("consolidate", check=False, LMSTUDIO_API_KEY="mistyped")
+    assert (failed.code, failed.out) == (1, "") and "Bad key" in failed.err
     assert "4 more" in cli("consolidate").out
     done = cli("consolidate", "--all", "--json").json()
     assert (done["consolidated"], len(done["insights"])) == (4, 2) and "remaining" not in done
