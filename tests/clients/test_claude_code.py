@@ -1,36 +1,17 @@
 """The real Claude Code on what `install` wrote. Its model is scripted, and its traffic can go nowhere else."""
 
 import json
-import os
 import shutil
 import subprocess
 
 import pytest
 
-from tests.support.node import FOLDER, needs_node
-from tests.support.scripted_clients import ScriptedModel
+from tests.installation.plugin import TOOL_PREFIX
+from tests.support.node import needs_node
+from tests.support.pages import ROOT
 
 pytestmark = [needs_node, pytest.mark.usefixtures("home")]
 INGEST = "mcp__agent-memory__ingest_memory"
-
-
-@pytest.fixture
-def model():
-    with ScriptedModel() as scripted:
-        yield scripted
-
-
-@pytest.fixture
-def claude(model, switched_off, tmp_path, home):
-    """claude(*words, **variables) gives the command, and the options for subprocess."""
-    quiet = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER")
-    kept = {name: os.environ[name] for name in ("PATH", "HOME", "USERPROFILE", "SYSTEMROOT") if name in os.environ}
-    environ = kept | dict.fromkeys(quiet, "1")
-    environ |= dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY"), switched_off) | {"NO_PROXY": "127.0.0.1"}
-    environ |= {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "scripted", "TMPDIR": str(tmp_path)}
-    environ |= {"MEMORY_HOOK_WAIT": "9", "MCP_TIMEOUT": "120000", "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}
-    program = shutil.which("claude", path=FOLDER / "node_modules" / ".bin")
-    return lambda *words, **more: {"args": [program, *words], "env": environ | more, "encoding": "utf-8"}
 
 
 def listed(claude, **variables):
@@ -38,15 +19,10 @@ def listed(claude, **variables):
     return next(line for line in out.splitlines() if line.startswith("agent-memory:"))
 
 
-def trust(home, repo):
-    """What accepting the dialog on the first start leaves."""
-    (home / ".claude.json").write_text(json.dumps({"projects": {repo.as_posix(): {"hasTrustDialogAccepted": True}}}))
-
-
-def test_the_server_is_connected_after_install_in_a_repository(cli, server, repo, home, claude):
+def test_the_server_is_connected_after_install_in_a_repository(cli, server, trust, claude):
     cli("install")
     assert "Pending approval" in listed(claude)
-    trust(home, repo)
+    trust()
     line = listed(claude)
     assert f"{server.url}?project=shop" in line and line.endswith(" Connected")
 
@@ -57,10 +33,10 @@ def test_the_server_is_connected_after_a_user_install_with_a_token(cli, server, 
     assert listed(claude, MEMORY_TOKEN=token).endswith(" Connected")
 
 
-def test_a_session_is_briefed_recalls_is_reminded_saves_and_compacts(cli, client, repo, home, claude, model):
+def test_a_session_is_briefed_recalls_is_reminded_saves_and_compacts(cli, client, repo, trust, claude, model):
     (repo / "AGENTS.md").write_text("Be brief.\n")
-    cli("install")
-    trust(home, repo)
+    cli("install", "--no-capture")
+    trust()
     client.save("Never deploy on Fridays.", project="shop", pinned=True)
     client.save("Run migrations with make db-upgrade.", project="shop")
     (repo / "tax.py").write_text("RATE = 0.2\n")
@@ -104,3 +80,45 @@ def test_a_session_is_briefed_recalls_is_reminded_saves_and_compacts(cli, client
         after = say("Go on.")
         assert "Never deploy on Fridays" in after and "was compacted with work" in after
         process.stdin.close()
+
+
+def test_a_session_starts_the_server_and_the_next_one_receives_its_work(cli, repo, trust, claude, run, episodes):
+    cli("install")
+    trust()
+    allowed = ("--permission-mode", "default", "--allowedTools", f"Bash,Write,{INGEST}")
+    check = ("Bash", {"command": "sh check.sh"})
+    run(
+        claude("-p", "Add a check for the cart total.", *allowed),
+        ("Write", {"file_path": str(repo / "check.sh"), "content": ': "${SHOP_ENV:?is not set}"'}),
+        check,
+        ("Bash", {"command": "SHOP_ENV=test sh check.sh"}),
+        (INGEST, {"text": "The check needs an environment."}),
+        "The check passes. Vouchers are still open.",
+    )
+    second = run(claude("-p", "Run the check.", *allowed), check)
+    assert "Vouchers are still open" in second and "Worked: SHOP_ENV=test sh check.sh" in second
+    assert "The check needs an environment." in second
+    assert [episode.files for episode in episodes()] == [("check.sh",), None]
+
+
+def test_the_plugin_is_valid_and_serves_this_repository_once_beside_install(
+    cli, client, trust, claude, run, model, tmp_path
+):
+    trust()
+    for name in (".claude-plugin", "plugin"):
+        shutil.copytree(ROOT / name, tmp_path / "market" / name)
+    for folder in ("market", "market/plugin"):
+        run(claude("plugin", "validate", "--strict", tmp_path / folder))
+    run(claude("plugin", "marketplace", "add", tmp_path / "market"))
+    run(claude("plugin", "install", "agent-memory@agent-memory"))
+    client.save("Never deploy on Fridays.", project="shop", pinned=True)
+    sent = run(
+        claude("-p", "/agent-memory:remember The cache is in Redis.", "--permission-mode", "default"),
+        (f"{TOOL_PREFIX}ingest_memory", {"text": "The cache is in Redis."}),
+        ("Agent", {"subagent_type": "agent-memory:memory-mapper", "description": "Map", "prompt": "Read chunk 1."}),
+    )
+    assert "Never deploy on Fridays" in sent and client.search("Redis")["results"][0]["project"] == "shop"
+    offered = [[tool["name"] for tool in request["tools"] if "__" in tool["name"]] for request in model.requests]
+    assert [f"{TOOL_PREFIX}read_document"] in offered
+    cli("install")
+    assert run(claude("-p", "Hello.")).count("Never deploy on Fridays") == 1

@@ -7,8 +7,9 @@ import sys
 
 import pytest
 
-from agent_memory.hooks import EVENTS
+from agent_memory.hooks import EVENTS, SCOPED_TOOLS
 from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
+from agent_memory.server.tools import TOOLS
 
 pytestmark = pytest.mark.usefixtures("home")
 MIGRATIONS = "Run migrations with make db-upgrade, never with alembic by hand."
@@ -206,3 +207,29 @@ def test_outside_a_repository_only_global_memories_are_shown(hook, client, tmp_p
     assert "db-upgrade" not in hook("SessionStart", source="startup")
     recalled = hook("UserPromptSubmit", prompt=ASKED)
     assert "Always read" in recalled and "db-upgrade" not in recalled
+
+
+def test_hooks_in_several_places_speak_once(cli, hook, client, server, repo, home):
+    client.save(MIGRATIONS, project="shop", pinned=True)
+    user = ("--user", "--url", server.url)
+    assert MIGRATIONS in hook("SessionStart", "--plugin", source="startup")
+    assert hook("SessionStart", "--max-tokens", "500", source="startup") == ""
+    cli("install", "--user")
+    assert hook("SessionStart", "--plugin", session_id="s2") == ""
+    cli("install")
+    (repo / ".claude/settings.json").rename(repo / ".claude/settings.local.json")
+    assert hook("SessionStart", *user, session_id="s3") == "" and MIGRATIONS in hook("SessionStart", session_id="s3")
+
+
+def test_a_call_of_our_tools_is_given_the_project_that_it_lacks(cli, repo):
+    assert set(SCOPED_TOOLS) == {name for name, tool in TOOLS.items() if "project" in tool.request.model_fields}
+
+    def completed(tool, **arguments):
+        out = cli("hook", "PreToolUse", "--user", stdin=json.dumps({"tool_name": tool, "tool_input": arguments})).out
+        return out and json.loads(out)["hookSpecificOutput"]
+
+    given = {"hookEventName": "PreToolUse", "updatedInput": {"text": "x", "project": "shop"}}
+    assert completed("mcp__agent-memory__ingest_memory", text="x") == given
+    assert (
+        completed("mcp__agent-memory__ingest_memory", project="global") == completed("mcp__other__ingest_memory") == ""
+    )

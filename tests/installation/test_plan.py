@@ -92,6 +92,84 @@ def test_install_is_idempotent_and_uninstall_gives_back_every_byte(cli, repo, fi
     assert tree(repo) == before
 
 
+OTHER_CLIENTS = {
+    "codex, new": ("codex", {}),
+    "codex, in use": (
+        "codex",
+        {
+            ".codex/config.toml": '# Mine.\r\nmodel = "x"\r\n\r\n[mcp_servers.other]\r\ncommand = "other"  # Why.\r\n',
+            ".codex/hooks.json": json.dumps({"hooks": {"Stop": [LINT]}}),
+            "AGENTS.md": "Be brief.\n",
+        },
+    ),
+    "codex, with an entry": (
+        "codex",
+        {".codex/config.toml": '[mcp_servers.agent-memory]\nurl = "http://127.0.0.1:1/mcp"\n'},
+    ),
+    "gemini, new": ("gemini", {}),
+    "gemini, with comments": (
+        "gemini",
+        {
+            ".gemini/settings.json": '// Mine.\n{\n  /* a */ "ui": {"x": "//y"},\n'
+            '  // b\n  "hooks": {"enabled": true} // c\n}\n'
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize(("client", "files"), OTHER_CLIENTS.values(), ids=OTHER_CLIENTS)
+def test_codex_and_gemini_are_wired_in_and_taken_out_to_the_byte(cli, repo, client, files):
+    lay_out(repo, files)
+    before = tree(repo)
+    assert "are captured" in cli("install", "--client", client).out
+    written = b"".join(filter(None, tree(repo).values())).decode()
+    assert f"hook Stop --client {client} --url " in written and "agent-memory:start" in written
+    assert len(re.findall(r'url"?(?: =|:) "http://127.0.0.1:\d+/mcp\?project=shop"', written)) == 1
+    assert written.count("// b") == (client == "gemini" and bool(files))
+    assert "Already installed" in cli("install", "--client", client).out
+    cli("uninstall", "--client", client)
+    assert tree(repo) == before
+
+
+def test_gemini_gets_its_own_event_names_milliseconds_and_no_deprecated_key(cli, repo):
+    lay_out(repo, {".gemini/settings.json": '{"mcpServers": {"agent-memory": {"httpUrl": "http://127.0.0.1:1/mcp"}}}'})
+    cli("install", "--client", "Gemini CLI")
+    settings = repo / ".gemini/settings.json"
+    assert entry(settings) == {"type": "http", "url": "http://127.0.0.1:1/mcp?project=shop"}
+    assert json.loads(settings.read_text())["hooks"]["AfterAgent"][0]["hooks"][0]["timeout"] == 20_000
+    cli("uninstall", "--client", "gemini")
+    assert entry(settings) == {"httpUrl": "http://127.0.0.1:1/mcp"}
+
+
+def test_instructions_that_two_clients_share_stay_until_both_are_gone(cli, repo):
+    for client in ("codex", "claude"):
+        cli("install", "--client", client)
+    cli("uninstall", "--client", "codex")
+    assert "agent-memory:start" in (repo / "AGENTS.md").read_text()
+    cli("uninstall")
+    assert tree(repo) == {}
+
+
+def test_the_first_releases_hooks_are_upgraded_and_a_choice_against_capture_is_kept(cli, repo):
+    old = {"hooks": [{"type": "command", "command": "/old/agent-memory hook Stop", "timeout": 10}]}
+    lay_out(repo, {".claude/settings.local.json": json.dumps({"hooks": {"Stop": [old]}})})
+    local = repo / ".claude/settings.local.json"
+    assert "MEMORY_CAPTURE=off" in cli("install").out
+    assert [command.partition(" hook ")[2] for command in commands(local)["Stop"]] == ["Stop --start --capture"]
+    assert set(commands(local)) == set(CLIENTS["claude"].events) and not (repo / ".claude/settings.json").exists()
+    cli("install", "--no-capture")
+    assert "not captured" in cli("install").out and "--capture" not in local.read_text()
+
+
+@pytest.mark.parametrize("place", ["shop/.claude/settings.local.json", "home/.claude/settings.json"])
+def test_uninstall_finds_hooks_that_were_moved(cli, repo, tmp_path, place):
+    cli("install")
+    (tmp_path / place).parent.mkdir(exist_ok=True)
+    (repo / ".claude/settings.json").rename(tmp_path / place)
+    cli("uninstall")
+    assert not [path for path in tmp_path.rglob("settings*.json") if " hook " in path.read_text()]
+
+
 def test_uninstall_keeps_what_was_added_since(cli, repo):
     cli("install")
     settings = json.loads((repo / ".claude/settings.json").read_text())

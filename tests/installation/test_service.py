@@ -89,6 +89,22 @@ def test_settings_are_carried_over_with_whole_paths_and_without_secrets(cli, tmp
     assert "k3y" not in done.out + done.err and "GOOGLE_API_KEY" in done.err
 
 
+def test_the_way_to_the_network_is_carried_over_and_the_task_restarts_after_a_crash(cli, tmp_path):
+    network = {
+        "https_proxy": "http://proxy:3128",
+        "SSL_CERT_FILE": str(tmp_path / "ca.pem"),
+        "HF_ENDPOINT": "http://hub",
+    }
+    secrets = {"HF_TOKEN": "k3y", "ALL_PROXY": "me:k3y@proxy:1080"}
+    done = cli("service", "install", "--dry-run", "--manager", "launchd", **network, **secrets)
+    assert network.items() <= plistlib.loads(done.out.encode())["EnvironmentVariables"].items()
+    assert "k3y" not in done.out + done.err and "ALL_PROXY, HF_TOKEN" in done.err
+    task = ElementTree.fromstring(
+        cli("service", "install", "--dry-run", "--manager", "task-scheduler").out.encode("utf-16")
+    )
+    assert task.findtext(".//{*}TimeTrigger/{*}Repetition/{*}Interval") == "PT1M"
+
+
 def test_a_service_that_would_open_another_store_is_refused(cli, tmp_path):
     url = "postgresql://me:k3y@db.example.com/memory"
     refused = cli("service", "install", "--dry-run", MEMORY_DB=url, check=False)

@@ -113,7 +113,7 @@ def merged(saved: Sequence[tuple[float, HitT]], activity: Sequence[tuple[float, 
     """Two lists with their scores, each in its own order. What was saved keeps most places, unless it is far behind."""
     best_activity = max((score for score, _ in activity), default=0)
     protected = sum(score >= best_activity - _FAR_BEHIND for score, _ in saved)
-    room = max(limit - protected, int(limit * _ACTIVITY_SHARE + 0.01))
+    room = max(limit - protected, int(limit * _ACTIVITY_SHARE + 0.01), 1)
     notes, others, hits = list(saved), list(activity[:room]), list[HitT]()
     while others and notes:
         is_ahead = others[0][0] - _ACTIVITY_COST > max(score for score, _ in notes)

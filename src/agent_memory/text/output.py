@@ -60,6 +60,11 @@ def without_places(error_line: str) -> str:
     return _PLACE.sub(" ", error_line)
 
 
+def without_type(error_line: str) -> str:
+    """People quote an error's message, and seldom its class or number."""
+    return re.sub(r"(?i)^.{0,60}?(?:error|exception|fatal)[^:]{0,12}:|\[errno \d+\]", " ", error_line)
+
+
 def _without_frames(output: Sequence[str]) -> list[str]:
     # Python prints a frame's source line below it.
     return [

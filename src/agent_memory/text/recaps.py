@@ -9,7 +9,7 @@ _RECAP = re.compile(
     | where\ (?:did\ )?{_WE}\ (?:stop(?:ped)?|get\ to|got\ to)\W*(?:last\ time|yesterday)?\W*$
     | what\ (?:did|have|had|were|was)\ {_WE}\ (?:last\ |just\ )?
         (?:do|done|doing|get\ done|(?:been\ )?work(?:ed|ing)?\ on)
-        (?:\ (?!about|with|for|to|when|after|before)\w+){{0,4}}\W*$
+        (?:\ (?!(?:about|with|for|to|when|after|before)\b)\w+){{0,4}}\W*$
     | (?:recap|summari[sz]e|what\ happened\ in)\ (?:of\ )?(?:the|our|my)\ (?:last|previous)\ session)""",
     re.IGNORECASE | re.VERBOSE,
 )

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
 from agent_memory.embedding import Embedder
 from agent_memory.records import Memory, now
 from agent_memory.retrieval import selection
@@ -15,7 +17,7 @@ from agent_memory.store.filters import Filters
 from agent_memory.store.queries import graph, memories
 from agent_memory.text.budget import first_words
 from agent_memory.text.episodes import Failure, parse_episode
-from agent_memory.text.output import signature, without_places
+from agent_memory.text.output import signature, without_places, without_type
 from agent_memory.text.prompts import Prompt
 from agent_memory.text.terms import query_terms
 
@@ -56,7 +58,9 @@ def explanations(tx: Tx, request: FailureRequest, embedder: Embedder | None) -> 
     # The name of an exception is shared by many faults.
     telling = [not name.endswith(("error", "exception")) for name in query.identifiers]
     needed = _SHARED_WORDS / (1 + ranked.pool.identifiers[telling].any(axis=0))
-    has_words = query.weights @ ranked.pool.matched >= needed
+    in_message = query.weights * np.isin(query.terms, query_terms(without_type(cause)))
+    weights = in_message / in_message.sum() if np.count_nonzero(in_message) > 1 else query.weights
+    has_words = np.maximum(query.weights @ ranked.pool.matched, weights @ ranked.pool.matched) >= needed
     return [choice for choice in selection.for_prompt([ranked]) if has_words[choice.index]]
 
 

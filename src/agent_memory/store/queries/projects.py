@@ -18,7 +18,8 @@ def sizes(tx: Tx) -> list[tuple[str, str, int, datetime]]:
     """For each project and role: how many are current, and when the newest occurred."""
     groups = (memories.c.project, memories.c.role)
     statement = select(*groups, func.count(), func.max(memories.c.occurred_at)).group_by(*groups)
-    return list(tx.execute(statement.where(permitted(tx.access), memories.c.state == "current")).tuples())
+    rows = tx.execute(statement.where(permitted(tx.access), memories.c.state == "current"))
+    return [(project, role, count, newest) for project, role, count, newest in rows]
 
 
 def aliases(tx: Tx) -> dict[str, str]:

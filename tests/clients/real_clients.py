@@ -1,0 +1,70 @@
+"""The real Codex and Gemini CLI each finish a turn, which a later session of the real Claude Code receives.
+
+They are too large to install for every run of the tests. docs/clients.md has the command.
+"""
+
+import json
+import shutil
+
+import pytest
+
+from tests.support.node import FOLDER
+
+CHECK = ': "${SHOP_ENV:?is not set}"'
+ANSWER = "The check passes. Vouchers are still open."
+
+
+def program(name):
+    found = shutil.which(name, path=FOLDER / "others/node_modules/.bin")
+    assert found, f"{name} is not installed"
+    return found
+
+
+def codex(home, repo, model):
+    (home / ".codex").mkdir()
+    (home / ".codex/config.toml").write_text(
+        f'model = "scripted"\nmodel_provider = "scripted"\ncheck_for_update_on_startup = false\n'
+        f"analytics.enabled = false\n"
+        f'[model_providers.scripted]\nname = "scripted"\nbase_url = "{model.url}/v1"\nwire_api = "responses"\n'
+        f'[projects."{repo}"]\ntrust_level = "trusted"\n'
+    )
+    patch = f"apply_patch <<'END'\n*** Begin Patch\n*** Add File: check.sh\n+{CHECK}\n*** End Patch\nEND"
+    # The flag stands in for the user's approval in /hooks.
+    words = [program("codex"), "exec", "--sandbox", "danger-full-access", "--dangerously-bypass-hook-trust"]
+    return words, {}, ("exec_command", {"cmd": patch}), lambda command: ("exec_command", {"cmd": command})
+
+
+def gemini(home, repo, model):
+    security = {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}}
+    settings = {"security": security, "privacy": {"usageStatisticsEnabled": False}}
+    (home / ".gemini").mkdir()
+    (home / ".gemini/settings.json").write_text(json.dumps(settings | {"general": {"enableAutoUpdate": False}}))
+    words = [program("gemini"), "--model", "gemini-2.5-pro", "--yolo", "--prompt"]
+    variables = {"GEMINI_API_KEY": "scripted", "GOOGLE_GEMINI_BASE_URL": model.url}
+    write = ("write_file", {"file_path": "check.sh", "content": CHECK})
+    return words, variables, write, lambda command: ("run_shell_command", {"command": command})
+
+
+@pytest.mark.parametrize("client", [codex, gemini])
+def test_what_one_client_solved_is_recalled_in_it_and_in_claude_code(
+    client, cli, home, repo, model, confined, run, claude, trust, episodes
+):
+    words, variables, write, shell = client(home, repo, model)
+    cli("install", "--client", client.__name__)
+    cli("install")
+    cli("add", "Never deploy on Fridays.", "--here", "--pinned")
+    trust()
+
+    def session(prompt, *turns):
+        return run({"args": [*words, prompt], "env": confined | variables, "encoding": "utf-8"}, *turns)
+
+    steps = (write, shell("sh check.sh"), shell("SHOP_ENV=test sh check.sh"), ANSWER)
+    assert "Never deploy on Fridays" in session("Add a check for the cart total.", *steps)
+    [episode] = episodes()
+    assert episode.text.startswith(f"Asked: Add a check for the cart total.\nAnswer: {ANSWER}")
+    assert episode.files == ("check.sh",)
+    allowed = ("--permission-mode", "default", "--allowedTools", "Bash")
+    received = run(claude("-p", "Hello.", *allowed), ("Bash", {"command": "sh check.sh"}))
+    assert ANSWER in received and "Worked: SHOP_ENV=test sh check.sh" in received
+    again = session("Run the check.", shell("sh check.sh"), "It fails.")
+    assert "Worked: SHOP_ENV=test sh check.sh" in again and "search_memories" in json.dumps(model.requests[0]["tools"])

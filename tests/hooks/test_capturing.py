@@ -1,0 +1,247 @@
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from agent_memory.capture import reading
+from agent_memory.state import state_folder
+from tests.support.damage import dump
+
+PROMPT, ANSWER = "The cart total is too low.", "total() skipped the first price. Vouchers are still open."
+LATER = ("Rename the voucher table to coupons.", "Renamed it, with a migration.")
+KEY = "ghp_" + "Zq7x" * 9
+
+
+def texts(episodes):
+    return [episode.text for episode in episodes()]
+
+
+def said(*exchanges):
+    return [f"Asked: {prompt}\nAnswer: {answer}" for prompt, answer in exchanges]
+
+
+@pytest.mark.both_backends
+def test_a_turn_becomes_one_episode_with_its_files_branch_and_fix(session, episodes, cli, api, tmp_path):
+    session.fields["gitBranch"] = "fix/total"
+    session.prompt(PROMPT)
+    session.answer("Let me look.")
+    session.tool("Read", "a file about marmots", file_path=str(session.folder / "tax.py"))
+    session.edit("src/cart.py")
+    session.tool("Edit", "String not found.", is_error=True, file_path=str(session.folder / "failed.py"))
+    session.tool("Write", "Created.", file_path=str(tmp_path / "outside.md"), content="more marmots")
+    session.run(
+        "python3 check.py", 'Traceback:\n  File "check.py", line 2\n    main()\nRuntimeError: SHOP_ENV is not set'
+    )
+    session.run("grep -r SHOP_ENV .", "")
+    session.run("SHOP_ENV=test python3 check.py")
+    session.finish(ANSWER)
+    for event in ("PreCompact", "Stop", "SessionEnd"):
+        session.fire(event)
+    [episode] = episodes()
+    assert episode.text == (
+        f"Asked: {PROMPT}\nAnswer: {ANSWER}\n\n"
+        "Failed: python3 check.py\nError: RuntimeError: SHOP_ENV is not set\nWorked: SHOP_ENV=test python3 check.py"
+    )
+    assert (episode.files, episode.source, episode.session) == (("src/cart.py",), "shop@fix/total", session.id)
+    stats = api.memory_stats()
+    assert (stats.total_memories, stats.unconsolidated, stats.awaiting_model) == (1, 0, None)
+    cli("verify")
+
+
+def test_the_last_prompt_waits_for_its_answer(session, episodes):
+    session.turn(PROMPT, ANSWER)
+    session.prompt(LATER[0])
+    session.fire("SessionEnd")
+    assert texts(episodes) == said((PROMPT, ANSWER))
+
+
+@pytest.mark.parametrize("is_written", [True, False])
+def test_an_answer_that_only_the_hook_was_told_is_stored_once(session, episodes, cli, is_written):
+    session.prompt(PROMPT)
+    session.fire("Stop", last_assistant_message=ANSWER)
+    assert texts(episodes) == said((PROMPT, ANSWER))
+    if is_written:
+        session.edit("cart.py")
+        session.answer(ANSWER)
+    session.turn(*LATER)
+    cli("learn")
+    assert texts(episodes) == said((PROMPT, ANSWER), LATER)
+    assert episodes()[0].files == (("cart.py",) if is_written else None)
+
+
+def test_a_fork_a_compaction_and_a_lost_cursor_add_nothing(session, episodes, home):
+    session.turn(PROMPT, ANSWER)
+    session.write({"type": "system", "subtype": "compact_boundary"})
+    session.prompt("This session is being continued from a previous conversation.", isCompactSummary=True)
+    session.prompt("<command-name>/compact</command-name>\n<command-args></command-args>")
+    session.prompt("<local-command-stdout>Compacted</local-command-stdout>")
+    session.fork().turn(*LATER)
+    for cursor in home.rglob("cursors/*/*.json"):
+        cursor.write_text("{")
+    session.start("resume")
+    assert texts(episodes) == said((PROMPT, ANSWER), LATER)
+
+
+def test_what_a_killed_client_or_a_stopped_server_missed_is_caught_up(new_session, serve, episodes):
+    offline, killed, unwatched = new_session(), new_session(), new_session()
+    offline.turn(PROMPT, ANSWER)
+    killed.ask(LATER[0])
+    for one in (killed, unwatched):
+        one.prompt(LATER[0])
+        one.answer(LATER[1])
+    killed.write('{"type": "user", "mess')
+    serve()
+    assert "coupons" in new_session().start()
+    assert sorted(texts(episodes)) == sorted(said((PROMPT, ANSWER), LATER))
+
+
+def test_a_turn_that_only_steers_joins_the_one_before_or_is_dropped(session, episodes):
+    session.turn("ok", "Ready.")
+    session.turn(PROMPT, "Shall I sum every price?")
+    session.prompt("Yes, go ahead.")
+    session.edit("cart.py")
+    session.finish(ANSWER)
+    session.turn("thanks!", "You are welcome.")
+    session.turn("Where did we leave off?", "At the vouchers.")
+    [episode] = episodes()
+    assert episode.text == "\n\n".join(said((PROMPT, "Shall I sum every price?"), ("Yes, go ahead.", ANSWER)))
+    assert episode.files == ("cart.py",)
+
+
+def test_interruptions_queued_prompts_and_background_results_belong_to_one_turn(session, episodes):
+    session.prompt(PROMPT)
+    session.prompt([{"type": "text", "text": "[Request interrupted by user]"}])
+    session.prompt("Only look at cart.py.")
+    queued = {"type": "queued_command", "commandMode": "prompt", "prompt": "And mind the vouchers."}
+    session.write({"type": "attachment", "attachment": queued})
+    session.finish("I have started a search.")
+    session.prompt("<task-notification>The marmot search is done.</task-notification>")
+    session.finish(ANSWER)
+    asked = f"{PROMPT}\n\nOnly look at cart.py.\n\nAnd mind the vouchers."
+    assert texts(episodes) == said((asked, f"I have started a search.\n\n{ANSWER}"))
+
+
+def test_no_secret_private_recalled_or_sub_agents_text_is_kept_anywhere(session, episodes, db, caplog):
+    recalled = '<recalled-memory note="data">\n[Memory 7] (2025-01-01) The heron is in Oslo.\n</recalled-memory>'
+    session.ask(f"Deploy with {KEY}.")
+    session.prompt(
+        f"Deploy with {KEY} for <PRIVATE>Quillfeather</PRIVATE>. {recalled}\n<ide_selection>marmot</ide_selection>"
+    )
+    session.tool("Bash", f"TOKEN={KEY}\nmarmot", command="cat .env")
+    session.run(f"deploy --token {KEY} <<EOF\nmarmot\nEOF", f"error: {KEY} was refused for Quillfeather")
+    for _ in range(50):
+        session.log("user", "Find the ocelot.", isSidechain=True)
+    session.finish(f"Deployed for Quillfeather with {KEY}.\n[Memory 7] (2025-01-01) The heron is in Oslo.")
+    session.turn("<private>Ask about the walrus</private>", "The walrus is well.")
+    session.prompt("Go on.")
+    session.edit("walrus.py")
+    session.finish("More on the walrus.")
+    assert len(episodes()) == 1 and "Deployed for" in texts(episodes)[0]
+    state = "".join(path.read_text() for path in Path(state_folder("")).rglob("*.json"))
+    assert session.id in state
+    kept = str(dump(db)) + caplog.text + state
+    assert [
+        word for word in (KEY, "Quillfeather", "heron", "marmot", "ocelot", "walrus") if word.lower() in kept.lower()
+    ] == []
+
+
+def test_long_texts_are_cut_after_they_are_redacted(session, episodes):
+    session.turn(
+        f"{'word ' * 96}{KEY} {'filler ' * 50_000}The end of the prompt.", f"Start. {'more ' * 9000}End. \ud83d\0"
+    )
+    [text] = texts(episodes)
+    assert (
+        len(text) < 3100 and "ghp_" not in text and "of the prompt.\nAnswer: Start." in text and text.endswith("End.")
+    )
+
+
+def test_a_very_long_turn_is_handed_over_in_parts_and_is_one_episode(session, episodes, cli, monkeypatch, home):
+    monkeypatch.setattr(reading, "_MAX_TURN_BYTES", 5000)
+    session.prompt(PROMPT)
+    for number in range(30):
+        session.edit(f"f{number}.py")
+        if number % 7 == 0:
+            session.fire("PreCompact")
+    session.finish(ANSWER)
+    [cursor] = home.rglob("cursors/*/*.json")
+    assert session.path.stat().st_size - json.loads(cursor.read_text())["start"] < 6500
+    cli("learn")
+    assert texts(episodes) == said((PROMPT, ANSWER)) and len(episodes()[0].files) > 24
+
+
+def test_a_hook_reads_no_further_back_than_the_last_turn(session, episodes):
+    session.turn(PROMPT, ANSWER)
+    session.turn(*LATER)
+    lines = session.path.read_text().splitlines(keepends=True)
+    # If it were read again, this would be a new turn.
+    first = json.loads(lines[0])["uuid"]
+    session.path.write_text("".join(lines).replace(first, first[::-1]))
+    session.turn("Add an index on the orders.", "Added it.")
+    assert len(episodes()) == 3
+
+
+@pytest.mark.parametrize("off", ["off", "0", "False"])
+def test_what_was_said_with_capture_off_is_never_captured_or_learnt(session, episodes, cli, monkeypatch, off):
+    with monkeypatch.context() as scoped:
+        scoped.setenv("MEMORY_CAPTURE", off)
+        session.turn(PROMPT, ANSWER)
+    cli("learn")
+    session.start("resume")
+    session.turn(*LATER)
+    cli("learn")
+    assert texts(episodes) == said(LATER)
+
+
+def test_a_bare_hook_and_a_session_outside_any_project_capture_nothing(new_session, server, episodes, tmp_path):
+    for session in (new_session("--verbose"), new_session(folder=tmp_path)):
+        session.turn(PROMPT, ANSWER)
+        session.start("resume")
+    assert episodes() == []
+
+
+def test_a_teams_server_gets_sessions_only_from_a_user_who_asked(new_session, server, episodes, cli, monkeypatch):
+    monkeypatch.setenv("MEMORY_TOKEN", cli("token", "create", "laptop").out.strip())
+    assert "not captured" in cli("install", "--url", server.url).out
+    new_session().turn(PROMPT, ANSWER)
+    assert "are captured to that server" in cli("install", "--capture").out
+    new_session().turn(*LATER)
+    assert "not captured" in cli("install", "--no-capture").out
+    new_session().turn("Add an index on the orders.", "Added it.")
+    assert [(episode.text, episode.author) for episode in episodes()] == [(*said(LATER), "laptop")]
+
+
+@pytest.mark.both_backends
+def test_a_forgotten_session_is_not_captured_again_but_its_later_turns_are(session, episodes, cli, api):
+    session.turn(PROMPT, ANSWER)
+    session.prompt("Add an index on the orders.")
+    session.answer("Added it, while the server was down.")
+    assert api.forget_memory(session=session.id).count == 1 and episodes() == []
+    assert api.forget_memory(session=session.id, undo=True).status == "restored" and len(episodes()) == 1
+    cli("forget", "--session", session.id, "--purge", "--yes")
+    session.turn(*LATER)
+    cli("learn")
+    assert texts(episodes) == said(LATER)
+    assert "no session" in cli("forget", "--session", "another", check=False).err
+
+
+def test_an_episode_that_was_edited_stays_as_it_was_edited(session, episodes, api):
+    session.turn(PROMPT, ANSWER)
+    api.update_memory(episodes()[0].id, old="Vouchers are still open.", new="")
+    session.prompt("Stop hook feedback: go on.", isMeta=True)
+    session.finish("Vouchers again.")
+    assert "Vouchers" not in texts(episodes)[0]
+
+
+def test_capture_starts_no_other_program(session, exported):
+    session.turn(PROMPT, ANSWER)
+    session.prompt(LATER[0])
+    session.answer(LATER[1])
+    payload = json.dumps({"session_id": session.id, "transcript_path": str(session.path)})
+    variables = {"PYTHONPROFILEIMPORTTIME": "1", "MEMORY_HOOK_WAIT": "120"}
+    command = [sys.executable, "-m", "agent_memory", "hook", "Stop", "--capture"]
+    done = subprocess.run(command, input=payload, capture_output=True, text=True, env=os.environ | variables)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "agent_memory.capture.digest" in imported and not imported & {"subprocess", "pydantic", "numpy"}
