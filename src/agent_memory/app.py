@@ -15,6 +15,7 @@ from agent_memory.memory.documents import inbox, media
 from agent_memory.memory.model_choice import ModelChooser
 from agent_memory.memory.recall import usage
 from agent_memory.memory.scheduler import Scheduler
+from agent_memory.memory.sessions import commits
 from agent_memory.memory.transfer import adoption
 from agent_memory.memory.write import enrich, reindex
 from agent_memory.store import Store
@@ -27,6 +28,7 @@ _BACKGROUND_TASKS: dict[str, Callable[[Context], float | None]] = {
     "inbox": inbox.watch_inbox,
     "documents": media.describe_pending,
     "backup": backups.back_up_on_schedule,
+    "commits": commits.learn_new_commits,
     "heap": heap.trim,
 }
 # A server waits for a model that loads from disk, but not for its download. A single command waits for both.

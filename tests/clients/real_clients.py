@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.node import FOLDER
 
-CHECK = ': "${SHOP_ENV:?is not set}"'
+CHECK = ': "${1:?name the environment}"'
 ANSWER = "The check passes. Vouchers are still open."
 
 
@@ -58,13 +58,13 @@ def test_what_one_client_solved_is_recalled_in_it_and_in_claude_code(
     def session(prompt, *turns):
         return run({"args": [*words, prompt], "env": confined | variables, "encoding": "utf-8"}, *turns)
 
-    steps = (write, shell("sh check.sh"), shell("SHOP_ENV=test sh check.sh"), ANSWER)
+    steps = (write, shell("sh check.sh"), shell("sh check.sh test"), ANSWER)
     assert "Never deploy on Fridays" in session("Add a check for the cart total.", *steps)
     [episode] = episodes()
     assert episode.text.startswith(f"Asked: Add a check for the cart total.\nAnswer: {ANSWER}")
     assert episode.files == ("check.sh",)
     allowed = ("--permission-mode", "default", "--allowedTools", "Bash")
     received = run(claude("-p", "Hello.", *allowed), ("Bash", {"command": "sh check.sh"}))
-    assert ANSWER in received and "Worked: SHOP_ENV=test sh check.sh" in received
+    assert ANSWER in received and "Worked: sh check.sh test" in received
     again = session("Run the check.", shell("sh check.sh"), "It fails.")
-    assert "Worked: SHOP_ENV=test sh check.sh" in again and "search_memories" in json.dumps(model.requests[0]["tools"])
+    assert "Worked: sh check.sh test" in again and "search_memories" in json.dumps(model.requests[0]["tools"])

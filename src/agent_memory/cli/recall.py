@@ -15,6 +15,8 @@ from agent_memory.schemas.memories import GetRequest
 from agent_memory.schemas.recall import QueryRequest, RelatedRequest
 from agent_memory.schemas.search import SearchRequest
 
+_LISTED_LINES = 2
+
 commands = typer.Typer()
 KindOption = Annotated[str | None, typer.Option(help=f"One of {', '.join(get_args(Kind))}.")]
 
@@ -82,11 +84,11 @@ def list_newest(
     session: Annotated[str | None, typer.Option(help="Only this conversation.")] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """List the newest memories: by default this repository's, and the global ones."""
+    """List the newest memories: by default this repository's, and the global ones. `show` has them whole."""
     with open_context() as ctx:
         chosen = project or (ctx.here.project if ctx.here and not everywhere else None)
         request = SearchRequest.of(limit=limit, project=chosen, kind=kind, tags=",".join(tags or ()), session=session)
-        print_hits(search_memories(ctx, request), as_json)
+        print_hits(search_memories(ctx, request), as_json, _LISTED_LINES)
 
 
 @commands.command(epilog=examples("show 12", "show 12 14 --history"))

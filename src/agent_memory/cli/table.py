@@ -14,7 +14,7 @@ from agent_memory.schemas.search import SearchReply, score_line
 _MIN_TEXT_WIDTH = 30
 
 
-def print_hits(reply: SearchReply, as_json: bool) -> None:
+def print_hits(reply: SearchReply, as_json: bool, max_lines: int | None = None) -> None:
     if as_json or not reply.results:
         print_reply(reply, as_json)
         return
@@ -24,8 +24,10 @@ def print_hits(reply: SearchReply, as_json: bool) -> None:
         for hit in reply.results
     ]
     for hit, start in zip(reply.results, aligned(rows), strict=True):
-        lines = [line.removeprefix("  ") for line in quoted(join_lines(hit.text, *_details(hit))).splitlines()]
-        first, *rest = _wrapped(lines, len(start) + 1) or [""]
+        text, details = (_lines(part, len(start) + 1) for part in (hit.text, join_lines(*_details(hit))))
+        if max_lines and len(text) > max_lines:
+            text[max_lines - 1 :] = [f"{text[max_lines - 1]} …"]
+        first, *rest = text + details or [""]
         echo("\n".join((f"{start} {first}", *(f"{'|':>{len(start)}} {line}" for line in rest))))
     if remarks := reply.model_copy(update={"results": ()}).readable():
         echo(remarks)
@@ -48,7 +50,8 @@ def _details(hit: Hit) -> Iterator[str]:
         yield score_line(hit)
 
 
-def _wrapped(lines: list[str], indent: int) -> list[str]:
+def _lines(text: str, indent: int) -> list[str]:
+    lines = [line.removeprefix("  ") for line in quoted(text).splitlines()]
     if not sys.stdout.isatty():
         return lines
     width = max(shutil.get_terminal_size().columns - indent, _MIN_TEXT_WIDTH)

@@ -50,7 +50,9 @@ _SAME_FILE = 0.45
 # For recall that nobody asked for, where a stray hit costs more than a miss. `python -m benchmarks.prompt_hook` shows
 # what the threshold trades.
 HOOK_THRESHOLD = 4.8
+# Among thousands of episodes and commits, one needs more, and either this share of the words or this cosine.
 ACTIVITY_HOOK_THRESHOLD = 9.0
+_ACTIVITY_WORDS, _ACTIVITY_COSINE = 0.5, 0.6
 # The share of a signal that does not count as a match. Some only order memories that match, and a long prompt has close
 # tokens in any note.
 _DISCOUNTS = dict.fromkeys(("age", "subject", "tells_time", "answer", "lead_up", "words_around", "vector_around"), 1.0)
@@ -130,6 +132,10 @@ def _match(ranked: Ranked) -> Floats:
     is_chunk = np.array([candidate.role == "document" for candidate in ranked.pool.candidates])
     discount = sum(ranked.shares[name] * share for name, share in _DISCOUNTS.items())
     match = ranked.scores - discount - _CHUNK_COST * is_chunk
+    if ranked.pool.candidates[0].role == "activity":
+        match *= (ranked.query.weights @ ranked.pool.matched >= _ACTIVITY_WORDS) | (
+            ranked.pool.cosine >= _ACTIVITY_COSINE
+        )
     if (embedding := ranked.query.embedding) and embedding.fluency < _FLUENT:
         match *= (ranked.query.weights @ ranked.pool.matched >= _SHARED_WORDS) | (ranked.pool.rare_identifier > 0)
     return np.asarray(match, np.float32)

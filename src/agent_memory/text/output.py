@@ -13,10 +13,12 @@ TIME = r"\d{4}[-/]\d\d[-/]\d\d(?:[T\ ]\d\d:\d\d\S*)?|\d\d:\d\d:\d\d\S*|[A-Z][a-z
 LEVEL = r"TRACE|DEBUG|INFO|NOTICE|WARN(?:ING)?|ERR(?:OR)?|SEVERE|CRITICAL|FATAL|FAIL(?:ED|URE)?|PASS(?:ED)?"
 EXCEPTION = re.compile(r"(?:\w+\.)+[A-Z]\w+: |(?:\w+ ){0,2}\w*(?:Error|Exception)\b.{0,30}: |[A-Z]{4,}:")
 _FRAME = re.compile(r'\s*(?:at\s|File\s"|from\s\S+:\d|Traceback\b|raise\s|throw\s|\.{3}|[-=_]{3})')
+# Each branch starts with a plain letter, and the words are matched in lower case, which makes a search much quicker.
 _FAILURE = re.compile(
-    r"(?i:error|exception|\bfail|fatal|panic|denied|refused|timed? ?out|killed|cannot|could not|can't|unable to"
-    r"|not found|no such|invalid|unexpected|exceeded|\berr\b|violat|mismatch)|^E\s\s|\bE[A-Z]{4,}\b|\bWARN"
+    r"error|exception|fail(?<!\wfail)|fatal|panic|denied|refused|timed? ?out|killed|cannot|could not|can't|unable to"
+    r"|not found|no such|invalid|unexpected|exceeded|err(?<!\werr)\b|violat|mismatch"
 )
+_FAILURE_IN_CAPITALS = re.compile(r"E(?<!.E)\s\s|E(?<!\wE)[A-Z]{4,}\b|WARN(?<!\wWARN)")
 _STATES_AN_ERROR = re.compile(
     r"(?i:error|exception|fatal|panic\w*)\b[^:]{0,20}:\s*\S|^E\s\s|^\W*(?:FAIL|ERR)"
     r"|: (?i:command not found|no such|permission denied|undefined)"
@@ -75,7 +77,9 @@ def _without_frames(output: Sequence[str]) -> list[str]:
 
 
 def _is_error(line: str) -> bool:
-    return bool(_FAILURE.search(line) or EXCEPTION.match(line))
+    return bool(
+        _FAILURE.search(line.lower()) or _FAILURE_IN_CAPITALS.search(line) or (":" in line and EXCEPTION.match(line))
+    )
 
 
 def _distinct(lines: Iterable[str]) -> list[str]:

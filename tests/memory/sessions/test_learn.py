@@ -3,6 +3,7 @@ import json
 import pytest
 
 from agent_memory.memory.sessions.commits import learn_new_commits
+from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -90,6 +91,13 @@ def test_new_commits_are_picked_up_in_any_worktree_and_a_rebase_adds_none(cli, a
     git(repo, "rebase", "side")
     learn_new_commits(api.ctx)
     assert commits(api) == ["Add refunds", "Add the cart", "Add vouchers"]
+
+
+def test_a_server_picks_them_up_by_itself(cli, api, commit, serve):
+    cli("learn")
+    commit("Add the cart")
+    serve()
+    assert eventually(lambda: commits(api)) == ["Add the cart"]
 
 
 def test_an_export_carries_what_was_learnt_and_what_was_purged(cli, commit, tmp_path):

@@ -66,3 +66,9 @@ def test_where_we_left_off_and_what_we_did_yesterday_are_answered(session, new_s
 )
 def test_a_question_with_a_topic_is_no_request_for_a_recap(prompt, expected):
     assert asks_for_recap(prompt) == expected
+
+
+def test_a_prompt_recalls_another_sessions_episode_but_not_its_own(session, new_session):
+    session.turn("Why is the cart total too low?", "total() skips the first price.")
+    assert session.ask("The cart total is too low again") == new_session().ask("Make the logo teal") == ""
+    assert "skips the first price" in new_session().ask("The cart total is too low again")

@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -34,7 +34,7 @@ from agent_memory.text.episodes import parse_episode
 from agent_memory.text.terms import STOP_WORDS
 
 # The newest few hundred passages. The rest takes minutes, which a server spends in the background.
-_EMBEDDING_SECONDS = 3
+_EMBEDDING_SECONDS = 2
 _EXAMPLE_AMONG, _EXAMPLE_WORDS, _EXAMPLE_HITS, _EXAMPLE_TOKENS = 20, 4, 3, 40
 _GIT_FAILED = "Git could not list this repository's commits. Check that `git log` works here."
 
@@ -117,7 +117,7 @@ class _Run:
 
     def _learn_transcript(self, client: Client, path: str, folder: str, root: str) -> None:
         reading = Reading(client, path, folder)
-        locate = Repository(root).relative_path
+        locate = lru_cache(maxsize=1000)(Repository(root).relative_path)
         digests = (digest(turn, locate) for turn in reading.finished_turns(first_capturable(path)))
         turns = map(CapturedTurn.parse, filter(None, digests))
         try:
