@@ -9,7 +9,19 @@ from typing import Annotated
 import typer
 
 from agent_memory import __version__
-from agent_memory.cli import admin, clients, curate, documents, projects, recall, serve, sessions, transfer, write
+from agent_memory.cli import (
+    admin,
+    clients,
+    curate,
+    documents,
+    projects,
+    recall,
+    serve,
+    sessions,
+    sharing,
+    transfer,
+    write,
+)
 from agent_memory.cli.common import echo, examples
 from agent_memory.cli.here import add_here_option
 from agent_memory.errors import AgentMemoryError
@@ -23,7 +35,7 @@ cli = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-_GROUPS = (serve, write, recall, curate, documents, transfer, clients, sessions, projects, admin)
+_GROUPS = (serve, write, recall, curate, documents, transfer, clients, sessions, sharing, projects, admin)
 for group in _GROUPS:
     cli.add_typer(group.commands)
 add_here_option(cli)

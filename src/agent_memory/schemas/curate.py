@@ -10,7 +10,8 @@ from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, jo
 from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.fields import Id, Ids, Lowered, Name, Project, ProjectOptions, Request, Source, TrustName
 
-Action = Literal["merge_duplicates", "retention", "promote", "review"]
+Action = Literal["merge_duplicates", "retention", "promote", "review", "share"]
+ChangeKind = Literal["merge", "archive", "purge", "promote", "stale", "rival", "share"]
 
 
 class ForgetRequest(Request):
@@ -71,6 +72,8 @@ class MaintainRequest(Request):
     def _has_ids(self) -> Self:
         if self.action == "promote" and not self.ids:
             raise ValueError("`promote` needs `ids`: the memories that a person should vouch for.")
+        if self.action == "share" and not self.ids:
+            raise ValueError("`share` needs `ids`: nothing is shared unless it is named.")
         if self.action == "review" and self.apply and not self.ids:
             raise ValueError("`review` with `apply` needs `ids`: the rivals that hold beside their later notes.")
         return self
@@ -85,7 +88,7 @@ class Change(ReplyPart):
     """What maintenance does to one memory, or what a review finds in it."""
 
     id: int
-    change: Literal["merge", "archive", "purge", "promote", "stale", "rival"]
+    change: ChangeKind
     # The start of the memory's text, or a rival's sentence.
     text: str
     into: int | None = None

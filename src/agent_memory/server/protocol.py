@@ -29,6 +29,7 @@ from agent_memory.memory.context import Context
 from agent_memory.memory.recall.brief import brief, briefed_projects, last_write, recall, recall_failure, recall_file
 from agent_memory.memory.recall.get import get_memories
 from agent_memory.memory.sessions.capture import capture
+from agent_memory.memory.sharing.session_start import brief_after_taking_in
 from agent_memory.schemas.base import Reply
 from agent_memory.schemas.fields import Request
 from agent_memory.schemas.memories import GetRequest
@@ -65,7 +66,7 @@ _TEMPLATES = [
 ]
 ResultT = TypeVar("ResultT")
 _HOOK_METHODS: dict[str, tuple[type[Request], Callable[[Context, Any], Reply]]] = {
-    BRIEF_METHOD: (BriefRequest, brief),
+    BRIEF_METHOD: (BriefRequest, brief_after_taking_in),
     RECALL_METHOD: (RecallRequest, recall),
     FILE_METHOD: (FileRequest, recall_file),
     FAILURE_METHOD: (FailureRequest, recall_failure),

@@ -185,7 +185,8 @@ _ALL: tuple[Tool[Any], ...] = (
     Tool(
         name="maintain_memory",
         description="Merge notes that say the same, archive old unused ones (retention), ask the user to vouch for "
-        "`ids` (promote), or list stale notes and unsettled rivals (review). Only previews unless `apply`.",
+        "`ids` (promote), write `ids` into the repo for the team (share), or list stale notes and unsettled rivals "
+        "(review). Only previews unless `apply`.",
         request=MaintainRequest,
         run=maintain,
         effect="changes",

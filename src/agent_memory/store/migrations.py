@@ -17,6 +17,8 @@ from agent_memory.store.tables import (
     meta,
     metadata,
     recalls,
+    shared_files,
+    shared_notes,
 )
 from agent_memory.text.paths import base_name, find_paths
 
@@ -52,8 +54,13 @@ def _add_sessions(connection: Connection) -> None:
     recalls.create(connection)
 
 
+def _add_sharing(connection: Connection) -> None:
+    shared_notes.create(connection)
+    shared_files.create(connection)
+
+
 # STEPS[0] turns format 1 into format 2, and so on. A released step never changes.
-STEPS: tuple[Step, ...] = (_add_files_and_cues, _replace_signatures, _add_sessions)
+STEPS: tuple[Step, ...] = (_add_files_and_cues, _replace_signatures, _add_sessions, _add_sharing)
 FORMAT_VERSION = len(STEPS) + 1
 FORMAT_KEY = "agent_memory_format"
 STORE_ID_KEY = "store_id"

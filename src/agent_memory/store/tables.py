@@ -323,6 +323,33 @@ recalls = Table(
     Index("recalls_by_memory", "memory_id"),
 )
 
+# See `Link` in queries/sharing.py.
+shared_notes = Table(
+    "shared_notes",
+    metadata,
+    Column("project", ProjectName, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("memory_id", Id, ForeignKey("memories.id", ondelete="SET NULL")),
+    Column("file_print", Text, nullable=False),
+    Column("memory_print", Text, nullable=False),
+    Column("checkout", Text, nullable=False),
+    Column("path", Text, nullable=False),
+    Column("past_prints", Strings, nullable=False),
+    Index("shared_notes_by_memory", "memory_id"),
+)
+
+# See `Sighting` in queries/sharing.py.
+shared_files = Table(
+    "shared_files",
+    metadata,
+    Column("project", ProjectName, primary_key=True),
+    Column("checkout", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("file_print", Text, nullable=False),
+    Column("checksum", Text, nullable=False),
+    Column("head", Text),
+)
+
 insight_sources = Table(
     "insight_sources",
     metadata,

@@ -28,7 +28,7 @@ CARRIED = {"memories", "versions", "tags", "edges", "insight_sources", "mentions
 CARRIED_WITH_DOCUMENTS = {"documents", "document_texts", "document_blocks"}
 DERIVED = {"file_names", "passages", "vectors", "vocabulary"}
 OF_THE_MACHINE = {"imported_files", "meta", "jobs", "tokens", "consolidation_turns", "inbox_files", "waiting_media"}
-OF_THE_MACHINE |= {"recalls"}
+OF_THE_MACHINE |= {"recalls", "shared_notes", "shared_files"}
 
 
 def fill(api):

@@ -28,7 +28,7 @@ _LINKED_FILE = re.compile(r"\]\(<?([^()<>#\n]{1,300}\.md)>?(?:#[^()\s]*)?\)", re
 _INCLUDE = re.compile(r"@\S+")
 
 _OUR_BLOCK = re.compile(r"<!-- agent-memory:start -->(?:(?!<!-- agent-memory:).)*+<!-- agent-memory:end -->", re.DOTALL)
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
+FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _MARKER = re.compile(r"\s*[-*+][ \t]*")
 # A word processor's bullet, or the no-break space that a web page puts after a marker.
@@ -199,7 +199,7 @@ class _Rule:
 def _split_front_matter(text: str) -> tuple[dict[str, Any], str]:
     """The settings, and the rest with its line numbers unchanged. The block that `install` writes is dropped."""
     text = _OUR_BLOCK.sub(_as_blank_lines, text)
-    found = _FRONT_MATTER.match(text)
+    found = FRONT_MATTER.match(text)
     if not found or len(found[0]) > _FRONT_MATTER_CHARS or not _SETTING.search(found[1] or "empty:"):
         return {}, text
     try:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Collection, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Literal
 
 from agent_memory import limits
 from agent_memory.errors import AccessError, InvalidInputError
@@ -13,14 +12,17 @@ from agent_memory.memory.context import Context
 from agent_memory.memory.curate import forget, review
 from agent_memory.memory.curate.merge import apply_merges, plan_merges
 from agent_memory.memory.recall import usage
+from agent_memory.memory.recall.stale import checkout_of
+from agent_memory.memory.sharing.sync import share
 from agent_memory.memory.write import lifecycle
-from agent_memory.records import TRUST_LEVELS, Memory, Trust, now
+from agent_memory.records import GLOBAL, OWNER, TRUST_LEVELS, Memory, Trust, now
 from agent_memory.schemas.base import join_sentences
-from agent_memory.schemas.curate import Change, MaintainReply, MaintainRequest, TrustReply, TrustRequest
+from agent_memory.schemas.curate import Change, ChangeKind, MaintainReply, MaintainRequest, TrustReply, TrustRequest
 from agent_memory.schemas.fence import DATA_NOTICE
+from agent_memory.schemas.sharing import ShareRequest
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters, in_scope
-from agent_memory.store.queries import graph, history, memories, meta
+from agent_memory.store.queries import graph, history, memories, meta, sharing
 from agent_memory.text.budget import clip
 
 log = logging.getLogger(__name__)
@@ -48,7 +50,13 @@ class _RetentionPlan:
 
 
 def maintain(ctx: Context, request: MaintainRequest) -> MaintainReply:
-    actions = {"merge_duplicates": _merge, "retention": _retain, "promote": _promote, "review": _review}
+    actions = {
+        "merge_duplicates": _merge,
+        "retention": _retain,
+        "promote": _promote,
+        "review": _review,
+        "share": _share,
+    }
     return actions[request.action](ctx, request)
 
 
@@ -111,6 +119,24 @@ def _review(ctx: Context, request: MaintainRequest) -> MaintainReply:
     )
 
 
+def _share(ctx: Context, request: MaintainRequest) -> MaintainReply:
+    with ctx.read() as tx:
+        named = {memory.id: memory for memory in _requested(tx, request)}
+        project = named[request.ids[0]].project
+        checkout = checkout_of(ctx, tx, project) if ctx.access == OWNER else None
+    if project == GLOBAL:
+        raise InvalidInputError("A global memory has no repository. Save it with `project`, and share that.")
+    if not checkout:
+        command = f"agent-memory share {' '.join(map(str, named))}"
+        raise InvalidInputError(f"This server knows no single checkout of {project} for you. Run `{command}` in yours.")
+    done = share(ctx, ShareRequest.of(project=project, ids=request.ids, dry_run=not request.apply), checkout)
+    written = {one.id: one.path for one in done.changes if one.action == "write"}
+    changes = [_change(note, "share", reason=written[id_]) for id_, note in named.items() if id_ in written]
+    others = [one.line(dry_run=done.dry_run) for one in done.changes if one.action != "write"]
+    where = f"The files are in {checkout.root}, and a commit passes them on."
+    return _reply(request, changes, join_sentences(*others, changes and where) or "They are shared already.")
+
+
 def _retain(ctx: Context, request: MaintainRequest) -> MaintainReply:
     if ctx.access.can_write:
         usage.flush(ctx)
@@ -129,8 +155,10 @@ def _retain(ctx: Context, request: MaintainRequest) -> MaintainReply:
 
 def _plan_retention(tx: Tx, scope: Filters, ids: Collection[int] = ()) -> _RetentionPlan:
     condition = in_scope(tx.access, scope.project, only_project=scope.only_project)
+    # That one person has not used a shared note is no reason to remove the team's file.
+    shared = sharing.shared_ids(tx)
     unused, expired = (
-        {note.id: note for note in found if not ids or note.id in ids}
+        {note.id: note for note in found if (not ids or note.id in ids) and note.id not in shared}
         for found in (
             memories.unused(tx, condition, now() - _ARCHIVE_AFTER, _IMPORTANCE_THRESHOLD),
             memories.expired(tx, condition, now() - _PURGE_AFTER, _IMPORTANCE_THRESHOLD),
@@ -189,8 +217,9 @@ def _requested(tx: Tx, request: MaintainRequest) -> list[Memory]:
     return named
 
 
-def _change(memory: Memory, change: Literal["merge", "archive", "purge", "promote"], into: int | None = None) -> Change:
-    return Change(id=memory.id, change=change, into=into, text=" ".join(clip(memory.text, _PREVIEW_TOKENS).split()))
+def _change(memory: Memory, change: ChangeKind, into: int | None = None, reason: str | None = None) -> Change:
+    text = " ".join(clip(memory.text, _PREVIEW_TOKENS).split())
+    return Change(id=memory.id, change=change, into=into, text=text, reason=reason)
 
 
 def _reply(request: MaintainRequest, changes: Sequence[Change], note: str | None = None) -> MaintainReply:

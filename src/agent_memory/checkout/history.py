@@ -1,0 +1,54 @@
+"""The versions that the files of one folder have had: on this branch, on other branches, and in stashes."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from io import BytesIO
+
+from agent_memory.checkout.git import Git
+
+# A merge is listed for the files that differ from all of its parents. The user's own settings change nothing.
+_LOG = ("log", "--full-history", "--date-order", "--root", "-c", "--name-only", "--no-renames", "--no-follow")
+_FORMAT = ("--no-show-signature", "--no-color", "-z", "--format=%H")
+
+
+class FolderHistory:
+    """Paths are from the folder. A version is a file's bytes, or None where there is no file. Raises GitError."""
+
+    def __init__(self, git: Git, folder: str) -> None:
+        self._git, self._prefix = git, f"{folder}/"
+
+    def committed(self, paths: Collection[str]) -> dict[str, bytes | None]:
+        return dict(zip(paths, self._read([("HEAD", path) for path in paths]), strict=True))
+
+    def versions(self, paths: Collection[str], *revisions: str) -> dict[str, list[tuple[str, bytes | None]]]:
+        """Each with the commit that made it, newest first."""
+        changes = [(commit, path) for commit, path in self.changes(*revisions) if path in paths]
+        found = defaultdict(list)
+        for (commit, path), content in zip(changes, self._read(changes), strict=True):
+            found[path].append((commit, content))
+        return found
+
+    def changes(self, *revisions: str) -> list[tuple[str, str]]:
+        """Commits and paths. HEAD may have no commit yet."""
+        changes, commit = [], ""
+        for name in self._git.names(*_LOG, *_FORMAT, "--ignore-missing", *revisions, "--", self._prefix):
+            if (name := name.lstrip("\n")).startswith(self._prefix):
+                changes.append((commit, name.removeprefix(self._prefix)))
+            elif name:
+                commit = name
+        return changes
+
+    def unmerged_revisions(self) -> tuple[str, ...]:
+        """All that HEAD does not contain. `--all` alone has only the latest stash."""
+        return "--all", *self._git.run("stash", "list", "--format=%H").decode().split(), "^HEAD"
+
+    def left_out(self) -> set[str]:
+        """By a sparse checkout."""
+        listed = self._git.names("ls-files", "-t", "-z", "--", self._prefix)
+        return {line[2:].removeprefix(self._prefix) for line in listed if line.startswith("S ")}
+
+    def _read(self, wanted: Sequence[tuple[str, str]]) -> list[bytes | None]:
+        names = "".join(f"{commit}:{self._prefix}{path}\n" for commit, path in wanted)
+        output = BytesIO(self._git.run("cat-file", "--batch", given=names.encode()) if wanted else b"")
+        sizes = (output.readline().split()[-1] for _ in wanted)
+        return [output.read(int(size) + 1)[:-1] if size.isdigit() else None for size in sizes]

@@ -1,0 +1,1 @@
+"""Sharing a project's memories as files in its repository."""

@@ -1,0 +1,125 @@
+"""Whether a file that differs from its memory was changed, or is only the version that another branch has.
+
+Edits, pulls and reverts are changes. Where the memory follows a version that this checkout has not merged, the file is
+a change only if it was edited here too, to something that the memory never was.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from agent_memory.checkout.git import Git, GitError
+from agent_memory.checkout.history import FolderHistory
+from agent_memory.errors import InvalidInputError
+from agent_memory.formats.shared_note import ABSENT, parse
+from agent_memory.memory.sharing.run import Run, on_this_machine
+from agent_memory.schemas.sharing import FOLDER
+from agent_memory.store.queries.sharing import Link
+
+_GIT_SECONDS = 120
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    link: Link
+    path: str
+    # Fingerprints: of the file now, and at this checkout's last sync if there was one.
+    found: str
+    before: str | None
+
+    @property
+    def is_unknown(self) -> bool:
+        return self.found != ABSENT and self.found not in self.link.past_prints
+
+
+def changed_files(run: Run, *, take_files: bool) -> list[str]:
+    """The keys whose file was edited or deleted. Git is asked only about what is not as at the last sync."""
+    changed, differences = [], []
+    for key in sorted(run.keys & run.links.keys()):
+        link, found, seen = run.links[key], run.file_print(key), run.sightings.get(key)
+        if found == link.file_print:
+            continue
+        if take_files and found != ABSENT:
+            changed.append(key)
+        elif not seen or seen.file_print != found or seen.head not in (None, run.head):
+            differences.append(Difference(link, run.path(key), found, seen.file_print if seen else None))
+    if not differences:
+        return changed
+    with suppress(GitError):
+        real = list(filter(Branches(run, differences).is_change, differences))
+        # In the middle of a checkout, any file may be missing.
+        if (run.repository.head or "") == run.head and not Path(run.repository.own_folder, "index.lock").exists():
+            return changed + [one.link.key for one in real]
+    for one in differences:
+        if one.is_unknown:
+            changed.append(one.link.key)
+        else:
+            run.skip(one.link.key, "Git is busy or failed, so a change cannot be told from a switch of branch.")
+    return changed
+
+
+class Branches:
+    """Asks git each question once, for all of the files together. Raises GitError."""
+
+    def __init__(self, run: Run, differences: Sequence[Difference]) -> None:
+        self._checkout, self._root = run.checkout, run.repository.root
+        self._host = on_this_machine(run.ctx, "")
+        self._history = _history_of(self._root)
+        self._paths = {path for one in differences for path in (one.path, one.link.path) if path}
+        self._committed = cache(lambda folder: _history_of(folder).committed(self._paths))
+        self._versions = cache(lambda *revisions: self._history.versions(self._paths, *revisions))
+        self._touched = cache(lambda *revisions: {path for _, path in self._history.changes(*revisions)})
+        self._fingerprint = cache(_fingerprint)
+
+    def is_change(self, one: Difference) -> bool:
+        link = one.link
+        if one.found == ABSENT and one.path in self._left_out:
+            return False
+        if one.found != self._fingerprint(self._committed(self._root)[one.path]):
+            # Not committed, so somebody did it here.
+            return one.found != one.before
+        if one.found == ABSENT and one.path not in self._touched("HEAD"):
+            # This branch never had it. Unless no commit ever did, it is another's.
+            return one.before == link.file_print and one.path not in self._touched("--all", "--reflog")
+        is_news = one.is_unknown and one.before not in (None, one.found)
+        if self._is_uncommitted_elsewhere(link, link.path or one.path):
+            return is_news
+        if commit := self._commit_of_link(one, *self._unmerged):
+            since_fork = ("HEAD", f"^{commit}")
+            # A squash or a rebase brings a version in another commit.
+            was_merged = self._commit_of_link(one, *since_fork) is not None
+            return was_merged or (one.is_unknown and one.path in self._versions(*since_fork))
+        return link.checkout == self._checkout or is_news or self._commit_of_link(one, "HEAD") is not None
+
+    def _commit_of_link(self, one: Difference, *revisions: str) -> str | None:
+        """The latest of these commits that made the version that the memory follows."""
+        versions = self._versions(*revisions).get(one.link.path or one.path, ())
+        return next((commit for commit, data in versions if self._fingerprint(data) == one.link.file_print), None)
+
+    def _is_uncommitted_elsewhere(self, link: Link, path: str) -> bool:
+        # Another machine's checkout keeps its host's name in front, and so is no folder here.
+        root = link.checkout.removeprefix(self._host)
+        if link.checkout in ("", self._checkout) or not Path(root, ".git").exists():
+            return False
+        return self._fingerprint(self._committed(root)[path]) != link.file_print
+
+    @cached_property
+    def _unmerged(self) -> tuple[str, ...]:
+        return self._history.unmerged_revisions()
+
+    @cached_property
+    def _left_out(self) -> set[str]:
+        return self._history.left_out()
+
+
+def _history_of(root: str) -> FolderHistory:
+    return FolderHistory(Git(root, _GIT_SECONDS), FOLDER)
+
+
+def _fingerprint(data: bytes | None) -> str | None:
+    try:
+        return ABSENT if data is None else parse(data).fingerprint()
+    except InvalidInputError:
+        return None

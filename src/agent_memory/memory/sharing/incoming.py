@@ -1,0 +1,196 @@
+"""Taking into the store the files that were added, edited or deleted. Nothing here writes to the folder."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from agent_memory.errors import AgentMemoryError, NoStoreError
+from agent_memory.formats.shared_note import ABSENT, FIELDS, SharedNote, differing_fields
+from agent_memory.memory.context import Context
+from agent_memory.memory.sharing.branches import changed_files
+from agent_memory.memory.sharing.folder import File
+from agent_memory.memory.sharing.run import Run
+from agent_memory.memory.write import indexing, lifecycle, save
+from agent_memory.memory.write.update import update
+from agent_memory.records import OWNER, Memory, now
+from agent_memory.schemas.base import join_sentences
+from agent_memory.schemas.sharing import FOLDER
+from agent_memory.schemas.write import IngestRequest, UpdateRequest
+from agent_memory.store import Tx, batched
+from agent_memory.store.queries import history, jobs, memories
+from agent_memory.store.queries.sharing import Link
+
+# Keeps each transaction short, as other writers wait for it.
+_BATCH_SIZE = 64
+
+
+def take_in(run: Run, *, take_files: bool = False, attended: bool = True, archive: bool = True) -> None:
+    """Unless it is `attended`, so that somebody reads the report, a conflict is left for a later run."""
+    _leave_out_skipped(run)
+    files = run.folder.files
+    new = [files[key] for key in run.keys - run.links.keys()]
+    _follow_renames(run)
+    changed = changed_files(run, take_files=take_files)
+    for key in (key for key in changed if key in files):
+        link = run.links[key]
+        if (memory := run.memory(link)) and not _has_other_files(run, link):
+            with run.skipping_on_error(key):
+                _update(run, files[key], link, memory, attended=attended)
+        else:
+            run.links[key] = link._replace(memory_id=None, memory_print=ABSENT)
+            new.append(files[key])
+    # In the order of their dates, so that a correction follows what it corrects.
+    started = now()
+    for batch in batched(sorted(new, key=lambda file: (file.note.date or started, file.path)), _BATCH_SIZE):
+        _add(run, batch)
+    # Last, since a file without a key that was renamed has been added again by now.
+    for key in (key for key in changed if key not in files):
+        _delete(run, run.links[key], attended=attended, archive=archive)
+
+
+def _leave_out_skipped(run: Run) -> None:
+    """A file that cannot be read has not been deleted."""
+    for path, reason in run.folder.skipped.items():
+        run.report("skip", path, note=reason)
+    if run.folder.skipped:
+        run.keys -= {key for key in run.keys - run.folder.files.keys() if run.folder.is_skipped(run.path(key))}
+
+
+def _follow_renames(run: Run) -> None:
+    for key, file in run.folder.files.items():
+        if (link := run.links.get(key)) and link.path != file.path and link.file_print == file.fingerprint:
+            run.links[key] = link._replace(path=file.path)
+
+
+def _has_other_files(run: Run, link: Link) -> bool:
+    return any(twin.file_print != ABSENT for twin in run.twins(link))
+
+
+def _update(run: Run, file: File, link: Link, memory: Memory, *, attended: bool) -> None:
+    """Field by field. Where both sides changed one, the file's value holds, and the memory's is in its history."""
+    note, own = file.note, run.memory_print(link)
+    theirs = differing_fields(file.fingerprint, link.file_print if own else ABSENT)
+    ours = differing_fields(own, link.memory_print)
+    clashes = theirs & ours & differing_fields(file.fingerprint, own)
+    if clashes and not attended:
+        _put_off(run, link)
+        return
+    # With its files given, a path does not go with the text that named it while the file still lists it.
+    values: dict[str, Any] = {name: getattr(note, name) for name in theirs | ({"files"} - ours)}
+    if note.has_text(memory.text):
+        values.pop("text", None)
+    values.setdefault("kind", memory.kind)
+    if run.dry_run:
+        run.memories[memory.id], redacted = replace(memory, **values, state="current", role="note"), None
+    else:
+        run.memories[memory.id], redacted = _revise(run.ctx, memory, values, _date(note))
+    run.agree(file, memory.id, ahead=ours - theirs)
+    if clashes and own:
+        fields = " and ".join(name for name in FIELDS if name in clashes)
+        kept = f"It now has the file's {fields}, and `agent-memory show {memory.id} --history` has its own."
+        run.report("conflict", file.path, memory.id, join_sentences(kept, _redaction_note(redacted)))
+    elif clashes:
+        run.report("conflict", file.path, memory.id, "It had been archived, and is restored from the edited file.")
+    elif run.memory_print(link) != own or redacted:
+        run.report("update" if own else "restore", file.path, memory.id, _redaction_note(redacted))
+
+
+def _revise(
+    ctx: Context, memory: Memory, values: Mapping[str, Any], date: datetime | None
+) -> tuple[Memory, tuple[str, ...] | None]:
+    """Returns it as it is afterwards, and the kinds of secrets that were redacted."""
+    is_dated = "text" in values and date and date > memory.occurred_at
+    request = UpdateRequest.of(id=memory.id, **values, occurred_at=date if is_dated else None)
+    with ctx.write() as tx:
+        memory = _restored(tx, memory.id)
+        # First, so that a file's words never have more trust, even for a moment.
+        if request.text and memory.trust != "imported":
+            lifecycle.revise(tx, memory, trust="imported")
+    redacted = update(ctx, request).redacted
+    with ctx.read() as tx:
+        return memories.require(tx, memory.id), redacted
+
+
+def _add(run: Run, files: Sequence[File]) -> None:
+    """A text that the project has already is linked to its memory."""
+    drafts = {file.key: _draft(file.note, run.project) for file in files}
+    known: dict[str, Memory] = {}
+    with suppress(NoStoreError), run.ctx.read() as tx:
+        found = history.with_texts(tx, {draft.memory.text for draft in drafts.values()})
+        known = {key: old for key, one in drafts.items() if (old := found.get(("note", run.project, one.memory.text)))}
+    stored = {key: replace(old, state="current") for key, old in known.items()}
+    if not run.dry_run:
+        stored = _store(run, {key: draft for key, draft in drafts.items() if key not in known}, known)
+    run.memories |= {memory.id: memory for memory in stored.values()}
+    for file in (file for file in files if file.key in run.keys):
+        memory_id = stored[file.key].id if file.key in stored else None
+        run.agree(file, memory_id)
+        repeated = file.key in known and "The store had its text already."
+        run.report("add", file.path, memory_id, join_sentences(repeated, _redaction_note(drafts[file.key].redacted)))
+
+
+def _draft(note: SharedNote, project: str) -> save.Draft:
+    fields = {name: getattr(note, name) for name in FIELDS}
+    request = IngestRequest.of(**fields, project=project, source=FOLDER, occurred_at=_date(note))
+    return save.draft(request, OWNER, "imported")
+
+
+def _store(run: Run, drafts: Mapping[str, save.Draft], known: Mapping[str, Memory]) -> dict[str, Memory]:
+    notes = [draft.memory for draft in drafts.values()]
+    prepared = indexing.prepare(run.ctx, [one.text for one in notes], [one.recall_when for one in notes])
+    embedded = [replace(draft, passages=own) for draft, own in zip(drafts.values(), prepared, strict=True)]
+    with run.ctx.write() as tx:
+        stored = {key: _restored(tx, old.id) for key, old in known.items()}
+        for key, outcome in zip(drafts, save.commit_many(tx, embedded, confirm=False), strict=True):
+            if isinstance(outcome, AgentMemoryError) or outcome.recalled:
+                run.skip(key, str(outcome) if isinstance(outcome, AgentMemoryError) else save.RECALLED)
+            else:
+                stored[key] = outcome.memory
+                jobs.add(tx, "enrich", outcome.memory)
+    for task in ("enrich", "embed"):
+        run.ctx.wakeups.wake(task)
+    return stored
+
+
+def _delete(run: Run, link: Link, *, attended: bool, archive: bool) -> None:
+    """A memory that is not archived is now ahead of its file, which is then written again."""
+    memory, own = run.memory(link), run.memory_print(link)
+    if _has_other_files(run, link):
+        run.agree_on_none(link._replace(memory_id=None))
+    elif not (memory and own and archive):
+        run.agree_on_none(link)
+    elif own == link.memory_print:
+        run.agree_on_none(link)
+        run.memories[memory.id] = replace(memory, state="forgotten")
+        if not run.dry_run:
+            with run.ctx.write() as tx:
+                lifecycle.archive(tx, memories.require(tx, memory.id), "forgotten")
+        run.report("archive", link.path, memory.id)
+    elif attended:
+        run.agree_on_none(link)
+        run.report("conflict", link.path, memory.id, "The file was deleted, and is written again from the memory.")
+    else:
+        _put_off(run, link)
+
+
+def _put_off(run: Run, link: Link) -> None:
+    run.keys.discard(link.key)
+    run.report("conflict", run.path(link.key), link.memory_id)
+
+
+def _restored(tx: Tx, memory_id: int) -> Memory:
+    memory = memories.require(tx, memory_id)
+    while memory.state != "current":
+        memory = lifecycle.restore(tx, memory)
+    return memory
+
+
+def _date(note: SharedNote) -> datetime | None:
+    """A date in the future would outrank every later correction."""
+    return note.date and min(note.date, now())
+
+
+def _redaction_note(kinds: Sequence[str] | None) -> str | None:
+    return f"Redacted, but still in the file: {', '.join(kinds)}." if kinds else None

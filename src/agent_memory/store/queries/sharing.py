@@ -1,0 +1,78 @@
+"""Which memories are shared under which key, and what each checkout last held of them."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from sqlalchemy import Table, delete, select
+
+from agent_memory.records import WRITTEN_ROLES, Kind, Memory
+from agent_memory.store.backend import Tx
+from agent_memory.store.queries.memories import matching
+from agent_memory.store.tables import memories, shared_files, shared_notes
+
+
+class Link(NamedTuple):
+    """A file's key and its memory, with their fingerprints when they last agreed. It outlasts both."""
+
+    key: str
+    memory_id: int | None = None
+    # The two differ where a secret was redacted, or where the store had the text before the file came.
+    file_print: str = ""
+    memory_print: str = ""
+    # Where they agreed: the checkout, and the file's path in its folder.
+    checkout: str = ""
+    path: str = ""
+    # The latest of the values that `file_print` has had.
+    past_prints: tuple[str, ...] = ()
+
+
+class Sighting(NamedTuple):
+    """A key's file as one checkout had it at its last sync."""
+
+    key: str
+    file_print: str
+    # Of its path and bytes, so that it need not be parsed again.
+    checksum: str
+    # Set where it differed from its link and was left alone: the checkout's commit at that time.
+    head: str | None = None
+
+
+def links(tx: Tx, project: str) -> dict[str, Link]:
+    statement = select(*(shared_notes.c[name] for name in Link._fields)).where(shared_notes.c.project == project)
+    return {row[0]: Link(*row) for row in tx.execute(statement)}
+
+
+def sightings(tx: Tx, project: str, checkout: str) -> dict[str, Sighting]:
+    own = (shared_files.c.project == project, shared_files.c.checkout == checkout)
+    statement = select(*(shared_files.c[name] for name in Sighting._fields)).where(*own)
+    return {row[0]: Sighting(*row) for row in tx.execute(statement)}
+
+
+def put(tx: Tx, project: str, checkout: str, new_links: Collection[Link], seen: Collection[Sighting]) -> None:
+    _upsert(tx, shared_notes, [link._asdict() | {"project": project} for link in new_links])
+    _upsert(tx, shared_files, [one._asdict() | {"project": project, "checkout": checkout} for one in seen])
+
+
+def checkouts(tx: Tx, project: str) -> list[str]:
+    statement = select(shared_files.c.checkout).where(shared_files.c.project == project).distinct()
+    return list(tx.execute(statement).scalars())
+
+
+def remove_checkouts(tx: Tx, gone: Collection[str]) -> None:
+    tx.execute(delete(shared_files).where(shared_files.c.checkout.in_(gone)))
+
+
+def of_kind(tx: Tx, project: str, kind: Kind) -> list[Memory]:
+    own = (memories.c.project == project, memories.c.kind == kind, memories.c.state == "current")
+    return matching(tx, *own, memories.c.role.in_(WRITTEN_ROLES))
+
+
+def shared_ids(tx: Tx) -> set[int]:
+    return set(tx.execute(select(shared_notes.c.memory_id).where(shared_notes.c.file_print != "")).scalars())
+
+
+def _upsert(tx: Tx, table: Table, rows: list[dict[str, object]]) -> None:
+    if rows:
+        insert = tx.backend.upsert(table)
+        values = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
+        tx.execute(insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=values), rows)

@@ -1,0 +1,155 @@
+import pytest
+
+from tests.support.clones import Clone
+
+SUNDAYS, MONDAYS, FRIDAYS = (f"Staging is rebuilt on {day}." for day in ("Sundays", "Mondays", "Fridays"))
+MAIL = "Mail goes through SES."
+
+
+@pytest.fixture
+def ann(ann):
+    ann.add(SUNDAYS)
+    ann.commit()
+    return ann
+
+
+def stays_put(clone, *branches):
+    """Going from branch to branch changes neither a memory nor a file. Returns the texts."""
+    versions = {hit.id: clone.api.get(hit.id).version for hit in clone.api.hits("")}
+    for branch in branches * 2:
+        clone.git("checkout", branch)
+        assert set(clone.actions()) <= {"leave"} and not clone.git("status", "--porcelain").stdout
+        assert {hit.id: clone.api.get(hit.id).version for hit in clone.api.hits("")} == versions
+    return clone.texts()
+
+
+@pytest.mark.both_backends
+def test_what_a_branch_added_edited_and_deleted_holds_on_the_others(ann):
+    ann.add("The CDN caches for ten minutes.")
+    ann.commit()
+    # Before the branch is made, as people work.
+    ann.add(MAIL)
+    ann.edit("Sundays", "Mondays")
+    ann.file("CDN").unlink()
+    ann.sync()
+    ann.git("checkout", "-b", "feature")
+    ann.commit()
+    assert stays_put(ann, "main", "feature", "main~2") == [MAIL, MONDAYS]
+    ann.git("checkout", "main")
+    ann.git("merge", "feature")
+    assert ann.actions() == []
+
+
+def test_a_revert_is_a_change_and_the_branch_before_it_is_not(ann):
+    ann.edit("Sundays", "Mondays")
+    ann.commit()
+    ann.sync()
+    ann.git("branch", "old")
+    ann.git("revert", "--no-edit", "HEAD")
+    assert ann.actions() == ["update"]
+    assert stays_put(ann, "old", "main") == [SUNDAYS]
+
+
+def test_after_a_squash_merge_main_leads_though_the_branch_is_kept(ann):
+    ann.git("checkout", "-b", "feature")
+    ann.add(MAIL)
+    ann.commit()
+    ann.git("checkout", "main")
+    ann.git("merge", "--squash", "feature")
+    ann.git("commit", "-m", "Squashed")
+    ann.file("SES").unlink()
+    ann.commit()
+    assert ann.actions() == ["archive"]
+    assert stays_put(ann, "feature", "main") == [SUNDAYS]
+
+
+def test_of_two_branches_edits_each_is_taken_once_and_the_merge_decides(ann):
+    for branch, day in (("feature", "Mondays"), ("fix", "Fridays")):
+        ann.git("checkout", "-b", branch, "main")
+        ann.edit("Sundays", day)
+        ann.commit()
+        assert ann.actions() == ["update"]
+    assert stays_put(ann, "fix", "main", "feature") == [FRIDAYS]
+    ann.git("merge", "-X", "ours", "--no-edit", "fix")
+    assert (ann.actions(), ann.texts()) == (["update"], [MONDAYS])
+
+
+def test_a_stash_forgets_nothing_and_a_discarded_change_is_undone(ann):
+    ann.add(MAIL)
+    ann.edit("Sundays", "Mondays")
+    ann.sync()
+    ann.git("stash", "--include-untracked")
+    (ann.root / "other.txt").write_text("A later stash.")
+    ann.git("stash", "--include-untracked")
+    assert stays_put(ann, "main") == [MAIL, MONDAYS]
+    ann.git("stash", "pop", "stash@{1}")
+    assert ann.actions() == []
+    ann.git("checkout", "--", ".")
+    assert (ann.actions(), ann.texts()) == (["update"], [MAIL, SUNDAYS])
+
+
+def test_a_deleted_file_that_git_brings_back_restores_its_memory(ann):
+    ann.file("Sundays").unlink()
+    assert ann.actions() == ["archive"]
+    ann.git("checkout", "--", ".")
+    assert (ann.actions(), ann.api.ids("")) == (["restore"], [1])
+
+
+@pytest.mark.parametrize("command", [("worktree", "add"), ("clone", ".")])
+def test_two_checkouts_with_one_store_do_not_undo_each_other(ann, tmp_path, command):
+    ann.git(*command, tmp_path / "second")
+    second = Clone(ann.api, tmp_path / "second")
+    ann.add(MAIL)
+    ann.edit("Sundays", "Mondays")
+    for step in (ann.sync, ann.commit, second.commit):
+        step()
+        assert (second.actions(), ann.actions(), ann.texts()) == (["leave"] * 2, [], [MAIL, MONDAYS])
+    assert second.pull(ann) and second.actions() == []
+    second.edit("Mondays", "Sundays")
+    assert second.actions() == ["update"]
+    ann.commit()
+    ann.sync()
+    ann.commit()
+    assert (ann.actions(), second.actions(), ann.texts()) == (["leave"], [], [MAIL, SUNDAYS])
+
+
+def test_a_change_waits_for_the_branch_that_has_the_file(ann):
+    ann.git("checkout", "-b", "feature")
+    memory_id = ann.add(MAIL)
+    ann.commit()
+    ann.git("checkout", "main")
+    ann.api.forget_memory(memory_id)
+    assert ann.actions() == ["leave"]
+    ann.git("checkout", "feature")
+    assert ann.actions() == ["remove"]
+
+
+def test_either_side_can_be_chosen_where_branches_differ(ann):
+    ann.git("checkout", "-b", "feature")
+    ann.edit("Sundays", "Mondays")
+    memory_id = ann.add(MAIL)
+    ann.commit()
+    ann.sync()
+    ann.git("checkout", "main")
+    ann.share(ids=memory_id)
+    assert (ann.actions(take_files=True), ann.texts()) == (["update"], [MAIL, SUNDAYS])
+    assert ann.file("SES") and ann.actions() == []
+
+
+def test_a_sparse_checkout_or_a_busy_git_archives_nothing(ann):
+    ann.git("sparse-checkout", "set", "src")
+    assert not ann.files() and ann.actions() == ["leave"]
+    ann.git("sparse-checkout", "disable")
+    ann.sync()
+    ann.file("Sundays").unlink()
+    (lock := ann.root / ".git" / "index.lock").touch()
+    assert (ann.actions(), ann.texts()) == (["skip"], [SUNDAYS])
+    lock.unlink()
+    assert ann.actions() == ["archive"]
+
+
+def test_a_repository_with_no_commit_yet_syncs(api, new_repo):
+    clone = Clone(api, new_repo("new/shop"))
+    clone.add(MAIL)
+    clone.file("SES").unlink()
+    assert clone.actions() == ["archive"]
