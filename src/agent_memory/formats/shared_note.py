@@ -35,7 +35,7 @@ _CONFLICT_MARKER = re.compile(r"^(?:<{7}|>{7})(?: |$)", re.MULTILINE)
 _QUOTED_MARKER = r"(?m)^{}(?=\\*(?:<{{7}}|>{{7}}))"
 _OPENS_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(?:[ \t]*(?:#.*)?\n)*+[ \t]*[\"']?[\w-]+[\"']?[ \t]*:")
 # Four bytes a character, and room for the front matter.
-_MAX_BYTES = 5 * limits.TEXT_CHARS
+MAX_BYTES = 5 * limits.TEXT_CHARS
 _NAME_WORDS, _NAME_CHARS, _NAME_KEY_CHARS = 8, 48, 6
 
 
@@ -106,7 +106,7 @@ def render(note: SharedNote) -> bytes:
 
 def parse(data: bytes) -> SharedNote:
     """Raises InvalidInputError with the cause."""
-    if len(data) > _MAX_BYTES:
+    if len(data) > MAX_BYTES:
         raise InvalidInputError(f"It is over a note's limit of {limits.TEXT_CHARS:,} characters. Split it.")
     whole = decode(data)
     if marker := _CONFLICT_MARKER.search(whole):

@@ -2,14 +2,15 @@
 
 import hashlib
 import os
+import stat
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from agent_memory.atomic import atomic_write
 from agent_memory.errors import InvalidInputError
-from agent_memory.formats.files import printable_path, read_bytes, walk
-from agent_memory.formats.shared_note import SharedNote, parse, render
+from agent_memory.formats.files import printable_path, walk
+from agent_memory.formats.shared_note import MAX_BYTES, SharedNote, parse, render
 from agent_memory.schemas.sharing import FOLDER
 from agent_memory.store.queries.sharing import Link, Sighting
 
@@ -45,8 +46,9 @@ class Folder:
         self.files: dict[str, File] = {}
         # The reason, by the path of a file or of a whole folder.
         self.skipped: dict[str, str] = {}
+        start = len(self._path.as_posix()) + 1
         for entry in walk(self._path, rules_above=False) if self._path.exists() else ():
-            path = entry.path.as_posix()[len(self._path.as_posix()) + 1 :]
+            path = entry.path.as_posix()[start:]
             try:
                 if entry.reason and not entry.is_clutter:
                     raise InvalidInputError(entry.reason)
@@ -77,7 +79,7 @@ class Folder:
             raise InvalidInputError("Only files that end in .md are read. Rename it.")
         if printable_path(path) != path:
             raise InvalidInputError("Its name is not printable. Rename it.")
-        return self._file(path, read_bytes(full))
+        return self._file(path, _read_bytes(full))
 
     def _file(self, path: str, data: bytes) -> File:
         checksum = hashlib.blake2b(f"{path}\0".encode() + data, digest_size=12).hexdigest()
@@ -96,5 +98,16 @@ class Folder:
 
     def _require_unchanged(self, key: str, path: str) -> None:
         full, read = self._path / path, self.files.get(key)
-        if (read_bytes(full) if os.path.lexists(full) else None) != (read.data if read else None):
+        if (_read_bytes(full) if os.path.lexists(full) else None) != (read.data if read else None):
             raise InvalidInputError("It was changed just now, or another file has its name. Sync again.")
+
+
+def _read_bytes(path: Path) -> bytes:
+    """The walk has refused links, so this does not resolve each path again, which would double the time of a sync."""
+    try:
+        if not stat.S_ISREG((found := path.lstat()).st_mode):
+            raise InvalidInputError("It is not a regular file.")
+        with path.open("rb", buffering=0) as file:
+            return file.read(min(found.st_size, MAX_BYTES) + 1)
+    except OSError as error:
+        raise InvalidInputError(f"It cannot be read ({error.strerror}). Check its permissions.") from None

@@ -7,6 +7,7 @@ import socket
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 from agent_memory.checkout.repository import Repository
@@ -34,16 +35,22 @@ class Run:
         self.head = repository.head or ""
         self._saved: dict[str, Link] = {}
         self.sightings: dict[str, Sighting] = {}
-        self.memories: dict[int, Memory] = {}
         with suppress(NoStoreError), ctx.read() as tx:
             self._saved = sharing.links(tx, project)
             self.sightings = sharing.sightings(tx, project, self.checkout)
-            self.memories = memories.by_ids(tx, {link.memory_id for link in self._saved.values() if link.memory_id})
         self.links = dict(self._saved)
         self.folder = Folder(repository.root, self.links.values(), self.sightings.values(), dry_run=dry_run)
         # Those that this run answers for. One that it cannot settle is taken out, and so is looked at again next time.
         self.keys = {*self.links, *self.folder.files}
         self.changes: list[FileChange] = []
+
+    @cached_property
+    def memories(self) -> dict[int, Memory]:
+        """Not needed at a session's start, unless a file has changed."""
+        if not (ids := {link.memory_id for link in self._saved.values() if link.memory_id}):
+            return {}
+        with self.ctx.read() as tx:
+            return memories.by_ids(tx, ids)
 
     def file_print(self, key: str) -> str:
         return file.fingerprint if (file := self.folder.files.get(key)) else ABSENT
