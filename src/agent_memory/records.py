@@ -21,6 +21,7 @@ PROVIDERS: tuple[Provider, ...] = get_args(Provider)
 GLOBAL = "global"
 DEFAULT_IMPORTANCE = 0.5
 ACTIVITY_KINDS: tuple[Kind, ...] = ("episode", "commit")
+SAVED_ROLES: tuple[Role, ...] = ("note", "insight", "document")
 # The roles of a text that a caller can write and edit. Its kind decides between them.
 WRITTEN_ROLES: tuple[Role, ...] = ("note", "activity")
 

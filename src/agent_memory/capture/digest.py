@@ -12,7 +12,7 @@ from agent_memory.capture.reading import is_private
 from agent_memory.clients.turns import Turn
 from agent_memory.schemas.fence import FENCE_TAG
 from agent_memory.text.budget import shorten
-from agent_memory.text.output import error_lines
+from agent_memory.text.output import ESCAPES, error_lines
 from agent_memory.text.private import split_private, without_private
 from agent_memory.text.secrets import redact
 
@@ -92,7 +92,8 @@ class Cleaner:
         return "\n".join(error_lines(self._clean(output)))[: limits.ERROR_CHARS].rstrip()
 
     def _clean(self, text: str) -> str:
-        text = _RECALLED.sub("", without_private(_UNSTORABLE.sub("", text)))
+        # Colour codes would hide a secret from the patterns.
+        text = _RECALLED.sub("", without_private(_UNSTORABLE.sub("", ESCAPES.sub("", text))))
         for piece in self._private:
             text = text.replace(piece, "")
         return redact(shorten(text.strip(), 2 * _CONTEXT_CHARS)).text

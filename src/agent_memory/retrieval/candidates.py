@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from agent_memory.records import now
+from agent_memory.records import SAVED_ROLES, now
 from agent_memory.retrieval.pool import Link, Pool, compare
 from agent_memory.retrieval.query import ParsedQuery
 from agent_memory.retrieval.ranking import rank
@@ -121,7 +121,7 @@ def lanes(tx: Tx, filters: Filters) -> list[Filters]:
     """Activity is searched apart from what was saved, and after it. There is so much that it would fill one pool."""
     if filters.kind or not activity.exists_in(tx, filters.project):
         return [filters]
-    return [replace(filters, roles=("note", "insight", "document")), replace(filters, roles=("activity",))]
+    return [replace(filters, roles=SAVED_ROLES), replace(filters, roles=("activity",))]
 
 
 def _first_memories(ordered: Sequence[Candidate], count: int) -> list[int]:

@@ -42,7 +42,7 @@ def condense(pasted: Sequence[str]) -> str:
 
 def error_lines(output: str) -> list[str]:
     """Of a command that failed: the line that names the cause, and then those that sum up."""
-    shown = (line[:_LINE_CHARS] for line in _without_frames(ESCAPES.sub("", output).splitlines()))
+    shown = (line[:_LINE_CHARS] for line in _without_frames(output.splitlines()))
     lines = [line for line in shown if any(map(str.isalpha, line))]
     errors = [line for line in lines if _is_error(line) and not re.match(r"(?i)\W*warn", line)]
     # A test's source or a log may only mention errors.

@@ -112,3 +112,8 @@ def test_a_server_whose_store_is_unusable_fails(cli, serve, tmp_path):
     (broken := tmp_path / "broken.db").write_text("not a database " * 500)
     serve(MEMORY_DB=broken)
     assert "damaged" in verdicts(cli)["server"]
+
+
+def test_a_model_that_nobody_chose_may_be_absent(cli):
+    assert "model" in verdicts(cli, MEMORY_PROVIDER="lmstudio")
+    assert verdicts(cli, MEMORY_PROVIDER="") == {} and "model" in verdicts(cli, "warn", MEMORY_PROVIDER="")

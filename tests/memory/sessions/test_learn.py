@@ -127,6 +127,7 @@ def test_notes_are_not_buried_and_get_no_rivals_from_activity(api, cli, tmp_path
     (tmp_path / "commits.jsonl").write_text("\n".join(map(json.dumps, lines)))
     cli("import", tmp_path / "commits.jsonl", "--enrich")
     assert note in api.ids("how do I run the migrations?", project="shop", limit=2)
+    assert api.related(id=note) == []
     assert api.best("migrations for table t17", project="shop").text.endswith("t17")
     rivals = api.ingest_memory("Run the migrations again for table t17 on Mondays.", project="shop").rivals
     assert {rival.id for rival in rivals or ()} <= {note}

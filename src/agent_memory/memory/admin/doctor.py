@@ -25,8 +25,12 @@ _TYPO_CUTOFF = 0.88
 def doctor(ctx: Context) -> DoctorReply:
     checks = [_run_check("config", partial(_check_config, ctx)), *_warnings("config", _config_warnings(ctx.settings))]
     checks += _store_and_server(ctx)
-    checks += [_run_check("embedder", partial(_check_embedder, ctx)), _run_check("model", partial(_check_model, ctx))]
-    return DoctorReply(checks=tuple(checks))
+    checks.append(_run_check("embedder", partial(_check_embedder, ctx)))
+    model = _run_check("model", partial(_check_model, ctx))
+    if model.verdict == "fail" and ctx.chooser.current().origin == "default":
+        optional = "Memory works without it, and `agent-memory model none` ends this warning."
+        model = Check(name="model", verdict="warn", detail=f"{model.detail} {optional}")
+    return DoctorReply(checks=(*checks, model))
 
 
 def _run_check(name: str, check: Callable[[], str]) -> Check:
@@ -122,7 +126,7 @@ def _check_port(probe: PortProbe, port: int) -> str:
     if probe.kind == "other":
         raise ConfigError(f"Another program, or a server that hangs, has port {port}. End it, or set MEMORY_MCP_PORT.")
     if probe.kind == "free":
-        return f"Port {port} is free: no server is running. `agent-memory serve` starts one."
+        return f"Port {port} is free: no server is running. A session starts one, as does `agent-memory serve`."
     return f"agent-memory answers at {probe.url}."
 
 

@@ -10,7 +10,7 @@ from typing import get_args
 
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import linking
-from agent_memory.records import GLOBAL, Edge, EdgeKind, Memory, now
+from agent_memory.records import GLOBAL, SAVED_ROLES, Edge, EdgeKind, Memory, now
 from agent_memory.schemas.fence import DATA_NOTICE
 from agent_memory.schemas.recall import Neighbour, RelatedReply, RelatedRequest
 from agent_memory.store import Tx
@@ -71,7 +71,7 @@ def _walk(tx: Tx, request: RelatedRequest, model: str) -> list[_Reached]:
     """Nearer first, and then stronger first."""
     start = None if request.id is None else memories.require(tx, request.id)
     own_project = start.project if start and start.project != GLOBAL else None
-    filters = Filters(project=own_project if request.project is None else request.project)
+    filters = Filters(project=own_project if request.project is None else request.project, roles=SAVED_ROLES)
     kinds: Sequence[EdgeKind] = (request.edge,) if request.edge else get_args(EdgeKind)
     found: list[_Reached] = []
     seen = {start.id} if start else set()
