@@ -25,7 +25,7 @@ def confined(switched_off, tmp_path, home, environ, cli):
     kept = {
         name: value
         for name, value in os.environ.items()
-        if name.startswith(("HOME", "USERPROFILE", "SYSTEMROOT", "HF_"))
+        if name.startswith(("HOME", "USERPROFILE", "SYSTEMROOT", "LOCALAPPDATA", "HF_"))
     }
     path = os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"]))
     proxies = dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY"), switched_off) | {"NO_PROXY": "127.0.0.1"}

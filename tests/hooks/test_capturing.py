@@ -131,7 +131,9 @@ def test_no_secret_private_recalled_or_sub_agents_text_is_kept_anywhere(session,
         f"Deploy with {KEY} for <PRIVATE>Quillfeather</PRIVATE>. {recalled}\n<ide_selection>marmot</ide_selection>"
     )
     session.tool("Bash", f"TOKEN={KEY}\nmarmot", command="cat .env")
-    session.run(f"deploy --token {KEY} <<EOF\nmarmot\nEOF", f"error: {KEY[:9]}\x1b[0m{KEY[9:]} was refused for Quillfeather")
+    session.run(
+        f"deploy --token {KEY} <<EOF\nmarmot\nEOF", f"error: {KEY[:9]}\x1b[0m{KEY[9:]} was refused for Quillfeather"
+    )
     for _ in range(50):
         session.log("user", "Find the ocelot.", isSidechain=True)
     session.finish(f"Deployed for Quillfeather with {KEY}.\n[Memory 7] (2025-01-01) The heron is in Oslo.")

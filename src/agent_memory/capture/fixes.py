@@ -35,7 +35,10 @@ def only_looks(line: str) -> bool:
 def _fix(failed: Command, later: Sequence[Command]) -> list[Command]:
     """The attempt that succeeded, after what was run just before it."""
     own = _words(failed.line)
-    shares = [len(own & _words(command.line)) / max(len(own), 1) for command in later]
+    # To run the same program on something else is no new attempt.
+    program = set(failed.line.split()[:1]) if len(own) > 1 else None
+    shared = (own & _words(command.line) for command in later)
+    shares = [0 if words == program else len(words) / max(len(own), 1) for words in shared]
     if shares and max(shares) >= _SAME_ATTEMPT:
         return list(later[: shares.index(max(shares)) + 1][-1 - _MAX_STEPS :])
     # With no word in common, only a command that was tried at once, in its place, can be told to belong to it.

@@ -44,7 +44,9 @@ def error_lines(output: str) -> list[str]:
     """Of a command that failed: the line that names the cause, and then those that sum up."""
     shown = (line[:_LINE_CHARS] for line in _without_frames(output.splitlines()))
     lines = [line for line in shown if any(map(str.isalpha, line))]
-    errors = [line for line in lines if _is_error(line) and not re.match(r"(?i)\W*warn", line)]
+    errors = [
+        line for line in lines if (_is_error(line) or ": undefined " in line) and not re.match(r"(?i)\W*warn", line)
+    ]
     # A test's source or a log may only mention errors.
     stated = [line for line in errors if _STATES_AN_ERROR.search(line)]
     distinct = list({signature(line): " ".join(line.split()) for line in stated or errors or lines[-1:]}.values())

@@ -16,6 +16,12 @@ def test_an_error_that_was_met_before_brings_what_worked_and_no_other_does(sessi
     session.run("npm run migrate", REFUSED.format(1))
     session.run("docker compose up -d db && npm run migrate")
     session.run("make docs", "make: *** [docs] Error 2")
+    session.edit("Makefile")
+    session.run("make lint")
+    for command, error in (("cargo build", "error[E0308]: mismatched types"), ("tox", "E   KeyError: 'vat_rate'")):
+        session.run(command, error)
+        session.edit("tax.py")
+        session.run(command)
     session.finish("It runs.")
     later = new_session()
     later.start()
@@ -24,7 +30,9 @@ def test_an_error_that_was_met_before_brings_what_worked_and_no_other_does(sessi
     )
     assert later.fail("python -m app", MODULE.format(90, "redis")) == ""
     assert "docker compose up" in later.fail("cd api && npm run migrate", REFUSED.format(7))
+    assert "After changes to: Makefile, tax.py" in later.fail("tox", "E   KeyError: 'vat_rate'")
     for command, error in [
+        ("cargo build", "error[E0308]: mismatched types"),
         ("python app.py", MODULE.format(3, "yaml")),
         ("python app.py", "SyntaxError: unmatched ')'"),
         ("make docs", "make: *** [docs] Error 2"),

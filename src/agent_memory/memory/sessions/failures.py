@@ -1,5 +1,6 @@
 """What an agent is told when a command fails: what worked the last time, or a note that explains it."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -23,7 +24,8 @@ from agent_memory.text.terms import query_terms
 
 _EPISODES_READ = 40
 # An error of fewer words, such as "1 failed", says nothing without its command.
-_SPECIFIC_WORDS = 3
+_SPECIFIC_WORDS, _VERY_SPECIFIC_WORDS = 3, 6
+_NAMES_A_THING = re.compile(r"""['"`‘_]|::""")
 _ANSWER_TOKENS = 60
 # The share of the error's words that a note must have, or half of that with one of its identifiers.
 _SHARED_WORDS = 0.5
@@ -71,5 +73,11 @@ def _mended(request: FailureRequest, episodes: Sequence[Memory]) -> Iterator[tup
             earlier = list(map(signature, failure.error.splitlines()))
             if not (failure.worked and lines and earlier) or earlier[0] != lines[0]:
                 continue
-            if len(lines[0].split()) >= _SPECIFIC_WORDS or (earlier, failure.command) == (lines, request.command):
+            words = len(lines[0].split())
+            if failure.worked == (failure.command,):
+                # Edits mended it. That helps only if this is the very same fault, and no other of its class.
+                is_same = earlier == lines and (words >= _VERY_SPECIFIC_WORDS or _NAMES_A_THING.search(request.error))
+            else:
+                is_same = words >= _SPECIFIC_WORDS or (earlier, failure.command) == (lines, request.command)
+            if is_same:
                 yield memory, failure
