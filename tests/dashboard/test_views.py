@@ -1,23 +1,36 @@
 """Each page in a real browser, on a store that a server is using."""
 
 import json
+import os
+import re
+import shlex
+import subprocess
+import sys
+import threading
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from playwright.sync_api import expect
 
+from agent_memory.dashboard.cards import SIGNALS
 from agent_memory.dashboard.data import REFRESH_SECONDS
+from agent_memory.retrieval.ranking import WEIGHTS
+from tests.support.api import Api
 from tests.support.client import MemoryClient
 from tests.support.ports import reserved_port
-from tests.support.scripted_provider import ScriptedProvider
+from tests.support.scripted_provider import ScriptedProvider, sensible
 from tests.support.servers import ThreadServer
+from tests.support.sessions import Session
 from tests.support.waiting import eventually
 
 HOSTILE = (
     '**bold** ![x](http://img.example/a.png) <img src="http://img.example/b.png"><script>alert(1)</script> "]; :red[x]'
 )
-GUIDE = "# Guide\n\n## Install\n\nRun the installer.\n\n## Roll back\n\nUse <b>helm rollback</b>.\n"
+STEPS = [f"Step {number}." for number in range(1, 301)]
+GUIDE = "\n".join(["# Guide", "## Install", *STEPS, "## Roll back", "Use <b>helm rollback</b> to undo a release."])
+LONG_LINE = "0123456789 " * 9200 + "THE END"
 TRACK_POSITION = """element => {
     const positions = new Set();
     const note = () => positions.add(element.getBoundingClientRect().y);
@@ -25,12 +38,22 @@ TRACK_POSITION = """element => {
     note();
     return positions;
 }"""
+TRACK_TEXT = """text => {
+    const seen = {};
+    const note = () => seen.it ||= document.body.textContent.includes(text);
+    new MutationObserver(note).observe(document.body, {subtree: true, childList: true});
+    return seen;
+}"""
+CUT_OFF = """main => [...main.querySelectorAll(".am :is(dt, dd, td, article)")]
+    .filter(part => part.scrollWidth > part.clientWidth + 1 || part.getBoundingClientRect().right > innerWidth)
+    .map(part => part.textContent)"""
 # They share one dashboard, so they stay on one worker.
 pytestmark = pytest.mark.xdist_group("dashboard")
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory, start_dashboard, tab):
+def bare(tmp_path_factory, start_dashboard, tab):
+    """The dashboard alone. There is no store until `site` fills one."""
     folder = tmp_path_factory.mktemp("dashboard")
     config, db = folder / "memory-config.json", folder / "memory.db"
     config.write_text("{}")
@@ -40,45 +63,109 @@ def site(tmp_path_factory, start_dashboard, tab):
             "MEMORY_CONFIG": str(config),
             "MEMORY_MCP_PORT": str(server_port),
             "MEMORY_BACKUPS": "off",
+            "MEMORY_CONSOLIDATE_MINUTES": "off",
+            "MEMORY_HOOK_WAIT": "120",
+            "XDG_STATE_HOME": str(folder / "state"),
+            "CLAUDE_CONFIG_DIR": str(folder / ".claude"),
         }
+        del environ["GOOGLE_API_KEY"]
         with start_dashboard(environ, page_port) as dashboard:
-            tab.goto(dashboard.origin)
+            tab.goto(f"{dashboard.origin}/documents")
             expect(tab.get_by_text("In force")).to_be_visible()
-            before = SimpleNamespace(text=tab.locator("body").inner_text(), created=db.exists())
-            server = ThreadServer(environ)
-            try:
-                with MemoryClient(server.url) as client:
-                    ids = fill(client)
-                    yield SimpleNamespace(**locals())
-            finally:
-                server.stop()
+            yield SimpleNamespace(folder=folder, config=config, db=db, provider=provider, environ=environ)
+
+
+@pytest.fixture(scope="module")
+def site(bare):
+    server = ThreadServer(bare.environ)
+    try:
+        with MemoryClient(server.url) as client:
+            yield SimpleNamespace(**vars(bare), client=client, ids=fill(client), shop=work_on_a_shop(bare, client))
+    finally:
+        server.stop()
 
 
 def fill(client):
     def save(text, **more):
         return client.call("ingest_memory", text=text, **more)["id"]
 
-    for number in range(10):
-        save(f"Lesson {number} of the kiln course covers glaze {number * 7}.", project="pottery")
     old = save("The Redis cache of the till holds 2 GB.", project="till", kind="fact")
     neighbour = save("The till reads prices from the Redis cache before it asks the database.", project="till")
     client.call("update_memory", id=old, text="The Redis cache of the till holds 8 GB.")
     assert client.call("consolidate_memories", project="till")["consolidated"] == 2
-    client.call("load_document", name="guide.md", text=GUIDE, project="till")
-    return SimpleNamespace(changed=old, neighbour=neighbour, hostile=save(HOSTILE, tags="<i>tag</i>", source="<u>s"))
+    guide = client.call("load_document", name="guide.md", text=GUIDE, project="manuals")["id"]
+    hostile = save(HOSTILE, tags="<i>tag</i>", source="<u>s", project="odd", files=["<u>/f"], recall_when=["<u>cue"])
+    return SimpleNamespace(changed=old, neighbour=neighbour, guide=guide, hostile=hostile)
+
+
+def work_on_a_shop(bare, client):
+    """A repository with notes, of which two have lapsed, and a session in it through the real hooks."""
+    folder = bare.folder / "shop"
+    (folder / "billing").mkdir(parents=True)
+    long_ago = datetime.now(UTC) - timedelta(days=9)
+
+    def run(*command, given=None, **more):
+        environ = os.environ | bare.environ | more
+        return subprocess.run(command, input=given, cwd=folder, env=environ, text=True, capture_output=True, check=True)
+
+    def hook(event, *options, **payload):
+        return run(sys.executable, "-m", "agent_memory", "hook", event, *options, given=json.dumps(payload)).stdout
+
+    def save(text, days=1, **more):
+        when = (long_ago + timedelta(days=days)).isoformat()
+        return client.call("ingest_memory", text=text, project="shop", occurred_at=when, **more)["id"]
+
+    for name in ("billing/limits.py", "billing/charge.py", "billing/refund.py"):
+        (folder / name).write_text("MAX_RETRIES = 5\n")
+    git = ("git", "-c", "user.name=test", "-c", "user.email=test@example.com")
+    for words in (("init",), ("add", "."), ("commit", "-m", "Add billing")):
+        run(*git, *words, GIT_COMMITTER_DATE=long_ago.isoformat(timespec="seconds"))
+    (folder / "billing/limits.py").write_text("MAX_RETRIES = 2\n")
+    shop = SimpleNamespace(
+        stale=save("Failed payments are retried `MAX_RETRIES = 5` times, see billing/limits.py."),
+        cued=save("Every charge has an idempotency key.", files=["charge.py"], recall_when=["billed twice"]),
+        pinned=save("Prices are whole cents.", pinned=True),
+        outdated=save("Staging listens on port 5433. Its data is reset every Sunday."),
+        current=save("Staging listens on port 6543.", days=2),
+    )
+    session = Session(hook, bare.folder, folder)
+    session.start()
+    session.ask("A customer was billed twice, a secret request")
+    session.prompt("Stop the double charge")
+    session.run("pytest billing", "OperationalError: no such column: charges.key")
+    session.run("make db-upgrade")
+    session.run("pytest billing")
+    session.edit("billing/charge.py")
+    session.finish("The retry now reuses the key.")
+    return shop
 
 
 @pytest.fixture
-def visit(site, tab):
-    def go(title):
-        tab.get_by_test_id("stSidebarNav").get_by_role("link", name=title).click()
-        expect(tab.get_by_role("heading", name=title, level=1)).to_be_visible()
-        wait_until_drawn(tab)
-        return tab.get_by_test_id("stMain")
+def visit(bare, tab):
+    """visit("search?query=x") goes there as a link does, and waits until the page is drawn."""
+
+    def follow(url):
+        title = url.partition("?")[0].capitalize() or "Overview"
+        tab.evaluate(
+            "url => { history.pushState({}, '', url); dispatchEvent(new PopStateEvent('popstate')) }", f"/{url}"
+        )
+        return arrive(tab, title)
+
+    def go(url):
+        # Only a new title tells that the page which is being left has gone.
+        if tab.get_by_role("heading", level=1).inner_text().lower() == (url.partition("?")[0] or "overview"):
+            follow("insights" if url.startswith("memory") else "memory")
+        return follow(url)
 
     yield go
     expect(tab.get_by_test_id("stException")).to_have_count(0)
     assert tab.foreign == []
+
+
+def arrive(tab, title):
+    expect(tab.get_by_role("heading", name=title, level=1)).to_be_visible()
+    wait_until_drawn(tab)
+    return tab.get_by_test_id("stMain")
 
 
 def wait_until_drawn(tab):
@@ -90,8 +177,28 @@ def skip_to_next_refresh(tab):
     tab.clock.fast_forward(REFRESH_SECONDS * 1000)
 
 
+def refresh_until(tab, locator):
+    """Slow answers are kept for a few seconds, and the server writes recalls in the background."""
+
+    def is_there():
+        skip_to_next_refresh(tab)
+        wait_until_drawn(tab)
+        return locator.count()
+
+    eventually(is_there)
+
+
 def tile(main, label):
-    return main.get_by_test_id("stMetric").filter(has_text=label).get_by_test_id("stMetricValue")
+    return main.locator(".tiles div").filter(has_text=label).locator("dd")
+
+
+def card(main, memory_id):
+    return main.locator(f'article:has(> header > a:text-is("Memory {memory_id}"))')
+
+
+def press(tab, button):
+    wait_until_drawn(tab)
+    tab.get_by_role("button", name=button).first.click()
 
 
 def enter(field, text):
@@ -104,15 +211,44 @@ def pick(tab, label, option):
     tab.get_by_role("option", name=option, exact=True).click()
 
 
-def test_before_the_store_exists_it_waits_and_creates_nothing(site):
-    assert "Waiting for the store" in site.before.text
-    assert not site.before.created
+def test_a_new_user_is_told_what_to_run_and_the_pages_follow_the_first_memory(bare, tab, visit):
+    main = visit("documents")
+    expect(main.get_by_text("Waiting for the store")).to_be_visible()
+    expect(main.locator("code")).to_contain_text("agent-memory install --learn")
+    assert not bare.db.exists()
+    with Api(settings=bare.environ | {"MEMORY_PROVIDER": "none"}) as api:
+        api.ingest_memory("The very first memory.")
+    skip_to_next_refresh(tab)
+    expect(main.locator("code")).to_contain_text("agent-memory load")
+    expect(main.get_by_text("Waiting for the store")).to_have_count(0)
+    counts = visit("").get_by_test_id("stVegaLiteChart").last.get_by_label("Y-axis").locator("text")
+    expect(counts).to_have_text(["0", "1"])
+    expect(visit("health").get_by_text("The server is stopped")).to_be_visible()
+    expect(main.locator("code")).to_have_text("agent-memory serve")
 
 
-def test_the_overview_counts_pages_and_refreshes_without_disturbing_typing(site, tab, visit):
-    main = visit("Overview")
-    expect(tile(main, "Memories")).to_have_text("13")
-    expect(main.get_by_test_id("stVegaLiteChart")).to_be_visible()
+def test_a_session_shows_what_was_captured_and_what_was_recalled_at_what_cost(site, tab, visit):
+    main = visit("sessions?project=shop")
+    for_prompt = main.locator(".timeline li").filter(has_text="Recalled for a prompt")
+    refresh_until(tab, for_prompt)
+    expect(main.locator(".sessions h4")).to_have_text(re.compile(r"day, 20\d\d-"))
+    expect(main.locator(".sessions a")).to_contain_text("1 episode · 1 file · 1 fixed error")
+    expect(card(for_prompt, site.shop.cued)).to_contain_text(re.compile(r"\d+ tokens.*Recall when: billed twice"))
+    expect(card(main.locator("li").filter(has_text="at the start"), site.shop.pinned)).to_be_visible()
+    expect(main.locator(".failure")).to_contain_text(re.compile("no such column.*make db-upgrade", re.DOTALL))
+    assert "secret request" not in main.inner_html()
+    card(for_prompt, site.shop.cued).get_by_role("link").first.click()
+    arrive(tab, "Memory").get_by_role("link", name="for a prompt").click()
+    expect(arrive(tab, "Sessions").locator(".timeline .asked")).to_have_text("Stop the double charge")
+    expect(visit("sessions?until=2020-01-01").get_by_text("No session")).to_be_visible()
+
+
+def test_the_overview_leads_with_use_and_refreshes_without_disturbing_typing(site, tab, visit):
+    main = visit("")
+    refresh_until(tab, card(main, site.shop.cued).filter(has_text="1 recall"))
+    refresh_until(tab, card(main, site.shop.stale).filter(has_text="is no longer in"))
+    expect(tile(main, "Sessions served")).to_have_text("1")
+    expect(tile(main, "Memories")).to_have_text(str(site.client.call("memory_stats")["total_memories"]))
     expect(main.get_by_text("Together:").first).to_be_visible()
     model = tab.get_by_role("combobox", name="Model")
     model.click()
@@ -123,75 +259,156 @@ def test_the_overview_counts_pages_and_refreshes_without_disturbing_typing(site,
     expect(model).to_have_value("half-typ")
     expect(model).to_be_focused()
     model.press("Escape")
-    expect(main.get_by_text("Lesson 0 of")).to_have_count(0)
-    wait_until_drawn(tab)
-    main.get_by_role("button", name="Next").click()
-    expect(main.get_by_text("Lesson 0 of")).to_be_visible()
-    wait_until_drawn(tab)
-    main.get_by_role("button", name="Previous").click()
-    expect(main.get_by_text("A late arrival.")).to_be_visible()
     assert site.config.read_text() == "{}"
 
 
-def test_search_explains_each_rank_and_filters(site, tab, visit):
-    main = visit("Search")
+def test_review_gives_reasons_marks_what_differs_and_has_a_command_that_settles_it(site, tab, visit, cli):
+    earlier = site.client.save("The kiln fires at 1200 degrees. It's cleaned on Fridays.", project="kiln")
+    site.client.save("The kiln fires at 1260 degrees.", project="kiln")
+    main = visit("review?project=shop")
+    expect(card(main, site.shop.stale).locator(".reason")).to_contain_text("no longer in billing/limits.py")
+    visit("review?project=kiln")
+    expect(main.locator(".rivals mark")).to_have_text([f"The kiln fires at {heat} degrees." for heat in (1200, 1260)])
+    expect(main.locator(".rivals mark b")).to_have_text(["1200", "1260"])
+    cli(*shlex.split(main.locator("code").first.inner_text())[1:], **site.environ)
+    assert site.client.call("get_memories", ids=[earlier])["memories"][0]["text"].strip() == "It's cleaned on Fridays."
+
+
+def test_files_shows_the_checkouts_tree_and_the_memories_about_a_file(site, tab, visit):
+    main = visit("files?project=shop")
+    main.locator(".tree").get_by_role("link", name="billing/").click()
+    expect(main.locator(".tree a")).to_have_text(["shop/3", "billing/3", "charge.py2", "limits.py1", "refund.py"])
+    main.locator(".tree").get_by_role("link", name="charge.py").click()
+    expect(main.locator("article")).to_contain_text(["idempotency key", "Stop the double charge"])
+    expect(card(main, site.shop.stale)).to_have_count(0)
+
+
+def test_search_explains_each_rank_and_keeps_its_state_through_a_new_project_and_back(site, tab, visit):
+    assert set(SIGNALS) == {*WEIGHTS, "linked"}
+    main = visit("search")
     enter(main.get_by_label("Query"), "how large is the redis cache?")
-    first = main.locator("article").filter(has_text="holds 8 GB").first
-    expect(first.locator(".shares b").first).to_be_visible()
+    expect(card(main, site.ids.changed).locator(".shares b").first).to_be_visible()
+    expect(main.get_by_text(SIGNALS["vector"])).to_be_visible()
+    wait_until_drawn(tab)
+    pick(tab, "Project", "till")
+    expect(tab).to_have_url(re.compile("project=till"))
+    wait_until_drawn(tab)
     main.get_by_text("Filters", exact=True).click()
-    pick(tab, "Kind", "todo")
-    expect(main.locator("article")).to_have_count(0)
-    expect(main.get_by_role("status").filter(has_text="ilter")).to_be_visible()
+    enter(main.get_by_label("Tags"), "none")
+    expect(main.get_by_text("No match passes the filters")).to_be_visible()
+    visit(tab.url.rpartition("/")[2].replace("tags=none", "kind=fact"))
+    main.get_by_label("Source").fill("half-typ")
+    site.client.call("update_memory", id=site.ids.changed, tags="fresh")
+    site.client.save("Another project begins.", project="a-new-one")
+    refresh_until(tab, main.get_by_text("#fresh"))
+    expect(main.get_by_label("Source")).to_have_value("half-typ")
+    main.get_by_label("Source").fill("")
+    card(main, site.ids.changed).get_by_role("link").first.click()
+    arrive(tab, "Memory")
+    tab.go_back()
+    arrive(tab, "Search")
+    for label, value in {"Query": "how large is the redis cache?", "Project": "till", "Kind": "fact"}.items():
+        expect(main.locator(f'input[aria-label$="{label}"]')).to_have_value(value)
+    expect(main.locator("article")).to_have_count(1)
 
 
-def test_a_memory_shows_its_history_and_neighbours(site, visit):
-    main = visit("Memory")
-    enter(main.get_by_label("Id"), str(site.ids.changed))
-    expect(main.locator("article").filter(has_text="version 1")).to_contain_text("holds 2 GB")
-    expect(main.get_by_role("link", name=f"Memory {site.ids.neighbour}", exact=True).first).to_be_visible()
-    enter(main.get_by_label("Id"), "99999")
-    expect(main.get_by_text("There is no memory 99999")).to_be_visible()
+def test_an_empty_search_pages_past_fifty_and_the_menu_leaves_back_intact(site, tab, visit):
+    with Api(settings=site.environ | {"MEMORY_PROVIDER": "none"}) as api:
+        api.save_batch([f"Lesson {number}" for number in range(61)], project="course", kind="commit")
+    main = visit("search?project=course&kind=commit&page=6")
+    press(tab, "Next")
+    expect(main.locator("article .text")).to_have_text(["Lesson 0"])
+    tab.get_by_test_id("stSidebarNav").get_by_role("link", name="Insights").click()
+    arrive(tab, "Insights")
+    tab.go_back()
+    expect(arrive(tab, "Search").locator("article .text")).to_have_text(["Lesson 0"])
+    enter(main.get_by_label("Query"), "lesson")
+    expect(tab).to_have_url(re.compile(r"\?project=course&kind=commit&query=lesson$"))
 
 
-def test_stored_markup_stays_text_on_the_page_that_a_link_leads_to(site, tab, visit):
-    visit("Projects")
-    main = visit("Overview")
-    main.get_by_role("link", name=f"Memory {site.ids.hostile}", exact=True).click()
-    expect(main.get_by_role("heading", name="History")).to_be_visible()
+def test_a_memorys_history_sets_what_has_lapsed_apart_from_what_holds(site, visit):
+    main = visit(f"memory?id={site.ids.changed}")
+    expect(main.locator("article.lapsed").filter(has_text="version 1")).to_contain_text("holds 2 GB")
+    expect(main.locator("article:not(.lapsed)").filter(has_text="current")).to_contain_text("holds 8 GB")
+    expect(card(main, site.ids.neighbour)).to_be_visible()
+    enter(main.get_by_label("Id"), f"Memory {site.shop.current}")
+    expect(card(main, site.shop.outdated).filter(has_text="version 1").locator(".chip.bad")).to_have_text("outdated")
+    for typed, told in {"99999": "There is no memory 99999", "abc": "An id is a whole number"}.items():
+        enter(main.get_by_label("Id"), typed)
+        expect(main.get_by_text(told)).to_be_visible()
+
+
+def test_stored_markup_stays_text(site, visit):
+    main = visit(f"memory?id={site.ids.hostile}")
     expect(main.locator("article .text").first).to_have_text(HOSTILE)
-    expect(main.get_by_text("#<i>tag</i>")).to_be_visible()
+    expect(main.locator("article").first).to_contain_text(re.compile("#<i>tag</i>.*<u>cue.*<u>/f", re.DOTALL))
     expect(main.locator(".am img, .am script, .am u, .am strong")).to_have_count(0)
+    expect(visit("files?project=odd").locator(".tree a").last).to_contain_text("<u>/")
+    expect(visit("graph?project=odd").locator(".node").filter(has_text="**bold**")).to_have_count(1)
 
 
-def test_the_graph_draws_memories_and_links(site, visit):
-    main = visit("Graph")
-    picture = main.get_by_test_id("stGraphVizChart")
-    expect(picture.locator(".node").filter(has_text="**bold**")).to_have_count(1)
-    enter(main.get_by_label("Around"), "Redis")
-    expect(picture.locator(".node").filter(has_text="**bold**")).to_have_count(0)
-    expect(picture.locator(".node").filter(has_text=f"Memory {site.ids.changed}")).to_have_count(1)
-    expect(picture.locator(".edge").first).to_be_attached()
+def test_the_graph_marks_what_has_lapsed_and_keeps_its_project(site, tab, visit):
+    main = visit("graph?project=shop")
+    expect(main.locator(".node").filter(has_text="OUTDATED")).to_contain_text("5433")
+    expect(main.locator(".node").filter(has_text="STALE")).to_contain_text(f"Memory {site.shop.stale} ")
+    site.client.save("Staging of the blog is elsewhere.", project="blog")
+    enter(main.get_by_label("Around"), "Staging")
+    expect(main.get_by_text("memories that name it")).to_be_visible()
+    expect(main.get_by_role("combobox", name="Project")).to_have_value("shop")
+    expect(main.locator(".edge").first).to_be_attached()
+    expect(main.locator(".node").filter(has_text="blog")).to_have_count(0)
 
 
-def test_projects_are_counted_and_listed(tab, visit):
-    main = visit("Projects")
-    expect(main.get_by_role("row").filter(has_text="till").get_by_role("cell").nth(1)).to_have_text("2")
-    pick(tab, "Recent memories of", "till")
-    expect(main.locator("article")).to_have_count(2)
+def test_projects_are_counted_and_one_with_only_documents_is_listed(site, tab, visit):
+    main = visit("projects")
+    expect(main.get_by_role("row").filter(has_text="manuals").locator('[data-label="Notes"]')).to_have_text("0")
+    pick(tab, "Project", "manuals")
+    expect(main.locator("article").last).to_contain_text("guide.md")
 
 
-def test_a_document_shows_its_outline_and_lines(visit):
-    main = visit("Documents")
-    outline, lines = main.locator("pre").first, main.locator("pre").last
-    expect(outline).to_contain_text("Roll back")
-    enter(main.get_by_label("Lines"), "9")
-    expect(lines).to_have_text("Use <b>helm rollback</b>.")
+def test_a_documents_hit_opens_its_lines_which_stay_when_another_is_loaded(site, tab, visit):
+    main = visit("search?query=helm+rollback&project=manuals")
+    card(main, site.ids.guide).first.get_by_role("link").first.click()
+    expect(arrive(tab, "Documents").locator(".lines div").last).to_contain_text("Use <b>helm rollback</b>")
+    expect(main.locator(".lines").get_by_text("Step 1.")).to_have_count(0)
+    site.client.call("load_document", name="a-first.md", text="Sorted before the guide.", project="manuals")
+    enter(main.get_by_label("Lines"), "3-244")
+    expect(main.locator(".lines span")).to_have_text(STEPS[:242])
+    main.locator(".tree").get_by_role("link", name="Install").click()
+    expect(main.get_by_text("Lines 2-251 of 304")).to_be_visible()
+    press(tab, "Next")
+    expect(main.get_by_text("Lines 252-304 of 304")).to_be_visible()
+    main.get_by_text("Show as chunks").click()
+    expect(main.locator("article").first).to_contain_text(re.compile("Chunk 1.*# Guide", re.DOTALL))
 
 
-def test_an_insight_stands_above_its_sources(visit):
-    main = visit("Insights")
+def test_a_very_long_line_goes_on_on_the_next_page(site, tab, visit):
+    long = site.client.call("load_document", name="long.txt", text=LONG_LINE, project="manuals", chunk_size=8000)["id"]
+    main = visit(f"documents?document={long}")
+    expect(main.get_by_text("Line 1 goes on on the next page.")).to_be_visible()
+    start = main.locator(".lines span").text_content()
+    press(tab, "Next")
+    expect(main.locator(".lines span")).to_contain_text("THE END")
+    assert start + main.locator(".lines span").text_content() == LONG_LINE
+
+
+def test_an_insight_stands_above_its_sources(site, visit):
+    main = visit("insights")
     expect(main.locator("article").first).to_contain_text("Together:")
     expect(main.locator(".sources").first.locator("article").filter(has_text="holds 8 GB")).to_have_count(1)
+
+
+def test_nothing_is_cut_off_or_tiny_in_a_narrow_window(site, tab, visit):
+    wide = tab.viewport_size
+    tab.set_viewport_size({"width": 800, "height": 1000})
+    try:
+        for url in ("", "sessions", "projects", "documents", "health"):
+            main = visit(url)
+            expect(main.locator(".am :is(dd, td)").first).to_be_visible()
+            assert main.evaluate(CUT_OFF) == [], url
+        assert visit("graph").locator(".node text").first.bounding_box()["height"] >= 10
+    finally:
+        tab.set_viewport_size(wide)
 
 
 def test_the_next_call_uses_the_model_that_was_picked_or_typed(site, tab, visit):
@@ -201,8 +418,8 @@ def test_the_next_call_uses_the_model_that_was_picked_or_typed(site, tab, visit)
         request = [request for request in site.provider.requests if request.agent == "QueryAgent"][-1]
         return request.api, request.model
 
-    visit("Projects")
-    expect(tab.get_by_test_id("stSidebar").get_by_text("LM Studio answers.")).to_be_visible()
+    visit("memory")
+    refresh_until(tab, tab.get_by_text("LM Studio answers."))
     pick(tab, "Model", "second")
     assert used_after("lmstudio second, from memory-config.json")[1] == "second"
     assert json.loads(site.config.read_text()) == {"provider": "lmstudio", "model": "second"}
@@ -219,7 +436,7 @@ def test_reset_stays_under_the_mouse_while_the_panel_is_redrawn(site, tab, visit
     sidebar = tab.get_by_test_id("stSidebar")
     reset = sidebar.get_by_role("button", name="Reset to the environment")
     site.config.write_text(json.dumps({"provider": "lmstudio", "model": "second"}))
-    visit("Insights")
+    visit("insights")
     expect(sidebar.get_by_text("In force: lmstudio second")).to_be_visible()
     reset.hover()
     positions = reset.evaluate_handle(TRACK_POSITION)
@@ -232,20 +449,45 @@ def test_reset_stays_under_the_mouse_while_the_panel_is_redrawn(site, tab, visit
     expect(sidebar.get_by_text("In force: lmstudio first, from the environment")).to_be_visible()
 
 
-def test_health_tells_when_the_provider_stops_answering(site, tab, visit):
-    def told_after_a_refresh():
-        skip_to_next_refresh(tab)
-        wait_until_drawn(tab)
-        return main.get_by_text("not running").is_visible()
+def test_no_page_waits_for_a_provider_that_hangs(site, tab, visit, monkeypatch):
+    released = threading.Event()
 
-    main = visit("Health")
-    expect(tile(main, "Set aside")).to_have_text("0")
-    expect(main.get_by_text("LM Studio answers.")).to_be_visible()
-    site.provider.switch_off()
+    class Slow(list):
+        def __iter__(self):
+            released.wait()
+            return super().__iter__()
+
+    monkeypatch.setattr(site.provider, "models", Slow(["slow"]))
+    site.config.write_text(json.dumps({"provider": "lmstudio", "model": "slow"}))
+    seen = tab.evaluate_handle(TRACK_TEXT, "Waiting for LM Studio to answer")
     try:
-        # The dashboard caches the provider's last answer for a few seconds.
-        eventually(told_after_a_refresh)
+        visit("memory")
+        expect(tab.get_by_text("In force: lmstudio slow")).to_be_visible()
+        assert seen.evaluate("seen => seen.it")
+        released.set()
+        expect(tab.get_by_text("Waiting for LM Studio")).to_have_count(0)
+        site.config.write_text(json.dumps({"provider": "gemini"}))
+        refresh_until(tab, tab.get_by_text("Gemini has no key yet. Set GOOGLE_API_KEY"))
     finally:
+        released.set()
+        site.config.write_text("{}")
+
+
+def test_health_tells_of_a_provider_that_fails_each_call_or_is_off(site, tab, visit):
+    main = visit("health")
+    refresh_until(tab, main.get_by_text("The server answers at"))
+    refresh_until(tab, main.get_by_text("LM Studio answers."))
+    site.provider.reply = 500
+    try:
+        failed = site.client.call("ingest_memory", text="Nobody summarises this.")["id"]
+        refresh_until(tab, main.get_by_text(f"The summary of Memory {failed} failed: LM Studio failed with HTTP 500"))
+        expect(main.locator("code")).to_have_text("agent-memory model --retry")
+        expect(tab.get_by_text("LM Studio answers.")).to_have_count(0)
+        site.provider.switch_off()
+        refresh_until(tab, main.get_by_text("not running"))
+    finally:
+        site.provider.reply = sensible
+        site.provider.switch_off()
         site.provider.switch_on()
 
 

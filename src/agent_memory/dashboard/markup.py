@@ -4,13 +4,18 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from html import escape
 from typing import Literal
+from urllib.parse import urlencode
 
 import streamlit as st
 
-from agent_memory.schemas.memories import Hit
-
-_PREVIEW_CHARS = 600
-Tone = Literal["plain", "good", "bad", "accent"]
+Tone = Literal["plain", "good", "bad", "accent", "warn"]
+ADD_COMMAND = 'agent-memory add "We deploy with Helm." --here'
+FIRST_COMMANDS = (
+    "# In a repository: connect your agent, and learn from the history",
+    "agent-memory install --learn",
+    "# Or store a first memory yourself",
+    ADD_COMMAND,
+)
 
 
 class Html(str):
@@ -18,25 +23,55 @@ class Html(str):
 
 
 def tag(name: str, *children: object, **attributes: str) -> Html:
+    """A child that is None is left out."""
     inner = "".join(child if isinstance(child, Html) else escape(str(child)) for child in children if child is not None)
-    settings = "".join(f' {key.rstrip("_")}="{escape(value)}"' for key, value in attributes.items())
+    settings = "".join(f' {key.rstrip("_").replace("_", "-")}="{escape(value)}"' for key, value in attributes.items())
     return Html(f"<{name}{settings}>{inner}</{name}>")
 
 
-def show(*parts: Html) -> None:
+def show(*parts: Html | None) -> None:
     st.html(tag("div", *parts, class_="am"))
+
+
+def heading(text: str) -> None:
+    show(tag("h3", text))
 
 
 def notice(text: str, tone: Tone = "plain") -> None:
     show(tag("div", text, class_=f"notice {tone}", role="status"))
 
 
+def command(*lines: str) -> None:
+    """With a button that copies it."""
+    st.code("\n".join(lines), language=None, wrap_lines=True)
+
+
+def empty(text: str, *commands: str) -> None:
+    """That there is nothing to show, and the commands that change that."""
+    notice(text)
+    if commands:
+        command(*commands)
+
+
+def aside(*children: object) -> Html:
+    return tag("p", *children, class_="aside")
+
+
 def chip(text: str, tone: Tone = "plain") -> Html:
     return tag("span", text, class_=f"chip {tone}")
 
 
+def url(page: str, /, **state: object) -> str:
+    query = urlencode({name: value for name, value in state.items() if value is not None})
+    return f"{page}?{query}" if query else page
+
+
+def link(text: object, page: str, /, **state: object) -> Html:
+    return tag("a", text, href=url(page, **state))
+
+
 def memory_link(memory_id: int, label: str = "Memory") -> Html:
-    return tag("a", f"{label} {memory_id}", href=f"memory?id={memory_id}")
+    return link(f"{label} {memory_id}", "memory", id=memory_id)
 
 
 def moment(value: datetime) -> str:
@@ -44,66 +79,27 @@ def moment(value: datetime) -> str:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    body = (tag("tr", *(tag("td", f"{cell:,}" if isinstance(cell, int) else cell) for cell in row)) for row in rows)
-    show(tag("table", tag("thead", tag("tr", *(tag("th", text) for text in headings))), tag("tbody", *body)))
+    """Where it is too narrow for its columns, each cell stands under its own label."""
+
+    def cells(row: Sequence[object]) -> Iterable[Html]:
+        return (tag("td", _figure(cell), data_label=label) for label, cell in zip(headings, row, strict=True))
+
+    head = tag("thead", tag("tr", *(tag("th", text) for text in headings)))
+    show(tag("table", head, tag("tbody", *(tag("tr", *cells(row)) for row in rows))))
 
 
 def facts(named: Mapping[str, object]) -> Html:
-    return tag("dl", *(tag("div", tag("dt", name), tag("dd", value)) for name, value in named.items() if value))
+    return _definitions({name: value for name, value in named.items() if value}, "facts")
 
 
-def cards(hits: Iterable[Hit], when_empty: str) -> None:
-    if drawn := [card(hit) for hit in hits]:
-        show(*drawn)
-    else:
-        notice(when_empty)
+def tiles(figures: Mapping[str, object]) -> None:
+    show(_definitions(figures, "tiles"))
 
 
-def card(hit: Hit, *, whole: bool = False) -> Html:
-    text = hit.text if whole or len(hit.text) <= _PREVIEW_CHARS else f"{hit.text[:_PREVIEW_CHARS]}…"
-    when = tag("span", moment(hit.occurred_at or hit.created_at), class_="when")
-    return tag(
-        "article",
-        tag("header", memory_link(hit.id), *_labels(hit), when),
-        tag("p", text, class_="text"),
-        tag("p", hit.summary, class_="aside") if hit.summary else None,
-        tag("footer", *links) if (links := _links(hit)) else None,
-        _shares(hit.signals) if hit.signals else None,
-    )
+def _definitions(named: Mapping[str, object], style: str) -> Html:
+    entries = (tag("div", tag("dt", name), tag("dd", _figure(value))) for name, value in named.items())
+    return tag("dl", *entries, class_=style)
 
 
-def _labels(hit: Hit) -> list[Html]:
-    location = hit.document and (f"{hit.document}, lines {hit.lines}" if hit.lines else hit.document)
-    accents = [hit.edge, hit.derived and "insight", hit.pinned and "pinned", location]
-    plain = [hit.project, hit.kind != "general" and hit.kind, hit.trust != "agent" and f"trust: {hit.trust}"]
-    return [
-        *(chip(text, "accent") for text in accents if text),
-        *(chip(text) for text in (*plain, *(f"#{name}" for name in hit.tags or ())) if text),
-        *(
-            chip(text, "bad")
-            for text in (hit.state, hit.outdated_by and "outdated", hit.stale and f"stale: {hit.stale}")
-            if text
-        ),
-    ]
-
-
-def _links(hit: Hit) -> list[Html]:
-    links = [memory_link(source, "From Memory") for source in hit.sources or ()]
-    later = {"Outdated by Memory": hit.outdated_by, "Replaced by Memory": hit.replaced_by}
-    later["Followed by Memory"] = hit.newer if hit.newer != hit.outdated_by else None
-    return links + [memory_link(memory_id, label) for label, memory_id in later.items() if memory_id]
-
-
-def _shares(signals: Mapping[str, float]) -> Html:
-    largest = max(map(abs, signals.values())) or 1
-    bars = (
-        tag(
-            "div",
-            tag("span", name.replace("_", " ")),
-            tag("b", f"{share:+.2f}"),
-            tag("i", class_="against" if share < 0 else "", style=f"width:{100 * abs(share) / largest:.0f}%"),
-        )
-        for name, share in sorted(signals.items(), key=lambda item: -abs(item[1]))
-        if round(share, 2)
-    )
-    return tag("section", *bars, class_="shares", title="What each signal adds to this hit's score")
+def _figure(value: object) -> object:
+    return f"{value:,}" if isinstance(value, int) else value

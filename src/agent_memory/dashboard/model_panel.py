@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from typing import NamedTuple
 
 import streamlit as st
 
 from agent_memory.agents import ModelError
 from agent_memory.agents.llm.catalog import check_choice, list_models
-from agent_memory.dashboard import markup
+from agent_memory.agents.llm.errors import disabled
+from agent_memory.dashboard import background, markup
 from agent_memory.dashboard.data import REFRESH_SECONDS, context
-from agent_memory.errors import AgentMemoryError
+from agent_memory.errors import AgentMemoryError, StoreError
 from agent_memory.memory.context import Context
-from agent_memory.records import PROVIDERS, ModelChoice, Provider
+from agent_memory.records import PROVIDERS, Job, ModelChoice, Provider
+from agent_memory.store import Tx
+from agent_memory.store.queries import jobs
 
 _NAMES = {"lmstudio": "LM Studio", "ollama": "Ollama", "gemini": "Gemini", "none": "No model"}
 _ORIGINS = {
@@ -20,13 +24,17 @@ _ORIGINS = {
     "default": "the defaults",
     "store": "the shared store",
 }
-# Shorter than a refresh, so each refresh asks anew, while a burst of clicks asks once.
-_ASK_AGAIN_SECONDS = 5
+
+
+class _Answer(NamedTuple):
+    offered: list[str]
+    # Why the chosen model cannot be called.
+    problem: str | None
 
 
 def show(ctx: Context) -> None:
     choice = ctx.chooser.current()
-    offered = _offered(choice.provider)
+    offered = answer.offered if (answer := background.known(_ask, choice.provider, choice.model)) else []
     st.session_state["drawn"] = (choice, offered)
     # The keys follow the choice, so a change made elsewhere shows here, and is never written back.
     provider_key, model_key = f"provider-{choice.provider}", f"model-{choice.provider}-{choice.model}"
@@ -57,15 +65,25 @@ def show(ctx: Context) -> None:
     _status()
 
 
-def show_status(choice: ModelChoice) -> None:
+def show_status(ctx: Context) -> None:
+    choice = ctx.chooser.current()
+    _show_status(ctx, choice, _answer(choice))
+
+
+def _show_status(ctx: Context, choice: ModelChoice, answer: _Answer | None) -> None:
+    name = _NAMES[choice.provider]
     if choice.problem:
         markup.notice(choice.problem, "bad")
     if choice.provider == "none":
         markup.notice("Text is saved verbatim, and answers quote it.")
-    elif problem := _problem(choice.provider, choice.model):
-        markup.notice(problem, "bad")
+    elif answer is None:
+        markup.notice(f"Waiting for {name} to answer…")
+    elif answer.problem:
+        markup.notice(answer.problem, "bad")
+    elif failure := _last_failure(ctx):
+        markup.notice(f"{name} lists this model, but the last summary failed. {failure}", "bad")
     else:
-        markup.notice(f"{_NAMES[choice.provider]} answers.", "good")
+        markup.notice(f"{name} answers.", "good")
     in_force = f"{choice.provider} {choice.model}".strip()
     markup.show(markup.tag("p", f"In force: {in_force}, from {_ORIGINS[choice.origin]}.", class_="aside"))
 
@@ -73,15 +91,17 @@ def show_status(choice: ModelChoice) -> None:
 @st.fragment(run_every=REFRESH_SECONDS)
 def _status() -> None:
     choice = context().chooser.current()
-    if (choice, _offered(choice.provider)) != st.session_state["drawn"]:
+    answer = _answer(choice)
+    if (choice, answer.offered if answer else []) != st.session_state["drawn"]:
         st.rerun()
-    show_status(choice)
+    _show_status(context(), choice, answer)
 
 
 def _switch_provider(ctx: Context, provider: Provider) -> None:
     """Start from the provider's usual model, or from one that it has if it lacks that."""
-    model, offered = ctx.chooser.file.model_for(provider), _offered(provider)
-    ctx.chooser.choose(provider, offered[0] if offered and _problem(provider, model) else model)
+    model = ctx.chooser.file.model_for(provider)
+    offered, problem = _ask(ctx, provider, model)
+    ctx.chooser.choose(provider, offered[0] if offered and problem else model)
 
 
 def _change(save: Callable[[], None]) -> None:
@@ -91,18 +111,32 @@ def _change(save: Callable[[], None]) -> None:
         st.session_state["not-saved"] = str(error)
 
 
-@st.cache_data(ttl=_ASK_AGAIN_SECONDS, show_spinner=False)
-def _offered(provider: Provider) -> list[str]:
-    # The status line says why there are none.
-    with suppress(ModelError):
-        return list_models(context().settings, provider)
-    return []
+def _answer(choice: ModelChoice) -> _Answer | None:
+    """None while the provider is first being asked."""
+    return background.latest(_ask, choice.provider, choice.model)
 
 
-@st.cache_data(ttl=_ASK_AGAIN_SECONDS, show_spinner=False)
-def _problem(provider: Provider, model: str) -> str | None:
+def _ask(ctx: Context, provider: Provider, model: str) -> _Answer:
+    settings, offered = ctx.settings, []
+    if provider == "gemini" and not (settings.google_api_key or settings.use_vertex):
+        return _Answer([], "Gemini has no key yet. Set GOOGLE_API_KEY, and restart the server and the dashboard.")
     try:
-        check_choice(context().settings, ModelChoice(provider, model))
+        offered = list_models(settings, provider)
+        if model not in offered:
+            check_choice(settings, ModelChoice(provider, model))
     except ModelError as error:
-        return str(error)
+        return _Answer(offered, str(error))
+    return _Answer(offered, None)
+
+
+def last_failed_job(tx: Tx) -> Job | None:
+    """To wait for a model to be chosen is no failure."""
+    return jobs.last_failed(tx, besides=str(disabled()))
+
+
+def _last_failure(ctx: Context) -> str | None:
+    """A provider can list its models and still fail every call. Only the server's jobs show that."""
+    with suppress(StoreError), ctx.read() as tx:
+        if (job := last_failed_job(tx)) and job.kind == "enrich" and not jobs.any_enriched_since(tx, job):
+            return job.error
     return None

@@ -1,84 +1,110 @@
-"""Paged lists of memories, metric tiles and the graph's drawing."""
+"""Inputs and paged lists. Each keeps its state in the URL, so it survives Back, a reload and a change of the store."""
 
-import textwrap
-from collections.abc import Callable, Iterable, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import date
+from typing import Any, TypeVar
 
 import streamlit as st
 
-from agent_memory.dashboard import markup
+from agent_memory import limits
+from agent_memory.dashboard import cards
 from agent_memory.memory.context import Context
-from agent_memory.records import EdgeKind, Role
-from agent_memory.schemas.memories import Hit
-from agent_memory.store.queries import insights, listing
+from agent_memory.records import Role
+from agent_memory.schemas.admin import StatsRequest
+from agent_memory.store.queries import candidates, listing
 
 Item = TypeVar("Item")
 _PAGE_SIZE = 10
-Link = tuple[int, int, EdgeKind]
-# Mid tones, which read on light and on dark.
-_COLOURS: dict[EdgeKind, str] = {
-    "semantic": "#6b76e8",
-    "entity": "#2fa866",
-    "causal": "#e5533d",
-    "temporal": "#9aa0ac",
-}
-_LABEL_WIDTH, _LABEL_LINES = 20, 3
+# Keeps an offset within what a database accepts.
+_LAST_PAGE = 10**9
+_FIRST_DAY, _LAST_DAY = date(1970, 1, 1), date(2200, 1, 1)
+
+
+def text(label: str, key: str, **options: Any) -> str:
+    return st.text_input(label, **_in_url(key, st.query_params.get(key, "")), **options).strip()
+
+
+def choice(label: str, key: str, among: Sequence[str], *dependent: str, **options: Any) -> str | None:
+    given = st.query_params.get(key)
+    return st.selectbox(label, among, None, **_in_url(key, given if given in among else None, dependent), **options)
+
+
+def day(label: str, key: str, *dependent: str, **options: Any) -> date | None:
+    given = None
+    with suppress(ValueError):
+        given = max(_FIRST_DAY, min(date.fromisoformat(st.query_params.get(key, "")), _LAST_DAY))
+    state = _in_url(key, given, dependent)
+    return st.date_input(label, None, _FIRST_DAY, _LAST_DAY, format="YYYY-MM-DD", **state, **options)
+
+
+def switch(label: str, key: str) -> bool:
+    return st.toggle(label, **_in_url(key, key in st.query_params))
+
+
+def number_in(text: str) -> int | None:
+    """None unless it could be an id."""
+    is_number = text.isascii() and text.isdecimal() and len(text) <= len(str(limits.LARGEST_ID))
+    return int(text) if is_number and 1 <= int(text) <= limits.LARGEST_ID else None
+
+
+def choose_project(ctx: Context, *dependent: str, placeholder: str = "All projects") -> str | None:
+    with ctx.read() as tx:
+        known = set(candidates.projects(tx))
+    # One that the URL names stays chosen, so that a page never shows all projects in its place.
+    options = sorted(known.union(filter(None, [st.query_params.get("project")])))
+    chosen = choice("Project", "project", options, *dependent, placeholder=placeholder, width=240)
+    return StatsRequest.of(project=chosen).project
 
 
 def paged(
-    key: str,
-    fetch: Callable[[int, int], Sequence[Item]],
+    source: Sequence[Item] | Callable[[int, int], Sequence[Item]],
     draw: Callable[[Sequence[Item]], None],
     size: int = _PAGE_SIZE,
+    key: str = "page",
 ) -> Sequence[Item]:
-    """Draw and return the open page. `fetch(limit, offset)` is asked for one too many, which spares a count."""
-    key = f"page-{key}"
-    page = st.session_state.get(key, 0)
-    items = fetch(size + 1, page * size)
+    """Draw and return the open page. `source(limit, offset)` is asked for one too many, which spares a count."""
+
+    def fetch(page: int) -> Sequence[Item]:
+        offset = (page - 1) * size
+        return source(size + 1, offset) if callable(source) else source[offset : offset + size + 1]
+
+    page = min(number_in(st.query_params.get(key, "")) or 1, _LAST_PAGE)
+    if not (items := fetch(page)) and page > 1:
+        # The list has shrunk, or the link is old.
+        page, items = 1, fetch(1)
     draw(items[:size])
-    if page or len(items) > size:
+    if page > 1 or len(items) > size:
         with st.container(horizontal=True, vertical_alignment="center"):
-            for label, target, possible in (("Previous", page - 1, page > 0), ("Next", page + 1, len(items) > size)):
-                st.button(label, f"{key}-{label}", on_click=_set_page, args=(key, target), disabled=not possible)
-            st.caption(f"Page {page + 1}")
+            for label, target, possible in (("Previous", page - 1, page > 1), ("Next", page + 1, len(items) > size)):
+                turn = {key: str(target)}
+                st.button(label, f"{key}-{label}", on_click=st.query_params.update, args=(turn,), disabled=not possible)
+            st.caption(f"Page {page}")
     return items[:size]
 
 
-def last_stored(ctx: Context, role: Role, when_empty: str, project: str | None = None, size: int = _PAGE_SIZE) -> None:
-    def fetch(limit: int, offset: int) -> list[Hit]:
+def last_stored(ctx: Context, roles: tuple[Role, ...], project: str | None) -> Callable[[int, int], list[cards.Card]]:
+    """A source for `paged`."""
+
+    def fetch(limit: int, offset: int) -> list[cards.Card]:
         with ctx.read() as tx:
-            found = listing.last_stored(tx, role, project, limit, offset)
-            sources = insights.sources_of(tx, [memory.id for memory in found if memory.role == "insight"])
-        return [Hit.of(memory, sources=sources.get(memory.id)) for memory in found]
+            return cards.of_memories(ctx, tx, listing.last_stored(tx, roles, project, limit, offset))
 
-    paged(f"{role}-{project}-{size}", fetch, lambda hits: markup.cards(hits, when_empty), size)
+    return fetch
 
 
-def draw_graph(nodes: Iterable[Hit], links: Iterable[Link], centre: int | None = None) -> None:
-    lines = [
-        'graph [bgcolor=transparent, overlap=false, sep="+6", splines=true, pack=true, pad=0.2]',
-        'node [shape=box, style="rounded,filled", penwidth=0, fontcolor=white, fontname="Helvetica", fontsize=11]',
-        "edge [penwidth=1.4]",
-        *(_node(hit, hit.id == centre) for hit in nodes),
-        *(f'{one} -- {other} [color="{_COLOURS[kind]}", tooltip="{kind}"]' for one, other, kind in links),
-    ]
-    legend = (markup.tag("span", f"━ {kind}", style=f"color:{colour}") for kind, colour in _COLOURS.items())
-    markup.show(markup.tag("footer", *legend))
-    st.graphviz_chart("graph {\nlayout=neato\n" + "\n".join(lines) + "\n}")
+def _in_url(key: str, value: object, dependent: Sequence[str] = ()) -> dict[str, Any]:
+    """The arguments of a widget with the URL's value. A change turns each list to page 1, and drops `dependent`.
 
+    Streamlit's own `bind` loses a parameter on the way between two pages that both have it.
+    """
 
-def tiles(figures: dict[str, int]) -> None:
-    for column, (label, value) in zip(st.columns(len(figures)), figures.items(), strict=True):
-        column.metric(label, f"{value:,}", border=True)
+    def write() -> None:
+        kept = {name: old for name, old in st.query_params.items() if not name.endswith("page")}
+        state = kept | dict.fromkeys(dependent) | {key: st.session_state[key]}
+        st.query_params.from_dict({name: str(new) for name, new in state.items() if new})
 
-
-def _set_page(key: str, page: int) -> None:
-    st.session_state[key] = page
-
-
-def _node(hit: Hit, is_centre: bool) -> str:
-    printable = "".join(char if char.isprintable() else " " for char in hit.text[:200])
-    lines = [f"Memory {hit.id}", *textwrap.wrap(printable, _LABEL_WIDTH, max_lines=_LABEL_LINES, placeholder="…")]
-    label = "\\n".join(line.replace("\\", "\\\\").replace('"', '\\"').replace("&", "&amp;") for line in lines)
-    fill = "#4f5bd5" if is_centre else "#8a5cc2" if hit.derived else "#565e70"
-    return f'{hit.id} [label="{label}", fillcolor="{fill}", tooltip="Memory {hit.id}", href="memory?id={hit.id}"]'
+    # Only where it differs, or each refresh would wipe out what is being typed.
+    if key not in st.session_state or st.session_state[key] != value:
+        st.session_state[key] = value
+    return {"key": key, "on_change": write}

@@ -1,7 +1,7 @@
 """The context that every use case runs in: the process's components, and the caller's access."""
 
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -16,22 +16,32 @@ from agent_memory.memory.scheduler import Wakeups
 from agent_memory.records import OWNER, Access
 from agent_memory.store import Store, Tx
 from agent_memory.store.queries import projects
+from agent_memory.store.queries.recalls import Recall
 
 # Usage is only a hint: when the store cannot keep up, the oldest recalls are dropped.
 _MAX_RECALLS = 2000
+
+
+class Usage(NamedTuple):
+    # Those that are marked as used, and linked to each other.
+    ids: tuple[int, ...]
+    recalls: tuple[Recall, ...]
+    # A hook found these stale and asked again, so its session never saw the reply that had them.
+    withdrawn: tuple[int, ...]
 
 
 class UsageLog:
     """Which memories were recalled together. Buffered in memory, so that a read never waits for a write."""
 
     def __init__(self) -> None:
-        self._recalls: deque[tuple[int, ...]] = deque(maxlen=_MAX_RECALLS)
+        self._recalls: deque[Usage] = deque(maxlen=_MAX_RECALLS)
 
-    def record(self, ids: Sequence[int]) -> None:
-        if ids:
-            self._recalls.append(tuple(ids))
+    def record(self, ids: Iterable[int], *recalls: Recall, withdrawn: Iterable[int] = ()) -> None:
+        usage = Usage(tuple(ids), recalls, tuple(withdrawn))
+        if usage.ids or usage.withdrawn or any(recall.tokens for recall in recalls):
+            self._recalls.append(usage)
 
-    def drain(self) -> list[tuple[int, ...]]:
+    def drain(self) -> list[Usage]:
         taken = []
         # Another thread may be draining too.
         with suppress(IndexError):

@@ -1,62 +1,151 @@
-"""The documents, and each one's outline and lines."""
+"""The documents, and each one's outline, lines and chunks."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import groupby, islice
+from typing import NamedTuple
 
 import streamlit as st
 
-from agent_memory.dashboard import markup
-from agent_memory.dashboard.data import guarded
-from agent_memory.dashboard.widgets import paged
+from agent_memory.dashboard import markup, widgets
+from agent_memory.dashboard.markup import Html, link, tag
+from agent_memory.errors import InvalidInputError
 from agent_memory.memory.context import Context
-from agent_memory.memory.documents.read import document_info, read_document
+from agent_memory.memory.documents.read import document_info
+from agent_memory.records import Span
 from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.documents import DocumentInfo, ReadRequest
-from agent_memory.store.queries import documents
+from agent_memory.store import Tx
+from agent_memory.store.queries import document_texts, documents
+from agent_memory.store.queries.documents import Document
+from agent_memory.text.outline import Heading
 
-_SHOWN_TOKENS = 4000
+# A page has this many pieces, and a longer line is several.
+_PIECES_SHOWN, _PIECE_CHARS = 250, 400
+_HEADINGS_SHOWN, _CHUNKS_SHOWN = 30, 5
 
 
-@guarded
+class _Piece(NamedTuple):
+    line: int
+    text: str
+    ends_line: bool
+
+
 def show(ctx: Context) -> None:
+    if document_id := widgets.number_in(st.query_params.get("document", "")):
+        markup.show(tag("footer", link("← All documents", "documents")))
+        show_document(ctx, document_id)
+        return
+    project = widgets.choose_project(ctx)
+
     def fetch(limit: int, offset: int) -> list[DocumentInfo]:
         with ctx.read() as tx:
-            return [document_info(document) for document in documents.current(tx, None, offset=offset, limit=limit)]
+            return list(map(document_info, documents.current(tx, project, offset=offset, limit=limit)))
 
-    on_page = paged("documents", fetch, _list)
-    if on_page:
-        left, right = st.columns([3, 1])
-        names = {document.id: f"{document.name} ({document.project})" for document in on_page}
-        chosen = left.selectbox("Document", list(names), format_func=names.__getitem__)
-        lines = right.text_input("Lines", "1-60", key=f"lines-{chosen}")
-        _read(ctx, next(document for document in on_page if document.id == chosen), lines or "1-")
+    widgets.paged(fetch, _list)
+
+
+def show_document(ctx: Context, document_id: int) -> None:
+    with ctx.read() as tx:
+        document = documents.require(tx, document_id)
+        state = markup.chip(state, "bad") if (state := document.memory.state) != "current" else None
+        markup.show(tag("h3", document.name, state), markup.facts(_facts(document_info(document))))
+        headings = document_texts.outline(tx, document.text)
+        body, outline = st.columns([5, 2], gap="medium")
+        with outline:
+            widgets.paged(headings, lambda page: _outline(document_id, page), _HEADINGS_SHOWN, "outline-page")
+        with body:
+            if widgets.switch("Show as chunks", "chunks"):
+                _chunks(tx, document)
+            else:
+                _lines(tx, document, widgets.text("Lines", "lines", placeholder="Such as 10-40", width=160))
 
 
 def _list(page: Sequence[DocumentInfo]) -> None:
     if not page:
-        markup.notice("No documents yet. Load some with: agent-memory load PATH")
+        markup.empty("No documents yet.", "agent-memory load docs/ --here")
         return
+    rows = ((link(one.name, "documents", document=one.id), *_facts(one).values()) for one in page)
+    markup.table(("Name", *_facts(page[0])), rows)
+
+
+def _facts(document: DocumentInfo) -> dict[str, object]:
+    return {
+        "Project": document.project,
+        "Library": join_sentences(document.library, document.version),
+        "Lines": document.lines,
+        "Chunks": document.chunks,
+        "Tokens": document.tokens,
+        "Loaded": markup.moment(document.loaded_at),
+    }
+
+
+def _outline(document_id: int, page: Sequence[Heading]) -> None:
+    kept = {"document": document_id, "outline-page": st.query_params.get("outline-page")}
     rows = (
-        (
-            document.name,
-            document.project,
-            join_sentences(document.library, document.version),
-            document.lines,
-            document.chunks,
-            document.tokens,
-            markup.moment(document.loaded_at),
+        tag(
+            "a",
+            tag("span", heading.title),
+            tag("small", heading.line),
+            href=markup.url("documents", **kept, lines=f"{heading.line}-"),
+            style=f"padding-left:{0.7 * heading.depth - 0.2:g}rem",
         )
-        for document in page
+        for heading in page
     )
-    markup.table(("Name", "Project", "Library", "Lines", "Chunks", "Tokens", "Loaded"), rows)
+    markup.show(tag("nav", *rows, class_="tree") if page else markup.aside("It has no headings."))
 
 
-def _read(ctx: Context, document: DocumentInfo, lines: str) -> None:
-    which = {"name": document.name, "project": document.project, "max_tokens": _SHOWN_TOKENS}
-    outline, body = st.columns([1, 2], gap="medium")
-    with outline:
-        st.subheader("Outline", anchor=False)
-        markup.show(markup.tag("pre", read_document(ctx, ReadRequest.of(**which)).text))
-    with body:
-        reply = read_document(ctx, ReadRequest.of(**which, lines=lines))
-        st.subheader(f"Lines {reply.lines}", anchor=False)
-        markup.show(markup.tag("pre", reply.text))
+def _lines(tx: Tx, document: Document, typed: str) -> None:
+    total = document.text.stats.lines
+    try:
+        first, last = ReadRequest.of(name=document.name, lines=typed).line_range
+    except InvalidInputError:
+        markup.notice("Write the lines as 10-40, as 10, or as 10- for all from there on.", "warn")
+        return
+    if first > total:
+        markup.notice(f"The document ends at line {total:,}.", "warn")
+        return
+
+    def draw(page: Sequence[_Piece]) -> None:
+        rows = (
+            tag("div", tag("small", line), tag("span", *(piece.text for piece in pieces)))
+            for line, pieces in groupby(page, lambda piece: piece.line)
+        )
+        end = page[-1]
+        rest = None if end.ends_line else markup.aside(f"Line {end.line} goes on on the next page.")
+        if end.ends_line and end.line == last and last < total:
+            rest = tag("footer", link("Read on", "documents", document=document.memory.id, lines=f"{last + 1}-"))
+        title = markup.aside(f"Lines {page[0].line}-{end.line} of {total:,}")
+        markup.show(title, tag("div", *rows, class_="lines"), rest)
+
+    def fetch(limit: int, offset: int) -> list[_Piece]:
+        return list(islice(_pieces(tx, document, first, last or total), offset, offset + limit))
+
+    widgets.paged(fetch, draw, _PIECES_SHOWN)
+
+
+def _pieces(tx: Tx, document: Document, first: int, last: int) -> Iterator[_Piece]:
+    for start, lines in document_texts.lines_from(tx, document.text, first):
+        for number, line in enumerate(lines, start):
+            if number > last:
+                return
+            for at in range(0, len(line) or 1, _PIECE_CHARS):
+                yield _Piece(number, line[at : at + _PIECE_CHARS], at + _PIECE_CHARS >= len(line))
+
+
+def _chunks(tx: Tx, document: Document) -> None:
+    def chunk(position: int, span: Span) -> Html:
+        [text] = document_texts.slices(tx, document.text.id, [span])
+        lines = f"{span.first_line}-{span.last_line}"
+        header = tag(
+            "header",
+            tag("b", f"Chunk {position + 1}"),
+            link(f"lines {lines}", "documents", document=document.memory.id, lines=lines),
+            markup.chip(span.heading) if span.heading else None,
+        )
+        return tag("article", header, tag("pre", text))
+
+    def draw(positions: Sequence[int]) -> None:
+        spans = {position: document_texts.chunk_span(tx, document.text, position) for position in positions}
+        markup.show(*(chunk(position, span) for position, span in spans.items() if span))
+
+    widgets.paged(range(document.text.chunks), draw, _CHUNKS_SHOWN)

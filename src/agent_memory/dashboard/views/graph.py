@@ -1,43 +1,45 @@
-"""The newest memories, or those around an entity, and the links among them."""
+"""The newest notes, or those around an entity, and the links among them."""
 
 import streamlit as st
 
-from agent_memory.dashboard import data, markup, widgets
-from agent_memory.dashboard.data import guarded
+from agent_memory.dashboard import cards, diagram, markup, widgets
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall.related import related
-from agent_memory.schemas.fields import project_key
-from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import RelatedRequest
 from agent_memory.store.queries import listing
 
 # More than this cannot be read in one picture.
-_STARTS = 10
+_STARTS = 8
 _LINKS_EACH = 3
 
 
-@guarded
 def show(ctx: Context) -> None:
-    left, right = st.columns(2)
-    project = left.selectbox("Project", sorted(data.stats().by_project), None, placeholder="Any")
-    entity = right.text_input("Around", placeholder="A name or an identifier; the newest memories if empty").strip()
-    starts = _starts(ctx, project, entity)
-    if not starts:
-        markup.notice("No memory names that." if entity else "There is nothing to draw yet.")
+    with st.container(horizontal=True):
+        hint = "A name or an identifier; the newest memories if empty"
+        entity = widgets.text("Around", "around", placeholder=hint)
+        project = widgets.choose_project(ctx)
+    if not (starts := _starts(ctx, project, entity)):
+        if entity:
+            markup.notice("No memory names that.")
+        else:
+            markup.empty("There is nothing to draw yet.", markup.ADD_COMMAND)
         return
-    nodes = {hit.id: hit for hit in starts}
-    links: dict[frozenset[int], widgets.Link] = {}
+    ids, links = dict.fromkeys(starts), []
     for start in starts:
-        for hit in related(ctx, RelatedRequest.of(id=start.id, project=project, limit=_LINKS_EACH)).results:
-            if hit.edge and (hit.id in nodes or len(nodes) < 2 * _STARTS):
-                nodes.setdefault(hit.id, hit)
-                links.setdefault(frozenset((start.id, hit.id)), (start.id, hit.id, hit.edge))
-    widgets.draw_graph(nodes.values(), links.values())
+        for hit in related(ctx, RelatedRequest.of(id=start, project=project, limit=_LINKS_EACH)).results:
+            if hit.edge and (hit.id in ids or len(ids) < 2 * _STARTS):
+                ids[hit.id] = None
+                links.append((start, hit.id, hit.edge))
+    which = "memories that name it" if entity else "newest memories"
+    markup.show(markup.aside(f"Up to {_STARTS} {which}, and their closest neighbours. Click one to go on from there."))
+    diagram.draw(cards.by_ids(ctx, ids).values(), links)
 
 
-def _starts(ctx: Context, project: str | None, entity: str) -> list[Hit]:
+def _starts(ctx: Context, project: str | None, entity: str) -> list[int]:
     if entity:
-        return list(related(ctx, RelatedRequest.of(entity=entity, project=project, limit=_STARTS)).results)
+        return [
+            hit.id for hit in related(ctx, RelatedRequest.of(entity=entity, project=project, limit=_STARTS)).results
+        ]
     with ctx.read() as tx:
-        newest = listing.last_stored(tx, "note", project and project_key(project), _STARTS, 0)
-    return [Hit.of(memory) for memory in newest]
+        notes = listing.last_stored(tx, ("note",), project, _STARTS, 0)
+        return [memory.id for memory in notes or listing.last_stored(tx, ("activity",), project, _STARTS, 0)]

@@ -1,17 +1,25 @@
-"""Whether the provider answers, and what work is waiting or has failed."""
+"""Whether the server and the provider answer, and what work is waiting or has failed."""
 
-import streamlit as st
-
-from agent_memory.dashboard import data, markup, model_panel, widgets
-from agent_memory.dashboard.data import live
+from agent_memory.dashboard import background, markup, model_panel
+from agent_memory.memory.admin.status import PortProbe, probe_port
+from agent_memory.memory.admin.status import status as store_status
 from agent_memory.memory.context import Context
 from agent_memory.schemas.base import megabytes
 
+_WAYS_OUT = {
+    "enrich": ("summary", "Mend the provider or choose another model. Then retry:", "agent-memory model --retry"),
+    "embed": ("embedding", "Find the cause, and embed what is missing:", "agent-memory doctor\nagent-memory reindex"),
+}
 
-@live
+
 def show(ctx: Context) -> None:
-    status = data.status()
-    widgets.tiles(
+    markup.heading("Server")
+    _server(ctx, background.latest(_probe))
+    markup.heading("Provider")
+    model_panel.show_status(ctx)
+    status = store_status(ctx)
+    markup.heading("Jobs")
+    markup.tiles(
         {
             "Pending jobs": status.pending,
             "Waiting for a model": status.awaiting_model or 0,
@@ -19,9 +27,10 @@ def show(ctx: Context) -> None:
             "Passages to embed": status.unembedded,
         }
     )
+    _last_error(ctx)
+    markup.heading("Store")
     for warning in status.warnings:
         markup.notice(warning, "bad")
-    st.subheader("Store", anchor=False)
     store = {
         "Location": status.store,
         "Size": megabytes(status.size_bytes),
@@ -32,13 +41,49 @@ def show(ctx: Context) -> None:
     }
     markup.show(markup.facts(store))
     if status.parked_jobs:
-        st.subheader("Jobs set aside", anchor=False)
+        markup.heading(f"Jobs set aside: {len(status.parked_jobs)} of {status.parked:,}")
         rows = ((markup.memory_link(job.memory), job.kind, job.attempts, job.error) for job in status.parked_jobs)
         markup.table(("Memory", "Job", "Attempts", "Last error"), rows)
     if status.inbox_problems:
-        st.subheader("Inbox", anchor=False)
+        markup.heading(f"Inbox problems: {len(status.inbox_problems)} of {status.inbox_problem_count:,}")
         markup.table(
             ("File", "State", "Why"), ((file.path, file.status, file.reason) for file in status.inbox_problems)
         )
-    st.subheader("Provider", anchor=False)
-    model_panel.show_status(ctx.chooser.current())
+
+
+def _probe(ctx: Context) -> PortProbe:
+    return probe_port(ctx.settings.port)
+
+
+def _server(ctx: Context, probe: PortProbe | None) -> None:
+    port, own = ctx.settings.port, ctx.store.backend.location
+    if probe is None:
+        markup.notice(f"Waiting for port {port} to answer…")
+    elif probe.kind == "free":
+        markup.notice(f"The server is stopped: nothing answers on port {port}. Without it, no job runs.", "bad")
+        markup.command("agent-memory serve")
+    elif problem := _problem(probe, port, own):
+        markup.notice(problem, "bad")
+        markup.command("agent-memory doctor")
+    else:
+        markup.notice(f"The server answers at {probe.url}.", "good")
+
+
+def _problem(probe: PortProbe, port: int, own: str) -> str | None:
+    health = probe.health
+    if probe.kind == "other":
+        return f"Another program, or a server that hangs, has port {port}. End it, or set MEMORY_MCP_PORT."
+    if health.get("status") != "ok":
+        return f"The server cannot use its store: {health.get('cause')}"
+    if (store := health.get("store", own)) != own:
+        return f"The server uses {store}, and this dashboard {own}. Give both the same MEMORY_DB."
+    return health.get("degraded") and f"The server searches by keyword only. {health['degraded']}"
+
+
+def _last_error(ctx: Context) -> None:
+    with ctx.read() as tx:
+        job = model_panel.last_failed_job(tx)
+    if job:
+        what, advice, command = _WAYS_OUT[job.kind]
+        markup.notice(f"The {what} of Memory {job.memory_id} failed: {job.error} {advice}", "bad")
+        markup.command(command)

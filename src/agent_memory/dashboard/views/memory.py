@@ -1,46 +1,56 @@
-"""One memory: its text, its history and its neighbours."""
+"""One memory: its text, its use, its history and its neighbours."""
+
+from collections.abc import Sequence
 
 import streamlit as st
 
-from agent_memory.dashboard import markup, widgets
-from agent_memory.dashboard.data import guarded
-from agent_memory.dashboard.widgets import paged
+from agent_memory.dashboard import cards, diagram, markup, widgets
+from agent_memory.dashboard.cards import Card
+from agent_memory.dashboard.views import documents, sessions
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall.get import get_memories
 from agent_memory.memory.recall.related import related
 from agent_memory.schemas.memories import GetRequest, PastVersion, WholeMemory
 from agent_memory.schemas.recall import RelatedRequest
+from agent_memory.store.queries import recalls
+from agent_memory.store.queries.recalls import Recall
+
+_PAGE_SIZE = 4
 
 
-@guarded
 def show(ctx: Context) -> None:
-    wanted = st.text_input("Id", key="id", placeholder="Such as 12", bind="query-params", width=160).strip()
-    if not wanted:
+    typed = widgets.text("Id", "id", placeholder="Such as 12", width=160)
+    if not typed:
         markup.notice("Type a memory's id, or follow one from another page.")
         return
-    memory = get_memories(ctx, GetRequest.of(ids=wanted, history=True)).memories[0]
-    markup.show(markup.card(memory, whole=True), markup.facts(_facts(memory)))
-    history, neighbours = st.columns(2, gap="medium")
-    with history:
-        st.subheader("History", anchor=False)
-        _history(memory)
-    with neighbours:
-        st.subheader("Neighbours", anchor=False)
-        around = related(ctx, RelatedRequest.of(id=memory.id)).results
-        paged(
-            f"neighbours-{memory.id}",
-            lambda limit, offset: around[offset : offset + limit],
-            lambda hits: markup.cards(hits, "No current memory is linked to this one."),
-            size=4,
-        )
+    if not (memory_id := widgets.number_in(typed.lower().strip("[]#").removeprefix("memory").strip())):
+        markup.notice("An id is a whole number, such as 12. To find a memory by its words, use Search.", "warn")
+        return
+    memory = get_memories(ctx, GetRequest.of(ids=memory_id, history=True)).memories[0]
+    card = Card(**{name: value for name, value in memory if name in Card.model_fields and value is not None})
+    markup.show(cards.draw(card, chars=None), markup.facts(_facts(memory)))
+    if memory.document:
+        documents.show_document(ctx, memory.id)
+        return
+    left, right = st.columns(2, gap="medium")
+    with left:
+        _history(ctx, memory)
+        _use(ctx, memory.id)
+        markup.heading("Change it")
+        _commands(memory)
+    with right:
+        markup.heading("Neighbours")
+        edges = {hit.id: hit.edge for hit in related(ctx, RelatedRequest.of(id=memory.id)).results}
+        around = [one.model_copy(update={"edge": edges[id_]}) for id_, one in cards.by_ids(ctx, edges).items()]
+        widgets.paged(around, lambda page: cards.show(page, "No current memory is linked to this one."), _PAGE_SIZE)
     if around:
-        widgets.draw_graph([memory, *around], [(memory.id, hit.id, hit.edge) for hit in around if hit.edge], memory.id)
+        diagram.draw([card, *around], [(memory.id, one.id, one.edge) for one in around if one.edge], memory.id)
 
 
 def _facts(memory: WholeMemory) -> dict[str, object]:
     return {
         "Source": memory.source,
-        "Session": memory.session,
+        "Session": memory.session and sessions.link_to(memory.project, memory.session, memory.session),
         "Author": memory.author,
         "Trust": memory.trust,
         "Importance": f"{memory.importance:g}",
@@ -54,21 +64,58 @@ def _facts(memory: WholeMemory) -> dict[str, object]:
     }
 
 
-def _history(memory: WholeMemory) -> None:
+def _history(ctx: Context, memory: WholeMemory) -> None:
+    markup.heading("History")
     chain = (memory.versions or ())[::-1]
-    if not any((link.id, link.version) != (memory.id, memory.version) for link in chain):
+    if len(chain) < 2:
         markup.notice("It has not changed since it was stored.")
         return
-    paged(
-        f"history-{memory.id}",
-        lambda limit, offset: chain[offset : offset + limit],
-        lambda page: markup.show(*map(_version_card, page)),
-        size=4,
-    )
+    last = {link.id: link.version for link in sorted(chain, key=lambda link: link.version)}
+
+    def draw(page: Sequence[PastVersion]) -> None:
+        owners = cards.by_ids(ctx, {link.id for link in page})
+        markup.show(*(_version(link, owners[link.id], link.version == last[link.id]) for link in page))
+
+    widgets.paged(chain, draw, _PAGE_SIZE, "history-page")
 
 
-def _version_card(link: PastVersion) -> markup.Html:
-    span = f"until {markup.moment(link.valid_until)}" if link.valid_until else f"since {markup.moment(link.valid_from)}"
-    labels = (markup.chip(f"version {link.version}"), markup.chip(link.kind) if link.kind != "general" else None)
-    header = markup.tag("header", markup.memory_link(link.id), *labels, markup.tag("span", span, class_="when"))
-    return markup.tag("article", header, markup.tag("p", link.text, class_="text"))
+def _version(link: PastVersion, owner: Card, is_last: bool) -> markup.Html:
+    labels = [markup.chip(f"version {link.version}")]
+    if link.valid_until:
+        labels.append(markup.chip(f"until {markup.moment(link.valid_until)}", "bad"))
+    if is_last:
+        return cards.draw(owner, *labels, None if owner.marks else markup.chip("current", "good"))
+    past = {name: getattr(link, name) for name in ("id", "text", "kind", "tags", "files", "pinned")}
+    same = {name: getattr(owner, name) for name in ("source", "project", "created_at", "trust")}
+    card = Card(**past, **same, recall_when=link.recall_when or (), occurred_at=link.valid_from, state="superseded")
+    return cards.draw(card, *labels, chars=None)
+
+
+def _use(ctx: Context, memory_id: int) -> None:
+    def fetch(limit: int, offset: int) -> list[Recall]:
+        with ctx.read() as tx:
+            return recalls.of_memory(tx, memory_id, limit, offset)
+
+    def draw(page: Sequence[Recall]) -> None:
+        if not page:
+            markup.notice(f"It was not recalled in the last {recalls.MAX_AGE.days} days.")
+            return
+        rows = ((markup.moment(one.at), _where(one), one.tokens[memory_id]) for one in page)
+        markup.table(("When", "Recalled", "Tokens"), rows)
+
+    markup.heading("Use")
+    widgets.paged(fetch, draw, _PAGE_SIZE, "use-page")
+
+
+def _where(recall: Recall) -> str:
+    moment = sessions.MOMENTS[recall.moment]
+    return sessions.link_to(recall.project, recall.session, moment) if recall.session else moment
+
+
+def _commands(memory: WholeMemory) -> None:
+    if memory.state:
+        markup.command(f"agent-memory forget {memory.id} --undo")
+        return
+    if not memory.derived:
+        markup.command(f"agent-memory update {memory.id} --old 'OLD TEXT' --new 'NEW TEXT'")
+    markup.command(f"agent-memory forget {memory.id}")

@@ -2,27 +2,31 @@
 
 from collections.abc import Sequence
 
-import streamlit as st
-
-from agent_memory.dashboard import data, markup, widgets
-from agent_memory.dashboard.data import live
-from agent_memory.dashboard.widgets import paged
+from agent_memory.dashboard import cards, markup, widgets
+from agent_memory.memory.admin.projects import list_projects
 from agent_memory.memory.context import Context
-from agent_memory.schemas.fields import project_key
+from agent_memory.schemas.projects import ProjectInfo
 
 
-@live
 def show(ctx: Context) -> None:
-    stats = data.stats()
-    counts = list(stats.by_project.items())
-    if not counts:
-        markup.notice("No project has a memory yet.")
+    if not (projects := list_projects(ctx).projects):
+        markup.empty("There is no project yet.", *markup.FIRST_COMMANDS)
         return
+    widgets.paged(projects, _table, key="projects-page")
+    markup.heading("Recent memories")
+    recent = widgets.last_stored(ctx, ("note", "activity", "document"), widgets.choose_project(ctx))
+    widgets.paged(recent, lambda page: cards.show(page, "It has none now.", markup.ADD_COMMAND))
 
-    def draw(page: Sequence[tuple[str, int]]) -> None:
-        rows = ((name, count, f"{count / stats.total_memories:.0%}") for name, count in page)
-        markup.table(("Project", "Memories", "Share"), rows)
 
-    paged("projects", lambda limit, offset: counts[offset : offset + limit], draw)
-    chosen = st.selectbox("Recent memories of", sorted(stats.by_project), key="project")
-    widgets.last_stored(ctx, "note", "It has none now.", project_key(chosen))
+def _table(page: Sequence[ProjectInfo]) -> None:
+    rows = (
+        (
+            markup.link(one.name, "search", project=one.name),
+            one.notes,
+            one.activity,
+            one.documents,
+            f"{one.newest:%Y-%m-%d}" if one.newest else "",
+        )
+        for one in page
+    )
+    markup.table(("Project", "Notes", "Episodes and commits", "Documents", "Newest"), rows)

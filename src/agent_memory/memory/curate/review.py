@@ -45,15 +45,21 @@ def describe_rivals(tx: Tx, links: Sequence[Edge]) -> list[Change]:
     return [_rival(notes[link.source_id], notes[link.target_id], link.reason or "") for link in links]
 
 
+def command_to_drop(note_id: int, text: str, sentence: str) -> str:
+    """It cuts the sentence, or forgets a note that says nothing else."""
+    if len(sentences(text)) == 1:
+        return _command("forget", note_id)
+    return _command("update", note_id, f"--old={sentence}", "--new=")
+
+
 def _rival(older: Memory, newer: Memory, sentence: str) -> Change:
-    is_all = len(sentences(older.text)) == 1
     return Change(
         id=older.id,
         change="rival",
         text=_preview(sentence),
         newer=newer.id,
         reason=f"Memory {newer.id} may outdate it: {_preview(newer.text)}",
-        command=_command("forget", older.id) if is_all else _command("update", older.id, f"--old={sentence}", "--new="),
+        command=command_to_drop(older.id, older.text, sentence),
     )
 
 

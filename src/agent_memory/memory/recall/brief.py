@@ -11,7 +11,7 @@ from agent_memory.memory.recall import spelling, stale
 from agent_memory.memory.recall.context_block import ContextBlock, seen_ids, unseen
 from agent_memory.memory.recall.hits import to_hits, with_newer
 from agent_memory.memory.sessions import failures, recap
-from agent_memory.records import DEFAULT_IMPORTANCE, Memory, now
+from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Memory, now
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.candidates import Retriever, lanes
 from agent_memory.retrieval.query import ParsedQuery, parse_query
@@ -30,6 +30,7 @@ from agent_memory.schemas.sessions import FailureRequest
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
 from agent_memory.store.queries import listing
+from agent_memory.store.queries.recalls import Moment, Recall
 from agent_memory.text.output import signature
 from agent_memory.text.paths import is_inside, is_same_file, normalize_path
 from agent_memory.text.prompts import Prompt, parse_prompt, typed_part, without_filler
@@ -73,7 +74,11 @@ def brief(ctx: Context, request: BriefRequest) -> BriefReply:
         block.fill(sorted(entries[_TODOS] + entries[_DECISIONS], key=lambda entry: _priority(entry[1]), reverse=True))
         block.fill(rules)
         block.list_titles(hits(others))
-        return _reply(tx, block, order=[_LAST_SESSION, _OWN_WORK, *lists])
+        reply = _reply(tx, block, order=[_LAST_SESSION, _OWN_WORK, *lists])
+    # `doctor` asks for a brief too. That a note is in every brief does not mark it as used.
+    if request.session:
+        _record(ctx, block, reply, "compaction" if request.recap == "own" else "start", used=())
+    return reply
 
 
 def briefed_projects(ctx: Context, request: BriefRequest) -> list[str]:
@@ -92,7 +97,7 @@ def recall(ctx: Context, request: RecallRequest) -> BriefReply:
     with ctx.read() as tx:
         title = f"From the memory of {_scope(request)}."
         if (recent := recap.asked_for(tx, request, typed_part(request.prompt))) is not None:
-            return _shown(ctx, tx, request, title, recent)
+            return _shown(ctx, tx, request, "prompt", title, recent)
         queries = _queries(tx, request, embedder)
         saved, *activity = lanes(tx, Filters(project=request.project))
         choices = selection.for_prompt(list(_rankings(tx, request, queries, saved)), seen_ids(request))
@@ -100,7 +105,7 @@ def recall(ctx: Context, request: RecallRequest) -> BriefReply:
             others = replace(activity[0], besides_session=request.session)
             ranked = list(_rankings(tx, request, queries, others))
             choices = selection.for_prompt(ranked, threshold=selection.ACTIVITY_HOOK_THRESHOLD)[:1]
-        return _shown(ctx, tx, request, title, _as_hits(tx, choices))
+        return _shown(ctx, tx, request, "prompt", title, _as_hits(tx, choices))
 
 
 def rankings(tx: Tx, request: RecallRequest, embedder: Embedder | None) -> Iterator[Ranked]:
@@ -115,7 +120,8 @@ def recall_failure(ctx: Context, request: FailureRequest) -> BriefReply:
         # To have seen an episode in the brief is not to know what mended this error.
         mark = f"error:{zlib.crc32(signature(request.error).encode())}"
         unknown = request.model_copy(update={"shown": frozenset()})
-        reply = _shown(ctx, tx, unknown, "This error was met before.", [] if mark in request.shown else hits)
+        hits = [] if mark in request.shown else hits
+        reply = _shown(ctx, tx, unknown, "failure", "This error was met before.", hits)
         return reply.model_copy(update={"keys": (*reply.keys, mark)}) if reply.text else reply
 
 
@@ -157,7 +163,7 @@ def recall_file(ctx: Context, request: FileRequest) -> BriefReply:
 
         about = sorted((note for note in named if closeness[note.id]), key=priority, reverse=True)
         hits = with_newer(tx, unseen(map(Hit.of, about), request)[:MAX_RECALLED])
-        return _shown(ctx, tx, request, f"From memory, about {paths[0]}.", hits)
+        return _shown(ctx, tx, request, "file", f"From memory, about {paths[0]}.", hits)
 
 
 def last_write(ctx: Context, request: LastWriteRequest) -> LastWriteReply:
@@ -165,14 +171,19 @@ def last_write(ctx: Context, request: LastWriteRequest) -> LastWriteReply:
         return LastWriteReply(id=listing.newest_own_id(tx, request.project), can_write=ctx.access.can_write)
 
 
-def _shown(ctx: Context, tx: Tx, request: SessionRequest, title: str, hits: list[Hit]) -> BriefReply:
+def _shown(ctx: Context, tx: Tx, request: SessionRequest, moment: Moment, title: str, hits: list[Hit]) -> BriefReply:
     block = ContextBlock(request, title)
     block.fill([("", hit) for hit in _marked(ctx, tx, request, unseen(hits, request)[:MAX_RECALLED])])
     reply = _reply(tx, block)
     # A hook that has found something stale is asking for the second time.
-    if not request.stale:
-        ctx.usage.record(reply.ids)
+    _record(ctx, block, reply, moment, used=() if request.stale else reply.ids)
     return reply
+
+
+def _record(ctx: Context, block: ContextBlock, reply: BriefReply, moment: Moment, used: Sequence[int]) -> None:
+    request, (entries, titles) = block.request, block.costs(reply.text)
+    recall = Recall(project=request.project or GLOBAL, session=request.session, moment=moment, tokens=entries)
+    ctx.usage.record(used, recall, replace(recall, moment="title", tokens=titles), withdrawn=request.stale or ())
 
 
 def _marked(ctx: Context, tx: Tx, request: SessionRequest, hits: Sequence[Hit]) -> list[Hit]:

@@ -1,5 +1,6 @@
 """Fitting memories into a session's context, within a budget of tokens."""
 
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -42,7 +43,7 @@ class ContextBlock:
     total: int = 0
     _sections: dict[str, dict[str, str]] = field(default_factory=dict)
     _hits: dict[str, Hit] = field(default_factory=dict)
-    _titled: list[Hit] = field(default_factory=list)
+    _titled: dict[str, Hit] = field(default_factory=dict)
 
     def fill(self, entries: Sequence[tuple[str, Hit]], *, share: float = 1.0) -> None:
         """Add (heading, hit) pairs within that share of the budget. Long ones are cut, and then grow into the rest."""
@@ -70,11 +71,22 @@ class ContextBlock:
             line = self._line(hit.model_copy(update={"text": first_words(hit.text, _TITLE_TOKENS)}), _MAX_TOKENS)
             if (key := f"title:{key_of(hit)}") not in self.request.shown and _cost(line) <= self._room(_TITLES_HEADING):
                 self._sections.setdefault(_TITLES_HEADING, {})[key] = line
-                self._titled.append(hit)
+                self._titled[key] = hit
 
     @property
     def shown(self) -> list[Hit]:
-        return [*self._hits.values(), *self._titled]
+        return [*self._hits.values(), *self._titled.values()]
+
+    def costs(self, text: str) -> tuple[Counter[int], Counter[int]]:
+        """The tokens of the reply's text, shared out by memory id: among its entries, and among its titles."""
+        sizes = {key: _cost(line) for entries in self._sections.values() for key, line in entries.items()}
+        own = sum(sizes[key] for key in (*self._hits, *self._titled))
+        entries: Counter[int] = Counter()
+        titles: Counter[int] = Counter()
+        for costs, hits in ((entries, self._hits), (titles, self._titled)):
+            for key, hit in hits.items():
+                costs[hit.id] += round(count_tokens(text) * sizes[key] / own)
+        return entries, titles
 
     def reply(self, order: Sequence[str] = ()) -> BriefReply:
         """`order` lists the headings as they are to be shown."""

@@ -10,7 +10,7 @@ from agent_memory import limits
 from agent_memory.checkout.renames import earlier_names
 from agent_memory.embedding import Embedder
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall import spelling, stale
+from agent_memory.memory.recall import spelling, stale, usage
 from agent_memory.memory.recall.hits import fit_budget, to_hits, with_newer
 from agent_memory.memory.write import reindex
 from agent_memory.memory.write.indexing import texts_of
@@ -72,7 +72,7 @@ def search(ctx: Context, request: SearchRequest) -> SearchReply:
     shown = fit_budget(request.max_tokens or _DEFAULT_TOKENS, found.hits)
     truncated = shown != found.hits
     if request.query.strip():
-        ctx.usage.record(list(dict.fromkeys(hit.id for hit in shown)))
+        usage.record_search(ctx, request.project, shown)
     hints = [f"Read {typed!r} as {meant!r}." for typed, meant in found.corrected.items()]
     return SearchReply(
         results=tuple(shown),

@@ -1,16 +1,20 @@
-"""Recording what was recalled: each memory is marked as used, and edges between those recalled together grow."""
+"""Recording what was recalled: each memory is marked as used and logged, and edges among those of a reply grow."""
 
 import threading
 from collections import Counter
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 
 from agent_memory.errors import StoreError
-from agent_memory.memory.context import Context
-from agent_memory.records import Edge, now
-from agent_memory.store import batched
-from agent_memory.store.queries import graph, memories
+from agent_memory.memory.context import Context, Usage
+from agent_memory.memory.recall.hits import cost
+from agent_memory.records import GLOBAL, Edge, now
+from agent_memory.schemas.memories import Hit
+from agent_memory.store import Tx, batched
+from agent_memory.store.queries import graph, memories, recalls
+from agent_memory.store.queries.recalls import Recall
 
 # Further down a list of hits, two memories are together by chance.
 _LINKED_HITS = 3
@@ -21,19 +25,19 @@ _BATCH_SIZE = 200
 _CLOSE_WAIT_SECONDS = 0.5
 
 
+def record_search(ctx: Context, project: str | None, hits: Sequence[Hit]) -> None:
+    tokens: Counter[int] = Counter()
+    for hit in hits:
+        tokens[hit.id] += cost(hit)
+    ctx.usage.record(tokens, Recall(project=project or GLOBAL, moment="search", tokens=tokens))
+
+
 def flush(ctx: Context) -> None:
     """Usage is only a hint, so what a failure drops is not retried."""
     for batch in batched(ctx.usage.drain(), _BATCH_SIZE):
         with ctx.store.write() as tx:
-            existing = memories.touch(tx, {id_ for ids in batch for id_ in ids}, now())
-            tops = (sorted(existing.intersection(ids[:_LINKED_HITS])) for ids in batch)
-            pairs = Counter(pair for top in tops for pair in combinations(top, 2))
-            known = {(edge.source_id, edge.target_id, edge.kind): edge for edge in graph.edges_among(tx, existing)}
-            grown = [_strengthened(known.get((*pair, "semantic")), pair, times) for pair, times in pairs.items()]
-            causal = [
-                edge for (*ends, kind), edge in known.items() if kind == "causal" and tuple(sorted(ends)) in pairs
-            ]
-            graph.put_edges(tx, [*grown, *(replace(edge, touched_at=now()) for edge in causal)])
+            _mark_used(tx, [usage.ids for usage in batch])
+            _log(tx, batch)
 
 
 def flush_before_closing(ctx: Context) -> None:
@@ -47,6 +51,25 @@ def flush_before_closing(ctx: Context) -> None:
         writer = threading.Thread(target=try_flush, name="recalls", daemon=True)
         writer.start()
         writer.join(_CLOSE_WAIT_SECONDS)
+
+
+def _mark_used(tx: Tx, replies: Sequence[tuple[int, ...]]) -> None:
+    existing = memories.touch(tx, {id_ for ids in replies for id_ in ids}, now())
+    tops = (sorted(existing.intersection(ids[:_LINKED_HITS])) for ids in replies)
+    pairs = Counter(pair for top in tops for pair in combinations(top, 2))
+    known = {(edge.source_id, edge.target_id, edge.kind): edge for edge in graph.edges_among(tx, existing)}
+    grown = [_strengthened(known.get((*pair, "semantic")), pair, times) for pair, times in pairs.items()]
+    causal = [edge for (*ends, kind), edge in known.items() if kind == "causal" and tuple(sorted(ends)) in pairs]
+    graph.put_edges(tx, [*grown, *(replace(edge, touched_at=now()) for edge in causal)])
+
+
+def _log(tx: Tx, batch: Sequence[Usage]) -> None:
+    existing = memories.existing(tx, {id_ for usage in batch for recall in usage.recalls for id_ in recall.tokens})
+    for usage in batch:
+        if usage.withdrawn:
+            recalls.withdraw(tx, usage.recalls[0].session, usage.withdrawn)
+        recalls.add(tx, usage.recalls, existing)
+    recalls.trim(tx)
 
 
 def _strengthened(edge: Edge | None, pair: tuple[int, int], times: int) -> Edge:

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Sequence
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, and_, delete, select, true, update
+from sqlalchemy import ColumnElement, and_, delete, exists, select, true, update
 
 from agent_memory.records import Job, JobKind, Memory, now
 from agent_memory.store.backend import Tx
@@ -76,6 +76,21 @@ def fail(tx: Tx, job: Job, error: str) -> bool:
 def parked(tx: Tx, limit: int, kind: JobKind | None = None) -> list[Job]:
     statement = select(*_COLUMNS).join(memories).where(_is_parked(kind), permitted(tx.access))
     return [Job(**row._mapping) for row in tx.execute(statement.order_by(jobs.c.id).limit(limit))]
+
+
+def last_failed(tx: Tx, besides: str) -> Job | None:
+    """The newest job whose last attempt failed with another error than that. One that has succeeded is gone."""
+    statement = select(*_COLUMNS).join(memories).where(jobs.c.error != besides, permitted(tx.access))
+    row = tx.execute(statement.order_by(jobs.c.id.desc()).limit(1)).first()
+    return Job(**row._mapping) if row else None
+
+
+def any_enriched_since(tx: Tx, job: Job) -> bool:
+    """Whether a note that was saved after the job was queued has its summary."""
+    own = memories.alias()
+    queued_at = select(own.c.updated_at).where(own.c.id == job.memory_id).scalar_subquery()
+    later = (memories.c.id > job.memory_id, memories.c.created_at > queued_at)
+    return bool(tx.execute(select(exists().where(*later, memories.c.summary.is_not(None)))).scalar())
 
 
 def retry_parked(tx: Tx, kind: JobKind | None = None) -> int:

@@ -4,20 +4,19 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from typing import NamedTuple
 
-from sqlalchemy import BigInteger, ColumnElement, exists, func, literal_column, select, type_coerce
+from sqlalchemy import BigInteger, ColumnElement, exists, func, literal_column, select, type_coerce, union_all
 
 from agent_memory.records import WRITTEN_ROLES, JobKind, Kind, Memory, Role
 from agent_memory.store.backend import Tx
-from agent_memory.store.filters import Condition, Filters, in_scope, permitted, unindexed, visible_memories
+from agent_memory.store.filters import Condition, Filters, in_scope, unindexed, visible_memories
 from agent_memory.store.queries.memories import NEWEST_FIRST, matching
-from agent_memory.store.tables import documents, edges, file_names, insight_sources, jobs, memories
+from agent_memory.store.tables import documents, edges, file_names, insight_sources, jobs, memories, recalls
 
 _IMPORTANT_FIRST = (memories.c.importance.desc(), *NEWEST_FIRST)
 _USEFUL_AMONG = 500
 _MICROSECONDS_PER_DAY = 86_400_000_000
-# Looked up in their own tables, so that a few of them are found without scanning every note.
-_IDS_OF_ROLE = {"insight": select(insight_sources.c.insight_id), "document": select(documents.c.memory_id)}
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +41,11 @@ class MemoryCounts:
 class JobCounts:
     waiting: Counter[JobKind]
     parked: int
+
+
+class SessionKey(NamedTuple):
+    project: str
+    session: str
 
 
 def pinned(tx: Tx, project: str | None, limit: int) -> Shortlist:
@@ -79,23 +83,61 @@ def newest_own_id(tx: Tx, project: str | None) -> int:
     return tx.execute(statement).scalar() or 0
 
 
-def last_stored(tx: Tx, role: Role, project: str | None, limit: int, offset: int) -> list[Memory]:
-    conditions = [memories.c.role == role, memories.c.state == "current"]
-    if role in _IDS_OF_ROLE:
-        conditions.append(memories.c.id.in_(_IDS_OF_ROLE[role]))
+def last_stored(tx: Tx, roles: tuple[Role, ...], project: str | None, limit: int, offset: int) -> list[Memory]:
+    conditions = [memories.c.role.in_(roles), memories.c.state == "current"]
+    if roles == ("insight",):
+        # Looked up in their own table, so that a few of them are found without scanning every note.
+        conditions.append(memories.c.id.in_(select(insight_sources.c.insight_id)))
     if project is not None:
         conditions.append(memories.c.project == project)
     return matching(tx, *conditions, order=[memories.c.id.desc()], limit=limit, offset=offset)
 
 
-def notes_by_day(tx: Tx) -> dict[date, int]:
-    """How many of the current notes date from each UTC day."""
-    length = literal_column(str(_MICROSECONDS_PER_DAY), BigInteger)
-    day: ColumnElement[int] = type_coerce(memories.c.occurred_at, BigInteger) // length
-    current = (memories.c.role == "note", memories.c.state == "current", permitted(tx.access))
-    rows = tx.execute(select(day, func.count()).where(*current).group_by(day).order_by(day))
-    epoch = datetime.fromtimestamp(0, UTC).date()
-    return {epoch + timedelta(days=int(number)): count for number, count in rows}
+def memories_by_day(tx: Tx) -> dict[date, int]:
+    """How many of the current notes, episodes and commits date from each UTC day."""
+    day = day_number(memories.c.occurred_at)
+    current = unindexed(visible_memories(tx.access, Filters(roles=WRITTEN_ROLES)))
+    rows = tx.execute(select(day, func.count()).where(current).group_by(day).order_by(day))
+    return {day_of(number): count for number, count in rows}
+
+
+def day_number(time: ColumnElement[datetime]) -> ColumnElement[int]:
+    """Of its UTC day. `day_of` gives the date."""
+    return type_coerce(time, BigInteger) // literal_column(str(_MICROSECONDS_PER_DAY), BigInteger)
+
+
+def day_of(number: int) -> date:
+    return datetime.fromtimestamp(0, UTC).date() + timedelta(days=int(number))
+
+
+def sessions(tx: Tx, project: str | None, until: datetime | None, limit: int, offset: int) -> list[SessionKey]:
+    """Those with an episode or a recall, the one that was last active first."""
+    column = memories.c
+    episodes = select(column.project, column.session, column.occurred_at.label("at")).where(
+        visible_memories(tx.access, Filters(roles=("activity",), kind="episode"))
+    )
+    events = union_all(episodes, select(recalls.c.project, recalls.c.session, recalls.c.at)).subquery().c
+    statement = select(events.project, events.session).where(events.session.is_not(None))
+    if project is not None:
+        statement = statement.where(events.project == project)
+    if until is not None:
+        statement = statement.where(events.at <= until)
+    statement = statement.group_by(events.project, events.session).order_by(func.max(events.at).desc(), events.session)
+    return [SessionKey(*row) for row in tx.execute(statement.limit(limit).offset(offset))]
+
+
+def last_with_files(tx: Tx) -> str | None:
+    """The project of the last memory that has a file."""
+    statement = select(memories.c.project).join(file_names).where(unindexed(visible_memories(tx.access, Filters())))
+    return tx.execute(statement.order_by(file_names.c.memory_id.desc()).limit(1)).scalar()
+
+
+def files_by_memory(tx: Tx, project: str) -> dict[int, tuple[str, ...]]:
+    """Of the project's current memories that have any: notes before activity, and then the newest first."""
+    column = memories.c
+    visible = visible_memories(tx.access, Filters(project=project, only_project=True))
+    statement = select(column.id, column.files).where(visible, column.files != ())
+    return dict(tx.execute(statement.order_by(column.role == "activity", *NEWEST_FIRST)).all())
 
 
 def count_memories(tx: Tx, project: str | None) -> MemoryCounts:

@@ -1,0 +1,69 @@
+"""Answers that may take long, such as a provider's or git's. They are worked out on threads, so no page waits."""
+
+import threading
+import time
+from collections.abc import Callable, Hashable
+from concurrent.futures import Future
+from functools import lru_cache
+from typing import Any, Generic, TypeVar
+
+import streamlit as st
+
+from agent_memory.dashboard.data import context
+from agent_memory.memory.context import Context
+
+Answer = TypeVar("Answer")
+_WAIT_SECONDS = 0.25
+# Shorter than a refresh, so each refresh asks anew, while a burst of clicks asks once.
+_ASK_AGAIN_SECONDS = 3.0
+# A costly answer is kept for this many times the CPU time that it took.
+_KEPT_FOR_COST = 20
+_POLL_SECONDS = 1
+
+
+def latest(ask: Callable[..., Answer], *arguments: Hashable) -> Answer | None:
+    """The last answer of `ask(context, *arguments)`. None before the first, whose arrival redraws the page."""
+    if (answer := known(ask, *arguments)) is None:
+        _redraw_when_answered(_question(ask, arguments))
+    return answer
+
+
+def known(ask: Callable[..., Answer], *arguments: Hashable) -> Answer | None:
+    """As `latest`, but it draws nothing, so what follows it on the page never moves."""
+    question: _Question[Answer] = _question(ask, arguments)
+    question.renew(context())
+    return question.answered.result() if question.answered else None
+
+
+class _Question(Generic[Answer]):
+    def __init__(self, ask: Callable[..., Answer], arguments: tuple[Hashable, ...]) -> None:
+        self._ask, self._arguments = ask, arguments
+        self._asking = threading.Lock()
+        self._kept_until = 0.0
+        self.answered: Future[Answer] | None = None
+
+    def renew(self, ctx: Context) -> None:
+        """Waits a moment, in which most answers arrive."""
+        if time.monotonic() >= self._kept_until and self._asking.acquire(blocking=False):
+            worker = threading.Thread(target=self._work, args=(ctx,), daemon=True)
+            worker.start()
+            worker.join(_WAIT_SECONDS)
+
+    def _work(self, ctx: Context) -> None:
+        outcome: Future[Answer] = Future()
+        try:
+            outcome.set_result(self._ask(ctx, *self._arguments))
+        except Exception as error:
+            outcome.set_exception(error)
+        self.answered = outcome
+        self._kept_until = time.monotonic() + max(_ASK_AGAIN_SECONDS, _KEPT_FOR_COST * time.thread_time())
+        self._asking.release()
+
+
+_question = lru_cache(maxsize=32)(_Question[Any])
+
+
+@st.fragment(run_every=_POLL_SECONDS)
+def _redraw_when_answered(question: _Question[Any]) -> None:
+    if question.answered:
+        st.rerun()

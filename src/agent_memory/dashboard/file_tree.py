@@ -1,0 +1,61 @@
+"""A project's files and folders, each with the memories about it."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cache
+
+from agent_memory.text.paths import base_name, is_same_file
+
+
+@dataclass(slots=True)
+class Entry:
+    path: str
+    # False where the checkout is known and does not have it.
+    exists: bool
+    # About it, or about anything in it.
+    memory_ids: list[int] = field(default_factory=list)
+    children: dict[str, "Entry"] = field(default_factory=dict)
+
+
+class FileTree:
+    def __init__(self, files_by_memory: Mapping[int, Iterable[str]], tracked: Iterable[str] | None) -> None:
+        """`tracked` are the checkout's files. Without them, the tree has the paths that memories name."""
+        self.root = Entry("", exists=True)
+        self.has_checkout = tracked is not None
+        self._by_name: defaultdict[str, set[str]] = defaultdict(set)
+        for path in tracked or ():
+            for entry in self._add(path, exists=True):
+                self._by_name[base_name(entry.path)].add(entry.path)
+        entries = cache(lambda path: [self.root, *self._add(self._completed(path), exists=not self.has_checkout)])
+        for memory_id, paths in files_by_memory.items():
+            for entry in (entry for path in paths for entry in entries(path)):
+                if not entry.memory_ids or entry.memory_ids[-1] != memory_id:
+                    entry.memory_ids.append(memory_id)
+
+    def trail(self, path: str) -> list[Entry] | None:
+        """From the root to that entry. None if there is none."""
+        trail = [self.root]
+        for name in _names(self._completed(path)):
+            if name not in trail[-1].children:
+                return None
+            trail.append(trail[-1].children[name])
+        return trail
+
+    def _completed(self, path: str) -> str:
+        """A note may give a path from some folder on. That is the checkout's file if it fits only one."""
+        namesakes = self._by_name.get(base_name(path), ())
+        fitting = [whole for whole in namesakes if whole.endswith(path.rstrip("/")) and is_same_file(whole, path)]
+        return fitting[0] if len(fitting) == 1 else path
+
+    def _add(self, path: str, *, exists: bool) -> Iterator[Entry]:
+        entry = self.root
+        for name in _names(path):
+            if name not in entry.children:
+                entry.children[name] = Entry(f"{entry.path}/{name}".lstrip("/"), exists)
+            entry = entry.children[name]
+            yield entry
+
+
+def _names(path: str) -> list[str]:
+    return [name for name in path.split("/") if name]

@@ -1,0 +1,92 @@
+"""What may have gone out of date, each with the command that settles it."""
+
+import re
+from collections.abc import Sequence
+
+import streamlit as st
+
+from agent_memory.claims.rivals import Rarity, rivalry
+from agent_memory.dashboard import background, cards, markup, widgets
+from agent_memory.dashboard.markup import Html, tag
+from agent_memory.memory.context import Context
+from agent_memory.memory.curate import review
+from agent_memory.records import GLOBAL, Edge
+from agent_memory.schemas.curate import Change
+from agent_memory.store.filters import Filters
+
+_PAGE_SIZE = 5
+_WORD = re.compile(r"(\w+)")
+
+
+def show(ctx: Context) -> None:
+    project = widgets.choose_project(ctx)
+    rivals, checked = background.latest(find_rivals, project), background.latest(find_stale, project)
+    markup.heading("Stale" if checked is None else f"Stale ({len(checked[0]):,})")
+    if checked is None:
+        markup.notice("Checking the memories against their checkouts…")
+    else:
+        stale, unchecked = checked
+        widgets.paged(stale, lambda page: _draw_stale(ctx, page), _PAGE_SIZE, "stale-page")
+        if names := ", ".join(name for name in unchecked if name != GLOBAL):
+            markup.empty(f"Not checked, as no checkout is known here: {names}. Run in each:", "agent-memory review")
+    markup.heading("Rivals" if rivals is None else f"Rivals ({len(rivals):,})")
+    if rivals is None:
+        markup.notice("Looking for rivals…")
+    else:
+        widgets.paged(rivals, lambda page: _draw_rivals(ctx, page), _PAGE_SIZE, "rivals-page")
+
+
+def find_stale(ctx: Context, project: str | None) -> tuple[list[Change], list[str]]:
+    with ctx.read() as tx:
+        return review.stale_memories(ctx, tx, Filters(project=project, only_project=True), ())
+
+
+def find_rivals(ctx: Context, project: str | None) -> list[Edge]:
+    with ctx.read() as tx:
+        return review.unsettled_rivals(tx, Filters(project=project, only_project=True), ())
+
+
+def _draw_stale(ctx: Context, page: Sequence[Change]) -> None:
+    if not page:
+        markup.notice("No memory disagrees with its checkout.", "good")
+    found = cards.by_ids(ctx, [change.id for change in page])
+    for change in page:
+        if card := found.get(change.id):
+            with st.container(gap="xsmall"):
+                markup.show(cards.draw(card.model_copy(update={"stale": change.reason})))
+                markup.command(change.command or "")
+
+
+def _draw_rivals(ctx: Context, page: Sequence[Edge]) -> None:
+    if not page:
+        markup.notice("No note waits to be compared with a later one.", "good")
+    found = cards.by_ids(ctx, {id_ for link in page for id_ in (link.source_id, link.target_id)})
+    for link in page:
+        if (older := found.get(link.source_id)) and (newer := found.get(link.target_id)):
+            claim = link.reason or older.text
+            answer = rivalry(newer.text, claim, Rarity({}, 1), None).sentence
+            sides = (
+                cards.draw(older, markup.chip("earlier", "warn"), body=_marked(older.text, claim, answer)),
+                cards.draw(newer, markup.chip("later", "good"), body=_marked(newer.text, answer, claim)),
+            )
+            with st.container(gap="xsmall"):
+                markup.show(tag("div", *sides, class_="rivals"))
+                choices = {
+                    "If the earlier no longer holds": review.command_to_drop(older.id, older.text, claim),
+                    "If both hold": f"agent-memory review --keep {older.id}",
+                }
+                for column, (case, command) in zip(st.columns(2), choices.items(), strict=True):
+                    with column.container(gap=None):
+                        markup.show(markup.aside(case))
+                        markup.command(command)
+
+
+def _marked(text: str, sentence: str, other: str) -> Html:
+    """With the sentence marked, and in it the words that the other sentence lacks."""
+    before, found, after = text.partition(sentence)
+    shared = set(_WORD.findall(other.casefold()))
+    pieces = (
+        tag("b", piece) if _WORD.match(piece) and piece.casefold() not in shared else piece
+        for piece in _WORD.split(found)
+    )
+    return tag("p", before, tag("mark", *pieces), after, class_="text")
