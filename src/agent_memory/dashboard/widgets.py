@@ -22,7 +22,8 @@ _FIRST_DAY, _LAST_DAY = date(1970, 1, 1), date(2200, 1, 1)
 
 
 def text(label: str, key: str, **options: Any) -> str:
-    return st.text_input(label, **_in_url(key, st.query_params.get(key, "")), **options).strip()
+    typed: str = st.text_input(label, **_in_url(key, st.query_params.get(key, "")), **options)
+    return typed.strip()
 
 
 def choice(label: str, key: str, among: Sequence[str], *dependent: str, **options: Any) -> str | None:

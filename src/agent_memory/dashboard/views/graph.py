@@ -15,14 +15,14 @@ _LINKS_EACH = 3
 
 def show(ctx: Context) -> None:
     with st.container(horizontal=True):
-        hint = "A name or an identifier; the newest memories if empty"
+        hint = "A name or an identifier"
         entity = widgets.text("Around", "around", placeholder=hint)
         project = widgets.choose_project(ctx)
     if not (starts := _starts(ctx, project, entity)):
         if entity:
             markup.notice("No memory names that.")
         else:
-            markup.empty("There is nothing to draw yet.", markup.ADD_COMMAND)
+            markup.empty("There is no note to draw yet. Episodes and commits have no links.", markup.ADD_COMMAND)
         return
     ids, links = dict.fromkeys(starts), []
     for start in starts:
@@ -30,7 +30,7 @@ def show(ctx: Context) -> None:
             if hit.edge and (hit.id in ids or len(ids) < 2 * _STARTS):
                 ids[hit.id] = None
                 links.append((start, hit.id, hit.edge))
-    which = "memories that name it" if entity else "newest memories"
+    which = "memories that name it" if entity else "newest notes"
     markup.show(markup.aside(f"Up to {_STARTS} {which}, and their closest neighbours. Click one to go on from there."))
     diagram.draw(cards.by_ids(ctx, ids).values(), links)
 
@@ -41,5 +41,4 @@ def _starts(ctx: Context, project: str | None, entity: str) -> list[int]:
             hit.id for hit in related(ctx, RelatedRequest.of(entity=entity, project=project, limit=_STARTS)).results
         ]
     with ctx.read() as tx:
-        notes = listing.last_stored(tx, ("note",), project, _STARTS, 0)
-        return [memory.id for memory in notes or listing.last_stored(tx, ("activity",), project, _STARTS, 0)]
+        return [memory.id for memory in listing.last_stored(tx, ("note",), project, _STARTS, 0)]
