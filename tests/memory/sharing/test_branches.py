@@ -136,6 +136,18 @@ def test_either_side_can_be_chosen_where_branches_differ(ann):
     assert ann.file("SES") and ann.actions() == []
 
 
+def test_a_file_that_a_merge_put_in_anothers_place_deletes_that_one(ann):
+    ann.git("checkout", "-b", "feature")
+    ann.add(MAIL)
+    ann.commit()
+    ann.git("checkout", "main")
+    ann.sync()
+    ann.git("merge", "feature")
+    ann.file("Sundays").replace(ann.file("SES"))
+    ann.commit()
+    assert (ann.actions(), ann.texts()) == (["archive"], [SUNDAYS])
+
+
 def test_a_sparse_checkout_or_a_busy_git_archives_nothing(ann):
     ann.git("sparse-checkout", "set", "src")
     assert not ann.files() and ann.actions() == ["leave"]

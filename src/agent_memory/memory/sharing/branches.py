@@ -77,7 +77,7 @@ class Branches:
         link = one.link
         if one.found == ABSENT and one.path in self._left_out:
             return False
-        if one.found != self._fingerprint(self._committed(self._root)[one.path]):
+        if one.found != self._fingerprint(self._committed(self._root)[one.path], link.key):
             # Not committed, so somebody did it here.
             return one.found != one.before
         if one.found == ABSENT and one.path not in self._touched("HEAD"):
@@ -95,15 +95,16 @@ class Branches:
 
     def _commit_of_link(self, one: Difference, *revisions: str) -> str | None:
         """The latest of these commits that made the version that the memory follows."""
-        versions = self._versions(*revisions).get(one.link.path or one.path, ())
-        return next((commit for commit, data in versions if self._fingerprint(data) == one.link.file_print), None)
+        link = one.link
+        versions = self._versions(*revisions).get(link.path or one.path, ())
+        return next((commit for commit, data in versions if self._fingerprint(data, link.key) == link.file_print), None)
 
     def _is_uncommitted_elsewhere(self, link: Link, path: str) -> bool:
         # Another machine's checkout keeps its host's name in front, and so is no folder here.
         root = link.checkout.removeprefix(self._host)
         if link.checkout in ("", self._checkout) or not Path(root, ".git").exists():
             return False
-        return self._fingerprint(self._committed(root)[path]) != link.file_print
+        return self._fingerprint(self._committed(root)[path], link.key) != link.file_print
 
     @cached_property
     def _unmerged(self) -> tuple[str, ...]:
@@ -118,8 +119,10 @@ def _history_of(root: str) -> FolderHistory:
     return FolderHistory(Git(root, _GIT_SECONDS), FOLDER)
 
 
-def _fingerprint(data: bytes | None) -> str | None:
+def _fingerprint(data: bytes | None, key: str) -> str | None:
+    """A merge that took one note for another's rename may leave either at the other's path."""
     try:
-        return ABSENT if data is None else parse(data).fingerprint()
+        note = None if data is None else parse(data)
     except InvalidInputError:
         return None
+    return note.fingerprint() if note and note.key in (None, key) else ABSENT
