@@ -34,6 +34,7 @@ from agent_memory.memory.admin.status import SERVICE
 from agent_memory.memory.admin.tokens import list_tokens
 from agent_memory.memory.context import Context
 from agent_memory.server.auth import ACCESS, AuthMiddleware, is_loopback
+from agent_memory.server.exchange import answer_directly, wants_progress
 from agent_memory.server.metrics import Metrics
 from agent_memory.server.protocol import build_server
 from agent_memory.store.migrations import STORE_ID_KEY
@@ -132,6 +133,7 @@ class _McpEndpoint:
     """Stateless, so that a client survives a restart and any replica can answer. Streams only if asked for progress."""
 
     def __init__(self, server: Server[Any]) -> None:
+        self._server = server
         self._plain, self._streaming = (
             StreamableHTTPSessionManager(
                 server, stateless=True, json_response=plain, max_request_body_size=MAX_BODY_BYTES
@@ -152,15 +154,20 @@ class _McpEndpoint:
             return None
         if body is None:
             return await _too_large()(scope, receive, send)
-        if request.method == "POST" and (error_reply := _parse_error(body)):
-            return await JSONResponse(error_reply.model_dump(exclude_unset=True), 400)(scope, receive, send)
+        try:
+            message = from_json(body, cache_strings=False) if request.method == "POST" else None
+        except ValueError as error:
+            return await _unreadable(body, str(error))(scope, receive, send)
+        is_streamed = wants_progress(request, message)
+        if not is_streamed and (response := await answer_directly(self._server, request, message)):
+            return await response(scope, receive, send)
+        del message
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        wants_progress = b'"progressToken"' in body and "text/event-stream" in request.headers.get("accept", "")
-        return await (self._streaming if wants_progress else self._plain).handle_request(scope, replay, send)
+        return await (self._streaming if is_streamed else self._plain).handle_request(scope, replay, send)
 
 
 def _require_a_token(settings: Settings, host: str) -> None:
@@ -221,17 +228,10 @@ def _too_large() -> JSONResponse:
     return JSONResponse({"jsonrpc": "2.0", "id": None, "error": {"code": _INVALID_REQUEST, "message": message}}, 413)
 
 
-def _parse_error(message: bytes) -> types.JSONRPCError | None:
-    """None if the message can be read."""
-    try:
-        from_json(message, cache_strings=False)
-    except ValueError as error:
-        request_id, cause = _diagnose(message, str(error))
-        detail = f"The request cannot be read, and nothing was done: {cause}."
-        return types.JSONRPCError(
-            jsonrpc="2.0", id=request_id, error=types.ErrorData(code=types.PARSE_ERROR, message=detail)
-        )
-    return None
+def _unreadable(message: bytes, reason: str) -> JSONResponse:
+    request_id, cause = _diagnose(message, reason)
+    error = {"code": types.PARSE_ERROR, "message": f"The request cannot be read, and nothing was done: {cause}."}
+    return JSONResponse({"jsonrpc": "2.0", "id": request_id, "error": error}, 400)
 
 
 def _diagnose(message: bytes, reason: str) -> tuple[types.RequestId | None, str]:

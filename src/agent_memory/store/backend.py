@@ -10,7 +10,7 @@ from typing import Any, Literal, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Table
+from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Select, Table, TextClause, UpdateBase
 from sqlalchemy.dialects import postgresql, sqlite
 
 from agent_memory.errors import StoreError
@@ -20,6 +20,7 @@ from agent_memory.records import Access, Embedding
 # releases leases, so a back end with row locks may run it concurrently with writers.
 Mode = Literal["read", "write", "claim"]
 Item = TypeVar("Item")
+Statement = Select[*tuple[Any, ...]] | UpdateBase | TextClause
 
 DAILY = "daily"
 # Well under both back ends' limits on a statement's parameters.
@@ -105,6 +106,11 @@ class Backend(Protocol):
     def upsert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
         """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
 
+    def run(
+        self, connection: Connection, statement: Statement, parameters: Sequence[Mapping[str, Any]]
+    ) -> list[Sequence[Any]]:
+        """See `Tx.run`. There is at least one set of parameters."""
+
     def claim_id(self, connection: Connection, wanted: int) -> bool:
         """Advance the memory id counter to `wanted`. False if it is there already."""
 
@@ -157,6 +163,10 @@ class Tx:
         self, statement: Executable, parameters: Mapping[str, Any] | Sequence[Mapping[str, Any]] | None = None
     ) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
+
+    def run(self, statement: Statement, *parameters: Mapping[str, Any]) -> list[Sequence[Any]]:
+        """A quicker `execute`, for a statement that is built once and takes no list. It runs once for each mapping."""
+        return self.backend.run(self.connection, statement, parameters or ({},))
 
 
 def batched(items: Iterable[Item], size: int = _MAX_PARAMETERS) -> Iterator[list[Item]]:

@@ -10,7 +10,7 @@ from agent_memory.checkout.staleness import Citation, find_stale
 from agent_memory.claims.sentences import sentences
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall.hits import HitT
-from agent_memory.records import ACTIVITY_KINDS
+from agent_memory.records import ACTIVITY_KINDS, GLOBAL
 from agent_memory.schemas.memories import Hit
 from agent_memory.store import Tx
 from agent_memory.store.queries import documents, projects
@@ -23,7 +23,7 @@ _MAX_QUOTES = 24
 
 def checkout_of(ctx: Context, tx: Tx, project: str | None) -> Repository | None:
     """The one that the caller stands in, or else the only one that is known. A team's server has neither."""
-    if project is None:
+    if project is None or project == GLOBAL:
         return None
     if ctx.here and ctx.here.project == project:
         return find_repository(ctx.here.folder)

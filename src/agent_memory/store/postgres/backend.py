@@ -2,16 +2,17 @@
 
 import logging
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection
 from sqlalchemy.dialects import postgresql
 
 from agent_memory.errors import NoStoreError, StoreError
 from agent_memory.store import migrations
-from agent_memory.store.backend import Mode
+from agent_memory.store.backend import Mode, Statement
 from agent_memory.store.postgres import fts, locks, maintenance, schema, vectors
 from agent_memory.store.postgres.connections import Address, Pool, driver
 from agent_memory.store.postgres.dump import dump
@@ -74,6 +75,12 @@ class PostgresBackend:
         with ExitStack() as stack:
             connection, _ = stack.enter_context(self._pool.begin("claim"))
             yield stack.enter_context(locks.try_task_lock(driver(connection), task, self._stalled_seconds))
+
+    def run(
+        self, connection: Connection, statement: Statement, parameters: Sequence[Mapping[str, Any]]
+    ) -> list[Sequence[Any]]:
+        result = connection.execute(statement, parameters)
+        return list(result) if result.returns_rows else []
 
     def scrub(self) -> None:
         with self._pool.outside_transaction() as connection:

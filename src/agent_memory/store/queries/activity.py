@@ -85,7 +85,7 @@ def newest(
 def exists_in(tx: Tx, project: str | None) -> bool:
     """Cheap enough for each search."""
     statement = _ANY if project is None else _ANY_IN_PROJECT
-    return tx.execute(statement, {"project": project}).first() is not None
+    return bool(tx.run(statement, {"project": project}))
 
 
 def _captures(tx: Tx, *conditions: ColumnElement[bool]) -> list[Capture]:

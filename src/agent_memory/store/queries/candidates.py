@@ -80,6 +80,7 @@ _FIRST_VECTORS = (
     .select_from(passages.join(memories).join(vectors))
     .where(memories.c.id.in_(ID_LIST), passages.c.revision == memories.c.revision, passages.c.position == 0)
 )
+_ANY_IN_PROJECT = select(memories.c.id).where(memories.c.project == bindparam("project")).limit(1)
 _WINDOW = [_neighbour(steps) if steps else memories.c.id for steps in range(-CONTEXT_WINDOW, CONTEXT_WINDOW + 1)]
 _WINDOWS = select(*_WINDOW).where(memories.c.id.in_(ID_LIST))
 
@@ -103,7 +104,7 @@ def excluding(memory_ids: Collection[int], *, documents: bool) -> Condition:
 
 def term_counts(tx: Tx, terms: Collection[str]) -> dict[str, int]:
     """How many passages contain each term. A term that is in none is left out."""
-    return {row.term: row.passages for row in tx.execute(_COUNTS, list_parameter(terms))}
+    return {row[0]: row[1] for row in tx.run(_COUNTS, list_parameter(terms))}
 
 
 def terms_starting(tx: Tx, prefix: str, limit: int) -> list[str]:
@@ -118,7 +119,7 @@ def by_ids(tx: Tx, passage_ids: Collection[int], model: str | None) -> list[Cand
 
 def first_vectors(tx: Tx, memory_ids: Collection[int]) -> list[tuple[int, str, bytes]]:
     """A memory's id, and the model and sentence vector of its first passage."""
-    return [(row.id, row.model, row.sentence) for row in tx.execute(_FIRST_VECTORS, list_parameter(memory_ids))]
+    return [(id_, model, blob) for id_, model, blob in tx.run(_FIRST_VECTORS, list_parameter(memory_ids))]
 
 
 def leading_passages(tx: Tx, memory_ids: Collection[int], where: Condition, model: str | None) -> list[Candidate]:
@@ -128,7 +129,7 @@ def leading_passages(tx: Tx, memory_ids: Collection[int], where: Condition, mode
 
 def naming_files(tx: Tx, names: Collection[str], where: Condition, limit: int) -> list[int]:
     """For each base name, the first passages of the newest memories that have such a file."""
-    return [id_ for name in names for id_ in tx.execute(_naming(where), {"name": name, "limit": limit}).scalars()]
+    return [id_ for name in names for (id_,) in tx.run(_naming(where), {"name": name, "limit": limit})]
 
 
 @lru_cache(maxsize=64)
@@ -165,13 +166,12 @@ def any_passing(tx: Tx, where: Condition) -> bool:
 
 def session_windows(tx: Tx, memory_ids: Collection[int]) -> list[list[int]]:
     """Each memory's id with its neighbours in its session, in order. The caller may not have access to all of them."""
-    rows = tx.execute(_WINDOWS, list_parameter(memory_ids)).all() if memory_ids else ()
+    rows = tx.run(_WINDOWS, list_parameter(memory_ids)) if memory_ids else ()
     return [[memory_id for memory_id in row if memory_id is not None] for row in rows]
 
 
 def has_project(tx: Tx, project: str) -> bool:
-    statement = select(memories.c.id).where(memories.c.project == project).limit(1)
-    return tx.access.allows(project) and tx.execute(statement).first() is not None
+    return tx.access.allows(project) and bool(tx.run(_ANY_IN_PROJECT, {"project": project}))
 
 
 def projects(tx: Tx) -> list[str]:
@@ -184,5 +184,5 @@ def _select_first_passages(where: Condition) -> Select[*tuple[Any, ...]]:
 
 
 def _read(tx: Tx, statement: Select[*tuple[Any, ...]], ids: Collection[int], model: str | None) -> list[Candidate]:
-    rows = tx.execute(statement, list_parameter(ids) | {"model": model}).all() if ids else ()
+    rows = tx.run(statement, list_parameter(ids) | {"model": model}) if ids else ()
     return list(map(Candidate._make, rows))

@@ -1,13 +1,16 @@
 """The links between memories: stored edges, shared entities, and neighbours in time, meaning and words."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import cache
+from typing import Any
 
-from sqlalchemy import delete, exists, literal, or_, select, tuple_
+from sqlalchemy import Table, bindparam, delete, exists, literal, or_, select, tuple_
+from sqlalchemy.dialects import postgresql, sqlite
 
 from agent_memory.embedding import sentence_vector
 from agent_memory.records import Edge, Memory
-from agent_memory.store.backend import Tx, batched
+from agent_memory.store.backend import Statement, Tx, batched
 from agent_memory.store.filters import ID_LIST, Condition, Filters, list_parameter, unindexed, visible_memories
 from agent_memory.store.queries import candidates, index
 from agent_memory.store.queries.memories import matching
@@ -16,6 +19,9 @@ from agent_memory.store.tables import edges, memories, mentions, passages
 HALF_LIFE = timedelta(days=30)
 # An edge that the texts support never decays below this fraction of its weight.
 _DECAY_FLOOR = 0.6
+_EDGE_FIELDS = edges.c.keys()
+_RIVALS = select(edges).where(edges.c.target_id == bindparam("note"), edges.c.kind == "follows")
+_ADD_MENTION = mentions.insert()
 _OWNERS = select(passages.c.id, passages.c.memory_id).where(passages.c.id.in_(ID_LIST))
 _FOLLOWERS = select(edges).where(edges.c.source_id.in_(ID_LIST), edges.c.kind == "follows")
 
@@ -30,13 +36,12 @@ def put_edges(tx: Tx, new: Sequence[Edge]) -> None:
     """Add edges, replacing any of the same kind between the same two memories."""
     if not new:
         return
-    statement = tx.backend.upsert(edges)
-    updated = {name: statement.excluded[name] for name in ("origin", "weight", "touched_at", "reason")}
-    statement = statement.on_conflict_do_update(index_elements=["source_id", "target_id", "kind"], set_=updated)
     # PostgreSQL refuses a statement that writes one row twice.
     distinct = {(edge.source_id, edge.target_id, edge.kind): edge for edge in new}
-    names = edges.c.keys()
-    tx.execute(statement, [{name: getattr(edge, name) for name in names} for edge in distinct.values()])
+    tx.run(
+        _put_edge(tx.backend.upsert),
+        *({name: getattr(edge, name) for name in _EDGE_FIELDS} for edge in distinct.values()),
+    )
 
 
 def edges_touching(tx: Tx, ids: Collection[int]) -> list[Edge]:
@@ -57,13 +62,12 @@ def similar_edges(tx: Tx, visible: Condition, min_weight: float) -> list[Edge]:
 
 def rivals_of(tx: Tx, note_id: int) -> list[Edge]:
     """The links from the earlier notes that it follows, likeliest first."""
-    found = _edges_where(tx, edges.c.target_id == note_id, edges.c.kind == "follows")
-    return sorted(found, key=lambda edge: -edge.weight)
+    return sorted(map(_edge, tx.run(_RIVALS, {"note": note_id})), key=lambda edge: -edge.weight)
 
 
 def followers(tx: Tx, ids: Collection[int]) -> list[Edge]:
     """The links to later notes, in any state."""
-    return [Edge(**row._mapping) for row in tx.execute(_FOLLOWERS, list_parameter(ids))] if ids else []
+    return list(map(_edge, tx.run(_FOLLOWERS, list_parameter(ids)))) if ids else []
 
 
 def rivals_among(tx: Tx, visible: Condition, min_weight: float) -> list[Edge]:
@@ -86,7 +90,7 @@ def remove_unused_edges(tx: Tx, since: datetime) -> None:
 
 def add_mentions(tx: Tx, entities: Mapping[int, Collection[str]]) -> None:
     if rows := [{"memory_id": id_, "entity": entity} for id_, named in entities.items() for entity in named]:
-        tx.execute(mentions.insert(), rows)
+        tx.run(_ADD_MENTION, *rows)
 
 
 def remove_mentions(tx: Tx, memory_id: int) -> None:
@@ -142,9 +146,20 @@ def neighbours_by_words(tx: Tx, terms: Sequence[str], filters: Filters, count: i
     return list(dict.fromkeys(owners[passage_id] for passage_id in found))
 
 
+@cache
+def _put_edge(upsert: Callable[[Table], sqlite.Insert | postgresql.Insert]) -> Statement:
+    statement = upsert(edges)
+    updated = {name: statement.excluded[name] for name in ("origin", "weight", "touched_at", "reason")}
+    return statement.on_conflict_do_update(index_elements=["source_id", "target_id", "kind"], set_=updated)
+
+
+def _edge(row: Sequence[Any]) -> Edge:
+    return Edge(**dict(zip(_EDGE_FIELDS, row, strict=True)))
+
+
 def _edges_where(tx: Tx, *conditions: Condition) -> list[Edge]:
-    return [Edge(**row._mapping) for row in tx.execute(select(edges).where(*conditions))]
+    return list(map(_edge, tx.execute(select(edges).where(*conditions))))
 
 
 def _owners(tx: Tx, passage_ids: Collection[int]) -> dict[int, int]:
-    return {row.id: row.memory_id for row in tx.execute(_OWNERS, list_parameter(passage_ids))}
+    return {row[0]: row[1] for row in tx.run(_OWNERS, list_parameter(passage_ids))}

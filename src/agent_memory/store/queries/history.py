@@ -63,7 +63,7 @@ def past_text(tx: Tx, memory_id: int, revision: int) -> str | None:
 
 def with_texts(tx: Tx, texts: Collection[str]) -> dict[tuple[Role, str, str], Memory]:
     """By role, project and text. Of several, a current one, or else the newest."""
-    found = rows.matching(tx, memories.c.digest.in_([rows.digest(text) for text in texts]))
+    found = rows.with_digests(tx, [rows.digest(text) for text in texts])
     found.sort(key=lambda memory: memory.state == "current")
     return {(memory.role, memory.project, memory.text): memory for memory in found}
 

@@ -6,15 +6,29 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, Row, bindparam, delete, exists, func, or_, select, text, update
+from sqlalchemy import ColumnElement, delete, exists, func, or_, select, text, update
 
 from agent_memory.records import Embedding, Memory, Passage, Span
 from agent_memory.store.backend import Tx, batched
+from agent_memory.store.filters import ID_LIST, list_parameter
 from agent_memory.store.tables import ALL_PASSAGES, jobs, memories, passages, vectors, vocabulary
 from agent_memory.text.passages import Features
 
-_SELECT = select(passages).order_by(passages.c.id)
-_BY_IDS = _SELECT.where(passages.c.id.in_(bindparam("ids", expanding=True)))
+_READ = (
+    "id",
+    "memory_id",
+    "revision",
+    "position",
+    "terms",
+    "hints",
+    "start_char",
+    "end_char",
+    "first_line",
+    "last_line",
+    "heading",
+)
+_SELECT = select(*(passages.c[name] for name in _READ)).order_by(passages.c.id)
+_BY_IDS = _SELECT.where(passages.c.id.in_(ID_LIST))
 _INSERT = passages.insert().returning(passages.c.id)
 _INSERT_VECTORS = vectors.insert()
 # As text, which both back ends take, because SQLAlchemy compiles its own upserts anew for each call.
@@ -63,7 +77,7 @@ def add_many(tx: Tx, entries: Sequence[Entry]) -> list[int]:
     if not (new := [passage for entry in entries for passage in entry.passages]):
         return []
     # Ids rise in the order of the rows, though RETURNING may list them in any.
-    ids = sorted(tx.execute(_INSERT, [row for entry in entries for row in _rows(entry)]).scalars())
+    ids = sorted(id_ for (id_,) in tx.run(_INSERT, *(row for entry in entries for row in _rows(entry))))
     _update_vocabulary(tx, (passage.terms for passage in new), 1)
     _insert_vectors(tx, {id_: passage.embedding for id_, passage in zip(ids, new, strict=True) if passage.embedding})
     return ids
@@ -107,7 +121,7 @@ def matching(tx: Tx, *conditions: ColumnElement[bool], limit: int | None = None)
 
 
 def by_ids(tx: Tx, ids: Collection[int]) -> list[Passage]:
-    return list(map(_passage, tx.execute(_BY_IDS, {"ids": list(ids)})))
+    return list(map(_passage, tx.run(_BY_IDS, list_parameter(ids))))
 
 
 def embeddings(tx: Tx, passage_ids: Collection[int], model: str) -> dict[int, Embedding]:
@@ -118,7 +132,7 @@ def embeddings(tx: Tx, passage_ids: Collection[int], model: str) -> dict[int, Em
 
 def embedding_backlog(tx: Tx, model: str) -> tuple[bool, bool]:
     """Whether any vectors are another model's, and whether any memory is queued. Cheap enough for each search."""
-    first, last, queued = tx.connection.execute(_BACKLOG).one()
+    [(first, last, queued)] = tx.run(_BACKLOG)
     return bool({first, last} - {None, model}), bool(queued)
 
 
@@ -167,16 +181,10 @@ def _first_of(memory: Memory) -> tuple[ColumnElement[bool], ...]:
     return passages.c.memory_id == memory.id, passages.c.revision == memory.revision, passages.c.position == 0
 
 
-def _passage(row: Row[*tuple[Any, ...]]) -> Passage:
-    return Passage(
-        id=row.id,
-        memory_id=row.memory_id,
-        revision=row.revision,
-        position=row.position,
-        span=Span(row.start_char, row.end_char, row.first_line, row.last_line, row.heading),
-        terms=tuple(row.terms.split()),
-        hints=tuple(row.hints.split()),
-    )
+def _passage(row: Sequence[Any]) -> Passage:
+    id_, memory_id, revision, position, terms, hints, *span = row
+    words = {"terms": tuple(terms.split()), "hints": tuple(hints.split())}
+    return Passage(id=id_, memory_id=memory_id, revision=revision, position=position, span=Span(*span), **words)
 
 
 def _rows(entry: Entry) -> Iterator[dict[str, Any]]:
@@ -206,7 +214,7 @@ def _insert_vectors(tx: Tx, embeddings: Mapping[int, Embedding]) -> None:
         {"passage_id": passage_id, "model": item.model, "sentence": item.sentence, "tokens": item.tokens}
         for passage_id, item in embeddings.items()
     ]
-    tx.execute(_INSERT_VECTORS, rows)
+    tx.run(_INSERT_VECTORS, *rows)
     tx.backend.vectors_added(tx.connection, embeddings)
 
 
@@ -215,7 +223,7 @@ def _update_vocabulary(tx: Tx, of_passages: Iterable[Iterable[str]], step: int) 
     if not counts:
         return
     changes = {term: counts[term] * step for term in sorted(counts)}
-    tx.execute(_ADD_TO_COUNTS, {"changes": json.dumps(changes, ensure_ascii=False)})
+    tx.run(_ADD_TO_COUNTS, {"changes": json.dumps(changes, ensure_ascii=False)})
     if step < 0:
         for terms in batched(counts):
             tx.execute(delete(vocabulary).where(vocabulary.c.term.in_(terms), vocabulary.c.passages <= 0))

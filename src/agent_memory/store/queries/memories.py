@@ -6,19 +6,20 @@ from dataclasses import fields, replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, delete, func, select, update
+from sqlalchemy import ColumnElement, delete, func, select, update
 
 from agent_memory.errors import AccessError, NotFoundError
 from agent_memory.records import WRITTEN_ROLES, Access, Memory
 from agent_memory.store.backend import Tx, batched
-from agent_memory.store.filters import in_scope, permitted
+from agent_memory.store.filters import ID_LIST, TERM_LIST, in_scope, list_parameter, permitted
 from agent_memory.store.queries import index
 from agent_memory.store.tables import file_names, memories, passages, tags
 from agent_memory.text.paths import base_name
 
 _FIELDS = tuple(field.name for field in fields(Memory))
 _SELECT = select(*(memories.c[name] for name in _FIELDS))
-_BY_IDS = _SELECT.where(memories.c.id.in_(bindparam("ids", expanding=True)))
+_BY_IDS = _SELECT.where(memories.c.id.in_(ID_LIST))
+_BY_DIGESTS = _SELECT.where(memories.c.digest.in_(TERM_LIST)).order_by(memories.c.id)
 _INSERT = memories.insert().returning(memories.c.id)
 UNSAVED = 0
 NEWEST_FIRST = (memories.c.occurred_at.desc(), memories.c.id.desc())
@@ -39,7 +40,7 @@ def insert_many(tx: Tx, new: Sequence[Memory]) -> list[Memory]:
         tx.execute(memories.insert(), with_ids)
     without_ids = [row for row in rows if "id" not in row]
     # Ids rise in the order of the rows, though RETURNING may list them in any.
-    ids = iter(sorted(tx.execute(_INSERT, without_ids).scalars()) if without_ids else ())
+    ids = iter(sorted(id_ for (id_,) in tx.run(_INSERT, *without_ids)) if without_ids else ())
     stored = [replace(memory, id=next(ids)) if memory.id == UNSAVED else memory for memory in new]
     _index_labels(tx, stored)
     return stored
@@ -65,8 +66,7 @@ def reindex_labels(tx: Tx, memory: Memory) -> None:
 
 def by_ids(tx: Tx, ids: Collection[int]) -> dict[int, Memory]:
     """Those of the memories that exist for this caller, in any state."""
-    rows = (row for batch in batched(ids) for row in tx.execute(_BY_IDS, {"ids": batch}))
-    found = (Memory(**dict(zip(_FIELDS, row, strict=True))) for row in rows)
+    found = map(_memory, tx.run(_BY_IDS, list_parameter(ids)) if ids else ())
     return {memory.id: memory for memory in found if tx.access.allows(memory.project)}
 
 
@@ -86,7 +86,7 @@ def matching(
 ) -> list[Memory]:
     """The base of every other query for whole memories."""
     statement = _SELECT.where(permitted(tx.access), *conditions).order_by(*order).limit(limit).offset(offset)
-    return [Memory(**dict(zip(_FIELDS, row, strict=True))) for row in tx.execute(statement)]
+    return list(map(_memory, tx.execute(statement)))
 
 
 def ids_in(tx: Tx, project: str | None) -> list[int]:
@@ -96,7 +96,8 @@ def ids_in(tx: Tx, project: str | None) -> list[int]:
 
 
 def with_digests(tx: Tx, digests: Collection[str]) -> list[Memory]:
-    return [memory for batch in batched(digests) for memory in matching(tx, memories.c.digest.in_(batch))]
+    found = map(_memory, tx.run(_BY_DIGESTS, list_parameter(digests)))
+    return [memory for memory in found if tx.access.allows(memory.project)]
 
 
 def existing(tx: Tx, ids: Collection[int]) -> set[int]:
@@ -132,6 +133,10 @@ def expired(tx: Tx, scope: ColumnElement[bool], before: datetime, importance_thr
     return matching(
         tx, scope, memories.c.state == "expired", memories.c.ended_at < before, *_expendable(importance_threshold)
     )
+
+
+def _memory(row: Sequence[Any]) -> Memory:
+    return Memory(**dict(zip(_FIELDS, row, strict=True)))
 
 
 def _row(access: Access, memory: Memory) -> dict[str, Any]:

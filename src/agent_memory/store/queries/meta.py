@@ -1,14 +1,15 @@
 """Small named values that belong to the store as a whole."""
 
-from sqlalchemy import delete, select
+from sqlalchemy import bindparam, delete, select
 
 from agent_memory.store.backend import Tx
 from agent_memory.store.tables import meta
 
+_GET = select(meta.c.value).where(meta.c.key == bindparam("key"))
+
 
 def get(tx: Tx, key: str) -> str | None:
-    value: str | None = tx.execute(select(meta.c.value).where(meta.c.key == key)).scalar()
-    return value
+    return next((value for (value,) in tx.run(_GET, {"key": key})), None)
 
 
 def put(tx: Tx, key: str, value: str) -> None:

@@ -25,7 +25,7 @@ def list_all(tx: Tx) -> list[Token]:
 
 def any_issued(tx: Tx) -> bool:
     """Revoked ones count: revoking the last token must not open the server to all."""
-    return tx.execute(_ANY).first() is not None
+    return bool(tx.run(_ANY))
 
 
 def valid(tx: Tx, digest: str) -> Token | None:

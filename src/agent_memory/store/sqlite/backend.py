@@ -17,7 +17,7 @@ from agent_memory.errors import StoreError
 from agent_memory.records import Embedding
 from agent_memory.store import migrations
 from agent_memory.store.backend import Mode
-from agent_memory.store.sqlite import errors, fts, schema
+from agent_memory.store.sqlite import errors, fts, prepared, schema
 from agent_memory.store.sqlite.backups import SqliteBackups
 from agent_memory.store.sqlite.connections import driver, quick_check, run_check
 from agent_memory.store.sqlite.file_monitor import FileMonitor, FileState, OpenFile
@@ -41,6 +41,7 @@ class SqliteBackend:
     shared = False
     upsert = staticmethod(sqlite.insert)
     match_words = staticmethod(fts.match)
+    run = staticmethod(prepared.run)
 
     def __init__(
         self, path: Path, *, read_only: bool = False, steps: Sequence[migrations.Step] = migrations.STEPS

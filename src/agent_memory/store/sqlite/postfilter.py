@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from agent_memory.store.filters import ID_LIST, list_parameter, unindexed
+from agent_memory.store.sqlite import prepared
 from agent_memory.store.tables import memories, passages
 
 Ids = NDArray[np.int64]
@@ -23,9 +24,7 @@ def best_passing(connection: Connection, ranking: Ranking, where: ColumnElement[
     wanted = limit + limit // 4 + 4
     while wanted <= _MAX_TESTED:
         ids = ranking(wanted, None).tolist()
-        passing = (
-            set(parse_ids(connection.scalar(_select_among(where), list_parameter(ids))).tolist()) if ids else set()
-        )
+        passing = set(parse_ids(prepared.run(connection, _select_among(where), [list_parameter(ids)])[0][0]).tolist())
         if len(passing) >= limit or len(ids) < wanted:
             return [passage_id for passage_id in dict.fromkeys(ids) if passage_id in passing][:limit]
         wanted = int(wanted * max(2, 1.5 * limit / (len(passing) + 0.5)))

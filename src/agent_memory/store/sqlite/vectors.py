@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection
 
 from agent_memory.embedding.vectors import as_words, sentence_vector
+from agent_memory.store.sqlite.connections import driver
 from agent_memory.store.sqlite.postfilter import Ids, best_passing, smallest
 
 # The shortlist's length as a multiple of the limit, and its minimum. Signs give a rough order, so it is generous.
@@ -90,17 +91,17 @@ class VectorCache:
     def _refreshed(self, connection: Connection, model: str, width: int) -> _Rows:
         with self._lock:
             last_id, rows = self._spaces.get((model, width)) or (0, _Rows.empty(width))
-            found = connection.exec_driver_sql(_NEW_ROWS, (model, last_id)).all()
+            found = driver(connection).execute(_NEW_ROWS, (model, last_id)).fetchall()
             if found and rows.count > _BATCH_SIZE and _is_mostly_deleted(connection, rows):
                 last_id, rows = 0, _Rows.empty(width)
-                found = connection.exec_driver_sql(_NEW_ROWS, (model, last_id)).all()
+                found = driver(connection).execute(_NEW_ROWS, (model, last_id)).fetchall()
             while found:
                 last_id = found[-1][0]
                 if ours := [(id_, blob) for _, id_, blob, same in found if same and len(blob) == 2 * width]:
                     ids, blobs = zip(*ours, strict=True)
                     rows = rows.extended(ids, sentence_vector(b"".join(blobs)).reshape(-1, width))
                 more = len(found) == _BATCH_SIZE
-                found = connection.exec_driver_sql(_NEW_ROWS, (model, last_id)).all() if more else []
+                found = driver(connection).execute(_NEW_ROWS, (model, last_id)).fetchall() if more else []
             # A new dictionary, so that a write can keep the one from before it.
             self._spaces = self._spaces | {(model, width): (last_id, rows)}
             return rows

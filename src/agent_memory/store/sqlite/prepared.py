@@ -1,0 +1,59 @@
+"""Running a statement that is built once straight on the driver. SQLAlchemy's own work is most of a small query."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import Connection, Dialect
+from sqlalchemy.sql.compiler import SQLCompiler
+
+from agent_memory.store.backend import Statement
+from agent_memory.store.sqlite.connections import driver
+
+Processor = Callable[[Any], Any]
+
+
+@dataclass(frozen=True, slots=True)
+class _Prepared:
+    sql: str
+    # The statement's own values, in their places, and where the caller's go.
+    values: Sequence[Any]
+    given: Sequence[tuple[int, str, Processor | None]]
+    results: Sequence[tuple[int, Processor]]
+
+
+def run(connection: Connection, statement: Statement, parameters: Sequence[Mapping[str, Any]]) -> list[Sequence[Any]]:
+    prepared, raw = _prepare(statement, connection.dialect, tuple(parameters[0])), driver(connection)
+    values, rows = list(prepared.values), []
+    for own in parameters:
+        for at, name, process in prepared.given:
+            values[at] = process(own[name]) if process else own[name]
+        rows += raw.execute(prepared.sql, values).fetchall()
+    if prepared.results:
+        rows = list(map(list, rows))
+        for at, process in prepared.results:
+            for row in rows:
+                row[at] = process(row[at])
+    return rows
+
+
+@lru_cache(maxsize=512)
+def _prepare(statement: Statement, dialect: Dialect, names: tuple[str, ...]) -> _Prepared:
+    compiled = statement.compile(dialect=dialect, column_keys=list(names))
+    assert isinstance(compiled, SQLCompiler)
+    expanded = compiled.construct_expanded_state(dict.fromkeys(names))
+    processors: dict[str, Any] = dict(expanded.processors)
+    processors |= {
+        name: bind.type.dialect_impl(dialect).bind_processor(dialect) for bind, name in compiled.bind_names.items()
+    }
+    places = [(name, processors.get(name)) for name in expanded.positiontup or ()]
+    own = expanded.parameters
+    columns = getattr(statement, "exported_columns", ())
+    results = (column.type.dialect_impl(dialect).result_processor(dialect, None) for column in columns)
+    return _Prepared(
+        expanded.statement,
+        [process(own[name]) if process and name not in names else own[name] for name, process in places],
+        [(at, name, process) for at, (name, process) in enumerate(places) if name in names],
+        [(at, process) for at, process in enumerate(results) if process],
+    )
