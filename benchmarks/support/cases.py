@@ -59,7 +59,7 @@ def gather(sets: Iterable[DataSet]) -> list[Case]:
                 filters, embedder = Filters(until=item.until), store.ctx.embedder
                 prompt = prompt_of(SearchRequest(query=item.question, files=item.files))
                 prompt, _ = spelling.correct_prompt(tx, prompt, filters, embedder)
-                question = parse_query(tx, prompt, now(), embedder, until=item.until)
+                [question] = parse_query(tx, prompt, now(), embedder, [filters], until=item.until)
                 retriever = Retriever(tx, question, filters, max(CUTS) if data.kind == "locomo" else 5)
                 if (matches := retriever.matches()).candidates:
                     pool = retriever.in_context(matches).by_memory()

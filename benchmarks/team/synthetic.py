@@ -58,7 +58,8 @@ def fill(ctx: Context, texts: Sequence[str], size: int) -> None:
         for batch in _batches(runs, size, holders):
             for table, rows in batch.items():
                 _copy(tx.connection, table, rows)
-        _copy(tx.connection, vocabulary, [{"term": term, "passages": count} for term, count in holders.items()])
+        counts = [{"term": term, "passages": count, "activity": 0} for term, count in holders.items()]
+        _copy(tx.connection, vocabulary, counts)
 
 
 def _runs(ctx: Context, texts: Sequence[str]) -> list[Run]:

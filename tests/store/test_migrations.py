@@ -72,6 +72,7 @@ def to_format_1(db):
     for table in ("memories", "versions"):
         for column in ("files", "recall_when"):
             tamper(db, f"ALTER TABLE {table} DROP COLUMN {column}")
+    tamper(db, "ALTER TABLE vocabulary DROP COLUMN activity")
     tamper(db, "DROP TABLE shared_notes; DROP TABLE shared_files")
     tamper(db, "DROP TABLE captures; DROP TABLE recalls; DROP INDEX activity_by_time")
     tamper(db, "DROP TABLE file_names; DROP TABLE imported_files; CREATE TABLE signatures (key BIGINT)")

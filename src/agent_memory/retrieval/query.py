@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from agent_memory.embedding import Embedder
 from agent_memory.embedding.embedder import Baseline
-from agent_memory.embedding.vectors import normalize
+from agent_memory.embedding.vectors import Encoded, normalize
 from agent_memory.store import Tx
+from agent_memory.store.filters import Filters
 from agent_memory.store.queries import candidates
 from agent_memory.store.tables import ALL_PASSAGES
 from agent_memory.text.dates import DatePhrase, Period, find_dates
@@ -92,13 +93,30 @@ def parse_query(
     prompt: Prompt,
     now: datetime,
     embedder: Embedder | None,
+    lanes: Sequence[Filters],
     *,
     literal: bool = True,
     until: datetime | None = None,
+) -> list[ParsedQuery]:
+    """For each lane, since a word is weighed by how rare it is there. The text is embedded once."""
+    found = [word for word in words(prompt.text) if word.terms]
+    wanted = {ALL_PASSAGES, *(term for word in found for term in word.terms), *_joined_forms(prompt.text, found)}
+    encoded = (embedder, embedder.encode_query(prompt.text)) if embedder else None
+    counts = [candidates.term_counts(tx, wanted, activity=lane.only_activity) for lane in lanes]
+    return [_weighed(prompt, found, own, encoded, now, until, literal=literal) for own in counts]
+
+
+def _weighed(
+    prompt: Prompt,
+    found: Sequence[Word],
+    counts: Mapping[str, int],
+    encoded: tuple[Embedder, Encoded] | None,
+    now: datetime,
+    until: datetime | None,
+    *,
+    literal: bool,
 ) -> ParsedQuery:
     text = prompt.text
-    found = [word for word in words(text) if word.terms]
-    counts = _counts(tx, text, found)
     keys = {key for word in found for key in word.keys} or {term for word in found for term in word.terms}
     idf = {key: _idf(counts.get(key, 0), counts.get(ALL_PASSAGES, 0)) for key in keys}
     terms = _top_terms(idf, counts)
@@ -124,13 +142,8 @@ def parse_query(
         asks_why=bool(_WHY.search(prompt.request)),
         asks_sequence=0 if not sequence else -1 if sequence["earlier"] else 1,
         literal=literal,
-        embedding=_embed(embedder, text, found, weights, terms) if embedder else None,
+        embedding=_embed(*encoded, text, found, weights, terms) if encoded else None,
     )
-
-
-def _counts(tx: Tx, text: str, found: Sequence[Word]) -> dict[str, int]:
-    terms = {term for word in found for term in word.terms}
-    return candidates.term_counts(tx, {ALL_PASSAGES, *terms, *_joined_forms(text, found)})
 
 
 def _idf(count: int, total: int) -> float:
@@ -198,9 +211,13 @@ def _names(text: str, found: Sequence[Word]) -> tuple[frozenset[str], tuple[str,
 
 
 def _embed(
-    embedder: Embedder, text: str, found: Sequence[Word], word_weights: Sequence[float], terms: Sequence[str]
+    embedder: Embedder,
+    encoded: Encoded,
+    text: str,
+    found: Sequence[Word],
+    word_weights: Sequence[float],
+    terms: Sequence[str],
 ) -> QueryEmbedding | None:
-    encoded = embedder.encode_query(text)
     starts = [word.start for word in found]
     before = [bisect_right(starts, end) - 1 for end in encoded.token_ends]
     owners = {token: i for token, i in enumerate(before) if i >= 0 and encoded.token_ends[token] < found[i].end}

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from sqlalchemy import ColumnElement, and_, case, column, exists, func, or_, select, text, true
 
-from agent_memory.records import GLOBAL, TRUST_LEVELS, Access, Kind, Role, Trust
+from agent_memory.records import ACTIVITY_KINDS, GLOBAL, TRUST_LEVELS, Access, Kind, Role, Trust
 from agent_memory.store.tables import documents, memories, passages, tags, versions
 
 Condition = ColumnElement[bool]
@@ -38,6 +38,10 @@ class Filters:
     library: str | None = None
     version: str | None = None
     include_inactive: bool = False
+
+    @property
+    def only_activity(self) -> bool:
+        return self.roles == ("activity",) or self.kind in ACTIVITY_KINDS
 
 
 def permitted(access: Access) -> Condition:

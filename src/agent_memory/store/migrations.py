@@ -59,8 +59,12 @@ def _add_sharing(connection: Connection) -> None:
     shared_files.create(connection)
 
 
+def _count_activity(connection: Connection) -> None:
+    connection.exec_driver_sql("ALTER TABLE vocabulary ADD COLUMN activity BIGINT DEFAULT '0' NOT NULL")
+
+
 # STEPS[0] turns format 1 into format 2, and so on. A released step never changes.
-STEPS: tuple[Step, ...] = (_add_files_and_cues, _replace_signatures, _add_sessions, _add_sharing)
+STEPS: tuple[Step, ...] = (_add_files_and_cues, _replace_signatures, _add_sessions, _add_sharing, _count_activity)
 FORMAT_VERSION = len(STEPS) + 1
 FORMAT_KEY = "agent_memory_format"
 STORE_ID_KEY = "store_id"

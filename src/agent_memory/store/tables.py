@@ -255,6 +255,8 @@ vocabulary = Table(
     # Byte order, so that a range of terms is a prefix on every back end.
     Column("term", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
     Column("passages", BigInteger, nullable=False),
+    # How many of those belong to episodes and commits.
+    Column("activity", BigInteger, nullable=False, server_default="0"),
     sqlite_with_rowid=False,
 )
 

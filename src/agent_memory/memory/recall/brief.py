@@ -98,18 +98,19 @@ def recall(ctx: Context, request: RecallRequest) -> BriefReply:
         title = f"From the memory of {_scope(request)}."
         if (recent := recap.asked_for(tx, request, typed_part(request.prompt))) is not None:
             return _shown(ctx, tx, request, "prompt", title, recent)
-        queries = _queries(tx, request, embedder)
         saved, *activity = lanes(tx, Filters(project=request.project))
-        choices = selection.for_prompt(list(_rankings(tx, request, queries, saved)), seen_ids(request))
+        queries = _queries(tx, request, embedder, [saved, *activity])
+        choices = selection.for_prompt(list(_rankings(tx, request, queries[0], saved)), seen_ids(request))
         if activity and not choices:
             others = replace(activity[0], besides_session=request.session)
-            ranked = list(_rankings(tx, request, queries, others))
+            ranked = list(_rankings(tx, request, queries[1], others))
             choices = selection.for_prompt(ranked, threshold=selection.ACTIVITY_HOOK_THRESHOLD)[:1]
         return _shown(ctx, tx, request, "prompt", title, _as_hits(tx, choices))
 
 
 def rankings(tx: Tx, request: RecallRequest, embedder: Embedder | None) -> Iterator[Ranked]:
-    return _rankings(tx, request, _queries(tx, request, embedder), Filters(project=request.project))
+    filters = Filters(project=request.project)
+    return _rankings(tx, request, _queries(tx, request, embedder, [filters])[0], filters)
 
 
 def recall_failure(ctx: Context, request: FailureRequest) -> BriefReply:
@@ -125,17 +126,17 @@ def recall_failure(ctx: Context, request: FailureRequest) -> BriefReply:
         return reply.model_copy(update={"keys": (*reply.keys, mark)}) if reply.text else reply
 
 
-def _queries(tx: Tx, request: RecallRequest, embedder: Embedder | None) -> list[ParsedQuery]:
-    """The whole prompt, and the request by itself, since what was pasted may have nothing to do with it."""
+def _queries(
+    tx: Tx, request: RecallRequest, embedder: Embedder | None, searched: Sequence[Filters]
+) -> list[list[ParsedQuery]]:
+    """For each lane: the whole prompt, and the request by itself, since what was pasted may be beside the point."""
     prompt = parse_prompt(typed_part(request.prompt))
     prompt = replace(prompt, request=without_filler(prompt.request))
     prompt, _ = spelling.correct_prompt(tx, prompt, Filters(project=request.project), embedder)
     alone = Prompt(prompt.request, "", parse_prompt(prompt.request).files)
-    return [
-        parse_query(tx, asked, now(), embedder)
-        for asked in ((prompt, alone) if prompt.output else (alone,))
-        if asked.text
-    ]
+    prompts = (prompt, alone) if prompt.output else (alone,)
+    parsed = [parse_query(tx, asked, now(), embedder, searched) for asked in prompts if asked.text]
+    return [[of_prompt[lane] for of_prompt in parsed] for lane in range(len(searched))]
 
 
 def _rankings(tx: Tx, request: RecallRequest, queries: Sequence[ParsedQuery], filters: Filters) -> Iterator[Ranked]:

@@ -102,14 +102,16 @@ def _ranked(ctx: Context, tx: Tx, request: SearchRequest, filters: Filters, embe
     literal = request.mode != "semantic" or embedder is None
     prompt, corrected = spelling.correct_prompt(tx, _with_earlier_names(ctx, tx, request), filters, embedder)
     watch.lap("spelling")
-    query = parse_query(tx, prompt, request.as_of or now(), embedder, literal=literal, until=request.until)
+    searched = lanes(tx, filters)
+    queries = parse_query(tx, prompt, request.as_of or now(), embedder, searched, literal=literal, until=request.until)
     watch.lap("question")
-    retriever = Retriever(tx, query, filters, request.limit)
-    saved, *activity = [_lane(ctx, request, replace(retriever, filters=lane), watch) for lane in lanes(tx, filters)]
+    retrievers = [Retriever(tx, *own, request.limit) for own in zip(queries, searched, strict=True)]
+    saved, *activity = [_lane(ctx, request, retriever, watch) for retriever in retrievers]
+    query = queries[0]
     best = selection.merged(saved.hits, activity[0].hits if activity else (), request.limit)
     found = _Result([hit for hit, _ in best], bool(best) and all(weak for _, weak in best), corrected=corrected)
     if filters != (unfiltered := _without_filters(filters)):
-        found.filtered = _count_filtered(retriever, unfiltered)
+        found.filtered = _count_filtered(Retriever(tx, query, filters, request.limit), unfiltered)
         watch.lap("filtered")
     if not found.hits:
         found.reason = _empty_reason(tx, filters, found.filtered, by_meaning=embedder is not None)

@@ -47,7 +47,7 @@ def _correct(tx: Tx, query: str, where: Condition, is_real: Callable[[str], bool
         for word, typed in plain.items()
         if typed.isalpha() and _MIN_CHARS <= len(typed) <= _MAX_CHARS and not is_real(typed)
     }
-    stored = candidates.term_counts(tx, {word.keys[0] for word in unknown}) if unknown else {}
+    stored = candidates.term_counts(tx, {word.keys[0] for word in unknown}, activity=True) if unknown else {}
     suspects = [word for word in unknown if word.keys[0] not in stored]
     corrected = {}
     for word in reversed(suspects) if len(suspects) <= _MAX_TYPOS else ():
@@ -70,7 +70,7 @@ def _correction(tx: Tx, word: Word, typed: str, where: Condition) -> str | None:
 
 def _near_terms(tx: Tx, term: str, typed: str, edits: int) -> list[str]:
     """The commonest first. A typo can change where a stem ends, so whole words are varied and then stemmed."""
-    counts = candidates.term_counts(tx, set(map(stem, _variants(typed))))
+    counts = candidates.term_counts(tx, set(map(stem, _variants(typed))), activity=True)
     if counts or edits == 1:
         return sorted(counts, key=lambda other: (-counts[other], other))
     stored = candidates.terms_starting(tx, term[:_PREFIX_CHARS], _TERMS_COMPARED)

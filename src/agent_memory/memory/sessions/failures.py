@@ -52,8 +52,9 @@ def explanations(tx: Tx, request: FailureRequest, embedder: Embedder | None) -> 
     """Notes that a prompt with this error would bring up, and that have its very words."""
     if not (cause := without_places(request.error.partition("\n")[0]).strip()):
         return []
-    query = parse_query(tx, Prompt(cause, "", ()), now(), embedder)
-    retriever = Retriever(tx, query, Filters(project=request.project, roles=("note", "insight")), 3)
+    filters = Filters(project=request.project, roles=("note", "insight"))
+    [query] = parse_query(tx, Prompt(cause, "", ()), now(), embedder, [filters])
+    retriever = Retriever(tx, query, filters, 3)
     if len(query.terms) < 2 or not (matches := retriever.matches()).candidates:
         return []
     ranked = rank(query, retriever.in_context(matches))

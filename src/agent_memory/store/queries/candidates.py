@@ -26,7 +26,7 @@ from agent_memory.text.dates import Period
 # How many memories before and after one are its context.
 CONTEXT_WINDOW = 2
 _OF_MODEL = and_(vectors.c.passage_id == passages.c.id, vectors.c.model == bindparam("model"))
-_COUNTS = select(vocabulary.c.term, vocabulary.c.passages).where(vocabulary.c.term.in_(TERM_LIST))
+_COUNTS = select(vocabulary).where(vocabulary.c.term.in_(TERM_LIST))
 # Enough for all of a commit message or a task's summary. Of a document, only the first chunk.
 _IS_LEADING = passages.c.position < case((memories.c.role == "document", 1), else_=5)
 
@@ -102,9 +102,13 @@ def excluding(memory_ids: Collection[int], *, documents: bool) -> Condition:
     return and_(others, memories.c.role != "document") if documents else others
 
 
-def term_counts(tx: Tx, terms: Collection[str]) -> dict[str, int]:
-    """How many passages contain each term. A term that is in none is left out."""
-    return {row[0]: row[1] for row in tx.run(_COUNTS, list_parameter(terms))}
+def term_counts(tx: Tx, terms: Collection[str], *, activity: bool = False) -> dict[str, int]:
+    """How many passages contain each term. A term that is in none is left out.
+
+    Episodes and commits count only when asked for. They would make the words of a project's few notes common.
+    """
+    rows = tx.run(_COUNTS, list_parameter(terms))
+    return {term: count for term, total, active in rows if (count := total if activity else total - active)}
 
 
 def terms_starting(tx: Tx, prefix: str, limit: int) -> list[str]:

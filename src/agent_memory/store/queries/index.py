@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, delete, exists, func, or_, select, text, update
 
-from agent_memory.records import Embedding, Memory, Passage, Span
+from agent_memory.records import Embedding, Memory, Passage, Role, Span
 from agent_memory.store.backend import Tx, batched
 from agent_memory.store.filters import ID_LIST, list_parameter
 from agent_memory.store.tables import ALL_PASSAGES, jobs, memories, passages, vectors, vocabulary
@@ -33,9 +33,10 @@ _INSERT = passages.insert().returning(passages.c.id)
 _INSERT_VECTORS = vectors.insert()
 # As text, which both back ends take, because SQLAlchemy compiles its own upserts anew for each call.
 _ADD_TO_COUNTS = text(
-    "INSERT INTO vocabulary (term, passages) "
-    "SELECT key, CAST(CAST(value AS TEXT) AS BIGINT) FROM json_each(:changes) WHERE true "
-    "ON CONFLICT (term) DO UPDATE SET passages = vocabulary.passages + excluded.passages"
+    "INSERT INTO vocabulary (term, passages, activity) "
+    "SELECT key, CAST(CAST(value AS TEXT) AS BIGINT) * :all, CAST(CAST(value AS TEXT) AS BIGINT) * :activity "
+    "FROM json_each(:counts) WHERE true ON CONFLICT (term) DO UPDATE "
+    "SET passages = vocabulary.passages + excluded.passages, activity = vocabulary.activity + excluded.activity"
 )
 _IS_EMBED_JOB = jobs.c.kind == "embed"
 # MIN and MAX read only the ends of the index of models, where `!=` would scan all of it.
@@ -78,15 +79,22 @@ def add_many(tx: Tx, entries: Sequence[Entry]) -> list[int]:
         return []
     # Ids rise in the order of the rows, though RETURNING may list them in any.
     ids = sorted(id_ for (id_,) in tx.run(_INSERT, *(row for entry in entries for row in _rows(entry))))
-    _update_vocabulary(tx, (passage.terms for passage in new), 1)
+    _count(tx, [(entry.memory.role, passage.terms) for entry in entries for passage in entry.passages], 1)
     _insert_vectors(tx, {id_: passage.embedding for id_, passage in zip(ids, new, strict=True) if passage.embedding})
     return ids
 
 
 def remove(tx: Tx, *conditions: ColumnElement[bool]) -> None:
     """Passages must go through here, and not by cascade, or their words would stay in the vocabulary."""
-    gone = tx.execute(delete(passages).where(*conditions).returning(passages.c.terms)).scalars()
-    _update_vocabulary(tx, (terms.split() for terms in gone), -1)
+    gone = select(memories.c.role, passages.c.terms).select_from(passages.join(memories)).where(*conditions)
+    _count(tx, [(role, terms.split()) for role, terms in tx.execute(gone)], -1)
+    tx.execute(delete(passages).where(*conditions))
+
+
+def change_role(tx: Tx, before: Memory, after: Memory) -> None:
+    if step := (after.role == "activity") - (before.role == "activity"):
+        own = matching(tx, passages.c.memory_id == after.id)
+        _add_to_counts(tx, [passage.terms for passage in own], 0, step)
 
 
 def remove_memory(tx: Tx, memory_id: int) -> None:
@@ -218,12 +226,17 @@ def _insert_vectors(tx: Tx, embeddings: Mapping[int, Embedding]) -> None:
     tx.backend.vectors_added(tx.connection, embeddings)
 
 
-def _update_vocabulary(tx: Tx, of_passages: Iterable[Iterable[str]], step: int) -> None:
+def _count(tx: Tx, of_passages: Sequence[tuple[Role, Iterable[str]]], step: int) -> None:
+    _add_to_counts(tx, [terms for role, terms in of_passages if role != "activity"], step, 0)
+    _add_to_counts(tx, [terms for role, terms in of_passages if role == "activity"], step, step)
+
+
+def _add_to_counts(tx: Tx, of_passages: Iterable[Iterable[str]], step: int, activity_step: int) -> None:
     counts = Counter(term for terms in of_passages for term in {ALL_PASSAGES, *terms})
     if not counts:
         return
-    changes = {term: counts[term] * step for term in sorted(counts)}
-    tx.run(_ADD_TO_COUNTS, {"changes": json.dumps(changes, ensure_ascii=False)})
+    in_order = json.dumps(counts, ensure_ascii=False, sort_keys=True)
+    tx.run(_ADD_TO_COUNTS, {"counts": in_order, "all": step, "activity": activity_step})
     if step < 0:
         for terms in batched(counts):
             tx.execute(delete(vocabulary).where(vocabulary.c.term.in_(terms), vocabulary.c.passages <= 0))

@@ -105,11 +105,11 @@ def remove_dangling(tx: Tx) -> None:
 
 
 def vocabulary_agrees(tx: Tx) -> bool:
-    return _mapping(tx, select(vocabulary.c.term, vocabulary.c.passages)) == _count_terms(tx)
+    return {tuple(row) for row in tx.execute(select(vocabulary))} == set(_count_terms(tx))
 
 
 def rewrite_vocabulary(tx: Tx) -> None:
-    rows = [{"term": term, "passages": count} for term, count in sorted(_count_terms(tx).items())]
+    rows = [dict(zip(vocabulary.c.keys(), row, strict=True)) for row in _count_terms(tx)]
     tx.execute(delete(vocabulary))
     if rows:
         tx.execute(vocabulary.insert(), rows)
@@ -187,8 +187,10 @@ def _references() -> Iterator[tuple[Column[int], ColumnElement[bool]]]:
             yield key.parent, key.parent.is_not(None) & ~exists().where(target == key.parent)
 
 
-def _count_terms(tx: Tx) -> dict[str, int]:
-    counts: Counter[str] = Counter()
-    for terms in tx.execute(select(passages.c.terms)).scalars():
-        counts.update({ALL_PASSAGES, *terms.split()})
-    return dict(counts)
+def _count_terms(tx: Tx) -> list[tuple[str, int, int]]:
+    """The rows that the vocabulary should have."""
+    counts, activity = Counter[str](), Counter[str]()
+    for role, terms in tx.execute(select(memories.c.role, passages.c.terms).select_from(passages.outerjoin(memories))):
+        counts.update(own := {ALL_PASSAGES, *terms.split()})
+        activity.update(own if role == "activity" else ())
+    return [(term, counts[term], activity[term]) for term in sorted(counts)]

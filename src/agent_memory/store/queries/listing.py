@@ -49,7 +49,7 @@ class SessionKey(NamedTuple):
 
 
 def pinned(tx: Tx, project: str | None, limit: int) -> Shortlist:
-    filters = Filters(project=project, pinned=True, roles=("note", "insight"))
+    filters = Filters(project=project, pinned=True, roles=("note", "insight", "activity"))
     return _shortlist(tx, visible_memories(tx.access, filters), limit)
 
 

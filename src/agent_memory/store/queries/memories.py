@@ -54,6 +54,7 @@ def change(tx: Tx, memory: Memory, **changes: Any) -> Memory:
     tx.execute(update(memories).where(memories.c.id == memory.id).values(changes))
     if (changed.tags, changed.files) != (memory.tags, memory.files):
         reindex_labels(tx, changed)
+    index.change_role(tx, memory, changed)
     return changed
 
 
