@@ -27,6 +27,6 @@ def test_activity_does_not_change_how_notes_are_ranked(api, cli):
     cli("verify")
 
 
-def test_a_pinned_episode_is_in_the_brief(api, new_session):
+def test_a_pinned_episode_is_in_the_brief(api, session):
     api.save("Moved the sessions to the new cluster.", kind="commit", project="shop", pinned=True)
-    assert "new cluster" in new_session().start()
+    assert "new cluster" in session.start()
