@@ -80,7 +80,7 @@ def _show_status(ctx: Context, choice: ModelChoice, answer: _Answer | None) -> N
         markup.notice(f"Waiting for {name} to answer…")
     elif answer.problem:
         markup.notice(answer.problem, "bad")
-    elif failure := _last_failure(ctx):
+    elif failure := last_failure(ctx):
         markup.notice(f"{name} lists this model, but the last summary failed. {failure}", "bad")
     else:
         markup.notice(f"{name} answers.", "good")
@@ -134,7 +134,7 @@ def last_failed_job(tx: Tx) -> Job | None:
     return jobs.last_failed(tx, besides=str(disabled()))
 
 
-def _last_failure(ctx: Context) -> str | None:
+def last_failure(ctx: Context) -> str | None:
     """A provider can list its models and still fail every call. Only the server's jobs show that."""
     with suppress(StoreError), ctx.read() as tx:
         if (job := last_failed_job(tx)) and job.kind == "enrich" and not jobs.any_enriched_since(tx, job):

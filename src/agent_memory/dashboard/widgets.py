@@ -63,14 +63,18 @@ def paged(
     draw: Callable[[Sequence[Item]], None],
     size: int = _PAGE_SIZE,
     key: str = "page",
+    start: int = 0,
 ) -> Sequence[Item]:
-    """Draw and return the open page. `source(limit, offset)` is asked for one too many, which spares a count."""
+    """Draw and return the open page. `source(limit, offset)` is asked for one too many, which spares a count.
+
+    Until a page is chosen, it is the one with the item at `start`.
+    """
 
     def fetch(page: int) -> Sequence[Item]:
         offset = (page - 1) * size
         return source(size + 1, offset) if callable(source) else source[offset : offset + size + 1]
 
-    page = min(number_in(st.query_params.get(key, "")) or 1, _LAST_PAGE)
+    page = min(number_in(st.query_params.get(key, "")) or start // size + 1, _LAST_PAGE)
     if not (items := fetch(page)) and page > 1:
         # The list has shrunk, or the link is old.
         page, items = 1, fetch(1)
@@ -84,12 +88,12 @@ def paged(
     return items[:size]
 
 
-def last_stored(ctx: Context, roles: tuple[Role, ...], project: str | None) -> Callable[[int, int], list[cards.Card]]:
+def newest(ctx: Context, roles: tuple[Role, ...], project: str | None) -> Callable[[int, int], list[cards.Card]]:
     """A source for `paged`."""
 
     def fetch(limit: int, offset: int) -> list[cards.Card]:
         with ctx.read() as tx:
-            return cards.of_memories(ctx, tx, listing.last_stored(tx, roles, project, limit, offset))
+            return cards.of_memories(ctx, tx, listing.newest(tx, roles, project, limit, offset))
 
     return fetch
 

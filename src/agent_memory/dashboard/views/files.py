@@ -62,14 +62,12 @@ def _draw_tree(project: str, trail: Sequence[Entry]) -> None:
 
     def row(entry: Entry, depth: int) -> Html:
         name = f"{base_name(entry.path) or project}{'/' if entry.children else ''}"
-        # A file opens beside its own page of the folder.
-        page = None if entry.children else st.query_params.get("tree-page")
         styles = {"chosen": entry is chosen, "gone": not entry.exists, "quiet": not entry.memory_ids}
         return tag(
             "a",
             tag("span", name),
             tag("small", f"{len(entry.memory_ids):,}") if entry.memory_ids else None,
-            href=markup.url("files", project=project, path=entry.path or None, **{"tree-page": page}),
+            href=markup.url("files", project=project, path=entry.path or None),
             class_=" ".join(style for style, applies in styles.items() if applies),
             style=f"padding-left:{0.5 + 0.8 * depth:g}rem",
         )
@@ -78,7 +76,8 @@ def _draw_tree(project: str, trail: Sequence[Entry]) -> None:
         above = (row(folder, depth) for depth, folder in enumerate(folders))
         markup.show(tag("nav", *above, *(row(entry, len(folders)) for entry in page), class_="tree"))
 
-    widgets.paged(inside, draw, _ENTRIES_SHOWN, "tree-page")
+    start = next((index for index, entry in enumerate(inside) if entry is chosen), 0)
+    widgets.paged(inside, draw, _ENTRIES_SHOWN, "tree-page", start)
 
 
 def _draw_memories(ctx: Context, project: str, entry: Entry) -> None:

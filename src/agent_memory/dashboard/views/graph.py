@@ -41,4 +41,4 @@ def _starts(ctx: Context, project: str | None, entity: str) -> list[int]:
             hit.id for hit in related(ctx, RelatedRequest.of(entity=entity, project=project, limit=_STARTS)).results
         ]
     with ctx.read() as tx:
-        return [memory.id for memory in listing.last_stored(tx, ("note",), project, _STARTS, 0)]
+        return [memory.id for memory in listing.newest(tx, ("note",), project, _STARTS, 0)]

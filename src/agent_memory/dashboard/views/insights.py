@@ -16,4 +16,4 @@ def show(ctx: Context) -> None:
             sources = map(cards.draw, cards.by_ids(ctx, insight.sources or ()).values())
             markup.show(cards.draw(insight, chars=None), markup.tag("div", *sources, class_="sources"))
 
-    widgets.paged(widgets.last_stored(ctx, ("insight",), None), draw, _PAGE_SIZE)
+    widgets.paged(widgets.newest(ctx, ("insight",), None), draw, _PAGE_SIZE)

@@ -36,7 +36,11 @@ def show(ctx: Context) -> None:
         markup.empty("Nothing is stored yet.", *markup.FIRST_COMMANDS)
         return
     with st.container(gap=None):
-        waiting = _waiting()
+        checked, rivals = background.latest(review.find_stale, None), background.latest(review.find_rivals, None)
+    # The id of each stale memory, and of the earlier note of each pair of rivals.
+    waiting = None
+    if checked and rivals is not None:
+        waiting = [change.id for change in checked.stale] + [link.source_id for link in rivals]
     uses = [one for one in use if one.moment != "title"]
     markup.tiles(
         {
@@ -51,6 +55,8 @@ def show(ctx: Context) -> None:
         _most_used(ctx, most_used)
     with right:
         _to_review(ctx, waiting)
+        if checked:
+            review.show_unchecked(checked)
     left, right = st.columns(2, gap="medium")
     with left:
         markup.heading("Recalls by day")
@@ -63,24 +69,16 @@ def show(ctx: Context) -> None:
     left, right = st.columns(2, gap="medium")
     with left:
         markup.heading("Recent memories")
-        recent = widgets.last_stored(ctx, WRITTEN_ROLES, None)
+        recent = widgets.newest(ctx, WRITTEN_ROLES, None)
         widgets.paged(recent, lambda page: cards.show(page, "None yet.", *markup.FIRST_COMMANDS), _PAGE_SIZE)
     with right:
         markup.heading("Consolidation history")
         widgets.paged(
-            widgets.last_stored(ctx, ("insight",), None),
+            widgets.newest(ctx, ("insight",), None),
             lambda page: cards.show(page, "Nothing has been consolidated yet.", "agent-memory consolidate"),
             _PAGE_SIZE,
             "insights-page",
         )
-
-
-def _waiting() -> list[int] | None:
-    """The id of each stale memory, and of the earlier note of each pair of rivals."""
-    checked, rivals = background.latest(review.find_stale, None), background.latest(review.find_rivals, None)
-    if checked is None or rivals is None:
-        return None
-    return [change.id for change in checked[0]] + [link.source_id for link in rivals]
 
 
 def _most_used(ctx: Context, times: dict[int, int]) -> None:
@@ -101,7 +99,7 @@ def _to_review(ctx: Context, waiting: Sequence[int] | None) -> None:
     if waiting is None:
         markup.notice("Checking the memories against their checkouts…")
     elif not waiting:
-        markup.notice("Nothing is stale, and no rivals wait.", "good")
+        markup.notice("Nothing stale was found, and no rivals wait.", "good")
     else:
         first = cards.by_ids(ctx, list(dict.fromkeys(waiting))[:_SHOWN]).values()
         more = markup.tag("footer", markup.link(f"Review all {len(waiting):,}", "review"))

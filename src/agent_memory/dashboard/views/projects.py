@@ -14,7 +14,7 @@ def show(ctx: Context) -> None:
         return
     widgets.paged(projects, _table, key="projects-page")
     markup.heading("Recent memories")
-    recent = widgets.last_stored(ctx, ("note", "activity", "document"), widgets.choose_project(ctx))
+    recent = widgets.newest(ctx, ("note", "activity", "document"), widgets.choose_project(ctx))
     widgets.paged(recent, lambda page: cards.show(page, "It has none now.", markup.ADD_COMMAND))
 
 

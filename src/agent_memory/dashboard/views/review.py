@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import streamlit as st
 
@@ -11,34 +12,56 @@ from agent_memory.dashboard.markup import Html, tag
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate import review
 from agent_memory.records import GLOBAL, Edge
+from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.curate import Change
-from agent_memory.store.filters import Filters
+from agent_memory.store.filters import Filters, visible_memories
+from agent_memory.store.queries import listing
 
 _PAGE_SIZE = 5
+# About a second and a half of CPU time where all their files have changed.
+_MAX_CHECKED = 2000
 _WORD = re.compile(r"(\w+)")
+
+
+class Checked(NamedTuple):
+    stale: list[Change]
+    without_checkout: list[str]
+    # How many memories speak of files.
+    total: int
 
 
 def show(ctx: Context) -> None:
     project = widgets.choose_project(ctx)
-    rivals, checked = background.latest(find_rivals, project), background.latest(find_stale, project)
-    markup.heading("Stale" if checked is None else f"Stale ({len(checked[0]):,})")
+    with st.container(gap=None):
+        checked, rivals = background.latest(find_stale, project), background.latest(find_rivals, project)
     if checked is None:
         markup.notice("Checking the memories against their checkouts…")
     else:
-        stale, unchecked = checked
-        widgets.paged(stale, lambda page: _draw_stale(ctx, page), _PAGE_SIZE, "stale-page")
-        if names := ", ".join(name for name in unchecked if name != GLOBAL):
-            markup.empty(f"Not checked, as no checkout is known here: {names}. Run in each:", "agent-memory review")
-    markup.heading("Rivals" if rivals is None else f"Rivals ({len(rivals):,})")
+        markup.heading(f"Stale ({len(checked.stale):,})")
+        widgets.paged(checked.stale, lambda page: _draw_stale(ctx, page), _PAGE_SIZE, "stale-page")
+        show_unchecked(checked)
     if rivals is None:
         markup.notice("Looking for rivals…")
     else:
+        markup.heading(f"Rivals ({len(rivals):,})")
         widgets.paged(rivals, lambda page: _draw_rivals(ctx, page), _PAGE_SIZE, "rivals-page")
 
 
-def find_stale(ctx: Context, project: str | None) -> tuple[list[Change], list[str]]:
+def show_unchecked(checked: Checked) -> None:
+    names = ", ".join(name for name in checked.without_checkout if name != GLOBAL)
+    if gaps := join_sentences(
+        checked.total > _MAX_CHECKED
+        and f"Of {checked.total:,} memories about files, only the {_MAX_CHECKED:,} last used were checked.",
+        names and f"No checkout of {names} is known here.",
+    ):
+        markup.empty(f"{gaps} To check all of a project, run in its checkout:", "agent-memory review")
+
+
+def find_stale(ctx: Context, project: str | None) -> Checked:
     with ctx.read() as tx:
-        return review.stale_memories(ctx, tx, Filters(project=project, only_project=True), ())
+        visible = visible_memories(tx.access, Filters(project=project, only_project=True))
+        found = listing.last_used_about_files(tx, visible, _MAX_CHECKED)
+        return Checked(*review.stale_among(ctx, tx, found.first), found.total)
 
 
 def find_rivals(ctx: Context, project: str | None) -> list[Edge]:
@@ -48,7 +71,7 @@ def find_rivals(ctx: Context, project: str | None) -> list[Edge]:
 
 def _draw_stale(ctx: Context, page: Sequence[Change]) -> None:
     if not page:
-        markup.notice("No memory disagrees with its checkout.", "good")
+        markup.notice("No memory that was checked disagrees with its checkout.", "good")
     found = cards.by_ids(ctx, [change.id for change in page])
     for change in page:
         if card := found.get(change.id):

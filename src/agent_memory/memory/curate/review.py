@@ -22,8 +22,12 @@ _PREVIEW_TOKENS = 60
 
 
 def stale_memories(ctx: Context, tx: Tx, scope: Filters, ids: Collection[int]) -> tuple[list[Change], list[str]]:
+    found = listing.about_files(tx, visible_memories(tx.access, scope))
+    return stale_among(ctx, tx, [one for one in found if not ids or one.id in ids])
+
+
+def stale_among(ctx: Context, tx: Tx, found: Sequence[Memory]) -> tuple[list[Change], list[str]]:
     """Also the projects that could not be checked, as this machine knows no checkout of them."""
-    found = [one for one in listing.about_files(tx, visible_memories(tx.access, scope)) if not ids or one.id in ids]
     unknown = {project for project in {one.project for one in found} if not stale.checkout_of(ctx, tx, project)}
     changes = []
     for batch in batched([one for one in found if one.project not in unknown], _BATCH_SIZE):

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, ColumnElement, exists, func, literal_column, select, type_coerce, union_all
 
@@ -15,6 +15,7 @@ from agent_memory.store.queries.memories import NEWEST_FIRST, matching
 from agent_memory.store.tables import documents, edges, file_names, insight_sources, jobs, memories, recalls
 
 _IMPORTANT_FIRST = (memories.c.importance.desc(), *NEWEST_FIRST)
+_LAST_USE = func.coalesce(memories.c.used_at, memories.c.occurred_at)
 _USEFUL_AMONG = 500
 _MICROSECONDS_PER_DAY = 86_400_000_000
 
@@ -63,10 +64,9 @@ def most_useful(tx: Tx, project: str | None, kinds: Collection[Kind], limit: int
     filters = Filters(project=project, pinned=False, roles=("note",))
     column = memories.c
     wanted = visible_memories(tx.access, filters) & column.kind.in_(kinds) & column.outdated_by.is_(None)
-    newest = select(column.id).where(unindexed(wanted), column.feedback >= 0).order_by(*NEWEST_FIRST)
-    last_use = func.coalesce(column.used_at, column.occurred_at)
-    order = ((column.feedback + column.confirmations).desc(), column.importance.desc(), last_use.desc(), column.id)
-    return matching(tx, column.id.in_(newest.limit(_USEFUL_AMONG)), order=order, limit=limit)
+    recent = select(column.id).where(unindexed(wanted), column.feedback >= 0).order_by(*NEWEST_FIRST)
+    order = ((column.feedback + column.confirmations).desc(), column.importance.desc(), _LAST_USE.desc(), column.id)
+    return matching(tx, column.id.in_(recent.limit(_USEFUL_AMONG)), order=order, limit=limit)
 
 
 def naming_files(tx: Tx, project: str | None, names: Collection[str], limit: int) -> list[Memory]:
@@ -83,14 +83,12 @@ def newest_own_id(tx: Tx, project: str | None) -> int:
     return tx.execute(statement).scalar() or 0
 
 
-def last_stored(tx: Tx, roles: tuple[Role, ...], project: str | None, limit: int, offset: int) -> list[Memory]:
-    conditions = [memories.c.role.in_(roles), memories.c.state == "current"]
+def newest(tx: Tx, roles: tuple[Role, ...], project: str | None, limit: int, offset: int) -> list[Memory]:
+    conditions = [unindexed(visible_memories(tx.access, Filters(project=project, only_project=True, roles=roles)))]
     if roles == ("insight",):
         # Looked up in their own table, so that a few of them are found without scanning every note.
         conditions.append(memories.c.id.in_(select(insight_sources.c.insight_id)))
-    if project is not None:
-        conditions.append(memories.c.project == project)
-    return matching(tx, *conditions, order=[memories.c.id.desc()], limit=limit, offset=offset)
+    return matching(tx, *conditions, order=NEWEST_FIRST, limit=limit, offset=offset)
 
 
 def memories_by_day(tx: Tx) -> dict[date, int]:
@@ -173,9 +171,12 @@ def count_jobs(tx: Tx, project: str | None = None) -> JobCounts:
 
 def about_files(tx: Tx, visible: Condition) -> list[Memory]:
     """The notes that have files, and the documents that came from one. Newest first."""
-    has_files = exists().where(file_names.c.memory_id == memories.c.id)
-    has_origin = exists().where(documents.c.memory_id == memories.c.id, documents.c.origin.is_not(None))
-    return matching(tx, visible, memories.c.role != "activity", has_files | has_origin, order=NEWEST_FIRST)
+    return matching(tx, visible, _cites_files(), order=NEWEST_FIRST)
+
+
+def last_used_about_files(tx: Tx, visible: Condition, limit: int) -> Shortlist:
+    """Those of `about_files` that were last recalled or written."""
+    return _shortlist(tx, visible & _cites_files(), limit, (_LAST_USE.desc(), memories.c.id))
 
 
 def count_edges(tx: Tx, project: str | None) -> dict[str, int]:
@@ -187,13 +188,21 @@ def count_edges(tx: Tx, project: str | None) -> dict[str, int]:
     return dict(tx.execute(statement).all())
 
 
+def _cites_files() -> Condition:
+    has_files = exists().where(file_names.c.memory_id == memories.c.id)
+    has_origin = exists().where(documents.c.memory_id == memories.c.id, documents.c.origin.is_not(None))
+    return (memories.c.role != "activity") & (has_files | has_origin)
+
+
 def _current_of_kind(tx: Tx, project: str | None, kind: Kind) -> Condition:
     filters = Filters(project=project, pinned=False, kind=kind, roles=("note",))
     return visible_memories(tx.access, filters)
 
 
-def _shortlist(tx: Tx, condition: Condition, limit: int) -> Shortlist:
-    first = matching(tx, condition, order=_IMPORTANT_FIRST, limit=limit)
+def _shortlist(
+    tx: Tx, condition: Condition, limit: int, order: Collection[ColumnElement[Any]] = _IMPORTANT_FIRST
+) -> Shortlist:
+    first = matching(tx, condition, order=order, limit=limit)
     if len(first) < limit:
         return Shortlist(first, len(first))
     return Shortlist(first, tx.execute(select(func.count()).select_from(memories).where(condition)).scalar_one())
