@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import streamlit as st
 
@@ -44,7 +45,8 @@ def show(ctx: Context) -> None:
         PROVIDERS.index(choice.provider),
         format_func=_NAMES.__getitem__,
         key=provider_key,
-        on_change=lambda: _change(lambda: _switch_provider(ctx, st.session_state[provider_key])),
+        on_change=_if_picked,
+        args=(provider_key, choice.provider, partial(_switch_provider, ctx)),
     )
     if choice.provider != "none":
         models = offered if choice.model in offered else [choice.model, *offered]
@@ -55,7 +57,8 @@ def show(ctx: Context) -> None:
             accept_new_options=True,
             placeholder="Choose or type a model",
             key=model_key,
-            on_change=lambda: _change(lambda: ctx.chooser.choose(choice.provider, st.session_state[model_key] or "")),
+            on_change=_if_picked,
+            args=(model_key, choice.model, partial(ctx.chooser.choose, choice.provider)),
         )
     # Above the notices, whose height changes: a button that moves between press and release loses its click.
     if choice.origin in ("config", "store") or choice.problem:
@@ -102,6 +105,12 @@ def _switch_provider(ctx: Context, provider: Provider) -> None:
     model = ctx.chooser.file.model_for(provider)
     offered, problem = _ask(ctx, provider, model)
     ctx.chooser.choose(provider, offered[0] if offered and problem else model)
+
+
+def _if_picked(key: str, drawn: str, save: Callable[[Any], None]) -> None:
+    """Streamlit also reports a change for a box that has just been replaced, which would write the old choice back."""
+    if (picked := st.session_state.get(key, drawn)) != drawn:
+        _change(lambda: save(picked or ""))
 
 
 def _change(save: Callable[[], None]) -> None:

@@ -105,6 +105,9 @@ def _in_url(key: str, value: object, dependent: Sequence[str] = ()) -> dict[str,
     """
 
     def write() -> None:
+        # Streamlit also reports a change for a widget that has just left the page.
+        if st.session_state.get(key, value) == value:
+            return
         kept = {name: old for name, old in st.query_params.items() if not name.endswith("page")}
         state = kept | dict.fromkeys(dependent) | {key: st.session_state[key]}
         st.query_params.from_dict({name: str(new) for name, new in state.items() if new})
