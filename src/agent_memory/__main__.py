@@ -10,9 +10,12 @@ def main() -> None:
 
         run_and_exit(sys.argv[2:])
 
-    from agent_memory.cli.main import run
+    from agent_memory.cli.forwarding import forward
 
-    run()
+    if not forward(sys.argv[1:]):
+        from agent_memory.cli.main import run
+
+        run()
 
 
 if __name__ == "__main__":

@@ -33,12 +33,12 @@ _BACKGROUND_TASKS: dict[str, Callable[[Context], float | None]] = {
 }
 # A server waits for a model that loads from disk, but not for its download. A single command waits for both.
 SERVER_EMBEDDER_WAIT = 3.0
-_COMMAND_EMBEDDER_WAIT = 300.0
+COMMAND_EMBEDDER_WAIT = 300.0
 
 
 class App:
     def __init__(
-        self, settings: Settings, *, read_only: bool = False, embedder_wait: float = _COMMAND_EMBEDDER_WAIT
+        self, settings: Settings, *, read_only: bool = False, embedder_wait: float = COMMAND_EMBEDDER_WAIT
     ) -> None:
         store = Store(settings, read_only=read_only)
         chooser = ModelChooser(settings, store)

@@ -7,7 +7,6 @@ from typing import Annotated, Any
 
 import typer
 
-from agent_memory.app import App
 from agent_memory.cli.common import (
     JsonOption,
     ProjectOption,
@@ -19,16 +18,9 @@ from agent_memory.cli.common import (
     print_reply,
     progress_bar,
 )
-from agent_memory.config import load_settings
 from agent_memory.errors import AgentMemoryError, InvalidInputError, StoreError
-from agent_memory.memory.admin import backups
-from agent_memory.memory.admin.model import choose_model, list_models
-from agent_memory.memory.admin.status import describe_server
-from agent_memory.memory.admin.status import status as store_status
-from agent_memory.memory.admin.tokens import create_token, list_tokens, prune_tokens, revoke_token, tokens_in_use
-from agent_memory.memory.write.reindex import reindex as reindex_store
+from agent_memory.limits import DEFAULT_CALLS_PER_MINUTE
 from agent_memory.records import Token, now
-from agent_memory.schemas.admin import DEFAULT_CALLS_PER_MINUTE, Check, DoctorReply, ModelRequest, TokenRequest
 
 commands = typer.Typer()
 token_commands = typer.Typer(
@@ -42,6 +34,9 @@ NameArgument = Annotated[str, typer.Argument(help="The token's name, which is re
 @commands.command(epilog=examples("status", "status --project shop --json"))
 def status(project: ProjectOption = None, as_json: JsonOption = False) -> None:
     """Show what the store holds, what is still to do, and what needs attention."""
+    from agent_memory.memory.admin.status import describe_server
+    from agent_memory.memory.admin.status import status as store_status
+
     with open_context() as ctx:
         reply = store_status(ctx, project)
         print_reply(reply.model_copy(update={"server": describe_server(ctx)}), as_json)
@@ -52,6 +47,7 @@ def doctor(as_json: JsonOption = False) -> None:
     """Check the settings, store, port, server, embedder and model, and this repository's setup."""
     from agent_memory.installation.checks import check_repository
     from agent_memory.memory.admin.doctor import doctor as run_doctor
+    from agent_memory.schemas.admin import Check, DoctorReply
 
     try:
         with open_context() as ctx:
@@ -76,6 +72,9 @@ def verify(
     as_json: JsonOption = False,
 ) -> None:
     """Check the store's integrity, its checksums, and that the indexes agree with the text."""
+    from agent_memory.app import App
+    from agent_memory.config import load_settings
+    from agent_memory.memory.admin import backups
     from agent_memory.memory.admin.verify import verify as verify_store
 
     if file and repair:
@@ -95,6 +94,9 @@ def backup(
     as_json: JsonOption = False,
 ) -> None:
     """Copy the store as it is at one moment, also while servers write to it."""
+    from agent_memory.config import load_settings
+    from agent_memory.memory.admin import backups
+
     print_reply(backups.back_up(load_settings(), file, force=force), as_json)
 
 
@@ -106,6 +108,9 @@ def restore(
     as_json: JsonOption = False,
 ) -> None:
     """Go back to a backup, and keep what it replaces. Servers may go on running."""
+    from agent_memory.config import load_settings
+    from agent_memory.memory.admin import backups
+
     settings = load_settings()
     if file is None:
         return print_reply(backups.list_backups(settings), as_json)
@@ -120,6 +125,8 @@ def migrate(
     as_json: JsonOption = False,
 ) -> None:
     """Upgrade the store to this release's format, as a server does when it starts."""
+    from agent_memory.memory.admin import backups
+
     started = now()
     with open_context(read_only=check) as ctx:
         print_reply(backups.migrate(ctx, started), as_json)
@@ -135,6 +142,9 @@ def model(
     as_json: JsonOption = False,
 ) -> None:
     """Show or choose the provider and model. A running server uses them from its next call."""
+    from agent_memory.memory.admin.model import choose_model, list_models
+    from agent_memory.schemas.admin import ModelRequest
+
     request = ModelRequest.of(provider=provider, model=name, reset=reset, retry=retry)
     if listing and (name or reset or retry):
         raise InvalidInputError("--list changes nothing, and takes only a provider. Run the two one after the other.")
@@ -150,6 +160,8 @@ def reindex(
     ] = False,
 ) -> None:
     """Embed what has no vectors of the present model. It can be stopped, and goes on from there."""
+    from agent_memory.memory.write.reindex import reindex as reindex_store
+
     tenths = 0
     with open_context() as ctx, progress_bar("Embedding") as update:
 
@@ -180,6 +192,9 @@ def create(
     as_json: JsonOption = False,
 ) -> None:
     """Make a token and print its secret, once."""
+    from agent_memory.memory.admin.tokens import create_token
+    from agent_memory.schemas.admin import TokenRequest
+
     # Split here: an empty --project, as from an unset variable, must be refused and not mean every project.
     names = projects and [part for project in projects for part in project.split(",") if part.strip()]
     request = TokenRequest.of(name=name, projects=names, read_only=read_only, calls_per_minute=rate)
@@ -195,6 +210,8 @@ def create(
 @token_commands.command("list", epilog=examples("token list", "token list --json"))
 def show_tokens(as_json: JsonOption = False) -> None:
     """List the tokens, without their secrets."""
+    from agent_memory.memory.admin.tokens import list_tokens
+
     with open_context() as ctx:
         tokens = list_tokens(ctx)
     if as_json:
@@ -206,6 +223,8 @@ def show_tokens(as_json: JsonOption = False) -> None:
 @token_commands.command(epilog=examples("token revoke laptop"))
 def revoke(name: NameArgument) -> None:
     """Refuse a token from its next call on."""
+    from agent_memory.memory.admin.tokens import revoke_token
+
     with open_context() as ctx:
         revoke_token(ctx, name)
     echo(f"Revoked {name}.")
@@ -214,6 +233,8 @@ def revoke(name: NameArgument) -> None:
 @token_commands.command(epilog=examples("token prune"))
 def prune() -> None:
     """Delete revoked tokens. With none left, a server on loopback needs no token again."""
+    from agent_memory.memory.admin.tokens import prune_tokens, tokens_in_use
+
     with open_context() as ctx:
         count = prune_tokens(ctx)
         still = "still need" if tokens_in_use(ctx) else "on this machine no longer need"

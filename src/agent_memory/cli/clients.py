@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,13 +10,13 @@ from agent_memory.checkout.repository import find_repository
 from agent_memory.cli.common import echo, examples
 from agent_memory.cli.sessions import learn
 from agent_memory.clients import CLIENTS, Client
-from agent_memory.config import load_settings
 from agent_memory.errors import InvalidInputError
 from agent_memory.hooks import EVENTS
 from agent_memory.hooks.command import run
-from agent_memory.installation.edits import Plan
-from agent_memory.installation.endpoint import snippets
-from agent_memory.installation.plan import Choices, Target, plan_install, plan_uninstall, record_project
+
+if TYPE_CHECKING:
+    from agent_memory.installation.edits import Plan
+    from agent_memory.installation.plan import Target
 
 commands = typer.Typer()
 UserOption = Annotated[bool, typer.Option("--user", help="For all of your repositories, in your home folder.")]
@@ -47,6 +47,10 @@ def install(
     dry_run: DryRunOption = False,
 ) -> None:
     """Add the server, recall and capture to Claude Code, Codex or Gemini CLI."""
+    from agent_memory.config import load_settings
+    from agent_memory.installation.endpoint import snippets
+    from agent_memory.installation.plan import Choices, plan_install, record_project
+
     settings, target = load_settings(), _target(_client(client), user)
     plan, endpoint = plan_install(settings, target, Choices(url=url, project=project, capture=capture))
     if others:
@@ -70,6 +74,9 @@ def install(
 @commands.command(epilog=examples("uninstall", "uninstall --client codex", "uninstall --user --dry-run"))
 def uninstall(client: ClientOption = "claude", user: UserOption = False, dry_run: DryRunOption = False) -> None:
     """Take out what `install` added. The memories stay."""
+    from agent_memory.config import load_settings
+    from agent_memory.installation.plan import plan_uninstall
+
     target = _target(_client(client), user)
     elsewhere = _target(target.client, not user) if not user or find_repository(os.curdir) else None
     plan = plan_uninstall(load_settings(), target, elsewhere)
@@ -105,11 +112,13 @@ def _client(name: str) -> Client:
     return found
 
 
-def _target(client: Client, user: bool) -> Target:
+def _target(client: Client, user: bool) -> "Target":
+    from agent_memory.installation.plan import Target
+
     return Target(client) if user else Target.around(client, Path.cwd())
 
 
-def _apply_plan(plan: Plan, target: Target, dry_run: bool, if_nothing: str) -> None:
+def _apply_plan(plan: "Plan", target: "Target", dry_run: bool, if_nothing: str) -> None:
     if not dry_run:
         plan.apply()
     for file in plan.changes:

@@ -1,28 +1,28 @@
 """What commands share: options, the running app, and printing."""
 
 import json
-import os
 import re
+import shutil
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from contextvars import ContextVar
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from agent_memory.app import App
 from agent_memory.checkout.repository import find_repository
-from agent_memory.config import load_settings
-from agent_memory.config.installs import adopt_claims
 from agent_memory.hooks.project import installed_entry, project_and_url
-from agent_memory.memory.context import Context, Here
-from agent_memory.schemas.base import Reply
-from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
-from agent_memory.schemas.fields import Request, project_key
 
-RequestT = TypeVar("RequestT", bound=Request)
+if TYPE_CHECKING:
+    from agent_memory.memory.context import Context, Here
+    from agent_memory.schemas.base import Reply
+    from agent_memory.schemas.fields import Request
+
+RequestT = TypeVar("RequestT", bound="Request")
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the structured result.")]
 ProjectOption = Annotated[str | None, typer.Option("--project", "-p", help="A project's name, or 'global'.")]
 FilesOption = Annotated[
@@ -33,32 +33,66 @@ YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for con
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
 
 
+@dataclass(frozen=True)
+class Caller:
+    """Another process, whose command the server is running on this thread."""
+
+    context: "Context"
+    folder: str
+    # None where its output is no terminal.
+    columns: int | None
+    # Each with whether it is for the standard error.
+    printed: list[tuple[bool, str]] = field(default_factory=list)
+
+
+CALLER: ContextVar[Caller | None] = ContextVar("caller", default=None)
+
+
 def examples(*commands: str) -> str:
     """The epilog of a command's help."""
     return "Examples:\n\n" + "\n\n".join(f"  agent-memory {command}" for command in commands)
 
 
-def here() -> Here | None:
+def here() -> "Here | None":
+    from agent_memory.config import load_settings
+    from agent_memory.config.installs import adopt_claims
+    from agent_memory.memory.context import Here
+    from agent_memory.schemas.fields import project_key
+
+    caller = CALLER.get()
     try:
-        repository = find_repository(os.curdir)
+        repository = find_repository(folder := caller.folder if caller else str(Path.cwd()))
     except OSError:
         return None
     if not repository:
         # `install` also works in a folder that is no repository.
-        project = installed_entry(os.curdir, None)[0]
-        return Here(project_key(project), str(Path.cwd())) if project else None
-    adopt_claims(load_settings().config_path)
-    return Here(project_key(project_and_url(os.curdir, None)[0]), repository.outermost.root)
+        project = installed_entry(folder, None)[0]
+        return Here(project_key(project), folder) if project else None
+    if not caller:
+        adopt_claims(load_settings().config_path)
+    return Here(project_key(project_and_url(folder, None)[0]), repository.outermost.root)
 
 
 @contextmanager
-def open_context(*, read_only: bool = False) -> Iterator[Context]:
-    with App(load_settings(), read_only=read_only) as app:
+def bare_context(*, read_only: bool) -> Iterator["Context"]:
+    from agent_memory.app import App
+    from agent_memory.config import load_settings
+
+    if caller := CALLER.get():
+        yield caller.context
+    else:
+        with App(load_settings(), read_only=read_only) as app:
+            yield app.context
+
+
+@contextmanager
+def open_context(*, read_only: bool = False) -> Iterator["Context"]:
+    with bare_context(read_only=read_only) as ctx:
         # Without a store there are no earlier names, and some commands must not create one.
-        place, path = here(), app.context.store.backend.path
+        place, path = here(), ctx.store.backend.path
         if place and (path is None or path.exists()):
-            place = place._replace(project=app.context.present_name(place.project))
-        yield replace(app.context, here=place, progress=lambda message: echo(message, err=True))
+            place = place._replace(project=ctx.present_name(place.project))
+        yield replace(ctx, here=place, progress=lambda message: echo(message, err=True))
 
 
 @contextmanager
@@ -75,12 +109,14 @@ def progress_bar(description: str) -> Iterator[Callable[..., None]]:
         yield partial(bar.update, bar.add_task(description, total=None, detail=""))
 
 
-def run_and_print(use_case: Callable[[Context, RequestT], Reply], request: RequestT, as_json: bool) -> None:
+def run_and_print(use_case: Callable[["Context", RequestT], "Reply"], request: RequestT, as_json: bool) -> None:
     with open_context() as ctx:
         print_reply(use_case(ctx, request), as_json)
 
 
-def print_reply(reply: Reply, as_json: bool) -> None:
+def print_reply(reply: "Reply", as_json: bool) -> None:
+    from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
+
     if as_json:
         print_json(reply.structured())
     else:
@@ -88,8 +124,21 @@ def print_reply(reply: Reply, as_json: bool) -> None:
 
 
 def print_json(content: Any) -> None:
-    typer.echo(json.dumps(content, indent=2))
+    _print(json.dumps(content, indent=2), err=False)
 
 
 def echo(text: str, *, err: bool = False) -> None:
-    typer.echo(_CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text), err=err)
+    _print(_CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text), err=err)
+
+
+def terminal_columns() -> int | None:
+    if caller := CALLER.get():
+        return caller.columns
+    return shutil.get_terminal_size().columns if sys.stdout.isatty() else None
+
+
+def _print(text: str, *, err: bool) -> None:
+    if caller := CALLER.get():
+        caller.printed.append((err, text))
+    else:
+        typer.echo(text, err=err)

@@ -2,7 +2,7 @@
 
 import sys
 from dataclasses import replace
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,17 +17,11 @@ from agent_memory.cli.common import (
     run_and_print,
 )
 from agent_memory.errors import AgentMemoryError, InvalidInputError
-from agent_memory.memory.context import Context
-from agent_memory.memory.curate.consolidate import consolidate as consolidate_batch
-from agent_memory.memory.curate.forget import find_targets, finish_purge
-from agent_memory.memory.curate.forget import forget as forget_memory
-from agent_memory.memory.curate.forget import purge as purge_memories
-from agent_memory.memory.curate.maintain import maintain as maintain_store
-from agent_memory.memory.curate.maintain import set_trust
 from agent_memory.records import TRUST_LEVELS
-from agent_memory.schemas.consolidate import ConsolidateRequest
-from agent_memory.schemas.curate import ForgetRequest, MaintainRequest, TrustRequest
-from agent_memory.text.budget import clip
+
+if TYPE_CHECKING:
+    from agent_memory.memory.context import Context
+    from agent_memory.schemas.curate import ForgetRequest
 
 commands = typer.Typer()
 _SHOWN_TOKENS = 30
@@ -45,6 +39,11 @@ def forget(
     as_json: JsonOption = False,
 ) -> None:
     """Archive memories, restore them, or erase them for good."""
+    from agent_memory.memory.curate.forget import find_targets
+    from agent_memory.memory.curate.forget import forget as forget_memory
+    from agent_memory.memory.curate.forget import purge as purge_memories
+    from agent_memory.schemas.curate import ForgetRequest
+
     if purge and undo:
         raise InvalidInputError("A purge cannot be undone. Pass either --purge or --undo.")
     named = dict.fromkeys(ids) if ids else [None]
@@ -72,6 +71,9 @@ def trust(
     as_json: JsonOption = False,
 ) -> None:
     """Vouch for memories, or take that back."""
+    from agent_memory.memory.curate.maintain import set_trust
+    from agent_memory.schemas.curate import TrustRequest
+
     if ids[-1].lower() in TRUST_LEVELS:
         level = ids.pop()
     with open_context() as ctx:
@@ -87,6 +89,9 @@ def maintain(
     as_json: JsonOption = False,
 ) -> None:
     """Merge duplicates, or archive what is old and unused."""
+    from agent_memory.memory.curate.maintain import maintain as maintain_store
+    from agent_memory.schemas.curate import MaintainRequest
+
     request = MaintainRequest.of(action=action.replace("-", "_"), ids=ids, project=project, apply=apply)
     run_and_print(maintain_store, request, as_json)
 
@@ -98,6 +103,9 @@ def review(
     as_json: JsonOption = False,
 ) -> None:
     """List stale memories and unsettled rivals, by default of this repository's project."""
+    from agent_memory.memory.curate.maintain import maintain as maintain_store
+    from agent_memory.schemas.curate import MaintainRequest
+
     with open_context() as ctx:
         if project is None and not keep and ctx.here:
             project = ctx.here.project
@@ -112,6 +120,9 @@ def consolidate(
     as_json: JsonOption = False,
 ) -> None:
     """Derive an insight from a batch of related memories."""
+    from agent_memory.memory.curate.consolidate import consolidate as consolidate_batch
+    from agent_memory.schemas.consolidate import ConsolidateRequest
+
     request = ConsolidateRequest.of(project=project)
     with open_context() as ctx:
         reply = consolidate_batch(ctx, request)
@@ -125,7 +136,10 @@ def consolidate(
         raise typer.Exit(1)
 
 
-def _confirm_purge(ctx: Context, requests: list[ForgetRequest], *, yes: bool) -> list[int]:
+def _confirm_purge(ctx: "Context", requests: list["ForgetRequest"], *, yes: bool) -> list[int]:
+    from agent_memory.memory.curate.forget import find_targets, finish_purge
+    from agent_memory.text.budget import clip
+
     # First, since the memory of an interrupted purge can no longer be named.
     finish_purge(ctx)
     with ctx.read() as tx:

@@ -2,7 +2,7 @@
 
 import sys
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -17,14 +17,10 @@ from agent_memory.cli.common import (
     print_reply,
     progress_bar,
 )
-from agent_memory.decoding import decode
 from agent_memory.errors import InvalidInputError
-from agent_memory.memory.context import Context
-from agent_memory.memory.documents.load import load_document, load_paths
-from agent_memory.memory.documents.read import read_document
-from agent_memory.memory.write.reindex import reindex
-from agent_memory.schemas.documents import DocumentRequest, LoadRequest, ReadRequest
-from agent_memory.store.queries import index
+
+if TYPE_CHECKING:
+    from agent_memory.memory.context import Context
 
 commands = typer.Typer()
 # About a minute of the embedder's time.
@@ -58,6 +54,10 @@ def load(
     as_json: JsonOption = False,
 ) -> None:
     """Store files and folders as documents."""
+    from agent_memory.memory.documents.load import load_paths
+    from agent_memory.memory.write.reindex import reindex
+    from agent_memory.schemas.documents import DocumentRequest
+
     arguments = {"name": name, "project": project, "chunking": chunking, "pattern": pattern, "chunk_size": chunk_size}
     arguments |= {"source": source, "tags": ",".join(tags or ()), "library": library, "version": version}
     options = DocumentRequest.parse(arguments)
@@ -99,6 +99,9 @@ def read(
     as_json: JsonOption = False,
 ) -> None:
     """Print a piece of a document, its outline, or the list of documents."""
+    from agent_memory.memory.documents.read import read_document
+    from agent_memory.schemas.documents import ReadRequest
+
     request = ReadRequest.of(
         name=name,
         project=project,
@@ -127,6 +130,10 @@ def read(
 
 
 def _load_standard_input(arguments: dict[str, Any], as_json: bool) -> None:
+    from agent_memory.decoding import decode
+    from agent_memory.memory.documents.load import load_document
+    from agent_memory.schemas.documents import LoadRequest
+
     if not arguments["name"]:
         raise InvalidInputError("Standard input needs a name. Pass --name.")
     if len(data := sys.stdin.buffer.read(limits.DOCUMENT_BYTES + 1)) > limits.DOCUMENT_BYTES:
@@ -136,7 +143,9 @@ def _load_standard_input(arguments: dict[str, Any], as_json: bool) -> None:
         print_reply(load_document(ctx, LoadRequest.of(text=text, **arguments)), as_json)
 
 
-def _should_embed(ctx: Context, *, unlimited: bool) -> bool:
+def _should_embed(ctx: "Context", *, unlimited: bool) -> bool:
+    from agent_memory.store.queries import index
+
     if not ctx.can_embed():
         echo(f"Warning: {ctx.embedder.problem}", err=True)
         return False

@@ -7,11 +7,8 @@ from typing import Annotated, Any
 
 import typer
 
-from agent_memory.app import App
-from agent_memory.cli.common import here
-from agent_memory.config import load_settings
+from agent_memory.cli.common import bare_context, here
 from agent_memory.errors import InvalidInputError
-from agent_memory.schemas.fields import project_key
 
 HereOption = Annotated[bool, typer.Option("--here", help="In place of --project: this repository's.")]
 # These pass the name on to a server, and need no store.
@@ -34,8 +31,10 @@ def project_here() -> str:
 
 
 def present_name(project: str) -> str:
-    with App(load_settings(), read_only=True) as app:
-        present = app.context.present_name(project_key(project))
+    from agent_memory.schemas.fields import project_key
+
+    with bare_context(read_only=True) as ctx:
+        present = ctx.present_name(project_key(project))
     # As it was typed otherwise, since the case of its letters may show a secret.
     return project if present == project_key(project) else present
 

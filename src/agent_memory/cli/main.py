@@ -56,7 +56,7 @@ def _options(
 
 
 @cache
-def _command() -> Callable[..., object]:
+def command_line() -> Callable[..., object]:
     """Typer would build every command again for each call in one process, which takes longer than most of them."""
     return typer.main.get_command(cli)
 
@@ -67,7 +67,7 @@ def run(arguments: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        _command()(arguments, prog_name="agent-memory")
+        command_line()(arguments, prog_name="agent-memory")
     except AgentMemoryError as error:
         _fail(str(error))
     except OSError as error:

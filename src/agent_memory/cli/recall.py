@@ -5,15 +5,7 @@ from typing import Annotated, get_args
 import typer
 
 from agent_memory.cli.common import FilesOption, JsonOption, ProjectOption, examples, open_context, run_and_print
-from agent_memory.cli.table import print_hits
-from agent_memory.memory.recall.get import get_memories
-from agent_memory.memory.recall.query import answer
-from agent_memory.memory.recall.related import related as walk
-from agent_memory.memory.recall.search import search as search_memories
 from agent_memory.records import Kind
-from agent_memory.schemas.memories import GetRequest
-from agent_memory.schemas.recall import QueryRequest, RelatedRequest
-from agent_memory.schemas.search import SearchRequest
 
 _LISTED_LINES = 2
 
@@ -49,6 +41,10 @@ def search(
     as_json: JsonOption = False,
 ) -> None:
     """Find memories and document passages. With no query, list the newest."""
+    from agent_memory.cli.table import print_hits
+    from agent_memory.memory.recall.search import search as search_memories
+    from agent_memory.schemas.search import SearchRequest
+
     request = SearchRequest.of(
         query=" ".join(query or ()),
         limit=limit,
@@ -85,6 +81,10 @@ def list_newest(
     as_json: JsonOption = False,
 ) -> None:
     """List the newest memories: by default this repository's, and the global ones. `show` has them whole."""
+    from agent_memory.cli.table import print_hits
+    from agent_memory.memory.recall.search import search as search_memories
+    from agent_memory.schemas.search import SearchRequest
+
     with open_context() as ctx:
         chosen = project or (ctx.here.project if ctx.here and not everywhere else None)
         request = SearchRequest.of(limit=limit, project=chosen, kind=kind, tags=",".join(tags or ()), session=session)
@@ -98,6 +98,9 @@ def show(
     as_json: JsonOption = False,
 ) -> None:
     """Print whole memories."""
+    from agent_memory.memory.recall.get import get_memories
+    from agent_memory.schemas.memories import GetRequest
+
     run_and_print(get_memories, GetRequest.of(ids=ids, history=history), as_json)
 
 
@@ -111,6 +114,9 @@ def related(
     as_json: JsonOption = False,
 ) -> None:
     """List the memories that are linked to one, or that name an entity."""
+    from agent_memory.memory.recall.related import related as walk
+    from agent_memory.schemas.recall import RelatedRequest
+
     origin = {"id" if start.isdecimal() else "entity": start}
     run_and_print(walk, RelatedRequest.of(**origin, edge=edge, depth=depth, limit=limit, project=project), as_json)
 
@@ -125,5 +131,8 @@ def query(
     as_json: JsonOption = False,
 ) -> None:
     """Answer a question from the memories, citing them."""
+    from agent_memory.memory.recall.query import answer
+    from agent_memory.schemas.recall import QueryRequest
+
     request = QueryRequest.of(question=question, project=project, files=files, as_of=as_of, max_tokens=max_tokens)
     run_and_print(answer, request, as_json)

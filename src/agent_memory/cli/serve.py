@@ -3,20 +3,21 @@
 import logging
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from agent_memory import logs
 from agent_memory.checkout.repository import find_repository
 from agent_memory.cli.common import JsonOption, echo, examples, print_json
-from agent_memory.config import Settings, load_settings
 from agent_memory.errors import AgentMemoryError, InvalidInputError
 from agent_memory.hooks import autostart
 from agent_memory.hooks.project import installed_entry, local_url
 from agent_memory.hooks.transport import Deadline, Server
-from agent_memory.installation.service import ManagerName, manager_for, network_variables_in_file, service_environment
-from agent_memory.memory.admin.status import probe_port
+from agent_memory.installation import ManagerName
+
+if TYPE_CHECKING:
+    from agent_memory.config import Settings
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,8 @@ def serve(
     detached: Annotated[bool, typer.Option("--detached", hidden=True, help="As a hook starts it.")] = False,
 ) -> None:
     """Run the MCP server."""
+    from agent_memory.config import load_settings
+
     if project and not stdio:
         raise InvalidInputError("--project goes with --stdio. Over HTTP, put it in the URL: /mcp?project=NAME.")
     if detached and port:
@@ -46,7 +49,6 @@ def serve(
         return
     settings = load_settings()
     logs.configure(settings.log_level)
-    # The MCP SDK takes a second to import, which no other command should pay.
     if stdio:
         from agent_memory.server.stdio import serve_stdio
 
@@ -62,6 +64,9 @@ def stop(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Instead of MEMORY_MCP_PORT.")] = None,
 ) -> None:
     """End the server that a session started. The next session starts one again."""
+    from agent_memory.config import load_settings
+    from agent_memory.memory.admin.status import probe_port
+
     port = port or _installed_port() or load_settings().port
     if autostart.stop(port):
         echo("Stopped the server.")
@@ -74,6 +79,7 @@ def stop(
 @commands.command(epilog=examples("dashboard", "dashboard --port 8600"))
 def dashboard(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0.0.1.")] = 8501) -> None:
     """Open the store read-only in a browser, and switch the model."""
+    from agent_memory.config import load_settings
     from agent_memory.dashboard.launch import launch
 
     load_settings()
@@ -86,6 +92,9 @@ def install(
     manager: ManagerOption = None,
 ) -> None:
     """Start the server now and at each login, with this shell's settings."""
+    from agent_memory.config import load_settings
+    from agent_memory.installation.service import manager_for, service_environment
+
     settings, chosen = load_settings(), manager_for(manager)
     variables, secrets = service_environment(settings)
     dotenv = settings.config_path.with_name(".env")
@@ -102,6 +111,8 @@ def install(
 @service_commands.command(epilog=examples("service uninstall"))
 def uninstall(manager: ManagerOption = None) -> None:
     """Stop the service and remove it. The store stays."""
+    from agent_memory.installation.service import manager_for
+
     chosen = manager_for(manager)
     echo(f"Stopped the service and removed {chosen.path}." if chosen.uninstall() else "No service is installed.")
 
@@ -109,6 +120,8 @@ def uninstall(manager: ManagerOption = None) -> None:
 @service_commands.command(epilog=examples("service status", "service status --json"))
 def status(manager: ManagerOption = None, as_json: JsonOption = False) -> None:
     """Say whether the service is installed and running."""
+    from agent_memory.installation.service import manager_for
+
     chosen = manager_for(manager)
     installed = chosen.path.exists()
     running = installed and chosen.is_running()
@@ -123,20 +136,28 @@ def status(manager: ManagerOption = None, as_json: JsonOption = False) -> None:
 @service_commands.command("serve", hidden=True)
 def serve_as_task(variables: list[str], log: Annotated[Path, typer.Option()]) -> None:
     """Run the server with NAME=VALUE settings and a log file, for a manager that can give it neither."""
+    from agent_memory.config import load_settings
+
     os.environ.update(variable.partition("=")[::2] for variable in variables)
     autostart.stop(load_settings().port)
     _serve_with_log(log, None)
 
 
-def _serve_http(settings: Settings, host: str, port: int | None) -> None:
+def _serve_http(settings: "Settings", host: str, port: int | None) -> None:
+    from agent_memory.cli.resident import take_commands
+    from agent_memory.installation.service import network_variables_in_file
     from agent_memory.server.http import HttpServer
 
     os.environ.update(network_variables_in_file(settings))
-    HttpServer(settings.model_copy(update={"port": port or settings.port}), host).serve_until_stopped()
+    server = HttpServer(settings.model_copy(update={"port": port or settings.port}), host)
+    take_commands(server.app.context)
+    server.serve_until_stopped()
 
 
 def _serve_with_log(file: Path, port: int | None) -> None:
     """With nobody at a terminal, the error that ends the process goes into the log too."""
+    from agent_memory.config import load_settings
+
     logs.configure("info", file)
     try:
         settings = load_settings()

@@ -10,7 +10,6 @@ from agent_memory.checkout.repository import find_repository
 from agent_memory.cli.common import JsonOption, ProjectOption, echo, examples, open_context, print_reply, progress_bar
 from agent_memory.errors import InvalidInputError
 from agent_memory.records import GLOBAL
-from agent_memory.schemas.sessions import LearnRequest
 
 commands = typer.Typer()
 _INTERRUPTED = 130
@@ -29,6 +28,7 @@ def learn(
     It adds nothing twice, so it can be stopped and run again. From then on, a running server picks up new commits.
     """
     from agent_memory.memory.sessions.learn import learn as learn_from
+    from agent_memory.schemas.sessions import LearnRequest
 
     if not (repository := find_repository(os.curdir)):
         raise InvalidInputError("This folder is in no git repository. Run `learn` in the one to learn from.")

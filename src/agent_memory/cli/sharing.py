@@ -3,19 +3,20 @@
 import os
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
 from agent_memory.checkout.repository import Repository, find_repository
 from agent_memory.cli.common import JsonOption, ProjectOption, examples, open_context, print_reply
 from agent_memory.errors import InvalidInputError
-from agent_memory.memory.context import Context
-from agent_memory.memory.sharing import sync as use_cases
-from agent_memory.schemas.sharing import ShareRequest, SyncReply, SyncRequest
+
+if TYPE_CHECKING:
+    from agent_memory.memory.context import Context
+    from agent_memory.schemas.sharing import ShareRequest, SyncReply, SyncRequest
 
 commands = typer.Typer()
-RequestT = TypeVar("RequestT", ShareRequest, SyncRequest)
+RequestT = TypeVar("RequestT", "ShareRequest", "SyncRequest")
 DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and change nothing.")]
 
 
@@ -29,6 +30,9 @@ def share(
     as_json: JsonOption = False,
 ) -> None:
     """Write memories as Markdown files under .agent-memory/, for git to carry to others."""
+    from agent_memory.memory.sharing import sync as use_cases
+    from agent_memory.schemas.sharing import ShareRequest
+
     print_reply(_run(use_cases.share, ShareRequest, project, dry_run=dry_run, ids=ids, kind=kind, undo=undo), as_json)
 
 
@@ -45,15 +49,18 @@ def sync(
 
     From then on, a session's start takes in what was pulled.
     """
+    from agent_memory.memory.sharing import sync as use_cases
+    from agent_memory.schemas.sharing import SyncRequest
+
     print_reply(_run(use_cases.sync, SyncRequest, project, dry_run=dry_run, take_files=take_files), as_json)
 
 
 def _run(
-    use_case: Callable[[Context, RequestT, Repository], SyncReply],
+    use_case: Callable[["Context", RequestT, Repository], "SyncReply"],
     request: type[RequestT],
     project: str | None,
     **arguments: Any,
-) -> SyncReply:
+) -> "SyncReply":
     if not (repository := find_repository(os.curdir)):
         raise InvalidInputError("This folder is in no git repository. Run this in the one that is to carry the files.")
     with open_context(read_only=arguments["dry_run"]) as ctx:

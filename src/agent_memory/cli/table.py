@@ -1,11 +1,9 @@
 """Hits as a table. Each row starts with its citation, for scripts, and its text is wrapped only on a terminal."""
 
-import shutil
-import sys
 import textwrap
 from collections.abc import Iterator
 
-from agent_memory.cli.common import echo, print_reply
+from agent_memory.cli.common import echo, print_reply, terminal_columns
 from agent_memory.schemas.base import aligned, join_lines
 from agent_memory.schemas.fence import quoted
 from agent_memory.schemas.memories import Hit
@@ -52,7 +50,7 @@ def _details(hit: Hit) -> Iterator[str]:
 
 def _lines(text: str, indent: int) -> list[str]:
     lines = [line.removeprefix("  ") for line in quoted(text).splitlines()]
-    if not sys.stdout.isatty():
+    if (columns := terminal_columns()) is None:
         return lines
-    width = max(shutil.get_terminal_size().columns - indent, _MIN_TEXT_WIDTH)
+    width = max(columns - indent, _MIN_TEXT_WIDTH)
     return [piece for line in lines for piece in textwrap.wrap(line, width)]

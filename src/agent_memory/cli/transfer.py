@@ -11,10 +11,7 @@ from typing import Annotated
 import typer
 
 from agent_memory.cli.common import JsonOption, echo, examples, open_context, print_reply
-from agent_memory.config import load_settings
 from agent_memory.errors import InvalidInputError
-from agent_memory.memory.admin import backups
-from agent_memory.schemas.transfer import ExportRequest, ImportRequest
 
 commands = typer.Typer()
 _STANDARD_STREAM = "-"
@@ -49,6 +46,7 @@ def import_(
     so an import can be run again. Exits with 1 if any line was rejected; the other lines go in.
     """
     from agent_memory.memory.transfer.importing import import_file
+    from agent_memory.schemas.transfer import ImportRequest
 
     options = {"project": project, "text_column": text_column, "date_order": date_order}
     flags = {"untrusted": untrusted, "enrich": enrich, "dry_run": dry_run}
@@ -84,6 +82,7 @@ def export(
 ) -> None:
     """Write out memories, history, links, insights and documents, for `import` to take back."""
     from agent_memory.memory.transfer.exporting import export as export_store
+    from agent_memory.schemas.transfer import ExportRequest
 
     request = ExportRequest.of(path=file, project=project, force=force, markdown=markdown or file.endswith(("/", "\\")))
     if file == _STANDARD_STREAM and markdown:
@@ -104,6 +103,9 @@ def move(
     as_json: JsonOption = False,
 ) -> None:
     """Copy a SQLite store into PostgreSQL with its ids and vectors, and check the copy."""
+    from agent_memory.config import load_settings
+    from agent_memory.memory.admin import backups
+
     settings = load_settings()
     source = settings.model_copy(update={"db": str(file.expanduser().absolute())}) if file else settings
     target = settings.model_copy(update={"db": url}) if url else settings

@@ -15,10 +15,6 @@ from agent_memory.cli.common import (
     print_reply,
     run_and_print,
 )
-from agent_memory.decoding import decode
-from agent_memory.memory.write.ingest import ingest
-from agent_memory.memory.write.update import update as update_memory
-from agent_memory.schemas.write import IngestRequest, UpdateRequest
 
 commands = typer.Typer()
 CuesOption = Annotated[
@@ -44,6 +40,10 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Store a memory."""
+    from agent_memory.decoding import decode
+    from agent_memory.memory.write.ingest import ingest
+    from agent_memory.schemas.write import IngestRequest
+
     request = IngestRequest.of(
         text=decode(sys.stdin.buffer.read()) if text == "-" else text,
         project=project,
@@ -85,6 +85,10 @@ def update(
     as_json: JsonOption = False,
 ) -> None:
     """Change a memory, and keep its earlier version."""
+    from agent_memory.decoding import decode
+    from agent_memory.memory.write.update import update as update_memory
+    from agent_memory.schemas.write import UpdateRequest
+
     request = UpdateRequest.of(
         id=memory_id,
         text=decode(sys.stdin.buffer.read()) if text == "-" else text,

@@ -21,7 +21,7 @@ _YOUNG_SECONDS = 15
 # By then it has ended itself, unless it hangs.
 _STOP_SECONDS = 10
 _SIGTERM, _SIGKILL = 15, 9
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
+PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 
 
 def log_file(port: int) -> str:
@@ -94,7 +94,7 @@ def _spawn(port: int, handle: int) -> None:
         server = subprocess.Popen(command, stdin=handle, stdout=quiet, stderr=quiet, creationflags=flags)
     else:
         server = subprocess.Popen(command, stdin=handle, stdout=quiet, stderr=quiet, start_new_session=True)
-    record = {"pid": server.pid, "started": time.time(), "package": _PACKAGE, "changed": _last_change()}
+    record = {"pid": server.pid, "started": time.time(), "package": PACKAGE, "changed": last_change()}
     os.write(handle, json.dumps(record).encode())
 
 
@@ -105,14 +105,14 @@ def _running(port: int) -> dict[str, object]:
 
 def _is_outdated(record: dict[str, object]) -> bool:
     """Of two installed copies, the newer wins, so that they do not replace each other in turn."""
-    theirs, ours = record.get("changed"), _last_change()
-    return theirs != ours if record.get("package") == _PACKAGE or not isinstance(theirs, int) else theirs < ours
+    theirs, ours = record.get("changed"), last_change()
+    return theirs != ours if record.get("package") == PACKAGE or not isinstance(theirs, int) else theirs < ours
 
 
-def _last_change(folder: str = _PACKAGE) -> int:
+def last_change(folder: str = PACKAGE) -> int:
     """A version number would miss a `git pull`."""
     entries = [entry for entry in os.scandir(folder) if entry.name != "__pycache__"]
-    return max((_last_change(one.path) if one.is_dir() else one.stat().st_mtime_ns for one in entries), default=0)
+    return max((last_change(one.path) if one.is_dir() else one.stat().st_mtime_ns for one in entries), default=0)
 
 
 def _is_held(port: int) -> bool:

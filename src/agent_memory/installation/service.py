@@ -11,7 +11,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 from shutil import which
-from typing import Literal
 from xml.sax.saxutils import escape
 
 import platformdirs
@@ -21,6 +20,7 @@ from agent_memory.atomic import atomic_write
 from agent_memory.config import Settings, load_settings
 from agent_memory.config.env_file import read_env_file
 from agent_memory.errors import ConfigError
+from agent_memory.installation import ManagerName
 from agent_memory.installation.endpoint import absolute_command
 
 DESCRIPTION = "Long-term memory for coding agents"
@@ -70,7 +70,6 @@ _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _NETWORK = (*_PROXIES, *map(str.lower, _PROXIES), *_CERTIFICATES, "HF_ENDPOINT", "HF_TOKEN")
 _CARRIED = re.compile("|".join((*_NETWORK, r"HF_\w+", r"HUGGING_?FACE_HUB_\w+", "XDG_(?:CACHE|DATA|STATE)_HOME")))
-ManagerName = Literal["systemd", "launchd", "task-scheduler"]
 _BY_PLATFORM = {"darwin": "launchd", "win32": "task-scheduler"}
 
 

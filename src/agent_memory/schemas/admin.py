@@ -5,12 +5,12 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, computed_field, model_validator
 
+from agent_memory import limits
 from agent_memory.records import Provider
 from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, megabytes, pluralize
 from agent_memory.schemas.fields import Name, NotBlank, Project, Request, as_list
 
 # Ten calls a second: far above one busy agent, and far below what one server can answer.
-DEFAULT_CALLS_PER_MINUTE = 600
 _ORIGINS = {
     "config": "from memory-config.json",
     "environment": "from the environment",
@@ -217,7 +217,7 @@ class TokenRequest(Request):
     name: Annotated[Name, NotBlank]
     projects: Annotated[tuple[Project, ...], Field(min_length=1), BeforeValidator(as_list)] | None = None
     read_only: bool = False
-    calls_per_minute: int = Field(DEFAULT_CALLS_PER_MINUTE, ge=1, le=10**9)
+    calls_per_minute: int = Field(limits.DEFAULT_CALLS_PER_MINUTE, ge=1, le=10**9)
 
 
 def _provider(name: object) -> str:
