@@ -85,6 +85,9 @@ def opened(browser: Browser, folder: Path) -> Iterator[Page]:
                 tab.set_default_timeout(600_000)
                 tab.goto(f"http://127.0.0.1:{port}/insights")
                 tab.wait_for_function(_DRAWN, arg="Insights")
+                # A store that cannot be read would make every page quick.
+                if problems := tab.locator(".notice.bad").all_inner_texts():
+                    raise SystemExit(problems[0])
                 yield tab
             finally:
                 process.kill()

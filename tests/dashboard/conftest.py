@@ -14,6 +14,7 @@ from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 PATIENCE_MS = 90_000
+STILL = "*, ::before, ::after { animation: none !important; transition: none !important }"
 expect.set_options(timeout=PATIENCE_MS)
 
 
@@ -54,8 +55,10 @@ def tab():
     if not program:
         pytest.skip("needs Chromium on PATH")
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
-        page = browser.new_page(viewport={"width": 1400, "height": 1000})
+        # To emulate a GPU and to animate take much of the CPU time.
+        browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
+        page = browser.new_page(viewport={"width": 1400, "height": 1000}, reduced_motion="reduce")
+        page.on("load", lambda page: page.add_style_tag(content=STILL))
         page.set_default_timeout(PATIENCE_MS)
         # Time passes as usual, and a test can also skip ahead to the page's next refresh.
         page.clock.install()

@@ -18,6 +18,8 @@ _WAIT_SECONDS = 0.25
 _ASK_AGAIN_SECONDS = 3.0
 # A costly answer is kept for this many times the CPU time that it took.
 _KEPT_FOR_COST = 20
+# An answer that nobody has asked for in this long is too old to show.
+_OUTLIVED_SECONDS = 60
 _POLL_SECONDS = 1
 
 
@@ -32,7 +34,7 @@ def known(ask: Callable[..., Answer], *arguments: Hashable) -> Answer | None:
     """As `latest`, but it draws nothing, so what follows it on the page never moves."""
     question: _Question[Answer] = _question(ask, arguments)
     question.renew(context())
-    return question.answered.result() if question.answered else None
+    return answered.result() if (answered := question.answered) else None
 
 
 class _Question(Generic[Answer]):
@@ -45,6 +47,8 @@ class _Question(Generic[Answer]):
     def renew(self, ctx: Context) -> None:
         """Waits a moment, in which most answers arrive."""
         if time.monotonic() >= self._kept_until and self._asking.acquire(blocking=False):
+            if time.monotonic() > self._kept_until + _OUTLIVED_SECONDS:
+                self.answered = None
             worker = threading.Thread(target=self._work, args=(ctx,), daemon=True)
             worker.start()
             worker.join(_WAIT_SECONDS)
