@@ -21,6 +21,7 @@ _HEADERS = {
     "MCP-Protocol-Version": "2025-06-18",
 }
 _START_SECONDS = 300
+_POLL_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -55,7 +56,7 @@ def started(command: Sequence[str | Path], settings: Mapping[str, str], port: in
         while not _answers(server):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise SystemExit(f"{command[0]} did not start:\n{log.read_text(errors='replace')[-2000:]}")
-            time.sleep(0.2)
+            time.sleep(_POLL_SECONDS)
         yield server
     finally:
         process.terminate()
@@ -66,14 +67,14 @@ def started(command: Sequence[str | Path], settings: Mapping[str, str], port: in
 
 
 @contextmanager
-def ours(folder: Path, **settings: str) -> Iterator[Served]:
-    command, settings = [sys.executable, "-m", "agent_memory", "serve", "--port"], settings_in(folder) | settings
+def ours(folder: Path, python: str = sys.executable, **settings: str) -> Iterator[Served]:
+    command, settings = [python, "-m", "agent_memory", "serve", "--port"], settings_in(folder) | settings
     with reserved_port() as port, started([*command, str(port)], settings, port, folder / "server.log") as server:
         deadline = time.monotonic() + _START_SECONDS
         while problem := server.call("search_memories", query="ready")["structuredContent"].get("degraded"):
             if time.monotonic() > deadline:
                 raise SystemExit(problem)
-            time.sleep(0.2)
+            time.sleep(_POLL_SECONDS)
         yield server
 
 

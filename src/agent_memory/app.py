@@ -20,7 +20,15 @@ from agent_memory.memory.transfer import adoption
 from agent_memory.memory.write import enrich, reindex
 from agent_memory.store import Store
 
+
+def _preload_agents(ctx: Context) -> None:
+    """After the embedder, which the first search waits for, since their imports would hold it up."""
+    ctx.embedder.wait(SERVER_EMBEDDER_WAIT)
+    ctx.models.preload()
+
+
 _BACKGROUND_TASKS: dict[str, Callable[[Context], float | None]] = {
+    "agents": _preload_agents,
     "enrich": enrich.enrich_pending,
     "embed": reindex.embed_pending,
     "consolidate": consolidate.consolidate_on_schedule,
@@ -60,7 +68,6 @@ class App:
         self.context.embedder.start()
         if self.context.reranker:
             self.context.reranker.start()
-        self.context.models.preload()
         tasks = {name: partial(task, self.context) for name, task in _BACKGROUND_TASKS.items()}
         self._scheduler = Scheduler(self.context.wakeups, tasks)
 

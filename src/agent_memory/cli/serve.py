@@ -1,7 +1,10 @@
 """Commands that run the server and the dashboard, now or at each login."""
 
+import gc
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -144,14 +147,26 @@ def serve_as_task(variables: list[str], log: Annotated[Path, typer.Option()]) ->
 
 
 def _serve_http(settings: "Settings", host: str, port: int | None) -> None:
-    from agent_memory.cli.resident import take_commands
-    from agent_memory.installation.service import network_variables_in_file
-    from agent_memory.server.http import HttpServer
+    with _without_garbage_collection():
+        from agent_memory.cli.resident import take_commands
+        from agent_memory.installation.service import network_variables_in_file
+        from agent_memory.server.http import HttpServer
 
     os.environ.update(network_variables_in_file(settings))
     server = HttpServer(settings.model_copy(update={"port": port or settings.port}), host)
     take_commands(server.app.context)
     server.serve_until_stopped()
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """What imports make stays for good. Looking through it takes a fifth of their time, and later stalls a search."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _serve_with_log(file: Path, port: int | None) -> None:

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Sequence
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, and_, delete, exists, select, true, update
+from sqlalchemy import ColumnElement, and_, bindparam, delete, exists, select, true, update
 
 from agent_memory.records import Job, JobKind, Memory, now
 from agent_memory.store.backend import Tx
@@ -17,13 +17,16 @@ _FIRST_BACKOFF = timedelta(seconds=15)
 _BACKOFF_GROWTH = 4
 _COLUMNS = (jobs.c.id, jobs.c.kind, jobs.c.memory_id, jobs.c.revision, jobs.c.attempts, jobs.c.lease, jobs.c.error)
 
+_REMOVE = delete(jobs).where(jobs.c.memory_id == bindparam("memory_id"), jobs.c.kind == bindparam("kind"))
+_INSERT = jobs.insert().returning(jobs.c.id)
+
 
 def add(tx: Tx, kind: JobKind, memory: Memory, *, claim_for: timedelta | None = None) -> Job:
     """Queue work on the memory's present text. This voids the lease of any job on an earlier text."""
     lease = uuid.uuid4().hex if claim_for else None
     fresh = {"revision": memory.revision, "attempts": 0, "due_at": now() + (claim_for or timedelta()), "lease": lease}
-    tx.execute(delete(jobs).where(jobs.c.memory_id == memory.id, jobs.c.kind == kind))
-    job_id = tx.execute(jobs.insert().returning(jobs.c.id), fresh | {"kind": kind, "memory_id": memory.id}).scalar_one()
+    tx.run(_REMOVE, {"kind": kind, "memory_id": memory.id})
+    [(job_id,)] = tx.run(_INSERT, fresh | {"kind": kind, "memory_id": memory.id})
     return Job(id=job_id, kind=kind, memory_id=memory.id, revision=memory.revision, attempts=0, lease=lease)
 
 

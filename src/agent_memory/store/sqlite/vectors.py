@@ -109,7 +109,7 @@ class VectorCache:
 
 def _is_mostly_deleted(connection: Connection, rows: _Rows) -> bool:
     """Deleted vectors stay in the cache, and a document that is reloaded often leaves many."""
-    return bool(rows.count > 2 * (connection.exec_driver_sql(_COUNT_PASSAGES).scalar() or 0))
+    return bool(rows.count > 2 * sum(count for (count,) in driver(connection).execute(_COUNT_PASSAGES)))
 
 
 def _signs(sentences: NDArray[np.float32]) -> NDArray[np.uint64]:
