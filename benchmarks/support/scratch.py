@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -32,8 +32,8 @@ class RememberingEmbedder(Embedder):
         self._known: dict[tuple[str, str], Any] = pickle.loads(self._file.read_bytes()) if self._file.exists() else {}
         self._saved = len(self._known)
 
-    def embed(self, texts: Sequence[str]) -> list[Embedding]:
-        return self._recall("passage", texts, super().embed)
+    def embed(self, texts: Sequence[str], before_each: Callable[[], None] = lambda: None) -> list[Embedding]:
+        return self._recall("passage", texts, partial(super().embed, before_each=before_each))
 
     def encode_query(self, text: str) -> Encoded:
         encode = super().encode_query
@@ -42,9 +42,9 @@ class RememberingEmbedder(Embedder):
     def save(self) -> None:
         if len(self._known) > self._saved:
             CACHE.mkdir(parents=True, exist_ok=True)
-            with tempfile.NamedTemporaryFile(dir=CACHE, delete=False) as partial:
-                pickle.dump(self._known, partial)
-            Path(partial.name).replace(self._file)
+            with tempfile.NamedTemporaryFile(dir=CACHE, delete=False) as unfinished:
+                pickle.dump(self._known, unfinished)
+            Path(unfinished.name).replace(self._file)
             self._saved = len(self._known)
 
     def _recall(self, role: str, texts: Sequence[str], make: Callable[[list[str]], list[Any]]) -> list[Any]:

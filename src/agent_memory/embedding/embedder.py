@@ -124,10 +124,11 @@ class Embedder:
         """Whether the model is ready within the time. False at once after a failure."""
         return self._loader.wait(seconds)
 
-    def embed(self, texts: Sequence[str]) -> list[Embedding]:
+    def embed(self, texts: Sequence[str], before_each: Callable[[], None] = lambda: None) -> list[Embedding]:
         encoder = self._encoder()
 
         def embed_one(text: str) -> Embedding:
+            before_each()
             return encoder.passage(text).stored(self.name)
 
         threads = min(len(texts) // _TEXTS_PER_THREAD, os.cpu_count() or 1, _MAX_THREADS)

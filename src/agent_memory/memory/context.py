@@ -12,7 +12,7 @@ from agent_memory.embedding import Embedder
 from agent_memory.embedding.reranker import Reranker
 from agent_memory.errors import StoreError
 from agent_memory.memory.model_choice import ModelChooser
-from agent_memory.memory.scheduler import Wakeups
+from agent_memory.memory.scheduler import Foreground, Wakeups
 from agent_memory.records import OWNER, Access
 from agent_memory.store import Store, Tx
 from agent_memory.store.queries import projects
@@ -71,6 +71,7 @@ class Context:
     chooser: ModelChooser
     usage: UsageLog = field(default_factory=UsageLog)
     wakeups: Wakeups = field(default_factory=Wakeups)
+    foreground: Foreground = field(default_factory=Foreground)
     # Seconds to wait for an embedder that is still loading, before going on without it.
     embedder_wait: float
     access: Access = OWNER

@@ -3,7 +3,8 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 
 from agent_memory.errors import AgentMemoryError
 from agent_memory.logs import describe_bug
@@ -14,6 +15,8 @@ log = logging.getLogger(__name__)
 Task = Callable[[], float | None]
 _RETRY_SECONDS = 5
 _STOP_SECONDS = 3
+# So that work goes on, slowly, on a server that is never without a search.
+_GIVE_WAY_SECONDS = 0.1
 
 
 class Wakeups:
@@ -39,6 +42,29 @@ class Wakeups:
 
     def _event(self, task: str) -> threading.Event:
         return self._events.setdefault(task, threading.Event())
+
+
+class Foreground:
+    """Searches in progress. Background work waits for them, since it would take their cores and the interpreter."""
+
+    def __init__(self) -> None:
+        self._running = 0
+        self._changed = threading.Condition()
+
+    @contextmanager
+    def call(self) -> Iterator[None]:
+        with self._changed:
+            self._running += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._running -= 1
+                self._changed.notify_all()
+
+    def give_way(self) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._running, _GIVE_WAY_SECONDS)
 
 
 class Scheduler:

@@ -94,7 +94,7 @@ def recall(ctx: Context, request: RecallRequest) -> BriefReply:
     """The few memories that are clearly relevant to a prompt, and that the session has not seen."""
     # A prompt does not wait for an embedder that is still loading.
     embedder = ctx.embedder if ctx.embedder.wait(0) else None
-    with ctx.read() as tx:
+    with ctx.foreground.call(), ctx.read() as tx:
         title = f"From the memory of {_scope(request)}."
         if (recent := recap.asked_for(tx, request, typed_part(request.prompt))) is not None:
             return _shown(ctx, tx, request, "prompt", title, recent)

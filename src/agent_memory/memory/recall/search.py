@@ -61,7 +61,7 @@ def search(ctx: Context, request: SearchRequest) -> SearchReply:
     problems = [ctx.embedder.problem] if by_meaning and not embedder else []
     if by_meaning and ctx.reranker and not ctx.reranker.wait(ctx.embedder_wait):
         problems.append(ctx.reranker.problem)
-    with ctx.read() as tx:
+    with ctx.foreground.call(), ctx.read() as tx:
         found = _last_episodes(tx, filters, request) or (
             _ranked(ctx, tx, request, filters, embedder) if request.query.strip() else _newest(tx, filters, request)
         )

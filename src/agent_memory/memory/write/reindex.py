@@ -7,6 +7,7 @@ from weakref import WeakSet
 from agent_memory.embedding import Embedder
 from agent_memory.errors import EmbedderError
 from agent_memory.memory.context import Context
+from agent_memory.memory.scheduler import Foreground
 from agent_memory.memory.write.indexing import passage_texts, searchable
 from agent_memory.records import Passage
 from agent_memory.store import Tx
@@ -117,10 +118,12 @@ def _embed_batch(ctx: Context) -> int | None:
         if not locked:
             return None
         with ctx.read() as tx:
-            batch, finished = _next_batch(tx, ctx.embedder.name)
+            batch, finished = _next_batch(tx, ctx.embedder.name, ctx.foreground)
             texts = passage_texts(tx, batch, memories.by_ids(tx, {passage.memory_id for passage in batch}))
         readable = [passage for passage in batch if passage.id in texts]
-        embeddings = ctx.embedder.embed([searchable(passage.span, texts[passage.id]) for passage in readable])
+        shown = [searchable(passage.span, texts[passage.id]) for passage in readable]
+        embeddings = ctx.embedder.embed(shown, ctx.foreground.give_way)
+        ctx.foreground.give_way()
         with ctx.write() as tx:
             index.replace_vectors(tx, {passage.id: item for passage, item in zip(readable, embeddings, strict=True)})
             # A passage whose text is gone can never be embedded, and must not come up for ever.
@@ -130,11 +133,12 @@ def _embed_batch(ctx: Context) -> int | None:
         return len(batch)
 
 
-def _next_batch(tx: Tx, model: str) -> tuple[list[Passage], list[int]]:
+def _next_batch(tx: Tx, model: str, foreground: Foreground) -> tuple[list[Passage], list[int]]:
     """Passages to embed, and the jobs that end with them."""
     batch: list[Passage] = []
     finished: list[int] = []
     for job_id, memory_id in index.embed_jobs(tx, _BATCH_SIZE).items():
+        foreground.give_way()
         batch += index.unembedded_of(tx, memory_id, _BATCH_SIZE - len(batch))
         if len(batch) == _BATCH_SIZE:
             return batch, finished
