@@ -7,7 +7,9 @@ from contextlib import closing
 from pathlib import Path
 
 from agent_memory.memory.admin.tokens import create_token
+from agent_memory.memory.sessions.capture import capture
 from agent_memory.schemas.admin import TokenRequest
+from agent_memory.schemas.sessions import CaptureRequest
 from agent_memory.server.tools import TOOLS
 
 FOLDER = Path(__file__).parent
@@ -51,6 +53,16 @@ def fill(ctx):
     call(ctx, "forget_memory", id=forgotten)
     call(ctx, "load_document", name="guide.md", text=GUIDE, project="plant")
     save("This one still waits for its summary.", wait=False)
+    failure = {"command": "make heat", "error": "error: the burner has no gas", "worked": ["make gas heat"]}
+    turn = {
+        "key": "1",
+        "session": "monday",
+        "at": "2026-01-06T08:00Z",
+        "prompt": "Warm up the hall.",
+        "answer": "It is warm.",
+    }
+    capture(ctx, CaptureRequest.of(project="plant", turns=[turn | {"failures": [failure], "files": ["halls/b.yaml"]}]))
+    call(ctx, "ingest_memory", text="Raise the thermostat", kind="commit", project="plant", wait=False)
     create_token(ctx, TokenRequest.of(name="reader", projects=["plant"], read_only=True))
     with closing(sqlite3.connect(ctx.settings.db)) as db, db:
         db.execute("UPDATE tokens SET digest = ?", (hashlib.sha256(SECRET.encode()).hexdigest(),))
@@ -63,6 +75,7 @@ def fill(ctx):
         ("read_document", {"name": "guide.md", "lines": "1-7"}),
         ("search_memories", {"query": "都灵", "mode": "keyword", "limit": 1}),
         ("search_memories", {"query": "when does the late crew begin?", "mode": "semantic", "limit": 1}),
+        ("search_memories", {"query": "burner", "kind": "episode", "mode": "keyword", "limit": 1}),
         ("search_memories", {"query": "night shift", "as_of": "2026-01-02", "limit": 1}),
     ]
 

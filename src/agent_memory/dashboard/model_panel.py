@@ -127,8 +127,6 @@ def _answer(choice: ModelChoice) -> _Answer | None:
 
 def _ask(ctx: Context, provider: Provider, model: str) -> _Answer:
     settings, offered = ctx.settings, []
-    if provider == "gemini" and not (settings.google_api_key or settings.use_vertex):
-        return _Answer([], "Gemini has no key yet. Set GOOGLE_API_KEY, and restart the server and the dashboard.")
     try:
         offered = list_models(settings, provider)
         if model not in offered:

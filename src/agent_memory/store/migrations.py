@@ -48,23 +48,14 @@ def _replace_signatures(connection: Connection) -> None:
     imported_files.create(connection)
 
 
-def _add_sessions(connection: Connection) -> None:
-    captures.create(connection)
-    activity_by_time.create(connection)
-    recalls.create(connection)
-
-
-def _add_sharing(connection: Connection) -> None:
-    shared_notes.create(connection)
-    shared_files.create(connection)
-
-
-def _count_activity(connection: Connection) -> None:
+def _add_sessions_and_sharing(connection: Connection) -> None:
+    for added in (captures, activity_by_time, recalls, shared_notes, shared_files):
+        added.create(connection)
     connection.exec_driver_sql("ALTER TABLE vocabulary ADD COLUMN activity BIGINT DEFAULT '0' NOT NULL")
 
 
 # STEPS[0] turns format 1 into format 2, and so on. A released step never changes.
-STEPS: tuple[Step, ...] = (_add_files_and_cues, _replace_signatures, _add_sessions, _add_sharing, _count_activity)
+STEPS: tuple[Step, ...] = (_add_files_and_cues, _replace_signatures, _add_sessions_and_sharing)
 FORMAT_VERSION = len(STEPS) + 1
 FORMAT_KEY = "agent_memory_format"
 STORE_ID_KEY = "store_id"

@@ -50,7 +50,9 @@ def address(settings: Settings, provider: Provider) -> str:
 def api_key(settings: Settings, provider: Provider) -> str:
     secret = settings.google_api_key if provider == "gemini" else settings.lmstudio_api_key
     if secret is None:
-        raise errors.bad_key(provider, "needs a key, and none is set")
+        raise ModelError(
+            "bad_key", "Gemini has no key yet. Set GOOGLE_API_KEY, and restart the server and the dashboard."
+        )
     key = secret.get_secret_value()
     if not (key.isascii() and key.isprintable()):
         raise errors.bad_key(provider, "cannot be sent a key with an invisible or accented character in it")
