@@ -28,13 +28,14 @@ from agent_memory.app import App
 from agent_memory.config import ChoiceFile, Settings, load_settings
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.consolidate import consolidate
+from agent_memory.memory.recall.brief import recall
 from agent_memory.memory.recall.query import answer
 from agent_memory.memory.recall.search import search
 from agent_memory.memory.write.ingest import ingest
 from agent_memory.memory.write.update import update
 from agent_memory.records import Memory, now
 from agent_memory.schemas.consolidate import ConsolidateRequest
-from agent_memory.schemas.recall import QueryRequest
+from agent_memory.schemas.recall import QueryRequest, RecallRequest
 from agent_memory.schemas.search import SearchRequest
 from agent_memory.schemas.write import IngestRequest, UpdateRequest
 from agent_memory.store.queries import memories
@@ -105,18 +106,25 @@ class Trial:
         return reply.id
 
     def _recall(self) -> None:
-        self._search("Recall@5")
+        self._search("")
         cues = {id_: own for id_ in self._ids.values() if (own := self._stored(id_).recall_when)}
         for id_ in cues:
             update(self._ctx, UpdateRequest.of(id=id_, recall_when=[]))
-        self._search("Recall@5 without the model's cues")
+        self._search(", without the model's cues")
         for id_, own in cues.items():
             update(self._ctx, UpdateRequest.of(id=id_, recall_when=own))
 
-    def _search(self, name: str) -> None:
+    def _search(self, condition: str) -> None:
         for item in self._data.questions:
             found = {hit.id for hit in search(self._ctx, SearchRequest(query=item.question)).results}
-            self._results.add(name, mean(self._ids[key] in found for key in item.evidence))
+            self._results.add(f"Recall@5{condition}", mean(self._ids[key] in found for key in item.evidence))
+        for item in self._data.questions + self._data.off_topic:
+            shown = recall(self._ctx, RecallRequest.of(prompt=item.question)).ids
+            if item.evidence:
+                needed = mean(self._ids[key] in shown for key in item.evidence)
+                self._results.add(f"The hook shows the needed note{condition}", needed)
+            else:
+                self._results.add(f"The hook is silent where none is needed{condition}", not shown)
 
     def _changes(self) -> None:
         """Additions come first, so that a change cannot cover up a wrong mark."""

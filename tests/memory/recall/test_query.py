@@ -117,3 +117,10 @@ def test_a_question_in_the_global_project_sees_no_other(agent):
     shared, _ = agent.save("The kettle leaks."), agent.save("The kettle is new.", project="shop")
     assert agent.call("query_memory", question="kettle?", project="Global")["citations"] == [shared]
     assert agent.ids(project="global") == [shared] and len(agent.ids(project="")) == 2
+
+
+def test_an_answer_from_an_older_note_comes_with_the_later_one(api, provider):
+    old, new = api.save("The runner has 16 cores."), api.save("The runner has 48 cores.")
+    provider.reply = {"answer": "It has 16.", "sources": [old]}
+    said = api.query_memory("How many cores has the runner?")
+    assert (said.mode, said.citations) == ("model", (old, new)) and "48 cores" in said.answer and "later" in said.note

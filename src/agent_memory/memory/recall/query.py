@@ -71,21 +71,34 @@ def _from_evidence(
         )
     else:
         reply = QueryReply(answer=said.text, citations=said.citations, mode="model")
+        reply = _with_later_notes(reply, allowed, library.hits)
     return _with_withheld(reply, library.withheld)
+
+
+def _with_later_notes(reply: QueryReply, evidence: Sequence[Evidence], hits: Sequence[Hit]) -> QueryReply:
+    """A model may answer from a note and overlook the later one that changes it. The caller can tell."""
+    later = {id_ for hit in hits if hit.id in reply.citations for id_ in (hit.outdated_by, hit.newer)}
+    if not (overlooked := [item for item in evidence if item.id in later and item.id not in reply.citations]):
+        return reply
+    return _with_quotes(reply, overlooked, "A later note on the same subject is quoted after the answer.")
 
 
 def _with_withheld(reply: QueryReply, withheld: Sequence[Evidence]) -> QueryReply:
     """The caller may read what the model may not."""
     if not withheld:
         return reply
-    quotes = [item for item in withheld if item.id not in reply.citations]
     why = str(errors.withheld())
-    told = f"The model was not shown Memory {join_ids([item.id for item in withheld])}, quoted here."
+    told = f"The model was not shown Memory {join_ids([item.id for item in withheld])}, quoted here. {why}"
+    quotes = [item for item in withheld if item.id not in reply.citations]
+    return _with_quotes(reply, quotes, None if why in (reply.note or "") else told)
+
+
+def _with_quotes(reply: QueryReply, quotes: Sequence[Evidence], note: str | None) -> QueryReply:
     return reply.model_copy(
         update={
             "answer": "\n".join([reply.answer, *map(_quote, quotes)]),
             "citations": tuple(dict.fromkeys((*reply.citations, *(item.id for item in quotes)))),
-            "note": reply.note if why in (reply.note or "") else join_sentences(reply.note, told, why),
+            "note": join_sentences(reply.note, note),
         }
     )
 
