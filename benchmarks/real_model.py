@@ -96,6 +96,8 @@ class Trial:
         self._questions()
         if self._has_model:
             self._insights(batches)
+        self._search(", after the changes and insights")
+        if self._has_model:
             self._sessions(batches)
 
     def _save(self, **arguments: Any) -> int:
@@ -107,10 +109,12 @@ class Trial:
 
     def _recall(self) -> None:
         self._search("")
+        self._hook("")
         cues = {id_: own for id_ in self._ids.values() if (own := self._stored(id_).recall_when)}
         for id_ in cues:
             update(self._ctx, UpdateRequest.of(id=id_, recall_when=[]))
         self._search(", without the model's cues")
+        self._hook(", without the model's cues")
         for id_, own in cues.items():
             update(self._ctx, UpdateRequest.of(id=id_, recall_when=own))
 
@@ -118,6 +122,8 @@ class Trial:
         for item in self._data.questions:
             found = {hit.id for hit in search(self._ctx, SearchRequest(query=item.question)).results}
             self._results.add(f"Recall@5{condition}", mean(self._ids[key] in found for key in item.evidence))
+
+    def _hook(self, condition: str) -> None:
         for item in self._data.questions + self._data.off_topic:
             shown = recall(self._ctx, RecallRequest.of(prompt=item.question)).ids
             if item.evidence:
@@ -143,21 +149,20 @@ class Trial:
 
     def _questions(self) -> None:
         for item in self._data.changes:
-            said = self._ask(item["question"])
-            current = holds(said, item["new_value"], f"{item['question']} {item['old_value']}")
-            former = holds(said, item["old_value"], f"{item['question']} {item['new_value']}")
-            self._results.add("Answers that hold a changed fact's new value", current)
-            self._results.add("Answers that hold only its old value", former and not current)
+            question = item["question"]
+            self._ask("a changed fact", question, item["new_value"], f"{question} {item['old_value']}")
             if question := item["kept_question"]:
-                kept = holds(self._ask(question), item["kept_value"], question)
-                self._results.add("Answers that hold an unchanged fact's value", kept)
+                self._ask("an unchanged fact", question, item["kept_value"], question)
 
-    def _ask(self, question: str) -> str:
+    def _ask(self, subject: str, question: str, value: str, given: str) -> None:
         reply = self._results.timed("query_memory", answer, self._ctx, QueryRequest.of(question=question))
+        self._results.add(f"Answers on {subject} that hold the right value", holds(reply.answer, value, given))
         if self._has_model:
             self._judge("Answers written by the model", reply.mode == "model", reply.note)
-            self._results.texts += [f"{question} {reply.answer}"] * (reply.mode == "model")
-        return reply.answer
+        if reply.mode == "model":
+            own = reply.answer.partition("\n[Memory ")[0]
+            self._results.add(f"The model's own sentence on {subject} holds it", holds(own, value, given))
+            self._results.texts.append(f"{question} {own}")
 
     def _insights(self, batches: int) -> None:
         for _ in range(batches):

@@ -33,6 +33,7 @@ _DURATION = re.compile(r"(second|minute|hour|day|week|month|year)s?|ms|s|h|%")
 _DATE = re.compile(r"\b(\d{4})-(\d\d)-(\d\d)\b")
 _HOW_MANY = re.compile(r"\bhow many\b|\bnumber of\b|\bcount\b", re.I)
 _CLAUSE_END = re.compile(r"[.!?:](?:\s|$)|[()\n]")
+_PHRASE_END = re.compile(r"[.!?:;,](?:\s|$)|[()\n]")
 _SEPARATOR = re.compile(r"[,;]\s+(?:(?:and|or)\s+)?|\s(?:and|or|&)\s|、")
 _BULLET = re.compile(r"^\s*(?:[-*•]|\d+[.)])\s", re.M)
 
@@ -143,7 +144,9 @@ def _has_new_figure(claim: str, source: str, question: str) -> bool:
 def _figures(text: str) -> Iterator[tuple[str, str, bool]]:
     """Each number, the word after it, and whether it is spelled out."""
     for written, unit in _FIGURE.findall(_THOUSANDS.sub("", text).casefold()):
-        yield _SPELLED.get(written) or written.lstrip("0") or "0", unit, written in _SPELLED
+        # Only a time or a date is padded, and by one zero.
+        digits = written.removeprefix("0") if len(written) == 2 else written
+        yield _SPELLED.get(written, digits), unit, written in _SPELLED
 
 
 def _list_lengths(text: str) -> set[str]:
@@ -184,17 +187,19 @@ def _is_known(name: str, known: Collection[str], source: str) -> bool:
 
 
 def _replaces_a_name(claim: str, source: str, known: str) -> bool:
-    """Whether a new word, in any case, follows the two words that a name follows in the source, and in its stead."""
-    said, vocabulary = words(claim), content_stems(known)
-    names, given = {name.casefold() for name in _names(source)}.difference(said), words(source)
-    places = {(one, two) for one, two, name in zip(given, given[1:], given[2:], strict=False) if name in names}
-    return any(
-        (one, two) in places
-        and two not in STOP_WORDS
-        and word not in _NO_NAMES
-        and word[:_STEM_CHARS] not in vocabulary
-        for one, two, word in zip(said, said[1:], said[2:], strict=False)
-    )
+    """Whether a new word, in any case, stands between the same words as a name does in the source."""
+    vocabulary = content_stems(known)
+    names = {name.casefold() for name in _names(source)}.difference(words(claim))
+    places = {place for place, word in _places(source) if word in names and place[1] not in STOP_WORDS}
+    new = (place for place, word in _places(claim) if word not in _NO_NAMES and word[:_STEM_CHARS] not in vocabulary)
+    return not places.isdisjoint(new)
+
+
+def _places(text: str) -> Iterator[tuple[tuple[str, str, str], str]]:
+    """Each word of a phrase, with the two before it and the one after."""
+    for phrase in _PHRASE_END.split(text):
+        own = [*words(phrase), ""]
+        yield from (((own[n - 2], own[n - 1], own[n + 1]), own[n]) for n in range(2, len(own) - 1))
 
 
 def _ngrams(text: str, length: int) -> set[tuple[str, ...]]:

@@ -152,8 +152,9 @@ def build_prompt(
     note: str, model: Profile, rivals: Sequence[Evidence] = (), *, cues: bool = True
 ) -> Prompt[Extraction]:
     """`rivals` are earlier notes that this one may outdate. With `cues`, it also asks when the note will be needed."""
-    rivals = rivals if model.context >= _MIN_CONTEXT_FOR_RIVALS else ()
-    cues = cues and model.context > MIN_CONTEXT
+    # A small model marked one true note in five, and its cues made the prompt hook speak up more often in vain.
+    rivals = rivals if not model.small and model.context >= _MIN_CONTEXT_FOR_RIVALS else ()
+    cues = cues and not model.small and model.context > MIN_CONTEXT
     instruction = _instruction(cues=cues, rivals=bool(rivals))
     budget = message_budget(instruction, model.context)
     shown = [fit_evidence(item, budget // 3 // len(rivals)) for item in rivals]

@@ -60,6 +60,9 @@ def build_prompt(
     question: str, evidence: Sequence[Evidence], model: Profile, lookups: Lookups | None = None
 ) -> Prompt[Answer]:
     """Shows as much of the evidence, which comes best first, as fits. Tools are offered only before any lookup."""
+    # Asked about a changed fact, a small model often gave the old value.
+    if model.small:
+        raise errors.too_small()
     can_look_up = model.calls_tools and model.context >= _MIN_CONTEXT_FOR_TOOLS
     offered = lookups if lookups and lookups.is_unused and can_look_up else None
     instruction = AGENT.instruction if offered else _TASK

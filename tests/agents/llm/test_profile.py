@@ -85,3 +85,15 @@ def test_episodes_are_stopped_at_the_last_step_too(gateway, provider):
     with pytest.raises(ModelError, match="MEMORY_SEND_SESSIONS"):
         gateway("gemini").answer("Why?", [Evidence(1, NOTE, private=True)])
     assert not provider.requests
+
+
+def test_a_small_model_is_asked_for_no_cues_marks_or_answers(open_api, no_embedder, provider):
+    provider.facts = ollama("1.7B", "tools")
+    api = open_api(MEMORY_PROVIDER="ollama")
+    old = api.save("Lint with flake8 plus black.")
+    provider.reply = {"summary": "Ruff lints.", "recall_when": ["style errors"], "outdates": [old]}
+    new = api.get(api.ingest_memory("Replaced the old lint and format tools with ruff.").id)
+    assert (new.summary, new.recall_when, api.get(old).outdated_by) == ("Ruff lints.", None, None)
+    said = api.query_memory("What do we lint with?")
+    assert said.mode == "extractive" and "MEMORY_MODEL_SIZE" in said.note
+    assert len(provider.requests) == 1 and "flake8" not in provider.prompts()

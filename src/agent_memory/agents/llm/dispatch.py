@@ -117,7 +117,7 @@ class Dispatcher:
     async def call(self, choice: ModelChoice, build: PromptBuilder, background: bool) -> Any:
         """The agent's checked result."""
         deadline = asyncio.get_running_loop().time() + self.timeout(background)
-        await self._load(choice, deadline, background)
+        await self._load(choice, build, deadline, background)
         if background:
             return await self._in_background(choice, build, deadline)
         self.callers += 1
@@ -129,12 +129,14 @@ class Dispatcher:
             if not self.callers:
                 self._has_callers.clear()
 
-    async def _load(self, choice: ModelChoice, deadline: float, background: bool) -> None:
+    async def _load(self, choice: ModelChoice, build: PromptBuilder, deadline: float, background: bool) -> None:
         try:
             async with asyncio.timeout_at(deadline):
                 profile = await self.profile(choice, background=background)
         except TimeoutError:
             raise errors.timed_out(choice.provider, self.timeout(background)) from None
+        # A task that is not for this model is refused without waiting for ADK.
+        build(profile)
         if background and profile.evicts and not self._settings.model_may_evict:
             raise errors.would_evict(choice)
         try:

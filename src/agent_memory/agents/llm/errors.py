@@ -18,6 +18,7 @@ _Outage = Literal[
     "loading",
     "interrupted",
     "unsupported",
+    "too_small",
     "withheld",
     "would_evict",
 ]
@@ -70,6 +71,10 @@ def interrupted(reason: str) -> ModelError:
 
 def invalid_reply(what: str) -> ModelError:
     return ModelError("nonsense", f"The model's reply was unusable: {what}. A larger model does better.")
+
+
+def too_small() -> ModelError:
+    return ModelError("too_small", "A model this small answers worse than quotes do. MEMORY_MODEL_SIZE=large lets it.")
 
 
 def withheld() -> ModelError:

@@ -5,10 +5,11 @@ from datetime import timedelta
 
 from agent_memory.agents import Evidence, Lesson, ModelError
 from agent_memory.agents.llm import errors
-from agent_memory.claims.changes import compare
+from agent_memory.claims.duplicates import overlap
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.derived import save_insight
 from agent_memory.memory.write import indexing
+from agent_memory.memory.write.corrections import NEAR
 from agent_memory.memory.write.enrich import lease
 from agent_memory.records import Memory, now
 from agent_memory.schemas.consolidate import ConsolidateReply
@@ -88,7 +89,7 @@ def _is_known(tx: Tx, lesson: Lesson, episodes: Sequence[Memory]) -> bool:
     same = history.with_texts(tx, [lesson.text]).values()
     earlier = memories.by_ids(tx, insights.derived_from(tx, [one.id for one in episodes])).values()
     return any(
-        known.text == lesson.text or compare(known.text, lesson.text) == "restates"
+        overlap(known.text, lesson.text) >= NEAR
         for known in (*same, *earlier)
         if known.state != "stale" and known.role != "activity" and known.project == episodes[0].project
     )
