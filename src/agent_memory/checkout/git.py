@@ -49,7 +49,7 @@ class Git:
         later = [(int(seconds), commit) for seconds, commit in map(str.split, listed.decode().splitlines())]
         return [(0, f"{later[-1][1]}^" if later else "HEAD"), *reversed(later)]
 
-    def contents(self, wanted: list[tuple[str, str]]) -> dict[tuple[str, str], str]:
+    def contents(self, wanted: list[tuple[str, str]]) -> dict[tuple[str, str], bytes]:
         """By commit and path, for those that exist. A folder's content is empty."""
         output = self.run(
             "cat-file", "--batch", given="".join(f"{commit}:{path}\n" for commit, path in wanted).encode()
@@ -60,7 +60,7 @@ class Git:
             *_, kind, size = output[at:end].split()
             at = end + 1
             if size.isdigit():
-                found[key] = output[at : at + int(size)].decode(errors="replace") if kind == b"blob" else ""
+                found[key] = output[at : at + int(size)] if kind == b"blob" else b""
                 at += int(size) + 1
         return found
 

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from io import BytesIO
 
 from agent_memory.checkout.git import Git
 
@@ -48,7 +47,5 @@ class FolderHistory:
         return {line[2:].removeprefix(self._prefix) for line in listed if line.startswith("S ")}
 
     def _read(self, wanted: Sequence[tuple[str, str]]) -> list[bytes | None]:
-        names = "".join(f"{commit}:{self._prefix}{path}\n" for commit, path in wanted)
-        output = BytesIO(self._git.run("cat-file", "--batch", given=names.encode()) if wanted else b"")
-        sizes = (output.readline().split()[-1] for _ in wanted)
-        return [output.read(int(size) + 1)[:-1] if size.isdigit() else None for size in sizes]
+        whole = [(commit, self._prefix + path) for commit, path in wanted]
+        return list(map(self._git.contents(whole).get, whole)) if whole else []

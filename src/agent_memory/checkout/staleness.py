@@ -126,13 +126,16 @@ class _History:
     def __init__(self, git: Git, tree: _WorkingTree, citations: list[Citation]) -> None:
         self._git, self._tree = git, tree
         self._commits = git.commits_since(int(min(citation.written_at for citation in citations)))
-        self._past = git.contents(self._wanted(citations, {}))
+        self._past = self._read(self._wanted(citations, {}))
         # Notes also give a path from some folder on. Only a file that has changed since can make one stale.
         known = {path for _, path in self._past}
         partial = {path for one in citations for path in one.files if path not in known and not tree.has(path)}
         self._whole = self._complete(partial) if partial and len(self._commits) > 1 else {}
         if self._whole:
-            self._past |= git.contents(self._wanted(citations, self._whole))
+            self._past |= self._read(self._wanted(citations, self._whole))
+
+    def _read(self, wanted: list[tuple[str, str]]) -> dict[tuple[str, str], str]:
+        return {key: content.decode(errors="replace") for key, content in self._git.contents(wanted).items()}
 
     def reasons(self, citation: Citation) -> list[str]:
         reasons, places = [], {}
