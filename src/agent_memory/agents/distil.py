@@ -59,7 +59,14 @@ class Lesson:
     episodes: tuple[int, ...]
 
 
+def too_small() -> ModelError:
+    """A small model mixed one turn's names into another's fix."""
+    return errors.too_small("distil sessions")
+
+
 def build_prompt(episodes: Sequence[Evidence], model: Profile) -> Prompt[tuple[Lesson, ...]]:
+    if model.small:
+        raise too_small()
     share = message_budget(AGENT.instruction, model.context) // len(episodes)
     shown = [fit_evidence(item, share) for item in episodes]
     schema = DistilOutput.model_json_schema()

@@ -62,7 +62,7 @@ def build_prompt(
     """Shows as much of the evidence, which comes best first, as fits. Tools are offered only before any lookup."""
     # Asked about a changed fact, a small model often gave the old value.
     if model.small:
-        raise errors.too_small()
+        raise errors.too_small("write answers")
     can_look_up = model.calls_tools and model.context >= _MIN_CONTEXT_FOR_TOOLS
     offered = lookups if lookups and lookups.is_unused and can_look_up else None
     instruction = AGENT.instruction if offered else _TASK

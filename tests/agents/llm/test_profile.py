@@ -87,7 +87,7 @@ def test_episodes_are_stopped_at_the_last_step_too(gateway, provider):
     assert not provider.requests
 
 
-def test_a_small_model_is_asked_for_no_cues_marks_or_answers(open_api, no_embedder, provider):
+def test_a_small_model_is_asked_for_no_cues_marks_answers_or_lessons(open_api, no_embedder, provider):
     provider.facts = ollama("1.7B", "tools")
     api = open_api(MEMORY_PROVIDER="ollama")
     old = api.save("Lint with flake8 plus black.")
@@ -96,4 +96,7 @@ def test_a_small_model_is_asked_for_no_cues_marks_or_answers(open_api, no_embedd
     assert (new.summary, new.recall_when, api.get(old).outdated_by) == ("Ruff lints.", None, None)
     said = api.query_memory("What do we lint with?")
     assert said.mode == "extractive" and "MEMORY_MODEL_SIZE" in said.note
+    api.save("Asked: why?\nAnswer: It was slow.", kind="episode", session="s", project="shop", occurred_at="2026-01-05")
+    waiting = api.consolidate_memories(project="shop")
+    assert "MEMORY_MODEL_SIZE" in waiting.note and not waiting.failed
     assert len(provider.requests) == 1 and "flake8" not in provider.prompts()

@@ -73,8 +73,8 @@ def invalid_reply(what: str) -> ModelError:
     return ModelError("nonsense", f"The model's reply was unusable: {what}. A larger model does better.")
 
 
-def too_small() -> ModelError:
-    return ModelError("too_small", "A model this small answers worse than quotes do. MEMORY_MODEL_SIZE=large lets it.")
+def too_small(task: str) -> ModelError:
+    return ModelError("too_small", f"A model this small is not asked to {task}, unless MEMORY_MODEL_SIZE is large.")
 
 
 def withheld() -> ModelError:

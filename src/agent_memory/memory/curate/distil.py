@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from agent_memory.agents import Evidence, Lesson, ModelError
+from agent_memory.agents.distil import too_small
 from agent_memory.agents.llm import errors
 from agent_memory.claims.duplicates import overlap
 from agent_memory.memory.context import Context
@@ -36,7 +37,9 @@ def obstacle(ctx: Context) -> str | None:
     with ctx.read() as tx:
         if _spent_today(tx) >= ctx.settings.distil_calls:
             return f"Today's calls for it are used up (MEMORY_DISTIL_CALLS is {ctx.settings.distil_calls})."
-    return None if ctx.models.reads_sessions() else str(errors.withheld())
+    if not ctx.models.reads_sessions():
+        return str(errors.withheld())
+    return str(too_small()) if ctx.models.profile().small else None
 
 
 def distil(ctx: Context, project: str | None, *, background: bool) -> ConsolidateReply | None:
