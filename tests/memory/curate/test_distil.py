@@ -91,8 +91,9 @@ def test_a_note_goes_with_its_episode_unless_that_merely_aged(api, provider, end
     lesson, _ = api.consolidate_memories().insights
     if end == "expire":
         with api.ctx.write() as tx:
-            lifecycle.archive(tx, memories.require(tx, cause), "expired")
-        assert CAUSE in served(api)
+            expired = lifecycle.archive(tx, memories.require(tx, cause), "expired")
+            memories.change(tx, expired, ended_at=now() - timedelta(days=200))
+        assert api.maintain_memory("retention", apply=True).count == 0 and CAUSE in served(api)
     if end == "purge":
         assert purge(api.ctx, [cause]).purged == (cause, lesson)
     else:

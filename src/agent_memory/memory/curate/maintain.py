@@ -22,7 +22,7 @@ from agent_memory.schemas.fence import DATA_NOTICE
 from agent_memory.schemas.sharing import ShareRequest
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters, in_scope
-from agent_memory.store.queries import graph, history, memories, meta, sharing
+from agent_memory.store.queries import graph, history, insights, memories, meta, sharing
 from agent_memory.text.budget import clip
 
 log = logging.getLogger(__name__)
@@ -166,7 +166,10 @@ def _plan_retention(tx: Tx, scope: Filters, ids: Collection[int] = ()) -> _Reten
     )
     # A correction stays for as long as what it corrects, which would otherwise pass for current.
     needed = {newer for older, newer in history.corrections(tx, condition).items() if older not in unused}
-    return _RetentionPlan(tuple(note for note in unused.values() if note.id not in needed), tuple(expired.values()))
+    # To purge an episode would erase what was distilled from it.
+    cited = insights.cited_episodes(tx)
+    to_purge = tuple(note for note in expired.values() if note.id not in cited)
+    return _RetentionPlan(tuple(note for note in unused.values() if note.id not in needed), to_purge)
 
 
 def _apply_retention(tx: Tx, plan: _RetentionPlan) -> None:

@@ -71,6 +71,14 @@ def from_activity(tx: Tx, ids: Collection[int]) -> set[int]:
     return set(tx.execute(wanted).scalars())
 
 
+def cited_episodes(tx: Tx) -> set[int]:
+    """The episodes that a current note was distilled from."""
+    source, derived = memories.alias(), memories.alias()
+    cited = insight_sources.join(source, source.c.id == insight_sources.c.memory_id)
+    statement = select(source.c.id).select_from(cited.join(derived, derived.c.id == insight_sources.c.insight_id))
+    return set(tx.execute(statement.where(source.c.role == "activity", derived.c.state == "current")).scalars())
+
+
 def invalidate(tx: Tx, memory_id: int) -> None:
     """After a memory changed or was removed: its insights become stale, and their sources are queued again."""
     source = memories.alias("source")
