@@ -46,7 +46,7 @@ def gemini(home, repo, model):
 
 
 @pytest.mark.parametrize("client", [codex, gemini])
-def test_what_one_client_solved_is_recalled_in_it_and_in_claude_code(
+def test_what_one_client_solved_is_recalled_in_another(
     client, cli, home, repo, model, confined, run, claude, trust, episodes
 ):
     words, variables, write, shell = client(home, repo, model)
@@ -58,13 +58,16 @@ def test_what_one_client_solved_is_recalled_in_it_and_in_claude_code(
     def session(prompt, *turns):
         return run({"args": [*words, prompt], "env": confined | variables, "encoding": "utf-8"}, *turns)
 
-    steps = (write, shell("sh check.sh"), shell("sh check.sh test"), ANSWER)
+    # Without a person, Gemini CLI's policy denies the second attempt. There, Claude Code finds what works.
+    mends_it = client is codex
+    steps = (write, shell("sh check.sh"), *[shell("sh check.sh test")] * mends_it, ANSWER)
     assert "Never deploy on Fridays" in session("Add a check for the cart total.", *steps)
     [episode] = episodes()
     assert episode.text.startswith(f"Asked: Add a check for the cart total.\nAnswer: {ANSWER}")
     assert episode.files == ("check.sh",)
     allowed = ("--permission-mode", "default", "--allowedTools", "Bash")
-    received = run(claude("-p", "Hello.", *allowed), ("Bash", {"command": "sh check.sh"}))
-    assert ANSWER in received and "Worked: sh check.sh test" in received
+    attempts = [("Bash", {"command": command}) for command in ("sh check.sh", "sh check.sh test")]
+    received = run(claude("-p", "Make the check pass.", *allowed), *attempts[: 1 if mends_it else 2])
+    assert ANSWER in received and ("Worked: sh check.sh test" in received) == mends_it
     again = session("Run the check.", shell("sh check.sh"), "It fails.")
     assert "Worked: sh check.sh test" in again and "search_memories" in json.dumps(model.requests[0]["tools"])

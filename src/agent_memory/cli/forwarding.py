@@ -4,7 +4,7 @@ They meet at a socket in the user's own state folder. Whatever the server does n
 """
 
 # This runs before the command line's imports, so it does without pathlib and typing.
-# ruff: noqa: PTH100, PTH109, PTH118
+# ruff: noqa: PTH100, PTH109, PTH116, PTH118
 import _socket
 import json
 import os
@@ -48,11 +48,14 @@ def forward(arguments: list[str]) -> bool:
 
 
 def _ask(arguments: list[str]) -> bytes:
+    # The request holds this shell's variables, which no other user may see.
+    if os.stat(path := socket_path()).st_uid != os.getuid():
+        return b""
     connection = _socket.socket(_socket.AF_UNIX)
     try:
         # A server that is suspended accepts connections, and would run the command a second time when it wakes.
         connection.settimeout(_GREETING_SECONDS)
-        connection.connect(socket_path())
+        connection.connect(path)
         request = {"arguments": arguments, "folder": os.getcwd(), "environ": dict(os.environ), "code": last_change()}
         if sys.stdout.isatty():
             import shutil
