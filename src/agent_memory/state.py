@@ -40,6 +40,26 @@ def make_folder_of(path: str) -> None:
     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
 
 
+class SavedAttributes:
+    """The attributes that a subclass has set before it calls `__init__` are kept in a file, under their own names."""
+
+    def __init__(self, path: str) -> None:
+        blank, stored = dict(vars(self)), read_state(path)
+        vars(self).update({name: stored[name] for name in blank if type(stored.get(name)) is type(blank[name])})
+        self._path, self._names = path, list(blank)
+        self._saved = self._as_json()
+
+    def save(self) -> bool:
+        if (content := self._as_json()) != self._saved:
+            if not write_state(self._path, json.loads(content)):
+                return False
+            self._saved = content
+        return True
+
+    def _as_json(self) -> str:
+        return json.dumps({name: getattr(self, name) for name in self._names})
+
+
 class Lock:
     """Waits for other processes, and is held until `release`. Windows, and a folder that is read-only, go without."""
 

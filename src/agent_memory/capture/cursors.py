@@ -8,16 +8,14 @@ import zlib
 from contextlib import suppress
 
 from agent_memory.clients.transcript import size_of
-from agent_memory.state import read_state, state_folder, write_state
+from agent_memory.state import SavedAttributes, read_state, state_folder, write_state
 
 # Clients delete a transcript after 30 days.
 _MAX_AGE_SECONDS = 35 * 24 * 3600
 _CLOSED = sys.maxsize
 
 
-class Cursor:
-    """The public attributes are saved under their own names."""
-
+class Cursor(SavedAttributes):
     def __init__(self, file: str) -> None:
         self.client = self.path = self.folder = self.branch = ""
         # Where the last turn starts, and its key if that is in the middle of a very long one.
@@ -26,12 +24,7 @@ class Cursor:
         self.size = 0
         # The last turn that was handed over, and how much of it.
         self.sent = ""
-        blank = dict(vars(self))
-        self._file, self._names = file, list(blank)
-        self._saved = read_state(file)
-        vars(self).update(
-            {name: self._saved[name] for name in blank if type(self._saved.get(name)) is type(blank[name])}
-        )
+        super().__init__(file)
 
     @classmethod
     def of(cls, scope: str, transcript: str) -> "Cursor":
@@ -40,11 +33,6 @@ class Cursor:
     @property
     def is_behind(self) -> bool:
         return size_of(self.path) not in (0, self.size) and first_capturable(self.path) != _CLOSED
-
-    def save(self) -> None:
-        content = {name: getattr(self, name) for name in self._names}
-        if content != self._saved and write_state(self._file, content):
-            self._saved = content
 
 
 def behind(scope: str) -> list[Cursor]:

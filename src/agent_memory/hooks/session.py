@@ -1,12 +1,11 @@
 """What the hooks remember of one session: ids and counts, in a small file outside any repository."""
 
 # ruff: noqa: PTH108, PTH118
-import json
 import os
 import time
 import zlib
 
-from agent_memory.state import Lock, read_state, state_folder, write_state
+from agent_memory.state import Lock, SavedAttributes, state_folder
 
 _MAX_AGE_SECONDS = 30 * 24 * 3600
 _MAX_SHOWN = 2000
@@ -15,9 +14,7 @@ _SAME_EVENT_SECONDS = 30
 _MAX_ANSWERED = 16
 
 
-class Session:
-    """The public attributes are saved under their own names."""
-
+class Session(SavedAttributes):
     def __init__(self, session_id: object, scope: str) -> None:
         self.shown: list[object] = []
         # Checksums of the paths that were asked about.
@@ -34,17 +31,13 @@ class Session:
         self.told_of_problem = False
         # For each recent event: its checksum, that of the hook that answered it, and the time.
         self.answered: list[list[int]] = []
-        blank = dict(vars(self))
         name = "".join(filter(str.isalnum, str(session_id)))[:64]
-        self._path = os.path.join(
-            state_folder("sessions"), f"{name}-{zlib.crc32(ascii((session_id, scope)).encode()):08x}.json"
-        )
-        self._names = list(blank)
+        checksum = zlib.crc32(ascii((session_id, scope)).encode())
+        path = os.path.join(state_folder("sessions"), f"{name}-{checksum:08x}.json")
         # Files are read in parallel, and each hook must see what the one before it showed.
-        self._lock = Lock(f"{self._path}.lock")
-        stored = read_state(self._path)
-        vars(self).update({key: stored[key] for key in blank if type(stored.get(key)) is type(blank[key])})
-        self._saved = self._as_json()
+        lock = Lock(f"{path}.lock")
+        super().__init__(path)
+        self._lock = lock
 
     def record_shown(self, ids: object) -> None:
         if isinstance(ids, list):
@@ -65,13 +58,6 @@ class Session:
         self.answered = [*recent, [asked, own, int(time.time())]][-_MAX_ANSWERED:]
         return True
 
-    def save(self) -> bool:
-        if (content := self._as_json()) != self._saved:
-            if not write_state(self._path, json.loads(content)):
-                return False
-            self._saved = content
-        return True
-
     def close(self) -> None:
         self.save()
         self._lock.release()
@@ -83,6 +69,3 @@ class Session:
                     os.unlink(entry)
         except OSError:
             pass
-
-    def _as_json(self) -> str:
-        return json.dumps({name: getattr(self, name) for name in self._names})

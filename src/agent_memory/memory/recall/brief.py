@@ -116,12 +116,13 @@ def rankings(tx: Tx, request: RecallRequest, embedder: Embedder | None) -> Itera
 def recall_failure(ctx: Context, request: FailureRequest) -> BriefReply:
     embedder = ctx.embedder if ctx.embedder.wait(0) else None
     with ctx.read() as tx:
-        notes = _as_hits(tx, failures.explanations(tx, request, embedder)[:1])
-        hits = [*failures.what_worked(tx, request), *notes]
         # To have seen an episode in the brief is not to know what mended this error.
         mark = f"error:{zlib.crc32(signature(request.error).encode())}"
         unknown = request.model_copy(update={"shown": frozenset()})
-        hits = [] if mark in request.shown else hits
+        hits: list[Hit] = []
+        if mark not in request.shown:
+            notes = _as_hits(tx, failures.explanations(tx, request, embedder)[:1])
+            hits = [*failures.what_worked(tx, request), *notes]
         reply = _shown(ctx, tx, unknown, "failure", "This error was met before.", hits)
         return reply.model_copy(update={"keys": (*reply.keys, mark)}) if reply.text else reply
 

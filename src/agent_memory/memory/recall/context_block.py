@@ -80,12 +80,12 @@ class ContextBlock:
     def costs(self, text: str) -> tuple[Counter[int], Counter[int]]:
         """The tokens of the reply's text, shared out by memory id: among its entries, and among its titles."""
         sizes = {key: _cost(line) for entries in self._sections.values() for key, line in entries.items()}
-        own = sum(sizes[key] for key in (*self._hits, *self._titled))
+        tokens, own = count_tokens(text), sum(sizes[key] for key in (*self._hits, *self._titled))
         entries: Counter[int] = Counter()
         titles: Counter[int] = Counter()
         for costs, hits in ((entries, self._hits), (titles, self._titled)):
             for key, hit in hits.items():
-                costs[hit.id] += round(count_tokens(text) * sizes[key] / own)
+                costs[hit.id] += round(tokens * sizes[key] / own)
         return entries, titles
 
     def reply(self, order: Sequence[str] = ()) -> BriefReply:
