@@ -11,7 +11,7 @@ from typing import Self
 
 import httpx
 
-from agent_memory.agents.llm.http import address
+from agent_memory.agents.llm.addresses import address
 from agent_memory.config import Settings
 from agent_memory.records import Provider
 

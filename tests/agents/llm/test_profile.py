@@ -3,7 +3,7 @@
 import pytest
 
 from agent_memory.agents import Evidence, ModelError
-from agent_memory.agents.llm.http import is_this_machine
+from agent_memory.agents.llm.addresses import is_this_machine
 from tests.support.samples import NOTE
 
 pytestmark = pytest.mark.usefixtures("provider")

@@ -7,8 +7,9 @@ from typing import Any
 import httpx
 
 from agent_memory.agents.llm import errors
+from agent_memory.agents.llm.addresses import address
 from agent_memory.agents.llm.errors import PROVIDER_NAMES, ModelError
-from agent_memory.agents.llm.http import CONNECT_SECONDS, ProviderClient, address, api_key, vertex_credentials
+from agent_memory.agents.llm.http import CONNECT_SECONDS, ProviderClient, api_key, vertex_credentials
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice, Provider
 

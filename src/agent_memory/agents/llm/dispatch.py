@@ -13,7 +13,7 @@ from typing import Any
 
 from agent_memory.agents.llm import errors
 from agent_memory.agents.llm.errors import PROVIDER_NAMES, Cause, ModelError
-from agent_memory.agents.llm.profile import Profile, fetch_profile
+from agent_memory.agents.llm.profile import Profile
 from agent_memory.agents.prompt import MIN_CONTEXT, PromptBuilder
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice, Provider
@@ -110,6 +110,9 @@ class Dispatcher:
         # What is loaded can change at any moment.
         outdated = background and state.profile is not None and state.profile.evicts is not None
         if state.profile is None or outdated or time.monotonic() > state.profile_until:
+            # A server starts without its HTTP client.
+            from agent_memory.agents.llm.probe import fetch_profile
+
             state.profile = await fetch_profile(self._settings, choice)
             state.profile_until = time.monotonic() + _PROFILE_SECONDS
         return state.profile

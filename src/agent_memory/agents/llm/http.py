@@ -1,50 +1,29 @@
-"""HTTP to a provider: its address, its credentials, and a client that classifies failures and caps reply sizes.
+"""HTTP to a provider: its credentials, and a client that classifies failures and caps reply sizes.
 
 Each SDK wraps errors, retries and buffers in its own way, so all of them are given this client instead of their own.
 """
 
-import ipaddress
 import re
-import socket
 import ssl
 from functools import cache, lru_cache, partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import httpx
 
 from agent_memory.agents.llm import errors
+from agent_memory.agents.llm.addresses import address, is_local
 from agent_memory.agents.llm.errors import PROVIDER_NAMES, ModelError
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice, Provider
 
-_GEMINI_ADDRESS = "https://generativelanguage.googleapis.com"
 # The longest real reply, a transcript of 16,000 tokens with every character escaped, is about a tenth of this.
 _MAX_REPLY_BYTES = 1024 * 1024
 # Windows takes 2 s to report a refused connection; a host that is switched off never does.
 CONNECT_SECONDS = 4.0
 _TOKEN_SECONDS = 10
 _ERROR_CHARS = 4000
-_OWN_NAMES = ("localhost", "host.docker.internal", "host.containers.internal")
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"(\d{1,6}(?:\.\d+)?)s"')
-
-
-def address(settings: Settings, provider: Provider) -> str:
-    """The root of the provider's API, also where the setting is the bare server or the other API's root."""
-    if provider == "lmstudio":
-        base = settings.lmstudio_api_base
-        return base if base.count("/") > 2 else f"{base}/v1"
-    if provider == "ollama":
-        return settings.ollama_api_base.removesuffix("/v1").removesuffix("/api")
-    if settings.gemini_api_base:
-        return settings.gemini_api_base.rstrip("/")
-    if not settings.use_vertex:
-        return _GEMINI_ADDRESS
-    location = settings.google_location or "global"
-    if location in ("us", "eu"):
-        return f"https://aiplatform.{location}.rep.googleapis.com"
-    return f"https://{'' if location == 'global' else f'{location}-'}aiplatform.googleapis.com"
 
 
 def api_key(settings: Settings, provider: Provider) -> str:
@@ -93,9 +72,7 @@ class ProviderClient(httpx.AsyncClient):
 
     def __init__(self, settings: Settings, choice: ModelChoice) -> None:
         # A proxy from the environment must not get prompts that were meant for this machine.
-        super().__init__(
-            verify=tls_context(), trust_env=not _is_local(address(settings, choice.provider)), timeout=None
-        )
+        super().__init__(verify=tls_context(), trust_env=not is_local(address(settings, choice.provider)), timeout=None)
         self._choice = choice
         self.failure: ModelError | None = None
 
@@ -147,24 +124,6 @@ class ProviderClient(httpx.AsyncClient):
 @cache
 def tls_context() -> ssl.SSLContext:
     return httpx.create_ssl_context()
-
-
-def is_this_machine(url: str) -> bool:
-    """By the address alone. In a container, this includes the host that it runs on."""
-    host = (urlsplit(url).hostname or "").rstrip(".")
-    try:
-        ip = ipaddress.ip_address(host)
-    except ValueError:
-        return host in (*_OWN_NAMES, socket.gethostname().lower()) or host.endswith(".localhost")
-    return ip.is_loopback or ip.is_unspecified
-
-
-def _is_local(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
-    try:
-        return ipaddress.ip_address(host).is_private
-    except ValueError:
-        return "." not in host or host.endswith((".localhost", ".local", ".internal"))
 
 
 def _retry_after(response: httpx.Response, body: str) -> float | None:

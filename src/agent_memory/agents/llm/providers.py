@@ -14,8 +14,9 @@ from google.adk.models.llm_response import LlmResponse
 from google.genai import Client, types
 
 from agent_memory.agents.llm import errors
+from agent_memory.agents.llm.addresses import address
 from agent_memory.agents.llm.errors import PROVIDER_NAMES, ModelError
-from agent_memory.agents.llm.http import ProviderClient, address, api_key, tls_context, vertex_credentials
+from agent_memory.agents.llm.http import ProviderClient, api_key, tls_context, vertex_credentials
 from agent_memory.agents.llm.profile import Profile
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice

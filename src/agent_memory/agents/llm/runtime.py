@@ -10,6 +10,7 @@ import logging
 from collections.abc import AsyncGenerator, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 import httpx
@@ -36,7 +37,7 @@ from agent_memory.records import ModelChoice, Provider
 
 # How servers answer a request with tools when they, or the model's chat template, have none.
 _TOOL_REFUSALS = ("rejected", "schema_refused", "server_error")
-_in_model_call = ContextVar("in_model_call", default=False)
+_running: ContextVar["Run"] = ContextVar("running")
 _sending: ContextVar["Run"] = ContextVar("sending")
 
 
@@ -173,15 +174,21 @@ def build_agent(agent: Agent, run_of: Callable[[Context], Run], **options: Any) 
     )
 
 
+@cache
+def _shared(agent: Agent) -> LlmAgent:
+    """Built once. ADK keeps each tool function that it has seen, which would keep each question's evidence."""
+    return build_agent(agent, lambda _: _running.get())
+
+
 async def run_agent(run: Run) -> Any:
     """The checked result. Raises ModelError."""
-    agent = build_agent(run.prompt.agent, lambda _: run)
+    agent = _shared(run.prompt.agent)
     # A new service for each call, since a service keeps every session until it is deleted.
     runner = Runner(
         app_name="agent_memory", agent=agent, session_service=InMemorySessionService(), auto_create_session=True
     )
     message = types.Content(role="user", parts=[types.Part(text=run.prompt.message)])
-    token = _in_model_call.set(True)
+    token = _running.set(run)
     try:
         async with contextlib.aclosing(
             runner.run_async(user_id="memory", session_id="call", new_message=message)
@@ -191,7 +198,7 @@ async def run_agent(run: Run) -> Any:
     except Exception as error:
         raise run.error or errors.invalid_reply(f"ADK could not follow it ({type(error).__name__})") from None
     finally:
-        _in_model_call.reset(token)
+        _running.reset(token)
     if run.result is None:
         raise run.error or errors.invalid_reply("it was empty")
     return run.result
@@ -245,7 +252,7 @@ class _HostLogHandler(logging.Handler):
     """Drops an SDK's records during our calls, since they quote prompts, and passes on a host program's own."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        if not _in_model_call.get():
+        if _running.get(None) is None:
             logging.root.callHandlers(record)
 
 
