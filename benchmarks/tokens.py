@@ -28,7 +28,7 @@ def run(options: argparse.Namespace) -> None:
             "JSON against stored": f"{median(structured) / stored:.1%}",
         }
     print_table("Tokens", rows, digits=0)
-    definitions = [[tool.name, tool.description, tool.definition().input_schema] for tool in TOOLS.values()]
+    definitions = [[tool.name, tool.description, tool.input_schema()] for tool in TOOLS.values()]
     print(f"\nThe {len(TOOLS)} tool definitions take {len(_compact(definitions)):,} characters.")
 
 

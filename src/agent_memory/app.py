@@ -24,7 +24,8 @@ from agent_memory.store import Store
 def _preload_agents(ctx: Context) -> None:
     """After the embedder, which the first search waits for, since their imports would hold it up."""
     ctx.embedder.wait(SERVER_EMBEDDER_WAIT)
-    ctx.models.preload()
+    if not ctx.wakeups.stopping.wait(PRELOAD_AFTER_SECONDS):
+        ctx.models.preload()
 
 
 _BACKGROUND_TASKS: dict[str, Callable[[Context], float | None]] = {
@@ -42,18 +43,25 @@ _BACKGROUND_TASKS: dict[str, Callable[[Context], float | None]] = {
 # A server waits for a model that loads from disk, but not for its download. A single command waits for both.
 SERVER_EMBEDDER_WAIT = 3.0
 COMMAND_EMBEDDER_WAIT = 300.0
+# Imports keep the interpreter busy, so whoever started a server is served first.
+PRELOAD_AFTER_SECONDS = 0.5
 
 
 class App:
     def __init__(
-        self, settings: Settings, *, read_only: bool = False, embedder_wait: float = COMMAND_EMBEDDER_WAIT
+        self,
+        settings: Settings,
+        *,
+        read_only: bool = False,
+        embedder: Embedder | None = None,
+        embedder_wait: float = COMMAND_EMBEDDER_WAIT,
     ) -> None:
         store = Store(settings, read_only=read_only)
         chooser = ModelChooser(settings, store)
         self.context = Context(
             settings=settings,
             store=store,
-            embedder=Embedder(settings.embedding_model),
+            embedder=embedder or Embedder(settings.embedding_model),
             reranker=load_reranker(settings.reranker),
             models=ModelGateway(settings, chooser.current),
             chooser=chooser,

@@ -42,7 +42,7 @@ def breaks(released, present, path=""):
 
 
 def _tool(tool):
-    schema = tool.definition().input_schema
+    schema = tool.input_schema()
     arguments = {
         name: {key: value for key, value in field.items() if key != "description"}
         for name, field in schema["properties"].items()

@@ -137,7 +137,7 @@ def test_the_reference_lists_each_tool_with_exactly_its_arguments():
         for tool, arguments, _ in table("Tool")
         for name in re.findall(r"`(\w+)`", tool)
     }
-    assert listed == {name: set(tool.definition().input_schema["properties"]) for name, tool in TOOLS.items()}
+    assert listed == {name: set(tool.input_schema()["properties"]) for name, tool in TOOLS.items()}
 
 
 def test_the_reference_lists_every_command():

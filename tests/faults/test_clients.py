@@ -80,7 +80,7 @@ def test_no_argument_of_any_tool_can_reach_a_bug_or_the_database_raw(raw, cli):
     raw.call("load_document", **VALID["load_document"])
     values = ["a\x00b", 2**63, json.loads("[" * 100 + "]" * 100)]
     for name, tool in TOOLS.items():
-        for argument in tool.definition().input_schema["properties"]:
+        for argument in tool.input_schema()["properties"]:
             for value in values:
                 try:
                     raw.call(name, **VALID.get(name, {}) | {argument: value})

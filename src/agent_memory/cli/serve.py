@@ -148,12 +148,16 @@ def serve_as_task(variables: list[str], log: Annotated[Path, typer.Option()]) ->
 
 def _serve_http(settings: "Settings", host: str, port: int | None) -> None:
     with _without_garbage_collection():
-        from agent_memory.cli.resident import take_commands
+        from agent_memory.embedding import Embedder
         from agent_memory.installation.service import network_variables_in_file
+
+        os.environ.update(network_variables_in_file(settings))
+        # Much of its loading needs no interpreter, and so overlaps the other imports.
+        (embedder := Embedder(settings.embedding_model)).start()
+        from agent_memory.cli.resident import take_commands
         from agent_memory.server.http import HttpServer
 
-    os.environ.update(network_variables_in_file(settings))
-    server = HttpServer(settings.model_copy(update={"port": port or settings.port}), host)
+    server = HttpServer(settings.model_copy(update={"port": port or settings.port}), host, embedder)
     take_commands(server.app.context)
     server.serve_until_stopped()
 

@@ -3,12 +3,11 @@
 import ipaddress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 from urllib.parse import urlsplit
 
 import anyio
-from mcp.server.context import ServerRequestContext
 from starlette.datastructures import Headers
+from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
@@ -22,7 +21,19 @@ _REFUSED = -32001
 # The key in the ASGI scope under which the middleware leaves the caller's Access, the StoreError that prevented the
 # lookup, or None for a health probe without a token.
 ACCESS = "agent_memory.access"
-Call = ServerRequestContext[Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    shared: Context
+    access: Access | StoreError
+    # That of the calls that name none.
+    project: str | None
+
+    def context(self) -> Context:
+        if isinstance(self.access, StoreError):
+            raise self.access
+        return self.shared if self.access == self.shared.access else replace(self.shared, access=self.access)
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +80,8 @@ class AuthMiddleware:
         is_probe = scope["path"] == "/health"
         decide = partial(self._authenticate, authorization, local=local, counted=not is_probe)
         try:
-            decision = await anyio.to_thread.run_sync(decide)
+            # One read of a local file takes less time than handing it to a thread.
+            decision = await anyio.to_thread.run_sync(decide) if self._ctx.store.backend.shared else decide()
         except StoreError as error:
             # The client can still connect; each call then fails with the cause, as a tool error.
             scope[ACCESS] = error if local else StoreError("The store cannot be used. Run `agent-memory doctor` there.")
@@ -99,18 +111,8 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback if address else host == "localhost"
 
 
-def context_for(call: Call, ctx: Context) -> Context:
-    """Over stdio there is no request, and the caller is the owner of the process."""
-    if call.request is None:
-        return ctx
-    access = call.request.scope[ACCESS]
-    if isinstance(access, StoreError):
-        raise access
-    return replace(ctx, access=access)
-
-
-def endpoint_project(call: Call) -> str | None:
-    return None if call.request is None else call.request.query_params.get("project") or None
+def caller_of(request: Request, ctx: Context) -> Caller:
+    return Caller(ctx, request.scope[ACCESS], request.query_params.get("project") or None)
 
 
 def _host_name(host: str) -> str:

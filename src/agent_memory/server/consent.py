@@ -4,9 +4,11 @@ import hashlib
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import mcp_types as types
 from anyio import from_thread
+from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import is_version_at_least
 
@@ -14,8 +16,8 @@ from agent_memory.memory.context import Context
 from agent_memory.memory.curate.maintain import to_promote
 from agent_memory.records import Memory
 from agent_memory.schemas.curate import MaintainRequest
-from agent_memory.server.auth import Call
 
+Call = ServerRequestContext[Any]
 # From this version on a question is a tool's result, and the client calls again with the answer.
 _INPUT_REQUIRED_SINCE = "2026-07-28"
 _SCHEMA = {

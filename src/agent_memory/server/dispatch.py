@@ -1,22 +1,19 @@
 """Running a tool call: arguments in, a use case on a worker thread, and a result or an error out."""
 
 import difflib
-import itertools
 import logging
 import time
-from collections import deque
-from dataclasses import replace
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import Any, TypeVar
 
 import anyio
-import mcp_types as types
 
 from agent_memory.errors import AccessError, AgentMemoryError, InvalidInputError
 from agent_memory.logs import describe_bug
 from agent_memory.memory.context import Context
 from agent_memory.schemas.base import Reply
 from agent_memory.schemas.fields import Request
-from agent_memory.server.auth import Call, context_for, endpoint_project
+from agent_memory.server.auth import Caller
 from agent_memory.server.metrics import Metrics
 from agent_memory.server.tools import TOOLS, Tool
 
@@ -25,81 +22,54 @@ log = logging.getLogger(__name__)
 # Fast calls are CPU-bound. Slow ones mostly wait, and a write must not queue behind them.
 _FAST_THREADS = 8
 _SLOW_THREADS = 256
-_PROGRESS_SECONDS = 1.0
+# What a call ends with when the user has to answer first.
+Question = TypeVar("Question")
 
 
 class Dispatcher:
-    def __init__(self, ctx: Context, metrics: Metrics, default_project: str | None) -> None:
-        self._ctx = ctx
+    def __init__(self, metrics: Metrics) -> None:
         self._metrics = metrics
-        self._default_project = default_project
         self._fast = anyio.CapacityLimiter(_FAST_THREADS)
         self._slow = anyio.CapacityLimiter(_SLOW_THREADS)
 
     async def call_tool(
-        self, call: Call, params: types.CallToolRequestParams
-    ) -> types.CallToolResult | types.InputRequiredResult:
+        self,
+        caller: Caller,
+        name: str,
+        arguments: dict[str, Any],
+        run: Callable[[Tool[Any], Context, Request], Awaitable[Reply | Question]],
+    ) -> dict[str, Any] | Question:
+        """The protocol's result. `run` is `in_thread`, or something around it."""
         started = time.perf_counter()
-        outcome: Reply | types.InputRequiredResult | AgentMemoryError
+        outcome: Reply | Question | AgentMemoryError
         try:
-            outcome = await self._run(call, params)
+            outcome = await run(*_admit(caller, _tool(name), arguments))
         except AgentMemoryError as error:
             outcome = error
         except Exception as error:
-            log.error("%s failed: %s", params.name, describe_bug(error))
-            outcome = AgentMemoryError(f"{params.name} hit a bug ({describe_bug(error)}). Please report it.")
-        if isinstance(outcome, types.InputRequiredResult):
+            log.error("%s failed: %s", name, describe_bug(error))
+            outcome = AgentMemoryError(f"{name} hit a bug ({describe_bug(error)}). Please report it.")
+        if not isinstance(outcome, Reply | AgentMemoryError):
             return outcome
-        if params.name in TOOLS:
-            self._metrics.observe(params.name, params.arguments or {}, outcome, time.perf_counter() - started)
+        if name in TOOLS:
+            self._metrics.observe(name, arguments, outcome, time.perf_counter() - started)
         if isinstance(outcome, AgentMemoryError):
-            return types.CallToolResult(content=[types.TextContent(text=str(outcome))], is_error=True)
-        content = types.TextContent(text=outcome.readable())
-        return types.CallToolResult(content=[content], structured_content=outcome.structured())
+            return {"content": [{"type": "text", "text": str(outcome)}], "isError": True}
+        content = [{"type": "text", "text": outcome.readable()}]
+        return {"content": content, "structuredContent": outcome.structured(), "isError": False}
 
-    async def _run(self, call: Call, params: types.CallToolRequestParams) -> Reply | types.InputRequiredResult:
-        tool = _tool(params.name)
-        ctx = context_for(call, self._ctx)
-        if tool.effect != "reads" and not ctx.access.can_write:
-            raise AccessError(f"This token is read-only, and {tool.name} writes. Ask for one that can write.")
-        request = self._request(tool, call, params.arguments or {})
-        if tool.consent:
-            confirmed = await anyio.to_thread.run_sync(tool.consent, call, params, ctx, request, limiter=self._fast)
-            if isinstance(confirmed, types.InputRequiredResult):
-                return confirmed
-            ctx = confirmed
-        if not tool.slow:
-            return await anyio.to_thread.run_sync(tool.call, ctx, request, limiter=self._fast)
-        if (call.meta or {}).get("progress_token") is None:
-            return await anyio.to_thread.run_sync(tool.call, ctx, request, limiter=self._slow)
-        return await self._with_progress(call, tool, ctx, request)
+    async def in_thread(self, tool: Tool[Any], ctx: Context, request: Request) -> Reply:
+        return await anyio.to_thread.run_sync(tool.call, ctx, request, limiter=self._slow if tool.slow else self._fast)
 
-    def _request(self, tool: Tool[Any], call: Call, arguments: dict[str, Any]) -> Request:
-        request: Request = tool.request.parse(arguments)
-        project = endpoint_project(call) or self._default_project
-        if project and "project" in tool.request.model_fields and "project" not in request.model_fields_set:
-            request = tool.request.parse(arguments | {"project": project})
-        return request
 
-    async def _with_progress(self, call: Call, tool: Tool[Any], ctx: Context, request: Request) -> Reply:
-        messages = deque([f"Running {tool.name}"], maxlen=1)
-
-        async def report() -> None:
-            for beat in itertools.count(1):
-                await anyio.sleep(_PROGRESS_SECONDS)
-                await call.session.report_progress(beat, message=messages[-1])
-
-        async with anyio.create_task_group() as group:
-            group.start_soon(report)
-            try:
-                reporting = replace(ctx, progress=messages.append)
-                return await anyio.to_thread.run_sync(tool.call, reporting, request, limiter=self._slow)
-            except Exception as error:
-                # Raised outside the group, which would wrap it.
-                failure = error
-            finally:
-                group.cancel_scope.cancel()
-        raise failure
+def _admit(caller: Caller, tool: Tool[Any], arguments: dict[str, Any]) -> tuple[Tool[Any], Context, Request]:
+    ctx = caller.context()
+    if tool.effect != "reads" and not ctx.access.can_write:
+        raise AccessError(f"This token is read-only, and {tool.name} writes. Ask for one that can write.")
+    request: Request = tool.request.parse(arguments)
+    if caller.project and "project" in tool.request.model_fields and "project" not in request.model_fields_set:
+        request = tool.request.parse(arguments | {"project": caller.project})
+    return tool, ctx, request
 
 
 def _tool(name: str) -> Tool[Any]:

@@ -1,78 +1,116 @@
-"""Answering one request of the protocol's handshake era in the task that received it.
+"""Answering one message over HTTP: a plain call directly, and anything else through the MCP SDK.
 
-For these the SDK sets up a transport, its streams and a session each time, which costs more than an embedding.
+For each request the SDK sets up a transport, its streams and a session, which costs more than an embedding. Importing
+it would be a third of a server's start.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib import import_module
 from typing import Any
 
 import anyio
-import mcp_types as types
-from mcp.server.connection import Connection
-from mcp.server.lowlevel import Server
-from mcp.server.runner import modern_error_data, serve_one
-from mcp.shared.exceptions import NoBackChannelError
-from mcp.shared.message import MessageMetadata, ServerMessageMetadata
-from mcp.shared.transport_context import TransportContext
-from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
+from anyio.abc import TaskGroup, TaskStatus
 from pydantic_core import to_json
 from starlette.requests import Request
 from starlette.responses import Response
+from starlette.types import ASGIApp
 
+from agent_memory.app import PRELOAD_AFTER_SECONDS
+from agent_memory.memory.context import Context
+from agent_memory.server.auth import caller_of
+from agent_memory.server.dispatch import Dispatcher
+from agent_memory.server.methods import HOOK_METHODS, RpcError, answer_hook
 from agent_memory.server.tools import TOOLS
 
 _JSON = "application/json"
+# The versions in which a call needs nothing but its parameters. A client that sends no header means one of them.
+_PLAIN_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", None)
 
 
-@dataclass
-class _Exchange:
-    """The SDK's `DispatchContext` for a request that gets one reply and nothing else."""
+class Exchanges:
+    """Stateless, so that a client survives a restart and any replica can answer."""
 
-    request_id: types.RequestId | None
-    message_metadata: MessageMetadata
-    transport: TransportContext = field(default=TransportContext(kind="streamable-http", can_send_request=False))
-    cancel_requested: anyio.Event = field(default_factory=anyio.Event)
-    can_send_request: bool = False
+    def __init__(self, ctx: Context, dispatcher: Dispatcher, max_body_bytes: int) -> None:
+        self._ctx, self._dispatcher, self._max_body_bytes = ctx, dispatcher, max_body_bytes
+        self._group: TaskGroup
+        self._loading = anyio.Lock()
+        # By whether they stream.
+        self._transports: dict[bool, ASGIApp] = {}
 
-    async def send_raw_request(self, method: str, params: Mapping[str, Any] | None, opts: Any = None) -> dict[str, Any]:
-        raise NoBackChannelError(method)
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        async with anyio.create_task_group() as self._group:
+            self._group.start_soon(self._preload)
+            yield
+            self._group.cancel_scope.cancel()
 
-    async def notify(self, method: str, params: Mapping[str, Any] | None, opts: Any = None) -> None: ...
+    async def answer(self, request: Request, message: object) -> Response | None:
+        """None for anything but a well-formed call that gets one reply. That is for `transport`."""
+        headers = request.headers
+        is_json = headers.get("content-type", "").partition(";")[0] == _JSON and _JSON in headers.get("accept", "")
+        if not is_json or headers.get("mcp-protocol-version") not in _PLAIN_VERSIONS or _is_streamed(request, message):
+            return None
+        match message:
+            case {"jsonrpc": "2.0", "id": id_, "method": str(method), "params": dict(params)} if type(id_) in (
+                int,
+                str,
+            ):
+                if outcome := await self._outcome(request, method, params):
+                    return Response(to_json({"jsonrpc": "2.0", "id": id_} | outcome), media_type=_JSON)
+        return None
 
-    async def progress(self, progress: float, total: float | None = None, message: str | None = None) -> None: ...
+    async def transport(self, request: Request, message: object) -> ASGIApp:
+        await self._load_sdk()
+        return self._transports[_is_streamed(request, message)]
+
+    async def _outcome(self, request: Request, method: str, params: dict[str, Any]) -> dict[str, Any] | None:
+        caller, dispatcher = caller_of(request, self._ctx), self._dispatcher
+        if not isinstance(params.get("_meta", {}), dict):
+            return None
+        if method in HOOK_METHODS:
+            try:
+                return {"result": await answer_hook(caller, method, {k: v for k, v in params.items() if k != "_meta"})}
+            except RpcError as error:
+                return {"error": {"code": error.code, "message": str(error)}}
+        match method, params:
+            case "ping", _:
+                return {"result": {}}
+            case "tools/call", {"name": str(name), "arguments": dict(arguments)}:
+                if name in TOOLS and not TOOLS[name].may_ask:
+                    return {"result": await dispatcher.call_tool(caller, name, arguments, dispatcher.in_thread)}
+        return None
+
+    async def _preload(self) -> None:
+        await anyio.sleep(PRELOAD_AFTER_SECONDS)
+        await self._load_sdk()
+
+    async def _load_sdk(self) -> None:
+        async with self._loading:
+            if not self._transports:
+                await anyio.to_thread.run_sync(import_module, "agent_memory.server.protocol")
+                self._transports = await self._group.start(self._run_sdk)
+
+    async def _run_sdk(self, task_status: TaskStatus[dict[bool, ASGIApp]]) -> None:
+        from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+
+        from agent_memory.server.protocol import build_server
+
+        server = build_server(self._ctx, self._dispatcher)
+        plain, streaming = (
+            StreamableHTTPSessionManager(
+                server, stateless=True, json_response=as_json, max_request_body_size=self._max_body_bytes
+            )
+            for as_json in (True, False)
+        )
+        async with plain.run(), streaming.run():
+            task_status.started({False: plain.handle_request, True: streaming.handle_request})
+            await anyio.sleep_forever()
 
 
-def wants_progress(request: Request, message: object) -> bool:
-    """Claude Code asks for it with every call, but only a slow tool has any."""
+def _is_streamed(request: Request, message: object) -> bool:
+    """Claude Code asks for progress with every call, but only a slow tool has any."""
     match message:
         case {"method": "tools/call", "params": {"name": str(name), "_meta": {"progressToken": _}}}:
             return name in TOOLS and TOOLS[name].slow and "text/event-stream" in request.headers.get("accept", "")
     return False
-
-
-async def answer_directly(server: Server[Any], request: Request, message: object) -> Response | None:
-    """None for anything but a well-formed call, which leaves the SDK to answer or refuse it."""
-    headers = request.headers
-    version = headers.get("mcp-protocol-version", types.DEFAULT_NEGOTIATED_VERSION)
-    is_json = headers.get("content-type", "").partition(";")[0] == _JSON and _JSON in headers.get("accept", "")
-    match message:
-        case {"jsonrpc": "2.0", "id": int() | str() as id_, "method": str(method), "params": dict(params)}:
-            if (
-                not is_json
-                or version not in HANDSHAKE_PROTOCOL_VERSIONS
-                or method == "initialize"
-                or isinstance(id_, bool)
-            ):
-                return None
-        case _:
-            return None
-    exchange = _Exchange(id_, ServerMessageMetadata(request_context=request))
-    try:
-        connection = Connection.from_envelope(version, None, None)
-        outcome = {
-            "result": await serve_one(server, exchange, method, params, connection=connection, lifespan_state={})
-        }
-    except Exception as error:
-        outcome = {"error": modern_error_data(error).model_dump(mode="json", exclude_none=True)}
-    return Response(to_json({"jsonrpc": "2.0", "id": id_} | outcome), media_type=_JSON)

@@ -7,15 +7,10 @@ import os
 import re
 import socket
 import threading
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from types import FrameType
 from typing import Any
 
-import mcp_types as types
 import uvicorn
-from mcp.server.lowlevel import Server
-from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from prometheus_client import CONTENT_TYPE_LATEST
 from pydantic_core import from_json
 from starlette.applications import Starlette
@@ -28,15 +23,16 @@ from agent_memory import __version__, limits
 from agent_memory.app import SERVER_EMBEDDER_WAIT, App
 from agent_memory.config import Settings
 from agent_memory.config.installs import adopt_claims
+from agent_memory.embedding import Embedder
 from agent_memory.errors import ConfigError, StoreError
 from agent_memory.memory.admin import heap
 from agent_memory.memory.admin.status import SERVICE
 from agent_memory.memory.admin.tokens import list_tokens
 from agent_memory.memory.context import Context
 from agent_memory.server.auth import ACCESS, AuthMiddleware, is_loopback
-from agent_memory.server.exchange import answer_directly, wants_progress
+from agent_memory.server.dispatch import Dispatcher
+from agent_memory.server.exchange import Exchanges
 from agent_memory.server.metrics import Metrics
-from agent_memory.server.protocol import build_server
 from agent_memory.store.migrations import STORE_ID_KEY
 from agent_memory.store.queries import integrity, meta
 
@@ -49,19 +45,19 @@ _EXIT_SECONDS = 9
 _HEADERS = {"X-Service": SERVICE, "Cache-Control": "no-store"}
 # Room for the largest document once JSON has escaped it: a two-byte letter takes six.
 MAX_BODY_BYTES = 3 * limits.DOCUMENT_BYTES + 2**20
-_INVALID_REQUEST = -32600
+_INVALID_REQUEST, _PARSE_ERROR = -32600, -32700
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class HttpServer(uvicorn.Server):
-    def __init__(self, settings: Settings, host: str = _LOOPBACK) -> None:
+    def __init__(self, settings: Settings, host: str = _LOOPBACK, embedder: Embedder | None = None) -> None:
         exposed = not is_loopback(host)
         if exposed:
             _require_a_token(settings, host)
         self._listener = _listen(host, settings.port)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}/mcp"
         adopt_claims(settings.config_path)
-        self.app = App(settings, embedder_wait=SERVER_EMBEDDER_WAIT)
+        self.app = App(settings, embedder=embedder, embedder_wait=SERVER_EMBEDDER_WAIT)
         config = uvicorn.Config(
             build_web_app(self.app.context, exposed=exposed),
             log_config=None,
@@ -104,7 +100,8 @@ class HttpServer(uvicorn.Server):
 
 def build_web_app(ctx: Context, *, exposed: bool) -> ASGIApp:
     metrics = Metrics(ctx)
-    endpoint = _McpEndpoint(build_server(ctx, metrics))
+    exchanges = Exchanges(ctx, Dispatcher(metrics), MAX_BODY_BYTES)
+    endpoint = _McpEndpoint(exchanges)
 
     def sees_whole_server(request: Request) -> bool:
         access = request.scope[ACCESS]
@@ -126,25 +123,12 @@ def build_web_app(ctx: Context, *, exposed: bool) -> ASGIApp:
         Route("/health", serve_health),
         Route("/metrics", serve_metrics),
     ]
-    return AuthMiddleware(Starlette(routes=routes, lifespan=lambda _: endpoint.running()), ctx, exposed=exposed)
+    return AuthMiddleware(Starlette(routes=routes, lifespan=lambda _: exchanges.running()), ctx, exposed=exposed)
 
 
 class _McpEndpoint:
-    """Stateless, so that a client survives a restart and any replica can answer. Streams only if asked for progress."""
-
-    def __init__(self, server: Server[Any]) -> None:
-        self._server = server
-        self._plain, self._streaming = (
-            StreamableHTTPSessionManager(
-                server, stateless=True, json_response=plain, max_request_body_size=MAX_BODY_BYTES
-            )
-            for plain in (True, False)
-        )
-
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        async with self._plain.run(), self._streaming.run():
-            yield
+    def __init__(self, exchanges: Exchanges) -> None:
+        self._exchanges = exchanges
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope, receive)
@@ -158,16 +142,16 @@ class _McpEndpoint:
             message = from_json(body, cache_strings=False) if request.method == "POST" else None
         except ValueError as error:
             return await _unreadable(body, str(error))(scope, receive, send)
-        is_streamed = wants_progress(request, message)
-        if not is_streamed and (response := await answer_directly(self._server, request, message)):
+        if response := await self._exchanges.answer(request, message):
             return await response(scope, receive, send)
+        transport = await self._exchanges.transport(request, message)
         del message
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
             return unread.pop() if unread else await receive()
 
-        return await (self._streaming if is_streamed else self._plain).handle_request(scope, replay, send)
+        return await transport(scope, replay, send)
 
 
 def _require_a_token(settings: Settings, host: str) -> None:
@@ -230,11 +214,11 @@ def _too_large() -> JSONResponse:
 
 def _unreadable(message: bytes, reason: str) -> JSONResponse:
     request_id, cause = _diagnose(message, reason)
-    error = {"code": types.PARSE_ERROR, "message": f"The request cannot be read, and nothing was done: {cause}."}
+    error = {"code": _PARSE_ERROR, "message": f"The request cannot be read, and nothing was done: {cause}."}
     return JSONResponse({"jsonrpc": "2.0", "id": request_id, "error": error}, 400)
 
 
-def _diagnose(message: bytes, reason: str) -> tuple[types.RequestId | None, str]:
+def _diagnose(message: bytes, reason: str) -> tuple[int | str | None, str]:
     """Python's own parser is more lenient, and so may find the id that the client is waiting on."""
     try:
         content = json.loads(message)

@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
-import mcp_types as types
-
 from agent_memory.memory.admin.projects import under_present_name
 from agent_memory.memory.admin.status import memory_stats
 from agent_memory.memory.context import Context
@@ -30,8 +28,6 @@ from agent_memory.schemas.memories import GetRequest
 from agent_memory.schemas.recall import QueryRequest, RelatedRequest
 from agent_memory.schemas.search import SearchRequest
 from agent_memory.schemas.write import IngestRequest, UpdateRequest
-from agent_memory.server.auth import Call
-from agent_memory.server.consent import ask_before_promoting
 
 RequestT = TypeVar("RequestT", bound=Request)
 # Bounds are enforced, and named in the error; in the schema they would cost tokens on every turn.
@@ -53,31 +49,13 @@ class Tool(Generic[RequestT]):
     # May wait for a model or work for seconds, so it runs in a separate thread pool from fast calls.
     slow: bool = False
     meta: dict[str, Any] | None = None
-    # Asks the user first. Returns the context to run with, or the question for the client to ask.
-    consent: (
-        Callable[[Call, types.CallToolRequestParams, Context, RequestT], Context | types.InputRequiredResult] | None
-    ) = None
+    # Some calls need the user's yes, which only the SDK can ask for.
+    may_ask: bool = False
 
     def call(self, ctx: Context, request: RequestT) -> Reply:
         return self.run(ctx, under_present_name(ctx, request))
 
-    def definition(self) -> types.Tool:
-        reads = self.effect == "reads"
-        annotations = types.ToolAnnotations(
-            read_only_hint=reads,
-            destructive_hint=self.effect == "changes",
-            idempotent_hint=reads or self.idempotent,
-            open_world_hint=False,
-        )
-        return types.Tool(
-            name=self.name,
-            description=self.description,
-            input_schema=self._schema(),
-            annotations=annotations,
-            _meta=self.meta,
-        )
-
-    def _schema(self) -> dict[str, Any]:
+    def input_schema(self) -> dict[str, Any]:
         full = self.request.model_json_schema()
         properties = {name: _compact(field) for name, field in full["properties"].items()}
         required = {"required": full["required"]} if "required" in full else {}
@@ -191,7 +169,7 @@ _ALL: tuple[Tool[Any], ...] = (
         run=maintain,
         effect="changes",
         slow=True,
-        consent=ask_before_promoting,
+        may_ask=True,
     ),
     Tool(
         name="load_document",
