@@ -108,10 +108,12 @@ def _tasks(tasks: Iterable[dict[str, Any]]) -> Iterator[Item]:
 
 def _work(content: dict[str, Any], *, cued: bool) -> DataSet:
     family, today = "work, cued" if cued else "work, bare", datetime.now(UTC)
+    # Notes of one day follow each other, as they do when they are saved one by one.
     memories = {
-        note["key"]: {"text": note["text"], "kind": note["kind"], "occurred_at": today - timedelta(note["days_ago"])}
+        note["key"]: {"text": note["text"], "kind": note["kind"]}
+        | {"occurred_at": today - timedelta(note["days_ago"], minutes=1) + timedelta(milliseconds=number)}
         | ({"recall_when": note["when"]} if cued else {})
-        for note in sorted(content["notes"], key=lambda note: -note["days_ago"])
+        for number, note in enumerate(sorted(content["notes"], key=lambda note: -note["days_ago"]))
     }
     items = [
         Item(item["prompt"], family, frozenset(item["needed"]), frozenset(item["acceptable"]))

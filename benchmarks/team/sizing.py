@@ -19,7 +19,7 @@ from sqlalchemy import select
 
 from agent_memory.app import App
 from agent_memory.config import load_settings
-from agent_memory.embedding import sentence_vector
+from agent_memory.embedding.vectors import sentence_vectors
 from agent_memory.memory.context import Context
 from agent_memory.records import OWNER
 from agent_memory.store.filters import Filters, visible_passages
@@ -71,7 +71,7 @@ def nearest_found(ctx: Context, questions: Sequence[str]) -> float:
         every = select(vectors.c.passage_id, vectors.c.sentence).execution_options(yield_per=10_000)
         for rows in tx.execute(every).partitions():
             ids += [row.passage_id for row in rows]
-            cosines.append(asked @ sentence_vector(b"".join(row.sentence for row in rows)).reshape(len(rows), -1).T)
+            cosines.append(asked @ sentence_vectors([row.sentence for row in rows]).T)
         exact = np.array(ids)[np.argpartition(-np.hstack(cosines), _NEAREST)[:, :_NEAREST]]
         where = visible_passages(OWNER, Filters())
         found = [tx.backend.nearest(tx.connection, vector, ctx.embedder.name, where, _CANDIDATES) for vector in asked]

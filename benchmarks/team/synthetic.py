@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, Table, TypeDecorator
 
-from agent_memory.embedding import sentence_vector
+from agent_memory.embedding.vectors import quantise, sentence_vectors
 from agent_memory.memory.context import Context
 from agent_memory.records import Embedding, Memory
 from agent_memory.store.postgres import bulk
@@ -76,7 +76,7 @@ def _runs(ctx: Context, texts: Sequence[str]) -> list[Run]:
 
 def _batches(runs: Sequence[Run], size: int, holders: Counter[str]) -> Iterator[dict[Table, list[dict[str, Any]]]]:
     random = np.random.default_rng(0)
-    run_vectors = np.stack([sentence_vector(run.embedding.sentence) for run in runs])
+    run_vectors = sentence_vectors([run.embedding.sentence for run in runs])
     shares = 1 / np.arange(1, PROJECTS + 1)
     projects = random.choice(PROJECTS, size // _SESSION_LENGTH + 1, p=shares / shares.sum()) + 1
     blank = _stored(memories, asdict(Memory(id=0, text="", occurred_at=_START, created_at=_START, updated_at=_START)))
@@ -86,7 +86,7 @@ def _batches(runs: Sequence[Run], size: int, holders: Counter[str]) -> Iterator[
         picks = random.integers(len(runs), size=(len(ids), 3))
         noise = random.standard_normal((len(ids), run_vectors.shape[1]), np.float32)
         sums = run_vectors[picks].sum(axis=1) + noise * _NOISE / np.sqrt(noise.shape[1])
-        sentences = (sums / np.linalg.norm(sums, axis=1, keepdims=True)).astype("<f2")
+        sentences = quantise(sums)
         numbers = random.integers(10**5, 10**5 + size // 5 + 1, size=len(ids))
         batch: dict[Table, list[dict[str, Any]]] = {memories: [], tags: [], passages: [], vectors: []}
         for id_, pick, sentence, number in zip(ids, picks.tolist(), sentences, numbers.tolist(), strict=True):

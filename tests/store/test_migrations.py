@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from agent_memory.embedding import sentence_vector
 from agent_memory.errors import StoreError
 from agent_memory.store.migrations import FORMAT_VERSION, STEPS
 from agent_memory.store.sqlite.backend import SqliteBackend
@@ -76,6 +77,13 @@ def to_format_1(db):
     tamper(db, "DROP TABLE shared_notes; DROP TABLE shared_files")
     tamper(db, "DROP TABLE captures; DROP TABLE recalls; DROP INDEX activity_by_time")
     tamper(db, "DROP TABLE file_names; DROP TABLE imported_files; CREATE TABLE signatures (key BIGINT)")
+    is_postgres = str(db).startswith("postgres")
+    for id_, blob in (run_sql if is_postgres else rows)(db, "SELECT id, sentence FROM vectors"):
+        halves = sentence_vector(blob).astype("<f2").tobytes().hex()
+        literal = rf"'\x{halves}'" if is_postgres else f"x'{halves}'"
+        tamper(db, f"UPDATE vectors SET sentence = {literal} WHERE id = {id_}")
+    if is_postgres:
+        tamper(db, "UPDATE vector_signs SET space = 1, bits = bits::bit(384)")
     tamper(db, "UPDATE meta SET value = '1' WHERE key = 'agent_memory_format'")
 
 
@@ -88,6 +96,16 @@ def test_notes_of_format_1_get_the_files_that_they_name(cli, db, open_api):
     api = open_api()
     api.save("Newer, and about no file.")
     assert api.best("", files=["billing/rates.csv"]).files == ("billing/rates.csv",)
+    cli("verify")
+
+
+@pytest.mark.both_backends
+def test_older_notes_are_found_by_meaning_straight_after_an_upgrade(cli, db, open_api):
+    cli("add", "Releases are rolled out with Helm charts.")
+    cli("add", "The cafeteria serves soup on Fridays.")
+    to_format_1(db)
+    reply = open_api().search_memories("what is there for lunch?", mode="semantic")
+    assert (reply.results[0].id, reply.degraded) == (2, None)
     cli("verify")
 
 

@@ -5,10 +5,11 @@ To mark a true fact as outdated does more harm than to miss a change, which `riv
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
-from typing import Literal, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from typing import Literal
 
-from agent_memory.claims.sentences import sentences
+from agent_memory.claims.sentences import CACHED_NOTES, sentences
 from agent_memory.text.terms import fold, stem
 
 Verdict = Literal["changes", "restates"]
@@ -23,10 +24,14 @@ _SCOPES = frozenset(("for", "of", "in"))
 _LEADS_TO_A_NAME = frozenset(("is", "are", "use", "with", "on", "to"))
 
 
-class _Statement(NamedTuple):
+@dataclass(frozen=True)
+class _Statement:
     written: tuple[str, ...]
-    keys: tuple[str, ...]
     negated: bool
+
+    @cached_property
+    def keys(self) -> tuple[str, ...]:
+        return tuple(stem(fold(word)) for word in self.written)
 
 
 def compare(older: str, newer: str) -> Verdict | None:
@@ -39,6 +44,8 @@ def compare(older: str, newer: str) -> Verdict | None:
 
 
 def _verdict(old: _Statement, newer: Sequence[_Statement]) -> Verdict | None:
+    # Seldom any, which saves stemming the rest.
+    newer = [new for new in newer if len(new.written) == len(old.written)]
     same = [new for new in newer if new.keys == old.keys]
     if any(new.negated == old.negated for new in same):
         return "restates"
@@ -46,7 +53,7 @@ def _verdict(old: _Statement, newer: Sequence[_Statement]) -> Verdict | None:
 
 
 def _swaps_a_value(old: _Statement, new: _Statement) -> bool:
-    if len(old.keys) != len(new.keys) or len(old.keys) < 3 or old.negated or new.negated:
+    if len(old.keys) < 3 or old.negated or new.negated:
         return False
     at, *more = (i for i, (was, now) in enumerate(zip(old.keys, new.keys, strict=True)) if was != now)
     if more or at == 0:
@@ -61,7 +68,7 @@ def _swaps_a_value(old: _Statement, new: _Statement) -> bool:
     return are_names + (before in _LEADS_TO_A_NAME) + (at == len(old.keys) - 1) >= 2
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=CACHED_NOTES)
 def _statements(text: str) -> tuple[_Statement, ...]:
     """Questions and exclamations state nothing."""
     found = []
@@ -69,5 +76,5 @@ def _statements(text: str) -> tuple[_Statement, ...]:
         plain, negations = _NEGATION.subn(" ", _UNIT_GAP.sub("", sentence))
         written = tuple(word for word in _WORD.findall(plain) if word.lower() not in _FILLER)
         if written and not sentence.endswith(("?", "!")):
-            found.append(_Statement(written, tuple(stem(fold(word)) for word in written), bool(negations % 2)))
+            found.append(_Statement(written, bool(negations % 2)))
     return tuple(found)

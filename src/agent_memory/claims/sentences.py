@@ -4,10 +4,12 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from agent_memory.text.terms import words
+from agent_memory.text.terms import CACHED_WORDS, words
 
 # A longer note is a report, of which one changed figure outdates little. The limit also bounds a write's work.
 LONGEST_NOTE = 3000
+# A batch of an import, with the notes that it is compared to.
+CACHED_NOTES = 2048
 _SENTENCE = re.compile(r"(?:[^.!?;\n。`]++|`[^`\n]{1,200}`|`|[.!?;](?=\S)|(?<=e\.g|i\.e)\.)++[.!?。]?")
 
 
@@ -16,17 +18,17 @@ def sentences(text: str) -> list[str]:
     return [sentence for part in _SENTENCE.findall(text, 0, LONGEST_NOTE) if (sentence := part.strip())]
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=CACHED_NOTES)
 def statements(text: str) -> Mapping[str, frozenset[str]]:
     """Each sentence with its content words: stemmed, with the parts of identifiers, and without stop words."""
     return {sentence: frozenset().union(*map(_keys, sentence.split())) for sentence in sentences(text)}
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=CACHED_NOTES)
 def content_words(text: str) -> frozenset[str]:
     return frozenset().union(*statements(text).values())
 
 
-@lru_cache(maxsize=50_000)
+@lru_cache(maxsize=CACHED_WORDS)
 def _keys(token: str) -> tuple[str, ...]:
     return tuple(key for word in words(token) for key in word.keys)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from agent_memory.embedding.onnx import Loader, ModelFiles, OnnxModel, encodable, is_folder
-from agent_memory.embedding.vectors import Encoded, best_matches, cosines, normalize
+from agent_memory.embedding.vectors import Encoded, QueryTokens, best_matches, cosines, normalize
 from agent_memory.errors import EmbedderError
 from agent_memory.records import Embedding
 
@@ -99,6 +99,7 @@ class Embedder:
         # The identity that is recorded with each vector.
         self.name = str(Path(name).expanduser().absolute()) if is_folder(name) else name
         self._loader = Loader(self.name, Encoder, purpose="embedding model", setting="MEMORY_EMBEDDING_MODEL")
+        self._threads = ThreadPoolExecutor(_MAX_THREADS, "embedder")
 
     @property
     def ready(self) -> bool:
@@ -140,6 +141,10 @@ class Embedder:
     def encode_query(self, text: str) -> Encoded:
         return self._encoder().query(text)
 
+    def encode_query_soon(self, text: str) -> Future[Encoded]:
+        """On another thread, which leaves the interpreter to the caller while the network runs."""
+        return self._threads.submit(self.encode_query, text)
+
     def close(self) -> None:
         self._loader.close()
 
@@ -154,7 +159,8 @@ def _measure_baseline(query: Callable[[str], Encoded], passage: Callable[[str], 
     questions = [query(text) for text in _PROBES]
     answers = [passage(text).stored("") for text in _PROBES.values()]
     sentences = cosines([answer.sentence for answer in answers], *(question.sentence for question in questions))
-    tokens = np.array([best_matches(one.tokens, [answer.tokens for answer in answers]).mean(0) for one in questions])
+    stored = [answer.tokens for answer in answers]
+    tokens = np.array([best_matches(QueryTokens.of(one.tokens), stored).mean(0) for one in questions])
     off_topic = ~np.eye(len(_PROBES), dtype=bool)
     return Baseline(
         _zero_point(float(sentences[off_topic].mean()), _REFERENCE_SENTENCE),

@@ -1,12 +1,20 @@
 """What the encoder gives, how it is stored, and how it is compared."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import accumulate
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from agent_memory.records import Embedding
+
+# A text keeps this many token vectors, plus this share of its tokens. With all of them, recall is no better.
+_KEPT_TOKENS, _KEPT_SHARE = 6, 0.25
+# Pooling is cubic in the number of tokens, so a longer text is pooled in runs.
+_POOLED_TOGETHER = 128
 
 
 @dataclass(frozen=True, slots=True)
@@ -21,48 +29,93 @@ class Encoded:
     known: tuple[bool, ...]
 
     def stored(self, model: str) -> Embedding:
-        """The sentence in half precision, and each token at one bit a dimension."""
-        return Embedding(model, self.sentence.astype("<f2").tobytes(), np.packbits(self.tokens > 0, axis=1).tobytes())
+        """The sentence at one byte a dimension, and the pooled tokens at one bit."""
+        runs = (self.tokens[at : at + _POOLED_TOGETHER] for at in range(0, len(self.tokens), _POOLED_TOGETHER))
+        tokens = b"".join(np.packbits(pool_tokens(run) > 0, axis=1).tobytes() for run in runs)
+        return Embedding(model, quantise(self.sentence).tobytes(), tokens)
+
+
+def pool_tokens(tokens: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Adds up the two most alike, again and again. Repeats, stop words and punctuation go first."""
+    sums, products = tokens.copy(), np.einsum("id,jd->ij", tokens, tokens)
+    is_left = np.ones(len(tokens), bool)
+    lengths = np.ones(len(tokens), np.float32)
+    similarity = products.copy()
+    np.fill_diagonal(similarity, -np.inf)
+    for _ in range(len(tokens) - int(_KEPT_TOKENS + _KEPT_SHARE * len(tokens))):
+        kept, added = divmod(int(similarity.argmax()), len(tokens))
+        is_left[added] = False
+        sums[kept] += sums[added]
+        products[kept] += products[added]
+        products[:, kept] += products[:, added]
+        lengths[kept] = max(float(products[kept, kept]), 1e-12) ** 0.5
+        similarity[kept] = similarity[:, kept] = np.where(is_left, products[kept] / (lengths * lengths[kept]), -np.inf)
+        similarity[added] = similarity[:, added] = similarity[kept, kept] = -np.inf
+    return sums[is_left]
+
+
+def quantise(vectors: NDArray[np.float32]) -> NDArray[np.int8]:
+    """Only the direction is kept, so no scale is stored. A cosine changes by about 0.0004."""
+    largest = np.maximum(np.abs(vectors).max(axis=-1, keepdims=True, initial=0), 1e-12)
+    return np.asarray(np.rint(vectors * (127 / largest)), np.int8)
 
 
 def sentence_vector(blob: bytes) -> NDArray[np.float32]:
-    return np.frombuffer(blob, "<f2").astype(np.float32)
+    vector = np.frombuffer(blob, np.int8).astype(np.float32)
+    return vector / max(math.sqrt(vector @ vector), 1)
+
+
+def sentence_vectors(blobs: Sequence[bytes]) -> NDArray[np.float32]:
+    """A unit row for each. They must be of one length."""
+    return normalize(np.frombuffer(b"".join(blobs), np.int8).reshape(len(blobs), -1).astype(np.float32))
 
 
 def normalize(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.asarray(vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12), np.float32)
+    lengths = np.sqrt(np.einsum("...d,...d->...", vectors, vectors))
+    return np.asarray(vectors / np.maximum(lengths, 1e-12)[..., None], np.float32)
 
 
 def cosines(blobs: Sequence[bytes], *vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     """A row for each vector, and a column for each stored one."""
-    stored = sentence_vector(b"".join(blobs)).reshape(len(blobs), -1)
+    stored = sentence_vectors(blobs)
     # Not `@`: waking BLAS's threads costs more than this product, and far more on a busy machine.
     return np.array([np.einsum("ij,j->i", stored, vector) for vector in vectors])
 
 
-def best_matches(query: NDArray[np.float32], blobs: Sequence[bytes]) -> NDArray[np.float32]:
-    """MaxSim: for each query token (rows) and stored text (columns), the similarity of the closest token, up to 1.
+class QueryTokens(NamedTuple):
+    """At two bits a dimension, its sign and whether it is large, so that a product with stored signs is a bit count."""
 
-    A query token is quantised to two bits a dimension, its sign and whether it is large, so that the product with the
-    stored signs is a bit count.
-    """
-    size = -(-query.shape[1] // 8)
+    # By word of 64 dimensions, and then by token.
+    signs: NDArray[np.uint64]
+    large: NDArray[np.uint64]
+    # For each token, what its dimensions weigh together. A large one counts three times.
+    totals: NDArray[np.float32]
+    stored_bytes: int
+
+    @classmethod
+    def of(cls, tokens: NDArray[np.float32]) -> Self:
+        # A unit vector's standard deviation.
+        is_large = np.abs(tokens) > tokens.shape[1] ** -0.5
+        signs, large = (as_words(np.packbits(bits, axis=1)).T[..., None] for bits in (tokens > 0, is_large))
+        totals = tokens.shape[1] + 2 * is_large.sum(axis=1, keepdims=True, dtype=np.float32)
+        return cls(signs, large, totals, -(-tokens.shape[1] // 8))
+
+
+def best_matches(query: QueryTokens, blobs: Sequence[bytes]) -> NDArray[np.float32]:
+    """MaxSim: for each query token (rows) and stored text (columns), the similarity of the closest token, up to 1."""
+    size = query.stored_bytes
     # A text without tokens gets a blank one.
     blobs = [blob or bytes(size) for blob in blobs]
     stored = np.ascontiguousarray(as_words(np.frombuffer(b"".join(blobs), np.uint8).reshape(-1, size)).T)
-    is_large = np.abs(query) > query.std(axis=1, keepdims=True)
-    signs, large = as_words(np.packbits(query > 0, axis=1)), as_words(np.packbits(is_large, axis=1))
-    misses = np.zeros((len(query), stored.shape[1]), np.uint16)
-    for column, word in enumerate(stored):
-        differing = signs[:, column, None] ^ word
+    misses = np.zeros((len(query.totals), stored.shape[1]), np.uint16)
+    for word, signs, large in zip(stored, query.signs, query.large, strict=True):
+        differing = signs ^ word
         count = np.bitwise_count(differing)
-        differing &= large[:, column, None]
-        # A large dimension counts three times.
+        differing &= large
         count += 2 * np.bitwise_count(differing)
         misses += count
-    starts = np.cumsum([0, *(len(blob) // size for blob in blobs[:-1])])
-    total = query.shape[1] + 2 * is_large.sum(axis=1, keepdims=True)
-    return np.asarray(1 - 2 * np.minimum.reduceat(misses, starts, axis=1) / total, np.float32)
+    starts = list(accumulate((len(blob) // size for blob in blobs[:-1]), initial=0))
+    return np.asarray(1 - 2 * np.minimum.reduceat(misses, starts, axis=1) / query.totals, np.float32)
 
 
 def as_words(packed: NDArray[np.uint8]) -> NDArray[np.uint64]:

@@ -50,7 +50,7 @@ class Retriever:
             found += self._search(self.where & others, found)
         names = list(dict.fromkeys(map(base_name, self.query.files)))[:_MAX_FILES]
         about_files = set(candidates.naming_files(self.tx, names, self.where, _PER_FILE))
-        found += candidates.by_ids(self.tx, about_files - {one.id for one in found}, self._model)
+        found += candidates.by_ids(self.tx, about_files - {one.id for one in found}, self.query.model)
         return compare(self.query, found)
 
     def in_context(self, matches: Pool) -> Pool:
@@ -69,7 +69,7 @@ class Retriever:
         pool = matches.only([i for i, one in enumerate(matches.candidates) if one.memory_id in wanted])
         known = {one.id for one in pool.candidates}
         wanted -= {one.memory_id for one in pool.candidates if one.role == "document"}
-        parts = candidates.leading_passages(self.tx, wanted, self.where, self._model)
+        parts = candidates.leading_passages(self.tx, wanted, self.where, self.query.model)
         if more := [one for one in parts if one.id not in known]:
             pool = pool.plus(compare(self.query, more))
         return replace(pool, windows=windows, links=links, followers=followers)
@@ -79,21 +79,17 @@ class Retriever:
         base = _CANDIDATES * (2 if len(self.query.terms) > _LONG_QUERY_TERMS else 1)
         return base + _CANDIDATES_PER_HIT * self.limit
 
-    @property
-    def _model(self) -> str | None:
-        return self.query.embedding.model if self.query.embedding else None
-
     def _search(self, where: Condition, known: Collection[Candidate] = ()) -> list[Candidate]:
         query, backend, connection = self.query, self.tx.backend, self.tx.connection
-        count = self._count
-        ids: set[int] = set()
-        if query.literal:
-            ids.update(backend.match_words(connection, [*{*query.terms, *query.identifiers}], where, count))
-        if embedding := query.embedding:
-            ids.update(backend.nearest(connection, embedding.vector, embedding.model, where, count))
-        if query.only_date:
-            ids.update(candidates.latest(self.tx, where, self.limit))
-        return candidates.by_ids(self.tx, ids - {candidate.id for candidate in known}, self._model)
+        terms, seen = [*{*query.terms, *query.identifiers}], {candidate.id for candidate in known}
+        ids = set(backend.match_words(connection, terms, where, self._count) if query.literal else ())
+        ids.update(candidates.latest(self.tx, where, self.limit) if query.only_date else ())
+        # Read while the query is still being embedded.
+        found = candidates.by_ids(self.tx, ids - seen, query.model)
+        if query.model and query.embedding:
+            near = backend.nearest(connection, query.embedding.vector, query.model, where, self._count)
+            found += candidates.by_ids(self.tx, set(near) - ids - seen, query.model)
+        return found
 
     def _links(self, best: Sequence[int]) -> Iterator[Link]:
         if self.query.asks_why:

@@ -1,12 +1,15 @@
 """The candidates under consideration, each compared with the query. Pure."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from itertools import pairwise
+from operator import add
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from agent_memory.embedding.vectors import best_matches, normalize, sentence_vector
+from agent_memory.embedding.vectors import best_matches, normalize, sentence_vectors
 from agent_memory.records import Edge
 from agent_memory.retrieval.query import Floats, ParsedQuery, QueryEmbedding
 from agent_memory.store.queries.candidates import Candidate
@@ -19,6 +22,7 @@ _SHARED_WORD_SIMILARITY = 0.7
 _ALL_WORDS_COSINE = 0.6
 # An identifier in more passages than this is a common word.
 _RARE_PASSAGES = 20
+_MATCHES = ("matched", "identifiers", "rare_identifier", "cosine", "plain_cosine", "closest")
 
 
 class Link(NamedTuple):
@@ -31,7 +35,7 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pool:
-    """In each array the last axis is the candidates. Similarity runs from 0, for unrelated texts, to 1."""
+    """An array's last axis is the candidates. Similarity runs from 0, for unrelated texts, to 1."""
 
     candidates: Sequence[Candidate]
     # Whether each contains each of the query's terms, each of its identifiers, and any rare one of those.
@@ -43,7 +47,7 @@ class Pool:
     plain_cosine: Floats
     # For each of the query's tokens, or its terms if it has none: the similarity of the closest in the passage.
     closest: Floats
-    # Sentence vectors, or zeros where there are none.
+    # The exception, with a row for each: its sentence vector, or zeros.
     vectors: Floats
     # The ids of memories that follow each other in a session.
     windows: Sequence[Sequence[int]] = ()
@@ -57,47 +61,50 @@ class Pool:
 
     def only(self, indexes: Sequence[int]) -> Self:
         columns = np.array(indexes, np.intp)
-        arrays: dict[str, Any] = {name: array.take(columns, axis=-1) for name, array in self._arrays().items()}
-        return replace(self, candidates=[self.candidates[i] for i in indexes], **arrays)
+        arrays: dict[str, Any] = {name: getattr(self, name).take(columns, axis=-1) for name in _MATCHES}
+        return replace(self, candidates=[self.candidates[i] for i in indexes], vectors=self.vectors[columns], **arrays)
 
     def plus(self, other: Self) -> Self:
-        theirs = other._arrays()
         arrays: dict[str, Any] = {
-            name: np.concatenate([array, theirs[name]], axis=-1) for name, array in self._arrays().items()
+            name: np.concatenate([getattr(self, name), getattr(other, name)], axis=-1) for name in _MATCHES
         }
-        return replace(self, candidates=[*self.candidates, *other.candidates], **arrays)
+        vectors = np.concatenate([self.vectors, other.vectors])
+        return replace(self, candidates=[*self.candidates, *other.candidates], vectors=vectors, **arrays)
 
     def by_memory(self) -> Self:
         """A note's passages and cues as one candidate: the best of each array, shown by its best passage of text."""
         keys = [(one.memory_id, one.id if one.role == "document" else 0) for one in self.candidates]
         if len(set(keys)) == len(keys):
             return self
-        match = (self.cosine + self.closest.mean(axis=0)).tolist()
-        order = sorted(range(len(keys)), key=lambda i: (keys[i], self.candidates[i].position < 0, -match[i]))
+        match = (self.cosine + self.closest.sum(axis=0) / max(len(self.closest), 1)).tolist()
+        is_cue = [one.position < 0 for one in self.candidates]
+        order = sorted(range(len(keys)), key=lambda i: (keys[i], is_cue[i], -match[i]))
         starts = [at for at, i in enumerate(order) if at == 0 or keys[i] != keys[order[at - 1]]]
-        ordered = self.only(order)
+        columns, firsts = np.array(order), np.array(starts)
         arrays: dict[str, Any] = {
-            name: np.maximum.reduceat(array, starts, axis=-1)
-            for name, array in ordered._arrays().items()
-            if name != "vectors"
+            name: np.maximum.reduceat(getattr(self, name).take(columns, axis=-1), firsts, axis=-1) for name in _MATCHES
         }
-        # The text and the cues weigh the same, however many pieces each has.
-        is_cue = np.array([one.position < 0 for one in ordered.candidates])
-        text, cues = (normalize(np.add.reduceat(ordered.vectors * own, starts, axis=-1).T) for own in (~is_cue, is_cue))
-        candidates = [ordered.candidates[at] for at in starts]
-        return replace(self, candidates=candidates, vectors=normalize(text + cues).T, **arrays)
+        vectors = self.vectors[columns[firsts]]
+        for row, (start, end) in enumerate(pairwise([*starts, len(order)])):
+            if end - start > 1:
+                vectors[row] = self._sum_of(order[start:end], is_cue)
+        candidates = [self.candidates[order[at]] for at in starts]
+        return replace(self, candidates=candidates, vectors=normalize(vectors), **arrays)
 
-    def _arrays(self) -> dict[str, Floats]:
-        values = {own.name: getattr(self, own.name) for own in fields(self)}
-        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+    def _sum_of(self, indexes: Sequence[int], is_cue: Sequence[bool]) -> Floats:
+        """The text and the cues weigh the same, however many pieces each has."""
+        text, cues = ([self.vectors[i] for i in indexes if is_cue[i] is own] for own in (False, True))
+        return (
+            normalize(reduce(add, text)) + normalize(reduce(add, cues)) if text and cues else reduce(add, text or cues)
+        )
 
 
 def compare(query: ParsedQuery, candidates: Sequence[Candidate]) -> Pool:
-    matched = _term_matrix(query.terms, candidates) * query.literal
-    identifiers = _term_matrix(tuple(query.identifiers), candidates)
+    contains = _term_matrix((*query.terms, *query.identifiers), candidates)
+    matched, identifiers = contains[: len(query.terms)] * query.literal, contains[len(query.terms) :]
     is_rare = np.array([count <= _RARE_PASSAGES for _, count in query.identifiers.values()], np.float32)
-    cosine, closest = np.tile(_ALL_WORDS_COSINE * (query.weights @ matched), (2, 1)), _SHARED_WORD_SIMILARITY * matched
-    vectors = np.zeros((len(query.embedding.vector) if query.embedding else 0, len(candidates)), np.float32)
+    cosine, closest = np.array([_ALL_WORDS_COSINE * (query.weights @ matched)] * 2), _SHARED_WORD_SIMILARITY * matched
+    vectors = np.zeros((len(candidates), len(query.embedding.vector) if query.embedding else 0), np.float32)
     if embedding := query.embedding:
         closest = embedding.spelling @ closest
         _compare_vectors(embedding, candidates, vectors, cosine, closest)
@@ -127,22 +134,18 @@ def _compare_vectors(
     embedding: QueryEmbedding, candidates: Sequence[Candidate], vectors: Floats, cosine: Floats, closest: Floats
 ) -> None:
     """Replaces what the words suggested, for the candidates that have vectors."""
-    size = 2 * len(embedding.vector)
-    indexes = [i for i, one in enumerate(candidates) if one.sentence and len(one.sentence) == size]
-    if not indexes:
+    size = len(embedding.vector)
+    embedded = {i: one for i, one in enumerate(candidates) if one.sentence and len(one.sentence) == size}
+    if not embedded:
         return
-    vectors[:, indexes] = (
-        sentence_vector(b"".join(candidates[i].sentence or b"" for i in indexes)).reshape(len(indexes), -1).T
-    )
+    own = slice(None) if len(embedded) == len(candidates) else list(embedded)
+    vectors[own] = sentence_vectors([one.sentence or b"" for one in embedded.values()])
     # Not `@`: waking BLAS's threads costs more than this product.
-    sentences = np.einsum("qd,dc->qc", np.stack([embedding.vector, embedding.plain]), vectors[:, indexes])
-    tokens = best_matches(embedding.tokens, [candidates[i].tokens or b"" for i in indexes])
+    sentences = np.einsum("qd,cd->qc", np.array([embedding.vector, embedding.plain]), vectors[own])
+    tokens = best_matches(embedding.tokens, [one.tokens or b"" for one in embedded.values()])
     known_share = embedding.weights @ embedding.known
-    cosine[:, indexes] *= 1 - known_share
-    cosine[:, indexes] += known_share * _rescale(sentences, embedding.baseline.sentence)
-    closest[:, indexes] = np.maximum(
-        _rescale(tokens, embedding.baseline.token) * embedding.known[:, None], closest[:, indexes]
-    )
+    cosine[:, own] = (1 - known_share) * cosine[:, own] + known_share * _rescale(sentences, embedding.baseline.sentence)
+    closest[:, own] = np.maximum(_rescale(tokens, embedding.baseline.token) * embedding.known[:, None], closest[:, own])
 
 
 def _rescale(similarity: Floats, baseline: float) -> Floats:

@@ -4,16 +4,18 @@ import math
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from agent_memory.embedding import Embedder
 from agent_memory.embedding.embedder import Baseline
-from agent_memory.embedding.vectors import Encoded, normalize
+from agent_memory.embedding.vectors import Encoded, QueryTokens, normalize
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
 from agent_memory.store.queries import candidates
@@ -45,12 +47,11 @@ _SEQUENCE = re.compile(r"\b(?:happened|came|did \w+ do)(?: \w+)? (?:(?P<earlier>
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class QueryEmbedding:
-    model: str
     baseline: Baseline
     # The sentence's own vector, and the same shifted towards its rare words.
     plain: Floats
     vector: Floats
-    tokens: Floats
+    tokens: QueryTokens
     # These sum to 1.
     weights: Floats
     # For each token (rows), the share of its word that each term is.
@@ -60,7 +61,7 @@ class QueryEmbedding:
     fluency: float
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True)
 class ParsedQuery:
     text: str
     terms: tuple[str, ...]
@@ -84,8 +85,14 @@ class ParsedQuery:
     asks_sequence: int
     # False in a semantic search.
     literal: bool
-    # None in a keyword search.
-    embedding: QueryEmbedding | None
+    # The embedder's name. None in a keyword search.
+    model: str | None
+    wait_for_embedding: Callable[[], QueryEmbedding | None]
+
+    @cached_property
+    def embedding(self) -> QueryEmbedding | None:
+        """It is made on another thread, so whatever can do without it should come first."""
+        return self.wait_for_embedding()
 
 
 def parse_query(
@@ -97,11 +104,15 @@ def parse_query(
     *,
     literal: bool = True,
     until: datetime | None = None,
+    encoding: Future[Encoded] | None = None,
 ) -> list[ParsedQuery]:
-    """For each lane, since a word is weighed by how rare it is there. The text is embedded once."""
+    """For each lane, since a word is weighed by how rare it is there. The text is embedded once.
+
+    `encoding` is that of the prompt's text, if the caller has begun it.
+    """
+    encoded = (embedder, encoding or embedder.encode_query_soon(prompt.text)) if embedder else None
     found = [word for word in words(prompt.text) if word.terms]
     wanted = {ALL_PASSAGES, *(term for word in found for term in word.terms), *_joined_forms(prompt.text, found)}
-    encoded = (embedder, embedder.encode_query(prompt.text)) if embedder else None
     counts = [candidates.term_counts(tx, wanted, activity=lane.only_activity) for lane in lanes]
     return [_weighed(prompt, found, own, encoded, now, until, literal=literal) for own in counts]
 
@@ -110,7 +121,7 @@ def _weighed(
     prompt: Prompt,
     found: Sequence[Word],
     counts: Mapping[str, int],
-    encoded: tuple[Embedder, Encoded] | None,
+    encoded: tuple[Embedder, Future[Encoded]] | None,
     now: datetime,
     until: datetime | None,
     *,
@@ -142,7 +153,8 @@ def _weighed(
         asks_why=bool(_WHY.search(prompt.request)),
         asks_sequence=0 if not sequence else -1 if sequence["earlier"] else 1,
         literal=literal,
-        embedding=_embed(*encoded, text, found, weights, terms) if encoded else None,
+        model=encoded[0].name if encoded else None,
+        wait_for_embedding=lambda: encoded and _embed(encoded[0], encoded[1].result(), text, found, weights, terms),
     )
 
 
@@ -231,11 +243,10 @@ def _embed(
     contains = np.array([[term in found[owners[token]].keys for term in terms] for token in kept], np.float32)
     plain_words = [count for i, count in pieces.items() if not _is_code(text, found[i])] or [1]
     return QueryEmbedding(
-        model=embedder.name,
         baseline=embedder.baseline,
         plain=encoded.sentence,
         vector=normalize(encoded.sentence + normalize(np.einsum("t,td->d", weights, tokens))),
-        tokens=tokens,
+        tokens=QueryTokens.of(tokens),
         weights=weights,
         spelling=contains / np.maximum(contains.sum(axis=1, keepdims=True), 1),
         known=np.array([encoded.known[token] for token in kept]),

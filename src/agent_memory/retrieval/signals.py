@@ -29,6 +29,7 @@ _LASTING_DAYS = 7
 _LASTING_KINDS = ("fact", "decision", "preference")
 # With this many candidates, half of what their mean says is believed.
 _HALF_BELIEVED = 8
+_CONTEXT_SIGNALS = ("answer", "lead_up", "words_around", "vector_around")
 
 
 def measure(query: ParsedQuery, pool: Pool) -> Signals:
@@ -58,6 +59,8 @@ def _match_signals(query: ParsedQuery, pool: Pool) -> Signals:
 
 def _context_signals(query: ParsedQuery, pool: Pool) -> Signals:
     """What the memories around one in its session add to its own match. Outside a session that is nothing."""
+    if not pool.windows:
+        return dict.fromkeys(_CONTEXT_SIGNALS, np.zeros(len(pool.candidates), np.float32))
     before, after = _neighbours(pool)
     around = [*before, *after]
     by_token = _unit((query.embedding or query).weights)
@@ -97,16 +100,16 @@ def _overall(query: ParsedQuery, pool: Pool) -> Floats:
     if not (embedding := query.embedding):
         return np.zeros(len(pool.candidates), np.float32)
     baseline, known = embedding.baseline.sentence, embedding.weights @ embedding.known
-    whole = (np.einsum("d,dc->c", embedding.vector, pool.vectors) - baseline) / max(1 - baseline, 1e-3)
-    return np.asarray((whole - pool.cosine) * pool.vectors.any(axis=0) * (known > 0.999), np.float32)
+    whole = (np.einsum("d,cd->c", embedding.vector, pool.vectors) - baseline) / max(1 - baseline, 1e-3)
+    return np.asarray((whole - pool.cosine) * pool.vectors.any(axis=1) * (known > 0.999), np.float32)
 
 
 def _distinctness(pool: Pool) -> Floats:
     """Against hubness: a text that resembles all the other candidates also resembles most queries."""
-    has_vector = pool.vectors.any(axis=0)
+    has_vector = pool.vectors.any(axis=1)
     if (count := int(has_vector.sum())) < 3:
         return np.zeros(len(pool.candidates), np.float32)
-    to_others = (np.einsum("d,dc->c", pool.vectors.sum(axis=1), pool.vectors) - 1) / (count - 1)
+    to_others = (np.einsum("d,cd->c", pool.vectors.sum(axis=0), pool.vectors) - 1) / (count - 1)
     belief = count / (count + _HALF_BELIEVED)
     return np.asarray((to_others[has_vector].mean() - to_others) * has_vector * belief, np.float32)
 
@@ -158,8 +161,6 @@ def _floats(values: Sequence[float]) -> Floats:
 def _neighbours(pool: Pool) -> tuple[list[Indexes], list[Indexes]]:
     """For one step and for two, the index of each candidate's neighbour, or its own if it has none in the pool."""
     own = np.arange(len(pool.candidates))
-    if not pool.windows:
-        return [own] * CONTEXT_WINDOW, [own] * CONTEXT_WINDOW
     memory_ids = [candidate.memory_id for candidate in pool.candidates]
     best_passage = {memory_ids[i]: i for i in np.argsort(pool.cosine).tolist()}
     pairs = [pair for run in pool.windows for pair in pairwise(run)]

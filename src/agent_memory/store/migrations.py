@@ -4,8 +4,10 @@ import uuid
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 from sqlalchemy import Connection, bindparam, delete, inspect, select, update
 
+from agent_memory.embedding.vectors import quantise
 from agent_memory.errors import StoreError
 from agent_memory.records import now
 from agent_memory.store.tables import (
@@ -19,6 +21,7 @@ from agent_memory.store.tables import (
     recalls,
     shared_files,
     shared_notes,
+    vectors,
 )
 from agent_memory.text.paths import base_name, find_paths
 
@@ -54,8 +57,20 @@ def _add_sessions_and_sharing(connection: Connection) -> None:
     connection.exec_driver_sql("ALTER TABLE vocabulary ADD COLUMN activity BIGINT DEFAULT '0' NOT NULL")
 
 
+def _quantise_sentences(connection: Connection) -> None:
+    """From half floats. One that is damaged stays so, for `verify` to find."""
+    batch = select(vectors.c.id, vectors.c.sentence).order_by(vectors.c.id).limit(_BATCH)
+    rewrite = update(vectors).where(vectors.c.id == bindparam("own")).values(sentence=bindparam("bytes"))
+    last = 0
+    while rows := connection.execute(batch.where(vectors.c.id > last)).all():
+        last = rows[-1].id
+        halves = {id_: np.frombuffer(blob, "<f2", len(blob) // 2) for id_, blob in rows}
+        floats = {id_: np.where(np.isfinite(own), own, 0).astype(np.float32) for id_, own in halves.items()}
+        connection.execute(rewrite, [{"own": id_, "bytes": quantise(own).tobytes()} for id_, own in floats.items()])
+
+
 # STEPS[0] turns format 1 into format 2, and so on. A released step never changes.
-STEPS: tuple[Step, ...] = (_add_files_and_cues, _replace_signatures, _add_sessions_and_sharing)
+STEPS: tuple[Step, ...] = (_add_files_and_cues, _replace_signatures, _add_sessions_and_sharing, _quantise_sentences)
 FORMAT_VERSION = len(STEPS) + 1
 FORMAT_KEY = "agent_memory_format"
 STORE_ID_KEY = "store_id"

@@ -12,6 +12,8 @@ import regex
 import Stemmer
 
 TERM_BYTES = 100
+# Enough for the words that repeat. Hashes and ids never do, and fill a cache of any size.
+CACHED_WORDS = 8192
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ーｰﾞﾟ\u3099\u309a]"
 _LETTER = rf"[[\p{{L}}\p{{N}}\p{{M}}_]--{_UNSPACED}--[\ufe00-\ufe0f]]"
@@ -99,7 +101,7 @@ def fold(text: str) -> str:
 
 
 def words(text: str) -> Iterator[Word]:
-    for match in _WORD.finditer(_plain_times(text)):
+    for match in _WORD.finditer(_plain_times(text), concurrent=False):
         if run := match["word"]:
             yield Word(match.start(), match.end(), *_analyse(run))
         elif run := match["unspaced"]:
@@ -127,7 +129,7 @@ def query_terms(text: str) -> list[str]:
     return list(dict.fromkeys(keys))
 
 
-@lru_cache(maxsize=50_000)
+@lru_cache(maxsize=CACHED_WORDS)
 def _token_terms(token: str) -> tuple[str, ...]:
     terms: list[str] = []
     for unspaced, run, symbol in _WORD.findall(token, concurrent=False):
@@ -148,7 +150,7 @@ def _run_terms(run: str, stage: int) -> list[str]:
 
 
 # A log's ids and timestamps are unique, but their parts repeat.
-_part_terms = lru_cache(maxsize=50_000)(_run_terms)
+_part_terms = lru_cache(maxsize=CACHED_WORDS)(_run_terms)
 
 
 def _plain_times(text: str) -> str:
@@ -165,7 +167,7 @@ def _analyse(run: str) -> tuple[tuple[str, ...], tuple[str, ...], bool]:
     return (_analyse_cached if len(run) <= TERM_BYTES else _analyse_cached.__wrapped__)(run)
 
 
-@lru_cache(maxsize=50_000)
+@lru_cache(maxsize=CACHED_WORDS)
 def _analyse_cached(run: str) -> tuple[tuple[str, ...], tuple[str, ...], bool]:
     run = _without_emphasis(run)
     pieces = [(folded, piece) for piece in _pieces(run, 0) if (folded := fold(piece))]
@@ -208,3 +210,6 @@ def stem(folded: str) -> str:
         return folded
     # The end of a long path says more than its start.
     return folded.encode()[-TERM_BYTES:].decode(errors="ignore")
+
+
+STOP_TERMS = frozenset(map(stem, STOP_WORDS))

@@ -9,6 +9,7 @@ from sqlalchemy import func, select, text
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.embedding import sentence_vector
+from agent_memory.embedding.vectors import quantise
 from agent_memory.records import OWNER, Embedding
 from agent_memory.store.filters import Filters, visible_passages
 from agent_memory.store.queries import index
@@ -77,7 +78,7 @@ def test_a_filter_far_narrower_than_the_planner_expects_is_filled_too(filled):
 def test_vectors_of_another_model_and_size_are_kept_apart(filled):
     small = np.array([1, -1, 1, 1, -1], np.float32)
     with pytest.raises(UndoneError), filled.write() as tx:
-        index.replace_vectors(tx, {7: Embedding("tiny", small.astype("<f2").tobytes(), b"")})
+        index.replace_vectors(tx, {7: Embedding("tiny", quantise(small).tobytes(), b"")})
         assert tx.backend.nearest(tx.connection, small, "tiny", EVERYTHING, LIMIT) == [7]
         vector = filled.embedder.encode_query(QUESTIONS[0]).sentence
         found = tx.backend.nearest(tx.connection, vector, filled.embedder.name, EVERYTHING, SIZE)

@@ -100,10 +100,15 @@ class _Stopwatch:
 def _ranked(ctx: Context, tx: Tx, request: SearchRequest, filters: Filters, embedder: Embedder | None) -> _Result:
     watch = _Stopwatch()
     literal = request.mode != "semantic" or embedder is None
-    prompt, corrected = spelling.correct_prompt(tx, _with_earlier_names(ctx, tx, request), filters, embedder)
+    typed = _with_earlier_names(ctx, tx, request)
+    # Begun before the spelling is checked, which seldom changes the text.
+    encoding = embedder.encode_query_soon(typed.text) if embedder else None
+    prompt, corrected = spelling.correct_prompt(tx, typed, filters, embedder)
     watch.lap("spelling")
-    searched = lanes(tx, filters)
-    queries = parse_query(tx, prompt, request.as_of or now(), embedder, searched, literal=literal, until=request.until)
+    searched, moment, encoding = lanes(tx, filters), request.as_of or now(), None if corrected else encoding
+    queries = parse_query(
+        tx, prompt, moment, embedder, searched, literal=literal, until=request.until, encoding=encoding
+    )
     watch.lap("question")
     retrievers = [Retriever(tx, *own, request.limit) for own in zip(queries, searched, strict=True)]
     saved, *activity = [_lane(ctx, request, retriever, watch) for retriever in retrievers]

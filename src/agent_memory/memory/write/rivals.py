@@ -1,5 +1,6 @@
 """Finding the notes that a new one may speak of, at a cost that does not grow with the store, and linking them."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import accumulate
 
@@ -12,7 +13,9 @@ from agent_memory.schemas.write import RivalStatement
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
 from agent_memory.store.queries import candidates, graph, memories
+from agent_memory.store.queries.candidates import TextPassage
 from agent_memory.store.tables import ALL_PASSAGES
+from agent_memory.text.terms import STOP_TERMS
 
 _MAX_RIVALS = 3
 # `python -m benchmarks.changes` shows what it trades: old notes that are named, against new ones that name none.
@@ -43,21 +46,33 @@ def find_neighbours(tx: Tx, notes: Sequence[Memory]) -> Neighbours:
     """
     counts = candidates.term_counts(tx, {word for note in notes for word in content_words(note.text)})
     found = {note.id: _sharing_rare_words(tx, note, counts, bulk=len(notes) > 1) for note in notes}
+    passages = candidates.text_passages(tx, {note.id for note in notes}.union(*found.values()))
+    compared = _closest(found, passages)
     known = {note.id: note for note in notes}
-    known |= memories.by_ids(tx, {id_ for ids in found.values() for id_ in ids} - known.keys())
-    vectors = {id_: (model, sentence_vector(blob)) for id_, model, blob in candidates.first_vectors(tx, known)}
+    known |= memories.by_ids(tx, {id_ for near in compared.values() for id_, _ in near} - known.keys())
+    return {own: [(known[id_], cosine) for id_, cosine in near] for own, near in compared.items()}
+
+
+def _closest(
+    found: Mapping[int, Sequence[int]], passages: Sequence[TextPassage]
+) -> dict[int, list[tuple[int, float | None]]]:
+    """By what the index holds, since analysing each of their texts again would be most of a write's time."""
+    words = defaultdict(set)
+    for passage in passages:
+        words[passage.memory_id].update(passage.terms.split())
+    words = defaultdict(set, {id_: own - STOP_TERMS for id_, own in words.items()})
+    vectors = {one.memory_id: (one.model, sentence_vector(one.sentence)) for one in passages if one.sentence}
 
     def cosine(one: int, other: int) -> float | None:
         comparable = one in vectors and other in vectors and vectors[one][0] == vectors[other][0]
         return float(vectors[one][1] @ vectors[other][1]) if comparable else None
 
-    def nearest(note: Memory) -> list[tuple[Memory, float | None]]:
-        own = content_words(note.text)
-        others = [(known[id_], cosine(note.id, id_)) for id_ in found[note.id]]
-        others.sort(key=lambda pair: (pair[1] or 0) + _dice(own, content_words(pair[0].text)), reverse=True)
+    def closest(own: int) -> list[tuple[int, float | None]]:
+        others = [(id_, cosine(own, id_)) for id_ in found[own]]
+        others.sort(key=lambda pair: (pair[1] or 0) + _dice(words[own], words[pair[0]]), reverse=True)
         return others[:_COMPARED]
 
-    return {note.id: nearest(note) for note in notes}
+    return {own: closest(own) for own in found}
 
 
 def link_rivals(tx: Tx, notes: Sequence[Memory], neighbours: Neighbours, settled: Collection[int] = ()) -> None:
@@ -125,7 +140,7 @@ def _sharing_rare_words(tx: Tx, note: Memory, counts: Mapping[str, int], *, bulk
     return [id_ for id_ in graph.neighbours_by_words(tx, terms, filters, passages) if id_ != note.id] if terms else []
 
 
-def _dice(one: frozenset[str], other: frozenset[str]) -> float:
+def _dice(one: set[str], other: set[str]) -> float:
     return 2 * len(one & other) / (len(one) + len(other) or 1)
 
 

@@ -147,6 +147,8 @@ class PostgresBackend:
                     return
                 migrations.upgrade(connection, version, self._steps, backup)
                 schema.create_id_triggers(connection)
+                if version < vectors.SINCE_FORMAT:
+                    maintenance.rebuild_vector_index(connection)
                 undo.pop_all()
                 self._pool.commit(connection)
         latest = len(self._steps) + 1

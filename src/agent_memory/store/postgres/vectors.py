@@ -1,12 +1,13 @@
-"""Nearest vectors: a shortlist by the signs of their dimensions, from an HNSW index, put in order by the cosine.
+"""Nearest vectors: a shortlist by their signs, from an HNSW index, put in order by the cosine.
 
-At one bit a dimension the index is a third of the size of one on half floats, so it stays in memory, and a scan of
-all the passages that pass a narrow filter is cheap too.
+The index is half the size of one on half floats, so it stays in memory, and a scan of all the passages that pass a
+narrow filter is cheap too.
 """
 
 import hashlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ from sqlalchemy import (
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
-from agent_memory.embedding import sentence_vector
+from agent_memory.embedding.vectors import cosines, sentence_vector
 from agent_memory.records import Embedding
 from agent_memory.store.postgres.connections import driver
 from agent_memory.store.tables import memories, passages, vectors
@@ -42,6 +43,10 @@ _TABLE = """
 """
 signs = table("vector_signs", column("passage_id", BigInteger), column("space"), column("bits"))
 
+# Earlier formats indexed fewer signs.
+SINCE_FORMAT = 5
+# Among a million vectors, the 240 with the nearest signs held 0.78 of the ten nearest at 384 bits, and 0.99 at this.
+_MIN_BITS = 1152
 # The shortlist's length as a multiple of the limit, and its minimum. At 3, it missed an eighth of the ten nearest among
 # 10,000.
 _OVERSAMPLING = 8
@@ -110,9 +115,9 @@ def nearest(
         found = shortlist.from_scan()
     if not found:
         return []
-    cosines = sentence_vector(b"".join(found.values())).reshape(len(found), -1) @ vector
+    similarity = cosines(list(found.values()), vector)[0]
     ids = np.fromiter(found, np.int64)
-    return [int(id_) for id_ in ids[np.lexsort((-ids, -cosines))[:limit]]]
+    return [int(id_) for id_ in ids[np.lexsort((-ids, -similarity))[:limit]]]
 
 
 class _Shortlist:
@@ -159,7 +164,17 @@ class _Shortlist:
 
 
 def _signs_of(vector: NDArray[np.float32]) -> bytes:
-    return np.packbits(vector > 0).tobytes()
+    """Of its own dimensions, and of those of rotated copies: the Hartley transform after flips of sign."""
+    spectra = np.fft.fft(vector * _flips(len(vector)))
+    return np.packbits(np.vstack([vector, spectra.real - spectra.imag]).ravel() > 0).tobytes()
+
+
+@cache
+def _flips(width: int) -> NDArray[np.float32]:
+    """From a hash and no random generator, since they are part of the format."""
+    copies = -(-_MIN_BITS // width) - 1
+    noise = np.frombuffer(hashlib.shake_256(b"vector_signs").digest(copies * width), np.uint8)
+    return np.where(noise & 1, 1, -1).astype(np.float32).reshape(copies, width)
 
 
 class _Explain(Select[Any]):

@@ -16,7 +16,8 @@ from agent_memory.text.dates import Period
 _COLUMN = memories.c
 # As a literal, without which SQLite would not know that the partial index applies.
 _IS_ACTIVITY = _COLUMN.role == literal_column("'activity'")
-_ANY = select(_COLUMN.project).where(_IS_ACTIVITY).limit(1)
+# With `occurred_at`, or SQLite would scan the index of all memories' projects.
+_ANY = select(_COLUMN.occurred_at).where(_IS_ACTIVITY).limit(1)
 _ANY_IN_PROJECT = _ANY.where(or_(_COLUMN.project == bindparam("project"), _COLUMN.project == GLOBAL))
 
 

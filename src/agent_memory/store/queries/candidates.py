@@ -25,7 +25,10 @@ from agent_memory.text.dates import Period
 
 # How many memories before and after one are its context.
 CONTEXT_WINDOW = 2
-_OF_MODEL = and_(vectors.c.passage_id == passages.c.id, vectors.c.model == bindparam("model"))
+# About what a note's statements are taken from.
+_COMPARED_PASSAGES = 12
+_OWN_VECTOR = vectors.c.passage_id == passages.c.id
+_OF_MODEL = and_(_OWN_VECTOR, vectors.c.model == bindparam("model"))
 _COUNTS = select(vocabulary).where(vocabulary.c.term.in_(TERM_LIST))
 # Enough for all of a commit message or a task's summary. Of a document, only the first chunk.
 _IS_LEADING = passages.c.position < case((memories.c.role == "document", 1), else_=5)
@@ -60,6 +63,14 @@ class Candidate(NamedTuple):
     tokens: bytes | None
 
 
+class TextPassage(NamedTuple):
+    memory_id: int
+    terms: str
+    # Of a memory's first passage only.
+    model: str | None
+    sentence: bytes | None
+
+
 def _column(name: str) -> ColumnElement[Any]:
     return next(table.c[name] for table in (passages, memories, vectors) if name in table.c)
 
@@ -75,10 +86,11 @@ def _neighbour(steps: int) -> ColumnElement[int]:
 
 _SELECT = select(*map(_column, Candidate._fields)).select_from(passages.join(memories).outerjoin(vectors, _OF_MODEL))
 _BY_IDS = _SELECT.where(passages.c.id.in_(ID_LIST))
-_FIRST_VECTORS = (
-    select(memories.c.id, vectors.c.model, vectors.c.sentence)
-    .select_from(passages.join(memories).join(vectors))
-    .where(memories.c.id.in_(ID_LIST), passages.c.revision == memories.c.revision, passages.c.position == 0)
+_TEXT_PASSAGES = (
+    select(passages.c.memory_id, passages.c.terms, vectors.c.model, vectors.c.sentence)
+    .select_from(passages.join(memories).outerjoin(vectors, and_(_OWN_VECTOR, passages.c.position == 0)))
+    .where(memories.c.id.in_(ID_LIST), passages.c.revision == memories.c.revision)
+    .where(passages.c.position.between(0, _COMPARED_PASSAGES - 1))
 )
 _ANY_IN_PROJECT = select(memories.c.id).where(memories.c.project == bindparam("project")).limit(1)
 _WINDOW = [_neighbour(steps) if steps else memories.c.id for steps in range(-CONTEXT_WINDOW, CONTEXT_WINDOW + 1)]
@@ -121,9 +133,9 @@ def by_ids(tx: Tx, passage_ids: Collection[int], model: str | None) -> list[Cand
     return _read(tx, _BY_IDS, passage_ids, model)
 
 
-def first_vectors(tx: Tx, memory_ids: Collection[int]) -> list[tuple[int, str, bytes]]:
-    """A memory's id, and the model and sentence vector of its first passage."""
-    return [(id_, model, blob) for id_, model, blob in tx.run(_FIRST_VECTORS, list_parameter(memory_ids))]
+def text_passages(tx: Tx, memory_ids: Collection[int]) -> list[TextPassage]:
+    """The first passages of each memory's present text, without its cues."""
+    return list(map(TextPassage._make, tx.run(_TEXT_PASSAGES, list_parameter(memory_ids))))
 
 
 def leading_passages(tx: Tx, memory_ids: Collection[int], where: Condition, model: str | None) -> list[Candidate]:

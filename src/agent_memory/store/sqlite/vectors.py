@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection
 
-from agent_memory.embedding.vectors import as_words, sentence_vector
+from agent_memory.embedding.vectors import as_words
 from agent_memory.store.sqlite.connections import driver
 from agent_memory.store.sqlite.postfilter import Ids, best_passing, smallest
 
@@ -33,7 +33,7 @@ class _Rows:
     passage_ids: Ids
     # One array of 64 dimensions after another, so that a scan runs along memory.
     signs: NDArray[np.uint64]
-    # Each vector quantised to int8, and its scale.
+    # Each vector as it is stored, and what makes its length 1.
     quantised: NDArray[np.int8]
     scales: NDArray[np.float32]
 
@@ -42,7 +42,7 @@ class _Rows:
         signs = np.empty((-(-width // 64), size), np.uint64)
         return cls(0, np.empty(size, np.int64), signs, np.empty((size, width), np.int8), np.empty(size, np.float32))
 
-    def extended(self, passage_ids: Sequence[int], sentences: NDArray[np.float32]) -> "_Rows":
+    def extended(self, passage_ids: Sequence[int], sentences: NDArray[np.int8]) -> "_Rows":
         old, count, grown = slice(self.count), self.count + len(passage_ids), self
         if count > len(self.passage_ids):
             grown = self.empty(sentences.shape[1], 2 * count)
@@ -50,8 +50,8 @@ class _Rows:
             grown.quantised[old], grown.scales[old] = self.quantised[old], self.scales[old]
         new = slice(self.count, count)
         grown.passage_ids[new], grown.signs[:, new] = passage_ids, _signs(sentences).T
-        grown.scales[new] = np.maximum(np.abs(sentences).max(axis=1), 1e-9) / 127
-        grown.quantised[new] = np.rint(sentences / grown.scales[new, None])
+        grown.quantised[new] = sentences
+        grown.scales[new] = 1 / np.maximum(np.linalg.norm(sentences.astype(np.float32), axis=1), 1)
         return _Rows(count, grown.passage_ids, grown.signs, grown.quantised, grown.scales)
 
     def nearest(self, vector: NDArray[np.float32], count: int, among: Ids | None) -> Ids:
@@ -97,9 +97,9 @@ class VectorCache:
                 found = driver(connection).execute(_NEW_ROWS, (model, last_id)).fetchall()
             while found:
                 last_id = found[-1][0]
-                if ours := [(id_, blob) for _, id_, blob, same in found if same and len(blob) == 2 * width]:
+                if ours := [(id_, blob) for _, id_, blob, same in found if same and len(blob) == width]:
                     ids, blobs = zip(*ours, strict=True)
-                    rows = rows.extended(ids, sentence_vector(b"".join(blobs)).reshape(-1, width))
+                    rows = rows.extended(ids, np.frombuffer(b"".join(blobs), np.int8).reshape(-1, width))
                 more = len(found) == _BATCH_SIZE
                 found = driver(connection).execute(_NEW_ROWS, (model, last_id)).fetchall() if more else []
             # A new dictionary, so that a write can keep the one from before it.
@@ -112,7 +112,7 @@ def _is_mostly_deleted(connection: Connection, rows: _Rows) -> bool:
     return bool(rows.count > 2 * sum(count for (count,) in driver(connection).execute(_COUNT_PASSAGES)))
 
 
-def _signs(sentences: NDArray[np.float32]) -> NDArray[np.uint64]:
+def _signs(sentences: NDArray[np.float32] | NDArray[np.int8]) -> NDArray[np.uint64]:
     return as_words(np.packbits(sentences > 0, axis=1))
 
 
