@@ -64,10 +64,14 @@ def measure(sets: Sequence[DataSet]) -> dict[str, float]:
     return {name: mean(own) for name, own in values.items()}
 
 
+def run(options: argparse.Namespace) -> None:
+    chosen = datasets.from_arguments(options)
+    if not (bare := [data for data in chosen if data.changes and data.questions[0].family == "work, bare"]):
+        raise SystemExit("Changed facts need sets of work, such as benchmarks/data/work-held-out.")
+    print_table("Changed facts", {f"{sum(len(data.changes) for data in bare)} changes": measure(bare)}, digits=2)
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     datasets.add_arguments(parser)
-    chosen = datasets.from_arguments(parser.parse_args())
-    if not (bare := [data for data in chosen if data.changes and data.questions[0].family == "work, bare"]):
-        parser.error("name sets of work, such as benchmarks/data/work-held-out")
-    print_table("Changed facts", {f"{sum(len(data.changes) for data in bare)} changes": measure(bare)}, digits=2)
+    run(parser.parse_args())

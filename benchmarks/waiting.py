@@ -1,4 +1,4 @@
-"""How long a search waits: for a server that is starting, and behind `learn` and the embedding of what it read."""
+"""How long a search waits behind `learn` and the embedding of what it read."""
 
 import argparse
 import os
@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import cycle
 from pathlib import Path
 from statistics import median, quantiles
@@ -17,24 +17,17 @@ from benchmarks.support import serving
 from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import settings_in
 
-_STARTS = 5
 _IDLE_SEARCHES = 300
 # A hook's searches come one at a time.
 _PAUSE_SECONDS = 0.05
 
 
-def cold_starts(pythons: Sequence[str], scratch: Path) -> None:
-    seconds: dict[str, list[float]] = {python: [] for python in pythons}
-    for _ in range(1 + _STARTS):
-        for number, python in enumerate(pythons):
-            (folder := scratch / f"start-{number}").mkdir(exist_ok=True)
-            started = time.perf_counter()
-            with serving.ours(folder, python=python):
-                seconds[python].append(time.perf_counter() - started)
-    print_table("To the first full search", {python: {"seconds": median(own[1:])} for python, own in seconds.items()})
+def run(repository: Path) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        _behind_learning(repository.resolve(), Path(folder))
 
 
-def behind_learning(root: Path, scratch: Path) -> None:
+def _behind_learning(root: Path, scratch: Path) -> None:
     git = Git(str(root), 600)
     questions = cycle(commit.message.partition("\n")[0] for commit in read_commits(git, commit_ids(git, "HEAD", 300)))
     environ = os.environ | settings_in(scratch) | {"XDG_STATE_HOME": str(scratch)}
@@ -66,10 +59,4 @@ def _searches(server: serving.Served, questions: Iterator[str], goes_on: Callabl
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("repository", type=Path)
-    parser.add_argument(
-        "--against", nargs="*", default=[], metavar="PYTHON", help="of another release, to start in turns"
-    )
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        cold_starts([sys.executable, *options.against], Path(folder))
-        behind_learning(options.repository.resolve(), Path(folder))
+    run(parser.parse_args().repository)

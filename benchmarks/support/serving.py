@@ -45,7 +45,10 @@ class Served:
 
 
 @contextmanager
-def started(command: Sequence[str | Path], settings: Mapping[str, str], port: int, log: Path) -> Iterator[Served]:
+def started(
+    command: Sequence[str | Path], settings: Mapping[str, str], port: int, log: Path, first: str = "tools/list"
+) -> Iterator[Served]:
+    """Once it answers the method `first`."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(("MEMORY_", "MCP_"))}
     with log.open("wb") as output:
         process = subprocess.Popen(
@@ -53,7 +56,7 @@ def started(command: Sequence[str | Path], settings: Mapping[str, str], port: in
         )
     try:
         server, deadline = Served(port, process.pid), time.monotonic() + _START_SECONDS
-        while not _answers(server):
+        while not _answers(server, first):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise SystemExit(f"{command[0]} did not start:\n{log.read_text(errors='replace')[-2000:]}")
             time.sleep(_POLL_SECONDS)
@@ -67,9 +70,10 @@ def started(command: Sequence[str | Path], settings: Mapping[str, str], port: in
 
 
 @contextmanager
-def ours(folder: Path, python: str = sys.executable, **settings: str) -> Iterator[Served]:
+def ours(folder: Path, python: str = sys.executable, first: str = "tools/list", **settings: str) -> Iterator[Served]:
     command, settings = [python, "-m", "agent_memory", "serve", "--port"], settings_in(folder) | settings
-    with reserved_port() as port, started([*command, str(port)], settings, port, folder / "server.log") as server:
+    log = folder / "server.log"
+    with reserved_port() as port, started([*command, str(port)], settings, port, log, first) as server:
         deadline = time.monotonic() + _START_SECONDS
         while problem := server.call("search_memories", query="ready")["structuredContent"].get("degraded"):
             if time.monotonic() > deadline:
@@ -78,7 +82,8 @@ def ours(folder: Path, python: str = sys.executable, **settings: str) -> Iterato
         yield server
 
 
-def _answers(server: Served) -> bool:
+def _answers(server: Served, method: str) -> bool:
     with suppress(OSError):
-        return bool(server.rpc("tools/list", {}))
+        server.rpc(method, {})
+        return True
     return False

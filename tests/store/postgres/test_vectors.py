@@ -9,7 +9,7 @@ from sqlalchemy import func, select, text
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.embedding import sentence_vector
-from agent_memory.embedding.vectors import quantise
+from agent_memory.embedding.vectors import cosines, normalize, quantise
 from agent_memory.records import OWNER, Embedding
 from agent_memory.store.filters import Filters, visible_passages
 from agent_memory.store.queries import index
@@ -22,6 +22,7 @@ from tests.support.postgres import scratch_database
 pytestmark = pytest.mark.xdist_group("filled")
 SIZE, LIMIT = 2500, 20
 TEXTS, QUESTIONS = synthetic.read_sets([ROOT / "benchmarks" / "data" / "notes-fleet.json"])
+GRAPHS = "indexname ~ '^vector_signs_[0-9]'"
 EVERYTHING = visible_passages(OWNER, Filters())
 FILTERS = [Filters(), Filters(project="project-1"), Filters(session="session-7"), Filters(tags=(synthetic.RARE_TAG,))]
 
@@ -63,7 +64,22 @@ def test_nearest_fills_its_limit_under_any_filter_and_agrees_with_an_exact_searc
             assert len(set(found)) == min(LIMIT, len(rows)) and set(found) <= {row.id for row in rows}
             agreed += [rows[place].id in found for place in np.argsort(-(matrix @ vector))[:5]]
         assert (graph_searches(tx) > before) == (filters == Filters())
-    assert np.mean(agreed) >= 0.85
+    assert np.mean(agreed) >= 0.95
+
+
+def test_a_question_with_no_close_neighbour_gets_the_nearest_that_the_graph_does_not_lead_to(filled):
+    rng = np.random.default_rng(0)
+    asked = normalize(rng.standard_normal((20, 384)).astype(np.float32))
+    with pytest.raises(UndoneError), filled.write() as tx:
+        # As sparse a graph as a store of millions has.
+        [(name, definition)] = tx.execute(text(f"SELECT indexname, indexdef FROM pg_indexes WHERE {GRAPHS}")).all()
+        tx.execute(text(f"DROP INDEX {name}"))
+        tx.connection.exec_driver_sql(definition.replace(" WHERE ", " WITH (m = 2, ef_construction = 4) WHERE "))
+        rows = passing(tx, EVERYTHING)
+        truth = np.argsort(-cosines([row.sentence for row in rows], *asked))[:, :3]
+        found = [tx.backend.nearest(tx.connection, one, filled.embedder.name, EVERYTHING, LIMIT) for one in asked]
+        assert np.mean([rows[at].id in own for places, own in zip(truth, found, strict=True) for at in places]) >= 0.8
+        raise UndoneError
 
 
 def test_a_filter_far_narrower_than_the_planner_expects_is_filled_too(filled):

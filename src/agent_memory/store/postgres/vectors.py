@@ -1,14 +1,14 @@
-"""Nearest vectors: a shortlist by their signs, from an HNSW index, put in order by the cosine.
+"""Nearest vectors: a shortlist by their signs, from an HNSW index or a scan, put in order by the cosine.
 
 The index is half the size of one on half floats, so it stays in memory, and a scan of all the passages that pass a
 narrow filter is cheap too.
 """
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from functools import cache, cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,6 +17,7 @@ from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Connection,
+    Double,
     FromClause,
     Select,
     cast,
@@ -56,6 +57,11 @@ _MAX_EF_SEARCH = 1000
 # What it costs to get one passage from the graph and test it, in passages of a plain scan.
 _GRAPH_COST = 8
 _MAX_SCAN_TUPLES = 100_000
+# Where the tenth nearest is more than this share of the usual distance away, nothing leads a walk of the graph to it.
+# It then missed a third of the ten nearest among a million, and otherwise one in thirty.
+_LOW_CONTRAST, _CONTRAST_RANK, _SAMPLED = 0.72, 10, 100
+# A scan of this many signs takes about half a second. A larger store makes do with the graph.
+_MAX_SCANNED = 2_500_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,19 +115,27 @@ def nearest(
     connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], limit: int
 ) -> list[int]:
     shortlist = _Shortlist(connection, vector, model, where, max(limit * _OVERSAMPLING, _MIN_SHORTLIST))
-    found = shortlist.from_graph() if shortlist.graph_is_cheaper() else {}
+    found = shortlist.from_graph() if shortlist.graph_is_cheaper() else []
     # The graph search gives up where few passages near this vector pass the filter.
     if len(found) < limit:
         found = shortlist.from_scan()
+    elif shortlist.is_doubtful(found):
+        found = shortlist.within(max(one.distance for one in found))
     if not found:
         return []
-    similarity = cosines(list(found.values()), vector)[0]
-    ids = np.fromiter(found, np.int64)
+    similarity = cosines([one.sentence for one in found], vector)[0]
+    ids = np.array([one.passage_id for one in found])
     return [int(id_) for id_ in ids[np.lexsort((-ids, -similarity))[:limit]]]
 
 
+class _Near(NamedTuple):
+    passage_id: int
+    distance: float
+    sentence: bytes
+
+
 class _Shortlist:
-    """Two ways to fetch the sentence vectors of the passages with the nearest signs, by passage id."""
+    """The ways to fetch the passages with the nearest signs."""
 
     def __init__(
         self, connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], length: int
@@ -132,35 +146,61 @@ class _Shortlist:
         # Literals, so that the planner can match them to the space's index.
         self._in_space = signs.c.space == literal_column(str(space.key))
         query_bits: ColumnElement[str] = literal_column(f"X'{bits.hex()}'")
-        self._distance: ColumnElement[float] = cast(signs.c.bits, BIT(space.width)).op("<~>")(query_bits)
+        self._distance: ColumnElement[float] = cast(signs.c.bits, BIT(space.width)).op("<~>", return_type=Double)(
+            query_bits
+        )
 
     def graph_is_cheaper(self) -> bool:
         passing = _estimate_rows(self._connection, passages.join(memories), self._where)
         if passing <= self._length * _GRAPH_COST:
             return False
-        to_test = self._length * _estimate_rows(self._connection, passages) / passing
+        to_test = self._length * self._stored / passing
         return to_test * _GRAPH_COST < passing
 
-    def from_graph(self) -> dict[int, bytes]:
+    def from_graph(self) -> list[_Near]:
         self._connection.exec_driver_sql(
             f"SET LOCAL hnsw.iterative_scan = relaxed_order; SET LOCAL hnsw.max_scan_tuples = {_MAX_SCAN_TUPLES};"
-            f"SET LOCAL hnsw.ef_search = {min(self._length, _MAX_EF_SEARCH)}; SET LOCAL hnsw.scan_mem_multiplier = 8"
+            f"SET LOCAL hnsw.ef_search = {min(2 * self._length, _MAX_EF_SEARCH)};"
+            "SET LOCAL hnsw.scan_mem_multiplier = 8"
         )
-        # A subquery for each row and not a join, so that the planner has no way but to walk the graph.
-        passes = select(self._where).select_from(passages.join(memories)).where(passages.c.id == signs.c.passage_id)
-        near = select(signs.c.passage_id).where(self._in_space, passes.correlate(signs).scalar_subquery())
-        return self._sentences(near.order_by(self._distance))
+        return self._fetch(self._near().where(self._passes()).order_by(self._distance))
 
-    def from_scan(self) -> dict[int, bytes]:
+    def is_doubtful(self, found: Sequence[_Near]) -> bool:
+        if self._stored > _MAX_SCANNED:
+            return False
+        sample = self._near().limit(_SAMPLED).subquery()
+        usual = self._connection.execute(select(func.avg(sample.c.distance))).scalar_one()
+        return bool(sorted(one.distance for one in found)[:_CONTRAST_RANK][-1] > _LOW_CONTRAST * usual)
+
+    def within(self, distance: float) -> list[_Near]:
+        """Scans all signs, and tests the filter on the few that are this near."""
+        return self._fetch(self._scanned(self._near().where(self._distance <= distance, self._passes())))
+
+    def from_scan(self) -> list[_Near]:
+        """Scans the signs of the passages that pass the filter."""
         joined = signs.join(passages, passages.c.id == signs.c.passage_id).join(memories)
-        near = select(signs.c.passage_id).select_from(joined).where(self._in_space, self._where)
-        # The sum hides the distance from the index.
-        return self._sentences(near.order_by(self._distance + literal_column("0"), signs.c.passage_id.desc()))
+        return self._fetch(self._scanned(self._near().select_from(joined).where(self._where)))
 
-    def _sentences(self, near: Select[int]) -> dict[int, bytes]:
+    @cached_property
+    def _stored(self) -> float:
+        return _estimate_rows(self._connection, passages)
+
+    def _near(self) -> Select[int, float]:
+        return select(signs.c.passage_id, self._distance.label("distance")).where(self._in_space)
+
+    def _passes(self) -> ColumnElement[bool]:
+        """A subquery for each row and not a join, so that the planner must start from the signs."""
+        passes = select(self._where).select_from(passages.join(memories)).where(passages.c.id == signs.c.passage_id)
+        return passes.correlate(signs).scalar_subquery()
+
+    def _scanned(self, near: Select[int, float]) -> Select[int, float]:
+        """The sum hides the distance from the index."""
+        return near.order_by(self._distance + literal_column("0"), signs.c.passage_id.desc())
+
+    def _fetch(self, near: Select[int, float]) -> list[_Near]:
         chosen = near.limit(self._length).subquery()
         sentence = select(vectors.c.sentence).where(vectors.c.passage_id == chosen.c.passage_id).scalar_subquery()
-        return dict(self._connection.execute(select(chosen.c.passage_id, sentence)).all())
+        return list(map(_Near._make, self._connection.execute(select(chosen, sentence))))
 
 
 def _signs_of(vector: NDArray[np.float32]) -> bytes:
