@@ -22,7 +22,7 @@ _UNKNOWN_TOKENS = ("[UNK]", "<unk>")
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
 # Fewer texts than this are done before more threads would pay; more threads than this starve the rest of a laptop.
 _TEXTS_PER_THREAD = 8
-_MAX_THREADS = 4
+_MAX_THREADS = min(os.cpu_count() or 1, 4)
 # Each question is compared with the other questions' answers, which are in its field but off its topic.
 _PROBES = {
     "which port does the server listen on?": "The API is served on 8443, behind the proxy.",
@@ -132,7 +132,7 @@ class Embedder:
             before_each()
             return encoder.passage(text).stored(self.name)
 
-        threads = min(len(texts) // _TEXTS_PER_THREAD, os.cpu_count() or 1, _MAX_THREADS)
+        threads = min(len(texts) // _TEXTS_PER_THREAD, _MAX_THREADS)
         if threads < 2:
             return [embed_one(text) for text in texts]
         with ThreadPoolExecutor(threads) as pool:

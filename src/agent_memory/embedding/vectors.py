@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from agent_memory.records import Embedding
 
 # A text keeps this many token vectors, plus this share of its tokens. With all of them, recall is no better.
-_KEPT_TOKENS, _KEPT_SHARE = 6, 0.25
+_KEPT_TOKENS, _KEPT_SHARE = 5, 0.25
 # Pooling is cubic in the number of tokens, so a longer text is pooled in runs.
 _POOLED_TOGETHER = 128
 

@@ -69,8 +69,7 @@ class Retriever:
         pool = matches.only([i for i, one in enumerate(matches.candidates) if one.memory_id in wanted])
         known = {one.id for one in pool.candidates}
         wanted -= {one.memory_id for one in pool.candidates if one.role == "document"}
-        parts = candidates.leading_passages(self.tx, wanted, self.where, self.query.model)
-        if more := [one for one in parts if one.id not in known]:
+        if more := candidates.leading_passages(self.tx, wanted, self.where, self.query.model, besides=known):
             pool = pool.plus(compare(self.query, more))
         return replace(pool, windows=windows, links=links, followers=followers)
 

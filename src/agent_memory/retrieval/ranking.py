@@ -65,13 +65,13 @@ class Choice:
 def rank(query: ParsedQuery, pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> Ranked:
     pool = pool.by_memory()
     signals = measure(query, pool)
-    shares = {name: signals[name] * weight for name, weight in weights.items()}
-    scores = np.sum(list(shares.values()), axis=0)
+    weighted = np.array([signals[name] for name in weights]) * np.array([*weights.values()], np.float32)[:, None]
+    shares, scores = dict(zip(weights, weighted, strict=True)), weighted.sum(axis=0)
     if pool.links:
         shares["linked"] = _link_boosts(pool, scores)
         scores += shares["linked"]
     # Rounded, since equal texts can differ in the last bit of a sum.
-    order = np.lexsort(([-candidate.memory_id for candidate in pool.candidates], -scores.round(4)))
+    order = np.lexsort(([-candidate.memory_id for candidate in pool.candidates], np.rint(scores * -1e4)))
     return Ranked(query, pool, signals, shares, scores, order.tolist())
 
 

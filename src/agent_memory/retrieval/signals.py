@@ -37,10 +37,10 @@ def measure(query: ParsedQuery, pool: Pool) -> Signals:
 
 
 def in_period(query: ParsedQuery, candidates: Sequence[Candidate]) -> NDArray[np.bool_]:
-    def is_within(one: Candidate) -> bool:
-        return one.role != "document" and any(period.start <= one.occurred_at < period.end for period in query.periods)
-
-    return np.array(list(map(is_within, candidates)), bool)
+    spans = [(period.start.timestamp(), period.end.timestamp()) for period in query.periods]
+    if not spans:
+        return np.zeros(len(candidates), bool)
+    return np.array([one.role != "document" and any(a <= one.timestamp < z for a, z in spans) for one in candidates])
 
 
 def _match_signals(query: ParsedQuery, pool: Pool) -> Signals:
@@ -85,7 +85,9 @@ def _memory_signals(query: ParsedQuery, pool: Pool) -> Signals:
         "subject": _floats([candidate.subject in named for candidate in candidates]),
         "date": _time_proximity(query, candidates),
         "tells_time": _floats([wants_time and candidate.dated for candidate in candidates]),
-        "standing": _standing(candidates),
+        "standing": _floats(
+            [_standing(one.feedback, one.importance, one.confirmations, one.pinned) for one in candidates]
+        ),
         "stale": -_floats([candidate.memory_id in pool.stale for candidate in candidates]),
     }
 
@@ -126,10 +128,8 @@ def _shared_files(query: ParsedQuery, candidates: Sequence[Candidate]) -> Floats
     asked = _path_terms(query.files)
     # A path from another folder on, or a folder around it, stands for the path itself.
     held = [
-        (_path_terms(one.files) & asked).union(
-            *(_path_terms((path,)) for path in query.files if _covers(one.files, path))
-        )
-        for one in candidates
+        (_path_terms(files) & asked).union(*(_path_terms((path,)) for path in query.files if _covers(files, path)))
+        for files in (one.files for one in candidates)
     ]
     counts = Counter(term for own in held for term in own)
     rarity = {term: math.log(1 + len(candidates) / max(counts[term], 1)) for term in asked}
@@ -145,8 +145,9 @@ def _covers(files: Sequence[str], path: str) -> bool:
 def _recency(query: ParsedQuery, candidates: Sequence[Candidate]) -> Floats:
     if query.periods:
         return np.zeros(len(candidates), np.float32)
+    now = query.now.timestamp()
     days = [
-        max((query.now - one.occurred_at).total_seconds() / _DAY_SECONDS, 0)
+        max((now - one.timestamp) / _DAY_SECONDS, 0)
         if one.kind in _AGEING_KINDS and one.role != "document" and not one.pinned
         else _LASTING_DAYS
         for one in candidates
@@ -185,7 +186,7 @@ def _is_named(subject: str, query: ParsedQuery) -> bool:
 def _time_proximity(query: ParsedQuery, candidates: Sequence[Candidate]) -> Floats:
     if not query.periods:
         return np.zeros(len(candidates), np.float32)
-    days = np.array([candidate.occurred_at.timestamp() for candidate in candidates]) / _DAY_SECONDS
+    days = np.array([candidate.timestamp for candidate in candidates]) / _DAY_SECONDS
     bounds = np.array([[period.start.timestamp(), period.end.timestamp()] for period in query.periods])
     start, end = bounds.T[:, :, None] / _DAY_SECONDS
     away = np.maximum((start - days) / _DAYS_BEFORE, (days - end) / _DAYS_AFTER)
@@ -195,15 +196,16 @@ def _time_proximity(query: ParsedQuery, candidates: Sequence[Candidate]) -> Floa
     return np.asarray(nearness + _ONLY_DATE * query.only_date * in_period(query, candidates), np.float32)
 
 
-def _standing(candidates: Sequence[Candidate]) -> Floats:
+@lru_cache(maxsize=256)
+def _standing(feedback: int, importance: float, confirmations: int, pinned: bool) -> float:
     """A prior between -1 and 1, from feedback, importance, confirmations and pinning. Feedback counts most."""
-    values = [(one.feedback, one.importance, one.confirmations, one.pinned) for one in candidates]
-    feedback, importance, confirmations, pinned = np.array(values, np.float32).T
     upheld = confirmations / (confirmations + 1) + pinned
-    return np.asarray(0.65 * feedback / (abs(feedback) + 0.5) + 0.3 * (importance - DEFAULT_IMPORTANCE) + 0.1 * upheld)
+    return 0.65 * feedback / (abs(feedback) + 0.5) + 0.3 * (importance - DEFAULT_IMPORTANCE) + 0.1 * upheld
 
 
 def _rerank_scores(pool: Pool) -> Floats:
     """A passage that the reranker did not read counts as the worst that it did."""
-    worst = min(pool.rerank_scores.values(), default=0)
+    if not pool.rerank_scores:
+        return np.zeros(len(pool.candidates), np.float32)
+    worst = min(pool.rerank_scores.values())
     return _floats([pool.rerank_scores.get(one.id, worst) - worst for one in pool.candidates])

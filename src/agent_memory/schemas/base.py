@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
+from pydantic_core import to_json
 
-from agent_memory.schemas.fence import escaped
+from agent_memory.schemas.fence import escaped, may_hold_tag
 
 
 class ReplyPart(BaseModel):
@@ -19,7 +20,7 @@ class ReplyPart(BaseModel):
 
     def structured(self) -> dict[str, Any]:
         content = self.model_dump(mode="json", exclude_none=True)
-        return content if self.exact else dict(escaped(content))
+        return dict(escaped(content)) if not self.exact and may_hold_tag(to_json(content).decode()) else content
 
 
 class Reply(ReplyPart):

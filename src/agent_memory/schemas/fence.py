@@ -39,9 +39,13 @@ def escaped(content: Any) -> Any:
     return list(map(escaped, content)) if isinstance(content, list) else content
 
 
+def may_hold_tag(text: str) -> bool:
+    return _ANGLE.search(text) is not None
+
+
 def _escape_tags(text: str, tags: tuple[str, ...]) -> str:
     """Only letters are compared, so that no spacing, accent or invisible character can disguise a tag."""
-    if not _ANGLE.search(text) or not any(map(_letters(text).__contains__, tags)):
+    if not may_hold_tag(text) or not any(map(_letters(text).__contains__, tags)):
         return text
     letters = [(position, letter) for position, character in enumerate(text) for letter in _letters(character)]
     skeleton = "".join(letter for _, letter in letters)

@@ -14,7 +14,9 @@ Condition = ColumnElement[bool]
 # A list passed as one parameter: SQLAlchemy spends 2 microseconds on each item of an IN, and each length is a new
 # statement for the database. A JSON object's keys are the one form of list that both back ends read with the same SQL.
 ID_LIST = text("SELECT CAST(key AS BIGINT) AS item FROM json_each(:items)").columns(column("item"))
+OTHER_ID_LIST = text("SELECT CAST(key AS BIGINT) AS item FROM json_each(:others)").columns(column("item"))
 TERM_LIST = text("SELECT key AS item FROM json_each(:items)").columns(column("item"))
+_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -74,9 +76,9 @@ def visible_passages(access: Access, filters: Filters) -> Condition:
     return and_(*_field_filters(access, filters), _state_filter(filters), valid)
 
 
-def list_parameter(items: Iterable[int] | Iterable[str]) -> dict[str, str]:
-    """The parameters of a statement that contains `ID_LIST` or `TERM_LIST`."""
-    return {"items": json.dumps(dict.fromkeys(items, 0), ensure_ascii=False)}
+def list_parameter(items: Iterable[int] | Iterable[str], name: str = "items") -> dict[str, str]:
+    """The parameters of a statement that contains one of the lists."""
+    return {name: _encode(dict.fromkeys(items, 0))}
 
 
 def unindexed(where: Condition) -> Condition:

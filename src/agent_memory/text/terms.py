@@ -4,9 +4,9 @@ import re
 import threading
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import regex
 import Stemmer
@@ -79,8 +79,7 @@ _BASE_FORMS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Word:
+class Word(NamedTuple):
     """A run of text and its terms. An identifier's first term is the whole of it."""
 
     start: int

@@ -1,9 +1,10 @@
 """Passages as the hits of a reply, within a budget of tokens."""
 
-import json
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
+
+from pydantic_core import to_json
 
 from agent_memory.memory.write.indexing import passage_texts
 from agent_memory.records import Memory, Passage
@@ -11,7 +12,7 @@ from agent_memory.schemas.memories import Hit
 from agent_memory.store import Tx
 from agent_memory.store.queries import documents, graph, index, insights, memories
 from agent_memory.store.queries.history import versions_of
-from agent_memory.text.budget import clip, count_tokens, shorten
+from agent_memory.text.budget import clip, shorten, tokens_in_bytes
 from agent_memory.text.episodes import parse_episode
 
 # A note up to this length is returned whole: truncating it would save less than fetching the rest costs.
@@ -96,7 +97,7 @@ def _fields_as_of(tx: Tx, memory: Memory, as_of: datetime | None) -> dict[str, A
 
 
 def cost(hit: Hit) -> int:
-    return count_tokens(json.dumps(hit.structured(), ensure_ascii=False, separators=(",", ":")))
+    return tokens_in_bytes(len(to_json(hit.structured())))
 
 
 def _truncate(hit: Hit, budget: int) -> Hit:

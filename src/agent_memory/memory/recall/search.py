@@ -199,7 +199,7 @@ def _newest(tx: Tx, filters: Filters, request: SearchRequest) -> _Result:
     where, files = candidates.visible(tx.access, filters), prompt_of(request).files
     named = candidates.by_ids(tx, candidates.naming_files(tx, set(map(base_name, files)), where, limits.RESULTS), None)
     about = [one for one in named if any(is_same_file(own, path) for own in one.files for path in files)]
-    first = [one.id for one in sorted(about, key=lambda one: (one.occurred_at, one.id), reverse=True)]
+    first = [one.id for one in sorted(about, key=lambda one: (one.timestamp, one.id), reverse=True)]
     ids = list(dict.fromkeys(first + candidates.latest(tx, where, request.limit)))[: request.limit]
     if ids:
         return _Result(to_hits(tx, {passage_id: {} for passage_id in ids}, filters.as_of))

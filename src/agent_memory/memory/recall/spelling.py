@@ -42,16 +42,12 @@ def _correct(tx: Tx, query: str, where: Condition, is_real: Callable[[str], bool
     plain = {
         word: fold(query[word.start : word.end]) for word in words(query) if len(word.terms) == len(word.keys) == 1
     }
-    unknown = {
-        word: typed
-        for word, typed in plain.items()
-        if typed.isalpha() and _MIN_CHARS <= len(typed) <= _MAX_CHARS and not is_real(typed)
-    }
-    stored = candidates.term_counts(tx, {word.keys[0] for word in unknown}, activity=True) if unknown else {}
-    suspects = [word for word in unknown if word.keys[0] not in stored]
+    long = {word: typed for word, typed in plain.items() if typed.isalpha() and _MIN_CHARS <= len(typed) <= _MAX_CHARS}
+    stored = candidates.term_counts(tx, {word.keys[0] for word in long}, activity=True) if long else {}
+    suspects = [word for word in long if word.keys[0] not in stored and not is_real(long[word])]
     corrected = {}
     for word in reversed(suspects) if len(suspects) <= _MAX_TYPOS else ():
-        if correction := _correction(tx, word, unknown[word], where):
+        if correction := _correction(tx, word, long[word], where):
             corrected[query[word.start : word.end]] = correction
             query = query[: word.start] + correction + query[word.end :]
     return query, corrected

@@ -7,7 +7,7 @@ from itertools import accumulate
 from agent_memory.claims.changes import compare
 from agent_memory.claims.rivals import Rarity, Rival, rivalry
 from agent_memory.claims.sentences import content_words
-from agent_memory.embedding import sentence_vector
+from agent_memory.embedding.vectors import cosines, sentence_vector
 from agent_memory.records import Edge, Memory, now
 from agent_memory.schemas.write import RivalStatement
 from agent_memory.store import Tx
@@ -57,20 +57,19 @@ def _closest(
     found: Mapping[int, Sequence[int]], passages: Sequence[TextPassage]
 ) -> dict[int, list[tuple[int, float | None]]]:
     """By what the index holds, since analysing each of their texts again would be most of a write's time."""
-    words = defaultdict(set)
+    terms = defaultdict(list)
     for passage in passages:
-        words[passage.memory_id].update(passage.terms.split())
-    words = defaultdict(set, {id_: own - STOP_TERMS for id_, own in words.items()})
-    vectors = {one.memory_id: (one.model, sentence_vector(one.sentence)) for one in passages if one.sentence}
-
-    def cosine(one: int, other: int) -> float | None:
-        comparable = one in vectors and other in vectors and vectors[one][0] == vectors[other][0]
-        return float(vectors[one][1] @ vectors[other][1]) if comparable else None
+        terms[passage.memory_id].append(passage.terms)
+    words = defaultdict(set, {id_: set(" ".join(own).split()) - STOP_TERMS for id_, own in terms.items()})
+    vectors = {one.memory_id: ((one.model, len(one.sentence)), one.sentence) for one in passages if one.sentence}
 
     def closest(own: int) -> list[tuple[int, float | None]]:
-        others = [(id_, cosine(own, id_)) for id_ in found[own]]
-        others.sort(key=lambda pair: (pair[1] or 0) + _dice(words[own], words[pair[0]]), reverse=True)
-        return others[:_COMPARED]
+        space, sentence = vectors.get(own, (None, b""))
+        blobs = {id_: vectors[id_][1] for id_ in found[own] if id_ in vectors and vectors[id_][0] == space}
+        values = cosines(list(blobs.values()), sentence_vector(sentence))[0].tolist() if blobs else ()
+        cosine = dict(zip(blobs, values, strict=True))
+        ordered = sorted(found[own], key=lambda id_: cosine.get(id_, 0) + _dice(words[own], words[id_]), reverse=True)
+        return [(id_, cosine.get(id_)) for id_ in ordered[:_COMPARED]]
 
     return {own: closest(own) for own in found}
 

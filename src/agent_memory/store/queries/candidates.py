@@ -1,16 +1,18 @@
 """What a search reads: how common its terms are, the passages to rank, and the memories around them."""
 
+import json
 from collections.abc import Collection, Sequence
-from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, and_, bindparam, case, func, or_, select
+from sqlalchemy import ColumnElement, Select, and_, bindparam, case, func, or_, select, type_coerce
+from sqlalchemy.types import NullType
 
 from agent_memory.records import Access, Kind, Role
 from agent_memory.store.backend import Tx
 from agent_memory.store.filters import (
     ID_LIST,
+    OTHER_ID_LIST,
     TERM_LIST,
     Condition,
     Filters,
@@ -35,7 +37,7 @@ _IS_LEADING = passages.c.position < case((memories.c.role == "document", 1), els
 
 
 class Candidate(NamedTuple):
-    """A passage, with what ranking needs of its memory. A tuple, because a search makes hundreds."""
+    """A passage, with what ranking needs of its memory. A row as it is stored, because a search reads many."""
 
     id: int
     memory_id: int
@@ -49,10 +51,9 @@ class Candidate(NamedTuple):
     dated: bool
     role: Role
     kind: Kind
-    files: tuple[str, ...]
-    project: str
+    files_json: str
     session: str | None
-    occurred_at: datetime
+    occurred_microseconds: int
     importance: float
     pinned: bool
     confirmations: int
@@ -61,6 +62,14 @@ class Candidate(NamedTuple):
     # None while the passage has no vectors of the model in use.
     sentence: bytes | None
     tokens: bytes | None
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return tuple(json.loads(self.files_json))
+
+    @property
+    def timestamp(self) -> float:
+        return self.occurred_microseconds / 1e6
 
 
 class TextPassage(NamedTuple):
@@ -72,7 +81,9 @@ class TextPassage(NamedTuple):
 
 
 def _column(name: str) -> ColumnElement[Any]:
-    return next(table.c[name] for table in (passages, memories, vectors) if name in table.c)
+    """Without a type, whose conversions would take as long as the query."""
+    name = {"files_json": "files", "occurred_microseconds": "occurred_at"}.get(name, name)
+    return type_coerce(next(table.c[name] for table in (passages, memories, vectors) if name in table.c), NullType)
 
 
 def _neighbour(steps: int) -> ColumnElement[int]:
@@ -130,7 +141,7 @@ def terms_starting(tx: Tx, prefix: str, limit: int) -> list[str]:
 
 def by_ids(tx: Tx, passage_ids: Collection[int], model: str | None) -> list[Candidate]:
     """For ids that have passed a filter already."""
-    return _read(tx, _BY_IDS, passage_ids, model)
+    return _read(tx, _BY_IDS, passage_ids, {"model": model})
 
 
 def text_passages(tx: Tx, memory_ids: Collection[int]) -> list[TextPassage]:
@@ -138,9 +149,11 @@ def text_passages(tx: Tx, memory_ids: Collection[int]) -> list[TextPassage]:
     return list(map(TextPassage._make, tx.run(_TEXT_PASSAGES, list_parameter(memory_ids))))
 
 
-def leading_passages(tx: Tx, memory_ids: Collection[int], where: Condition, model: str | None) -> list[Candidate]:
-    """The cues and the first few passages of each memory, of those that pass `where`."""
-    return _read(tx, _select_first_passages(where), memory_ids, model)
+def leading_passages(
+    tx: Tx, memory_ids: Collection[int], where: Condition, model: str | None, besides: Collection[int]
+) -> list[Candidate]:
+    """The cues and the first few passages of each memory, of those that pass `where`, besides these passages."""
+    return _read(tx, _select_first_passages(where), memory_ids, {"model": model} | list_parameter(besides, "others"))
 
 
 def naming_files(tx: Tx, names: Collection[str], where: Condition, limit: int) -> list[int]:
@@ -196,9 +209,10 @@ def projects(tx: Tx) -> list[str]:
 
 @lru_cache(maxsize=64)
 def _select_first_passages(where: Condition) -> Select[*tuple[Any, ...]]:
-    return _SELECT.where(passages.c.memory_id.in_(ID_LIST), _IS_LEADING, unindexed(where))
+    wanted = passages.c.memory_id.in_(ID_LIST), passages.c.id.not_in(OTHER_ID_LIST)
+    return _SELECT.where(*wanted, _IS_LEADING, unindexed(where))
 
 
-def _read(tx: Tx, statement: Select[*tuple[Any, ...]], ids: Collection[int], model: str | None) -> list[Candidate]:
-    rows = tx.run(statement, list_parameter(ids) | {"model": model}) if ids else ()
+def _read(tx: Tx, statement: Select[*tuple[Any, ...]], ids: Collection[int], more: dict[str, Any]) -> list[Candidate]:
+    rows = tx.run(statement, list_parameter(ids) | more) if ids else ()
     return list(map(Candidate._make, rows))

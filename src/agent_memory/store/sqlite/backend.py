@@ -66,15 +66,13 @@ class SqliteBackend:
     @contextmanager
     def transaction(self, mode: Mode) -> Iterator[Connection]:
         with self._file(writing=mode != "read") as file, file.connect() as connection:
-            # Through SQLAlchemy, which must know that there is something to roll back.
-            connection.begin()
-            driver(connection).execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
+            connection.raw.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
             info = connection.info
             vectors = info["vectors"] = self._check_format(file, connection)
             try:
                 with nullcontext() if mode == "read" else vectors.rollback_on_error():
                     yield connection
-                    connection.commit()
+                    connection.raw.commit()
             finally:
                 info.pop("vectors", None)
 

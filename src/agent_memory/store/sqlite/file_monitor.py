@@ -8,12 +8,18 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 
-from sqlalchemy import Connection
-
 from agent_memory.errors import StoreError
 from agent_memory.store.migrations import Step
 from agent_memory.store.sqlite import errors, schema
-from agent_memory.store.sqlite.connections import BUSY_SECONDS, OpenMode, connect, driver, pooled_engine, quick_check
+from agent_memory.store.sqlite.connections import (
+    BUSY_SECONDS,
+    OpenMode,
+    Pool,
+    PooledConnection,
+    connect,
+    driver,
+    quick_check,
+)
 from agent_memory.store.sqlite.copies import copy_open
 from agent_memory.store.sqlite.files import Snapshot, StoreFiles, WriteLock, locked
 
@@ -39,7 +45,7 @@ class OpenFile:
 
     def __init__(self, files: StoreFiles, mode: OpenMode) -> None:
         self._files = files
-        self._engine = pooled_engine(files.main, mode)
+        self._pool = Pool(files.main, mode)
         before = files.snapshot()
         with ExitStack() as undo:
             # The last connection to close checkpoints the WAL, unless it is read-only.
@@ -56,13 +62,14 @@ class OpenFile:
         self._damage: StoreError | None = None
         self._recheck_at = 0.0
 
-    def connect(self) -> Connection:
-        connection = self._engine.connect()
-        if connection.info.setdefault("changes", self._changes) != self._changes:
-            # Cached pages would hide what another program did to the file.
-            connection.info["changes"] = self._changes
-            driver(connection).execute("PRAGMA shrink_memory")
-        return connection
+    @contextmanager
+    def connect(self) -> Iterator[PooledConnection]:
+        with self._pool.borrow() as connection:
+            if connection.changes != self._changes:
+                # Cached pages would hide what another program did to the file.
+                connection.changes = self._changes
+                connection.raw.execute("PRAGMA shrink_memory")
+            yield connection
 
     def state(self) -> FileState:
         """Costs three `stat` calls, and a read of the header when the main file has changed, as at a checkpoint."""
@@ -127,7 +134,7 @@ class OpenFile:
     def close(self, *, checkpoint_first: bool) -> None:
         if checkpoint_first and not self._damage:
             self._reader.close()
-        self._engine.dispose()
+        self._pool.close()
         for connection in (self._spare, self._reader):
             with suppress(sqlite3.Error):
                 connection.close()

@@ -1,5 +1,6 @@
 """The FTS5 index over the passages' terms."""
 
+import math
 import re
 from collections.abc import Sequence
 
@@ -64,9 +65,15 @@ def match(connection: Connection, terms: Sequence[str], where: ColumnElement[boo
 
 
 def _ranking(lists: Sequence[Ids], total: int) -> Ranking:
-    idfs = [np.log1p(total / max(len(ids), 1)) for ids in lists]
-    ids, positions = np.unique(np.concatenate(lists), return_inverse=True)
-    scores = np.bincount(positions, np.repeat(idfs, [len(own) for own in lists])).astype(np.float32)
+    idfs = np.array([math.log1p(total / max(len(ids), 1)) for ids in lists])
+    postings = np.concatenate(lists)
+    # Each list is in order already, which only the stable sort makes use of.
+    order = postings.argsort(kind="stable")
+    ids = postings[order]
+    is_first = np.ones(len(ids), bool)
+    is_first[1:] = ids[1:] != ids[:-1]
+    ids, weights = ids[is_first], idfs.repeat([len(own) for own in lists])[order]
+    scores = np.bincount(is_first.cumsum(), weights)[1:].astype(np.float32)
 
     def best(count: int, among: Ids | None) -> Ids:
         kept = slice(None) if among is None else np.isin(ids, among)

@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
-from sqlalchemy import Connection, Dialect
+from sqlalchemy import Connection, Dialect, TypeDecorator
 from sqlalchemy.sql.compiler import SQLCompiler
+from sqlalchemy.types import TypeEngine
 
 from agent_memory.store.backend import Statement
 from agent_memory.store.sqlite.connections import driver
@@ -50,10 +51,17 @@ def _prepare(statement: Statement, dialect: Dialect, names: tuple[str, ...]) -> 
     places = [(name, processors.get(name)) for name in expanded.positiontup or ()]
     own = expanded.parameters
     columns = getattr(statement, "exported_columns", ())
-    results = (column.type.dialect_impl(dialect).result_processor(dialect, None) for column in columns)
+    results = (_reader(column.type, dialect) for column in columns)
     return _Prepared(
         expanded.statement,
         [process(own[name]) if process and name not in names else own[name] for name, process in places],
         [(at, name, process) for at, (name, process) in enumerate(places) if name in names],
         [(at, process) for at, process in enumerate(results) if process],
     )
+
+
+def _reader(kind: TypeEngine[Any], dialect: Dialect) -> Processor | None:
+    """Our own types are on plain text and integers, and need no wrapper around them."""
+    if isinstance(kind, TypeDecorator):
+        return partial(kind.process_result_value, dialect=dialect)
+    return kind.dialect_impl(dialect).result_processor(dialect, None)
