@@ -20,7 +20,7 @@ from benchmarks.support import datasets, serving
 from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import settings_in
 
-_NOTES, _CALLS, _COMMAND_EVERY, _STARTS = 1500, 200, 20, 7
+_NOTES, _CALLS, _COMMAND_EVERY, _STARTS = 1500, 200, 20, 5
 # The network alone, in a process of its own.
 _EMBEDDER = """
 import sys
@@ -81,8 +81,10 @@ def _fill(release: Release, store: str, sets: Sequence[datasets.DataSet]) -> Non
     texts = random.Random(0).sample(texts, min(_NOTES, len(texts)))
     database = Path(release.settings(store)["MEMORY_DB"])
     (notes := database.with_name("notes.jsonl")).write_text("\n".join(json.dumps({"text": text}) for text in texts))
+    release.command(store, "migrate")
+    empty = database.stat().st_size
     release.command(store, "import", str(notes))
-    release.figures[f"kB for each of {len(texts):,} {store}"] = database.stat().st_size / len(texts) / 1000
+    release.figures[f"kB for each of {len(texts):,} {store}"] = (database.stat().st_size - empty) / len(texts) / 1000
 
 
 def _time_starts(releases: Sequence[Release], store: str) -> None:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_YOUNG_OBJECTS = 10_000
 commands = typer.Typer()
 service_commands = typer.Typer(
     help="Run the server at login, with systemd, launchd or Task Scheduler.",
@@ -170,6 +171,8 @@ def _without_garbage_collection() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        # A call makes thousands of objects that all go when it ends, and by default is interrupted at every 700th.
+        gc.set_threshold(_YOUNG_OBJECTS)
         gc.enable()
 
 

@@ -15,6 +15,8 @@ from agent_memory.records import Embedding
 _KEPT_TOKENS, _KEPT_SHARE = 5, 0.25
 # Pooling is cubic in the number of tokens, so a longer text is pooled in runs.
 _POOLED_TOGETHER = 128
+# Stored tokens that are compared at once, so that the work stays in the processor's cache.
+_RUN = 384
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +39,7 @@ class Encoded:
 
 def pool_tokens(tokens: NDArray[np.float32]) -> NDArray[np.float32]:
     """Adds up the two most alike, again and again. Repeats, stop words and punctuation go first."""
-    sums, products = tokens.copy(), np.einsum("id,jd->ij", tokens, tokens)
+    sums, products = tokens.copy(), np.vecdot(tokens[:, None], tokens)
     is_left = np.ones(len(tokens), bool)
     lengths = np.ones(len(tokens), np.float32)
     similarity = products.copy()
@@ -71,15 +73,14 @@ def sentence_vectors(blobs: Sequence[bytes]) -> NDArray[np.float32]:
 
 
 def normalize(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
-    lengths = np.sqrt(np.einsum("...d,...d->...", vectors, vectors))
-    return np.asarray(vectors / np.maximum(lengths, 1e-12)[..., None], np.float32)
+    return np.asarray(vectors / np.sqrt(np.vecdot(vectors, vectors) + 1e-24)[..., None], np.float32)
 
 
 def cosines(blobs: Sequence[bytes], *vectors: NDArray[np.float32]) -> NDArray[np.float32]:
     """A row for each vector, and a column for each stored one."""
     stored = sentence_vectors(blobs)
     # Not `@`: waking BLAS's threads costs more than this product, and far more on a busy machine.
-    return np.array([np.einsum("ij,j->i", stored, vector) for vector in vectors])
+    return np.array([np.vecdot(stored, vector) for vector in vectors])
 
 
 class QueryTokens(NamedTuple):
@@ -106,16 +107,18 @@ def best_matches(query: QueryTokens, blobs: Sequence[bytes]) -> NDArray[np.float
     size = query.stored_bytes
     # A text without tokens gets a blank one.
     blobs = [blob or bytes(size) for blob in blobs]
-    stored = np.ascontiguousarray(as_words(np.frombuffer(b"".join(blobs), np.uint8).reshape(-1, size)).T)
-    misses = np.zeros((len(query.totals), stored.shape[1]), np.uint16)
-    for word, signs, large in zip(stored, query.signs, query.large, strict=True):
-        differing = signs ^ word
-        count = np.bitwise_count(differing)
-        differing &= large
-        count += 2 * np.bitwise_count(differing)
-        misses += count
+    stored = np.ascontiguousarray(as_words(np.frombuffer(b"".join(blobs), np.uint8).reshape(-1, size)).T)[:, None]
+    misses = np.hstack([_misses(query, stored[..., at : at + _RUN]) for at in range(0, stored.shape[-1], _RUN)])
     starts = list(accumulate((len(blob) // size for blob in blobs[:-1]), initial=0))
     return np.asarray(1 - 2 * np.minimum.reduceat(misses, starts, axis=1) / query.totals, np.float32)
+
+
+def _misses(query: QueryTokens, stored: NDArray[np.uint64]) -> NDArray[np.uint16]:
+    differing = query.signs ^ stored
+    count = np.bitwise_count(differing)
+    differing &= query.large
+    large = np.bitwise_count(differing)
+    return np.asarray((count + large + large).sum(axis=0, dtype=np.uint16))
 
 
 def as_words(packed: NDArray[np.uint8]) -> NDArray[np.uint64]:

@@ -16,8 +16,8 @@ from agent_memory.store.queries.candidates import Candidate
 from agent_memory.text.paths import base_name
 
 # Candidates from keyword and from vector search, and the finalists that get their context: a base, plus some for each
-# hit that is asked for. More added under 0.005 to recall on commit histories.
-_CANDIDATES, _CANDIDATES_PER_HIT = 16, 3
+# hit that is asked for. More added under 0.01 to recall on commit histories.
+_CANDIDATES, _CANDIDATES_PER_HIT = 9, 3
 # A task's description has many words that lead astray, so the base is doubled above this many terms.
 _LONG_QUERY_TERMS = 20
 _FINALISTS, _FINALISTS_PER_HIT = 4, 2
@@ -80,8 +80,8 @@ class Retriever:
 
     def _search(self, where: Condition, known: Collection[Candidate] = ()) -> list[Candidate]:
         query, backend, connection = self.query, self.tx.backend, self.tx.connection
-        terms, seen = [*{*query.terms, *query.identifiers}], {candidate.id for candidate in known}
-        ids = set(backend.match_words(connection, terms, where, self._count) if query.literal else ())
+        seen = {candidate.id for candidate in known}
+        ids = set(backend.match_words(connection, query.sought, where, self._count) if query.literal else ())
         ids.update(candidates.latest(self.tx, where, self.limit) if query.only_date else ())
         # Read while the query is still being embedded.
         found = candidates.by_ids(self.tx, ids - seen, query.model)

@@ -141,7 +141,7 @@ def _compare_vectors(
     own = slice(None) if len(embedded) == len(candidates) else list(embedded)
     vectors[own] = sentence_vectors([one.sentence or b"" for one in embedded.values()])
     # Not `@`: waking BLAS's threads costs more than this product.
-    sentences = np.einsum("qd,cd->qc", np.array([embedding.vector, embedding.plain]), vectors[own])
+    sentences = np.vecdot(np.array([[embedding.vector], [embedding.plain]]), vectors[own])
     tokens = best_matches(embedding.tokens, [one.tokens or b"" for one in embedded.values()])
     known_share = embedding.weights @ embedding.known
     cosine[:, own] = (1 - known_share) * cosine[:, own] + known_share * _rescale(sentences, embedding.baseline.sentence)

@@ -4,7 +4,7 @@ import math
 import re
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
@@ -29,6 +29,8 @@ Floats = NDArray[np.float32]
 # In a long prompt, only the terms and tokens with the highest weights are compared.
 _MAX_TERMS = 32
 _MAX_TOKENS = 48
+# A word is common in this share of the passages, and this many at least. The rarest few never are.
+_COMMON_SHARE, _COMMON_PASSAGES, _ALWAYS_SOUGHT = 0.03, 200, 4
 # On the IDF scale, where a word in one passage of a hundred has 4.6. Stop words do carry some of the meaning.
 _STOP_WORD_WEIGHT = 1.0
 # How much more a task's title counts than its description. Chosen on commit histories, from 2, 3 and 5.
@@ -67,6 +69,10 @@ class ParsedQuery:
     terms: tuple[str, ...]
     # Each term's share of the summed IDF.
     weights: Floats
+    # The terms and identifiers that candidates are looked up by.
+    sought: tuple[str, ...]
+    # Whether a word is in no memory, and so may be a typo.
+    has_unknown_word: bool
     # Whole identifiers, each with its share of the query and the number of passages that contain it.
     identifiers: Mapping[str, tuple[float, int]]
     # Folded words that may name a speaker, and those with a capital, which may be short for a name.
@@ -104,22 +110,20 @@ def parse_query(
     *,
     literal: bool = True,
     until: datetime | None = None,
-    encoding: Future[Encoded] | None = None,
 ) -> list[ParsedQuery]:
-    """For each lane, since a word is weighed by how rare it is there. The text is embedded once.
-
-    `encoding` is that of the prompt's text, if the caller has begun it.
-    """
-    encoded = (embedder, encoding or embedder.encode_query_soon(prompt.text)) if embedder else None
+    """For each lane, since a word is weighed by how rare it is there. The text is embedded once."""
+    encoded = (embedder, embedder.encode_query_soon(prompt.text)) if embedder else None
     found = [word for word in words(prompt.text) if word.terms]
-    wanted = {ALL_PASSAGES, *(term for word in found for term in word.terms), *_joined_forms(prompt.text, found)}
+    joined = _joined_forms(prompt.text, found)
+    wanted = {ALL_PASSAGES, *(term for word in found for term in word.terms), *joined}
     counts = [candidates.term_counts(tx, wanted, activity=lane.only_activity) for lane in lanes]
-    return [_weighed(prompt, found, own, encoded, now, until, literal=literal) for own in counts]
+    return [_weighed(prompt, found, joined, own, encoded, now, until, literal=literal) for own in counts]
 
 
 def _weighed(
     prompt: Prompt,
     found: Sequence[Word],
+    joined: Sequence[str],
     counts: Mapping[str, int],
     encoded: tuple[Embedder, Future[Encoded]] | None,
     now: datetime,
@@ -138,11 +142,14 @@ def _weighed(
     weights = [_weight(word, idf, dates) for word in found]
     names, nicknames = _names(text, found)
     sequence = _SEQUENCE.search(prompt.request)
+    identifiers = _identifiers(text, found, joined, weights, counts) if literal else {}
     return ParsedQuery(
         text=text,
         terms=terms,
-        weights=_to_fractions([idf[term] * (_TITLE_WEIGHT if term in in_title else 1) for term in terms]),
-        identifiers=_identifiers(text, found, weights, counts) if literal else {},
+        weights=np.array(_fractions([idf[term] * (_TITLE_WEIGHT if term in in_title else 1) for term in terms]), "f4"),
+        sought=_telling({*terms, *identifiers}, counts) if encoded else (*{*terms, *identifiers},),
+        has_unknown_word=not counts.keys() >= keys,
+        identifiers=identifiers,
         names=names,
         nicknames=nicknames,
         files=prompt.files,
@@ -171,6 +178,14 @@ def _top_terms(idf: Mapping[str, float], counts: Mapping[str, int]) -> tuple[str
     return (*stored[: math.ceil(len(stored) * kept)], *unknown[: math.ceil(len(unknown) * kept)])
 
 
+def _telling(terms: Collection[str], counts: Mapping[str, int]) -> tuple[str, ...]:
+    """A common word takes longest to look up, and seldom decides who is a candidate. It still counts in the ranking."""
+    common = max(_COMMON_SHARE * counts.get(ALL_PASSAGES, 0), _COMMON_PASSAGES)
+    stored = sorted((counts[term], term) for term in terms if term in counts)
+    left_out = {term for count, term in stored[_ALWAYS_SOUGHT:] if count > common}
+    return tuple(term for term in terms if term not in left_out)
+
+
 def _weight(word: Word, idf: Mapping[str, float], dates: Sequence[DatePhrase]) -> float:
     """A date is matched against when a memory occurred, so its words count for little."""
     # In a store of a few memories no word is rare, and a stop word must still weigh less than the others.
@@ -186,9 +201,9 @@ def _within(word: Word, dates: Sequence[DatePhrase]) -> bool:
     return any(phrase.start <= word.start < phrase.end for phrase in dates)
 
 
-def _to_fractions(weights: Sequence[float]) -> Floats:
-    values = np.array(weights, np.float32) + 1e-6
-    return np.asarray(values / (values.sum() or 1), np.float32)
+def _fractions(weights: Sequence[float]) -> list[float]:
+    total = sum(weights) + 1e-6 * len(weights)
+    return [(weight + 1e-6) / total for weight in weights]
 
 
 def _joined_forms(text: str, found: Sequence[Word]) -> list[str]:
@@ -203,13 +218,13 @@ def _is_code(text: str, word: Word) -> bool:
 
 
 def _identifiers(
-    text: str, found: Sequence[Word], weights: Sequence[float], counts: Mapping[str, int]
+    text: str, found: Sequence[Word], joined: Sequence[str], weights: Sequence[float], counts: Mapping[str, int]
 ) -> dict[str, tuple[float, int]]:
-    shares = dict.fromkeys(_joined_forms(text, found), 0.5)
-    for word, share in zip(found, _to_fractions(weights), strict=True):
+    shares = dict.fromkeys(joined, 0.5)
+    for word, share in zip(found, _fractions(weights), strict=True):
         # A year or a small number turns up anywhere.
         if _is_code(text, word) and not (word.terms[0].isdigit() and len(word.terms[0]) < 5 and len(found) > 3):
-            shares[word.terms[0]] = shares.get(word.terms[0], 0) + float(share)
+            shares[word.terms[0]] = shares.get(word.terms[0], 0) + share
     stored = sorted((term for term in shares if term in counts), key=lambda term: counts[term])
     return {term: (shares[term], counts[term]) for term in stored[:_MAX_TERMS]}
 
@@ -239,16 +254,16 @@ def _embed(
     pieces = Counter(owners.values())
     weight = {token: word_weights[i] / math.sqrt(pieces[i]) for token, i in owners.items()}
     kept = sorted(weight, key=lambda token: -weight[token])[:_MAX_TOKENS]
-    weights, tokens = _to_fractions([weight[token] for token in kept]), encoded.tokens[kept]
-    contains = np.array([[term in found[owners[token]].keys for term in terms] for token in kept], np.float32)
+    weights, tokens = np.array(_fractions([weight[token] for token in kept]), "f4"), encoded.tokens.take(kept, axis=0)
+    contains = [[term in found[owners[token]].keys for term in terms] for token in kept]
     plain_words = [count for i, count in pieces.items() if not _is_code(text, found[i])] or [1]
     return QueryEmbedding(
         baseline=embedder.baseline,
         plain=encoded.sentence,
-        vector=normalize(encoded.sentence + normalize(np.einsum("t,td->d", weights, tokens))),
+        vector=normalize(encoded.sentence + normalize(weights @ tokens)),
         tokens=QueryTokens.of(tokens),
         weights=weights,
-        spelling=contains / np.maximum(contains.sum(axis=1, keepdims=True), 1),
+        spelling=np.array([[held and 1 / sum(row) for held in row] for row in contains], np.float32),
         known=np.array([encoded.known[token] for token in kept]),
         fluency=plain_words.count(1) / len(plain_words),
     )

@@ -71,8 +71,8 @@ def rank(query: ParsedQuery, pool: Pool, weights: Mapping[str, float] = WEIGHTS)
         shares["linked"] = _link_boosts(pool, scores)
         scores += shares["linked"]
     # Rounded, since equal texts can differ in the last bit of a sum.
-    order = np.lexsort(([-candidate.memory_id for candidate in pool.candidates], np.rint(scores * -1e4)))
-    return Ranked(query, pool, signals, shares, scores, order.tolist())
+    keys = [(round(score * 1e4), one.memory_id) for score, one in zip(scores.tolist(), pool.candidates, strict=True)]
+    return Ranked(query, pool, signals, shares, scores, sorted(range(len(keys)), key=keys.__getitem__, reverse=True))
 
 
 def _link_boosts(pool: Pool, scores: Floats) -> Floats:

@@ -17,7 +17,7 @@ from agent_memory.retrieval.succession import later_first
 # question of the data sets. The sure one, on `similarity`, flags nine in ten off-topic ones. Both are relative to the
 # embedder's baseline, and so suit other models too. `python -m benchmarks.fitting` shows the trade-offs.
 WEAK_THRESHOLD = 0.15
-SURE_THRESHOLD = 0.365
+SURE_THRESHOLD = 0.35
 # The weak threshold for a query that shares no word with any candidate.
 _NO_WORDS_THRESHOLD = 0.2
 # One sentence among several barely shows in a passage's vector, but does in its tokens. Off-topic questions stay below.
@@ -41,7 +41,6 @@ class Relevance(IntEnum):
     SURE = 3
 
 
-_LEVELS = list(Relevance)
 # How many points behind the best a passage may be. Tighter margins cost recall on commit histories.
 _MARGINS = {Relevance.UNRELATED: -math.inf, Relevance.FAINT: 5.0, Relevance.WEAK: 7.0, Relevance.SURE: math.inf}
 # Of the `files` signal: this much is the file itself, and not just its folder.
@@ -163,8 +162,17 @@ def _relevance_levels(ranked: Ranked) -> list[Relevance]:
     if "linked" in ranked.shares:
         faint = faint | (ranked.shares["linked"] > 0)
     weak = weak | (signals["files"] >= _SAME_FILE)
-    found = np.maximum.reduce([faint * Relevance.FAINT, weak * Relevance.WEAK, sure * Relevance.SURE])
-    return [_LEVELS[level] for level in found.tolist()]
+    levels = zip(sure.tolist(), weak.tolist(), faint.tolist(), strict=True)
+    return [
+        Relevance.SURE
+        if is_sure
+        else Relevance.WEAK
+        if is_weak
+        else Relevance.FAINT
+        if is_faint
+        else Relevance.UNRELATED
+        for is_sure, is_weak, is_faint in levels
+    ]
 
 
 def _deduplicate(choices: Iterable[Choice]) -> Iterator[Choice]:

@@ -102,18 +102,23 @@ def _overall(query: ParsedQuery, pool: Pool) -> Floats:
     if not (embedding := query.embedding):
         return np.zeros(len(pool.candidates), np.float32)
     baseline, known = embedding.baseline.sentence, embedding.weights @ embedding.known
-    whole = (np.einsum("d,cd->c", embedding.vector, pool.vectors) - baseline) / max(1 - baseline, 1e-3)
-    return np.asarray((whole - pool.cosine) * pool.vectors.any(axis=1) * (known > 0.999), np.float32)
+    whole = (np.vecdot(pool.vectors, embedding.vector) - baseline) / max(1 - baseline, 1e-3)
+    return np.asarray((whole - pool.cosine) * _has_vector(pool) * (known > 0.999), np.float32)
+
+
+def _has_vector(pool: Pool) -> Floats:
+    """1 or 0, as their lengths are."""
+    return np.asarray(np.vecdot(pool.vectors, pool.vectors))
 
 
 def _distinctness(pool: Pool) -> Floats:
     """Against hubness: a text that resembles all the other candidates also resembles most queries."""
-    has_vector = pool.vectors.any(axis=1)
-    if (count := int(has_vector.sum())) < 3:
+    has_vector = _has_vector(pool)
+    if (count := round(has_vector @ has_vector)) < 3:
         return np.zeros(len(pool.candidates), np.float32)
-    to_others = (np.einsum("d,cd->c", pool.vectors.sum(axis=0), pool.vectors) - 1) / (count - 1)
+    to_others = (np.vecdot(pool.vectors, has_vector @ pool.vectors) - 1) / (count - 1)
     belief = count / (count + _HALF_BELIEVED)
-    return np.asarray((to_others[has_vector].mean() - to_others) * has_vector * belief, np.float32)
+    return np.asarray((to_others @ has_vector / count - to_others) * has_vector * belief, np.float32)
 
 
 @lru_cache(maxsize=4096)
@@ -146,13 +151,13 @@ def _recency(query: ParsedQuery, candidates: Sequence[Candidate]) -> Floats:
     if query.periods:
         return np.zeros(len(candidates), np.float32)
     now = query.now.timestamp()
-    days = [
+    days = (
         max((now - one.timestamp) / _DAY_SECONDS, 0)
         if one.kind in _AGEING_KINDS and one.role != "document" and not one.pinned
         else _LASTING_DAYS
         for one in candidates
-    ]
-    return np.asarray(math.log1p(_LASTING_DAYS) - np.log1p(days), np.float32)
+    )
+    return _floats([math.log((1 + _LASTING_DAYS) / (1 + age)) for age in days])
 
 
 def _floats(values: Sequence[float]) -> Floats:

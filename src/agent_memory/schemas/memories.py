@@ -84,7 +84,7 @@ class Hit(ReplyPart):
 
     def labels(self, *more: str | None) -> str:
         labels = [
-            f"{self.occurred_at:%Y-%m-%d}",
+            self.occurred_at.date().isoformat(),
             self.source if self.kind == "commit" else self.kind if self.kind == "episode" else None,
             *more,
             f"{self.document}, lines {self.lines}" if self.lines else self.document,

@@ -1,10 +1,10 @@
 """Which rows a read may return. Every query on memories starts from one of these conditions."""
 
-import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
+from pydantic_core import to_json
 from sqlalchemy import ColumnElement, and_, case, column, exists, func, or_, select, text, true
 
 from agent_memory.records import ACTIVITY_KINDS, GLOBAL, TRUST_LEVELS, Access, Kind, Role, Trust
@@ -16,7 +16,6 @@ Condition = ColumnElement[bool]
 ID_LIST = text("SELECT CAST(key AS BIGINT) AS item FROM json_each(:items)").columns(column("item"))
 OTHER_ID_LIST = text("SELECT CAST(key AS BIGINT) AS item FROM json_each(:others)").columns(column("item"))
 TERM_LIST = text("SELECT key AS item FROM json_each(:items)").columns(column("item"))
-_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -78,7 +77,7 @@ def visible_passages(access: Access, filters: Filters) -> Condition:
 
 def list_parameter(items: Iterable[int] | Iterable[str], name: str = "items") -> dict[str, str]:
     """The parameters of a statement that contains one of the lists."""
-    return {name: _encode(dict.fromkeys(items, 0))}
+    return {name: to_json(dict.fromkeys(items, 0)).decode()}
 
 
 def unindexed(where: Condition) -> Condition:

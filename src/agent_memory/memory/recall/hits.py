@@ -8,11 +8,12 @@ from pydantic_core import to_json
 
 from agent_memory.memory.write.indexing import passage_texts
 from agent_memory.records import Memory, Passage
+from agent_memory.schemas.fence import may_hold_tag
 from agent_memory.schemas.memories import Hit
 from agent_memory.store import Tx
 from agent_memory.store.queries import documents, graph, index, insights, memories
 from agent_memory.store.queries.history import versions_of
-from agent_memory.text.budget import clip, shorten, tokens_in_bytes
+from agent_memory.text.budget import clip, count_tokens, shorten
 from agent_memory.text.episodes import parse_episode
 
 # A note up to this length is returned whole: truncating it would save less than fetching the rest costs.
@@ -97,7 +98,8 @@ def _fields_as_of(tx: Tx, memory: Memory, as_of: datetime | None) -> dict[str, A
 
 
 def cost(hit: Hit) -> int:
-    return tokens_in_bytes(len(to_json(hit.structured())))
+    plain = hit.model_dump_json(exclude_none=True)
+    return count_tokens(to_json(hit.structured()).decode() if may_hold_tag(plain) else plain)
 
 
 def _truncate(hit: Hit, budget: int) -> Hit:

@@ -4,6 +4,7 @@ import difflib
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from agent_memory import limits
@@ -82,7 +83,7 @@ def search(ctx: Context, request: SearchRequest) -> SearchReply:
         truncated=truncated or None,
         hint=join_sentences(*hints, truncated and _TRUNCATED_HINT) or None,
         filtered=found.filtered or None,
-        trace=found.trace or None if request.explain else None,
+        trace=found.trace or None,
         notice=DATA_NOTICE if shown else None,
     )
 
@@ -94,21 +95,18 @@ class _Stopwatch:
 
     def lap(self, stage: str) -> None:
         started, self._last = self._last, time.perf_counter()
-        self.laps[stage] = round(self.laps.get(stage, 0) + (self._last - started) * 1000, 2)
+        self.laps[stage] = self.laps.get(stage, 0) + (self._last - started) * 1000
 
 
 def _ranked(ctx: Context, tx: Tx, request: SearchRequest, filters: Filters, embedder: Embedder | None) -> _Result:
     watch = _Stopwatch()
     literal = request.mode != "semantic" or embedder is None
-    typed = _with_earlier_names(ctx, tx, request)
-    # Begun before the spelling is checked, which seldom changes the text.
-    encoding = embedder.encode_query_soon(typed.text) if embedder else None
-    prompt, corrected = spelling.correct_prompt(tx, typed, filters, embedder)
-    watch.lap("spelling")
-    searched, moment, encoding = lanes(tx, filters), request.as_of or now(), None if corrected else encoding
-    queries = parse_query(
-        tx, prompt, moment, embedder, searched, literal=literal, until=request.until, encoding=encoding
-    )
+    prompt, searched, corrected = _with_earlier_names(ctx, tx, request), lanes(tx, filters), dict[str, str]()
+    parse = partial(parse_query, now=request.as_of or now(), lanes=searched, literal=literal, until=request.until)
+    queries = parse(tx, prompt, embedder=embedder)
+    if queries[0].has_unknown_word:
+        prompt, corrected = spelling.correct_prompt(tx, prompt, filters, embedder)
+        queries = parse(tx, prompt, embedder=embedder) if corrected else queries
     watch.lap("question")
     retrievers = [Retriever(tx, *own, request.limit) for own in zip(queries, searched, strict=True)]
     saved, *activity = [_lane(ctx, request, retriever, watch) for retriever in retrievers]
@@ -120,13 +118,15 @@ def _ranked(ctx: Context, tx: Tx, request: SearchRequest, filters: Filters, embe
         watch.lap("filtered")
     if not found.hits:
         found.reason = _empty_reason(tx, filters, found.filtered, by_meaning=embedder is not None)
+    if not request.explain:
+        return found
     found.trace = {
         "terms": query.terms,
         "periods": [f"{period.start.isoformat()}/{period.end.isoformat()}" for period in query.periods],
         "files": query.files,
         "weights": {name: weight for name, weight in WEIGHTS.items() if name != "reranker" or ctx.reranker},
         "candidates": sum(lane.candidates for lane in (saved, *activity)),
-        "milliseconds": watch.laps,
+        "milliseconds": {stage: round(lap, 2) for stage, lap in watch.laps.items()},
     }
     return found
 

@@ -21,7 +21,7 @@ _MAX_TESTED = 1500
 
 def best_passing(connection: Connection, ranking: Ranking, where: ColumnElement[bool], limit: int) -> list[int]:
     """Tests the top results, widens by the observed pass rate, and as a last resort ranks only those that pass."""
-    wanted = limit + limit // 4 + 4
+    wanted = limit + 4
     while wanted <= _MAX_TESTED:
         ids = ranking(wanted, None).tolist()
         passing = set(parse_ids(prepared.run(connection, _select_among(where), [list_parameter(ids)])[0][0]).tolist())

@@ -50,8 +50,8 @@ class _Rows:
             grown.quantised[old], grown.scales[old] = self.quantised[old], self.scales[old]
         new = slice(self.count, count)
         grown.passage_ids[new], grown.signs[:, new] = passage_ids, _signs(sentences).T
-        grown.quantised[new] = sentences
-        grown.scales[new] = 1 / np.maximum(np.linalg.norm(sentences.astype(np.float32), axis=1), 1)
+        grown.quantised[new], floats = sentences, sentences.astype(np.float32)
+        grown.scales[new] = 1 / np.sqrt(np.vecdot(floats, floats) + 1e-24)
         return _Rows(count, grown.passage_ids, grown.signs, grown.quantised, grown.scales)
 
     def nearest(self, vector: NDArray[np.float32], count: int, among: Ids | None) -> Ids:
@@ -61,7 +61,7 @@ class _Rows:
         else:
             rows = np.flatnonzero(np.isin(self.passage_ids[: self.count], among))
             rows = rows[_nearest_signs(self.signs[:, rows], vector, length)]
-        cosines = np.einsum("ij,j->i", self.quantised[rows].astype(np.float32), vector) * self.scales[rows]
+        cosines = np.vecdot(self.quantised.take(rows, axis=0).astype(np.float32), vector) * self.scales[rows]
         return self.passage_ids[rows[smallest(-cosines, count)]]
 
 
