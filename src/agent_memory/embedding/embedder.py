@@ -145,6 +145,9 @@ class Embedder:
         """On another thread, which leaves the interpreter to the caller while the network runs."""
         return self._threads.submit(self.encode_query, text)
 
+    def embed_soon(self, texts: Sequence[str]) -> Future[list[Embedding]]:
+        return self._threads.submit(self.embed, texts)
+
     def close(self) -> None:
         self._loader.close()
 

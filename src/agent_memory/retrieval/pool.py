@@ -123,11 +123,13 @@ def compare(query: ParsedQuery, candidates: Sequence[Candidate]) -> Pool:
 def _term_matrix(terms: Sequence[str], candidates: Sequence[Candidate]) -> Floats:
     if not terms or not candidates:
         return np.zeros((len(terms), len(candidates)), np.float32)
-    texts = [(f" {candidate.terms} ", f" {candidate.hints} ") for candidate in candidates]
-    spaced = [f" {term} " for term in terms]
-    return np.array(
-        [[term in own or _HINT_WEIGHT * (term in hints) for own, hints in texts] for term in spaced], np.float32
-    )
+    spaced, texts = [f" {term} " for term in terms], [f" {one.terms} " for one in candidates]
+    matrix = np.array([term in text for term in spaced for text in texts], np.float32).reshape(len(terms), -1)
+    if any(one.hints for one in candidates):
+        hints = [f" {one.hints} " for one in candidates]
+        hinted = np.array([term in text for term in spaced for text in hints], np.float32).reshape(matrix.shape)
+        matrix = np.maximum(matrix, _HINT_WEIGHT * hinted)
+    return matrix
 
 
 def _compare_vectors(

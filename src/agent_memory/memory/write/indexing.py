@@ -1,12 +1,12 @@
 """Making a text findable: its passages, their terms and their vectors."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import zip_longest
+from itertools import chain, zip_longest
 
 from agent_memory.memory.context import Context
-from agent_memory.records import Memory, Passage, Span
+from agent_memory.records import Embedding, Memory, Passage, Span
 from agent_memory.store import Tx
 from agent_memory.store.queries import document_texts, index, jobs, memories
 from agent_memory.store.queries.history import past_text
@@ -24,16 +24,34 @@ def prepare(ctx: Context, texts: Sequence[str], cues: Sequence[Sequence[str]] = 
     Without an embedder the vectors are left for later.
     """
     pairs = list(zip_longest(texts, cues, fillvalue=""))
-    prepared = [(*(passages_of(text) if text else ()), *map(_cue_passage, own)) for text, own in pairs]
+    prepared = [_all_passages(text, own) for text, own in pairs]
     if not (any(prepared) and ctx.can_embed()):
         return prepared
-    pieces = [
-        searchable(one.span, text[one.span.start : one.span.end])
-        for (text, _), own in zip(pairs, prepared, strict=True)
-        for one in own
-    ]
+    pieces = [piece for (text, _), own in zip(pairs, prepared, strict=True) for piece in _pieces(text, own)]
     embeddings = iter(ctx.embedder.embed(pieces))
-    return [tuple(replace(passage, embedding=next(embeddings)) for passage in own) for own in prepared]
+    return [_with_embeddings(own, embeddings) for own in prepared]
+
+
+def prepare_soon(ctx: Context, text: str, cues: Sequence[str]) -> Callable[[], Prepared]:
+    """Returns with one passage still being embedded, which is no longer than a transaction may wait for."""
+    prepared = _all_passages(text, cues)
+    if not ctx.can_embed():
+        return lambda: prepared
+    *pieces, last = _pieces(text, prepared)
+    done, running = ctx.embedder.embed(pieces), ctx.embedder.embed_soon([last])
+    return lambda: _with_embeddings(prepared, chain(done, running.result()))
+
+
+def _all_passages(text: str, cues: Sequence[str]) -> Prepared:
+    return *(passages_of(text) if text else ()), *map(_cue_passage, cues)
+
+
+def _pieces(text: str, prepared: Prepared) -> list[str]:
+    return [searchable(one.span, text[one.span.start : one.span.end]) for one in prepared]
+
+
+def _with_embeddings(prepared: Prepared, embeddings: Iterator[Embedding]) -> Prepared:
+    return tuple(replace(passage, embedding=next(embeddings)) for passage in prepared)
 
 
 def passages_of(text: str) -> Prepared:

@@ -1,6 +1,6 @@
 """Linking a note to others: by its entities, near-duplicates and rivals, and the causes and effects that it names."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from agent_memory.claims.causes import Clause, causal_clauses, fit, follows_on
 from agent_memory.memory.write import corrections, rivals
@@ -19,11 +19,11 @@ _LINKS_PER_CLAUSE = 2
 _FOLLOWS_ON_WEIGHT = 0.7
 
 
-def link(tx: Tx, notes: Sequence[Memory]) -> dict[int, tuple[int, ...]]:
+def link(tx: Tx, notes: Sequence[Memory], nearby: Mapping[int, Sequence[int]]) -> dict[int, tuple[int, ...]]:
     """For new notes. Returns the near-duplicates of each."""
     graph.add_mentions(tx, {note.id: mentioned(note) for note in notes})
     _link_causes(tx, notes)
-    neighbours = rivals.find_neighbours(tx, notes)
+    neighbours = rivals.find_neighbours(tx, notes, nearby)
     rivals.link_rivals(tx, notes, neighbours)
     return corrections.link_similar(tx, notes, neighbours)
 

@@ -28,24 +28,35 @@ _USUAL_STRENGTH = 0.2
 _TURNS_COST = 0.15
 # A note's rarest words are looked up until they stand in this many passages together.
 _POSTINGS, _MAX_TERMS = 600, 24
-_PASSAGES = 24
+_PASSAGES = 18
 # An import looks less far, which still finds repeats and plain changes.
 _BULK_TERMS, _BULK_PASSAGES = 6, 12
 # Of those, the ones that are compared statement by statement.
 _COMPARED = 6
 _SENTENCE_CHARS = 500
+_NONE: Mapping[int, Sequence[int]] = {}
 
 # For each note's id: the others that are near it, with their cosine where both have vectors.
 Neighbours = Mapping[int, Sequence[tuple[Memory, float | None]]]
 
 
-def find_neighbours(tx: Tx, notes: Sequence[Memory]) -> Neighbours:
+def nearby_ids(tx: Tx, unsaved: Memory) -> list[int]:
+    """The part of `find_neighbours` that needs no vector, and so can run while a new note is embedded."""
+    if unsaved.role != "note":
+        return []
+    counts = candidates.term_counts(tx, content_words(unsaved.text))
+    return _sharing_rare_words(tx, unsaved, {word: count + 1 for word, count in counts.items()}, bulk=False)
+
+
+def find_neighbours(tx: Tx, notes: Sequence[Memory], nearby: Mapping[int, Sequence[int]] = _NONE) -> Neighbours:
     """Among the current notes of their project. They must be indexed already.
 
     Vectors only order what words have found, because a search by vector takes longer in a larger store.
     """
-    counts = candidates.term_counts(tx, {word for note in notes for word in content_words(note.text)})
-    found = {note.id: _sharing_rare_words(tx, note, counts, bulk=len(notes) > 1) for note in notes}
+    found = {note.id: nearby[note.id] for note in notes if note.id in nearby}
+    if rest := [note for note in notes if note.id not in nearby]:
+        counts = candidates.term_counts(tx, {word for note in rest for word in content_words(note.text)})
+        found |= {note.id: _sharing_rare_words(tx, note, counts, bulk=len(notes) > 1) for note in rest}
     passages = candidates.text_passages(tx, {note.id for note in notes}.union(*found.values()))
     compared = _closest(found, passages)
     known = {note.id: note for note in notes}

@@ -30,6 +30,8 @@ class Draft:
     supersedes: tuple[int, ...] = ()
     redacted: tuple[str, ...] = ()
     echo: Echo | None = None
+    # The notes that share its rare words, if this transaction has looked them up already.
+    nearby: Sequence[int] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,7 +163,8 @@ def _store(tx: Tx, drafts: Sequence[Draft], confirm: bool) -> list[Saved]:
             fresh.setdefault(_identity(draft.memory), draft)
     notes = memories.insert_many(tx, [draft.memory for draft in fresh.values()])
     indexing.attach_many(tx, [(note, draft.passages) for note, draft in zip(notes, fresh.values(), strict=True)])
-    similar = linking.link(tx, [note for note in notes if note.role == "note"])
+    nearby = {note.id: one.nearby for note, one in zip(notes, fresh.values(), strict=True) if one.nearby is not None}
+    similar = linking.link(tx, [note for note in notes if note.role == "note"], nearby)
     known |= dict(zip(fresh, notes, strict=True))
     saved = []
     for draft in drafts:

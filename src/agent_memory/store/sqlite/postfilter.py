@@ -17,6 +17,8 @@ Ranking = Callable[[int, Ids | None], Ids]
 
 # Testing more passages one by one costs about as much as listing all that pass.
 _MAX_TESTED = 1500
+# Sorting this many values is quicker than selecting among them first.
+_MAX_SORTED = 1000
 
 
 def best_passing(connection: Connection, ranking: Ranking, where: ColumnElement[bool], limit: int) -> list[int]:
@@ -38,12 +40,12 @@ def parse_ids(joined: str | None) -> Ids:
 
 def smallest(values: NDArray[np.floating], count: int) -> NDArray[np.intp]:
     """The indexes of the smallest values, in order. Ties go to the later, and so the newer."""
-    indexes = np.arange(len(values))
-    if count < len(values):
-        threshold = np.partition(values, count - 1)[count - 1]
-        below = np.flatnonzero(values < threshold)
-        indexes = np.concatenate([below, np.flatnonzero(values == threshold)[len(below) - count :]])
-    return indexes[np.lexsort((-indexes, values[indexes]))]
+    if len(values) <= max(count, _MAX_SORTED):
+        return len(values) - 1 - values[::-1].argsort(kind="stable")[:count]
+    threshold = np.partition(values, count - 1)[count - 1]
+    below = np.flatnonzero(values < threshold)
+    indexes = np.concatenate([below, np.flatnonzero(values == threshold)[len(below) - count :]])
+    return indexes[smallest(values[indexes], count)]
 
 
 @lru_cache(maxsize=64)
