@@ -110,9 +110,10 @@ def parse_query(
     *,
     literal: bool = True,
     until: datetime | None = None,
+    encoding: Future[Encoded] | None = None,
 ) -> list[ParsedQuery]:
-    """For each lane, since a word is weighed by how rare it is there. The text is embedded once."""
-    encoded = (embedder, embedder.encode_query_soon(prompt.text)) if embedder else None
+    """For each lane, since a word is weighed by how rare it is there. The text is embedded once, if it is not yet."""
+    encoded = (embedder, encoding or embedder.encode_query_soon(prompt.text)) if embedder else None
     found = [word for word in words(prompt.text) if word.terms]
     joined = _joined_forms(prompt.text, found)
     wanted = {ALL_PASSAGES, *(term for word in found for term in word.terms), *joined}

@@ -3,13 +3,14 @@
 import difflib
 import time
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any, NamedTuple
 
 from agent_memory import limits
 from agent_memory.checkout.renames import earlier_names
-from agent_memory.embedding import Embedder
+from agent_memory.embedding import Encoded
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall import spelling, stale, usage
 from agent_memory.memory.recall.hits import fit_budget, to_hits, with_newer
@@ -62,9 +63,13 @@ def search(ctx: Context, request: SearchRequest) -> SearchReply:
     problems = [ctx.embedder.problem] if by_meaning and not embedder else []
     if by_meaning and ctx.reranker and not ctx.reranker.wait(ctx.embedder_wait):
         problems.append(ctx.reranker.problem)
+    prompt = prompt_of(request)
+    encoding = embedder.encode_query_soon(prompt.text) if embedder else None
     with ctx.foreground.call(), ctx.read() as tx:
         found = _last_episodes(tx, filters, request) or (
-            _ranked(ctx, tx, request, filters, embedder) if request.query.strip() else _newest(tx, filters, request)
+            _ranked(ctx, tx, request, prompt, filters, encoding)
+            if request.query.strip()
+            else _newest(tx, filters, request, prompt.files)
         )
         if not request.query.strip() and not request.as_of:
             found.hits = stale.checked(ctx, tx, with_newer(tx, found.hits))
@@ -98,12 +103,14 @@ class _Stopwatch:
         self.laps[stage] = self.laps.get(stage, 0) + (self._last - started) * 1000
 
 
-def _ranked(ctx: Context, tx: Tx, request: SearchRequest, filters: Filters, embedder: Embedder | None) -> _Result:
-    watch = _Stopwatch()
+def _ranked(
+    ctx: Context, tx: Tx, request: SearchRequest, prompt: Prompt, filters: Filters, encoding: Future[Encoded] | None
+) -> _Result:
+    watch, embedder = _Stopwatch(), ctx.embedder if encoding else None
     literal = request.mode != "semantic" or embedder is None
-    prompt, searched, corrected = _with_earlier_names(ctx, tx, request), lanes(tx, filters), dict[str, str]()
+    prompt, searched, corrected = _with_earlier_names(ctx, tx, request, prompt), lanes(tx, filters), dict[str, str]()
     parse = partial(parse_query, now=request.as_of or now(), lanes=searched, literal=literal, until=request.until)
-    queries = parse(tx, prompt, embedder=embedder)
+    queries = parse(tx, prompt, embedder=embedder, encoding=encoding)
     if queries[0].has_unknown_word:
         prompt, corrected = spelling.correct_prompt(tx, prompt, filters, embedder)
         queries = parse(tx, prompt, embedder=embedder) if corrected else queries
@@ -178,9 +185,8 @@ def prompt_of(request: SearchRequest) -> Prompt:
     return replace(prompt, files=files) if prompt.text else Prompt(request.query, "", files)
 
 
-def _with_earlier_names(ctx: Context, tx: Tx, request: SearchRequest) -> Prompt:
+def _with_earlier_names(ctx: Context, tx: Tx, request: SearchRequest, prompt: Prompt) -> Prompt:
     """Notes follow a renamed file."""
-    prompt = prompt_of(request)
     if not request.files or not (checkout := stale.checkout_of(ctx, tx, request.project)):
         return prompt
     return replace(
@@ -194,9 +200,9 @@ def _score_fields(ranked: Ranked, i: int) -> dict[str, Any]:
     return {"score": round(float(ranked.scores[i]), 2), "signals": signals}
 
 
-def _newest(tx: Tx, filters: Filters, request: SearchRequest) -> _Result:
+def _newest(tx: Tx, filters: Filters, request: SearchRequest, files: Sequence[str]) -> _Result:
     """Those about the files at hand come first."""
-    where, files = candidates.visible(tx.access, filters), prompt_of(request).files
+    where = candidates.visible(tx.access, filters)
     named = candidates.by_ids(tx, candidates.naming_files(tx, set(map(base_name, files)), where, limits.RESULTS), None)
     about = [one for one in named if any(is_same_file(own, path) for own in one.files for path in files)]
     first = [one.id for one in sorted(about, key=lambda one: (one.timestamp, one.id), reverse=True)]
