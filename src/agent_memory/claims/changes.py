@@ -4,7 +4,7 @@ To mark a true fact as outdated does more harm than to miss a change, which `riv
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal
@@ -36,8 +36,12 @@ class _Statement:
 
 def compare(older: str, newer: str) -> Verdict | None:
     """A note is changed when its first statement is, or when another is and all the rest stands."""
-    old, new = _statements(older), _statements(newer)
-    verdicts = [_verdict(statement, new) for statement in old]
+    new, verdicts = list(_statements(newer)), list[Verdict | None]()
+    for statement in _statements(older):
+        verdicts.append(_verdict(statement, new))
+        # As for most pairs of notes, which saves reading the rest.
+        if verdicts[0] is None:
+            return None
     if "changes" not in verdicts:
         return "restates" if verdicts and None not in verdicts else None
     return "changes" if verdicts[0] == "changes" or None not in verdicts else None
@@ -68,13 +72,13 @@ def _swaps_a_value(old: _Statement, new: _Statement) -> bool:
     return are_names + (before in _LEADS_TO_A_NAME) + (at == len(old.keys) - 1) >= 2
 
 
+def _statements(text: str) -> Iterator[_Statement]:
+    return filter(None, map(_statement, sentences(text)))
+
+
 @lru_cache(maxsize=CACHED_NOTES)
-def _statements(text: str) -> tuple[_Statement, ...]:
+def _statement(sentence: str) -> _Statement | None:
     """Questions and exclamations state nothing."""
-    found = []
-    for sentence in sentences(text):
-        plain, negations = _NEGATION.subn(" ", _UNIT_GAP.sub("", sentence))
-        written = tuple(word for word in _WORD.findall(plain) if word.lower() not in _FILLER)
-        if written and not sentence.endswith(("?", "!")):
-            found.append(_Statement(written, bool(negations % 2)))
-    return tuple(found)
+    plain, negations = _NEGATION.subn(" ", _UNIT_GAP.sub("", sentence))
+    written = tuple(word for word in _WORD.findall(plain) if word.lower() not in _FILLER)
+    return _Statement(written, bool(negations % 2)) if written and not sentence.endswith(("?", "!")) else None

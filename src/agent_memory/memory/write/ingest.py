@@ -8,7 +8,7 @@ from agent_memory.checkout.projects import project_named
 from agent_memory.errors import AgentMemoryError, InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import enrich, indexing, save
-from agent_memory.memory.write.rivals import current_rivals, nearby_ids
+from agent_memory.memory.write.rivals import current_rivals, find_nearby
 from agent_memory.records import GLOBAL, Job, Memory
 from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.write import HOW_TO_SETTLE, IngestReply, IngestRequest
@@ -23,7 +23,7 @@ def ingest(ctx: Context, request: IngestRequest) -> IngestReply:
     draft = save.draft(_with_project_of_source(ctx, request), ctx.access, "agent")
     passages = indexing.prepare_soon(ctx, draft.memory.text, draft.memory.recall_when)
     with ctx.write() as tx:
-        nearby = nearby_ids(tx, draft.memory)
+        nearby = find_nearby(tx, draft.memory)
         saved = save.commit(tx, replace(draft, passages=passages(), nearby=nearby))
         # Claimed from the start, or the background worker would ask the model a second time.
         lease = enrich.lease(ctx) if request.wait else None

@@ -19,7 +19,7 @@ _LINKS_PER_CLAUSE = 2
 _FOLLOWS_ON_WEIGHT = 0.7
 
 
-def link(tx: Tx, notes: Sequence[Memory], nearby: Mapping[int, Sequence[int]]) -> dict[int, tuple[int, ...]]:
+def link(tx: Tx, notes: Sequence[Memory], nearby: Mapping[int, rivals.Nearby]) -> dict[int, tuple[int, ...]]:
     """For new notes. Returns the near-duplicates of each."""
     graph.add_mentions(tx, {note.id: mentioned(note) for note in notes})
     _link_causes(tx, notes)

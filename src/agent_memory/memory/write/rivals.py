@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import accumulate
+from typing import NamedTuple
 
 from agent_memory.claims.changes import compare
 from agent_memory.claims.rivals import Rarity, Rival, rivalry
@@ -13,7 +14,6 @@ from agent_memory.schemas.write import RivalStatement
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
 from agent_memory.store.queries import candidates, graph, memories
-from agent_memory.store.queries.candidates import TextPassage
 from agent_memory.store.tables import ALL_PASSAGES
 from agent_memory.text.terms import STOP_TERMS
 
@@ -34,55 +34,71 @@ _BULK_TERMS, _BULK_PASSAGES = 6, 12
 # Of those, the ones that are compared statement by statement.
 _COMPARED = 6
 _SENTENCE_CHARS = 500
-_NONE: Mapping[int, Sequence[int]] = {}
 
 # For each note's id: the others that are near it, with their cosine where both have vectors.
 Neighbours = Mapping[int, Sequence[tuple[Memory, float | None]]]
 
 
-def nearby_ids(tx: Tx, unsaved: Memory) -> list[int]:
+class Profile(NamedTuple):
+    """A note as the index holds it, since analysing each neighbour's text again would be most of a write's time."""
+
+    words: set[str]
+    model: str | None
+    sentence: bytes | None
+
+
+# By id, best first: the notes that share a note's rare words.
+Nearby = Mapping[int, Profile]
+
+
+def find_nearby(tx: Tx, unsaved: Memory) -> Nearby:
     """The part of `find_neighbours` that needs no vector, and so can run while a new note is embedded."""
     if unsaved.role != "note":
-        return []
+        return {}
     counts = candidates.term_counts(tx, content_words(unsaved.text))
-    return _sharing_rare_words(tx, unsaved, {word: count + 1 for word, count in counts.items()}, bulk=False)
+    ids = _sharing_rare_words(tx, unsaved, {word: count + 1 for word, count in counts.items()}, bulk=False)
+    profiles = _profiles(tx, ids)
+    return {id_: profiles[id_] for id_ in ids}
 
 
-def find_neighbours(tx: Tx, notes: Sequence[Memory], nearby: Mapping[int, Sequence[int]] = _NONE) -> Neighbours:
-    """Among the current notes of their project. They must be indexed already.
+def find_neighbours(tx: Tx, notes: Sequence[Memory], found: Mapping[int, Nearby] | None = None) -> Neighbours:
+    """Among the current notes of their project. They must be indexed already. `found` is by note id.
 
     Vectors only order what words have found, because a search by vector takes longer in a larger store.
     """
-    found = {note.id: nearby[note.id] for note in notes if note.id in nearby}
+    nearby, ids = dict(found or {}), {}
     if rest := [note for note in notes if note.id not in nearby]:
         counts = candidates.term_counts(tx, {word for note in rest for word in content_words(note.text)})
-        found |= {note.id: _sharing_rare_words(tx, note, counts, bulk=len(notes) > 1) for note in rest}
-    passages = candidates.text_passages(tx, {note.id for note in notes}.union(*found.values()))
-    compared = _closest(found, passages)
+        ids = {note.id: _sharing_rare_words(tx, note, counts, bulk=len(notes) > 1) for note in rest}
+    profiles = _profiles(tx, {note.id for note in notes}.union(*ids.values()))
+    nearby |= {own: {id_: profiles[id_] for id_ in others} for own, others in ids.items()}
+    compared = {note.id: _closest(profiles[note.id], nearby[note.id]) for note in notes}
     known = {note.id: note for note in notes}
     known |= memories.by_ids(tx, {id_ for near in compared.values() for id_, _ in near} - known.keys())
     return {own: [(known[id_], cosine) for id_, cosine in near] for own, near in compared.items()}
 
 
-def _closest(
-    found: Mapping[int, Sequence[int]], passages: Sequence[TextPassage]
-) -> dict[int, list[tuple[int, float | None]]]:
-    """By what the index holds, since analysing each of their texts again would be most of a write's time."""
-    terms = defaultdict(list)
-    for passage in passages:
+def _profiles(tx: Tx, ids: Collection[int]) -> dict[int, Profile]:
+    terms, vectors = defaultdict(list), {}
+    for passage in candidates.text_passages(tx, ids):
         terms[passage.memory_id].append(passage.terms)
-    words = defaultdict(set, {id_: set(" ".join(own).split()) - STOP_TERMS for id_, own in terms.items()})
-    vectors = {one.memory_id: ((one.model, len(one.sentence)), one.sentence) for one in passages if one.sentence}
+        if passage.sentence:
+            vectors[passage.memory_id] = passage.model, passage.sentence
+    return {
+        id_: Profile(set(" ".join(terms[id_]).split()) - STOP_TERMS, *vectors.get(id_, (None, None))) for id_ in ids
+    }
 
-    def closest(own: int) -> list[tuple[int, float | None]]:
-        space, sentence = vectors.get(own, (None, b""))
-        blobs = {id_: vectors[id_][1] for id_ in found[own] if id_ in vectors and vectors[id_][0] == space}
-        values = cosines(list(blobs.values()), sentence_vector(sentence))[0].tolist() if blobs else ()
-        cosine = dict(zip(blobs, values, strict=True))
-        ordered = sorted(found[own], key=lambda id_: cosine.get(id_, 0) + _dice(words[own], words[id_]), reverse=True)
-        return [(id_, cosine.get(id_)) for id_ in ordered[:_COMPARED]]
 
-    return {own: closest(own) for own in found}
+def _closest(own: Profile, nearby: Nearby) -> list[tuple[int, float | None]]:
+    blobs = {
+        id_: other.sentence
+        for id_, other in nearby.items()
+        if other.sentence and (other.model, len(other.sentence)) == (own.model, len(own.sentence or b""))
+    }
+    values = cosines(list(blobs.values()), sentence_vector(own.sentence or b""))[0].tolist() if blobs else ()
+    cosine = dict(zip(blobs, values, strict=True))
+    ordered = sorted(nearby, key=lambda id_: cosine.get(id_, 0) + _dice(own.words, nearby[id_].words), reverse=True)
+    return [(id_, cosine.get(id_)) for id_ in ordered[:_COMPARED]]
 
 
 def link_rivals(tx: Tx, notes: Sequence[Memory], neighbours: Neighbours, settled: Collection[int] = ()) -> None:

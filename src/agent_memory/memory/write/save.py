@@ -7,6 +7,7 @@ from agent_memory.claims.rivals import unaddressed
 from agent_memory.errors import AccessError, AgentMemoryError, InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import deduplicate, indexing, lifecycle, linking
+from agent_memory.memory.write.rivals import Nearby
 from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Access, Memory, Role, Trust, now, role_of
 from agent_memory.schemas.fence import quoted
 from agent_memory.schemas.fields import project_key
@@ -31,7 +32,7 @@ class Draft:
     redacted: tuple[str, ...] = ()
     echo: Echo | None = None
     # The notes that share its rare words, if this transaction has looked them up already.
-    nearby: Sequence[int] | None = None
+    nearby: Nearby | None = None
 
 
 @dataclass(frozen=True, slots=True)
