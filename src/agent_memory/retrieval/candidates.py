@@ -127,5 +127,5 @@ def _exclude_dominant(found: Sequence[Candidate]) -> Condition | None:
     """If documents or a few long notes crowd out the rest, a condition that excludes them."""
     of_documents = sum(candidate.role == "document" for candidate in found) > len(found) / 2
     sizes = Counter(candidate.memory_id for candidate in found)
-    long = [memory_id for memory_id, size in sizes.items() if size > len(found) / 8]
+    long = [memory_id for memory_id, size in sizes.items() if size > len(found) / 6]
     return candidates.excluding(long, documents=of_documents) if long or of_documents else None
