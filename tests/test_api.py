@@ -25,7 +25,8 @@ def test_each_tool_is_a_method_with_its_arguments_and_its_reply(tool):
     hints = get_type_hints(method)
     options = get_type_hints(get_args(hints["options"])[0]) if "options" in hints else {}
     assert {*inspect.signature(method).parameters, *options} - {"self", "options"} == set(tool.request.model_fields)
-    assert hints["return"] is get_type_hints(tool.run)["return"]
+    assert get_type_hints(tool.run.load())["request"] is tool.request
+    assert hints["return"] is get_type_hints(tool.run.load())["return"]
 
 
 @pytest.mark.both_backends

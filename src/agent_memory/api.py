@@ -7,7 +7,6 @@ from typing import Any, Self, TypeVar, Unpack
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.errors import StoreError
-from agent_memory.memory.admin.projects import under_present_name
 from agent_memory.memory.admin.status import memory_stats
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.consolidate import consolidate
@@ -170,4 +169,4 @@ class AgentMemory(OpenStore):
     ) -> ReplyT:
         if "project" in request.model_fields and not str(arguments.get("project") or "").strip():
             arguments["project"] = self._project
-        return use_case(self._context, under_present_name(self._context, request.parse(arguments)))
+        return use_case(self._context, self._context.under_present_name(request.parse(arguments)))

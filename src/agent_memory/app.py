@@ -6,44 +6,39 @@ from typing import Self
 
 from agent_memory.agents import ModelGateway
 from agent_memory.config import Settings
+from agent_memory.deferred import Deferred
 from agent_memory.embedding import Embedder
 from agent_memory.embedding.reranker import load_reranker
-from agent_memory.memory.admin import backups, heap
 from agent_memory.memory.context import Context
-from agent_memory.memory.curate import consolidate, maintain
-from agent_memory.memory.documents import inbox, media
 from agent_memory.memory.model_choice import ModelChooser
 from agent_memory.memory.recall import usage
 from agent_memory.memory.scheduler import Scheduler
-from agent_memory.memory.sessions import commits
 from agent_memory.memory.transfer import adoption
-from agent_memory.memory.write import enrich, reindex
 from agent_memory.store import Store
 
 
 def _preload_agents(ctx: Context) -> None:
     """After the embedder, which the first search waits for, since their imports would hold it up."""
     ctx.embedder.wait(SERVER_EMBEDDER_WAIT)
-    if not ctx.wakeups.stopping.wait(PRELOAD_AFTER_SECONDS):
-        ctx.models.preload()
+    ctx.models.preload()
 
 
 _BACKGROUND_TASKS: dict[str, Callable[[Context], float | None]] = {
     "agents": _preload_agents,
-    "enrich": enrich.enrich_pending,
-    "embed": reindex.embed_pending,
-    "consolidate": consolidate.consolidate_on_schedule,
-    "upkeep": maintain.maintain_on_schedule,
-    "inbox": inbox.watch_inbox,
-    "documents": media.describe_pending,
-    "backup": backups.back_up_on_schedule,
-    "commits": commits.learn_new_commits,
-    "heap": heap.trim,
+    "enrich": Deferred("write.enrich:enrich_pending"),
+    "embed": Deferred("write.reindex:embed_pending"),
+    "consolidate": Deferred("curate.consolidate:consolidate_on_schedule"),
+    "upkeep": Deferred("curate.maintain:maintain_on_schedule"),
+    "inbox": Deferred("documents.inbox:watch_inbox"),
+    "documents": Deferred("documents.media:describe_pending"),
+    "backup": Deferred("admin.backups:back_up_on_schedule"),
+    "commits": Deferred("sessions.commits:learn_new_commits"),
+    "heap": Deferred("admin.heap:trim"),
 }
 # A server waits for a model that loads from disk, but not for its download. A single command waits for both.
 SERVER_EMBEDDER_WAIT = 3.0
 COMMAND_EMBEDDER_WAIT = 300.0
-# Imports keep the interpreter busy, so whoever started a server is served first.
+# Imports and background tasks keep the interpreter busy, so whoever started a server is served first.
 PRELOAD_AFTER_SECONDS = 0.5
 
 
@@ -77,7 +72,7 @@ class App:
         if self.context.reranker:
             self.context.reranker.start()
         tasks = {name: partial(task, self.context) for name, task in _BACKGROUND_TASKS.items()}
-        self._scheduler = Scheduler(self.context.wakeups, tasks)
+        self._scheduler = Scheduler(self.context.wakeups, tasks, PRELOAD_AFTER_SECONDS)
 
     def begin_stop(self) -> None:
         """End model calls and background tasks, so that calls in flight can reply at once."""

@@ -47,7 +47,7 @@ def _tool(tool):
         name: {key: value for key, value in field.items() if key != "description"}
         for name, field in schema["properties"].items()
     }
-    result = typing.get_type_hints(tool.run)["return"].model_json_schema(mode="serialization")
+    result = typing.get_type_hints(tool.run.load())["return"].model_json_schema(mode="serialization")
     return {"arguments": arguments, "required": schema.get("required", []), "result": _fields(result, result)}
 
 

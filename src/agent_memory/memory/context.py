@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from agent_memory.agents import ModelGateway
 from agent_memory.config import Settings
@@ -14,12 +14,14 @@ from agent_memory.errors import StoreError
 from agent_memory.memory.model_choice import ModelChooser
 from agent_memory.memory.scheduler import Foreground, Wakeups
 from agent_memory.records import OWNER, Access
+from agent_memory.schemas.fields import Request
 from agent_memory.store import Store, Tx
 from agent_memory.store.queries import projects
 from agent_memory.store.queries.recalls import Recall
 
 # Usage is only a hint: when the store cannot keep up, the oldest recalls are dropped.
 _MAX_RECALLS = 2000
+RequestT = TypeVar("RequestT", bound=Request)
 
 
 class Usage(NamedTuple):
@@ -93,6 +95,13 @@ class Context:
         with suppress(StoreError), self.store.read() as tx:
             return projects.aliases(tx).get(project, project)
         return project
+
+    def under_present_name(self, request: RequestT) -> RequestT:
+        """For a request that names a project by an earlier name."""
+        if not (project := getattr(request, "project", None)):
+            return request
+        present = self.present_name(project)
+        return request if present == project else request.model_copy(update={"project": present})
 
     def can_embed(self) -> bool:
         return self.embedder.wait(self.embedder_wait)

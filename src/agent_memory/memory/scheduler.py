@@ -68,8 +68,9 @@ class Foreground:
 
 
 class Scheduler:
-    def __init__(self, wakeups: Wakeups, tasks: Mapping[str, Task]) -> None:
-        self._wakeups = wakeups
+    def __init__(self, wakeups: Wakeups, tasks: Mapping[str, Task], first_pause: float = 0) -> None:
+        """A task that is woken during the first pause begins at once."""
+        self._wakeups, self._first_pause = wakeups, first_pause
         self._threads = [
             threading.Thread(target=self._repeat, args=(name, task), name=f"task-{name}", daemon=True)
             for name, task in tasks.items()
@@ -85,6 +86,7 @@ class Scheduler:
 
     def _repeat(self, name: str, task: Task) -> None:
         last_problem = None
+        self._wakeups.sleep(name, self._first_pause)
         while not self._wakeups.stopping.is_set():
             try:
                 pause, last_problem = task(), None

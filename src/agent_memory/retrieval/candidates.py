@@ -18,7 +18,7 @@ from agent_memory.text.paths import base_name
 # Candidates from keyword and from vector search, and the finalists that get their context: a base, plus some for each
 # hit that is asked for. More added under 0.01 to recall on commit histories.
 _CANDIDATES, _CANDIDATES_PER_HIT = 9, 3
-# A task's description has many words that lead astray, so the base is doubled above this many terms.
+# A task's description has many words that lead astray, so the base is tripled above this many terms.
 _LONG_QUERY_TERMS = 20
 _FINALISTS, _FINALISTS_PER_HIT = 4, 2
 # The newest memories of each file at hand, for this many files.
@@ -75,7 +75,7 @@ class Retriever:
 
     @property
     def _count(self) -> int:
-        base = _CANDIDATES * (2 if len(self.query.terms) > _LONG_QUERY_TERMS else 1)
+        base = _CANDIDATES * (3 if len(self.query.terms) > _LONG_QUERY_TERMS else 1)
         return base + _CANDIDATES_PER_HIT * self.limit
 
     def _search(self, where: Condition, known: Collection[Candidate] = ()) -> list[Candidate]:

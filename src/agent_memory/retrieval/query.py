@@ -30,7 +30,7 @@ Floats = NDArray[np.float32]
 _MAX_TERMS = 32
 _MAX_TOKENS = 48
 # A word is common in this share of the passages, and this many at least. The rarest few never are.
-_COMMON_SHARE, _COMMON_PASSAGES, _ALWAYS_SOUGHT = 0.03, 200, 4
+_COMMON_SHARE, _COMMON_PASSAGES, _ALWAYS_SOUGHT = 0.06, 200, 4
 # On the IDF scale, where a word in one passage of a hundred has 4.6. Stop words do carry some of the meaning.
 _STOP_WORD_WEIGHT = 1.0
 # How much more a task's title counts than its description. Chosen on commit histories, from 2, 3 and 5.

@@ -48,7 +48,7 @@ _SAME_FILE = 0.45
 
 # For recall that nobody asked for, where a stray hit costs more than a miss. `python -m benchmarks.prompt_hook` shows
 # what the threshold trades.
-HOOK_THRESHOLD = 4.8
+HOOK_THRESHOLD = 4.7
 # Among thousands of episodes and commits, one needs more, and either this share of the words or this cosine.
 ACTIVITY_HOOK_THRESHOLD = 9.0
 _ACTIVITY_WORDS, _ACTIVITY_COSINE = 0.5, 0.6

@@ -114,7 +114,7 @@ def _has_vector(pool: Pool) -> Floats:
 def _distinctness(pool: Pool) -> Floats:
     """Against hubness: a text that resembles all the other candidates also resembles most queries."""
     has_vector = _has_vector(pool)
-    if (count := round(has_vector @ has_vector)) < 3:
+    if (count := round(float(has_vector @ has_vector))) < 3:
         return np.zeros(len(pool.candidates), np.float32)
     to_others = (np.vecdot(pool.vectors, has_vector @ pool.vectors) - 1) / (count - 1)
     belief = count / (count + _HALF_BELIEVED)

@@ -82,7 +82,10 @@ class Exchanges:
         return None
 
     async def _preload(self) -> None:
+        """Everything, so that no call waits for an import, or gets one from a release that was installed since."""
         await anyio.sleep(PRELOAD_AFTER_SECONDS)
+        for use_case in (*(tool.run for tool in TOOLS.values()), *(run for _, run in HOOK_METHODS.values())):
+            await anyio.to_thread.run_sync(use_case.load)
         await self._load_sdk()
 
     async def _load_sdk(self) -> None:

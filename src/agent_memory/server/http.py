@@ -25,8 +25,8 @@ from agent_memory.config import Settings
 from agent_memory.config.installs import adopt_claims
 from agent_memory.embedding import Embedder
 from agent_memory.errors import ConfigError, StoreError
+from agent_memory.hooks import SERVER_NAME
 from agent_memory.memory.admin import heap
-from agent_memory.memory.admin.status import SERVICE
 from agent_memory.memory.admin.tokens import list_tokens
 from agent_memory.memory.context import Context
 from agent_memory.server.auth import ACCESS, AuthMiddleware, is_loopback
@@ -42,7 +42,7 @@ _LOOPBACK = "127.0.0.1"
 _DRAIN_SECONDS = 5
 # Inside the ten seconds after which Docker kills.
 _EXIT_SECONDS = 9
-_HEADERS = {"X-Service": SERVICE, "Cache-Control": "no-store"}
+_HEADERS = {"X-Service": SERVER_NAME, "Cache-Control": "no-store"}
 # Room for the largest document once JSON has escaped it: a two-byte letter takes six.
 MAX_BODY_BYTES = 3 * limits.DOCUMENT_BYTES + 2**20
 _INVALID_REQUEST, _PARSE_ERROR = -32600, -32700

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import anyio
 
+from agent_memory.deferred import Deferred
 from agent_memory.errors import AgentMemoryError, InvalidInputError, NotFoundError
 from agent_memory.hooks import (
     BRIEF_METHOD,
@@ -16,11 +17,6 @@ from agent_memory.hooks import (
     RECALL_METHOD,
 )
 from agent_memory.logs import describe_bug
-from agent_memory.memory.admin.projects import under_present_name
-from agent_memory.memory.context import Context
-from agent_memory.memory.recall.brief import last_write, recall, recall_failure, recall_file
-from agent_memory.memory.sessions.capture import capture
-from agent_memory.memory.sharing.session_start import brief_after_taking_in
 from agent_memory.schemas.base import Reply
 from agent_memory.schemas.fields import Request
 from agent_memory.schemas.recall import BriefRequest, FileRequest, LastWriteRequest, RecallRequest
@@ -31,13 +27,13 @@ log = logging.getLogger(__name__)
 
 _INVALID_PARAMS, _INTERNAL_ERROR = -32602, -32603
 ResultT = TypeVar("ResultT")
-HOOK_METHODS: dict[str, tuple[type[Request], Callable[[Context, Any], Reply]]] = {
-    BRIEF_METHOD: (BriefRequest, brief_after_taking_in),
-    RECALL_METHOD: (RecallRequest, recall),
-    FILE_METHOD: (FileRequest, recall_file),
-    FAILURE_METHOD: (FailureRequest, recall_failure),
-    CAPTURE_METHOD: (CaptureRequest, capture),
-    LAST_WRITE_METHOD: (LastWriteRequest, last_write),
+HOOK_METHODS: dict[str, tuple[type[Request], Deferred]] = {
+    BRIEF_METHOD: (BriefRequest, Deferred("sharing.session_start:brief_after_taking_in")),
+    RECALL_METHOD: (RecallRequest, Deferred("recall.brief:recall")),
+    FILE_METHOD: (FileRequest, Deferred("recall.brief:recall_file")),
+    FAILURE_METHOD: (FailureRequest, Deferred("recall.brief:recall_failure")),
+    CAPTURE_METHOD: (CaptureRequest, Deferred("sessions.capture:capture")),
+    LAST_WRITE_METHOD: (LastWriteRequest, Deferred("recall.brief:last_write")),
 }
 
 
@@ -51,7 +47,8 @@ async def answer_hook(caller: Caller, method: str, arguments: dict[str, Any]) ->
     request, use_case = HOOK_METHODS[method]
 
     def work() -> Reply:
-        return use_case(caller.context(), under_present_name(caller.shared, request.parse(arguments)))
+        reply: Reply = use_case(caller.context(), caller.shared.under_present_name(request.parse(arguments)))
+        return reply
 
     return (await in_thread(work)).structured()
 

@@ -17,7 +17,6 @@ from pydantic import ConfigDict
 
 from agent_memory import __version__
 from agent_memory.errors import NotFoundError
-from agent_memory.memory.admin.projects import under_present_name
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall.brief import brief, briefed_projects
 from agent_memory.memory.recall.get import get_memories
@@ -170,7 +169,7 @@ def _read_resource(ctx: Context, uri: str) -> str:
     if found := re.fullmatch(_MEMORY_URI.format(id=r"(\d+)"), uri):
         return get_memories(ctx, GetRequest.of(ids=found[1])).readable()
     if found := re.fullmatch(_BRIEF_URI.format(project="([^/]+)"), uri):
-        return brief(ctx, under_present_name(ctx, BriefRequest.of(project=unquote(found[1])))).readable()
+        return brief(ctx, ctx.under_present_name(BriefRequest.of(project=unquote(found[1])))).readable()
     raise NotFoundError(f"There is no resource {uri[:100]!a}. The forms are {_MEMORY_URI} and {_BRIEF_URI}.")
 
 

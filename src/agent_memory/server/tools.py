@@ -1,23 +1,10 @@
 """The twelve tools. Each is a use case, with the description and the schema that a model chooses it by."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
-from agent_memory.memory.admin.projects import under_present_name
-from agent_memory.memory.admin.status import memory_stats
+from agent_memory.deferred import Deferred
 from agent_memory.memory.context import Context
-from agent_memory.memory.curate.consolidate import consolidate
-from agent_memory.memory.curate.forget import forget
-from agent_memory.memory.curate.maintain import maintain
-from agent_memory.memory.documents.load import load_document
-from agent_memory.memory.documents.read import read_document
-from agent_memory.memory.recall.get import get_for_tool
-from agent_memory.memory.recall.query import answer
-from agent_memory.memory.recall.related import related
-from agent_memory.memory.recall.search import search
-from agent_memory.memory.write.ingest import ingest
-from agent_memory.memory.write.update import update
 from agent_memory.schemas.admin import StatsRequest
 from agent_memory.schemas.base import Reply
 from agent_memory.schemas.consolidate import ConsolidateRequest
@@ -43,7 +30,7 @@ class Tool(Generic[RequestT]):
     name: str
     description: str
     request: type[RequestT]
-    run: Callable[[Context, RequestT], Reply]
+    run: Deferred
     effect: Literal["reads", "adds", "changes"]
     idempotent: bool = False
     # May wait for a model or work for seconds, so it runs in a separate thread pool from fast calls.
@@ -53,7 +40,8 @@ class Tool(Generic[RequestT]):
     may_ask: bool = False
 
     def call(self, ctx: Context, request: RequestT) -> Reply:
-        return self.run(ctx, under_present_name(ctx, request))
+        reply: Reply = self.run(ctx, ctx.under_present_name(request))
+        return reply
 
     def input_schema(self) -> dict[str, Any]:
         full = self.request.model_json_schema()
@@ -82,7 +70,7 @@ _ALL: tuple[Tool[Any], ...] = (
         "as you learn something that the code does not say, always with `recall_when`. "
         "`importance` is 0 to 1; times are ISO 8601.",
         request=IngestRequest,
-        run=ingest,
+        run=Deferred("write.ingest:ingest"),
         meta=_ALWAYS_LOADED,
         effect="adds",
         idempotent=True,
@@ -93,7 +81,7 @@ _ALL: tuple[Tool[Any], ...] = (
         description="Find memories and document passages by meaning and by exact identifier, with no LLM. Call it "
         "for the stored words themselves, up to 50 hits; `weak` means that even the best may be off topic.",
         request=SearchRequest,
-        run=search,
+        run=Deferred("recall.search:search"),
         meta=_ALWAYS_LOADED,
         effect="reads",
     ),
@@ -102,7 +90,7 @@ _ALL: tuple[Tool[Any], ...] = (
         description="Fetch whole memories by id, exactly as stored. Call it when a hit is partial or a citation "
         "needs checking; `history` adds earlier versions.",
         request=GetRequest,
-        run=get_for_tool,
+        run=Deferred("recall.get:get_for_tool"),
         meta=_LARGE_RESULTS,
         effect="reads",
     ),
@@ -111,7 +99,7 @@ _ALL: tuple[Tool[Any], ...] = (
         description="Count memories, insights and pending jobs, and name the model in use. Call it at the end of a "
         "task to see whether two or more are unconsolidated.",
         request=StatsRequest,
-        run=memory_stats,
+        run=Deferred("admin.status:memory_stats"),
         effect="reads",
     ),
     Tool(
@@ -119,7 +107,7 @@ _ALL: tuple[Tool[Any], ...] = (
         description="Answer a question from stored memories, citing [Memory N]. Call it before a task, to learn "
         "what was decided or found earlier; `weak` means that the evidence may be off topic.",
         request=QueryRequest,
-        run=answer,
+        run=Deferred("recall.query:answer"),
         effect="reads",
         slow=True,
     ),
@@ -128,7 +116,7 @@ _ALL: tuple[Tool[Any], ...] = (
         description="Derive one insight from a batch of related memories, which all stay as they are. Call it at "
         "the end of a task when two or more are unconsolidated.",
         request=ConsolidateRequest,
-        run=consolidate,
+        run=Deferred("curate.consolidate:consolidate"),
         effect="adds",
         slow=True,
     ),
@@ -138,7 +126,7 @@ _ALL: tuple[Tool[Any], ...] = (
         "earlier versions are kept. Give `feedback` when a hit "
         "helped or misled you.",
         request=UpdateRequest,
-        run=update,
+        run=Deferred("write.update:update"),
         effect="changes",
         slow=True,
     ),
@@ -147,7 +135,7 @@ _ALL: tuple[Tool[Any], ...] = (
         description="Archive a memory, document or session that is wrong or unwanted. `undo` restores it, also "
         "after a merge or retention.",
         request=ForgetRequest,
-        run=forget,
+        run=Deferred("curate.forget:forget"),
         effect="changes",
         idempotent=True,
         slow=True,
@@ -157,7 +145,7 @@ _ALL: tuple[Tool[Any], ...] = (
         description="List what is linked to a memory or an entity, up to 3 steps away. Call it to learn why (causal) "
         "or what happened around then (temporal).",
         request=RelatedRequest,
-        run=related,
+        run=Deferred("recall.related:related"),
         effect="reads",
     ),
     Tool(
@@ -166,7 +154,7 @@ _ALL: tuple[Tool[Any], ...] = (
         "`ids` (promote), write `ids` into the repo for the team (share), or list stale notes and unsettled rivals "
         "(review). Only previews unless `apply`.",
         request=MaintainRequest,
-        run=maintain,
+        run=Deferred("curate.maintain:maintain"),
         effect="changes",
         slow=True,
         may_ask=True,
@@ -176,7 +164,7 @@ _ALL: tuple[Tool[Any], ...] = (
         description="Store a large `text` or file under a name, replacing any of that name. Call it to keep a log "
         "or manual out of your context; then search it, or use read_document.",
         request=LoadRequest,
-        run=load_document,
+        run=Deferred("documents.load:load_document"),
         effect="changes",
         idempotent=True,
         slow=True,
@@ -186,7 +174,7 @@ _ALL: tuple[Tool[Any], ...] = (
         description="Read a document's `lines`, a `chunk`, or the lines that match a `pattern`; `next` says how to go "
         "on. A name alone gives its outline, and no name lists the documents.",
         request=ReadRequest,
-        run=read_document,
+        run=Deferred("documents.read:read_document"),
         meta=_LARGE_RESULTS,
         effect="reads",
         slow=True,

@@ -2,7 +2,7 @@
 
 import difflib
 from collections import defaultdict
-from typing import Any, TypeVar
+from typing import Any
 
 from agent_memory.checkout.projects import known_checkouts
 from agent_memory.errors import InvalidInputError, NotFoundError
@@ -10,11 +10,9 @@ from agent_memory.memory.context import Context
 from agent_memory.memory.curate.forget import erase
 from agent_memory.memory.sessions.commits import follow_under_new_name
 from agent_memory.records import GLOBAL
-from agent_memory.schemas.fields import Request
 from agent_memory.schemas.projects import ProjectInfo, ProjectsReply, RenameReply, RenameRequest
 from agent_memory.store.queries import candidates, memories, projects
 
-RequestT = TypeVar("RequestT", bound=Request)
 _COUNTED_AS = {"note": "notes", "insight": "notes", "activity": "activity", "document": "documents"}
 
 
@@ -68,11 +66,3 @@ def rename_project(ctx: Context, request: RenameRequest) -> RenameReply:
         projects.move(tx, old, new)
         follow_under_new_name(tx, old, new)
     return RenameReply(old=old, project=new, moved=moved, duplicates=len(duplicates) or None)
-
-
-def under_present_name(ctx: Context, request: RequestT) -> RequestT:
-    """For a request that names a project by an earlier name."""
-    if not (project := getattr(request, "project", None)):
-        return request
-    present = ctx.present_name(project)
-    return request if present == project else request.model_copy(update={"project": present})

@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from agent_memory import __version__
-from agent_memory.hooks import TOKEN_VARIABLE
+from agent_memory.hooks import SERVER_NAME, TOKEN_VARIABLE
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents import inbox
 from agent_memory.records import now
@@ -21,7 +21,6 @@ from agent_memory.store.queries import index, jobs, listing, meta
 
 _MAX_SHOWN = 10
 _BACKUP_OVERDUE = timedelta(days=2)
-SERVICE = "agent-memory"
 _HOST = "127.0.0.1"
 _TIMEOUT_SECONDS = 5
 _MAX_REPLY_BYTES = 64 * 1024
@@ -144,4 +143,4 @@ def _health(port: int, marker: str, headers: dict[str, str]) -> dict[str, Any]:
             raise
         except (OSError, http.client.HTTPException, ValueError, RecursionError):
             return {}
-    return body if isinstance(body, dict) and response.getheader("X-Service") == SERVICE else {}
+    return body if isinstance(body, dict) and response.getheader("X-Service") == SERVER_NAME else {}
