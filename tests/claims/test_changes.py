@@ -4,7 +4,8 @@ from hypothesis import strategies as st
 
 from agent_memory.claims.changes import compare
 from agent_memory.claims.duplicates import same_wording
-from agent_memory.claims.sentences import sentences
+from agent_memory.claims.sentences import content_words, sentences
+from agent_memory.text.terms import words
 
 FRAGMENTS = "the not is : = 1 3.2 5s at 9am May , . ! ? from to now moved `x` for if 缓 é - # 's was by use Redis \n"
 
@@ -35,3 +36,9 @@ def test_any_two_texts_can_be_compared_and_none_corrects_itself(one, other):
 )
 def test_only_plain_changes_count(older, newer, verdict):
     assert compare(older, newer) == verdict
+
+
+@given(st.text("aeinsTIU.,-_'é", min_size=1, max_size=8) | st.sampled_from(["The", "IT", "US.", "went,", "I"]))
+def test_a_notes_content_words_are_the_keys_that_a_search_has_for_it(token):
+    keys = {key for sentence in sentences(token) for word in words(sentence) for key in word.keys}
+    assert content_words(token) == keys

@@ -2,9 +2,12 @@
 
 import json
 import socket
+import subprocess
+import sys
 
 import pytest
 
+from agent_memory.hooks import RECALL_METHOD
 from agent_memory.server.http import MAX_BODY_BYTES
 
 
@@ -51,6 +54,27 @@ def test_a_port_in_use_is_one_line(cli):
 def test_a_call_needs_no_handshake(server):
     status, body = server.http("/mcp", call("memory_stats"))
     assert status == 200 and json.loads(body)["result"]["structuredContent"]["total_memories"] == 0
+
+
+@pytest.mark.parametrize("version", ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"])
+def test_a_plain_call_is_answered_just_as_the_sdk_would(server, version):
+    server.http("/mcp", call("ingest_memory", text="Fonts are bundled.", wait=False))
+    methods = [("ping", {}), (RECALL_METHOD, {"prompt": "are fonts bundled?", "_meta": {}}), (RECALL_METHOD, {"x": 1})]
+    bodies = [call("search_memories", query="fonts"), call("get_memories", ids=[9]), call("search_memories", limit=0)]
+    bodies += [json.dumps({"jsonrpc": "2.0", "id": "a", "method": m, "params": p}).encode() for m, p in methods]
+    for body in bodies:
+        # Only the SDK reads a wildcard.
+        headers = [{"MCP-Protocol-Version": version, "Accept": accept} for accept in ("application/json", "*/*")]
+        (status, ours), (its_status, its) = (server.http("/mcp", body, own) for own in headers)
+        assert (status, json.loads(ours)) == (its_status, json.loads(its))
+
+
+def test_a_server_starts_without_the_sdk_or_any_use_case_that_writes():
+    script = """
+import sys, agent_memory.cli.resident, agent_memory.server.http
+assert not {"mcp", "mcp_types", "httpx", "agent_memory.memory.write.save"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 def test_a_body_that_is_not_a_request_is_refused_quietly(server, caplog):

@@ -1,10 +1,12 @@
 """What each provider is sent, and how its answers and errors are read."""
 
 import base64
+import gc
 import io
 import json
 import logging
 import time
+import weakref
 from types import SimpleNamespace
 
 import pytest
@@ -277,3 +279,17 @@ def test_media_goes_to_gemini_inline_and_to_no_other_provider(gateway, provider)
     [request] = provider.requests
     sent = request.body["contents"][0]["parts"][0]["inlineData"]
     assert base64.urlsafe_b64decode(sent.pop("data")) == picture and list(sent.values()) == ["image/png"]
+
+
+def test_nothing_of_a_question_is_kept_once_it_is_answered(gateway):
+    class Library:
+        private = False
+
+    agents, libraries = gateway(), weakref.WeakSet()
+    for _ in range(5):
+        libraries.add(library := Library())
+        agents.answer(QUESTION, EVIDENCE, library)
+    del library
+    gc.collect()
+    # The last may still be in the event loop's hands.
+    assert len(libraries) <= 1

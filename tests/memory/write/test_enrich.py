@@ -6,6 +6,7 @@ import pytest
 
 from agent_memory.memory.write import enrich
 from agent_memory.store.queries.jobs import MAX_ATTEMPTS
+from tests.support.damage import rows
 from tests.support.jobs import let_time_pass
 from tests.support.samples import NOTE
 from tests.support.scripted_provider import HANG, SUMMARY
@@ -168,6 +169,15 @@ def test_the_models_cues_are_searched_follow_the_text_and_never_replace_the_call
     drain(api)
     assert [api.get(id_).recall_when for id_ in (saved, own)] == [("the bill is wrong",), ("profile photo is missing",)]
     assert not api.hits("stale upload", mode="keyword")
+
+
+def test_a_purge_leaves_no_checksum_of_the_models_cues(api, provider, cli, db):
+    provider.reply = cued("stale pictures after an upload")
+    saved = api.ingest_memory(NOTE).id
+    checksums = "SELECT key FROM meta WHERE key LIKE 'enrich.cues.%'"
+    assert rows(db, checksums)
+    cli("forget", saved, "--purge", "--yes")
+    assert not rows(db, checksums)
 
 
 OLD = "Lint with flake8 plus black. The docs are built with mkdocs."

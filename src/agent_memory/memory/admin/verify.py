@@ -149,7 +149,7 @@ def _repair(ctx: Context, report: _Report) -> None:
     with ctx.write() as tx:
         integrity.rewrite_vocabulary(tx)
         for memory_id in integrity.with_broken_vectors(tx):
-            jobs.add(tx, "embed", memories.require(tx, memory_id))
+            jobs.add_embeddings(tx, [memories.require(tx, memory_id)])
         meta.put(tx, GENERATION_KEY, uuid.uuid4().hex)
 
 
@@ -213,7 +213,7 @@ def _reindex(tx: Tx, stored: StoredMemory) -> None:
     index.remove_memory(tx, stored.memory.id)
     for revision, text in _texts(stored).items():
         indexing.attach(tx, replace(stored.memory, revision=revision), indexing.passages_of(text))
-    jobs.add(tx, "embed", stored.memory)
+    jobs.add_embeddings(tx, [stored.memory])
 
 
 def _texts(stored: StoredMemory) -> dict[int, str]:

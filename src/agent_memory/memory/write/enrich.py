@@ -129,7 +129,7 @@ def _apply(tx: Tx, job: Job, extraction: Extraction, cues: indexing.Prepared, sh
         recall_when=memory.recall_when if keep_cues else extraction.recall_when,
     )
     if extraction.recall_when and not keep_cues:
-        meta.put(tx, _cues_key(memory), _checksum(extraction.recall_when))
+        meta.put(tx, meta.cues_key(memory.id), _checksum(extraction.recall_when))
     indexing.refresh(tx, memory, enriched, cues)
     indexing.refresh_hints(tx, enriched)
     linking.index_mentions(tx, enriched)
@@ -143,11 +143,7 @@ def _apply(tx: Tx, job: Job, extraction: Extraction, cues: indexing.Prepared, sh
 
 def _has_callers_cues(tx: Tx, note: Memory) -> bool:
     """The model's own cues are written anew for a new text. They are known by their checksum."""
-    return bool(note.recall_when) and meta.get(tx, _cues_key(note)) != _checksum(note.recall_when)
-
-
-def _cues_key(note: Memory) -> str:
-    return f"enrich.cues.{note.id}"
+    return bool(note.recall_when) and meta.get(tx, meta.cues_key(note.id)) != _checksum(note.recall_when)
 
 
 def _checksum(cues: Sequence[str]) -> str:

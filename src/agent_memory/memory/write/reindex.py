@@ -47,7 +47,7 @@ def reindex(ctx: Context, *, everything: bool = False, advance: Callable[[int, i
         if everything:
             index.invalidate_vectors(tx)
         for memory_id in index.unembedded_without_job(tx):
-            jobs.add(tx, "embed", memories.require(tx, memory_id))
+            jobs.add_embeddings(tx, [memories.require(tx, memory_id)])
     total = left = _count_remaining(ctx)
     while _has_work(ctx):
         advance(max(total - left, 0), total)

@@ -151,8 +151,11 @@ def embedded_chunks(tx: Tx, text: StoredText, model: str) -> dict[str, int]:
 
 
 def count_unembedded(tx: Tx, text: StoredText, model: str) -> int:
-    embedded = exists().where(vectors.c.passage_id == passages.c.id, vectors.c.model == model)
-    statement = select(func.count()).select_from(passages).where(*_passages_of(text), ~embedded)
+    # Looked up for each chunk. In a join, a planner that takes the model for rare reads all its vectors for each.
+    embedded_by = select(vectors.c.model).where(vectors.c.passage_id == passages.c.id).scalar_subquery()
+    statement = (
+        select(func.count()).select_from(passages).where(*_passages_of(text), embedded_by.is_distinct_from(model))
+    )
     return int(tx.execute(statement).scalar_one())
 
 

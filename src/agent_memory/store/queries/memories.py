@@ -13,7 +13,8 @@ from agent_memory.records import WRITTEN_ROLES, Access, Memory
 from agent_memory.store.backend import Tx, batched
 from agent_memory.store.filters import ID_LIST, TERM_LIST, in_scope, list_parameter, permitted
 from agent_memory.store.queries import index
-from agent_memory.store.tables import file_names, memories, passages, tags
+from agent_memory.store.queries.meta import cues_key
+from agent_memory.store.tables import file_names, memories, meta, passages, tags
 from agent_memory.text.paths import base_name
 
 _FIELDS = tuple(field.name for field in fields(Memory))
@@ -116,6 +117,7 @@ def delete_rows(tx: Tx, ids: Collection[int]) -> None:
     """Versions, vectors, jobs, edges and a document's parts go by cascade."""
     index.remove(tx, passages.c.memory_id.in_(ids))
     tx.execute(delete(memories).where(memories.c.id.in_(ids)))
+    tx.execute(delete(meta).where(meta.c.key.in_(list(map(cues_key, ids)))))
 
 
 def touch(tx: Tx, ids: Collection[int], moment: datetime) -> set[int]:

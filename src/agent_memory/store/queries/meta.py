@@ -19,3 +19,8 @@ def put(tx: Tx, key: str, value: str) -> None:
 
 def remove(tx: Tx, key: str) -> None:
     tx.execute(delete(meta).where(meta.c.key == key))
+
+
+def cues_key(memory_id: int) -> str:
+    """Under it is the checksum of the cues that a model wrote for the memory."""
+    return f"enrich.cues.{memory_id}"
