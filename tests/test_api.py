@@ -86,3 +86,20 @@ assert not {"google.adk", "litellm", "mcp", "streamlit"} & set(sys.modules)
     subprocess.run(
         [sys.executable, "-c", script], env=os.environ | environ | {"MEMORY_PROVIDER": "lmstudio"}, check=True
     )
+
+
+def test_a_program_can_save_and_search_as_it_exits(environ):
+    script = """
+import atexit
+from agent_memory import AgentMemory
+
+memory = AgentMemory()
+memory.search_memories("anything")
+
+@atexit.register
+def finish():
+    memory.ingest_memory("The cafeteria serves soup on Fridays.", wait=False)
+    print(memory.search_memories("what is there for lunch?").results[0].id)
+"""
+    done = subprocess.run([sys.executable, "-c", script], env=os.environ | environ, capture_output=True, text=True)
+    assert done.stdout == "1\n", done.stderr

@@ -4,9 +4,10 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -34,6 +35,7 @@ _PROBES = {
 }
 # The similarity of such pairs on the scale that the ranking's weights and thresholds were tuned on.
 _REFERENCE_SENTENCE, _REFERENCE_TOKEN = 0.027, 0.047
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,14 +144,22 @@ class Embedder:
         return self._encoder().query(text)
 
     def encode_query_soon(self, text: str) -> Future[Encoded]:
-        """On another thread, which leaves the interpreter to the caller while the network runs."""
-        return self._threads.submit(self.encode_query, text)
+        return self._soon(partial(self.encode_query, text))
 
     def embed_soon(self, texts: Sequence[str]) -> Future[list[Embedding]]:
-        return self._threads.submit(self.embed, texts)
+        return self._soon(partial(self.embed, texts))
 
     def close(self) -> None:
         self._loader.close()
+
+    def _soon(self, work: Callable[[], Result]) -> Future[Result]:
+        """On another thread, which leaves the interpreter to the caller while the network runs."""
+        try:
+            return self._threads.submit(work)
+        except RuntimeError:
+            # A pool takes no work once the main thread has ended, though other threads and `atexit` may go on.
+            (done := Future[Result]()).set_result(work())
+            return done
 
     def _encoder(self) -> Encoder:
         if (encoder := self._loader.model) is None:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cached_property
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -63,7 +63,7 @@ class QueryEmbedding:
     fluency: float
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class ParsedQuery:
     text: str
     terms: tuple[str, ...]
@@ -95,7 +95,7 @@ class ParsedQuery:
     model: str | None
     wait_for_embedding: Callable[[], QueryEmbedding | None]
 
-    @cached_property
+    @property
     def embedding(self) -> QueryEmbedding | None:
         """It is made on another thread, so whatever can do without it should come first."""
         return self.wait_for_embedding()
@@ -162,7 +162,9 @@ def _weighed(
         asks_sequence=0 if not sequence else -1 if sequence["earlier"] else 1,
         literal=literal,
         model=encoded[0].name if encoded else None,
-        wait_for_embedding=lambda: encoded and _embed(encoded[0], encoded[1].result(), text, found, weights, terms),
+        wait_for_embedding=cache(
+            lambda: encoded and _embed(encoded[0], encoded[1].result(), text, found, weights, terms)
+        ),
     )
 
 

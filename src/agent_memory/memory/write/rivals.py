@@ -27,8 +27,8 @@ _USUAL_STRENGTH = 0.2
 # The turns of a conversation return to their topics without changing anything.
 _TURNS_COST = 0.15
 # A note's rarest words are looked up until they stand in this many passages together.
-_POSTINGS, _MAX_TERMS = 600, 24
-_PASSAGES = 18
+_POSTINGS, _MAX_TERMS = 3000, 24
+_PASSAGES = 23
 # An import looks less far, which still finds repeats and plain changes.
 _BULK_TERMS, _BULK_PASSAGES = 6, 12
 # Of those, the ones that are compared statement by statement.
