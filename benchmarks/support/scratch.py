@@ -4,7 +4,7 @@ import hashlib
 import pickle
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -34,8 +34,14 @@ class RememberingEmbedder(Embedder):
         self._known: dict[tuple[str, str], Any] = pickle.loads(self._file.read_bytes()) if self._file.exists() else {}
         self._saved = len(self._known)
 
-    def embed(self, texts: Sequence[str], before_each: Callable[[], None] = lambda: None) -> list[Embedding]:
-        return self._recall("passage", texts, partial(super().embed, before_each=before_each))
+    def embed(
+        self, texts: Sequence[str], before_each: Callable[[], None] = lambda: None, unpooled: Container[str] = ()
+    ) -> list[Embedding]:
+        make, found = partial(super().embed, before_each=before_each, unpooled=unpooled), {}
+        for role, is_whole in (("passage", False), ("unpooled passage", True)):
+            own = [text for text in texts if (text in unpooled) == is_whole]
+            found.update(zip(own, self._recall(role, own, make), strict=True))
+        return [found[text] for text in texts]
 
     def encode_query(self, text: str) -> Encoded:
         encode = super().encode_query

@@ -1,7 +1,7 @@
 """The embedding model: from a text to its vectors, or the reason why it is not ready."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -127,12 +127,15 @@ class Embedder:
         """Whether the model is ready within the time. False at once after a failure."""
         return self._loader.wait(seconds)
 
-    def embed(self, texts: Sequence[str], before_each: Callable[[], None] = lambda: None) -> list[Embedding]:
+    def embed(
+        self, texts: Sequence[str], before_each: Callable[[], None] = lambda: None, unpooled: Container[str] = ()
+    ) -> list[Embedding]:
+        """The texts among `unpooled` keep the vectors of all their tokens."""
         encoder = self._encoder()
 
         def embed_one(text: str) -> Embedding:
             before_each()
-            return encoder.passage(text).stored(self.name)
+            return encoder.passage(text).stored(self.name, pooled=text not in unpooled)
 
         threads = min(len(texts) // _TEXTS_PER_THREAD, _MAX_THREADS)
         if threads < 2:
@@ -146,8 +149,8 @@ class Embedder:
     def encode_query_soon(self, text: str) -> Future[Encoded]:
         return self._soon(partial(self.encode_query, text))
 
-    def embed_soon(self, texts: Sequence[str]) -> Future[list[Embedding]]:
-        return self._soon(partial(self.embed, texts))
+    def embed_soon(self, texts: Sequence[str], unpooled: Container[str] = ()) -> Future[list[Embedding]]:
+        return self._soon(partial(self.embed, texts, unpooled=unpooled))
 
     def close(self) -> None:
         self._loader.close()

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from agent_memory.records import Embedding
 
-# A text keeps this many token vectors, plus this share of its tokens. With all of them, recall is no better.
+# A pooled text keeps this many token vectors, plus this share of its tokens.
 _KEPT_TOKENS, _KEPT_SHARE = 5, 0.25
 # Pooling is cubic in the number of tokens, so a longer text is pooled in runs.
 _POOLED_TOGETHER = 128
@@ -30,10 +30,10 @@ class Encoded:
     # For each token, whether it is in the model's vocabulary. All unknown tokens look alike.
     known: tuple[bool, ...]
 
-    def stored(self, model: str) -> Embedding:
-        """The sentence at one byte a dimension, and the pooled tokens at one bit."""
+    def stored(self, model: str, *, pooled: bool = True) -> Embedding:
+        """The sentence at one byte a dimension, and the tokens at one bit."""
         runs = (self.tokens[at : at + _POOLED_TOGETHER] for at in range(0, len(self.tokens), _POOLED_TOGETHER))
-        tokens = b"".join(np.packbits(pool_tokens(run) > 0, axis=1).tobytes() for run in runs)
+        tokens = b"".join(np.packbits((pool_tokens(run) if pooled else run) > 0, axis=1).tobytes() for run in runs)
         return Embedding(model, quantise(self.sentence).tobytes(), tokens)
 
 

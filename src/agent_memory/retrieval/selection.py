@@ -48,7 +48,7 @@ _SAME_FILE = 0.45
 
 # For recall that nobody asked for, where a stray hit costs more than a miss. `python -m benchmarks.prompt_hook` shows
 # what the threshold trades.
-HOOK_THRESHOLD = 4.7
+HOOK_THRESHOLD = 4.8
 # Among thousands of episodes and commits, one needs more, and either this share of the words or this cosine.
 ACTIVITY_HOOK_THRESHOLD = 9.0
 _ACTIVITY_WORDS, _ACTIVITY_COSINE = 0.5, 0.6
@@ -104,6 +104,8 @@ def reordered(choices: Sequence[Choice], ranked: Ranked) -> list[Choice]:
 
 def best(choices: list[Choice], limit: int) -> list[Choice]:
     """The first `limit`, but with room left for notes among many chunks."""
+    if all(choice.candidate.role != "document" for choice in choices[:limit]):
+        return choices[:limit]
     sure_notes = [choice for choice in choices if choice.candidate.role != "document" and not choice.weak]
     reserved = {choice.index for choice in sure_notes[: int(limit * (1 - _DOCUMENT_SHARE) + 0.01)]}
     others = [choice.index for choice in choices if choice.index not in reserved][: limit - len(reserved)]

@@ -3,6 +3,7 @@
 import pytest
 
 from agent_memory.memory.write import reindex
+from tests.support.damage import rows
 from tests.support.waiting import eventually
 
 NOTE, PARAPHRASE = "The automobile needs new tyres.", "car wheels"
@@ -56,3 +57,16 @@ def test_reindex_does_nothing_twice_unless_asked(cli):
     assert "Every passage has its vectors" in cli("reindex").out
     assert "Embedded 1 " in cli("reindex", "--all").out
     assert len(cli("search", PARAPHRASE, "--json").json()["results"]) == 1
+
+
+def test_only_a_note_with_a_kind_keeps_all_its_token_vectors_however_it_is_embedded(api, cli, db):
+    text = "The nightly export to the warehouse is retried three times, and then pages whoever is on call that week. "
+    sizes = "SELECT length(tokens) FROM vectors JOIN passages ON passages.id = passage_id ORDER BY memory_id, revision"
+    api.save(text, project="a")
+    api.save_batch([text], project="b", kind="decision")
+    edited = api.save(text, project="c", kind="fact")
+    api.update_memory(edited, old="three", new="four")
+    [pooled, *whole] = before = rows(db, sizes)
+    assert len(whole) == 3 and len(set(whole)) == 1 and pooled[0] < 0.6 * whole[0][0]
+    cli("reindex", "--all")
+    assert rows(db, sizes) == before

@@ -139,7 +139,7 @@ def _draft(note: SharedNote, project: str) -> save.Draft:
 
 def _store(run: Run, drafts: Mapping[str, save.Draft], known: Mapping[str, Memory]) -> dict[str, Memory]:
     notes = [draft.memory for draft in drafts.values()]
-    prepared = indexing.prepare(run.ctx, [one.text for one in notes], [one.recall_when for one in notes])
+    prepared = indexing.prepare_notes(run.ctx, notes)
     embedded = [replace(draft, passages=own) for draft, own in zip(drafts.values(), prepared, strict=True)]
     with run.ctx.write() as tx:
         stored = {key: _restored(tx, old.id) for key, old in known.items()}

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain, zip_longest
 
 from agent_memory.memory.context import Context
-from agent_memory.records import Embedding, Memory, Passage, Span
+from agent_memory.records import Embedding, Kind, Memory, Passage, Span
 from agent_memory.store import Tx
 from agent_memory.store.queries import document_texts, index, jobs, memories
 from agent_memory.store.queries.history import past_text
@@ -16,9 +16,13 @@ from agent_memory.text.paths import find_paths
 from agent_memory.text.terms import index_terms
 
 Prepared = tuple[NewPassage, ...]
+# These are few, and needed by tasks that share no word with them. Only there did pooled tokens cost recall.
+UNPOOLED_KINDS = frozenset(("decision", "fact", "preference", "finding", "todo"))
 
 
-def prepare(ctx: Context, texts: Sequence[str], cues: Sequence[Sequence[str]] = ()) -> list[Prepared]:
+def prepare(
+    ctx: Context, texts: Sequence[str], cues: Sequence[Sequence[str]] = (), kinds: Sequence[Kind] = ()
+) -> list[Prepared]:
     """The slow part, done before any transaction: the passages of each text, and of the cues at the same index.
 
     Without an embedder the vectors are left for later.
@@ -27,18 +31,24 @@ def prepare(ctx: Context, texts: Sequence[str], cues: Sequence[Sequence[str]] = 
     prepared = [_all_passages(text, own) for text, own in pairs]
     if not (any(prepared) and ctx.can_embed()):
         return prepared
-    pieces = [piece for (text, _), own in zip(pairs, prepared, strict=True) for piece in _pieces(text, own)]
-    embeddings = iter(ctx.embedder.embed(pieces))
+    pieces = [_pieces(text, own) for (text, _), own in zip(pairs, prepared, strict=True)]
+    unpooled = {piece for own, kind in zip(pieces, kinds, strict=False) if kind in UNPOOLED_KINDS for piece in own}
+    embeddings = iter(ctx.embedder.embed([*chain(*pieces)], unpooled=unpooled))
     return [_with_embeddings(own, embeddings) for own in prepared]
 
 
-def prepare_soon(ctx: Context, text: str, cues: Sequence[str]) -> Callable[[], Prepared]:
+def prepare_notes(ctx: Context, notes: Sequence[Memory]) -> list[Prepared]:
+    return prepare(ctx, [one.text for one in notes], [one.recall_when for one in notes], [one.kind for one in notes])
+
+
+def prepare_soon(ctx: Context, note: Memory) -> Callable[[], Prepared]:
     """Returns with one passage still being embedded, which is no longer than a transaction may wait for."""
-    prepared = _all_passages(text, cues)
+    prepared = _all_passages(note.text, note.recall_when)
     if not ctx.can_embed():
         return lambda: prepared
-    *pieces, last = _pieces(text, prepared)
-    done, running = ctx.embedder.embed(pieces), ctx.embedder.embed_soon([last])
+    pieces = _pieces(note.text, prepared)
+    unpooled = pieces if note.kind in UNPOOLED_KINDS else ()
+    done, running = ctx.embedder.embed(pieces[:-1], unpooled=unpooled), ctx.embedder.embed_soon(pieces[-1:], unpooled)
     return lambda: _with_embeddings(prepared, chain(done, running.result()))
 
 

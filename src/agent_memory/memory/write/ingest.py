@@ -21,7 +21,7 @@ _BATCH_SIZE = 64
 
 def ingest(ctx: Context, request: IngestRequest) -> IngestReply:
     draft = save.draft(_with_project_of_source(ctx, request), ctx.access, "agent")
-    passages = indexing.prepare_soon(ctx, draft.memory.text, draft.memory.recall_when)
+    passages = indexing.prepare_soon(ctx, draft.memory)
     with ctx.write() as tx:
         nearby = find_nearby(tx, draft.memory)
         saved = save.commit(tx, replace(draft, passages=passages(), nearby=nearby))

@@ -49,7 +49,7 @@ class Saved:
 def prepare(ctx: Context, requests: Sequence[IngestRequest], trust: Trust = "agent") -> list[Draft]:
     """Redact and embed, outside any transaction."""
     drafts = [draft(request, ctx.access, trust) for request in requests]
-    prepared = indexing.prepare(ctx, [one.memory.text for one in drafts], [one.memory.recall_when for one in drafts])
+    prepared = indexing.prepare_notes(ctx, [one.memory for one in drafts])
     return [replace(item, passages=passages) for item, passages in zip(drafts, prepared, strict=True)]
 
 
