@@ -18,7 +18,7 @@ from agent_memory.config import load_settings
 from agent_memory.embedding import Embedder, Encoded
 from agent_memory.memory.context import Context
 from agent_memory.memory.write.save import commit, prepare
-from agent_memory.records import Embedding
+from agent_memory.records import Embedding, Trust
 from agent_memory.schemas.write import IngestRequest
 from agent_memory.store.migrations import FORMAT_VERSION
 from benchmarks.support.datasets import DataSet
@@ -90,7 +90,9 @@ def filled(data: DataSet, model: str | None = None) -> Iterator[Filled]:
     embedder = remembering(model)
     with tempfile.TemporaryDirectory() as folder, App(load_settings(settings_in(Path(folder)))) as app:
         ctx = replace(app.context, embedder=embedder)
-        drafts = prepare(ctx, [IngestRequest.of(**memory) for memory in data.memories.values()])
+        # Nobody saves a history note by note.
+        trust: Trust = "imported" if data.kind == "commits" else "agent"
+        drafts = prepare(ctx, [IngestRequest.of(**memory) for memory in data.memories.values()], trust)
         keys = defaultdict(set)
         with ctx.write() as tx:
             for key, draft in zip(data.memories, drafts, strict=True):

@@ -17,7 +17,7 @@ from agent_memory.retrieval.succession import later_first
 # question of the data sets. The sure one, on `similarity`, flags nine in ten off-topic ones. Both are relative to the
 # embedder's baseline, and so suit other models too. `python -m benchmarks.fitting` shows the trade-offs.
 WEAK_THRESHOLD = 0.15
-SURE_THRESHOLD = 0.35
+SURE_THRESHOLD = 0.365
 # The weak threshold for a query that shares no word with any candidate.
 _NO_WORDS_THRESHOLD = 0.2
 # One sentence among several barely shows in a passage's vector, but does in its tokens. Off-topic questions stay below.

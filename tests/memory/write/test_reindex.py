@@ -59,13 +59,12 @@ def test_reindex_does_nothing_twice_unless_asked(cli):
     assert len(cli("search", PARAPHRASE, "--json").json()["results"]) == 1
 
 
-def test_only_a_note_with_a_kind_keeps_all_its_token_vectors_however_it_is_embedded(api, cli, db):
+def test_a_saved_note_keeps_all_its_token_vectors_and_a_commit_does_not_however_they_are_embedded(api, cli, db):
     text = "The nightly export to the warehouse is retried three times, and then pages whoever is on call that week. "
     sizes = "SELECT length(tokens) FROM vectors JOIN passages ON passages.id = passage_id ORDER BY memory_id, revision"
-    api.save(text, project="a")
-    api.save_batch([text], project="b", kind="decision")
-    edited = api.save(text, project="c", kind="fact")
-    api.update_memory(edited, old="three", new="four")
+    api.save(text.replace("week", "day"), project="a", kind="commit")
+    api.save_batch([text], project="b")
+    api.update_memory(api.save(text, project="c"), old="three", new="four")
     [pooled, *whole] = before = rows(db, sizes)
     assert len(whole) == 3 and len(set(whole)) == 1 and pooled[0] < 0.6 * whole[0][0]
     cli("reindex", "--all")

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import chain, zip_longest
 
 from agent_memory.memory.context import Context
-from agent_memory.records import Embedding, Kind, Memory, Passage, Span
+from agent_memory.records import Embedding, Memory, Passage, Span
 from agent_memory.store import Tx
 from agent_memory.store.queries import document_texts, index, jobs, memories
 from agent_memory.store.queries.history import past_text
@@ -16,29 +16,34 @@ from agent_memory.text.paths import find_paths
 from agent_memory.text.terms import index_terms
 
 Prepared = tuple[NewPassage, ...]
-# These are few, and needed by tasks that share no word with them. Only there did pooled tokens cost recall.
-UNPOOLED_KINDS = frozenset(("decision", "fact", "preference", "finding", "todo"))
+
+
+def keeps_all_tokens(memory: Memory) -> bool:
+    """What was saved on purpose is little, and pooling its tokens cost recall. For what comes in bulk it did not."""
+    return memory.role in ("note", "insight") and memory.trust != "imported"
 
 
 def prepare(
-    ctx: Context, texts: Sequence[str], cues: Sequence[Sequence[str]] = (), kinds: Sequence[Kind] = ()
+    ctx: Context, texts: Sequence[str], cues: Sequence[Sequence[str]] = (), whole: Sequence[bool] | None = None
 ) -> list[Prepared]:
     """The slow part, done before any transaction: the passages of each text, and of the cues at the same index.
 
-    Without an embedder the vectors are left for later.
+    `whole` says which keep all their tokens, if not all. Without an embedder the vectors are left for later.
     """
     pairs = list(zip_longest(texts, cues, fillvalue=""))
     prepared = [_all_passages(text, own) for text, own in pairs]
     if not (any(prepared) and ctx.can_embed()):
         return prepared
     pieces = [_pieces(text, own) for (text, _), own in zip(pairs, prepared, strict=True)]
-    unpooled = {piece for own, kind in zip(pieces, kinds, strict=False) if kind in UNPOOLED_KINDS for piece in own}
+    unpooled = {piece for at, own in enumerate(pieces) if whole is None or whole[at] for piece in own}
     embeddings = iter(ctx.embedder.embed([*chain(*pieces)], unpooled=unpooled))
     return [_with_embeddings(own, embeddings) for own in prepared]
 
 
 def prepare_notes(ctx: Context, notes: Sequence[Memory]) -> list[Prepared]:
-    return prepare(ctx, [one.text for one in notes], [one.recall_when for one in notes], [one.kind for one in notes])
+    return prepare(
+        ctx, [one.text for one in notes], [one.recall_when for one in notes], list(map(keeps_all_tokens, notes))
+    )
 
 
 def prepare_soon(ctx: Context, note: Memory) -> Callable[[], Prepared]:
@@ -47,7 +52,7 @@ def prepare_soon(ctx: Context, note: Memory) -> Callable[[], Prepared]:
     if not ctx.can_embed():
         return lambda: prepared
     pieces = _pieces(note.text, prepared)
-    unpooled = pieces if note.kind in UNPOOLED_KINDS else ()
+    unpooled = pieces if keeps_all_tokens(note) else ()
     done, running = ctx.embedder.embed(pieces[:-1], unpooled=unpooled), ctx.embedder.embed_soon(pieces[-1:], unpooled)
     return lambda: _with_embeddings(prepared, chain(done, running.result()))
 

@@ -34,12 +34,11 @@ def update(ctx: Context, request: UpdateRequest) -> UpdateReply:
         raise InvalidInputError(RECALLED)
     text = request.text and redactor.clean(echo.own if echo else request.text)
     wanted = _wanted(request, redactor)
-    cues, kind = wanted.get("recall_when", ()), request.kind or "general"
-    if text or cues:
+    cues = wanted.get("recall_when", ())
+    if text and request.recall_when is None:
         with ctx.read() as tx:
-            stored = memories.require(tx, request.id)
-        cues, kind = stored.recall_when if request.recall_when is None else cues, request.kind or stored.kind
-    [passages] = indexing.prepare(ctx, [text or ""], [cues], [kind])
+            cues = memories.require(tx, request.id).recall_when
+    [passages] = indexing.prepare(ctx, [text or ""], [cues])
     similar: tuple[int, ...] = ()
     with ctx.write() as tx:
         memory = before = memories.require(tx, request.id)
