@@ -1,5 +1,7 @@
 """Another embedding model, none at all, and the reranker."""
 
+import json
+
 import pytest
 
 from agent_memory.memory.write import reindex
@@ -59,13 +61,17 @@ def test_reindex_does_nothing_twice_unless_asked(cli):
     assert len(cli("search", PARAPHRASE, "--json").json()["results"]) == 1
 
 
-def test_a_saved_note_keeps_all_its_token_vectors_and_a_commit_does_not_however_they_are_embedded(api, cli, db):
+def test_a_saved_note_keeps_all_its_token_vectors_and_an_imported_one_does_not(api, cli, db, tmp_path):
     text = "The nightly export to the warehouse is retried three times, and then pages whoever is on call that week. "
     sizes = "SELECT length(tokens) FROM vectors JOIN passages ON passages.id = passage_id ORDER BY memory_id, revision"
-    api.save(text.replace("week", "day"), project="a", kind="commit")
+    (tmp_path / "notes.jsonl").write_text(json.dumps({"text": text.replace("week", "day")}))
+    cli("import", tmp_path / "notes.jsonl")
     api.save_batch([text], project="b")
     api.update_memory(api.save(text, project="c"), old="three", new="four")
     [pooled, *whole] = before = rows(db, sizes)
     assert len(whole) == 3 and len(set(whole)) == 1 and pooled[0] < 0.6 * whole[0][0]
     cli("reindex", "--all")
     assert rows(db, sizes) == before
+    cli("export", tmp_path / "all.jsonl")
+    cli("import", tmp_path / "all.jsonl", MEMORY_DB=tmp_path / "copy.db")
+    assert rows(tmp_path / "copy.db", sizes) == before

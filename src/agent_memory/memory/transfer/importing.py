@@ -148,8 +148,7 @@ class _NoteImporter:
     def start(self, notes: Sequence[Note], executor: Executor) -> Callable[[], None]:
         """Begin to embed the new ones. Calling the result commits them."""
         new = self._new(notes)
-        texts, cues = [draft.memory.text for _, draft in new], [draft.memory.recall_when for _, draft in new]
-        passages = executor.submit(indexing.prepare, self._ctx, texts, cues)
+        passages = executor.submit(indexing.prepare_notes, self._ctx, [draft.memory for _, draft in new])
         return lambda: self._commit(new, passages.result())
 
     def dry_run(self, notes: Sequence[Note]) -> None:

@@ -55,9 +55,12 @@ class RecordImporter:
         with self._ctx.read() as tx:
             matches = self._known.matches(tx, records, self._taken)
         wanted = [record for record in records if self._needs_vectors(record, matches.get(record.memory.id))]
-        texts = list({text: None for record in wanted for text in texts_of(record).values()})
+        whole = {text: indexing.keeps_all_tokens(one.memory) for one in wanted for text in texts_of(one).values()}
+        texts = list(whole)
         cues = {record.memory.text: record.memory.recall_when for record in wanted}
-        passages = executor.submit(indexing.prepare, self._ctx, texts, [cues.get(text, ()) for text in texts])
+        passages = executor.submit(
+            indexing.prepare, self._ctx, texts, [cues.get(text, ()) for text in texts], [*whole.values()]
+        )
 
         def commit() -> None:
             prepared = dict(zip(texts, passages.result(), strict=True))

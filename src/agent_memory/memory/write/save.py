@@ -1,4 +1,4 @@
-"""Committing notes. Every write path goes through `prepare`, and then `commit` or `commit_many`."""
+"""Committing notes. Every write path makes a `draft`, embeds it, and calls `commit` or `commit_many`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
