@@ -63,7 +63,9 @@ def soak(
             provider.requests.clear()
         if not idle_seconds:
             return taken, 0
-        wait_for(lambda: not server.call("memory_stats")["pending"], pause=1)
+        # A long run leaves more summaries than can be made within one wait.
+        while left := server.call("memory_stats")["pending"]:
+            wait_for(lambda: server.call("memory_stats")["pending"] < left, pause=1)
         before = sum(process.cpu_times()[:2])
         time.sleep(idle_seconds)
         return taken, (sum(process.cpu_times()[:2]) - before) / idle_seconds

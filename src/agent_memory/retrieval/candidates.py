@@ -76,7 +76,8 @@ class Retriever:
     @property
     def _count(self) -> int:
         base = _CANDIDATES * (3 if len(self.query.terms) > _LONG_QUERY_TERMS else 1)
-        return base + _CANDIDATES_PER_HIT * self.limit
+        # Without vectors, the keywords are the only source.
+        return base * (1 if self.query.model else 2) + _CANDIDATES_PER_HIT * self.limit
 
     def _search(self, where: Condition, known: Collection[Candidate] = ()) -> list[Candidate]:
         query, backend, connection = self.query, self.tx.backend, self.tx.connection
