@@ -4,7 +4,7 @@ import hashlib
 import pickle
 import tempfile
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -35,13 +35,14 @@ class RememberingEmbedder(Embedder):
         self._saved = len(self._known)
 
     def embed(
-        self, texts: Sequence[str], before_each: Callable[[], None] = lambda: None, unpooled: Container[str] = ()
+        self, texts: Sequence[str], before_each: Callable[[], None] = lambda: None, pooled: Sequence[bool] | None = None
     ) -> list[Embedding]:
-        make, found = partial(super().embed, before_each=before_each, unpooled=unpooled), {}
-        for role, is_whole in (("passage", False), ("unpooled passage", True)):
-            own = [text for text in texts if (text in unpooled) == is_whole]
-            found.update(zip(own, self._recall(role, own, make), strict=True))
-        return [found[text] for text in texts]
+        wanted, found = list(zip(texts, pooled or [True] * len(texts), strict=True)), {}
+        for role, is_pooled in (("passage", True), ("unpooled passage", False)):
+            own = [text for text, flag in wanted if flag == is_pooled]
+            made = self._recall(role, own, partial(self._embed_anew, before_each, is_pooled))
+            found.update(zip(((text, is_pooled) for text in own), made, strict=True))
+        return [found[one] for one in wanted]
 
     def encode_query(self, text: str) -> Encoded:
         encode = super().encode_query
@@ -54,6 +55,9 @@ class RememberingEmbedder(Embedder):
                 pickle.dump(self._known, unfinished)
             Path(unfinished.name).replace(self._file)
             self._saved = len(self._known)
+
+    def _embed_anew(self, before_each: Callable[[], None], is_pooled: bool, texts: Sequence[str]) -> list[Embedding]:
+        return super().embed(texts, before_each, [is_pooled] * len(texts))
 
     def _recall(self, role: str, texts: Sequence[str], make: Callable[[list[str]], list[Any]]) -> list[Any]:
         new = [text for text in dict.fromkeys(texts) if (role, text) not in self._known]

@@ -33,7 +33,7 @@ from agent_memory.schemas.curate import (
     MaintainRequest,
 )
 from agent_memory.schemas.documents import LoadOptions, LoadReply, LoadRequest, ReadOptions, ReadReply, ReadRequest
-from agent_memory.schemas.fields import BudgetOptions, ProjectOptions, Request
+from agent_memory.schemas.fields import BudgetOptions, ProjectOptions, RequestT
 from agent_memory.schemas.memories import GetReply, GetRequest
 from agent_memory.schemas.recall import (
     BriefReply,
@@ -55,7 +55,6 @@ from agent_memory.schemas.write import (
     UpdateRequest,
 )
 
-RequestT = TypeVar("RequestT", bound=Request)
 ReplyT = TypeVar("ReplyT")
 StrPath = str | os.PathLike[str]
 

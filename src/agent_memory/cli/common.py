@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,9 +20,8 @@ from agent_memory.hooks.project import installed_entry, project_and_url
 if TYPE_CHECKING:
     from agent_memory.memory.context import Context, Here
     from agent_memory.schemas.base import Reply
-    from agent_memory.schemas.fields import Request
+    from agent_memory.schemas.fields import RequestT
 
-RequestT = TypeVar("RequestT", bound="Request")
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the structured result.")]
 ProjectOption = Annotated[str | None, typer.Option("--project", "-p", help="A project's name, or 'global'.")]
 FilesOption = Annotated[
@@ -109,7 +108,7 @@ def progress_bar(description: str) -> Iterator[Callable[..., None]]:
         yield partial(bar.update, bar.add_task(description, total=None, detail=""))
 
 
-def run_and_print(use_case: Callable[["Context", RequestT], "Reply"], request: RequestT, as_json: bool) -> None:
+def run_and_print(use_case: Callable[["Context", "RequestT"], "Reply"], request: "RequestT", as_json: bool) -> None:
     with open_context() as ctx:
         print_reply(use_case(ctx, request), as_json)
 

@@ -1,7 +1,7 @@
 """The embedding model: from a text to its vectors, or the reason why it is not ready."""
 
 import os
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -128,20 +128,20 @@ class Embedder:
         return self._loader.wait(seconds)
 
     def embed(
-        self, texts: Sequence[str], before_each: Callable[[], None] = lambda: None, unpooled: Container[str] = ()
+        self, texts: Sequence[str], before_each: Callable[[], None] = lambda: None, pooled: Sequence[bool] | None = None
     ) -> list[Embedding]:
-        """The texts among `unpooled` keep the vectors of all their tokens."""
-        encoder = self._encoder()
+        """`pooled` says for each text whether its token vectors are pooled. By default all are."""
+        encoder, pooled = self._encoder(), [True] * len(texts) if pooled is None else pooled
 
-        def embed_one(text: str) -> Embedding:
+        def embed_one(text: str, is_pooled: bool) -> Embedding:
             before_each()
-            return encoder.passage(text).stored(self.name, pooled=text not in unpooled)
+            return encoder.passage(text).stored(self.name, pooled=is_pooled)
 
         threads = min(len(texts) // _TEXTS_PER_THREAD, _MAX_THREADS)
         if threads < 2:
-            return [embed_one(text) for text in texts]
+            return list(map(embed_one, texts, pooled))
         with ThreadPoolExecutor(threads) as pool:
-            return list(pool.map(embed_one, texts))
+            return list(pool.map(embed_one, texts, pooled))
 
     def encode_query(self, text: str) -> Encoded:
         return self._encoder().query(text)
@@ -149,8 +149,8 @@ class Embedder:
     def encode_query_soon(self, text: str) -> Future[Encoded]:
         return self._soon(partial(self.encode_query, text))
 
-    def embed_soon(self, texts: Sequence[str], unpooled: Container[str] = ()) -> Future[list[Embedding]]:
-        return self._soon(partial(self.embed, texts, unpooled=unpooled))
+    def embed_soon(self, texts: Sequence[str], pooled: Sequence[bool]) -> Future[list[Embedding]]:
+        return self._soon(partial(self.embed, texts, pooled=pooled))
 
     def close(self) -> None:
         self._loader.close()

@@ -1,6 +1,5 @@
 """What the encoder gives, how it is stored, and how it is compared."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
@@ -41,7 +40,7 @@ def pool_tokens(tokens: NDArray[np.float32]) -> NDArray[np.float32]:
     """Adds up the two most alike, again and again. Repeats, stop words and punctuation go first."""
     sums, products = tokens.copy(), np.vecdot(tokens[:, None], tokens)
     is_left = np.ones(len(tokens), bool)
-    lengths = np.ones(len(tokens), np.float32)
+    norms = np.ones(len(tokens), np.float32)
     similarity = products.copy()
     np.fill_diagonal(similarity, -np.inf)
     for _ in range(len(tokens) - int(_KEPT_TOKENS + _KEPT_SHARE * len(tokens))):
@@ -50,8 +49,8 @@ def pool_tokens(tokens: NDArray[np.float32]) -> NDArray[np.float32]:
         sums[kept] += sums[added]
         products[kept] += products[added]
         products[:, kept] += products[:, added]
-        lengths[kept] = max(float(products[kept, kept]), 1e-12) ** 0.5
-        similarity[kept] = similarity[:, kept] = np.where(is_left, products[kept] / (lengths * lengths[kept]), -np.inf)
+        norms[kept] = max(float(products[kept, kept]), 1e-12) ** 0.5
+        similarity[kept] = similarity[:, kept] = np.where(is_left, products[kept] / (norms * norms[kept]), -np.inf)
         similarity[added] = similarity[:, added] = similarity[kept, kept] = -np.inf
     return sums[is_left]
 
@@ -63,8 +62,7 @@ def quantise(vectors: NDArray[np.float32]) -> NDArray[np.int8]:
 
 
 def sentence_vector(blob: bytes) -> NDArray[np.float32]:
-    vector = np.frombuffer(blob, np.int8).astype(np.float32)
-    return vector / max(math.sqrt(vector @ vector), 1)
+    return np.asarray(sentence_vectors([blob])[0])
 
 
 def sentence_vectors(blobs: Sequence[bytes]) -> NDArray[np.float32]:
@@ -72,8 +70,13 @@ def sentence_vectors(blobs: Sequence[bytes]) -> NDArray[np.float32]:
     return normalize(np.frombuffer(b"".join(blobs), np.int8).reshape(len(blobs), -1).astype(np.float32))
 
 
+def lengths(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
+    """Never quite 0, so that one can divide by them."""
+    return np.asarray(np.sqrt(np.vecdot(vectors, vectors) + 1e-24), np.float32)
+
+
 def normalize(vectors: NDArray[np.float32]) -> NDArray[np.float32]:
-    return np.asarray(vectors / np.sqrt(np.vecdot(vectors, vectors) + 1e-24)[..., None], np.float32)
+    return vectors / lengths(vectors)[..., None]
 
 
 def cosines(blobs: Sequence[bytes], *vectors: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from agent_memory.agents import ModelGateway
 from agent_memory.config import Settings
@@ -14,14 +14,13 @@ from agent_memory.errors import StoreError
 from agent_memory.memory.model_choice import ModelChooser
 from agent_memory.memory.scheduler import Foreground, Wakeups
 from agent_memory.records import OWNER, Access
-from agent_memory.schemas.fields import Request
+from agent_memory.schemas.fields import RequestT
 from agent_memory.store import Store, Tx
 from agent_memory.store.queries import projects
 from agent_memory.store.queries.recalls import Recall
 
 # Usage is only a hint: when the store cannot keep up, the oldest recalls are dropped.
 _MAX_RECALLS = 2000
-RequestT = TypeVar("RequestT", bound=Request)
 
 
 class Usage(NamedTuple):

@@ -41,6 +41,7 @@ class Relevance(IntEnum):
     SURE = 3
 
 
+_LEVELS = tuple(Relevance)
 # How many points behind the best a passage may be. Tighter margins cost recall on commit histories.
 _MARGINS = {Relevance.UNRELATED: -math.inf, Relevance.FAINT: 5.0, Relevance.WEAK: 7.0, Relevance.SURE: math.inf}
 # Of the `files` signal: this much is the file itself, and not just its folder.
@@ -164,17 +165,8 @@ def _relevance_levels(ranked: Ranked) -> list[Relevance]:
     if "linked" in ranked.shares:
         faint = faint | (ranked.shares["linked"] > 0)
     weak = weak | (signals["files"] >= _SAME_FILE)
-    levels = zip(sure.tolist(), weak.tolist(), faint.tolist(), strict=True)
-    return [
-        Relevance.SURE
-        if is_sure
-        else Relevance.WEAK
-        if is_weak
-        else Relevance.FAINT
-        if is_faint
-        else Relevance.UNRELATED
-        for is_sure, is_weak, is_faint in levels
-    ]
+    levels = np.maximum(np.maximum(sure * Relevance.SURE.value, weak * Relevance.WEAK.value), faint)
+    return list(map(_LEVELS.__getitem__, levels.tolist()))
 
 
 def _deduplicate(choices: Iterable[Choice]) -> Iterator[Choice]:

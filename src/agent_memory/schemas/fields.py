@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC, date, datetime, time
-from typing import Annotated, Any, Literal, Self, TypedDict
+from typing import Annotated, Any, Literal, Self, TypedDict, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -21,6 +21,7 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 TokenBudget = Annotated[int, Field(ge=20, le=1_000_000)]
 When = datetime | date | str
+RequestT = TypeVar("RequestT", bound="Request")
 
 
 def text_within(limit: int, advice: str = "Shorten it.") -> BeforeValidator:

@@ -1,7 +1,7 @@
 """The twelve tools. Each is a use case, with the description and the schema that a model chooses it by."""
 
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, Literal
 
 from agent_memory.deferred import Deferred
 from agent_memory.memory.context import Context
@@ -10,13 +10,12 @@ from agent_memory.schemas.base import Reply
 from agent_memory.schemas.consolidate import ConsolidateRequest
 from agent_memory.schemas.curate import ForgetRequest, MaintainRequest
 from agent_memory.schemas.documents import LoadRequest, ReadRequest
-from agent_memory.schemas.fields import Request
+from agent_memory.schemas.fields import RequestT
 from agent_memory.schemas.memories import GetRequest
 from agent_memory.schemas.recall import QueryRequest, RelatedRequest
 from agent_memory.schemas.search import SearchRequest
 from agent_memory.schemas.write import IngestRequest, UpdateRequest
 
-RequestT = TypeVar("RequestT", bound=Request)
 # Bounds are enforced, and named in the error; in the schema they would cost tokens on every turn.
 _OMITTED_KEYS = frozenset({"title", "minimum", "maximum", "ge", "le", "maxItems", "minItems", "maxLength", "format"})
 # Claude Code swaps a longer reply than this, by default 50,000 characters, for a short preview.

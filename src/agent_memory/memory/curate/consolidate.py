@@ -167,7 +167,7 @@ def _commit(ctx: Context, claim: _Claim, proposal: Insight) -> ConsolidateReply:
     notes = claim.batch.notes
     # A small model joins any notes with "and". For unrelated ones it must also say which are connected.
     text = proposal.text if claim.batch.related or proposal.connections else None
-    passages = indexing.prepare(ctx, [text])[0] if text else ()
+    passages = indexing.prepare(ctx, [indexing.Wording(text)])[0] if text else ()
     with ctx.write() as tx:
         if not insights.finish_batch(tx, notes, claim.token):
             raise errors.interrupted("a memory changed while the model read it. Call again")

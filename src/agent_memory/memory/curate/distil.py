@@ -74,7 +74,7 @@ def distil(ctx: Context, project: str | None, *, background: bool) -> Consolidat
 
 
 def _commit(ctx: Context, episodes: Sequence[Memory], token: str, lessons: Sequence[Lesson]) -> ConsolidateReply:
-    prepared = indexing.prepare(ctx, [lesson.text for lesson in lessons])
+    prepared = indexing.prepare(ctx, [indexing.Wording(lesson.text) for lesson in lessons])
     saved = []
     with ctx.write() as tx:
         if not insights.finish_batch(tx, episodes, token):

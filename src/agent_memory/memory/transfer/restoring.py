@@ -55,15 +55,13 @@ class RecordImporter:
         with self._ctx.read() as tx:
             matches = self._known.matches(tx, records, self._taken)
         wanted = [record for record in records if self._needs_vectors(record, matches.get(record.memory.id))]
-        whole = {text: indexing.keeps_all_tokens(one.memory) for one in wanted for text in texts_of(one).values()}
-        texts = list(whole)
+        pooled = {text: indexing.is_pooled(one.memory) for one in wanted for text in texts_of(one).values()}
         cues = {record.memory.text: record.memory.recall_when for record in wanted}
-        passages = executor.submit(
-            indexing.prepare, self._ctx, texts, [cues.get(text, ()) for text in texts], [*whole.values()]
-        )
+        wordings = [indexing.Wording(text, cues.get(text, ()), pooled[text]) for text in pooled]
+        passages = executor.submit(indexing.prepare, self._ctx, wordings)
 
         def commit() -> None:
-            prepared = dict(zip(texts, passages.result(), strict=True))
+            prepared = dict(zip(pooled, passages.result(), strict=True))
             with self._ctx.write() as tx:
                 self.write(tx, records, prepared)
 

@@ -96,7 +96,7 @@ def _run(ctx: Context, job: Job, memory: Memory | None, *, background: bool) -> 
     except ModelError as error:
         _release(ctx, job, error)
         raise
-    [cues] = indexing.prepare(ctx, [""], [extraction.recall_when], [indexing.keeps_all_tokens(memory)])
+    [cues] = indexing.prepare(ctx, [indexing.Wording("", extraction.recall_when, indexing.is_pooled(memory))])
     with ctx.write() as tx:
         return jobs.finish(tx, job) and _apply(tx, job, extraction, cues, list(rivals))
 

@@ -1,9 +1,9 @@
 """Making a text findable: its passages, their terms and their vectors."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, zip_longest
+from typing import NamedTuple
 
 from agent_memory.memory.context import Context
 from agent_memory.records import Embedding, Memory, Passage, Span
@@ -18,55 +18,55 @@ from agent_memory.text.terms import index_terms
 Prepared = tuple[NewPassage, ...]
 
 
-def keeps_all_tokens(memory: Memory) -> bool:
+class Wording(NamedTuple):
+    """What is indexed of one memory. The text is empty where only its cues are new."""
+
+    text: str
+    cues: Sequence[str] = ()
+    pooled: bool = False
+
+
+def is_pooled(memory: Memory) -> bool:
     """What was saved on purpose is little, and pooling its tokens cost recall. For what comes in bulk it did not."""
-    return memory.role in ("note", "insight") and memory.trust != "imported"
+    return memory.role not in ("note", "insight") or memory.trust == "imported"
 
 
-def prepare(
-    ctx: Context, texts: Sequence[str], cues: Sequence[Sequence[str]] = (), whole: Sequence[bool] | None = None
-) -> list[Prepared]:
-    """The slow part, done before any transaction: the passages of each text, and of the cues at the same index.
-
-    `whole` says which keep all their tokens, if not all. Without an embedder the vectors are left for later.
-    """
-    pairs = list(zip_longest(texts, cues, fillvalue=""))
-    prepared = [_all_passages(text, own) for text, own in pairs]
-    if not (any(prepared) and ctx.can_embed()):
+def prepare(ctx: Context, wordings: Sequence[Wording]) -> list[Prepared]:
+    """The slow part, done before any transaction. Without an embedder the vectors are left for later."""
+    prepared, texts, pooled = _split(wordings)
+    if not (texts and ctx.can_embed()):
         return prepared
-    pieces = [_pieces(text, own) for (text, _), own in zip(pairs, prepared, strict=True)]
-    unpooled = {piece for at, own in enumerate(pieces) if whole is None or whole[at] for piece in own}
-    embeddings = iter(ctx.embedder.embed([*chain(*pieces)], unpooled=unpooled))
-    return [_with_embeddings(own, embeddings) for own in prepared]
+    return _with_embeddings(prepared, ctx.embedder.embed(texts, pooled=pooled))
 
 
 def prepare_notes(ctx: Context, notes: Sequence[Memory]) -> list[Prepared]:
-    return prepare(
-        ctx, [one.text for one in notes], [one.recall_when for one in notes], list(map(keeps_all_tokens, notes))
-    )
+    return prepare(ctx, list(map(_wording, notes)))
 
 
 def prepare_soon(ctx: Context, note: Memory) -> Callable[[], Prepared]:
     """Returns with one passage still being embedded, which is no longer than a transaction may wait for."""
-    prepared = _all_passages(note.text, note.recall_when)
+    prepared, texts, pooled = _split([_wording(note)])
     if not ctx.can_embed():
-        return lambda: prepared
-    pieces = _pieces(note.text, prepared)
-    unpooled = pieces if keeps_all_tokens(note) else ()
-    done, running = ctx.embedder.embed(pieces[:-1], unpooled=unpooled), ctx.embedder.embed_soon(pieces[-1:], unpooled)
-    return lambda: _with_embeddings(prepared, chain(done, running.result()))
+        return lambda: prepared[0]
+    done, running = ctx.embedder.embed(texts[:-1], pooled=pooled[:-1]), ctx.embedder.embed_soon(texts[-1:], pooled[-1:])
+    return lambda: _with_embeddings(prepared, done + running.result())[0]
 
 
-def _all_passages(text: str, cues: Sequence[str]) -> Prepared:
-    return *(passages_of(text) if text else ()), *map(_cue_passage, cues)
+def _wording(memory: Memory) -> Wording:
+    return Wording(memory.text, memory.recall_when, is_pooled(memory))
 
 
-def _pieces(text: str, prepared: Prepared) -> list[str]:
-    return [searchable(one.span, text[one.span.start : one.span.end]) for one in prepared]
+def _split(wordings: Sequence[Wording]) -> tuple[list[Prepared], list[str], list[bool]]:
+    """The passages of each. Then, for all of those in a row, the text to embed and whether it is pooled."""
+    prepared = [(*(passages_of(one.text) if one.text else ()), *map(_cue_passage, one.cues)) for one in wordings]
+    spans = [(one, passage.span) for one, own in zip(wordings, prepared, strict=True) for passage in own]
+    texts = [searchable(span, one.text[span.start : span.end]) for one, span in spans]
+    return prepared, texts, [one.pooled for one, _ in spans]
 
 
-def _with_embeddings(prepared: Prepared, embeddings: Iterator[Embedding]) -> Prepared:
-    return tuple(replace(passage, embedding=next(embeddings)) for passage in prepared)
+def _with_embeddings(prepared: Sequence[Prepared], embeddings: Iterable[Embedding]) -> list[Prepared]:
+    remaining = iter(embeddings)
+    return [tuple(replace(passage, embedding=next(remaining)) for passage in own) for own in prepared]
 
 
 def passages_of(text: str) -> Prepared:

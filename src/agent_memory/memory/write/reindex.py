@@ -8,7 +8,7 @@ from agent_memory.embedding import Embedder
 from agent_memory.errors import EmbedderError
 from agent_memory.memory.context import Context
 from agent_memory.memory.scheduler import Foreground
-from agent_memory.memory.write.indexing import keeps_all_tokens, passage_texts, searchable
+from agent_memory.memory.write.indexing import is_pooled, passage_texts, searchable
 from agent_memory.records import Passage
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
@@ -123,8 +123,8 @@ def _embed_batch(ctx: Context) -> int | None:
             texts = passage_texts(tx, batch, owners)
         readable = [passage for passage in batch if passage.id in texts]
         shown = [searchable(passage.span, texts[passage.id]) for passage in readable]
-        unpooled = {text for one, text in zip(readable, shown, strict=True) if keeps_all_tokens(owners[one.memory_id])}
-        embeddings = ctx.embedder.embed(shown, ctx.foreground.give_way, unpooled)
+        pooled = [is_pooled(owners[passage.memory_id]) for passage in readable]
+        embeddings = ctx.embedder.embed(shown, ctx.foreground.give_way, pooled)
         ctx.foreground.give_way()
         with ctx.write() as tx:
             index.replace_vectors(tx, {passage.id: item for passage, item in zip(readable, embeddings, strict=True)})

@@ -38,7 +38,7 @@ def update(ctx: Context, request: UpdateRequest) -> UpdateReply:
     if text and request.recall_when is None:
         with ctx.read() as tx:
             cues = memories.require(tx, request.id).recall_when
-    [passages] = indexing.prepare(ctx, [text or ""], [cues])
+    [passages] = indexing.prepare(ctx, [indexing.Wording(text or "", cues)])
     similar: tuple[int, ...] = ()
     with ctx.write() as tx:
         memory = before = memories.require(tx, request.id)

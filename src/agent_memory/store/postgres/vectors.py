@@ -7,7 +7,7 @@ narrow filter is cheap too.
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -58,7 +58,6 @@ _MAX_EF_SEARCH = 1000
 _GRAPH_COST = 8
 _MAX_SCAN_TUPLES = 100_000
 # Where the tenth nearest is more than this share of the usual distance away, nothing leads a walk of the graph to it.
-# It then missed a third of the ten nearest among a million, and otherwise one in thirty.
 _LOW_CONTRAST, _CONTRAST_RANK, _SAMPLED = 0.72, 10, 100
 # A scan of this many signs takes about half a second. A larger store makes do with the graph.
 _MAX_SCANNED = 2_500_000
@@ -141,6 +140,7 @@ class _Shortlist:
         self, connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], length: int
     ) -> None:
         self._connection, self._where, self._length = connection, where, length
+        self._stored = cache(lambda: _estimate_rows(connection, passages))
         bits = _signs_of(vector)
         space = Space.of(model, bits)
         # Literals, so that the planner can match them to the space's index.
@@ -154,7 +154,7 @@ class _Shortlist:
         passing = _estimate_rows(self._connection, passages.join(memories), self._where)
         if passing <= self._length * _GRAPH_COST:
             return False
-        to_test = self._length * self._stored / passing
+        to_test = self._length * self._stored() / passing
         return to_test * _GRAPH_COST < passing
 
     def from_graph(self) -> list[_Near]:
@@ -166,7 +166,7 @@ class _Shortlist:
         return self._fetch(self._near().where(self._passes()).order_by(self._distance))
 
     def is_doubtful(self, found: Sequence[_Near]) -> bool:
-        if self._stored > _MAX_SCANNED:
+        if self._stored() > _MAX_SCANNED:
             return False
         sample = self._near().limit(_SAMPLED).subquery()
         usual = self._connection.execute(select(func.avg(sample.c.distance))).scalar_one()
@@ -180,10 +180,6 @@ class _Shortlist:
         """Scans the signs of the passages that pass the filter."""
         joined = signs.join(passages, passages.c.id == signs.c.passage_id).join(memories)
         return self._fetch(self._scanned(self._near().select_from(joined).where(self._where)))
-
-    @cached_property
-    def _stored(self) -> float:
-        return _estimate_rows(self._connection, passages)
 
     def _near(self) -> Select[int, float]:
         return select(signs.c.passage_id, self._distance.label("distance")).where(self._in_space)

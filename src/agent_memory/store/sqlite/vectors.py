@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection
 
-from agent_memory.embedding.vectors import as_words
+from agent_memory.embedding.vectors import as_words, lengths
 from agent_memory.store.sqlite.connections import driver
 from agent_memory.store.sqlite.postfilter import Ids, best_passing, smallest
 
@@ -51,7 +51,7 @@ class _Rows:
         new = slice(self.count, count)
         grown.passage_ids[new], grown.signs[:, new] = passage_ids, _signs(sentences).T
         grown.quantised[new], floats = sentences, sentences.astype(np.float32)
-        grown.scales[new] = 1 / np.sqrt(np.vecdot(floats, floats) + 1e-24)
+        grown.scales[new] = 1 / lengths(floats)
         return _Rows(count, grown.passage_ids, grown.signs, grown.quantised, grown.scales)
 
     def nearest(self, vector: NDArray[np.float32], count: int, among: Ids | None) -> Ids:
