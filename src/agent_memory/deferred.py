@@ -7,6 +7,8 @@ from typing import Any
 
 # Two threads that import the same packages in a different order can deadlock or see half a module.
 _importing = threading.Lock()
+# The same for the MCP SDK and ADK, which share packages. They take seconds, which a use case must not wait for.
+IMPORTING_FRAMEWORK = threading.Lock()
 
 
 class Deferred:

@@ -72,7 +72,8 @@ def test_a_plain_call_is_answered_just_as_the_sdk_would(server, version):
 def test_a_server_starts_without_the_sdk_or_any_use_case_that_writes():
     script = """
 import sys, agent_memory.cli.resident, agent_memory.server.http
-assert not {"mcp", "mcp_types", "httpx", "agent_memory.memory.write.save"} & set(sys.modules)
+unneeded = {"mcp", "mcp_types", "httpx", "sqlalchemy.dialects.postgresql", "agent_memory.memory.write.save"}
+assert not unneeded & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], check=True)
 

@@ -78,6 +78,9 @@ class OnnxModel:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
+        # One text at a time, and each of another length, so a plan for one shape's memory is seldom used again.
+        options.add_free_dimension_override_by_name("batch_size", 1)
+        options.enable_mem_pattern = False
         self._session = onnxruntime.InferenceSession(str(files.onnx), options, providers=["CPUExecutionProvider"])
         self._inputs = [node.name for node in self._session.get_inputs()]
         self._output = self._session.get_outputs()[0].name
@@ -223,10 +226,14 @@ def _read_json(path: Path | None) -> dict[str, Any]:
 
 
 def _cached(name: str, file: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
+    """By the cache's documented layout. The library's own lookup imports an HTTP client, which slows every start."""
+    from huggingface_hub.constants import HF_HUB_CACHE
 
-    found = try_to_load_from_cache(name, file)
-    return Path(found) if isinstance(found, str) else None
+    repository = Path(HF_HUB_CACHE, f"models--{name.replace('/', '--')}")
+    if not (head := repository / "refs" / "main").is_file():
+        return None
+    path = repository / "snapshots" / head.read_text("ascii", "replace") / file
+    return path if path.is_file() else None
 
 
 def _download(name: str, force: bool) -> ModelFiles | None:

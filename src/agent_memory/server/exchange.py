@@ -17,6 +17,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from agent_memory.app import PRELOAD_AFTER_SECONDS
+from agent_memory.deferred import IMPORTING_FRAMEWORK
 from agent_memory.memory.context import Context
 from agent_memory.server.auth import caller_of
 from agent_memory.server.dispatch import Dispatcher
@@ -24,6 +25,8 @@ from agent_memory.server.methods import HOOK_METHODS, RpcError, answer_hook
 from agent_memory.server.tools import TOOLS
 
 _JSON = "application/json"
+# Ahead of ADK, or a client that connects would wait for both.
+_SDK_AFTER_SECONDS = 0.8 * PRELOAD_AFTER_SECONDS
 # The versions in which a call needs nothing but its parameters. A client that sends no header means one of them.
 _PLAIN_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", None)
 
@@ -83,15 +86,15 @@ class Exchanges:
 
     async def _preload(self) -> None:
         """Everything, so that no call waits for an import, or gets one from a release that was installed since."""
-        await anyio.sleep(PRELOAD_AFTER_SECONDS)
+        await anyio.sleep(_SDK_AFTER_SECONDS)
+        await self._load_sdk()
         for use_case in (*(tool.run for tool in TOOLS.values()), *(run for _, run in HOOK_METHODS.values())):
             await anyio.to_thread.run_sync(use_case.load)
-        await self._load_sdk()
 
     async def _load_sdk(self) -> None:
         async with self._loading:
             if not self._transports:
-                await anyio.to_thread.run_sync(import_module, "agent_memory.server.protocol")
+                await anyio.to_thread.run_sync(_import_sdk)
                 self._transports = await self._group.start(self._run_sdk)
 
     async def _run_sdk(self, task_status: TaskStatus[dict[bool, ASGIApp]]) -> None:
@@ -109,6 +112,11 @@ class Exchanges:
         async with plain.run(), streaming.run():
             task_status.started({False: plain.handle_request, True: streaming.handle_request})
             await anyio.sleep_forever()
+
+
+def _import_sdk() -> None:
+    with IMPORTING_FRAMEWORK:
+        import_module("agent_memory.server.protocol")
 
 
 def _is_streamed(request: Request, message: object) -> bool:

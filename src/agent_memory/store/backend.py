@@ -6,15 +6,19 @@ from dataclasses import dataclass
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Select, Table, TextClause, UpdateBase
-from sqlalchemy.dialects import postgresql, sqlite
 
 from agent_memory.errors import StoreError
 from agent_memory.records import Access, Embedding
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects import postgresql, sqlite
+
+    Upsert = sqlite.Insert | postgresql.Insert
 
 # "read" sees one snapshot. "write" excludes every other writer of the store, in any process. "claim" only takes or
 # releases leases, so a back end with row locks may run it concurrently with writers.
@@ -103,7 +107,7 @@ class Backend(Protocol):
     def try_lock(self, task: str) -> AbstractContextManager[bool]:
         """Try to take a scheduled task's cross-process lock, without waiting."""
 
-    def upsert(self, table: Table) -> sqlite.Insert | postgresql.Insert:
+    def upsert(self, table: Table) -> "Upsert":
         """An INSERT that has `on_conflict_do_update` and `on_conflict_do_nothing`."""
 
     def run(

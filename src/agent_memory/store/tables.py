@@ -93,7 +93,7 @@ def _memory_key(name: str = "memory_id", *, primary_key: bool = False) -> Column
 
 def _partial_index(name: str, *columns: str, where: ColumnElement[bool]) -> Index:
     """A partial index. With every row in it, SQLite would also choose it for the common value."""
-    return Index(name, *columns, sqlite_where=where, postgresql_where=where)
+    return Index(name, *columns, sqlite_where=where)
 
 
 meta = Table(

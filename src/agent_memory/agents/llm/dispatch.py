@@ -16,6 +16,7 @@ from agent_memory.agents.llm.errors import PROVIDER_NAMES, Cause, ModelError
 from agent_memory.agents.llm.profile import Profile
 from agent_memory.agents.prompt import MIN_CONTEXT, PromptBuilder
 from agent_memory.config import Settings
+from agent_memory.deferred import IMPORTING_FRAMEWORK
 from agent_memory.records import ModelChoice, Provider
 
 # How long a provider's word on a model is trusted, and how long a limit that a refusal showed.
@@ -38,8 +39,6 @@ _GRACE_SECONDS = 1.0
 
 _loads: dict[Provider, Future[None]] = {}
 _loads_lock = threading.Lock()
-# Two threads that import the same packages in a different order can deadlock or see half a module.
-_import_lock = threading.Lock()
 
 
 def start_loading(provider: Provider) -> Future[None]:
@@ -55,7 +54,7 @@ def start_loading(provider: Provider) -> Future[None]:
 
 def _import_adk(load: Future[None], provider: Provider) -> None:
     try:
-        with _import_lock:
+        with IMPORTING_FRAMEWORK:
             from agent_memory.agents.llm import runtime
 
             runtime.warm_up(provider)

@@ -26,6 +26,10 @@ _ID_TRIGGER_FUNCTION = """
     AS 'BEGIN PERFORM setval(TG_ARGV[0], NEW.id); RETURN NEW; END'
 """
 
+# Here and not in `tables`, where naming this dialect would import it at every start.
+for _index in (index for table in metadata.tables.values() for index in table.indexes):
+    _index.dialect_options["postgresql"]["where"] = _index.dialect_options["sqlite"]["where"]
+
 
 def stored_version(connection: Connection, location: str, steps: Sequence[migrations.Step]) -> int | None:
     """The store's format, or None for an empty database."""

@@ -3,10 +3,9 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Table, bindparam, delete, exists, literal, or_, select, tuple_
-from sqlalchemy.dialects import postgresql, sqlite
 
 from agent_memory.embedding import sentence_vector
 from agent_memory.records import Edge, Memory
@@ -15,6 +14,9 @@ from agent_memory.store.filters import ID_LIST, Condition, Filters, list_paramet
 from agent_memory.store.queries import candidates, index
 from agent_memory.store.queries.memories import matching
 from agent_memory.store.tables import edges, memories, mentions, passages
+
+if TYPE_CHECKING:
+    from agent_memory.store.backend import Upsert
 
 HALF_LIFE = timedelta(days=30)
 # An edge that the texts support never decays below this fraction of its weight.
@@ -147,7 +149,7 @@ def neighbours_by_words(tx: Tx, terms: Sequence[str], filters: Filters, count: i
 
 
 @cache
-def _put_edge(upsert: Callable[[Table], sqlite.Insert | postgresql.Insert]) -> Statement:
+def _put_edge(upsert: Callable[[Table], "Upsert"]) -> Statement:
     statement = upsert(edges)
     updated = {name: statement.excluded[name] for name in ("origin", "weight", "touched_at", "reason")}
     return statement.on_conflict_do_update(index_elements=["source_id", "target_id", "kind"], set_=updated)
