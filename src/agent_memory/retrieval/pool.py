@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import pairwise
 from operator import add
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -22,7 +22,8 @@ _SHARED_WORD_SIMILARITY = 0.7
 _ALL_WORDS_COSINE = 0.6
 # An identifier in more passages than this is a common word.
 _RARE_PASSAGES = 20
-_MATCHES = ("matched", "identifiers", "rare_identifier", "cosine", "plain_cosine", "closest")
+# The rows of `Pool.matches` that come before those of the terms.
+_COSINE, _PLAIN_COSINE, _RARE_IDENTIFIER, _FIRST_TERM = range(4)
 
 
 class Link(NamedTuple):
@@ -38,15 +39,10 @@ class Pool:
     """An array's last axis is the candidates. Similarity runs from 0, for unrelated texts, to 1."""
 
     candidates: Sequence[Candidate]
-    # Whether each contains each of the query's terms, each of its identifiers, and any rare one of those.
-    matched: Floats
-    identifiers: Floats
-    rare_identifier: Floats
-    # With the weighted vector of the query, and with its plain one.
-    cosine: Floats
-    plain_cosine: Floats
-    # For each of the query's tokens, or its terms if it has none: the similarity of the closest in the passage.
-    closest: Floats
+    # How they match, in one array since it is cut and joined whole. The properties below name its rows.
+    matches: Floats
+    first_identifier: int
+    first_token: int
     # The exception, with a row for each: its sentence vector, or zeros.
     vectors: Floats
     # The ids of memories that follow each other in a session.
@@ -59,17 +55,46 @@ class Pool:
     # The reranker's scores, by passage id.
     rerank_scores: Mapping[int, float] = field(default_factory=dict)
 
+    @property
+    def cosine(self) -> Floats:
+        """With the weighted vector of the query."""
+        return self.matches[_COSINE, :]
+
+    @property
+    def plain_cosine(self) -> Floats:
+        return self.matches[_PLAIN_COSINE, :]
+
+    @property
+    def rare_identifier(self) -> Floats:
+        """Whether each contains any rare one of the query's identifiers."""
+        return self.matches[_RARE_IDENTIFIER, :]
+
+    @property
+    def matched(self) -> Floats:
+        """Whether each contains each of the query's terms."""
+        return self.matches[_FIRST_TERM : self.first_identifier]
+
+    @property
+    def identifiers(self) -> Floats:
+        return self.matches[self.first_identifier : self.first_token]
+
+    @property
+    def closest(self) -> Floats:
+        """For each of the query's tokens, or its terms if it has none: the similarity of the closest in the passage."""
+        return self.matches[self.first_token :]
+
     def only(self, indexes: Sequence[int]) -> Self:
-        columns = np.array(indexes, np.intp)
-        arrays: dict[str, Any] = {name: getattr(self, name).take(columns, axis=-1) for name in _MATCHES}
-        return replace(self, candidates=[self.candidates[i] for i in indexes], vectors=self.vectors[columns], **arrays)
+        columns, candidates = np.array(indexes, np.intp), [self.candidates[i] for i in indexes]
+        return replace(
+            self, candidates=candidates, matches=self.matches.take(columns, 1), vectors=self.vectors.take(columns, 0)
+        )
 
     def plus(self, other: Self) -> Self:
-        arrays: dict[str, Any] = {
-            name: np.concatenate([getattr(self, name), getattr(other, name)], axis=-1) for name in _MATCHES
-        }
-        vectors = np.concatenate([self.vectors, other.vectors])
-        return replace(self, candidates=[*self.candidates, *other.candidates], vectors=vectors, **arrays)
+        matches, vectors = (
+            np.concatenate([self.matches, other.matches], 1),
+            np.concatenate([self.vectors, other.vectors]),
+        )
+        return replace(self, candidates=[*self.candidates, *other.candidates], matches=matches, vectors=vectors)
 
     def by_memory(self) -> Self:
         """A note's passages and cues as one candidate: the best of each array, shown by its best passage of text."""
@@ -81,15 +106,13 @@ class Pool:
         order = sorted(range(len(keys)), key=lambda i: (keys[i], is_cue[i], -match[i]))
         starts = [at for at, i in enumerate(order) if at == 0 or keys[i] != keys[order[at - 1]]]
         columns, firsts = np.array(order), np.array(starts)
-        arrays: dict[str, Any] = {
-            name: np.maximum.reduceat(getattr(self, name).take(columns, axis=-1), firsts, axis=-1) for name in _MATCHES
-        }
-        vectors = self.vectors[columns[firsts]]
+        matches = np.maximum.reduceat(self.matches.take(columns, 1), firsts, 1)
+        vectors = self.vectors.take(columns[firsts], 0)
         for row, (start, end) in enumerate(pairwise([*starts, len(order)])):
             if end - start > 1:
                 vectors[row] = self._sum_of(order[start:end], is_cue)
         candidates = [self.candidates[order[at]] for at in starts]
-        return replace(self, candidates=candidates, vectors=normalize(vectors), **arrays)
+        return replace(self, candidates=candidates, matches=matches, vectors=normalize(vectors))
 
     def _sum_of(self, indexes: Sequence[int], is_cue: Sequence[bool]) -> Floats:
         """The text and the cues weigh the same, however many pieces each has."""
@@ -110,12 +133,9 @@ def compare(query: ParsedQuery, candidates: Sequence[Candidate]) -> Pool:
         _compare_vectors(embedding, candidates, vectors, cosine, closest)
     return Pool(
         candidates=candidates,
-        matched=matched,
-        identifiers=identifiers,
-        rare_identifier=is_rare @ identifiers,
-        cosine=cosine[0],
-        plain_cosine=cosine[1],
-        closest=closest,
+        matches=np.concatenate([cosine, (is_rare @ identifiers)[None], matched, identifiers, closest]),
+        first_identifier=_FIRST_TERM + len(matched),
+        first_token=_FIRST_TERM + len(contains),
         vectors=vectors,
     )
 

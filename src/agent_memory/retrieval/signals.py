@@ -33,7 +33,10 @@ _CONTEXT_SIGNALS = ("answer", "lead_up", "words_around", "vector_around")
 
 
 def measure(query: ParsedQuery, pool: Pool) -> Signals:
-    return _match_signals(query, pool) | _context_signals(query, pool) | _memory_signals(query, pool)
+    # 1 or 0, as their lengths are.
+    has_vector = np.vecdot(pool.vectors, pool.vectors)
+    of_vectors = {"overall": _overall(query, pool, has_vector), "distinct": _distinctness(pool, has_vector)}
+    return of_vectors | _match_signals(query, pool) | _context_signals(query, pool) | _memory_signals(query, pool)
 
 
 def in_period(query: ParsedQuery, candidates: Sequence[Candidate]) -> NDArray[np.bool_]:
@@ -49,7 +52,6 @@ def _match_signals(query: ParsedQuery, pool: Pool) -> Signals:
     return {
         "tokens": by_token @ np.maximum(pool.closest, 0),
         "vector": pool.cosine,
-        "overall": _overall(query, pool),
         "words": by_term @ pool.matched,
         "identifier": shares @ pool.identifiers,
         "files": _shared_files(query, pool.candidates),
@@ -81,7 +83,6 @@ def _memory_signals(query: ParsedQuery, pool: Pool) -> Signals:
     return {
         "age": _recency(query, candidates),
         "lasting": _floats([candidate.kind in _LASTING_KINDS for candidate in candidates]),
-        "distinct": _distinctness(pool),
         "subject": _floats([candidate.subject in named for candidate in candidates]),
         "date": _time_proximity(query, candidates),
         "tells_time": _floats([wants_time and candidate.dated for candidate in candidates]),
@@ -97,23 +98,17 @@ def _unit(weights: Floats) -> Floats:
     return weights / max(math.hypot(*weights.tolist()), 1e-9)
 
 
-def _overall(query: ParsedQuery, pool: Pool) -> Floats:
+def _overall(query: ParsedQuery, pool: Pool, has_vector: Floats) -> Floats:
     """How much better or worse a note matches as a whole, with all its cues, than in its best part."""
     if not (embedding := query.embedding):
         return np.zeros(len(pool.candidates), np.float32)
     baseline, known = embedding.baseline.sentence, embedding.weights @ embedding.known
     whole = (np.vecdot(pool.vectors, embedding.vector) - baseline) / max(1 - baseline, 1e-3)
-    return np.asarray((whole - pool.cosine) * _has_vector(pool) * (known > 0.999), np.float32)
+    return np.asarray((whole - pool.cosine) * has_vector * (known > 0.999), np.float32)
 
 
-def _has_vector(pool: Pool) -> Floats:
-    """1 or 0, as their lengths are."""
-    return np.asarray(np.vecdot(pool.vectors, pool.vectors))
-
-
-def _distinctness(pool: Pool) -> Floats:
+def _distinctness(pool: Pool, has_vector: Floats) -> Floats:
     """Against hubness: a text that resembles all the other candidates also resembles most queries."""
-    has_vector = _has_vector(pool)
     if (count := round(float(has_vector @ has_vector))) < 3:
         return np.zeros(len(pool.candidates), np.float32)
     to_others = (np.vecdot(pool.vectors, has_vector @ pool.vectors) - 1) / (count - 1)

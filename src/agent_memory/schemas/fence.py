@@ -40,7 +40,7 @@ def escaped(content: Any) -> Any:
 
 
 def may_hold_tag(text: str) -> bool:
-    return _ANGLE.search(text) is not None
+    return "<" in text or (not text.isascii() and _ANGLE.search(text) is not None)
 
 
 def _escape_tags(text: str, tags: tuple[str, ...]) -> str:

@@ -53,13 +53,14 @@ def with_newer(tx: Tx, hits: Sequence[HitT]) -> list[HitT]:
     return [hit.model_copy(update={"newer": newer[hit.id]}) if hit.id in newer else hit for hit in hits]
 
 
-def fit_budget(budget: int, hits: Sequence[Hit]) -> list[Hit]:
-    """The first hits that fit. If the best alone does not, its text is truncated."""
-    kept: list[Hit] = []
+def fit_budget(budget: int, hits: Sequence[Hit]) -> list[tuple[Hit, int]]:
+    """The first hits that fit, each with its cost. If the best alone does not, its text is truncated."""
+    kept: list[tuple[Hit, int]] = []
     for hit in hits:
-        if (budget := budget - cost(hit)) < 0:
-            return kept or [_truncate(hit, budget + cost(hit))]
-        kept.append(hit)
+        if (tokens := cost(hit)) > budget:
+            return kept or [(cut := _truncate(hit, budget), cost(cut))]
+        kept.append((hit, tokens))
+        budget -= tokens
     return kept
 
 

@@ -66,6 +66,7 @@ def search(ctx: Context, request: SearchRequest) -> SearchReply:
     prompt = prompt_of(request)
     encoding = embedder.encode_query_soon(prompt.text) if embedder else None
     with ctx.foreground.call(), ctx.read() as tx:
+        problems.append(reindex.degraded_reason(tx, embedder) if embedder else None)
         found = _last_episodes(tx, filters, request) or (
             _ranked(ctx, tx, request, prompt, filters, encoding)
             if request.query.strip()
@@ -73,12 +74,12 @@ def search(ctx: Context, request: SearchRequest) -> SearchReply:
         )
         if not request.query.strip() and not request.as_of:
             found.hits = stale.checked(ctx, tx, with_newer(tx, found.hits))
-        problems.append(reindex.degraded_reason(tx, embedder) if embedder else None)
         reasons = [found.reason, _unknown_project(tx, request.project)]
-    shown = fit_budget(request.max_tokens or _DEFAULT_TOKENS, found.hits)
+    fitting = fit_budget(request.max_tokens or _DEFAULT_TOKENS, found.hits)
+    shown = [hit for hit, _ in fitting]
     truncated = shown != found.hits
     if request.query.strip():
-        usage.record_search(ctx, request.project, shown)
+        usage.record_search(ctx, request.project, fitting)
     hints = [f"Read {typed!r} as {meant!r}." for typed, meant in found.corrected.items()]
     return SearchReply(
         results=tuple(shown),

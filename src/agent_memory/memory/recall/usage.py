@@ -9,7 +9,6 @@ from itertools import combinations
 
 from agent_memory.errors import StoreError
 from agent_memory.memory.context import Context, Usage
-from agent_memory.memory.recall.hits import cost
 from agent_memory.records import GLOBAL, Edge, now
 from agent_memory.schemas.memories import Hit
 from agent_memory.store import Tx, batched
@@ -25,10 +24,10 @@ _BATCH_SIZE = 200
 _CLOSE_WAIT_SECONDS = 0.5
 
 
-def record_search(ctx: Context, project: str | None, hits: Sequence[Hit]) -> None:
+def record_search(ctx: Context, project: str | None, costs: Sequence[tuple[Hit, int]]) -> None:
     tokens: Counter[int] = Counter()
-    for hit in hits:
-        tokens[hit.id] += cost(hit)
+    for hit, cost in costs:
+        tokens[hit.id] += cost
     ctx.usage.record(tokens, Recall(project=project or GLOBAL, moment="search", tokens=tokens))
 
 

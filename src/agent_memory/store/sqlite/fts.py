@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 import numpy as np
+from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Connection
 
 from agent_memory.store.sqlite.connections import driver
@@ -28,8 +29,12 @@ _UNTOKENISED = re.compile(r"[\x00-\x20\x7f\"']")
 _POSTINGS_BUDGET = 40_000
 _MIN_POSTINGS = 2_000
 _NO_LIMIT = -1
-_POSTINGS = "SELECT group_concat(rowid) FROM (SELECT rowid FROM words WHERE words MATCH ? ORDER BY rowid DESC LIMIT ?)"
-_MAX_PASSAGE_ID = "SELECT max(id) FROM passages"
+# One statement for all terms, with the highest id beside each list.
+_POSTINGS = """
+    SELECT (SELECT max(id) FROM passages), (
+        SELECT group_concat(rowid) FROM (SELECT rowid FROM words WHERE words MATCH value ORDER BY rowid DESC LIMIT ?)
+    ) FROM json_each(?)
+"""
 
 
 def create(connection: Connection) -> None:
@@ -49,19 +54,20 @@ def match(connection: Connection, terms: Sequence[str], where: ColumnElement[boo
     """
     if not (terms := [term for term in terms if term and not _UNTOKENISED.search(term)]):
         return []
-    cursor = driver(connection)
-    total = cursor.execute(_MAX_PASSAGE_ID).fetchone()[0] or 1
-
-    def postings(per_term: int) -> list[Ids]:
-        return [parse_ids(cursor.execute(_POSTINGS, (f'"{term}"', per_term)).fetchone()[0]) for term in terms]
-
     per_term = max(_POSTINGS_BUDGET // len(terms), _MIN_POSTINGS)
-    lists = postings(per_term)
+    lists, total = _postings(connection, terms, per_term)
     found = best_passing(connection, _ranking(lists, total), where, limit)
     if len(found) < limit and any(len(ids) == per_term for ids in lists):
         # The filter wants older passages than were read.
-        found = best_passing(connection, _ranking(postings(_NO_LIMIT), total), where, limit)
+        found = best_passing(connection, _ranking(*_postings(connection, terms, _NO_LIMIT)), where, limit)
     return found
+
+
+def _postings(connection: Connection, terms: Sequence[str], per_term: int) -> tuple[list[Ids], int]:
+    """The newest passages of each term, and about how many passages there are."""
+    phrases = to_json([f'"{term}"' for term in terms]).decode()
+    rows = driver(connection).execute(_POSTINGS, (per_term, phrases)).fetchall()
+    return [parse_ids(joined) for _, joined in rows], rows[0][0] or 1
 
 
 def _ranking(lists: Sequence[Ids], total: int) -> Ranking:
