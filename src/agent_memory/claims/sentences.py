@@ -10,7 +10,7 @@ from agent_memory.text.terms import CACHED_WORDS, STOP_WORDS, stem, words
 LONGEST_NOTE = 3000
 # A batch of an import, with the notes that it is compared to.
 CACHED_NOTES = 2048
-_SENTENCE = re.compile(r"(?:[^.!?;\n。`]++|`[^`\n]{1,200}`|`|[.!?;](?=\S)|(?<=e\.g|i\.e)\.)++[.!?。]?")
+_SENTENCE = re.compile(r"(?>(?:[^.!?;\n。`]++|`[^`\n]{1,200}`|`|[.!?;](?=\S)|(?<=e\.g|i\.e)\.)+)[.!?。]?")
 
 
 def sentences(text: str) -> list[str]:

@@ -10,9 +10,9 @@ _TYPOGRAPHY = str.maketrans("“”„\u00a0\u202f\u3000", '"""   ', "\ufeff\u20
 _OPENING_FENCE = re.compile(r"\s*(```+|~~~+)[ \t]*([\w.+-]*)[ \t]*\n")
 # A string ends with its line here, so that one stray quote cannot make the next line's URL look like a comment.
 _STRING_OR_COMMENT = re.compile(
-    r'("(?:[^"\\\n]|\\.)*+"?)|(?<![^\s,{\[])(?:(?://|#)[^\n]*|/\*(?:[^*/]|\*(?!/)|/(?!\*))*+\*/)'
+    r'("(?>(?:[^"\\\n]|\\.)*)"?)|(?<![^\s,{\[])(?:(?://|#)[^\n]*|/\*(?>(?:[^*/]|\*(?!/)|/(?!\*))*)\*/)'
 )
-_STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*+"?)|,(?=\s*+[}\]])')
+_STRING_OR_TRAILING_COMMA = re.compile(r'("(?>(?:[^"\\\n]|\\.)*)"?)|,(?=\s*+[}\]])')
 _DATA_LANGUAGES = {"json", "jsonc", "jsonl", "ndjson", "csv", "tsv", "md", "markdown"}
 
 

@@ -33,7 +33,7 @@ _OUTSIDE = re.compile(r"(?:~|\.\.|[A-Za-z]:)?/")
 _CONFLICT_MARKER = re.compile(r"^(?:<{7}|>{7})(?: |$)", re.MULTILINE)
 # A note may quote a conflict. Its markers get one more backslash in the file.
 _QUOTED_MARKER = r"(?m)^{}(?=\\*(?:<{{7}}|>{{7}}))"
-_OPENS_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(?:[ \t]*(?:#.*)?\n)*+[ \t]*[\"']?[\w-]+[\"']?[ \t]*:")
+_OPENS_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(?>(?:[ \t]*(?:#.*)?\n)*)[ \t]*[\"']?[\w-]+[\"']?[ \t]*:")
 # Four bytes a character, and room for the front matter.
 MAX_BYTES = 5 * limits.TEXT_CHARS
 _NAME_WORDS, _NAME_CHARS, _NAME_KEY_CHARS = 8, 48, 6

@@ -16,7 +16,7 @@ from agent_memory.text.safe_regex import SafeRegex
 # In bytes, like a note's passages, and as many as a note that is searched whole: about 170 tokens.
 CHUNK_BYTES = 600
 # Boundaries: a piece ends where one of these matches ends.
-_BLANK_LINE = re.compile(r"\n(?:[ \t]*+\n)++")
+_BLANK_LINE = re.compile(r"\n[ \t\n]*\n")
 # An indented line, as in a stack trace, continues the one above.
 _RECORD = re.compile(r"\n(?=\S)")
 _LINE = re.compile(r"\n")

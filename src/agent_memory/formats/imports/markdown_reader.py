@@ -27,7 +27,7 @@ _RULE_FILES = {"claude.md", "claude.local.md", "agents.md"}
 _LINKED_FILE = re.compile(r"\]\(<?([^()<>#\n]{1,300}\.md)>?(?:#[^()\s]*)?\)", re.IGNORECASE)
 _INCLUDE = re.compile(r"@\S+")
 
-_OUR_BLOCK = re.compile(r"<!-- agent-memory:start -->(?:(?!<!-- agent-memory:).)*+<!-- agent-memory:end -->", re.DOTALL)
+_OUR_BLOCK = re.compile(r"<!-- agent-memory:start -->(?>.*?<!-- agent-memory:)end -->", re.DOTALL)
 FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _MARKER = re.compile(r"\s*[-*+][ \t]*")

@@ -36,7 +36,7 @@ _PROGRAMS = (
 )
 _ANY_PROGRAM = re.compile(rf"[^\w.-](?:(?<=\\)n|)({'|'.join(program for program, _ in _PROGRAMS)})(?:\.exe)?(?= )")
 # Up to the next command, or to where a sentence goes on.
-_ARGUMENTS = re.compile(r"(?:(?! (?:\|\|?|&&?|;|and|then) |[;.,`] |\\n)[^\n]|(?<=\\)\n|(?<=\\\r)\n)*+")
+_ARGUMENTS = re.compile(r".*?(?= (?:\|\|?|&&?|;|and|then) |[;.,`] |\\n|(?<!\\)(?<!\\\r)\n|\Z)", re.DOTALL)
 # Lines without one of these are not searched for programs.
 _HINTS = (
     (" -", r"-(?<= -)(?:[a-zA-Z]|-user|-proxy|-body)"),

@@ -47,10 +47,10 @@ _LONG_RUN = b"\1" * 16
 
 _KEY_START = re.compile(r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
 # Between the armour lines: headers and base64, perhaps quoted, commented out or with escaped line ends.
-_GAP = r"""(?:\\+[nr]|[\s"'>#*,]|\+(?=\s))*+"""
+_GAP = r"""(?>(?:\\+[nr]|[\s"'>#*,]++|\+(?=\s))*)"""
 _HEADER = r"(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,100}+"
-_KEY_WHOLE = re.compile(r"(?:[^-]|-(?!----)){16,20000}+-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
-_KEY_CUT_OFF = re.compile(rf"(?:{_GAP}{_HEADER}){{0,8}}+(?:{_GAP}[A-Za-z0-9+/=]{{16,}}+)++")
+_KEY_WHOLE = re.compile(r"(?>(?:[^-]|-(?!----)){16,20000})-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
+_KEY_CUT_OFF = re.compile(rf"(?>(?:{_GAP}{_HEADER}){{0,8}})(?>(?:{_GAP}[A-Za-z0-9+/=]{{16,}}+)+)")
 _BASE64_LINE = re.compile(r"[A-Za-z0-9+/]{16}")
 
 # Each has a literal that every match holds, its kind, the least shape of its group `secret`, and its pattern.

@@ -40,7 +40,7 @@ _VALUE_FIELD = rf"(?:{QUOTE})?(?i:(?:parameter)?value)(?:{QUOTE})?{_SPACES}[:=] 
 # A phrase that says which password is meant. After any other word, "password" is not what the sentence is about.
 _WHICH = (
     r"(?:,? (?:(?:for|of|on|to|in|at|from|that|which|we|I|you|they|used|here|there|above|below|now)\b|\([^\s:]{1,40}+)"
-    r"(?: (?!(?:is|was|are|and|but|so|if|when|because)\b)(?:[^\s;:.!?=]|[.:](?=\w)){1,60}+){0,10}?)??"
+    r"(?: (?!(?:is|was|are|and|but|so|if|when|because)\b)(?>(?:[^\s;:.!?=]|[.:](?=\w)){1,60})){0,10}?)??"
 )
 _ADVERB = r"(?: (?:now|still|just|also|always|[a-z]{3,12}ly)){0,2}"
 _MODAL = r"(?:will|would|should|must|may|might|used to|has|had)"
@@ -60,12 +60,12 @@ _LINKS = (
     # A block in YAML, or ${name:-value}
     (Style.ASSIGNMENT, rf": [|>][-+]?{_LINE_BREAK}{_SPACES}|:[-=](?=[^\s}}]{{1,200}}+\}})"),
     # name = value, or **name:** value
-    (Style.ASSIGNMENT, rf"{_SPACES}{_SIGN}(?:\*\*?(?= ))?+{_SPACES}"),
+    (Style.ASSIGNMENT, rf"{_SPACES}{_SIGN}(?>(?:\*\*?(?= ))?){_SPACES}"),
     # <name>value</name>
     (Style.ASSIGNMENT, r"(?: [\w:]{1,20}=[^<>\n]{0,80}+)?>\s{0,40}+(?:<!\[CDATA\[|(?=[^\s<]{1,200}+\s{0,40}</))"),
     (Style.ASSIGNMENT, r"</(?:key|name)>\s{0,40}+<(?:string|value)>"),
     # key="name" value="value", in any syntax
-    (Style.ASSIGNMENT, rf"(?:,|(?: \w{{1,12}}=\S{{1,40}}+){{0,3}}?(?=[\s\\]))(?:\s|\\n){{0,40}}+{_VALUE_FIELD}"),
+    (Style.ASSIGNMENT, rf"(?:,|(?: \w{{1,12}}=\S{{1,40}}+){{0,3}}?(?=[\s\\]))(?>(?:\s|\\n){{0,40}}){_VALUE_FIELD}"),
     (Style.ASSIGNMENT, r" --value[ =]"),
     # variable "name" { default = "value" }
     (Style.ASSIGNMENT, rf" \{{[^{{}}]{{0,200}}?\b(?:default|value){_SPACES}={_SPACES}"),
@@ -82,13 +82,13 @@ _LINKS = (
     # Below a heading.
     (Style.SENTENCE, rf"(?<=[a-z]){_NEXT_LINE}{_NO_WORD}"),
     # Also the next cell of a table's row.
-    (Style.SPACE, r"""(?<!["'])[ \t]{1,40}+(?:\| {1,40}+)?+"""),
+    (Style.SPACE, r"""(?<!["'])[ \t]{1,40}+(?>(?:\| {1,40}+)?)"""),
 )
 _SCHEME = r"(?i:bearer|basic|token|apikey|bot|ssws) {1,4}"
 _AFTER_A_KEYWORD = (
-    r"(?P<suffix>(?:[_-]?[A-Za-z0-9]){0,30}+)"
+    r"(?P<suffix>(?>(?:[_-]?[A-Za-z0-9]){0,30}))"
     # What closes the name: a quote, a bracket or emphasis.
-    rf"(?:(?:{QUOTE}(?!s )|`)\]?|\]|\*\*?|__)?+"
+    rf"(?>(?:(?:{QUOTE}(?!s )|`)\]?|\]|\*\*?|__)?)"
     rf"(?:{'|'.join(f'({pattern})' for _, pattern in _LINKS)})"
     # What opens the value: a header's scheme, emphasis or a bracket.
     rf"(?:{_SCHEME}|\*\*(?=\S{{6,200}}?\*\*)|\((?=[\w+/=-]{{12,200}}+\))|<(?:code|b)>)?"

@@ -62,7 +62,8 @@ _OWNER = re.compile(r"(?:db|ssh|store|key|require|bind|root|user|smtp|mysql|pg)$
 
 # Nearly every value of a token or key in code or prose is one of these, and is spared the slower tests.
 _PLAIN_NAME = re.compile(
-    r"[A-Za-z_]{1,11}|[a-z]{2,12}-[a-z]{2,12}|(?:[A-Z]{2,12}+_)++[A-Z]{2,12}|(?:[a-z]{1,12}+[_.(\[]++)++[a-z]{0,12}"
+    r"[A-Za-z_]{1,11}|[a-z]{2,12}-[a-z]{2,12}|(?>(?:[A-Z]{2,12}+_)+)[A-Z]{2,12}"
+    r"|(?>(?:[a-z]{1,12}+[_.(\[]++)+)[a-z]{0,12}"
     r"|\w{0,30}(?:Key|Token|Secret)(?:[A-Z][a-z]+){0,3}s?"
 )
 _NOT_IN_A_KEY = re.compile(r"""[\\\[\]{}<>"' ]""")

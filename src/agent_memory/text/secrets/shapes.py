@@ -57,7 +57,7 @@ _LOCATION = _any_of(
 )
 # A name with its members, and then a call, an index or nothing: self.a, get(a), a["b"], &a, []byte.
 _CODE = re.compile(
-    r"[!&*@:(\[{-]{0,3}[A-Za-z_]\w*+(?:(?:[?!]?\.|::|->)[$#]?[A-Za-z_]\w*+)*+"
+    r"[!&*@:(\[{-]{0,3}[A-Za-z_]\w*+(?>(?:(?:[?!]?\.|::|->)[$#]?[A-Za-z_]\w*+)*)"
     r"""(?:(?P<call>!?[(\[<{])[\w"'`$&*(\[{)\]}:.\\/@=, <>?!|+%-]*+$|[?!]?$|=[A-Za-z_.]+$)|\[\][\w.]+"""
 )
 # People end a password with a number, and may start it with a symbol: john.doe99, @dmin123.

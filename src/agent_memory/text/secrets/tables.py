@@ -9,10 +9,12 @@ _HEADER_CHARS = 400
 _HEADING_END = re.compile(r"""["*`]{0,2} {0,80}+(?:([,;\t|])|\r?\n)""")
 _HEADING = re.compile(r"""\ufeff?\s*["*`]*[^\W\d][\w ()/.-]{0,40}+["*`]*\s*""")
 _REST_OF_INSERT = re.compile(r"""["`\]]?(?:,[\w\s,"`\[\]]{1,400}+)?\)\s{0,40}(?i:values)\s{0,40}(?=\()""")
-_SQL_VALUE = re.compile(r"[(,]\s*+(?:'((?:[^'\n]|''){0,400}+)'|(?:[^,()']|\([^()]{0,200}+\)){1,200}+)\s*+")
+_SQL_VALUE = re.compile(r"[(,]\s*+(?:'((?>(?:[^'\n]|''){0,400}))'|(?>(?:[^,()']|\([^()]{0,200}+\)){1,200}))\s*+")
 _NEXT_ROW = re.compile(r"\)\s*+,\s*+(?=\()")
 _CELLS = {
-    delimiter: re.compile(rf'(?:^|(?<=[{delimiter}])) *(?:"((?:[^"]|"")*+)" *(?![^{delimiter}])|([^{delimiter}]*))')
+    delimiter: re.compile(
+        rf'(?:^|(?<=[{delimiter}])) *(?:"((?>(?:[^"]++|"")*))" *(?![^{delimiter}])|([^{delimiter}]*))'
+    )
     for delimiter in ",;\t|"
 }
 

@@ -33,7 +33,7 @@ _MOST_ENDS = 8
 QUOTE = r"""\\{0,7}+["']"""
 _QUOTED = re.compile(
     rf"(?:[bBuUrRLNE@]|\$(?='))?(?P<quote>\"\"\"|'''|{QUOTE}|`)"
-    rf"(?P<text>(?:(?!(?P=quote))(?:\\.|.)|(?P=quote){{2}}(?=\w)){{0,{_LONGEST}}}+)(?P=quote)(?!\w)"
+    rf"(?P<text>(?>(?:(?!(?P=quote))(?:\\.|.)|(?P=quote){{2}}(?=\w)){{0,{_LONGEST}}}))(?P=quote)(?!\w)"
     # Typeset quotes, and the strings of Perl, Ruby and Elixir.
     r"|(?:[“‘«„]|(?:%?q|~s)[({])(?P<bracketed>[^\s”’»“)}][^\n”’»“)}]{0,200}+)[”’»“)}]"
 )
@@ -42,17 +42,17 @@ _BARE = re.compile(rf"[!-~\xa1-\u1fff]{{1,{_LONGEST}}}")
 # A password may hold any punctuation, so that ends a bare value only where what follows reads as syntax.
 _SYNTAX = re.compile(
     # Closing marks: ");
-    rf"(?:{QUOTE}|\\{{1,7}}[nr]|/?>$|[`,;:.&)\]}}]|\*\*){{1,12}}+$"
+    rf"(?>(?:{QUOTE}|\\{{1,7}}[nr]|/?>$|[`,;:.&)\]}}]|\*\*){{1,12}})$"
     # A tag: </password>
     rf"|(?:\]\]>|{QUOTE})?</[A-Za-z][\w:.-]{{0,40}}>|<br ?/?>|{QUOTE}/?><"
     # The next string of a list or object: ","port"
     rf"|(?:\\{{1,7}}n)?{QUOTE}[)\]}}]{{0,4}},[\[{{]{{0,2}}{QUOTE}(?:[\w-]{{2,60}}+{QUOTE}|[a-z -]{{2}})"
     # The next name: ;Database= or &page= or \nHOST=
-    r"""|(?:[;,]|(?:&amp;|&&?|\|)(?=[\w.-]{2,60}+=)|(?:\\{1,7}[nrt]){1,4}+|["'`][)\]]?[.,;])"""
+    r"""|(?:[;,]|(?:&amp;|&&?|\|)(?=[\w.-]{2,60}+=)|(?>(?:\\{1,7}[nrt]){1,4})|["'`][)\]]?[.,;])"""
     r"(?P<name>[A-Za-z_][\w.-]{1,60}+)(?:[=:(]|$)"
     r"|(?P<line_break>\\{1,7}[nr])"
 )
-_REGULAR_NAME = re.compile(r"[A-Z]{2}[A-Z\d_]*+|[A-Za-z][a-z]++(?:[A-Z_.-][A-Za-z\d]++)*+\d*+")
+_REGULAR_NAME = re.compile(r"[A-Z]{2}[A-Z\d_]*+|[A-Za-z][a-z]++(?>(?:[A-Z_.-][A-Za-z\d]++)*)\d*+")
 _SIGNS_OF_A_STRING = re.compile(r'\\n[\w\\]|\\"|": ?"')
 
 
