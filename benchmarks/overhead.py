@@ -20,7 +20,7 @@ from benchmarks.support import datasets, serving
 from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import settings_in
 
-_NOTES, _CALLS, _COMMAND_EVERY, _STARTS = 1500, 200, 20, 5
+_NOTES, _CALLS, _COMMAND_EVERY, _STARTS = 1500, 200, 20, 7
 # The network alone, in a process of its own.
 _EMBEDDER = """
 import sys
@@ -84,7 +84,12 @@ def _fill(release: Release, store: str, sets: Sequence[datasets.DataSet]) -> Non
     release.command(store, "migrate")
     empty = database.stat().st_size
     release.command(store, "import", str(notes))
-    release.figures[f"kB for each of {len(texts):,} {store}"] = (database.stat().st_size - empty) / len(texts) / 1000
+    with release.serve(f"saved {store}") as server:
+        for text in texts:
+            server.call("ingest_memory", text=text, wait=False)
+    for way, own in (("imported", store), ("saved", f"saved {store}")):
+        size = Path(release.settings(own)["MEMORY_DB"]).stat().st_size - empty
+        release.figures[f"kB for each of {len(texts):,} {store}, {way}"] = size / len(texts) / 1000
 
 
 def _time_starts(releases: Sequence[Release], store: str) -> None:
