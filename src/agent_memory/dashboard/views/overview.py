@@ -22,6 +22,7 @@ _DAYS = 7
 _SHOWN = 3
 _PAGE_SIZE = 5
 _PREVIEW_CHARS = 240
+_DATE_TICKS = 4
 _COUNT_AXIS = {"type": "quantitative", "title": None, "axis": {"tickMinStep": 1, "format": ",d"}}
 
 
@@ -133,10 +134,12 @@ def _growth_chart(by_day: dict[date, int]) -> None:
         {"day": day.isoformat(), "memories": count}
         for day, count in zip(days, accumulate(by_day.values(), initial=0), strict=True)
     ]
+    # More ticks than days would show a date twice.
+    axis = {"tickCount": min((days[-1] - days[0]).days, _DATE_TICKS)}
     _chart(
         points,
         {"type": "area", "color": _ACCENT, "opacity": 0.25, "line": {"color": _ACCENT}},
-        x={"field": "day", "type": "temporal", "timeUnit": "utcyearmonthdate", "title": None},
+        x={"field": "day", "type": "temporal", "timeUnit": "utcyearmonthdate", "title": None, "axis": axis},
         y={"field": "memories"} | _COUNT_AXIS,
     )
 
