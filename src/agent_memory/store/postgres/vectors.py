@@ -58,7 +58,7 @@ _MAX_EF_SEARCH = 1000
 _GRAPH_COST = 8
 _MAX_SCAN_TUPLES = 100_000
 # Where the tenth nearest is more than this share of the usual distance away, nothing leads a walk of the graph to it.
-_LOW_CONTRAST, _CONTRAST_RANK, _SAMPLED = 0.72, 10, 100
+_LOW_CONTRAST, _CONTRAST_RANK, _SAMPLED = 0.65, 10, 100
 # A scan of this many signs takes about half a second. A larger store makes do with the graph.
 _MAX_SCANNED = 2_500_000
 
