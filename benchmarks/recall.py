@@ -48,7 +48,8 @@ def run(options: argparse.Namespace) -> None:
     print_table("Evidence recall", rows)
     verdicts = ("sure", "weak", "no hits")
     shares = {kind: {name: mean(one == name for one in said) for name in verdicts} for kind, said in doubts.items()}
-    print_table("Doubt", shares, digits=2)
+    if shares:
+        print_table("Doubt", shares, digits=2)
     if options.chart:
         chart.draw(rows, OURS, options.chart)
 

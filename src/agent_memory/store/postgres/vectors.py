@@ -14,15 +14,18 @@ import numpy as np
 from numpy.typing import NDArray
 from pgvector.sqlalchemy import BIT
 from sqlalchemy import (
+    ARRAY,
     BigInteger,
     ColumnElement,
     Connection,
     Double,
     FromClause,
     Select,
+    all_,
     cast,
     column,
     func,
+    literal,
     literal_column,
     select,
     table,
@@ -119,7 +122,7 @@ def nearest(
     if len(found) < limit:
         found = shortlist.from_scan()
     elif shortlist.is_doubtful(found):
-        found = shortlist.within(max(one.distance for one in found))
+        found += shortlist.missed(found)
     if not found:
         return []
     similarity = cosines([one.sentence for one in found], vector)[0]
@@ -143,9 +146,9 @@ class _Shortlist:
         self._stored = cache(lambda: _estimate_rows(connection, passages))
         bits = _signs_of(vector)
         space = Space.of(model, bits)
-        # Literals, so that the planner can match them to the space's index.
+        # Literals, so that the planner can match them to the space's index. The query's is put in after compilation.
         self._in_space = signs.c.space == literal_column(str(space.key))
-        query_bits: ColumnElement[str] = literal_column(f"X'{bits.hex()}'")
+        query_bits = cast(literal(f"x{bits.hex()}", literal_execute=True), BIT(space.width))
         self._distance: ColumnElement[float] = cast(signs.c.bits, BIT(space.width)).op("<~>", return_type=Double)(
             query_bits
         )
@@ -172,9 +175,11 @@ class _Shortlist:
         usual = self._connection.execute(select(func.avg(sample.c.distance))).scalar_one()
         return bool(sorted(one.distance for one in found)[:_CONTRAST_RANK][-1] > _LOW_CONTRAST * usual)
 
-    def within(self, distance: float) -> list[_Near]:
-        """Scans all signs, and tests the filter on the few that are this near."""
-        return self._fetch(self._scanned(self._near().where(self._distance <= distance, self._passes())))
+    def missed(self, found: Sequence[_Near]) -> list[_Near]:
+        """Scans all signs for others as near as these, and tests the filter on those few."""
+        is_near = self._distance <= max(one.distance for one in found)
+        is_other = signs.c.passage_id != all_(literal([one.passage_id for one in found], ARRAY(BigInteger)))
+        return self._fetch(self._scanned(self._near().where(is_near, is_other, self._passes())))
 
     def from_scan(self) -> list[_Near]:
         """Scans the signs of the passages that pass the filter."""
@@ -196,7 +201,7 @@ class _Shortlist:
     def _fetch(self, near: Select[int, float]) -> list[_Near]:
         chosen = near.limit(self._length).subquery()
         sentence = select(vectors.c.sentence).where(vectors.c.passage_id == chosen.c.passage_id).scalar_subquery()
-        return list(map(_Near._make, self._connection.execute(select(chosen, sentence))))
+        return list(map(_Near._make, self._connection.execute(select(chosen, sentence)).all()))
 
 
 def _signs_of(vector: NDArray[np.float32]) -> bytes:
