@@ -1,10 +1,13 @@
 """Each signal decides between notes that are otherwise alike."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import islice
 
 import pytest
 
+from agent_memory.memory.write.reindex import reindex
 from agent_memory.records import now
+from benchmarks.document_reads import handbook
 from benchmarks.support import datasets
 from benchmarks.support.scores import Scores
 
@@ -99,6 +102,15 @@ def test_chunks_cite_their_lines_and_leave_room_for_notes_even_before_they_have_
     assert len(reply.results) == 5
     assert note in [hit.id for hit in reply.results]
     assert "keyword only" in reply.degraded
+
+
+def test_a_section_is_found_though_every_chapter_has_one_like_it(api):
+    chapters = list(islice(handbook(), 30))
+    api.load_document(name="handbook.md", text="".join(text for text, _ in chapters))
+    reindex(api.ctx)
+    asked = [one for _, questions in chapters for one in questions if "rate limit" in one.text]
+    found = [one.answers[0] in api.best(one.text, limit=1).text for one in asked]
+    assert sum(found) >= 0.9 * len(asked) > 0
 
 
 def test_explain_credits_context_only_where_there_is_some(api):

@@ -29,6 +29,9 @@ _LASTING_DAYS = 7
 _LASTING_KINDS = ("fact", "decision", "preference")
 # With this many candidates, half of what their mean says is believed.
 _HALF_BELIEVED = 8
+# A document's parallel sections may be alike just because they are on the query's topic. Chosen on
+# `python -m benchmarks.document_reads`, from 0, a half and 1.
+_CHUNK_BELIEF = 0.5
 _CONTEXT_SIGNALS = ("answer", "lead_up", "words_around", "vector_around")
 
 
@@ -112,7 +115,8 @@ def _distinctness(pool: Pool, has_vector: Floats) -> Floats:
     if (count := round(float(has_vector @ has_vector))) < 3:
         return np.zeros(len(pool.candidates), np.float32)
     to_others = (np.vecdot(pool.vectors, has_vector @ pool.vectors) - 1) / (count - 1)
-    belief = count / (count + _HALF_BELIEVED)
+    by_role = _floats([_CHUNK_BELIEF if one.role == "document" else 1 for one in pool.candidates])
+    belief = count / (count + _HALF_BELIEVED) * by_role
     return np.asarray((to_others @ has_vector / count - to_others) * has_vector * belief, np.float32)
 
 
