@@ -1,5 +1,6 @@
 """The `agent-memory` command."""
 
+import gc
 import sys
 
 
@@ -15,6 +16,8 @@ def main() -> None:
     if not forward(sys.argv[1:]):
         from agent_memory.cli.main import run
 
+        # What was imported is never garbage, yet the collector would go through it several times at exit.
+        gc.freeze()
         run()
 
 

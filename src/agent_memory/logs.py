@@ -4,7 +4,6 @@ import logging
 import sys
 import threading
 import traceback
-from logging.handlers import RotatingFileHandler
 from pathlib import Path
 
 from agent_memory import asyncio_noise
@@ -36,6 +35,9 @@ def configure(level: str, file: Path | None = None) -> None:
     """Libraries stay at warnings whatever the level, since they log prompts and payloads below that."""
     handler: logging.Handler = logging.StreamHandler(sys.stderr)
     if file:
+        # Every command imports this module, and only a server has a file.
+        from logging.handlers import RotatingFileHandler
+
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         handler = RotatingFileHandler(file, maxBytes=_FILE_BYTES, backupCount=1, encoding="utf-8")
     handler.setFormatter(_RedactingFormatter())

@@ -12,7 +12,6 @@ from agent_memory.cli.sessions import learn
 from agent_memory.clients import CLIENTS, Client
 from agent_memory.errors import InvalidInputError
 from agent_memory.hooks import EVENTS
-from agent_memory.hooks.command import run
 
 if TYPE_CHECKING:
     from agent_memory.installation.edits import Plan
@@ -99,6 +98,8 @@ def hook(
     verbose: Annotated[bool, typer.Option("--verbose", help="Say on stderr why nothing was printed.")] = False,
 ) -> None:
     """Answer a client's event, given as JSON on standard input. Always exits with 0."""
+    from agent_memory.hooks.command import run
+
     values = {"--url": url, "--project": project, "--max-tokens": max_tokens, "--client": client}
     flags = {"--user": user, "--plugin": plugin, "--start": start, "--capture": capture, "--verbose": verbose}
     words = [f"{name}={value}" for name, value in values.items() if value] + [name for name in flags if flags[name]]
