@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_memory.text.secrets import Redactor, redact
+from agent_memory.text.secrets import Redactor, redact, redact_captured
 from benchmarks import redaction
 from tests.support.scripted_provider import ScriptedProvider
 from tests.support.waiting import eventually
@@ -203,3 +203,9 @@ def test_no_field_of_any_write_takes_a_secret_to_the_store_a_log_or_the_model(
     everything = (provider.prompts() + caplog.text).lower().encode() + stored_bytes()
     assert b"git.test" in stored_bytes()
     assert not [secret for secret in (GITHUB[4:], AWS, PASSWORD) if secret.lower().encode() in everything]
+
+
+def test_captured_text_loses_a_random_value_and_a_reply_that_a_note_keeps():
+    assert redact(f"Try {KEY}").text == f"Try {KEY}"
+    assert redact_captured(f"Try {KEY} at {HASH}").text == f"Try [REDACTED:secret] at {HASH}"
+    assert redact_captured(PASSWORD, asked="What is the password?").text == "[REDACTED:password]"

@@ -8,13 +8,14 @@ if a literal of it occurs there, the work at each match is bounded, and only the
 """
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 
-from agent_memory.text.secrets import commands, formats, names
+from agent_memory.text.secrets import captured, commands, formats, names
 from agent_memory.text.secrets.values import Secret
 
-__all__ = ["Redacted", "Redactor", "redact"]
+__all__ = ["Redacted", "Redactor", "redact", "redact_captured"]
 
 # No secret fits in less, and most fields are empty or one word.
 _SHORTEST_TEXT = 8
@@ -33,10 +34,22 @@ def redact(text: str, *, any_case: bool = False) -> Redacted:
 
     `any_case` also finds known formats whose case was folded, as that of a stored tag or project was.
     """
+    return _replace(text, lambda text: _find(text, any_case))
+
+
+def redact_captured(text: str, *, asked: str = "") -> Redacted:
+    """Redact text that nobody chose to save, such as a prompt: also any value that looks random, named or not.
+
+    `asked` is what the agent said just before. If that asks for a secret, a bare value in `text` is the reply.
+    """
+    return _replace(text, lambda text: chain(_find(text, any_case=False), captured.find(text, asked)))
+
+
+def _replace(text: str, find: Callable[[str], Iterable[Secret]]) -> Redacted:
     kinds: dict[str, None] = {}
     for _ in range(_MOST_PASSES):
         # Where two rules find one secret, the sort keeps the more exact rule first.
-        secrets = sorted(_find(text, any_case), key=lambda secret: secret.start)
+        secrets = sorted(find(text), key=lambda secret: secret.start)
         if not secrets:
             break
         pieces: list[str] = []
