@@ -22,7 +22,8 @@ from tests.support.ports import reserved_port
 from tests.support.servers import ProcessServer, ThreadServer
 
 pytest_plugins = [
-    f"tests.support.{name}" for name in ("agent", "files", "hooks", "models", "postgres", "repositories", "sessions")
+    f"tests.support.{name}"
+    for name in ("agent", "files", "hooks", "models", "postgres", "repositories", "sessions", "strangers")
 ]
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
