@@ -1,9 +1,11 @@
 import socket
+import subprocess
 import sys
 
 import pytest
 
 from agent_memory.sockets import is_own, is_own_listener
+from tests.support.strangers import NOBODY
 
 
 @pytest.fixture(params=[sys.platform, "darwin"], ids=["this system", "by psutil"], autouse=True)
@@ -26,11 +28,13 @@ def test_a_connection_that_was_closed_is_nobodys():
         assert not is_own(address, listener.getsockname())
 
 
-def test_another_users_listener_and_connection_are_not_ours(stranger, reserve_port):
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        stranger.connect(listener.getsockname()[1])
-        connection, address = listener.accept()
-        with connection:
-            assert not is_own(address, listener.getsockname())
-    stranger.listen(port := reserve_port())
-    assert not is_own_listener(port)
+def test_another_users_listener_and_connection_are_not_ours(stranger):
+    with socket.create_server(("127.0.0.1", 0)) as ours:
+        caller, listener = stranger.connect(ours.getsockname()[1]), stranger.socket()
+        listener.listen()
+        address, port = caller.getsockname(), listener.getsockname()[1]
+        with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=NOBODY, pass_fds=[caller.fileno(), listener.fileno()]):
+            caller.close()
+            listener.close()
+            assert not is_own(address, ours.getsockname())
+            assert not is_own_listener(port)
