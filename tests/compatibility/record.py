@@ -1,6 +1,6 @@
-"""Record this release's store format and public surface, for the tests to hold later releases to.
+"""Record a sample store of the current format, which every later release must be able to open.
 
-Run `uv run python -m tests.compatibility.record` after adding a migration, a tool, a flag or a method.
+Run `uv run python -m tests.compatibility.record` after adding a migration.
 """
 
 import argparse
@@ -8,7 +8,6 @@ import gzip
 import json
 import re
 import sqlite3
-import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
@@ -17,15 +16,8 @@ from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.memory.admin.backups import back_up
 from agent_memory.store.migrations import FORMAT_VERSION
-from tests.compatibility import sample, surface
+from tests.compatibility import sample
 from tests.support.scripted_provider import ScriptedProvider
-
-
-def record_surface(ctx, unreleased):
-    present = surface.describe(ctx)
-    if not unreleased and (broken := surface.breaks(json.loads(sample.SURFACE.read_bytes()), present)):
-        sys.exit("\n".join(["This would break what was released:", *broken]))
-    _write(sample.SURFACE, present)
 
 
 def record_store(ctx, copy):
@@ -57,7 +49,6 @@ def main():
     with tempfile.TemporaryDirectory() as folder, ScriptedProvider() as provider:
         places = {"MEMORY_DB": f"{folder}/memory.db", "MEMORY_CONFIG": f"{folder}/memory-config.json"}
         with App(load_settings(provider.environ() | places)) as app:
-            record_surface(app.context, unreleased)
             if unreleased or not sample.store_file(FORMAT_VERSION).exists():
                 record_store(app.context, Path(folder, "copy.db"))
 

@@ -13,7 +13,6 @@ from agent_memory.schemas.sessions import CaptureRequest
 from agent_memory.server.tools import TOOLS
 
 FOLDER = Path(__file__).parent
-SURFACE = FOLDER / "surface.json"
 # Not random, so that nobody takes the committed file for a leak.
 SECRET = "amem_" + "0" * 48
 GUIDE = "# Valves\n\nThe relief valve opens at nine bar.\n\n# Pumps\n\nThe feed pump is primed by hand.\n"

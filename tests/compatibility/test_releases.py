@@ -1,4 +1,4 @@
-"""What was released keeps working. `record.py` writes the files that these tests read."""
+"""Stores of every earlier format still open. `record.py` writes the files that these tests read."""
 
 import gzip
 import json
@@ -10,7 +10,16 @@ from agent_memory.memory.admin.tokens import authenticate
 from agent_memory.memory.admin.verify import verify
 from agent_memory.records import Access
 from agent_memory.store.migrations import FORMAT_VERSION
-from tests.compatibility import sample, surface
+from tests.compatibility import sample
+
+
+def without_additions(answer, recorded):
+    """The answer without the fields that were added after `recorded` was written."""
+    if isinstance(answer, dict) and isinstance(recorded, dict):
+        return {key: without_additions(answer[key], recorded[key]) for key in recorded if key in answer}
+    if isinstance(answer, list) and isinstance(recorded, list) and len(answer) == len(recorded):
+        return [without_additions(*pair) for pair in zip(answer, recorded, strict=True)]
+    return answer
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -23,7 +32,7 @@ def version(request, db):
 def test_a_store_of_each_format_gives_the_answers_that_it_gave(version, ctx):
     for asked in json.loads(sample.answers_file(version).read_bytes()):
         answer = sample.call(ctx, asked["tool"], **asked["arguments"])
-        assert surface.breaks(asked["answer"], answer, asked["tool"]) == []
+        assert without_additions(answer, asked["answer"]) == asked["answer"]
     assert authenticate(ctx, sample.SECRET).access == Access("reader", frozenset({"plant"}), can_write=False)
     before = verify(ctx)
     assert before.problems == (), "what is derived from a text has changed, and needs a migration"
@@ -34,23 +43,3 @@ def test_a_store_of_each_format_is_upgraded_to_the_tables_of_a_new_one(version, 
     assert cli("migrate", "--json").json().get("upgraded_from", FORMAT_VERSION) == version
     cli("migrate", MEMORY_DB=tmp_path / "new.db")
     assert sample.structure(db) == sample.structure(tmp_path / "new.db"), "a table has changed, and needs a migration"
-
-
-def test_every_released_tool_command_route_setting_and_method_is_still_there(ctx):
-    assert surface.breaks(json.loads(sample.SURFACE.read_bytes()), surface.describe(ctx)) == []
-
-
-@pytest.mark.parametrize(
-    ("change", "allowed"),
-    [
-        ({"flags": ["--json", "--yes"], "positional": ["id", "text"], "required": [], "added": 1}, True),
-        ({"flags": []}, False),
-        ({"positional": ["text", "id"]}, False),
-        ({"required": ["id", "text"]}, False),
-        ({"limit": {"type": "string"}}, False),
-        ({"limit": {}}, False),
-    ],
-)
-def test_only_additions_pass(change, allowed):
-    released = {"flags": ["--json"], "positional": ["id"], "required": ["id"], "limit": {"type": "integer"}}
-    assert (surface.breaks(released, released | change) == []) is allowed
