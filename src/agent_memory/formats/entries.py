@@ -34,6 +34,8 @@ class Note:
     summary: str | None = None
     entities: tuple[str, ...] = ()
     topics: tuple[str, ...] = ()
+    # The kinds of secrets that were taken out of its file before that was split into notes.
+    redacted: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

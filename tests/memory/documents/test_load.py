@@ -12,11 +12,12 @@ import pytest
 from agent_memory import limits
 from agent_memory.errors import AccessError, InvalidInputError, NotFoundError, StoreError
 from agent_memory.memory.documents import media
-from agent_memory.memory.documents.load import load_document
+from agent_memory.memory.documents.load import load_document, load_paths
 from agent_memory.memory.documents.storage import chunks_are_intact, rebuild, text_is_intact
 from agent_memory.records import Access
-from agent_memory.schemas.documents import LoadRequest
+from agent_memory.schemas.documents import DocumentRequest, LoadRequest
 from agent_memory.store.queries import documents, index
+from agent_memory.text.secrets import Redacted
 from tests.support.samples import ACCENTED, GUIDE, log
 from tests.support.waiting import eventually
 
@@ -98,7 +99,7 @@ def test_a_forgotten_document_is_not_read_and_loading_it_brings_it_back(no_embed
 
 def test_secrets_never_reach_the_store_and_lines_keep_their_numbers(api, db):
     key = "-----BEGIN PRIVATE KEY-----\n" + ("MIIEvQIBADANBgkqhkiG9w0BAQEFAASC" * 2 + "\n") * 20
-    # The key lies across the place where a long text is cut for redaction.
+    # The key lies across the place where a long text is split into parts.
     text = LARGE[:499_500] + key + f"-----END PRIVATE KEY-----\nexport GH={TOKEN}\n"
     reply = api.load_document("setup.log", text=text, source=TOKEN, tags=[TOKEN])
     assert set(reply.redacted) == {"private_key", "github_token"}
@@ -108,6 +109,25 @@ def test_secrets_never_reach_the_store_and_lines_keep_their_numbers(api, db):
     )
     stored = b"".join(file.read_bytes() for file in Path(db).parent.glob("memory.db*")).lower()
     assert TOKEN.lower().encode() not in stored
+
+
+def test_a_name_hides_its_secrets_however_far_below_it_they_stand(no_embedder, api):
+    table = "id,password,note\n" + "".join(f"{n},Marble{n}Lantern!,{' ' * 6000}\n" for n in range(100))
+    pair = " " * 499_990 + "\n- name: DB_PASSWORD\n  value: Marble7Lantern!\n"
+    for name, text in (("users.csv", table), ("values.yaml", pair)):
+        assert api.load_document(name, text=text).redacted == ("password",)
+        assert not api.read_document(name, pattern="Lantern").matches
+
+
+def test_loading_a_file_again_removes_a_secret_that_an_earlier_release_stored(no_embedder, api, tmp_path):
+    (tmp_path / "a.txt").write_text(f"GH={TOKEN}\n")
+    with pytest.MonkeyPatch.context() as earlier:
+        earlier.setattr("agent_memory.memory.documents.content.redact", Redacted)
+        load_paths(api.ctx, [tmp_path / "a.txt"], DocumentRequest())
+    assert TOKEN in api.read_document("a.txt", lines="1").text
+    [file] = load_paths(api.ctx, [tmp_path / "a.txt"], DocumentRequest()).files
+    assert (file.status, file.redacted) == ("replaced", ("github_token",))
+    assert TOKEN not in api.read_document("a.txt", lines="1").text
 
 
 def test_colour_codes_hide_neither_words_nor_secrets(no_embedder, api):

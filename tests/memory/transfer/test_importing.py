@@ -109,6 +109,15 @@ def test_no_field_carries_a_secret_into_the_store(api, db, write):
     assert not any(TOKEN.lower().encode() in file.read_bytes().lower() for file in Path(db).parent.glob("*.db*"))
 
 
+def test_a_secret_is_redacted_before_a_file_is_split_or_a_field_is_cut(no_embedder, api, write):
+    body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASC" * 2
+    key = f"-----BEGIN PGP PRIVATE KEY BLOCK-----\n\n{body}\n-----END PGP PRIVATE KEY BLOCK-----"
+    assert bring_in(api, write("CLAUDE.md", f"Sign releases with\n\n{key}\n")).redacted == ("private_key",)
+    note = {"text": "Use tabs.", "summary": "a " * 4985 + TOKEN}
+    assert bring_in(api, write("notes.jsonl", [note])).redacted == ("github_token",)
+    assert body not in repr(records(api)) and TOKEN[:20] not in repr(records(api))
+
+
 def test_summaries_are_queued_only_when_asked_for(api, write):
     for text, enrich in (("Use tabs.", False), ("Use Helm.", True)):
         bring_in(api, write("notes.jsonl", [{"text": text}]), enrich=enrich)

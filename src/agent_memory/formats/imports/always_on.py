@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from datetime import datetime
 
-from agent_memory import limits
 from agent_memory.formats.entries import Entry, Origin, ReadOptions, Record, Remark
 from agent_memory.formats.imports.dates import DateParser
 from agent_memory.formats.imports.fields import parse_names, replace_invalid
@@ -40,7 +39,7 @@ def read_always_on(old: AlwaysOnStore, options: ReadOptions) -> Iterator[Entry]:
 
 def _memory(row: OldMemory, text: str, options: ReadOptions) -> Memory:
     moment = _time(row.created_at)
-    source = _text(row.source)[: limits.SOURCE_CHARS]
+    source = _text(row.source)
     repo = _REPO_AND_BRANCH.fullmatch(source)
     return Memory(
         id=row.id,
@@ -89,7 +88,7 @@ def _edges(connections: object, memory: Memory) -> Iterator[Edge]:
                 origin="model",
                 weight=_EDGE_WEIGHT,
                 touched_at=now(),
-                reason=_text(connection.get("relationship"))[: limits.SOURCE_CHARS] or None,
+                reason=_text(connection.get("relationship")) or None,
             )
 
 

@@ -178,7 +178,7 @@ class RowReader:
             dated=bool(occurred_at or created_at or updated_at),
             created_at=created_at or updated_at,
             updated_at=updated_at or created_at,
-            summary=replace_invalid(summary).strip()[: limits.QUERY_CHARS] if isinstance(summary, str) else None,
+            summary=replace_invalid(summary).strip() if isinstance(summary, str) else None,
             entities=parse_names(values.get("entities")),
             topics=parse_names(values.get("topics")),
         )

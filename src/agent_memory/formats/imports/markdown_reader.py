@@ -4,7 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,10 @@ from markdown_it.tree import SyntaxTreeNode
 from agent_memory.config.hand_edited import strip_code_fence
 from agent_memory.decoding import decode
 from agent_memory.errors import InvalidInputError
-from agent_memory.formats.entries import Entry, ParsedFile, ReadOptions, Rejected, Remark, WholeFile
+from agent_memory.formats.entries import Entry, Note, ParsedFile, ReadOptions, Rejected, Remark, WholeFile
 from agent_memory.formats.exports import markdown as exported
 from agent_memory.formats.imports.fields import RowReader, parse_names, replace_invalid
+from agent_memory.text.secrets import redact
 
 RULES, MEMORY_FILES = "Markdown rules", "Claude Code memory"
 INDEX = "memory.md"
@@ -105,13 +106,16 @@ def _rules(path: Path, text: str, name: str, options: ReadOptions) -> Iterator[E
     paths = settings.get("paths")
     scope = ", ".join(parse_names([paths] if isinstance(paths, str) else paths))
     written = _modified_at(path)
-    for rule in _split_rules(body):
+    # Before it is split, since a private key or a name with its value may span paragraphs.
+    redacted = redact(body)
+    for rule in _split_rules(redacted.text):
         place = f"{name}, line {rule.line}" if name else f"line {rule.line}"
         if all(_INCLUDE.fullmatch(word) for word in rule.body.split()):
             yield Remark(f"{place} only includes another file, which was not followed. Import that file too.")
         elif not (path.name.lower() == INDEX and _points_at_a_memory(rule.body)):
             row = {"text": f"{rule.text} (For {scope})" if scope else rule.text}
-            yield reader.read(place, row, _source_name(path), written)
+            entry = reader.read(place, row, _source_name(path), written)
+            yield replace(entry, redacted=redacted.kinds) if isinstance(entry, Note) else entry
 
 
 def _one_memory(path: Path, text: str, name: str, options: ReadOptions) -> Iterator[Entry]:

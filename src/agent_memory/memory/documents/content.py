@@ -12,14 +12,11 @@ from agent_memory.schemas.documents import DocumentRequest
 from agent_memory.store.queries.document_texts import TextStats
 from agent_memory.text.chunking import CHUNK_BYTES, ChunkingOptions
 from agent_memory.text.outline import Syntax, method_for
-from agent_memory.text.secrets import Redactor
+from agent_memory.text.secrets import redact
 
-# One emoji makes Python store a whole string at four bytes a character, and redaction makes several copies. Split into
-# parts of this size, only the parts that have one pay for it.
+# One emoji makes Python store a whole string at four bytes a character. Split into parts of this size, only the parts
+# that have one pay for it.
 _PART_CHARS = 500_000
-# No private key is longer.
-_MAX_SECRET_CHARS = 25_000
-_KEY_START = "-----BEGIN "
 # A terminal's colour code runs into the word after it, and would hide that from search and from redaction.
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 
@@ -47,11 +44,11 @@ def clean(text: str) -> Content:
     if size > limits.DOCUMENT_BYTES:
         limit = limits.DOCUMENT_BYTES >> 20
         raise InvalidInputError(f"The text has {size:,} bytes as UTF-8 and the limit is {limit} MB. Split it.")
-    redactor = Redactor()
-    parts = tuple(redactor.clean(_COLOUR.sub("", part)) for part in split(text))
-    if all(not part or part.isspace() for part in parts):
+    # Before it is split, since a table's header or a name may stand any distance above its secret.
+    redacted = redact(_COLOUR.sub("", text))
+    if not redacted.text or redacted.text.isspace():
         raise InvalidInputError("It holds no text.")
-    return Content(parts, redactor.kinds)
+    return Content(split(redacted.text), redacted.kinds)
 
 
 def measure(parts: Iterable[str]) -> TextStats:
@@ -77,15 +74,9 @@ def chunking_for(options: DocumentRequest, syntax: Syntax, sample: str) -> Chunk
 
 
 def split(text: str) -> Iterator[str]:
-    """Cut between lines, and never inside a private key."""
+    """Cut between lines."""
     start = 0
     while start < len(text):
-        end = _line_end(text, start + _PART_CHARS)
-        while end < len(text) and text.find(_KEY_START, end - _MAX_SECRET_CHARS, end) >= 0:
-            end = _line_end(text, end + _MAX_SECRET_CHARS)
+        end = text.find("\n", start + _PART_CHARS) + 1 or len(text)
         yield text[start:end]
         start = end
-
-
-def _line_end(text: str, position: int) -> int:
-    return text.find("\n", position) + 1 or len(text)

@@ -97,6 +97,8 @@ def reuse(ctx: Context, document: Document, target: Target) -> SavedDocument | N
     with ctx.read() as tx:
         if not (storage.text_is_intact(tx, document) and storage.chunks_are_intact(tx, document)):
             return None
+        if storage.holds_secrets(tx, document):
+            return None
         counts = VectorCounts(pending=document_texts.count_unembedded(tx, document.text, ctx.embedder.name))
     if _is_labelled(document, target):
         return SavedDocument(document, "unchanged", counts)

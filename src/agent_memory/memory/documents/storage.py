@@ -16,6 +16,7 @@ from agent_memory.store.queries.document_texts import BLOCK_CHARS, Block, Damage
 from agent_memory.store.queries.documents import Document
 from agent_memory.store.queries.index import NewPassage
 from agent_memory.text.chunking import ChunkingOptions, split_parts
+from agent_memory.text.secrets import redact
 
 # Other writers wait for one batch at most: some tens of milliseconds.
 _BATCH_CHARS = 4 * BLOCK_CHARS
@@ -91,6 +92,11 @@ def text_is_intact(tx: Tx, document: Document) -> bool:
         return measure(document_texts.parts(tx, document.text)) == document.text.stats
     except DamagedTextError:
         return False
+
+
+def holds_secrets(tx: Tx, document: Document) -> bool:
+    """Whether the stored text has a secret that an earlier release missed. The text must be intact."""
+    return bool(redact(document_texts.full_text(tx, document.text)).kinds)
 
 
 def chunks_are_intact(tx: Tx, document: Document) -> bool:

@@ -184,7 +184,7 @@ class _NoteImporter:
                 topics=note.topics,
             )
             draft = replace(draft, memory=clean_descriptions(described, redactor))
-        self._report.add_redacted((*draft.redacted, *redactor.kinds))
+        self._report.add_redacted((*note.redacted, *draft.redacted, *redactor.kinds))
         return draft
 
     def _commit(self, new: Sequence[tuple[Note, Draft]], passages: Sequence[indexing.Prepared]) -> None:

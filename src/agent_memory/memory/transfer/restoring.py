@@ -9,6 +9,7 @@ from functools import partial
 from itertools import count, pairwise
 from typing import Literal
 
+from agent_memory import limits
 from agent_memory.errors import InvalidInputError, NoStoreError
 from agent_memory.formats.entries import DocumentBody, Origin, Record
 from agent_memory.memory.context import Context
@@ -156,7 +157,7 @@ class RecordImporter:
 def clean_descriptions(memory: Memory, redactor: Redactor) -> Memory:
     return replace(
         memory,
-        summary=memory.summary and redactor.clean(memory.summary),
+        summary=memory.summary and redactor.clean(memory.summary)[: limits.QUERY_CHARS],
         entities=tuple(map(redactor.clean, memory.entities)),
         topics=tuple(map(redactor.clean, memory.topics)),
     )
@@ -178,7 +179,7 @@ def _clean_record(record: Record, redactor: Redactor) -> Record:
             # An export of format 1 has no files.
             files=with_named(files, text) if memory.role == "note" else files,
             recall_when=clean_cues(memory.recall_when, redactor) if memory.role in WRITTEN_ROLES else (),
-            source=redactor.clean(memory.source),
+            source=redactor.clean(memory.source)[: limits.SOURCE_CHARS],
             project=redactor.clean(memory.project, any_case=True).casefold(),
             session=clean(memory.session),
             author=clean(memory.author),
@@ -195,7 +196,10 @@ def _clean_record(record: Record, redactor: Redactor) -> Record:
             )
             for old in record.versions
         ),
-        edges=tuple(replace(edge, reason=clean(edge.reason)) if edge.reason else edge for edge in record.edges),
+        edges=tuple(
+            replace(edge, reason=redactor.clean(edge.reason)[: limits.SOURCE_CHARS]) if edge.reason else edge
+            for edge in record.edges
+        ),
         document=document
         and replace(
             document,

@@ -100,19 +100,19 @@ def _private_keys(text: str) -> Iterator[Secret]:
 def _tokens(text: str, any_case: bool) -> Iterator[Secret]:
     flags = re.ASCII | (re.IGNORECASE if any_case else 0)
     any_token = _any_token(flags)
-    # With a space on each side, every run has a character before and after it.
-    padded = f" {text} "
-    mask = padded.encode("ascii", "replace").translate(_TOKEN_CHARS)
+    mask = text.encode("ascii", "replace").translate(_TOKEN_CHARS) + b"\0"
     end = 0
     while (start := mask.find(_LONG_RUN, end)) >= 0:
         end = mask.find(0, start)
-        while match := any_token.search(padded, start - 1, end):
-            token, start = match[1], match.end() + 1
+        # The pattern needs a character before the run.
+        offset = start - 1
+        for match in any_token.finditer(text[offset:end] if start else f" {text[:end]}"):
+            token = match[1]
             if not _is_placeholder(token):
                 kind = next(kind for kind, pattern in _TOKENS if re.match(pattern, token, flags))
-                yield Secret(match.start(1) - 1, match.end() - 1, kind)
+                yield Secret(offset + match.start(1), offset + match.end(), kind)
                 if kind == "aws_access_key":
-                    yield from _aws_secret_key(text, match.end() - 1)
+                    yield from _aws_secret_key(text, offset + match.end())
 
 
 def _is_placeholder(token: str) -> bool:

@@ -59,6 +59,8 @@ _LINKS = (
     (Style.EXPRESSION, rf"{_TYPE}?{_SPACES}{_SIGN}{_SPACES}(?:new )?[\w.:\[\]]{{1,40}}+\((?:default=)?{_STRING}"),
     # A block in YAML, or ${name:-value}
     (Style.ASSIGNMENT, rf": [|>][-+]?{_LINE_BREAK}{_SPACES}|:[-=](?=[^\s}}]{{1,200}}+\}})"),
+    # A string in triple quotes that starts on the next line
+    (Style.ASSIGNMENT, rf"{_SPACES}{_SIGN}{_SPACES}(?:\"{{3}}|'{{3}})\\?{_LINE_BREAK}{_SPACES}"),
     # name = value, or **name:** value
     (Style.ASSIGNMENT, rf"{_SPACES}{_SIGN}(?>(?:\*\*?(?= ))?){_SPACES}"),
     # <name>value</name>

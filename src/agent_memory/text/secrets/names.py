@@ -2,21 +2,28 @@
 
 import re
 import string
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from agent_memory.text.secrets import links, tables
+from agent_memory.text.secrets import links, tables, values
 from agent_memory.text.secrets.links import Link, Style
 from agent_memory.text.secrets.randomness import split_words
 from agent_memory.text.secrets.shapes import UUID, Shape, is_hex, shape
 from agent_memory.text.secrets.values import Secret, Value
 
+# "Password" in the languages most used on the web, where the English pattern below does not cover it.
+PASSWORD_TRANSLATIONS = (
+    *("kennwort", "wachtwoord", "lösenord", "adgangskode", "passord", "salasana", "contraseña", "contrasena", "senha"),
+    *("palavra-passe", "hasło", "haslo", "heslo", "jelszó", "parola", "şifre", "lozinka", "kata sandi", "mật khẩu"),
+    *("пароль", "парола", "κωδικός", "סיסמה", "كلمة المرور", "كلمة السر", "رمز عبور", "पासवर्ड", "รหัสผ่าน"),
+    *("密码", "密碼", "口令", "パスワード", "비밀번호"),
+)
 # Each has a literal that starts every match, its kind and its pattern. They run on the text in lower case.
 _KEYWORDS = (
     ("pass", "password", r"pass(?:wor[dt]|wd|[ _-]?phrase|code|e(?<=mot de passe))?"),
     ("pw", "password", r"pwd?"),
-    *((word, "password", word) for word in ("psk", "пароль", "密码", "パスワード")),
+    *((word, "password", word) for word in ("psk", *PASSWORD_TRANSLATIONS)),
     ("key", "api_key", r"key"),
     ("secret", "secret", r"secret"),
     ("cred", "secret", r"cred(?:entials?|s)"),
@@ -31,10 +38,18 @@ _SESSION_COOKIE = re.compile(r"(?:sess|sid|auth|remember)[\w.-]{0,30}=(?P<secret
 # How far before a keyword its name and sentence are read.
 _CONTEXT_CHARS = 80
 # A value may hold a name with its own value, as a quoted URL does. A limit on the depth keeps the time linear.
-_DEEPEST = 4
+_MAX_NESTING = 4
 # Shorter tokens and keys are mostly examples.
 _SHORTEST_KEY = 12
 _SHORTEST_UNKNOWN_KEY = 16
+
+# One emoji makes Python store a whole string at four bytes a character. In blocks, only one block pays for it.
+_BLOCK_CHARS = 500_000
+# From this many cells on, a column is judged as a whole, by its first cells.
+_LONG_COLUMN = 10
+_SAMPLE_CELLS = 100
+_HEADING_SUFFIX = re.compile(r"(?:[ _-]?\d| ?\(\w+\))$")
+_EMPTY_CELL = re.compile(r"[-:=+—]*|(?i:null|none|n/a|\\n)|\[REDACTED:\w+\]\s*")
 
 _NAME_CHARS = string.ascii_letters + string.digits + "_.-"
 # With one of these after the keyword, the value describes a secret and is none: `token_id`, `secretName`.
@@ -112,40 +127,85 @@ class _Name(NamedTuple):
 
 
 def find(text: str) -> Iterator[Secret]:
-    # The dotted capital I is the one letter whose lower case is longer.
-    lowered = text.replace("İ", "I").lower()
-    for literal, kind, pattern in _KEYWORDS:
-        if literal in lowered:
-            for value in _secret_values(text, kind, re.finditer(pattern, lowered)):
-                yield Secret(value.start, value.end, kind)
-    for header in _COOKIES.finditer(lowered):
-        for cookie in _SESSION_COOKIE.finditer(lowered, *header.span("pairs")):
-            value = Value(text[slice(*cookie.span("secret"))], cookie.start("secret"), quoted=True)
-            if shape(value) >= _least_for_a_random_key(value):
-                yield Secret(value.start, value.end, "token")
-
-
-def _secret_values(text: str, kind: str, keywords: Iterable[re.Match[str]]) -> Iterator[Value]:
+    blocks = list(_lowered_blocks(text))
     table_end = 0
-    value_ends = deque([0], maxlen=_DEEPEST)
-    for keyword in keywords:
-        start, end = keyword.span()
+    value_ends: defaultdict[str, deque[int]] = defaultdict(lambda: deque([0], maxlen=_MAX_NESTING))
+    for start, end, kind in _keywords(blocks):
         if "a" <= text[end : end + 1] <= "z":
             continue
-        if start >= min(value_ends) and (link := links.after(text, end)):
-            value_ends.append(link.value.end)
+        if start >= min(value_ends[kind]) and (link := links.after(text, end)):
+            value_ends[kind].append(link.value.end)
             is_plain = kind != "password" and _PLAIN_NAME.fullmatch(link.value.text)
             name = None if is_plain else _read_name(text, kind, start, end, link.suffix)
             if name and _is_secret(name, link, text[link.value.end : link.value.end + 20]):
-                yield link.value
+                value_ends[kind][-1] = values.end_of_long_value(text, link.value)
+                yield Secret(link.value.start, value_ends[kind][-1], kind)
         if link := links.before(text, start, end):
             name = _read_name(text, kind, start, end)
             if name and _is_secret_at_a_distance(name, link.value) and not _is_hash_before_a_name(name, link):
-                yield link.value
+                yield Secret(link.value.start, link.value.end, kind)
         if start >= table_end:
-            cells, table_end = tables.column_below(text, start, end)
-            if cells and (name := _read_name(text, kind, start, end)):
-                yield from (cell for cell in cells if _is_secret_at_a_distance(name, cell))
+            columns, table_end = tables.read(text, start, end, _read_heading)
+            for column in columns:
+                yield from _secrets_in_column(column)
+    for offset, block in blocks:
+        for header in _COOKIES.finditer(block):
+            for cookie in _SESSION_COOKIE.finditer(block, *header.span("pairs")):
+                start, end = (offset + position for position in cookie.span("secret"))
+                value = Value(text[start:end], start, quoted=True)
+                if shape(value) >= _least_for_a_random_key(value):
+                    yield Secret(start, end, "token")
+
+
+def _lowered_blocks(text: str) -> Iterator[tuple[int, str]]:
+    """Whole lines in lower case, with their offset. Only keywords are looked for in these, never their values."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _BLOCK_CHARS) + 1 or len(text)
+        # The dotted capital I is the one letter whose lower case is longer.
+        yield start, text[start:end].replace("İ", "I").lower()
+        start = end
+
+
+def _keywords(blocks: Iterable[tuple[int, str]]) -> Iterator[tuple[int, int, str]]:
+    """The start, end and kind of each, in the order of the text."""
+    for offset, block in blocks:
+        yield from sorted(
+            (offset + keyword.start(), offset + keyword.end(), kind)
+            for literal, kind, pattern in _KEYWORDS
+            if literal in block
+            for keyword in re.finditer(pattern, block)
+        )
+
+
+def _read_heading(heading: Value) -> _Name | None:
+    """The name of a secret, if the column's heading ends with one."""
+    words = _HEADING_SUFFIX.sub("", heading.text[-_CONTEXT_CHARS:])
+    ending = (keyword for keyword in _keywords(_lowered_blocks(words)) if keyword[1] == len(words))
+    return next((_read_name(words, kind, start, end) for start, end, kind in ending), None)
+
+
+def _secrets_in_column(column: tables.Column) -> Iterator[Secret]:
+    """A long column that is mostly secrets goes whole, so that no weak or odd one stays among them."""
+    name = _read_heading(column.heading)
+    if not name:
+        return
+    cells = [cell for cell in column.cells if not _EMPTY_CELL.fullmatch(cell.text)]
+    sample = cells[:_SAMPLE_CELLS]
+    is_long = len(cells) >= _LONG_COLUMN
+    # Among passwords, a plain word is one too.
+    takes_words = name.kind == "password" and name.keyword.lower() != "pass"
+    takes_words = takes_words and (is_long or any(_is_secret_at_a_distance(name, cell) for cell in sample))
+
+    def is_secret(cell: Value) -> bool:
+        if takes_words:
+            return values.is_long_enough(cell) and shape(cell) >= Shape.WORD
+        return _is_secret_at_a_distance(name, cell)
+
+    if not (is_long and 2 * sum(map(is_secret, sample)) > len(sample)):
+        cells = list(filter(is_secret, cells))
+    cells += (cell for cell in column.uncertain if _is_secret_at_a_distance(name, cell))
+    yield from (Secret(cell.start, cell.end, name.kind) for cell in cells)
 
 
 def _read_name(text: str, kind: str, start: int, end: int, suffix: str = "") -> _Name | None:
@@ -185,7 +245,7 @@ def _is_secret(name: _Name, link: Link, following: str) -> bool:
 def _is_secret_at_a_distance(name: _Name, value: Value) -> bool:
     """For a value that stands before its name or below it."""
     if name.kind == "password":
-        return name.keyword.lower() != "pass" and shape(value) >= Shape.MIXED
+        return name.keyword.lower() != "pass" and values.is_long_enough(value) and shape(value) >= Shape.MIXED
     is_long = len(value.text) >= _SHORTEST_KEY
     return is_long and _fits_a_key(name, value) and shape(value) >= _least_for_a_random_key(value)
 

@@ -24,21 +24,23 @@ class Value(NamedTuple):
 
 
 # Shorter values are mostly examples and settings, such as `token: 4096`.
-SHORTEST = 6
-_LONGEST = 4000
+_MIN_CHARS = 6
+_MIN_PIN_DIGITS = 4
+# A longer value is judged by its start, and `end_of_long_value` finds the rest.
+_MAX_CHARS = 4000
 # How many possible ends of a bare value are tried.
-_MOST_ENDS = 8
+_MAX_ENDS = 8
 
 # A quote may be escaped, as in JSON inside JSON.
 QUOTE = r"""\\{0,7}+["']"""
 _QUOTED = re.compile(
     rf"(?:[bBuUrRLNE@]|\$(?='))?(?P<quote>\"\"\"|'''|{QUOTE}|`)"
-    rf"(?P<text>(?>(?:(?!(?P=quote))(?:\\.|.)|(?P=quote){{2}}(?=\w)){{0,{_LONGEST}}}))(?P=quote)(?!\w)"
+    rf"(?P<text>(?>(?:(?!(?P=quote))(?:\\.|.)|(?P=quote){{2}}(?=\w)){{0,{_MAX_CHARS}}}))(?P=quote)(?!\w)"
     # Typeset quotes, and the strings of Perl, Ruby and Elixir.
     r"|(?:[“‘«„]|(?:%?q|~s)[({])(?P<bracketed>[^\s”’»“)}][^\n”’»“)}]{0,200}+)[”’»“)}]"
 )
 # Scripts that are written without spaces end a bare value.
-_BARE = re.compile(rf"[!-~\xa1-\u1fff]{{1,{_LONGEST}}}")
+_BARE = re.compile(rf"[!-~\xa1-\u1fff]{{1,{_MAX_CHARS}}}")
 # A password may hold any punctuation, so that ends a bare value only where what follows reads as syntax.
 _SYNTAX = re.compile(
     # Closing marks: ");
@@ -55,6 +57,14 @@ _SYNTAX = re.compile(
 _REGULAR_NAME = re.compile(r"[A-Z]{2}[A-Z\d_]*+|[A-Za-z][a-z]++(?>(?:[A-Z_.-][A-Za-z\d]++)*)\d*+")
 _SIGNS_OF_A_STRING = re.compile(r'\\n[\w\\]|\\"|": ?"')
 
+_BASE64 = re.compile(r"[\w+/=-]*+", re.ASCII)
+# Encoders wrap their output at 60 characters or more. People who wrap a key by hand may do so sooner.
+_WRAPPED_LINE = re.compile(r"[\w+/-]{32}", re.ASCII)
+_NEXT_WRAPPED_LINE = re.compile(
+    r"""(?:["']? ?[\\+]?\r?\n|\\n)[ \t]*+["']?(?P<line>[\w+/-]++={0,2})(?=["'\r\n]| ?\\|$)""", re.ASCII
+)
+_YAML_BLOCK_START = re.compile(r": [|>][-+]?\r?\n(?P<indent> +)\Z")
+
 
 def read(text: str, start: int) -> Value | None:
     """The quoted string or the bare value that starts here, unless it is too short to be a secret."""
@@ -65,7 +75,30 @@ def read(text: str, start: int) -> Value | None:
         value = Value(_trim(text, bare), start, quoted=False)
     else:
         return None
-    return value if len(value.text) >= SHORTEST else None
+    return value if len(value.text) >= _MIN_CHARS else None
+
+
+def is_long_enough(value: Value) -> bool:
+    """A PIN may be shorter than any other secret."""
+    return len(value.text) >= (_MIN_PIN_DIGITS if value.text.isdigit() else _MIN_CHARS)
+
+
+def end_of_long_value(text: str, value: Value) -> int:
+    """Where a secret really ends, if it is very long, wrapped over several lines, or a block in YAML."""
+    end = value.end
+    if block := _YAML_BLOCK_START.search(text, max(0, value.start - 50), value.start):
+        lines = re.compile(rf"[^\r\n]*+(?:(?:\r?\n)++{block['indent']}[^\r\n]++)*+").match(text, end)
+        return lines.end() if lines else end
+    if len(value.text) == _MAX_CHARS and (rest := _BASE64.match(text, end)):
+        end = rest.end()
+    while _WRAPPED_LINE.fullmatch(text, max(0, end - 32), end) and (wrapped := _NEXT_WRAPPED_LINE.match(text, end)):
+        line = wrapped["line"]
+        # `REGION=` is the next variable, not base64 with its padding.
+        is_encoded = not line.isupper() if line.endswith("=") else randomness(line) > NO_WORD_BITS
+        if not is_encoded:
+            break
+        end = wrapped.end()
+    return end
 
 
 def _is_coincidence(text: str, quoted: re.Match[str]) -> bool:
@@ -77,7 +110,7 @@ def _is_coincidence(text: str, quoted: re.Match[str]) -> bool:
 def _trim(text: str, run: re.Match[str]) -> str:
     if run[0].isalnum():
         return run[0]
-    for syntax in islice(_SYNTAX.finditer(text, *run.span()), _MOST_ENDS):
+    for syntax in islice(_SYNTAX.finditer(text, *run.span()), _MAX_ENDS):
         if name := syntax["name"]:
             ends = _is_name(name) or (syntax[0][0] == "\\" and _is_in_a_string(text, run.start()))
         else:
