@@ -1,5 +1,4 @@
 import itertools
-import json
 import shutil
 
 import pytest
@@ -81,10 +80,3 @@ def test_of_two_namesakes_a_source_means_the_one_that_was_used_last(project, com
     for number, folder in enumerate(folders * 2):
         expected = project(folder)
         assert api.ingest_memory(f"Note {number}.", source="backend@topic").project == expected
-
-
-def test_a_project_that_the_first_release_recorded_keeps_its_name(cli, project, committed, tmp_path):
-    folder = committed("dock", "git@example.com:new/dock.git")
-    claims = [{"project": "old-dock", "folder": str(folder)}]
-    (tmp_path / "installs.json").write_text(json.dumps({"claims": claims}))
-    assert "project=old-dock" in cli("install").out and project(folder) == "old-dock"

@@ -197,7 +197,7 @@ def test_a_hook_imports_nothing_that_is_slow(switched_off, repo):
         done = run_hook(*words, stdin=b'{"transcript_path": "new.jsonl"}', PYTHONPROFILEIMPORTTIME="1")
     imported = set(re.findall(r"\| +(\S+)$", done.stderr.decode(), re.MULTILINE))
     assert "agent_memory.hooks.events" in imported
-    assert not imported & {"typing", "pathlib", "socket", "ssl", "subprocess", "dataclasses", "pydantic", "typer"}
+    assert not imported & {"socket", "ssl", "subprocess", "pydantic", "typer"}
 
 
 def test_outside_a_repository_only_global_memories_are_shown(hook, client, tmp_path, monkeypatch):

@@ -9,9 +9,12 @@ import re
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
 
 from agent_memory.checkout.git import Git, GitError
-from agent_memory.checkout.repository import Repository, find_repository, folder_project, read_text
+from agent_memory.checkout.mcp_json import nearest_entry
+from agent_memory.checkout.repository import GLOBAL_NAME, Repository, find_repository, folder_project, read_text
 from agent_memory.state import Lock, read_state, state_folder, write_state
 
 _REMOTE = r'(?m)^\s*\[remote "([^"]*)"\][^\[]*?^\s*url\s*=\s*"?([^"\r\n]+)'
@@ -39,6 +42,26 @@ class Checkout:
         if isinstance(stored, dict):
             blank = vars(self)
             blank.update({name: stored[name] for name in blank if type(stored.get(name)) is type(blank[name])})
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    # The project's key, which is "global" outside a repository.
+    name: str
+    # From the nearest .mcp.json.
+    url: str | None = None
+    # For the user, when a name in the settings was not used.
+    notice: str | None = None
+
+
+def find_project(folder: Path, named: str | None = None) -> Found:
+    """The folder's project. `named` is the one that a hook's options give."""
+    repository = find_repository(str(folder))
+    entry, recorded = nearest_entry(str(folder), repository), GLOBAL_NAME
+    if repository:
+        own = nearest_entry(repository.outermost.root, repository.outermost).project
+        recorded = project_of(repository, own and own.strip().casefold())
+    return Found((named or entry.project or recorded).strip().casefold(), entry.url)
 
 
 def project_of(
@@ -80,17 +103,6 @@ def project_of_folder(folder: str, chosen: str | None, *, record: bool = True) -
         own.project, own.installed = chosen or own.project or next(free), True
         known[:] = [*(one for one in known if one is not own), own]
     return own.project
-
-
-def adopt(claims: Sequence[tuple[str, str, str | None]]) -> None:
-    """Take in what an earlier release recorded: a project, its folder and its remote, the latest last."""
-    folders = {folder for one in known_checkouts() for folder in (one.folder, *one.earlier)}
-    new = {folder: (project, remote) for project, folder, remote in claims if folder not in folders}
-    if new:
-        with _changing(True) as known:
-            for folder, (project, remote) in new.items():
-                remotes = [remote] if remote else []
-                known.insert(0, Checkout({"project": project, "folder": folder, "remotes": remotes, "installed": True}))
 
 
 def project_named(spelling: str, branch: str) -> str | None:

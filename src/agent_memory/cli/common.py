@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from agent_memory.checkout.repository import find_repository
-from agent_memory.hooks.project import installed_entry, project_and_url
+from agent_memory.checkout.projects import find_project
+from agent_memory.checkout.repository import GLOBAL_NAME, find_repository
 
 if TYPE_CHECKING:
     from agent_memory.memory.context import Context, Here
@@ -53,8 +53,6 @@ def examples(*commands: str) -> str:
 
 
 def here() -> "Here | None":
-    from agent_memory.config import load_settings
-    from agent_memory.config.installs import adopt_claims
     from agent_memory.memory.context import Here
     from agent_memory.schemas.fields import project_key
 
@@ -63,13 +61,11 @@ def here() -> "Here | None":
         repository = find_repository(folder := caller.folder if caller else str(Path.cwd()))
     except OSError:
         return None
+    project = find_project(Path(folder)).name
     if not repository:
         # `install` also works in a folder that is no repository.
-        project = installed_entry(folder, None)[0]
-        return Here(project_key(project), folder) if project else None
-    if not caller:
-        adopt_claims(load_settings().config_path)
-    return Here(project_key(project_and_url(folder, None)[0]), repository.outermost.root)
+        return None if project == GLOBAL_NAME else Here(project_key(project), folder)
+    return Here(project_key(project), repository.outermost.root)
 
 
 @contextmanager

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agent_memory import logs
+from agent_memory.checkout.mcp_json import nearest_entry
 from agent_memory.checkout.repository import find_repository
 from agent_memory.cli.common import JsonOption, echo, examples, print_json
 from agent_memory.errors import AgentMemoryError, InvalidInputError
 from agent_memory.hooks import autostart
-from agent_memory.hooks.project import installed_entry, local_url
+from agent_memory.hooks.project import local_url
 from agent_memory.hooks.transport import Deadline, Server
 from agent_memory.installation import ManagerName
 
@@ -194,5 +195,5 @@ def _serve_with_log(file: Path, port: int | None) -> None:
 
 def _installed_port() -> int | None:
     """That of this repository's entry, on which its sessions start a server."""
-    url = installed_entry(os.curdir, find_repository(os.curdir))[1]
+    url = nearest_entry(os.curdir, find_repository(os.curdir)).url
     return Server(url, Deadline(0)).own_port if url else None

@@ -10,14 +10,15 @@ from typing import Literal
 
 from agent_memory.capture import cursors
 from agent_memory.capture.reading import Reading
-from agent_memory.checkout.projects import belongs_to
+from agent_memory.checkout.mcp_json import expand_variables
+from agent_memory.checkout.projects import belongs_to, find_project
 from agent_memory.checkout.repository import read_text
 from agent_memory.clients import CLIENTS, Client
 from agent_memory.errors import AgentMemoryError
 from agent_memory.hooks import BRIEF_METHOD, CAPTURE_VARIABLE, RefusedError, autostart
 from agent_memory.hooks.capturing import is_allowed
 from agent_memory.hooks.context import is_off
-from agent_memory.hooks.project import expanded, project_and_url
+from agent_memory.hooks.project import local_url
 from agent_memory.hooks.transport import Deadline, Server
 from agent_memory.installation import settings as entries
 from agent_memory.installation.edits import File
@@ -60,9 +61,10 @@ def _check_client(ctx: Context, here: Here, client: Client, has_store: bool) -> 
     yield _named("hooks", _check_hooks(client, files, commands, mend))
     entry = entries.server_entry(client, target.servers_file())
     given = re.search(r"--url[ =]['\"]?([^\s'\"]+)", commands[0])
-    project, url = project_and_url(here.folder, given[1] if given else None)
+    found = find_project(Path(here.folder))
+    project, url = found.name, given[1] if given else found.url or local_url(ctx.settings.port)
     server = Server(url, Deadline(_SERVER_SECONDS))
-    listed = expanded(str((entry or {}).get("url") or (entry or {}).get("httpUrl") or url))
+    listed = expand_variables(str((entry or {}).get("url") or (entry or {}).get("httpUrl") or url))
     if entry is None:
         yield _named("entry", ("fail", f"{target.servers_file().path} does not name the server. Run {mend}."))
     elif listed.partition("?")[0].rstrip("/") != server.address:
@@ -90,7 +92,7 @@ def _check_hooks(client: Client, files: Sequence[File], commands: Sequence[str],
 def _missing_program(command: str) -> str | None:
     """The command is not tried, since a repository's settings may be a stranger's."""
     try:
-        words = shlex.split(expanded(command).replace("\\", "/"))
+        words = shlex.split(expand_variables(command).replace("\\", "/"))
     except ValueError:
         return command
     program = os.path.expandvars(Path(next((word for word in words if "=" not in word), command)).expanduser())
@@ -155,7 +157,7 @@ def _waiting_turns(client: Client, cursor: cursors.Cursor) -> int:
 
 
 def _check_project(ctx: Context, here: Here, has_store: bool) -> Verdict:
-    if Server(project_and_url(here.folder, None)[1], Deadline(0)).is_a_teams:
+    if Server(find_project(Path(here.folder)).url or local_url(ctx.settings.port), Deadline(0)).is_a_teams:
         return "ok", f"This repository's project is {here.project}, on a server that needs a token."
     if has_store:
         with ctx.read() as tx:

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
+from agent_memory.checkout.mcp_json import expand_variables
 from agent_memory.config import Settings
 from agent_memory.errors import InvalidInputError
 from agent_memory.hooks import SERVER_NAME, TOKEN_VARIABLE
-from agent_memory.hooks.project import expanded
 from agent_memory.hooks.transport import is_loopback
 
 COMMAND = "agent-memory"
@@ -42,7 +42,7 @@ class Endpoint:
     @property
     def is_local(self) -> bool:
         try:
-            return is_loopback(urlsplit(expanded(self.address)).hostname or "")
+            return is_loopback(urlsplit(expand_variables(self.address)).hostname or "")
         except ValueError:
             return False
 

@@ -4,15 +4,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from agent_memory.checkout.mcp_json import Entry, expand_variables, nearest_entry, project_in
 from agent_memory.checkout.projects import project_of, project_of_folder
 from agent_memory.checkout.repository import Repository, find_repository
 from agent_memory.clients import CLIENTS, Client
 from agent_memory.config import Settings
-from agent_memory.config.installs import adopt_claims
 from agent_memory.errors import InvalidInputError
 from agent_memory.hooks import CAPTURE_VARIABLE, SERVER_NAME, TOKEN_VARIABLE
 from agent_memory.hooks.capturing import consent_file
-from agent_memory.hooks.project import expanded, installed_entry, local_url, project_in
+from agent_memory.hooks.project import local_url
 from agent_memory.installation import instructions
 from agent_memory.installation import settings as entries
 from agent_memory.installation.edits import File, Plan
@@ -96,7 +96,7 @@ def plan_install(settings: Settings, target: Target, choices: Choices) -> tuple[
     program = portable_command()
     if not on_stdio:
         entries.add_server(client, files.servers, endpoint, program)
-    consent = File(Path(consent_file(expanded(endpoint.address).partition("?")[0].rstrip("/"))), private=True)
+    consent = File(Path(consent_file(expand_variables(endpoint.address).partition("?")[0].rstrip("/"))), private=True)
     capture = _captures(choices, files.commands, endpoint, consent)
     entries.add_hooks(client, files.hooks, program, _hook_options(target, endpoint, capture=capture))
     if target.root:
@@ -181,13 +181,13 @@ def _prior_state(files: _Files, target: Target) -> PriorState:
 
 def _endpoint(settings: Settings, target: Target, choices: Choices, present: object) -> Endpoint:
     """What is not given stays as it was installed: here, in another worktree or for Claude Code."""
-    installed, address = installed_entry(str(target.root), target.repository) if target.root else (None, None)
+    installed = nearest_entry(str(target.root), target.repository) if target.root else Entry()
+    address = installed.url
     if choices.url is not None:
         address = checked_address(choices.url)
     address = present if choices.url is None and isinstance(present, str) and present else address
     address = address or local_url(settings.port)
-    chosen = StatsRequest.of(project=choices.project or project_in(address) or installed).project
-    adopt_claims(settings.config_path)
+    chosen = StatsRequest.of(project=choices.project or project_in(address) or installed.project).project
     return Endpoint(address, record_project(target, chosen, dry_run=True))
 
 

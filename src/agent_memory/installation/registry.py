@@ -5,8 +5,9 @@ from typing import Any
 
 from pydantic import BaseModel, Field, ValidationError
 
-from agent_memory.config.installs import INSTALLS_FILE, Claims
 from agent_memory.installation.edits import File
+
+INSTALLS_FILE = "installs.json"
 
 
 class PriorState(BaseModel):
@@ -23,7 +24,7 @@ class PriorState(BaseModel):
     approved: bool = False
 
 
-class Registry(Claims):
+class Registry(BaseModel):
     # By the folder that was installed into.
     priors: dict[str, PriorState] = Field(default_factory=dict)
 

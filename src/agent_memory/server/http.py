@@ -22,7 +22,6 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from agent_memory import __version__, limits
 from agent_memory.app import SERVER_EMBEDDER_WAIT, App
 from agent_memory.config import Settings
-from agent_memory.config.installs import adopt_claims
 from agent_memory.embedding import Embedder
 from agent_memory.errors import ConfigError, StoreError
 from agent_memory.hooks import SERVER_NAME
@@ -56,7 +55,6 @@ class HttpServer(uvicorn.Server):
             _require_a_token(settings, host)
         self._listener = _listen(host, settings.port)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}/mcp"
-        adopt_claims(settings.config_path)
         self.app = App(settings, embedder=embedder, embedder_wait=SERVER_EMBEDDER_WAIT)
         config = uvicorn.Config(
             build_web_app(self.app.context, exposed=exposed),
