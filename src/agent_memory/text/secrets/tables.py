@@ -14,7 +14,7 @@ _ROWS_TO_BE_SURE = 3
 _DELIMITERS = ",;\t|"
 
 _HEADING_END = re.compile(r"""(?:[ _-]?\d| ?\(\w{1,20}\))?["*`]{0,2} {0,80}+(?:([,;\t|])|\r*\n)""")
-_HEADING = re.compile(r"[^\W\d][\w ()/.-]{0,40}")
+_HEADING = re.compile(r"[^\W\d][\w ()/.?-]{0,40}")
 _REST_OF_SQL_HEADER = re.compile(
     r"""["`\]]?\s{0,40}+(?:,[\w\s,"`\[\]]{1,4000}+)?"""
     r"(?P<end>\))\s{0,40}+(?:(?i:values)\s{0,40}+(?=\()|(?P<copy>FROM stdin;)\r?)"
