@@ -24,9 +24,10 @@ def test_each_tool_is_a_method_with_its_arguments_and_its_reply(tool):
     method = getattr(AgentMemory, tool.name)
     hints = get_type_hints(method)
     options = get_type_hints(get_args(hints["options"])[0]) if "options" in hints else {}
-    assert {*inspect.signature(method).parameters, *options} - {"self", "options"} == set(tool.request.model_fields)
-    assert get_type_hints(tool.run.load())["request"] is tool.request
-    assert hints["return"] is get_type_hints(tool.run.load())["return"]
+    assert {*inspect.signature(method).parameters, *options} - {"self", "options"} == set(
+        tool.operation.request.model_fields
+    )
+    assert hints["return"] is tool.operation.reply
 
 
 @pytest.mark.both_backends

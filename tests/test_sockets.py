@@ -33,7 +33,9 @@ def test_another_users_listener_and_connection_are_not_ours(stranger):
         caller, listener = stranger.connect(ours.getsockname()[1]), stranger.socket()
         listener.listen()
         address, port = caller.getsockname(), listener.getsockname()[1]
-        with subprocess.Popen(["cat"], stdin=subprocess.PIPE, user=NOBODY, pass_fds=[caller.fileno(), listener.fileno()]):
+        with subprocess.Popen(
+            ["cat"], stdin=subprocess.PIPE, user=NOBODY, pass_fds=[caller.fileno(), listener.fileno()]
+        ):
             caller.close()
             listener.close()
             assert not is_own(address, ours.getsockname())

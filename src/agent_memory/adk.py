@@ -14,15 +14,12 @@ from google.adk.memory.memory_entry import MemoryEntry
 from google.adk.sessions import Session
 from google.genai import types
 
-from agent_memory import limits
+from agent_memory import limits, operations
 from agent_memory.api import OpenStore, StrPath
 from agent_memory.errors import InvalidInputError
 from agent_memory.memory.context import Context
-from agent_memory.memory.curate.forget import forget
-from agent_memory.memory.recall.search import search
 from agent_memory.memory.write.ingest import save_turns
 from agent_memory.records import Access
-from agent_memory.schemas.curate import ForgetRequest
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.search import SearchReply, SearchRequest
 from agent_memory.schemas.write import IngestRequest
@@ -102,14 +99,16 @@ class AgentMemoryService(OpenStore, BaseMemoryService):
         ctx, project = self._as_user(app_name, user_id)
         # `preload_memory` passes the user's whole message, whatever its length.
         words = _NOT_TEXT.sub("\ufffd", query[: limits.QUERY_CHARS])
-        found = await asyncio.to_thread(search, ctx, SearchRequest.of(query=words, project=project, limit=self._limit))
+        arguments = {"query": words, "project": project, "limit": self._limit}
+        found = await asyncio.to_thread(operations.run, operations.SEARCH, ctx, arguments)
         return SearchMemoryResponse(memories=[_entry(hit, found) for hit in found.results])
 
     async def delete_memory(self, *, app_name: str, user_id: str, memory_id: str | None = None) -> None:
         """Archives it, as `forget_memory` does."""
         if memory_id is None:
             raise InvalidInputError("`memory_id` is required. Take it from an entry that search_memory returned.")
-        await asyncio.to_thread(forget, self._as_user(app_name, user_id)[0], ForgetRequest.of(id=memory_id))
+        ctx, _ = self._as_user(app_name, user_id)
+        await asyncio.to_thread(operations.run, operations.FORGET, ctx, {"id": memory_id})
 
     def _as_user(self, app_name: str, user_id: str) -> tuple[Context, str]:
         project = project_for(app_name, user_id)

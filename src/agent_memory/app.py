@@ -6,14 +6,22 @@ from typing import Self
 
 from agent_memory.agents import ModelGateway
 from agent_memory.config import Settings
-from agent_memory.deferred import Deferred
 from agent_memory.embedding import Embedder
 from agent_memory.embedding.reranker import load_reranker
+from agent_memory.memory.admin.backups import back_up_on_schedule
+from agent_memory.memory.admin.heap import trim
 from agent_memory.memory.context import Context
+from agent_memory.memory.curate.consolidate import consolidate_on_schedule
+from agent_memory.memory.curate.maintain import maintain_on_schedule
+from agent_memory.memory.documents.inbox import watch_inbox
+from agent_memory.memory.documents.media import describe_pending
 from agent_memory.memory.model_choice import ModelChooser
 from agent_memory.memory.recall import usage
 from agent_memory.memory.scheduler import Scheduler
+from agent_memory.memory.sessions.commits import learn_new_commits
 from agent_memory.memory.transfer import adoption
+from agent_memory.memory.write.enrich import enrich_pending
+from agent_memory.memory.write.reindex import embed_pending
 from agent_memory.store import Store
 
 
@@ -25,15 +33,15 @@ def _preload_agents(ctx: Context) -> None:
 
 _BACKGROUND_TASKS: dict[str, Callable[[Context], float | None]] = {
     "agents": _preload_agents,
-    "enrich": Deferred("write.enrich:enrich_pending"),
-    "embed": Deferred("write.reindex:embed_pending"),
-    "consolidate": Deferred("curate.consolidate:consolidate_on_schedule"),
-    "upkeep": Deferred("curate.maintain:maintain_on_schedule"),
-    "inbox": Deferred("documents.inbox:watch_inbox"),
-    "documents": Deferred("documents.media:describe_pending"),
-    "backup": Deferred("admin.backups:back_up_on_schedule"),
-    "commits": Deferred("sessions.commits:learn_new_commits"),
-    "heap": Deferred("admin.heap:trim"),
+    "enrich": enrich_pending,
+    "embed": embed_pending,
+    "consolidate": consolidate_on_schedule,
+    "upkeep": maintain_on_schedule,
+    "inbox": watch_inbox,
+    "documents": describe_pending,
+    "backup": back_up_on_schedule,
+    "commits": learn_new_commits,
+    "heap": trim,
 }
 # A server waits for a model that loads from disk, but not for its download. A single command waits for both.
 SERVER_EMBEDDER_WAIT = 3.0

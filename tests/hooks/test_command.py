@@ -222,7 +222,9 @@ def test_hooks_in_several_places_speak_once(cli, hook, client, server, repo, hom
 
 
 def test_a_call_of_our_tools_is_given_the_project_that_it_lacks(cli, repo):
-    assert set(SCOPED_TOOLS) == {name for name, tool in TOOLS.items() if "project" in tool.request.model_fields}
+    assert set(SCOPED_TOOLS) == {
+        name for name, tool in TOOLS.items() if "project" in tool.operation.request.model_fields
+    }
 
     def completed(tool, **arguments):
         out = cli("hook", "PreToolUse", "--user", stdin=json.dumps({"tool_name": tool, "tool_input": arguments})).out

@@ -19,7 +19,7 @@ def gateway(cleanup):
         def do_POST(self):
             self.rfile.read(int(self.headers["Content-Length"]))
             served.seen.append((self.path, self.headers["Authorization"]))
-            body = json.dumps({"result": {"text": "From afar.", "ids": [1]}}).encode()
+            body = json.dumps({"text": "From afar.", "ids": [1]}).encode()
             chunks = b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in (body[:9], body[9:], b""))
             status = b"302 Found\r\nLocation: /elsewhere" if "moved" in self.path else b"200 OK"
             self.wfile.write(b"HTTP/1.1 %s\r\nTransfer-Encoding: chunked\r\n\r\n%s" % (status, chunks))
@@ -40,7 +40,7 @@ def test_a_chunked_reply_is_read_and_a_proxy_is_used_for_other_hosts_only(hook, 
     assert hook("SessionStart", "--url", f"{address}/mcp") == "From afar."
     assert hook("SessionStart", "--url", "http://memory.invalid/mcp") == "From afar."
     assert hook("SessionStart", "--url", "http://memory.invalid/moved") == ""
-    paths = ["/mcp", "http://memory.invalid/mcp", "http://memory.invalid/moved"]
+    paths = [f"{base}/operations/brief" for base in ("", "http://memory.invalid", "http://memory.invalid/moved")]
     assert gateway.seen == [(path, "Bearer t") for path in paths]
 
 

@@ -2,12 +2,9 @@
 
 import json
 import socket
-import subprocess
-import sys
 
 import pytest
 
-from agent_memory.hooks import RECALL_METHOD
 from agent_memory.server.http import MAX_BODY_BYTES
 
 
@@ -59,7 +56,7 @@ def test_a_call_needs_no_handshake(server):
 @pytest.mark.parametrize("version", ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"])
 def test_a_plain_call_is_answered_just_as_the_sdk_would(server, version):
     server.http("/mcp", call("ingest_memory", text="Fonts are bundled.", wait=False))
-    methods = [("ping", {}), (RECALL_METHOD, {"prompt": "are fonts bundled?", "_meta": {}}), (RECALL_METHOD, {"x": 1})]
+    methods = [("ping", {}), ("ping", {"_meta": {}})]
     bodies = [call("search_memories", query="fonts"), call("get_memories", ids=[9]), call("search_memories", limit=0)]
     bodies += [json.dumps({"jsonrpc": "2.0", "id": "a", "method": m, "params": p}).encode() for m, p in methods]
     for body in bodies:
@@ -69,13 +66,34 @@ def test_a_plain_call_is_answered_just_as_the_sdk_would(server, version):
         assert (status, json.loads(ours)) == (its_status, json.loads(its))
 
 
-def test_a_server_starts_without_the_sdk_or_any_use_case_that_writes():
-    script = """
-import sys, agent_memory.cli.resident, agent_memory.server.http
-unneeded = {"mcp", "mcp_types", "httpx", "sqlalchemy.dialects.postgresql", "agent_memory.memory.write.save"}
-assert not unneeded & set(sys.modules)
-"""
-    subprocess.run([sys.executable, "-c", script], check=True)
+def test_another_user_of_the_machine_needs_a_token(server, client, stranger, cli):
+    client.save("The landlord is Brackenfold.")
+    headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
+    search = call("search_memories", query="landlord")
+    for path, body in (("/mcp", search), ("/operations/search_memories", b"{}"), ("/hooks", b"{}"), ("/metrics", None)):
+        status, text = stranger.request(server.port, "POST" if body else "GET", path, body, headers)
+        assert status == 401 and "token create" in text and "Brackenfold" not in text
+    assert stranger.request(server.port, "GET", "/health") == (200, '{"status":"ok"}')
+
+    headers["Authorization"] = f"Bearer {cli('token', 'create', 'guest').out.strip()}"
+    assert "Brackenfold" in stranger.request(server.port, "POST", "/mcp", search, headers)[1]
+
+
+def test_a_proxy_of_ones_own_does_not_let_others_in(server):
+    assert server.http("/mcp", call("memory_stats"), {"X-Forwarded-For": "192.0.2.7"})[0] == 401
+
+
+def test_an_operation_is_answered_whole_and_a_mistake_is_named(server, client):
+    saved = client.save("Fonts are bundled.", project="shop")
+    status, text = server.http("/operations/search_memories?project=shop", b'{"query": "fonts"}')
+    assert status == 200 and [hit["id"] for hit in json.loads(text)["results"]] == [saved]
+    for name, body, cause in (
+        ("search_memories", b"[", "JSON"),
+        ("get_memories", b"{}", "`ids`"),
+        ("x", b"", "Upgrade"),
+    ):
+        status, text = server.http(f"/operations/{name}", body)
+        assert status == 400 and cause in text
 
 
 def test_a_body_that_is_not_a_request_is_refused_quietly(server, caplog):

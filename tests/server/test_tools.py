@@ -6,6 +6,7 @@ import time
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mcp.shared.exceptions import MCPError
 
 from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
 
@@ -101,3 +102,25 @@ def test_tools_say_what_they_do_within_a_small_budget(client):
     assert "query_memory" in client.mcp.instructions
     definitions = [tool.model_dump(by_alias=True, exclude_none=True) for tool in tools.values()]
     assert len(json.dumps(definitions, separators=(",", ":"))) < 12_000
+
+
+def test_a_projects_url_reaches_no_other_projects_memory_by_id(server, client, connect):
+    theirs, shared = client.save("The blog deploys on Fridays.", project="blog"), client.save("Replies are short.")
+    shop = connect(f"{server.url}?project=shop")
+    before = client.memory(theirs)
+    for tool, arguments in {
+        "get_memories": {"ids": [shared, theirs]},
+        "related_memories": {"id": theirs},
+        "update_memory": {"id": theirs, "text": "The shop deploys on Mondays."},
+        "forget_memory": {"id": theirs},
+        "ingest_memory": {"text": "Deploys are daily.", "supersedes": [theirs]},
+        "maintain_memory": {"action": "retention", "ids": [theirs], "apply": True},
+    }.items():
+        refusal = shop.error(tool, **arguments)
+        assert "not in the project shop" in refusal and "blog" not in refusal
+    with pytest.raises(MCPError, match="not in the project shop"):
+        shop.portal.call(shop.mcp.read_resource, f"memory://memories/{theirs}")
+    assert client.memory(theirs) == before and client.stats()["total_memories"] == 2
+
+    assert shop.memory(shared)["text"] == "Replies are short."
+    assert shop.call("get_memories", ids=[theirs], project="blog")["memories"] == [before]

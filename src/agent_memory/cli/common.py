@@ -86,7 +86,7 @@ def open_context(*, read_only: bool = False) -> Iterator["Context"]:
         # Without a store there are no earlier names, and some commands must not create one.
         place, path = here(), ctx.store.backend.path
         if place and (path is None or path.exists()):
-            place = place._replace(project=ctx.present_name(place.project))
+            place = place._replace(project=ctx.resolve_alias(place.project))
         yield replace(ctx, here=place, progress=lambda message: echo(message, err=True))
 
 

@@ -34,7 +34,7 @@ def present_name(project: str) -> str:
     from agent_memory.schemas.fields import project_key
 
     with bare_context(read_only=True) as ctx:
-        present = ctx.present_name(project_key(project))
+        present = ctx.resolve_alias(project_key(project))
     # As it was typed otherwise, since the case of its letters may show a secret.
     return project if present == project_key(project) else present
 

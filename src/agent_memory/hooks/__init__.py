@@ -22,18 +22,26 @@ EVENTS = (
 CONNECT = "Connect"
 # Tells our hooks from the user's, however the program is named and quoted.
 HOOK_COMMAND = rf"""(?:^|[\s/\\'"])agent[-_]memory(?:\.(?i:exe))?['"]? hook (?:{"|".join((*EVENTS, CONNECT))})\b"""
-# JSON-RPC methods that the server answers for hooks. They are not tools, which would cost tokens on every turn.
-BRIEF_METHOD = "agent-memory/brief"
-RECALL_METHOD = "agent-memory/recall"
-FILE_METHOD = "agent-memory/file"
-FAILURE_METHOD = "agent-memory/failure"
-CAPTURE_METHOD = "agent-memory/capture"
-LAST_WRITE_METHOD = "agent-memory/last-write"
+PATH = "/hooks"
+# `hook Connect` has the client send this header, so that the tools do not use the wrong store either.
+OTHER_STORE_HEADER = "X-Memory-Other-Store"
+OTHER_STORE = (
+    "agent-memory is off in this session: the server on its port has another store than this session's MEMORY_DB. "
+    "Run `agent-memory stop` and start again, or set another MEMORY_MCP_PORT and run `agent-memory install`."
+)
+BRIEF_METHOD = "brief"
+RECALL_METHOD = "recall_for_prompt"
+FILE_METHOD = "recall_for_file"
+FAILURE_METHOD = "recall_for_failure"
+CAPTURE_METHOD = "capture"
+LAST_WRITE_METHOD = "last_write"
 # The tools that take a project.
 SCOPED_TOOLS = (
     "ingest_memory",
     "query_memory",
     "search_memories",
+    "get_memories",
+    "update_memory",
     "related_memories",
     "consolidate_memories",
     "maintain_memory",

@@ -48,7 +48,9 @@ class Server:
         return int(self._port) if is_plain and not self.is_a_teams else None
 
     def ask(self, method: str, **params: object) -> dict[str, object]:
-        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
+        body = json.dumps(params).encode()
+        url = f"{self.address.removesuffix('/mcp')}/operations/{method}"
+        self._path = url.split("/", 3)[3]
         headers = {"Content-Type": "application/json", "Accept": "application/json, text/event-stream"}
         if token := os.environ.get(TOKEN_VARIABLE, "").strip():
             headers["Authorization"] = f"Bearer {token}"
@@ -56,19 +58,19 @@ class Server:
             raise RefusedError(f"The URL must be http or https, and it and {TOKEN_VARIABLE} one line each.")
         proxied = not is_loopback(self._host) and any(name.lower().endswith("_proxy") for name in os.environ)
         if proxied or self._scheme == "https":
-            status, content = _urllib_post(self._url, headers, body, self.time_left(), proxied=proxied)
+            status, content = _urllib_post(url, headers, body, self.time_left(), proxied=proxied)
         else:
             status, content = self._socket_post(headers, body)
         if status >= 500 or status == 429:
             raise ConnectionError(f"{self._authority} answered {status}.")
-        if status != 200:
+        if status not in (200, 400):
             advice = f"Check {TOKEN_VARIABLE}." if status in _DENIED else "Check the URL."
             raise RefusedError(f"{self._authority} answered {status}. {advice}")
         try:
             reply = json.loads(content)
             if "error" in reply:
                 raise RefusedError(reply["error"]["message"])
-            return dict(reply["result"])
+            return dict(reply)
         except (ValueError, LookupError, TypeError):
             raise ConnectionError(f"{self._authority} is not an agent-memory server.") from None
 

@@ -14,7 +14,6 @@ from agent_memory.errors import StoreError
 from agent_memory.memory.model_choice import ModelChooser
 from agent_memory.memory.scheduler import Foreground, Wakeups
 from agent_memory.records import OWNER, Access
-from agent_memory.schemas.fields import RequestT
 from agent_memory.store import Store, Tx
 from agent_memory.store.queries import projects
 from agent_memory.store.queries.recalls import Recall
@@ -76,6 +75,8 @@ class Context:
     # Seconds to wait for an embedder that is still loading, before going on without it.
     embedder_wait: float
     access: Access = OWNER
+    # The default project.
+    project: str | None = None
     # Where a command runs. A server learns of checkouts from `install`, hooks and commands.
     here: Here | None = None
     # A person, not just an agent, has confirmed this call.
@@ -89,18 +90,11 @@ class Context:
     def write(self) -> AbstractContextManager[Tx]:
         return self.store.write(self.access)
 
-    def present_name(self, project: str) -> str:
-        """Of a project that may have been renamed or merged. What follows reports a store that cannot be read."""
+    def resolve_alias(self, project: str) -> str:
+        """The current name of a project that may have been renamed. The next read reports a store that is broken."""
         with suppress(StoreError), self.store.read() as tx:
             return projects.aliases(tx).get(project, project)
         return project
-
-    def under_present_name(self, request: RequestT) -> RequestT:
-        """For a request that names a project by an earlier name."""
-        if not (project := getattr(request, "project", None)):
-            return request
-        present = self.present_name(project)
-        return request if present == project else request.model_copy(update={"project": present})
 
     def can_embed(self) -> bool:
         return self.embedder.wait(self.embedder_wait)

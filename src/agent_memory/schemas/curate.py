@@ -18,7 +18,7 @@ class ForgetRequest(Request):
     id: Id | None = None
     document: Source | None = Field(None, description="A document's name, in place of `id`.")
     session: Name | None = Field(None, description="All of a session, in place of `id`.")
-    project: Project | None = Field(None, description="Of the document.")
+    project: Project | None = None
     undo: bool = False
 
     @model_validator(mode="after")

@@ -8,7 +8,7 @@ from pydantic import Field
 from agent_memory.records import DEFAULT_IMPORTANCE, EdgeKind, Kind, Memory, State, Trust
 from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, next_hint
 from agent_memory.schemas.fence import fenced, quoted
-from agent_memory.schemas.fields import Ids, Request, TokenBudget
+from agent_memory.schemas.fields import Ids, Project, Request, TokenBudget
 
 # get_memories has them all.
 _MAX_FILES_SHOWN = 8
@@ -135,6 +135,7 @@ class WholeMemory(Hit):
 
 class GetRequest(Request):
     ids: Ids = Field(min_length=1)
+    project: Project | None = None
     history: bool = False
     max_tokens: TokenBudget | None = None
     offset: int = Field(0, ge=0, description="From `next`.")

@@ -95,6 +95,7 @@ class IngestReply(Reply):
 
 class UpdateRequest(Request):
     id: Id
+    project: Project | None = Field(None, description="That it is in.")
     text: Text | None = Field(None, description="The whole new text.")
     old: Text | None = Field(None, description="To change one fact: an exact piece of the text, which `new` replaces.")
     new: Annotated[str, text_within(limits.TEXT_CHARS)] | None = Field(None, description="Empty cuts `old`.")
@@ -113,12 +114,12 @@ class UpdateRequest(Request):
             raise ValueError("Pass either `text`, or both `old` and `new`. An empty `new` cuts `old`.")
         if self.occurred_at is not None and not (self.text or self.old):
             raise ValueError("`occurred_at` dates a new text. Pass `text` too.")
-        if self.model_fields_set <= {"id", "new"}:
+        if self.model_fields_set <= {"id", "project", "new"}:
             raise ValueError("There is nothing to change. Pass a text, a label such as tags, or feedback.")
         return self
 
 
-class UpdateOptions(LabelOptions, total=False):
+class UpdateOptions(ProjectOptions, LabelOptions, total=False):
     text: str | None
     old: str | None
     new: str | None

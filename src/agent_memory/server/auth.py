@@ -1,6 +1,7 @@
-"""Access to routes: the Host and Origin checks, and bearer tokens where they are needed."""
+"""Who may call: the Host and Origin checks, the user at the other end, and bearer tokens where they are needed."""
 
 import ipaddress
+import sys
 from dataclasses import dataclass, field, replace
 from functools import partial
 from urllib.parse import urlsplit
@@ -11,29 +12,26 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from agent_memory.errors import StoreError
+from agent_memory import sockets
+from agent_memory.errors import AccessError, AgentMemoryError, ConfigError, StoreError
+from agent_memory.hooks import OTHER_STORE, OTHER_STORE_HEADER, PATH
 from agent_memory.memory.admin.tokens import RateLimiter, authenticate, tokens_in_use
 from agent_memory.memory.context import Context
 from agent_memory.records import OWNER, Access
 
 _CHALLENGE = {"WWW-Authenticate": 'Bearer realm="agent-memory"'}
 _REFUSED = -32001
-# The key in the ASGI scope under which the middleware leaves the caller's Access, the StoreError that prevented the
-# lookup, or None for a health probe without a token.
-ACCESS = "agent_memory.access"
+_PROXY_HEADERS = ("forwarded", "x-forwarded-for")
+_KNOWN_CONNECTIONS = 256
+_CALLER = "agent_memory.caller"
 
 
 @dataclass(frozen=True, slots=True)
 class Caller:
-    shared: Context
-    access: Access | StoreError
-    # That of the calls that name none.
-    project: str | None
-
-    def context(self) -> Context:
-        if isinstance(self.access, StoreError):
-            raise self.access
-        return self.shared if self.access == self.shared.access else replace(self.shared, access=self.access)
+    # Or why there is none: the store could not tell, or the route also answers callers that were refused.
+    access: Access | AgentMemoryError
+    # The server's own user, on this machine. Only for them does it read a path that a request names.
+    is_own_user: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,26 +44,36 @@ class Refusal:
 _NO_TOKEN = Refusal(
     401, "This server needs a token: set MEMORY_TOKEN to one from `agent-memory token create`.", _CHALLENGE
 )
+_OTHER_USER = Refusal(
+    401,
+    "Without a token, this server answers only the user who runs it, and it cannot tell that this is you. "
+    "Set MEMORY_TOKEN to one from `agent-memory token create`.",
+    _CHALLENGE,
+)
 _BAD_TOKEN = Refusal(401, "This token is unknown or revoked. Make a new one: `agent-memory token create`.", _CHALLENGE)
 _FOREIGN_HOST = Refusal(421, "This Host is not served. Add its name to MEMORY_ALLOWED_HOSTS.")
 _FOREIGN_ORIGIN = Refusal(403, "Pages of other sites may not call this server.")
 
 
 class AuthMiddleware:
-    def __init__(self, app: ASGIApp, ctx: Context, *, exposed: bool) -> None:
-        self._app = app
-        self._ctx = ctx
-        self._limiter = RateLimiter(ctx.store)
-        self._allowed_hosts = ctx.settings.allowed_hosts
-        self._exposed = exposed
+    def __init__(self, app: ASGIApp, ctx: Context | None, *, exposed: bool = False) -> None:
+        """Without `ctx` there is no store, and so there are no tokens."""
+        self._app, self._ctx, self._exposed = app, ctx, exposed
+        self._limiter = ctx and RateLimiter(ctx.store)
+        self._allowed_hosts = ctx.settings.allowed_hosts if ctx else ()
+        # With SQLite on Linux, the lookups take less time than handing them to a thread.
+        self._is_slow = sys.platform != "linux" or bool(ctx and ctx.store.backend.shared)
+        self._own_connections: dict[int, sockets.Address] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        if scope["type"] == "http" and (refusal := await self._check(scope)):
-            body = {"jsonrpc": "2.0", "id": None, "error": {"code": _REFUSED, "message": refusal.message}}
-            return await JSONResponse(body, refusal.status, refusal.headers)(scope, receive, send)
+        if scope["type"] == "http":
+            check = partial(self._check, scope)
+            if refusal := await anyio.to_thread.run_sync(check) if self._is_slow else check():
+                body = {"jsonrpc": "2.0", "id": None, "error": {"code": _REFUSED, "message": refusal.message}}
+                return await JSONResponse(body, refusal.status, refusal.headers)(scope, receive, send)
         return await self._app(scope, receive, send)
 
-    async def _check(self, scope: Scope) -> Refusal | None:
+    def _check(self, scope: Scope) -> Refusal | None:
         headers = Headers(scope=scope)
         host = headers.get("host", "").lower()
         name = _host_name(host)
@@ -74,29 +82,36 @@ class AuthMiddleware:
             return _FOREIGN_HOST
         if headers.get("origin", f"http://{host}").lower() not in (f"http://{host}", f"https://{host}"):
             return _FOREIGN_ORIGIN
-        return await self._authorize(scope, headers.get("authorization", ""), is_loopback(name) and not self._exposed)
-
-    async def _authorize(self, scope: Scope, authorization: str, local: bool) -> Refusal | None:
-        is_probe = scope["path"] == "/health"
-        decide = partial(self._authenticate, authorization, local=local, counted=not is_probe)
+        is_local = is_loopback(name) and not self._exposed and not any(one in headers for one in _PROXY_HEADERS)
+        is_own, is_probe = is_local and self._is_own(scope), scope["path"] == "/health"
+        access: Access | AgentMemoryError | Refusal
         try:
-            # One read of a local file takes less time than handing it to a thread.
-            decision = await anyio.to_thread.run_sync(decide) if self._ctx.store.backend.shared else decide()
+            access = self._authenticate(headers.get("authorization", ""), is_own=is_own, counted=not is_probe)
         except StoreError as error:
             # The client can still connect; each call then fails with the cause, as a tool error.
-            scope[ACCESS] = error if local else StoreError("The store cannot be used. Run `agent-memory doctor` there.")
-            return None
-        if isinstance(decision, Refusal):
-            scope[ACCESS] = None
-            return None if is_probe else decision
-        scope[ACCESS] = decision
+            access = error if is_own else StoreError("The store cannot be used. Run `agent-memory doctor` there.")
+        if isinstance(access, Refusal):
+            # A hook tells its user once, where a client would show an error status on every tool call.
+            if not is_probe and not (is_own and scope["path"] == PATH):
+                return _OTHER_USER if access is _NO_TOKEN and is_local and not is_own else access
+            access = AccessError(access.message)
+        scope[_CALLER] = Caller(access, is_own)
         return None
 
-    def _authenticate(self, authorization: str, *, local: bool, counted: bool) -> Access | Refusal:
-        """Only a local caller of a store that has no tokens needs none."""
+    def _is_own(self, scope: Scope) -> bool:
+        """uvicorn gives all requests of a connection the same tuple, and no other connection's is that very one."""
+        if id(client := scope["client"]) not in self._own_connections:
+            if not client or not sockets.is_own(client, scope["server"]):
+                return False
+            if len(self._own_connections) >= _KNOWN_CONNECTIONS:
+                self._own_connections.clear()
+            self._own_connections[id(client)] = client
+        return True
+
+    def _authenticate(self, authorization: str, *, is_own: bool, counted: bool) -> Access | Refusal:
         scheme, _, secret = authorization.partition(" ")
-        if scheme.lower() != "bearer" or not secret.strip():
-            return OWNER if local and not tokens_in_use(self._ctx) else _NO_TOKEN
+        if scheme.lower() != "bearer" or not secret.strip() or not self._ctx or not self._limiter:
+            return OWNER if is_own and not (self._ctx and tokens_in_use(self._ctx)) else _NO_TOKEN
         token = authenticate(self._ctx, secret.strip())
         if token is None:
             return _BAD_TOKEN
@@ -106,13 +121,23 @@ class AuthMiddleware:
         return token.access
 
 
+def caller_of(request: Request) -> Caller:
+    caller: Caller = request.scope[_CALLER]
+    return caller
+
+
+def context_of(request: Request, ctx: Context) -> Context:
+    """With the caller's rights, and the project that the URL names."""
+    if isinstance(access := caller_of(request).access, AgentMemoryError):
+        raise access
+    if OTHER_STORE_HEADER in request.headers:
+        raise ConfigError(OTHER_STORE)
+    return replace(ctx, access=access, project=request.query_params.get("project") or None)
+
+
 def is_loopback(host: str) -> bool:
     address = _address(host)
     return address.is_loopback if address else host == "localhost"
-
-
-def caller_of(request: Request, ctx: Context) -> Caller:
-    return Caller(ctx, request.scope[ACCESS], request.query_params.get("project") or None)
 
 
 def _host_name(host: str) -> str:

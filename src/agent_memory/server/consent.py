@@ -12,6 +12,7 @@ from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import is_version_at_least
 
+from agent_memory import operations
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.maintain import to_promote
 from agent_memory.records import Memory
@@ -29,9 +30,10 @@ _UNPRINTABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 
 
 def ask_before_promoting(
-    call: Call, params: types.CallToolRequestParams, ctx: Context, request: MaintainRequest
+    call: Call, params: types.CallToolRequestParams, ctx: Context
 ) -> Context | types.InputRequiredResult:
     """Without a yes the call goes on unconfirmed, and its reply names the command that a person can run."""
+    request = operations.checked_request(operations.MAINTAIN, ctx, params.arguments or {})
     if request.action != "promote" or not request.apply or not _can_ask(call):
         return ctx
     with ctx.read() as tx:

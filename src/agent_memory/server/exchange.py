@@ -6,6 +6,7 @@ it would be a third of a server's start.
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -16,12 +17,12 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import ASGIApp
 
+from agent_memory import operations
+from agent_memory.agents.llm.dispatch import IMPORTING_FRAMEWORK
 from agent_memory.app import PRELOAD_AFTER_SECONDS
-from agent_memory.deferred import IMPORTING_FRAMEWORK
 from agent_memory.memory.context import Context
-from agent_memory.server.auth import caller_of
-from agent_memory.server.dispatch import Dispatcher
-from agent_memory.server.methods import HOOK_METHODS, RpcError, answer_hook
+from agent_memory.server.auth import context_of
+from agent_memory.server.calls import Calls
 from agent_memory.server.tools import TOOLS
 
 _JSON = "application/json"
@@ -34,8 +35,8 @@ _PLAIN_VERSIONS = ("2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25", None)
 class Exchanges:
     """Stateless, so that a client survives a restart and any replica can answer."""
 
-    def __init__(self, ctx: Context, dispatcher: Dispatcher, max_body_bytes: int) -> None:
-        self._ctx, self._dispatcher, self._max_body_bytes = ctx, dispatcher, max_body_bytes
+    def __init__(self, ctx: Context, calls: Calls, max_body_bytes: int) -> None:
+        self._ctx, self._calls, self._max_body_bytes = ctx, calls, max_body_bytes
         self._group: TaskGroup
         self._loading = anyio.Lock()
         # By whether they stream.
@@ -68,28 +69,21 @@ class Exchanges:
         return self._transports[_is_streamed(request, message)]
 
     async def _outcome(self, request: Request, method: str, params: dict[str, Any]) -> dict[str, Any] | None:
-        caller, dispatcher = caller_of(request, self._ctx), self._dispatcher
+        identify = partial(context_of, request, self._ctx)
         if not isinstance(params.get("_meta", {}), dict):
             return None
-        if method in HOOK_METHODS:
-            try:
-                return {"result": await answer_hook(caller, method, {k: v for k, v in params.items() if k != "_meta"})}
-            except RpcError as error:
-                return {"error": {"code": error.code, "message": str(error)}}
         match method, params:
             case "ping", _:
                 return {"result": {}}
             case "tools/call", {"name": str(name), "arguments": dict(arguments)}:
-                if name in TOOLS and not TOOLS[name].may_ask:
-                    return {"result": await dispatcher.call_tool(caller, name, arguments, dispatcher.in_thread)}
+                # Only the SDK can ask for the user's consent.
+                if (tool := TOOLS.get(name)) and tool.operation is not operations.MAINTAIN:
+                    return {"result": await self._calls.call_tool(tool, identify, arguments)}
         return None
 
     async def _preload(self) -> None:
-        """Everything, so that no call waits for an import, or gets one from a release that was installed since."""
         await anyio.sleep(_SDK_AFTER_SECONDS)
         await self._load_sdk()
-        for use_case in (*(tool.run for tool in TOOLS.values()), *(run for _, run in HOOK_METHODS.values())):
-            await anyio.to_thread.run_sync(use_case.load)
 
     async def _load_sdk(self) -> None:
         async with self._loading:
@@ -102,7 +96,7 @@ class Exchanges:
 
         from agent_memory.server.protocol import build_server
 
-        server = build_server(self._ctx, self._dispatcher)
+        server = build_server(self._ctx, self._calls)
         plain, streaming = (
             StreamableHTTPSessionManager(
                 server, stateless=True, json_response=as_json, max_request_body_size=self._max_body_bytes
@@ -123,5 +117,9 @@ def _is_streamed(request: Request, message: object) -> bool:
     """Claude Code asks for progress with every call, but only a slow tool has any."""
     match message:
         case {"method": "tools/call", "params": {"name": str(name), "_meta": {"progressToken": _}}}:
-            return name in TOOLS and TOOLS[name].slow and "text/event-stream" in request.headers.get("accept", "")
+            return (
+                name in TOOLS
+                and TOOLS[name].operation.slow
+                and "text/event-stream" in request.headers.get("accept", "")
+            )
     return False

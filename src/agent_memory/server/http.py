@@ -7,6 +7,8 @@ import os
 import re
 import socket
 import threading
+from contextlib import suppress
+from functools import partial
 from types import FrameType
 from typing import Any
 
@@ -19,17 +21,17 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from agent_memory import __version__, limits
+from agent_memory import __version__, limits, operations
 from agent_memory.app import SERVER_EMBEDDER_WAIT, App
 from agent_memory.config import Settings
 from agent_memory.embedding import Embedder
-from agent_memory.errors import ConfigError, StoreError
+from agent_memory.errors import AgentMemoryError, ConfigError, InvalidInputError, NotFoundError, StoreError
 from agent_memory.hooks import SERVER_NAME
 from agent_memory.memory.admin import heap
 from agent_memory.memory.admin.tokens import list_tokens
 from agent_memory.memory.context import Context
-from agent_memory.server.auth import ACCESS, AuthMiddleware, is_loopback
-from agent_memory.server.dispatch import Dispatcher
+from agent_memory.server.auth import AuthMiddleware, caller_of, context_of, is_loopback
+from agent_memory.server.calls import Calls
 from agent_memory.server.exchange import Exchanges
 from agent_memory.server.metrics import Metrics
 from agent_memory.store.migrations import STORE_ID_KEY
@@ -98,14 +100,27 @@ class HttpServer(uvicorn.Server):
 
 def build_web_app(ctx: Context, *, exposed: bool) -> ASGIApp:
     metrics = Metrics(ctx)
-    exchanges = Exchanges(ctx, Dispatcher(metrics), MAX_BODY_BYTES)
+    calls = Calls(metrics)
+    exchanges = Exchanges(ctx, calls, MAX_BODY_BYTES)
     endpoint = _McpEndpoint(exchanges)
 
     def sees_whole_server(request: Request) -> bool:
-        access = request.scope[ACCESS]
-        if isinstance(access, StoreError):
-            return not exposed
-        return access is not None and access.projects is None
+        caller = caller_of(request)
+        if isinstance(caller.access, AgentMemoryError):
+            return caller.is_own_user and isinstance(caller.access, StoreError)
+        return caller.access.projects is None
+
+    async def serve_operation(request: Request) -> Response:
+        """The reply whole, for another process of ours. `operations.SERVED` has the names."""
+        try:
+            if not (operation := operations.SERVED.get(request.path_params["name"])):
+                raise NotFoundError("This server has no such operation. Upgrade it and its clients together.")
+            if (body := await _read_body(request)) is None:
+                return _too_large()
+            reply = await calls.run(operation, partial(context_of, request, ctx), _arguments(body))
+        except AgentMemoryError as error:
+            return JSONResponse({"error": {"message": str(error)}}, 503 if isinstance(error, StoreError) else 400)
+        return Response(reply.model_dump_json(exclude_none=True), media_type="application/json")
 
     def serve_health(request: Request) -> Response:
         return _health(ctx, detailed=sees_whole_server(request), marker=request.query_params.get("mark"))
@@ -118,6 +133,7 @@ def build_web_app(ctx: Context, *, exposed: bool) -> ASGIApp:
     routes = [
         Route("/mcp", endpoint),
         Route("/mcp/", endpoint),
+        Route("/operations/{name}", serve_operation, methods=["POST"]),
         Route("/health", serve_health),
         Route("/metrics", serve_metrics),
     ]
@@ -203,6 +219,13 @@ async def _read_body(request: Request) -> bytes | None:
         if size > MAX_BODY_BYTES:
             chunks.clear()
     return b"".join(chunks) if size <= MAX_BODY_BYTES else None
+
+
+def _arguments(body: bytes) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(arguments := from_json(body), dict):
+            return arguments
+    raise InvalidInputError("The body must be a JSON object in UTF-8.")
 
 
 def _too_large() -> JSONResponse:

@@ -1,5 +1,6 @@
-"""The MCP server, apart from any transport: its tools, its resources, and the methods that hooks call."""
+"""The MCP server, apart from any transport: its tools and its resources."""
 
+import difflib
 import itertools
 import re
 from collections import deque
@@ -13,20 +14,14 @@ import anyio
 import mcp_types as types
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
-from pydantic import ConfigDict
 
-from agent_memory import __version__
-from agent_memory.errors import NotFoundError
+from agent_memory import __version__, operations
+from agent_memory.errors import AgentMemoryError, InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall.brief import brief, briefed_projects
-from agent_memory.memory.recall.get import get_memories
-from agent_memory.schemas.base import Reply
-from agent_memory.schemas.memories import GetRequest
-from agent_memory.schemas.recall import BriefRequest
-from agent_memory.server.auth import Caller, caller_of
+from agent_memory.memory.recall.brief import briefed_projects
+from agent_memory.server.auth import context_of
+from agent_memory.server.calls import Calls, tool_result
 from agent_memory.server.consent import Call, ask_before_promoting
-from agent_memory.server.dispatch import Dispatcher
-from agent_memory.server.methods import HOOK_METHODS, RpcError, answer_hook, in_thread
 from agent_memory.server.tools import TOOLS, Tool
 
 INSTRUCTIONS = """\
@@ -55,17 +50,13 @@ _TEMPLATES = [
 ]
 
 
-class _HookParams(types.RequestParams):
-    model_config = ConfigDict(extra="allow")
-
-
-def build_server(ctx: Context, dispatcher: Dispatcher, default_project: str | None = None) -> Server[Any]:
+def build_server(ctx: Context, calls: Calls) -> Server[Any]:
     """Uses the SDK's low-level server, because its decorators ignore unknown arguments and parse JSON-like text."""
     definitions = {name: _definition(tool) for name, tool in TOOLS.items()}
 
-    def identify(call: Call) -> Caller:
+    def identify(call: Call) -> Context:
         """Over stdio there is no request, and the caller is the owner of the process."""
-        return Caller(ctx, ctx.access, default_project) if call.request is None else caller_of(call.request, ctx)
+        return ctx if call.request is None else context_of(call.request, ctx)
 
     async def list_tools(call: Call, params: types.PaginatedRequestParams | None) -> types.ListToolsResult:
         return types.ListToolsResult(tools=list(definitions.values()))
@@ -73,12 +64,11 @@ def build_server(ctx: Context, dispatcher: Dispatcher, default_project: str | No
     async def call_tool(
         call: Call, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
-        run = partial(_run_tool, dispatcher, call, params)
-        result = await dispatcher.call_tool(identify(call), params.name, params.arguments or {}, run)
+        try:
+            result = await _call_tool(calls, call, params, identify(call))
+        except AgentMemoryError as error:
+            result = tool_result(error)
         return result if isinstance(result, types.InputRequiredResult) else types.CallToolResult.model_validate(result)
-
-    async def answer(method: str, call: Call, params: _HookParams) -> dict[str, Any]:
-        return await _or_error(answer_hook(identify(call), method, params.model_extra or {}))
 
     server: Server[Any] = Server(
         "agent-memory",
@@ -90,17 +80,15 @@ def build_server(ctx: Context, dispatcher: Dispatcher, default_project: str | No
     )
     # The only default middleware makes telemetry spans.
     server.middleware.clear()
-    _register_resources(server, identify)
-    for method in HOOK_METHODS:
-        server.add_request_handler(method, _HookParams, partial(answer, method))
+    _register_resources(server, calls, identify)
     return server
 
 
-def _definition(tool: Tool[Any]) -> types.Tool:
-    reads = tool.effect == "reads"
+def _definition(tool: Tool) -> types.Tool:
+    reads = tool.operation.effect == "reads"
     annotations = types.ToolAnnotations(
         read_only_hint=reads,
-        destructive_hint=tool.effect == "changes",
+        destructive_hint=tool.operation.effect == "changes",
         idempotent_hint=reads or tool.idempotent,
         open_world_hint=False,
     )
@@ -110,17 +98,21 @@ def _definition(tool: Tool[Any]) -> types.Tool:
     )
 
 
-async def _run_tool(
-    dispatcher: Dispatcher, call: Call, params: types.CallToolRequestParams, tool: Tool[Any], ctx: Context, request: Any
-) -> Reply | types.InputRequiredResult:
+async def _call_tool(
+    calls: Calls, call: Call, params: types.CallToolRequestParams, ctx: Context
+) -> dict[str, Any] | types.InputRequiredResult:
     """With the user's consent where it is needed, and with progress where the client asks for it."""
-    if tool.may_ask:
-        confirmed = await anyio.to_thread.run_sync(ask_before_promoting, call, params, ctx, request)
+    if not (tool := TOOLS.get(params.name)):
+        close = difflib.get_close_matches(params.name[:100], TOOLS, n=1) or TOOLS
+        raise InvalidInputError(f"There is no tool {params.name[:100]!a}. Try {', '.join(close)}.")
+    arguments = params.arguments or {}
+    if tool.operation is operations.MAINTAIN:
+        confirmed = await calls.in_thread(tool.name, partial(ask_before_promoting, call, params, ctx), slow=True)
         if isinstance(confirmed, types.InputRequiredResult):
             return confirmed
         ctx = confirmed
-    if not tool.slow or (call.meta or {}).get("progress_token") is None:
-        return await dispatcher.in_thread(tool, ctx, request)
+    if not tool.operation.slow or (call.meta or {}).get("progress_token") is None:
+        return await calls.call_tool(tool, lambda: ctx, arguments)
     messages = deque([f"Running {tool.name}"], maxlen=1)
 
     async def report() -> None:
@@ -130,28 +122,21 @@ async def _run_tool(
 
     async with anyio.create_task_group() as group:
         group.start_soon(report)
-        try:
-            return await dispatcher.in_thread(tool, replace(ctx, progress=messages.append), request)
-        except Exception as error:
-            # Raised outside the group, which would wrap it.
-            failure = error
-        finally:
-            group.cancel_scope.cancel()
-    raise failure
+        result = await calls.call_tool(tool, lambda: replace(ctx, progress=messages.append), arguments)
+        group.cancel_scope.cancel()
+    return result
 
 
-def _register_resources(server: Server[Any], identify: Callable[[Call], Caller]) -> None:
+def _register_resources(server: Server[Any], calls: Calls, identify: Callable[[Call], Context]) -> None:
     async def list_resources(call: Call, params: types.PaginatedRequestParams) -> types.ListResourcesResult:
-        caller = identify(call)
-        listing = in_thread(lambda: briefed_projects(caller.context(), BriefRequest.of(project=caller.project)))
-        projects = await _or_error(listing)
+        projects = await _or_error(calls.in_thread("resources/list", lambda: briefed_projects(identify(call))))
         return types.ListResourcesResult(resources=[_brief_resource(project) for project in projects])
 
     async def list_templates(call: Call, params: types.PaginatedRequestParams) -> types.ListResourceTemplatesResult:
         return types.ListResourceTemplatesResult(resource_templates=_TEMPLATES)
 
     async def read(call: Call, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
-        text = await _or_error(in_thread(lambda: _read_resource(identify(call).context(), params.uri)))
+        text = await _or_error(calls.in_thread("resources/read", lambda: _read_resource(identify(call), params.uri)))
         contents = types.TextResourceContents(uri=params.uri, text=text, mime_type=_TEXT)
         return types.ReadResourceResult(contents=[contents])
 
@@ -167,14 +152,15 @@ def _brief_resource(project: str) -> types.Resource:
 
 def _read_resource(ctx: Context, uri: str) -> str:
     if found := re.fullmatch(_MEMORY_URI.format(id=r"(\d+)"), uri):
-        return get_memories(ctx, GetRequest.of(ids=found[1])).readable()
+        return operations.run(operations.GET, ctx, {"ids": found[1]}).readable()
     if found := re.fullmatch(_BRIEF_URI.format(project="([^/]+)"), uri):
-        return brief(ctx, ctx.under_present_name(BriefRequest.of(project=unquote(found[1])))).readable()
+        return operations.run(operations.BRIEF, ctx, {"project": unquote(found[1])}).readable()
     raise NotFoundError(f"There is no resource {uri[:100]!a}. The forms are {_MEMORY_URI} and {_BRIEF_URI}.")
 
 
 async def _or_error(work: Awaitable[ResultT]) -> ResultT:
     try:
         return await work
-    except RpcError as error:
-        raise MCPError(error.code, str(error)) from None
+    except AgentMemoryError as error:
+        is_callers = isinstance(error, InvalidInputError | NotFoundError)
+        raise MCPError(types.INVALID_PARAMS if is_callers else types.INTERNAL_ERROR, str(error)) from None

@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import anyio
@@ -16,7 +17,7 @@ from mcp.shared.message import SessionMessage
 from agent_memory.app import SERVER_EMBEDDER_WAIT, App
 from agent_memory.config import Settings
 from agent_memory.schemas.admin import StatsRequest
-from agent_memory.server.dispatch import Dispatcher
+from agent_memory.server.calls import Calls
 from agent_memory.server.metrics import Metrics
 from agent_memory.server.protocol import build_server
 
@@ -44,7 +45,7 @@ class _Connection:
         loop = asyncio.get_running_loop()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: loop.call_soon_threadsafe(self._ending.set))
-        server = build_server(self._app.context, Dispatcher(Metrics(self._app.context)), project)
+        server = build_server(replace(self._app.context, project=project), Calls(Metrics(self._app.context)))
         to_server, requests = anyio.create_memory_object_stream[SessionMessage | Exception]()
         replies, from_server = anyio.create_memory_object_stream[SessionMessage]()
         # From here on the SDK points stdout at stderr, so a library that prints cannot break the protocol.

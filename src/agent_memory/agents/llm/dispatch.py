@@ -16,7 +16,6 @@ from agent_memory.agents.llm.errors import PROVIDER_NAMES, Cause, ModelError
 from agent_memory.agents.llm.profile import Profile
 from agent_memory.agents.prompt import MIN_CONTEXT, PromptBuilder
 from agent_memory.config import Settings
-from agent_memory.deferred import IMPORTING_FRAMEWORK
 from agent_memory.records import ModelChoice, Provider
 
 # How long a provider's word on a model is trusted, and how long a limit that a refusal showed.
@@ -38,6 +37,8 @@ _BACKGROUND_FACTOR = 4
 _GRACE_SECONDS = 1.0
 
 _loads: dict[Provider, Future[None]] = {}
+# The MCP SDK and ADK share packages, and two threads that import those in a different order can deadlock.
+IMPORTING_FRAMEWORK = threading.Lock()
 _loads_lock = threading.Lock()
 
 

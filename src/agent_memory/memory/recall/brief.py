@@ -81,10 +81,10 @@ def brief(ctx: Context, request: BriefRequest) -> BriefReply:
     return reply
 
 
-def briefed_projects(ctx: Context, request: BriefRequest) -> list[str]:
+def briefed_projects(ctx: Context) -> list[str]:
     """The caller's own project, or else the largest ones."""
-    if request.project is not None:
-        return [request.project]
+    if project := BriefRequest.of(project=ctx.project).project:
+        return [project]
     with ctx.read() as tx:
         sizes = listing.count_memories(tx, None).by_project
     return [project for project, _ in sizes.most_common(limits.LIST_ITEMS)]

@@ -49,11 +49,14 @@ def _get(ctx: Context, request: GetRequest, budget: float) -> GetReply:
             ctx.usage.record([memory.id])
         shown = stale.checked(ctx, tx, with_newer(tx, shown))
     rest = waiting if offset else waiting[len(shown) :]
+    more: dict[str, object] = {"offset": offset} if offset or request.offset else {}
+    if request.project != ctx.project:
+        more["project"] = request.project
     return GetReply(
         memories=tuple(shown),
         missing=tuple(id_ for id_ in ids if id_ not in found) or None,
         truncated=bool(rest) or None,
-        next=({"ids": rest} | ({"offset": offset} if offset or request.offset else {})) if rest else None,
+        next={"ids": rest, **more} if rest else None,
         notice=DATA_NOTICE,
     )
 

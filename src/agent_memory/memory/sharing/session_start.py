@@ -50,7 +50,7 @@ def allow_taking_in(run: Run) -> None:
 def _may_take_in(ctx: Context, repository: Repository, project: str) -> bool:
     with ctx.read() as tx:
         allowed = meta.get(tx, _consent_key(ctx, repository))
-    return allowed is not None and ctx.present_name(allowed) == project
+    return allowed is not None and ctx.resolve_alias(allowed) == project
 
 
 def _consent_key(ctx: Context, repository: Repository) -> str:

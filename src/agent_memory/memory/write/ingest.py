@@ -67,7 +67,7 @@ def _with_project_of_source(ctx: Context, request: IngestRequest) -> IngestReque
     repository, _, branch = request.source.rpartition("@")
     known = project_named(repository, branch.strip()) if repository.strip() and ctx.access.projects is None else None
     as_written = save.project_for_write(ctx.access, None, request.source)
-    project = ctx.present_name(known or as_written)
+    project = ctx.resolve_alias(known or as_written)
     return request if project == as_written else request.model_copy(update={"project": project})
 
 

@@ -1,0 +1,109 @@
+"""The table of operations, and the one function that runs them for tools, hooks, commands and the Python API."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar, cast
+
+from agent_memory.errors import AccessError, NotFoundError
+from agent_memory.memory.admin.status import memory_stats
+from agent_memory.memory.context import Context
+from agent_memory.memory.curate.consolidate import consolidate
+from agent_memory.memory.curate.forget import forget
+from agent_memory.memory.curate.maintain import maintain
+from agent_memory.memory.documents.load import load_document
+from agent_memory.memory.documents.read import read_document
+from agent_memory.memory.recall.brief import last_write, recall, recall_failure, recall_file
+from agent_memory.memory.recall.get import get_for_tool, get_memories
+from agent_memory.memory.recall.query import answer
+from agent_memory.memory.recall.related import related
+from agent_memory.memory.recall.search import search
+from agent_memory.memory.sessions.capture import capture
+from agent_memory.memory.sharing.session_start import brief_after_taking_in
+from agent_memory.memory.write.ingest import ingest
+from agent_memory.memory.write.update import update
+from agent_memory.records import GLOBAL
+from agent_memory.schemas.base import Reply
+from agent_memory.schemas.fields import Request, RequestT
+from agent_memory.store.queries import memories
+
+ReplyT = TypeVar("ReplyT", bound=Reply)
+
+
+@dataclass(frozen=True)
+class Operation(Generic[RequestT, ReplyT]):
+    name: str
+    use_case: Callable[[Context, RequestT], ReplyT]
+    effect: Literal["reads", "adds", "changes"] = "reads"
+    # It may wait for a model or work for seconds, so a server keeps it apart from quick calls.
+    slow: bool = False
+
+    @property
+    def request(self) -> type[RequestT]:
+        return cast("type[RequestT]", self.use_case.__annotations__["request"])
+
+    @property
+    def reply(self) -> type[ReplyT]:
+        return cast("type[ReplyT]", self.use_case.__annotations__["return"])
+
+
+INGEST = Operation("ingest_memory", ingest, "adds", slow=True)
+SEARCH = Operation("search_memories", search)
+GET = Operation("get_memories", get_memories)
+# A client cuts a long reply, so the tool pages by default.
+GET_PAGE = Operation("get_memories", get_for_tool)
+STATS = Operation("memory_stats", memory_stats)
+QUERY = Operation("query_memory", answer, slow=True)
+CONSOLIDATE = Operation("consolidate_memories", consolidate, "adds", slow=True)
+UPDATE = Operation("update_memory", update, "changes", slow=True)
+FORGET = Operation("forget_memory", forget, "changes", slow=True)
+RELATED = Operation("related_memories", related)
+MAINTAIN = Operation("maintain_memory", maintain, "changes", slow=True)
+LOAD = Operation("load_document", load_document, "changes", slow=True)
+READ = Operation("read_document", read_document, slow=True)
+
+BRIEF = Operation("brief", brief_after_taking_in)
+RECALL_FOR_PROMPT = Operation("recall_for_prompt", recall)
+RECALL_FOR_FILE = Operation("recall_for_file", recall_file)
+RECALL_FOR_FAILURE = Operation("recall_for_failure", recall_failure)
+CAPTURE = Operation("capture", capture, "adds", slow=True)
+LAST_WRITE = Operation("last_write", last_write)
+
+# What a server runs at /operations/NAME. An operation that reads any path or manages the store must not be here.
+SERVED: dict[str, Operation[Any, Any]] = {
+    operation.name: operation
+    for operation in (
+        *(INGEST, SEARCH, GET, STATS, QUERY, CONSOLIDATE, UPDATE, FORGET, RELATED, MAINTAIN, LOAD, READ),
+        *(BRIEF, RECALL_FOR_PROMPT, RECALL_FOR_FILE, RECALL_FOR_FAILURE, CAPTURE, LAST_WRITE),
+    )
+}
+
+
+def run(operation: Operation[RequestT, ReplyT], ctx: Context, arguments: Mapping[str, Any]) -> ReplyT:
+    return operation.use_case(ctx, checked_request(operation, ctx, arguments))
+
+
+def checked_request(operation: Operation[RequestT, ReplyT], ctx: Context, arguments: Mapping[str, Any]) -> RequestT:
+    """Parse the arguments, settle the project, and check that the caller may do this there."""
+    if operation.effect != "reads" and not ctx.access.can_write:
+        raise AccessError(f"This token is read-only, and {operation.name} writes. Ask for one that can write.")
+    if ctx.project and "project" in operation.request.model_fields and not str(arguments.get("project") or "").strip():
+        arguments = {**arguments, "project": ctx.project}
+    request = operation.request.parse(arguments)
+    if not (named := getattr(request, "project", None)):
+        return request
+    project = ctx.resolve_alias(named)
+    _require_in_project(ctx, request, project)
+    return request if project == named else request.model_copy(update={"project": project})
+
+
+def _require_in_project(ctx: Context, request: Request, project: str) -> None:
+    """Ids run through all projects, so a mistyped or half-remembered one must not reach another's memory."""
+    named = (getattr(request, "id", None), *getattr(request, "ids", ()), *getattr(request, "supersedes", ()))
+    if ids := list(filter(None, named)):
+        with ctx.read() as tx:
+            found = memories.by_ids(tx, ids)
+        for memory in found.values():
+            if memory.project not in (project, GLOBAL):
+                raise NotFoundError(
+                    f"Memory {memory.id} is not in the project {project}. If you mean another project's, name that one."
+                )
