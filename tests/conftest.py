@@ -9,6 +9,7 @@ import socket
 import time
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -29,6 +30,7 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+_CHECKOUT = Path(__file__).resolve().parent.parent
 SETTING_PREFIXES = ("MEMORY_", "MODEL", "LMSTUDIO_", "OLLAMA_", "GOOGLE_", "GEMINI_")
 
 
@@ -198,18 +200,25 @@ class Finished:
 
 
 @pytest.fixture
-def cli(environ, monkeypatch):
-    """cli(*words, stdin="", check=True, **settings) runs the command line in this process."""
+def cli(environ, monkeypatch, tmp_path_factory):
+    """cli(*words, stdin="", check=True, **settings) runs the command line in this process.
+
+    It runs in no repository, unless the test has gone into one.
+    """
+    outside = tmp_path_factory.mktemp("outside")
 
     def command(*words, stdin="", check=True, **more):
-        out, err = io.StringIO(), io.StringIO()
+        out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", newline="", write_through=True), io.StringIO()
         with monkeypatch.context() as scoped, redirect_stdout(out), redirect_stderr(err):
+            if Path.cwd().is_relative_to(_CHECKOUT):
+                scoped.chdir(outside)
             for name, value in (environ | more).items():
                 scoped.setenv(name, str(value))
-            scoped.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode()), encoding="utf-8"))
+            given = io.BytesIO(stdin.encode()) if isinstance(stdin, str) else stdin
+            scoped.setattr("sys.stdin", io.TextIOWrapper(given, encoding="utf-8"))
             with pytest.raises(SystemExit) as ended:
-                run([str(word) for word in words])
-        finished = Finished(ended.value.code or 0, out.getvalue(), err.getvalue())
+                run([str(word) for word in words] or None)
+        finished = Finished(ended.value.code or 0, out.buffer.getvalue().decode(), err.getvalue())
         assert "This is a bug" not in finished.err, finished.err
         assert not check or finished.code == 0, finished
         return finished

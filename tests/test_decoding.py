@@ -6,6 +6,7 @@ from agent_memory.decoding import decode
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
 def test_a_short_text_is_read_in_each_usual_encoding(encoding):
     texts = ["é", "text\ncafé\n", "text\n5 €\n", "£5", "naïve", "it’s “so”", "½ m², ±2 °C", "Ação, maçã", "Þú átt það"]
+    texts += ["Don’t deploy on Fridays.", "The licence costs £40 a month.", "The room is 20 °C."]
     assert [decode(text.encode(encoding)) for text in texts] == texts
 
 
@@ -17,9 +18,18 @@ def test_the_only_accent_may_stand_at_the_end_of_a_long_file(encoding):
 
 @pytest.mark.parametrize(
     ("encoding", "text"),
-    [("cp932", "デプロイの前にキャッシュを消去してください。"), ("gbk", "部署之前请先清除缓存，然后重新启动服务。")],
+    [
+        ("cp932", "デプロイの前にキャッシュを消去してください。"),
+        ("euc-jp", "デプロイの前にキャッシュを消去してください。"),
+        ("gbk", "部署之前请先清除缓存，然后重新启动服务。"),
+        ("cp1251", "Перед выпуском очистите кэш и перезапустите службу."),
+        ("cp1250", "Przed wydaniem wyczyść pamięć podręczną i uruchom usługę."),
+        ("cp1253", "Καθαρίστε τη μνήμη πριν από την έκδοση."),
+        ("cp1254", "Yayından önce önbelleği boşaltın ve hizmeti yeniden başlatın."),
+        ("mac-roman", "Videz la mémoire et redémarrez le système après la mise à jour."),
+    ],
 )
-def test_east_asian_code_pages_are_read(encoding, text):
+def test_other_code_pages_are_read(encoding, text):
     assert decode(text.encode(encoding)) == text
 
 

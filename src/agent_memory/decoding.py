@@ -1,12 +1,11 @@
 """Bytes as text, however an editor, a shell or a spreadsheet saved them."""
 
+import codecs
 import re
 
 from agent_memory.errors import InvalidInputError
 
-_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be")
-# No other single-byte code page: given Windows-1250 or 1251 too, chardet reads a short "£5" as "Ł5", "café" as "cafй".
-_CODE_PAGES = ("cp1252", "cp932", "gb18030", "big5", "cp949")
+_USUAL = re.compile(r"utf|cp(125|9|437|850|858)|iso8859|mac-roman|koi8|euc|shift|gb|big5")
 # A terminal's log is full of these, which chardet counts as signs of a binary file.
 _TERMINAL_CONTROLS = re.compile(rb"[\a\b\x1a\x1b]")
 
@@ -15,20 +14,55 @@ def detect_encoding(data: bytes) -> str:
     """The name of a Python codec. Raises InvalidInputError if the bytes are not text."""
     import chardet
 
-    encoding = chardet.detect(
-        _TERMINAL_CONTROLS.sub(b" ", data),
-        include_encodings=_UNICODE + _CODE_PAGES,
-        max_bytes=len(data) + 1,
-        compat_names=False,
-    )["encoding"]
-    if encoding is None:
+    sample = _TERMINAL_CONTROLS.sub(b" ", data)
+    guesses = chardet.detect_all(
+        sample, ignore_threshold=True, max_bytes=len(data) + 1, compat_names=False, prefer_superset=True
+    )
+    best = max(guesses, key=lambda guess: guess["confidence"] + _head_start(guess["encoding"] or ""))
+    if best["encoding"] is None:
         raise InvalidInputError("This is a binary file, not text. Save or export it as text.")
+    return "ascii" if data.isascii() and best["encoding"] == "cp1252" else best["encoding"]
+
+
+def _head_start(encoding: str) -> float:
+    """One "€" or curly quote in English text fits many code pages about as well, so the usual ones win a near tie.
+
+    Steps of 0.04 misread the fewest one-line gettext messages in 15 languages.
+    """
+    return 0.08 if encoding == "cp1252" else 0.04 if _USUAL.match(encoding) else 0
+
+
+def codec_name(encoding: str) -> str:
+    """Python's name for an encoding that the user named."""
+    try:
+        "a".encode(encoding)
+    except (LookupError, ValueError):
+        raise InvalidInputError(f"{encoding!r} is no known encoding. Name one such as utf-8 or cp1251.") from None
+    return codecs.lookup(encoding).name
+
+
+def encoding_of(data: bytes, chosen: str | None = None) -> str:
+    """The user's choice, which must fit the bytes, or else the detected encoding."""
+    if chosen is None:
+        return detect_encoding(data)
+    try:
+        data.decode(encoding := codec_name(chosen))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InvalidInputError(f"Line {line:,} is not valid {chosen}. Pass another --encoding, or none.") from None
     return encoding
 
 
-def decode(data: bytes) -> str:
+def encoding_note(encoding: str) -> str | None:
+    """Code pages can be mistaken for one another, so a report names the one that was used."""
+    if encoding.startswith(("ascii", "utf-8", "utf-16", "utf-32")):
+        return None
+    return f"The text was read as {encoding}. If letters look wrong, `import` and `load` take another --encoding."
+
+
+def decode(data: bytes, encoding: str | None = None) -> str:
     """The text, normalized. A damaged character becomes U+FFFD."""
-    text = data.decode(detect_encoding(data), "replace")
+    text = data.decode(encoding or detect_encoding(data), "replace")
     # DOS tools end a file with Ctrl-Z, and a CSV writer in text mode on Windows doubles each CR.
     return normalize_text(text.removesuffix("\x1a").replace("\0", "").replace("\r\r\n", "\n"))
 

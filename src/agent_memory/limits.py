@@ -10,6 +10,8 @@ NAME_CHARS = 200
 LIST_ITEMS = 100
 RESULTS = 50
 DOCUMENT_BYTES = 50 * 1024 * 1024
+# Of a file to import, unless it is one of our own exports, which are read line by line.
+IMPORT_BYTES = 100 * 1024 * 1024
 DEFAULT_CALLS_PER_MINUTE = 600
 # Ids are signed 64-bit integers in both back ends.
 LARGEST_ID = 2**63 - 1

@@ -18,8 +18,8 @@ LONG_ENOUGH = "The ledger is copied to cold storage at the Café."
 def test_encodings_and_line_ends_give_the_same_text(encoding):
     clean = f"# Hours\n\n{ACCENTED}\n"
     for line_end in ("\n", "\r\n", "\r"):
-        assert extract("a.md", clean.replace("\n", line_end).encode(encoding)) == extract("a.md", clean.encode())
-    assert extract("a.md", clean.encode(encoding)).text == clean
+        assert extract("a.md", clean.replace("\n", line_end).encode(encoding)).text == clean
+    assert bool(extract("a.md", clean.encode(encoding)).warning) == (encoding == "cp1252")
 
 
 @given(st.text(st.characters(categories=["L", "N", "P", "S", "Zs"]), min_size=1), st.sampled_from(["utf-8", "utf-16"]))

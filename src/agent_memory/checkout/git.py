@@ -3,6 +3,8 @@
 import os
 import time
 
+from agent_memory.checkout.programs import find_program
+
 # A partial clone would fetch what it lacks, and a repository's own settings could name a program to run.
 _OPTIONS = ("--literal-pathspecs", "--no-optional-locks", "-c", "protocol.allow=never", "-c", "core.fsmonitor=false")
 _OVERRIDES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_GLOB_PATHSPECS", "GIT_ALLOW_PROTOCOL")
@@ -23,10 +25,12 @@ class Git:
     def run(self, *words: str, given: bytes = b"") -> bytes:
         import subprocess
 
+        if not (program := find_program("git", self.root)):
+            raise GitError
         environ = {name: value for name, value in os.environ.items() if name not in _OVERRIDES}
         try:
             return subprocess.run(
-                ["git", "-C", self.root, *_OPTIONS, *words],
+                [program, "-C", self.root, *_OPTIONS, *words],
                 input=given,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

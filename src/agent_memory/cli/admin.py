@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from agent_memory.cli.common import (
+    AllProjectsOption,
     JsonOption,
     ProjectOption,
     YesOption,
@@ -17,7 +18,11 @@ from agent_memory.cli.common import (
     print_json,
     print_reply,
     progress_bar,
+    remark,
+    scope_note,
+    scoped,
 )
+from agent_memory.cli.inputs import confirm, expand_path
 from agent_memory.errors import AgentMemoryError, InvalidInputError, StoreError
 from agent_memory.limits import DEFAULT_CALLS_PER_MINUTE
 from agent_memory.records import Token, now
@@ -32,14 +37,16 @@ NameArgument = Annotated[str, typer.Argument(help="The token's name, which is re
 
 
 @commands.command(epilog=examples("status", "status --project shop --json"))
-def status(project: ProjectOption = None, as_json: JsonOption = False) -> None:
+def status(project: ProjectOption = None, all_projects: AllProjectsOption = False, as_json: JsonOption = False) -> None:
     """Show what the store holds, what is still to do, and what needs attention."""
     from agent_memory.memory.admin.status import describe_server
     from agent_memory.memory.admin.status import status as store_status
+    from agent_memory.schemas.admin import StatsRequest
 
     with open_context() as ctx:
-        reply = store_status(ctx, project)
+        reply = store_status(ctx, scoped(ctx, StatsRequest.of(project=project), all_projects).project)
         print_reply(reply.model_copy(update={"server": describe_server(ctx)}), as_json)
+        remark(scope_note(ctx, project, all_projects))
 
 
 @commands.command(epilog=examples("doctor", "doctor --json"))
@@ -80,7 +87,10 @@ def verify(
     if file and repair:
         raise InvalidInputError("A backup is never changed. Restore it, and then run `agent-memory verify --repair`.")
     settings = load_settings()
-    with backups.scratch_copy(settings, file) if file else nullcontext(settings) as checked, App(checked) as app:
+    with (
+        backups.scratch_copy(settings, expand_path(file)) if file else nullcontext(settings) as checked,
+        App(checked) as app,
+    ):
         reply = verify_store(app.context, repair=repair)
     print_reply(reply, as_json)
     if not reply.ok:
@@ -97,7 +107,7 @@ def backup(
     from agent_memory.config import load_settings
     from agent_memory.memory.admin import backups
 
-    print_reply(backups.back_up(load_settings(), file, force=force), as_json)
+    print_reply(backups.back_up(load_settings(), file and expand_path(file), force=force), as_json)
 
 
 @commands.command(epilog=examples("restore", "restore memory-backup.db --yes"))
@@ -114,8 +124,10 @@ def restore(
     settings = load_settings()
     if file is None:
         return print_reply(backups.list_backups(settings), as_json)
+    file = expand_path(file)
     if not yes and not settings.is_postgres and file.is_file() and Path(settings.db).exists():
-        _confirm_restore(f"Replace {settings.db} with {file}? The present store is kept in the backups folder.")
+        question = f"Replace {settings.db} with {file}? The present store is kept in the backups folder."
+        confirm(question, "Nothing was restored.")
     return print_reply(backups.restore(settings, file, force=force), as_json)
 
 
@@ -241,16 +253,6 @@ def prune() -> None:
     echo(f"Deleted {count}. Callers {still} a token.")
 
 
-def _confirm_restore(question: str) -> None:
-    try:
-        agreed = typer.confirm(question, err=True)
-    except typer.Abort:
-        echo("", err=True)
-        agreed = False
-    if not agreed:
-        raise InvalidInputError("Nothing was restored. Answer y, or pass --yes.")
-
-
 def _token_fields(token: Token) -> dict[str, Any]:
     return {
         "name": token.name,
@@ -264,6 +266,6 @@ def _token_fields(token: Token) -> dict[str, Any]:
 
 def _token_line(token: Token) -> str:
     scope = ", ".join(token.projects) if token.projects else "every project"
-    state = f", revoked {token.revoked_at:%Y-%m-%d}" if token.revoked_at else ""
+    state = f", revoked {token.revoked_at.astimezone():%Y-%m-%d}" if token.revoked_at else ""
     rights = "read-write" if token.can_write else "read-only"
     return f"{token.name}: {rights}, {scope}, {token.calls_per_minute} calls a minute{state}"

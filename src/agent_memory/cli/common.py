@@ -16,6 +16,7 @@ import typer
 
 from agent_memory.checkout.projects import find_project
 from agent_memory.checkout.repository import GLOBAL_NAME, find_repository
+from agent_memory.errors import InvalidInputError, NotFoundError
 
 if TYPE_CHECKING:
     from agent_memory.memory.context import Context, Here
@@ -23,7 +24,10 @@ if TYPE_CHECKING:
     from agent_memory.schemas.fields import RequestT
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the structured result.")]
-ProjectOption = Annotated[str | None, typer.Option("--project", "-p", help="A project's name, or 'global'.")]
+ProjectOption = Annotated[
+    str | None, typer.Option("--project", "-p", help="A project's name, or 'global'. By default, this repository's.")
+]
+AllProjectsOption = Annotated[bool, typer.Option("--all-projects", help="Every project, not only this repository's.")]
 FilesOption = Annotated[
     list[str] | None, typer.Option("--file", "--files", help="A path in the repository. May be repeated.")
 ]
@@ -88,6 +92,43 @@ def open_context(*, read_only: bool = False) -> Iterator["Context"]:
         if place and (path is None or path.exists()):
             place = place._replace(project=ctx.resolve_alias(place.project))
         yield replace(ctx, here=place, progress=lambda message: echo(message, err=True))
+
+
+def scoped(ctx: "Context", request: "RequestT", all_projects: bool = False) -> "RequestT":
+    """A request that names no project gets this repository's."""
+    project = getattr(request, "project", None)
+    if project and all_projects:
+        raise InvalidInputError("Pass either --all-projects or one project.")
+    if project or all_projects or not ctx.here:
+        return request
+    return request.model_copy(update={"project": ctx.here.project})
+
+
+def scoped_write(ctx: "Context", request: "RequestT") -> "RequestT":
+    """A write may also name its project by a source of `<repo>@<branch>`."""
+    from agent_memory.schemas.fields import source_project
+
+    return request if source_project(getattr(request, "source", "")) else scoped(ctx, request)
+
+
+def scope_note(ctx: "Context", project: str | None, all_projects: bool) -> str | None:
+    """What to say of the project that `scoped` chose, where a result would mislead without it."""
+    if project or all_projects or not ctx.here:
+        return None
+    return f"This is for {ctx.here.project}, the project of this repository. --all-projects takes in the others."
+
+
+@contextmanager
+def explaining_misses(note: str | None) -> Iterator[None]:
+    try:
+        yield
+    except NotFoundError as error:
+        raise NotFoundError(f"{error} {note}") if note else error from None
+
+
+def remark(note: str | None) -> None:
+    if note:
+        echo(note, err=True)
 
 
 @contextmanager

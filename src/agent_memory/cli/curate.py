@@ -1,21 +1,25 @@
 """Commands that forget, trust, maintain, review and consolidate memories."""
 
-import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from agent_memory.cli.common import (
+    AllProjectsOption,
     JsonOption,
     ProjectOption,
     YesOption,
     echo,
     examples,
+    explaining_misses,
     open_context,
     print_reply,
-    run_and_print,
+    remark,
+    scope_note,
+    scoped,
 )
+from agent_memory.cli.inputs import confirm
 from agent_memory.errors import AgentMemoryError, InvalidInputError
 from agent_memory.records import TRUST_LEVELS
 
@@ -33,6 +37,7 @@ def forget(
     document: Annotated[str | None, typer.Option(help="A document's name.")] = None,
     session: Annotated[str | None, typer.Option(help="All of a session so far. `show` gives an episode's.")] = None,
     project: ProjectOption = None,
+    all_projects: AllProjectsOption = False,
     undo: Annotated[bool, typer.Option("--undo", help="Restore what was archived, merged or superseded.")] = False,
     purge: Annotated[bool, typer.Option("--purge", help="Erase for good, with history and insights.")] = False,
     yes: YesOption = False,
@@ -50,7 +55,8 @@ def forget(
     requests = [
         ForgetRequest.of(id=id_, document=document, session=session, project=project, undo=undo) for id_ in named
     ]
-    with open_context() as ctx:
+    with open_context() as ctx, explaining_misses(None if ids else scope_note(ctx, project, all_projects)):
+        requests = [request if ids else scoped(ctx, request, all_projects) for request in requests]
         if purge:
             confirmed = _confirm_purge(ctx, requests, yes=yes)
             if session:
@@ -85,6 +91,7 @@ def maintain(
     action: Annotated[str, typer.Argument(help="merge_duplicates or retention.")],
     ids: Annotated[list[int] | None, typer.Argument(help="Only these memories.")] = None,
     project: ProjectOption = None,
+    all_projects: AllProjectsOption = False,
     apply: Annotated[bool, typer.Option("--apply", help="Carry it out. Without this, only a preview.")] = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -93,12 +100,15 @@ def maintain(
     from agent_memory.schemas.curate import MaintainRequest
 
     request = MaintainRequest.of(action=action.replace("-", "_"), ids=ids, project=project, apply=apply)
-    run_and_print(maintain_store, request, as_json)
+    with open_context() as ctx:
+        print_reply(maintain_store(ctx, request if ids else scoped(ctx, request, all_projects)), as_json)
+        remark(None if ids else scope_note(ctx, project, all_projects))
 
 
 @commands.command(epilog=examples("review", "review --project shop", "review --keep 12"))
 def review(
     project: ProjectOption = None,
+    all_projects: AllProjectsOption = False,
     keep: Annotated[list[int] | None, typer.Option(help="A rival that holds beside its later note.")] = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -106,16 +116,15 @@ def review(
     from agent_memory.memory.curate.maintain import maintain as maintain_store
     from agent_memory.schemas.curate import MaintainRequest
 
+    request = MaintainRequest.of(action="review", project=project, ids=keep, apply=bool(keep))
     with open_context() as ctx:
-        if project is None and not keep and ctx.here:
-            project = ctx.here.project
-        request = MaintainRequest.of(action="review", project=project, ids=keep, apply=bool(keep))
-        print_reply(maintain_store(ctx, request), as_json)
+        print_reply(maintain_store(ctx, request if keep else scoped(ctx, request, all_projects)), as_json)
 
 
 @commands.command(epilog=examples("consolidate", "consolidate --project shop --all"))
 def consolidate(
     project: ProjectOption = None,
+    all_projects: AllProjectsOption = False,
     everything: Annotated[bool, typer.Option("--all", help="Go on until none is left, or a batch fails.")] = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -125,6 +134,7 @@ def consolidate(
 
     request = ConsolidateRequest.of(project=project)
     with open_context() as ctx:
+        request = scoped(ctx, request, all_projects)
         reply = consolidate_batch(ctx, request)
         while everything and reply.remaining and not reply.failed:
             ctx.progress(f"{reply.consolidated} consolidated, {reply.remaining} to go")
@@ -132,6 +142,7 @@ def consolidate(
     if reply.failed and not (as_json or reply.consolidated):
         raise AgentMemoryError(reply.note)
     print_reply(reply, as_json)
+    remark(scope_note(ctx, project, all_projects))
     if reply.failed:
         raise typer.Exit(1)
 
@@ -147,7 +158,5 @@ def _confirm_purge(ctx: "Context", requests: list["ForgetRequest"], *, yes: bool
     if not yes:
         for memory in targets:
             echo(f"[Memory {memory.id}] {' '.join(clip(memory.text, _SHOWN_TOKENS).split())}", err=True)
-        typer.echo("Erase for good, with history and derived insights? [y/N] ", nl=False, err=True)
-        if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-            raise InvalidInputError("Nothing was erased. Answer y, or pass --yes.")
+        confirm("Erase for good, with history and derived insights?", "Nothing was erased.")
     return [memory.id for memory in targets]

@@ -1,22 +1,28 @@
 """Commands that load and read documents."""
 
-import sys
 from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from agent_memory import limits
+from agent_memory.cli import inputs
 from agent_memory.cli.common import (
+    AllProjectsOption,
     JsonOption,
     ProjectOption,
     echo,
     examples,
+    explaining_misses,
     open_context,
     print_json,
     print_reply,
     progress_bar,
+    remark,
+    scope_note,
+    scoped,
+    scoped_write,
 )
+from agent_memory.decoding import codec_name
 from agent_memory.errors import InvalidInputError
 
 if TYPE_CHECKING:
@@ -45,6 +51,7 @@ def load(
     tags: Annotated[list[str] | None, typer.Option("--tags", "--tag", help="Separated by commas.")] = None,
     library: Annotated[str | None, typer.Option(help="The library that it documents.")] = None,
     version: Annotated[str | None, typer.Option(help="That library's version.")] = None,
+    encoding: inputs.EncodingOption = None,
     everything: Annotated[bool, typer.Option("--all", help="Also hidden, ignored and generated files.")] = False,
     prune: Annotated[bool, typer.Option("--prune", help="Archive the documents of a folder's deleted files.")] = False,
     embed: Annotated[
@@ -61,15 +68,25 @@ def load(
     arguments = {"name": name, "project": project, "chunking": chunking, "pattern": pattern, "chunk_size": chunk_size}
     arguments |= {"source": source, "tags": ",".join(tags or ()), "library": library, "version": version}
     options = DocumentRequest.parse(arguments)
-    if paths == ["-"]:
-        return _load_standard_input(arguments, as_json)
+    encoding = codec_name(encoding) if encoding else None
+    if paths == [inputs.STANDARD_STREAM]:
+        return _load_standard_input(arguments, encoding, as_json)
     with open_context() as ctx, progress_bar("Looking for files") as update:
 
         def advance(done: int, total: int, label: str) -> None:
             update(completed=done, total=total, description=label[-50:], detail="")
 
+        options = scoped_write(ctx, options)
         reporting = replace(ctx, progress=lambda message: update(detail=message))
-        reply = load_paths(reporting, paths, options, everything=everything, prune=prune, on_file=advance)
+        reply = load_paths(
+            reporting,
+            inputs.expand_paths(paths),
+            options,
+            everything=everything,
+            prune=prune,
+            encoding=encoding,
+            on_file=advance,
+        )
         if reply.pending and embed is not False and _should_embed(ctx, unlimited=bool(embed)):
             reindex(ctx, advance=lambda done, total: advance(done, total, "Embedding"))
             reply = reply.model_copy(update={"pending": None})
@@ -78,6 +95,8 @@ def load(
     else:
         echo(reply.readable(in_full=verbose))
     counts = reply.counts
+    if options.project and not project and counts["loaded"]:
+        remark(f"They are in {options.project}, the project of this repository. --project global is for every project.")
     if counts["failed"]:
         raise InvalidInputError(f"{counts['failed']:,} of {counts.total():,} files could not be loaded.")
     if counts["skipped"] == counts.total() and not reply.pruned:
@@ -89,6 +108,7 @@ def load(
 def read(
     name: Annotated[str | None, typer.Argument(help="Alone it gives the outline; with none, all are listed.")] = None,
     project: ProjectOption = None,
+    all_projects: AllProjectsOption = False,
     lines: Annotated[str | None, typer.Option(help="Such as 10-40, or 10- for the rest.")] = None,
     chunk: Annotated[int | None, typer.Option(help="A chunk's number, from 1.")] = None,
     pattern: Annotated[str | None, typer.Option(help="Lines that match this regular expression.")] = None,
@@ -113,8 +133,8 @@ def read(
         offset=offset,
         max_tokens=max_tokens,
     )
-    with open_context() as ctx:
-        reply = read_document(ctx, request)
+    with open_context() as ctx, explaining_misses(note := scope_note(ctx, project, all_projects)):
+        reply = read_document(ctx, scoped(ctx, request, all_projects))
     if as_json:
         return print_json(reply.structured())
     # Standard output gets the text alone, so that it can be piped.
@@ -124,23 +144,22 @@ def read(
         echo(reply.text)
     if reply.note:
         echo(reply.note, err=True)
+    if reply.documents == ():
+        remark(note)
     if reply.next:
         echo(f"Go on with {' '.join(f'--{option} {value}' for option, value in reply.next.items())}", err=True)
     return None
 
 
-def _load_standard_input(arguments: dict[str, Any], as_json: bool) -> None:
-    from agent_memory.decoding import decode
+def _load_standard_input(arguments: dict[str, Any], encoding: str | None, as_json: bool) -> None:
     from agent_memory.memory.documents.load import load_document
     from agent_memory.schemas.documents import LoadRequest
 
     if not arguments["name"]:
         raise InvalidInputError("Standard input needs a name. Pass --name.")
-    if len(data := sys.stdin.buffer.read(limits.DOCUMENT_BYTES + 1)) > limits.DOCUMENT_BYTES:
-        raise InvalidInputError(f"The input is over the limit of {limits.DOCUMENT_BYTES >> 20} MB. Split it.")
-    text = decode(data)
+    request = LoadRequest.of(text=inputs.read_document(encoding), **arguments)
     with open_context() as ctx:
-        print_reply(load_document(ctx, LoadRequest.of(text=text, **arguments)), as_json)
+        print_reply(load_document(ctx, scoped_write(ctx, request)), as_json)
 
 
 def _should_embed(ctx: "Context", *, unlimited: bool) -> bool:

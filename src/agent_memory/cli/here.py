@@ -10,7 +10,7 @@ import typer
 from agent_memory.cli.common import bare_context, here
 from agent_memory.errors import InvalidInputError
 
-HereOption = Annotated[bool, typer.Option("--here", help="In place of --project: this repository's.")]
+HereOption = Annotated[bool, typer.Option("--here", help="This repository's project; an error outside one.")]
 # These pass the name on to a server, and need no store.
 _WITHOUT_A_STORE = ("hook", "install", "serve")
 

@@ -67,7 +67,8 @@ def run(arguments: Sequence[str] | None = None) -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
     try:
-        command_line()(arguments, prog_name="agent-memory")
+        # On Windows, Typer would replace $API_KEY inside a note by its value. Paths are expanded in `inputs`.
+        command_line()(arguments, prog_name="agent-memory", windows_expand_args=False)
     except AgentMemoryError as error:
         _fail(str(error))
     except OSError as error:

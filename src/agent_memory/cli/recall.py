@@ -4,8 +4,20 @@ from typing import Annotated, get_args
 
 import typer
 
-from agent_memory.cli.common import FilesOption, JsonOption, ProjectOption, examples, open_context, run_and_print
-from agent_memory.records import Kind
+from agent_memory.cli.common import (
+    AllProjectsOption,
+    FilesOption,
+    JsonOption,
+    ProjectOption,
+    examples,
+    open_context,
+    print_reply,
+    remark,
+    run_and_print,
+    scope_note,
+    scoped,
+)
+from agent_memory.records import GLOBAL, Kind
 
 _LISTED_LINES = 2
 
@@ -20,6 +32,7 @@ def search(
     query: Annotated[list[str] | None, typer.Argument(help="A question, words or an identifier.")] = None,
     limit: Annotated[int, typer.Option("--limit", "-n", help="At most this many hits, up to 50.")] = 5,
     project: ProjectOption = None,
+    all_projects: AllProjectsOption = False,
     files: FilesOption = None,
     mode: Annotated[str, typer.Option(help="hybrid, keyword or semantic.")] = "hybrid",
     kind: KindOption = None,
@@ -67,14 +80,17 @@ def search(
         explain=explain,
     )
     with open_context() as ctx:
-        print_hits(search_memories(ctx, request), as_json)
+        reply = search_memories(ctx, scoped(ctx, request, all_projects))
+        print_hits(reply, as_json)
+        if reply.weak or not reply.results:
+            remark(scope_note(ctx, project, all_projects))
 
 
-@commands.command("list", epilog=examples("list", "list --kind episode -n 5", "list --all"))
+@commands.command("list", epilog=examples("list", "list --kind episode -n 5", "list --all-projects"))
 def list_newest(
     limit: Annotated[int, typer.Option("--limit", "-n", help="At most this many, up to 50.")] = 20,
     project: ProjectOption = None,
-    everywhere: Annotated[bool, typer.Option("--all", help="Of every project.")] = False,
+    all_projects: Annotated[bool, typer.Option("--all-projects", "--all", help="Of every project.")] = False,
     kind: KindOption = None,
     tags: Annotated[list[str] | None, typer.Option("--tags", "--tag", help="All must match.")] = None,
     session: Annotated[str | None, typer.Option(help="Only this conversation.")] = None,
@@ -85,10 +101,12 @@ def list_newest(
     from agent_memory.memory.recall.search import search as search_memories
     from agent_memory.schemas.search import SearchRequest
 
+    request = SearchRequest.of(limit=limit, project=project, kind=kind, tags=",".join(tags or ()), session=session)
     with open_context() as ctx:
-        chosen = project or (ctx.here.project if ctx.here and not everywhere else None)
-        request = SearchRequest.of(limit=limit, project=chosen, kind=kind, tags=",".join(tags or ()), session=session)
-        print_hits(search_memories(ctx, request), as_json, _LISTED_LINES)
+        reply = search_memories(ctx, scoped(ctx, request, all_projects))
+        print_hits(reply, as_json, _LISTED_LINES)
+        if not reply.results:
+            remark(scope_note(ctx, project, all_projects))
 
 
 @commands.command(epilog=examples("show 12", "show 12 14 --history"))
@@ -111,20 +129,31 @@ def related(
     depth: Annotated[int, typer.Option(help="How many steps to walk, up to 3.")] = 1,
     limit: Annotated[int, typer.Option(help="How many memories to list, up to 50.")] = 10,
     project: ProjectOption = None,
+    all_projects: AllProjectsOption = False,
     as_json: JsonOption = False,
 ) -> None:
     """List the memories that are linked to one, or that name an entity."""
     from agent_memory.memory.recall.related import related as walk
     from agent_memory.schemas.recall import RelatedRequest
+    from agent_memory.store.queries import memories
 
     origin = {"id" if start.isdecimal() else "entity": start}
-    run_and_print(walk, RelatedRequest.of(**origin, edge=edge, depth=depth, limit=limit, project=project), as_json)
+    request = RelatedRequest.of(**origin, edge=edge, depth=depth, limit=limit, project=project)
+    with open_context() as ctx:
+        with ctx.read() as tx:
+            # A walk from a project's memory stays in that project by itself.
+            has_project = request.id is not None and memories.require(tx, request.id).project != GLOBAL
+        reply = walk(ctx, request if has_project else scoped(ctx, request, all_projects))
+        print_reply(reply, as_json)
+        if not (reply.results or has_project):
+            remark(scope_note(ctx, project, all_projects))
 
 
 @commands.command(epilog=examples('query "How do we deploy?" -p shop', 'query "Which port?" --as-of 2026-03-01'))
 def query(
     question: Annotated[str, typer.Argument(help="What you want to know.")],
     project: ProjectOption = None,
+    all_projects: AllProjectsOption = False,
     files: FilesOption = None,
     as_of: Annotated[str | None, typer.Option(help="Answer from what held at that time, in ISO 8601.")] = None,
     max_tokens: Annotated[int | None, typer.Option(help="Budget for the evidence.  [default: 1500]")] = None,
@@ -135,4 +164,8 @@ def query(
     from agent_memory.schemas.recall import QueryRequest
 
     request = QueryRequest.of(question=question, project=project, files=files, as_of=as_of, max_tokens=max_tokens)
-    run_and_print(answer, request, as_json)
+    with open_context() as ctx:
+        reply = answer(ctx, scoped(ctx, request, all_projects))
+        print_reply(reply, as_json)
+        if reply.weak or not reply.citations:
+            remark(scope_note(ctx, project, all_projects))

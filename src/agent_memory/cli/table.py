@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 
 from agent_memory.cli.common import echo, print_reply, terminal_columns
-from agent_memory.schemas.base import aligned, join_lines
+from agent_memory.schemas.base import aligned, join_lines, local_day
 from agent_memory.schemas.fence import quoted
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.search import SearchReply, score_line
@@ -18,7 +18,7 @@ def print_hits(reply: SearchReply, as_json: bool, max_lines: int | None = None) 
         return
     has_several = len({hit.project for hit in reply.results}) > 1
     rows = [
-        (f"[Memory {hit.id}]", f"{hit.occurred_at:%Y-%m-%d}", _kind(hit), hit.project * has_several, _marks(hit), "|")
+        (f"[Memory {hit.id}]", local_day(hit.occurred_at), _kind(hit), hit.project * has_several, _marks(hit), "|")
         for hit in reply.results
     ]
     for hit, start in zip(reply.results, aligned(rows), strict=True):

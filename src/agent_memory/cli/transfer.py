@@ -1,20 +1,26 @@
 """Commands that import, export and move memories."""
 
-import shutil
 import sys
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from agent_memory.cli.common import JsonOption, echo, examples, open_context, print_reply
+from agent_memory.cli.common import (
+    AllProjectsOption,
+    JsonOption,
+    echo,
+    examples,
+    open_context,
+    print_reply,
+    remark,
+    scoped,
+)
+from agent_memory.cli.inputs import STANDARD_STREAM, EncodingOption, as_regular_file, expand_path, expand_paths
+from agent_memory.decoding import codec_name
 from agent_memory.errors import InvalidInputError
 
 commands = typer.Typer()
-_STANDARD_STREAM = "-"
 
 
 @commands.command(
@@ -28,10 +34,12 @@ _STANDARD_STREAM = "-"
 def import_(
     files: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Files, folders, or - for standard input.")],
     project: Annotated[
-        str | None, typer.Option("--project", "-p", help="For memories that name no project of their own.")
+        str | None,
+        typer.Option("--project", "-p", help="For memories that name no project. By default, this repository's."),
     ] = None,
     text_column: Annotated[str | None, typer.Option(help="The column or field that holds the text.")] = None,
     date_order: Annotated[str | None, typer.Option(help="dmy, mdy or ymd, for dates like 01/02/24.")] = None,
+    encoding: EncodingOption = None,
     untrusted: Annotated[
         bool, typer.Option("--untrusted", help="Disregard an export's trust levels and pins, and update nothing.")
     ] = False,
@@ -49,15 +57,16 @@ def import_(
     from agent_memory.schemas.transfer import ImportRequest
 
     options = {"project": project, "text_column": text_column, "date_order": date_order}
+    options["encoding"] = encoding and codec_name(encoding)
     flags = {"untrusted": untrusted, "enrich": enrich, "dry_run": dry_run}
-    requests = [ImportRequest.of(path=file, **options, **flags) for file in files]
+    requests = [ImportRequest.of(path=file, **options, **flags) for file in expand_paths(files)]
     failed = False
     with open_context(read_only=dry_run) as ctx:
         for request in requests:
             if len(requests) > 1:
                 echo(f"{request.path}:", err=True)
             try:
-                with _as_regular_file(request.path) as path:
+                with as_regular_file(request.path) as path:
                     reply = import_file(ctx, request.model_copy(update={"path": path}))
             except InvalidInputError as error:
                 echo(f"Error: {error}", err=True)
@@ -71,11 +80,17 @@ def import_(
 
 
 @commands.command(
-    epilog=examples("export everything.jsonl", "export shop.jsonl --project shop", "export notes --markdown")
+    epilog=examples(
+        "export everything.jsonl --all-projects", "export shop.jsonl --project shop", "export notes --markdown"
+    )
 )
 def export(
     file: Annotated[str, typer.Argument(help="A file, a folder for Markdown, or - for standard output.")],
-    project: Annotated[str | None, typer.Option("--project", "-p", help="Only this project, or 'global'.")] = None,
+    project: Annotated[
+        str | None,
+        typer.Option("--project", "-p", help="Only this project, or 'global'. By default, this repository's."),
+    ] = None,
+    all_projects: AllProjectsOption = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Write a folder of pages for people.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace a file that is not an earlier export.")] = False,
     as_json: JsonOption = False,
@@ -84,12 +99,15 @@ def export(
     from agent_memory.memory.transfer.exporting import export as export_store
     from agent_memory.schemas.transfer import ExportRequest
 
-    request = ExportRequest.of(path=file, project=project, force=force, markdown=markdown or file.endswith(("/", "\\")))
-    if file == _STANDARD_STREAM and markdown:
+    request = ExportRequest.of(
+        path=expand_path(file), project=project, force=force, markdown=markdown or file.endswith(("/", "\\"))
+    )
+    if file == STANDARD_STREAM and markdown:
         raise InvalidInputError("A Markdown export is a folder. Name one in place of -.")
     with open_context() as ctx:
-        if file == _STANDARD_STREAM:
-            export_store(ctx, request, sys.stdout.buffer)
+        request = scoped(ctx, request, all_projects)
+        if file == STANDARD_STREAM:
+            remark(export_store(ctx, request, sys.stdout.buffer).scope())
         else:
             print_reply(export_store(ctx, request), as_json)
 
@@ -107,19 +125,6 @@ def move(
     from agent_memory.memory.admin import backups
 
     settings = load_settings()
-    source = settings.model_copy(update={"db": str(file.expanduser().absolute())}) if file else settings
+    source = settings.model_copy(update={"db": str(expand_path(file).absolute())}) if file else settings
     target = settings.model_copy(update={"db": url}) if url else settings
     print_reply(backups.move(source, target, lambda message: echo(message, err=True)), as_json)
-
-
-@contextmanager
-def _as_regular_file(path: Path) -> Iterator[Path]:
-    """A file is read more than once, which a pipe cannot be."""
-    if str(path) != _STANDARD_STREAM and not path.is_fifo():
-        yield path
-        return
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder) / "input"
-        with path.open("rb") if path.is_fifo() else nullcontext(sys.stdin.buffer) as source, copy.open("wb") as target:
-            shutil.copyfileobj(source, target)
-        yield copy

@@ -1,6 +1,5 @@
 """Commands that store and update memories."""
 
-import sys
 from typing import Annotated
 
 import typer
@@ -9,12 +8,13 @@ from agent_memory.cli.common import (
     FilesOption,
     JsonOption,
     ProjectOption,
-    echo,
     examples,
     open_context,
     print_reply,
     run_and_print,
+    scoped_write,
 )
+from agent_memory.cli.inputs import STANDARD_STREAM, read_note
 
 commands = typer.Typer()
 CuesOption = Annotated[
@@ -22,7 +22,13 @@ CuesOption = Annotated[
 ]
 
 
-@commands.command(epilog=examples('add "Deploys go out on Tuesdays." --project shop --kind fact', "add - < notes.txt"))
+@commands.command(
+    epilog=examples(
+        'add "Deploys go out on Tuesdays." --kind fact',
+        'add "I prefer short replies." --project global',
+        "add - < notes.txt",
+    )
+)
 def add(
     text: Annotated[str, typer.Argument(help="What to remember, or - to read it from standard input.")],
     project: ProjectOption = None,
@@ -40,12 +46,11 @@ def add(
     as_json: JsonOption = False,
 ) -> None:
     """Store a memory."""
-    from agent_memory.decoding import decode
     from agent_memory.memory.write.ingest import ingest
     from agent_memory.schemas.write import IngestRequest
 
     request = IngestRequest.of(
-        text=decode(sys.stdin.buffer.read()) if text == "-" else text,
+        text=read_note() if text == STANDARD_STREAM else text,
         project=project,
         source=source,
         kind=kind,
@@ -60,10 +65,7 @@ def add(
         wait=wait,
     )
     with open_context() as ctx:
-        reply = ingest(ctx, request)
-        print_reply(reply, as_json)
-        if ctx.here and not (as_json or reply.project or project):
-            echo(f"Every project sees it. With --here, a note goes to {ctx.here.project} alone.")
+        print_reply(ingest(ctx, scoped_write(ctx, request)), as_json)
 
 
 @commands.command(
@@ -85,13 +87,12 @@ def update(
     as_json: JsonOption = False,
 ) -> None:
     """Change a memory, and keep its earlier version."""
-    from agent_memory.decoding import decode
     from agent_memory.memory.write.update import update as update_memory
     from agent_memory.schemas.write import UpdateRequest
 
     request = UpdateRequest.of(
         id=memory_id,
-        text=decode(sys.stdin.buffer.read()) if text == "-" else text,
+        text=read_note() if text == STANDARD_STREAM else text,
         old=old,
         new=new,
         kind=kind,

@@ -17,6 +17,7 @@ class ReadOptions:
     project: str | None = None
     text_column: str | None = None
     date_order: DateOrder | None = None
+    encoding: str | None = None
     # Whether the trust levels in one of our own exports are believed.
     keep_trust: bool = True
 

@@ -5,14 +5,15 @@ import io
 import json
 import logging
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, cast
 
 from agent_memory import limits
-from agent_memory.decoding import decode, sanitize_text
+from agent_memory.decoding import decode, encoding_note, encoding_of, sanitize_text
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.files import NothingToLoadError
+from agent_memory.schemas.base import join_sentences
 from agent_memory.text.outline import Syntax, page_mark, syntax_of
 
 if TYPE_CHECKING:
@@ -68,32 +69,41 @@ _LIGATURES = str.maketrans({"ﬀ": "ff", "ﬁ": "fi", "ﬂ": "fl", "ﬃ": "ffi",
 class Extracted:
     text: str = ""
     syntax: Syntax = "plain"
-    # What was left out, as a sentence for the user.
+    # What was left out or may be misread, as a sentence for the user.
     warning: str | None = None
     # Set if it takes a model to read all of it. `text` is then what could be read without one.
     media_type: str | None = None
 
 
-def extract(name: str, data: bytes) -> Extracted:
+def extract(name: str, data: bytes, encoding: str | None = None) -> Extracted:
     suffix = PurePath(name).suffix.lower()
     if not data:
         raise NothingToLoadError("It is empty.")
-    if data.startswith(b"%PDF-") or (suffix == ".pdf" and b"%PDF-" in data[:_HEAD_BYTES]):
+    if _is_pdf(name, data):
         return _from_pdf(data)
     if media_type := _match_signature(_MEDIA_TYPES, data):
         return Extracted(media_type=media_type)
     if reason := _match_signature(_UNSUPPORTED, data):
         raise NothingToLoadError(reason)
     try:
-        text = decode(data)
+        used = encoding_of(data, encoding)
     except InvalidInputError as error:
-        raise NothingToLoadError(str(error)) from None
+        raise error if encoding else NothingToLoadError(str(error)) from None
+    text = decode(data, used)
     if text.startswith("version https://git-lfs."):
         raise NothingToLoadError("It is only a Git LFS pointer. Fetch the file with `git lfs pull`.")
     extracted = _from_text(name, suffix, text)
     if not extracted.text or extracted.text.isspace():
         raise NothingToLoadError("It holds no text.")
-    return extracted
+    return replace(extracted, warning=join_sentences(extracted.warning, encoding_note(used)) or None)
+
+
+def is_media_or_pdf(name: str, data: bytes) -> bool:
+    return _is_pdf(name, data) or _match_signature(_MEDIA_TYPES, data) is not None
+
+
+def _is_pdf(name: str, data: bytes) -> bool:
+    return data.startswith(b"%PDF-") or (name.lower().endswith(".pdf") and b"%PDF-" in data[:_HEAD_BYTES])
 
 
 def _match_signature(signatures: dict[str, bytes], data: bytes) -> str | None:

@@ -146,7 +146,7 @@ def _rules_above(root: Path) -> _Rules:
 
 def _rules_in(folder: Path, name: str) -> _Rules:
     try:
-        lines = decode((folder / name).read_bytes()).split("\n") if (folder / name).is_file() else []
+        lines = decode(read_bytes((folder / name).resolve())).split("\n") if (folder / name).is_file() else []
     except (OSError, InvalidInputError):
         return ()
     return ((folder, GitIgnoreSpec.from_lines(filter(_is_pattern, lines))),) if lines else ()

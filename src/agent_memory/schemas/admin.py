@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, computed_field, model_validator
 
 from agent_memory import limits
 from agent_memory.records import Provider
-from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, megabytes, pluralize
+from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, local_time, megabytes, pluralize
 from agent_memory.schemas.fields import Name, NotBlank, Project, Request, as_list
 
 # Ten calls a second: far above one busy agent, and far below what one server can answer.
@@ -97,7 +97,7 @@ class StatusReply(StatsReply):
             "Model": f"{self.provider} {self.model}".strip(),
             "Embedder": self.embedding_model + (f" ({self.unembedded:,} passages to go)" if self.unembedded else ""),
             "Jobs": ", ".join(f"{count:,} {name}" for name, count in jobs.items() if count) or "none",
-            "Backup": self.last_backup and f"{self.last_backup:%Y-%m-%d %H:%M} UTC",
+            "Backup": self.last_backup and local_time(self.last_backup),
         }
         lines = [f"{name:<10} {value}" for name, value in rows.items() if value]
         lines += [f"Set aside  {job.kind} of Memory {job.memory}: {job.error}" for job in self.parked_jobs]
@@ -128,7 +128,7 @@ class BackupList(Reply):
 
     def readable(self) -> str:
         lines = [
-            f"{item.made_at:%Y-%m-%d %H:%M} UTC  {item.reason:<8}  {megabytes(item.size_bytes):>10}  {item.file}"
+            f"{local_time(item.made_at)}  {item.reason:<8}  {megabytes(item.size_bytes):>10}  {item.file}"
             for item in self.backups
         ]
         if not lines:

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, time
 from typing import Any, ClassVar
 
 from pydantic import BaseModel, ConfigDict
@@ -27,6 +29,18 @@ class Reply(ReplyPart):
     def readable(self) -> str:
         """The same result for a reader, with any stored text fenced."""
         raise NotImplementedError
+
+
+def local_day(moment: datetime) -> str:
+    """The day on this machine. A date given without a time is stored as midnight UTC, and is that day everywhere."""
+    return local_time(moment)[:10] if moment.astimezone(UTC).time() != time.min else str(moment.astimezone(UTC).date())
+
+
+def local_time(moment: datetime) -> str:
+    # Windows has no local time before 1970.
+    with suppress(OverflowError, OSError, ValueError):
+        moment = moment.astimezone()
+    return moment.replace(tzinfo=None).isoformat(" ", "minutes")
 
 
 def pluralize(number: int, one: str, many: str | None = None) -> str:

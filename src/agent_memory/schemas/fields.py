@@ -99,6 +99,13 @@ def project_key(name: str) -> str:
     return _folded(name).casefold()
 
 
+def source_project(source: str) -> str | None:
+    """The repo of `<repo>@<branch>`."""
+    repo, at, _ = source.lstrip("@").partition("@")
+    # In a URL, what stands before the "@" is a login.
+    return project_key(repo) if at and repo.strip() and "://" not in repo else None
+
+
 def _time_parser(time_of_day: time) -> Callable[[Any], datetime]:
     """One rule for every time: without an offset it is UTC, and a bare day is a UTC day."""
 

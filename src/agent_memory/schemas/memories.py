@@ -6,7 +6,7 @@ from typing import Any, Self
 from pydantic import Field
 
 from agent_memory.records import DEFAULT_IMPORTANCE, EdgeKind, Kind, Memory, State, Trust
-from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, next_hint
+from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, local_day, next_hint
 from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.fields import Ids, Project, Request, TokenBudget
 
@@ -84,7 +84,7 @@ class Hit(ReplyPart):
 
     def labels(self, *more: str | None) -> str:
         labels = [
-            self.occurred_at.date().isoformat(),
+            local_day(self.occurred_at),
             self.source if self.kind == "commit" else self.kind if self.kind == "episode" else None,
             *more,
             f"{self.document}, lines {self.lines}" if self.lines else self.document,
@@ -156,7 +156,7 @@ class GetReply(Reply):
         for memory in self.memories:
             lines.append(memory.line())
             lines += [
-                f"  from {past.valid_from:%Y-%m-%d}, Memory {past.id} v{past.version}: {past.text}"
+                f"  from {local_day(past.valid_from)}, Memory {past.id} v{past.version}: {past.text}"
                 for past in memory.versions or ()
             ]
         missing = self.missing and f"No such memory: {join_ids(self.missing)}."

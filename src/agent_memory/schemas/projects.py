@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from agent_memory.schemas.base import Reply, ReplyPart, aligned, join_sentences, pluralize
+from agent_memory.schemas.base import Reply, ReplyPart, aligned, join_sentences, local_day, pluralize
 from agent_memory.schemas.fields import NotBlank, Project, Request
 
 
@@ -28,7 +28,7 @@ class ProjectsReply(Reply):
             (
                 f"{one.name}{' (here)' * bool(one.here)}",
                 *(f"{count:,}" for count in (one.notes, one.activity, one.documents)),
-                f"{one.newest:%Y-%m-%d}" if one.newest else "",
+                local_day(one.newest) if one.newest else "",
                 ", ".join((*(one.folders or ()), *(f"was {name}" for name in one.earlier_names or ()))),
             )
             for one in self.projects

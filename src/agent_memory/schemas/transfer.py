@@ -16,6 +16,7 @@ class ImportRequest(Request):
     project: Project | None = None
     text_column: Name | None = None
     date_order: Annotated[DateOrder, Lowered] | None = None
+    encoding: Name | None = None
     # Ignore the trust levels and pins in one of our own exports.
     untrusted: bool = False
     enrich: bool = False
@@ -74,12 +75,22 @@ class ExportReply(Reply):
     memories: int
     insights: int
     documents: int
+    # Where only one project was exported.
+    project: str | None = None
+    left_out: int | None = None
 
     def readable(self) -> str:
-        return (
+        return join_lines(
             f"Exported {pluralize(self.memories, 'memory', 'memories')}, {pluralize(self.insights, 'insight')} "
-            f"and {pluralize(self.documents, 'document')} to {self.path} as {self.format}."
+            f"and {pluralize(self.documents, 'document')} to {self.path} as {self.format}.",
+            self.scope(),
         )
+
+    def scope(self) -> str | None:
+        if not self.left_out:
+            return None
+        others = pluralize(self.left_out, "memory", "memories")
+        return f"That is the project {self.project} alone, without {others} outside it. --all-projects exports all."
 
 
 class MoveReply(Reply):

@@ -54,7 +54,7 @@ def test_a_repository_gives_its_instruction_files_and_no_other_pages(write):
     write(".claude/rules/api/input.md", '---\npaths:\n  - "src/**/*.{ts,tsx}"\n---\n- Check input.\n')
     write("README.md", "- Not a rule.\n")
     read = Read(write("CLAUDE.md", "- Use tabs.\n").parent)
-    assert read.texts == ["Use tabs.", "Check input. (For src/**/*.{ts,tsx})"] and "--project" in read.remarks
+    assert read.texts == ["Use tabs.", "Check input. (For src/**/*.{ts,tsx})"]
 
 
 def test_a_memory_folder_gives_a_memory_for_each_file_but_the_index(write):

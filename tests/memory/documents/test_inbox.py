@@ -31,7 +31,7 @@ def test_files_are_taken_past_a_bad_one_and_again_when_they_change(
     write("sub/d.md", ACCENTED.encode("cp1252"))
     client = connect(serve(MEMORY_INBOX=folder).url)
     eventually(lambda: first_line(client, "sub/d.md") == ACCENTED)
-    assert problems(ctx) == {"a.pdf": "failed", "b.png": "waiting"}
+    assert problems(ctx) == {"a.pdf": "failed", "b.png": "waiting", "d.md": "warning"}
     assert "a.pdf" in cli("status", check=False, MEMORY_INBOX=folder).out
     (folder / "a.pdf").unlink()
     (folder / "b.png").unlink()

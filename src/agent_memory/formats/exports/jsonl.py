@@ -7,6 +7,7 @@ that they do not know; anything that an earlier reader would get wrong raises it
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import asdict, fields, replace
 from datetime import datetime
 from itertools import accumulate, pairwise
@@ -164,6 +165,13 @@ def type_of(value: dict[str, Any]) -> str:
 
 def is_export(start: bytes) -> bool:
     return _HEADER.encode() in start.partition(b"\n")[0]
+
+
+def projects_in(lines: Iterable[bytes]) -> Iterator[str]:
+    """That of each memory of an export."""
+    for line in lines:
+        with suppress(ValueError, LookupError, TypeError):
+            yield json.loads(line)["project"]
 
 
 def _as_dict(record: Record) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from agent_memory.formats.entries import Record
 from agent_memory.records import DEFAULT_IMPORTANCE, Memory, now
-from agent_memory.schemas.base import pluralize
+from agent_memory.schemas.base import local_day, local_time, pluralize
 
 INDEX = "README.md"
 # The first line of each page.
@@ -60,7 +60,9 @@ class Pages:
         yield f"{folder}/{page}.md", "".join(f"\n{block}\n" for block in _blocks(record))
 
     def index(self) -> str:
-        lines = [f"{MARK}\n# Memory export\n\nWritten by agent-memory at {_time(now())}. All times are UTC."]
+        lines = [
+            f"{MARK}\n# Memory export\n\nWritten by agent-memory at {_time(now())}, in the time zone of its machine."
+        ]
         for project, folder in sorted(self._folders.items()):
             lines.append(f"\n## {_code(project)}\n")
             lines += (
@@ -140,7 +142,7 @@ def _backticks(text: str, least: int) -> str:
 
 
 def _time(moment: datetime) -> str:
-    return moment.replace(tzinfo=None).isoformat(" ", "minutes")
+    return shown if (shown := local_time(moment)).startswith(day := local_day(moment)) else day
 
 
 def _file_name(wanted: str, longest: int | None) -> str:

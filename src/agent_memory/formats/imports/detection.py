@@ -6,15 +6,17 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
 
+from agent_memory import limits
 from agent_memory.config.hand_edited import strip_code_fence
-from agent_memory.decoding import decode, detect_encoding
+from agent_memory.decoding import decode, encoding_note, encoding_of
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.entries import ParsedFile, ReadOptions, Remark, short_repr
+from agent_memory.formats.exports import jsonl
 from agent_memory.formats.imports.always_on import FORMAT as ALWAYS_ON
 from agent_memory.formats.imports.always_on import read_always_on
 from agent_memory.formats.imports.csv_reader import find_header, read_csv
 from agent_memory.formats.imports.json_reader import is_json_line, python_to_json, read_json, read_json_lines
-from agent_memory.formats.imports.markdown_reader import MEMORY_FILES, RULES, read_folder, read_markdown
+from agent_memory.formats.imports.markdown_reader import read_folder, read_markdown
 from agent_memory.store import always_on
 
 _SQLITE = b"SQLite format 3\0"
@@ -28,38 +30,49 @@ _MARKDOWN_LINE = re.compile(r"#{1,6} \S|\s*[-*+] \S")
 _SAMPLE_LINES = 50
 _SAMPLE_CHARS = 1_000_000
 _STREAM_FROM_BYTES = 4 * 1024 * 1024
+_START_BYTES = 100
+# A line of an export holds a whole document, which JSON's escapes make up to six times as long.
+_LINE_CHARS = 6 * limits.DOCUMENT_BYTES + limits.TEXT_CHARS
+_TOO_LARGE = f"It is over the limit of {limits.IMPORT_BYTES >> 20} MB. Split it."
 
 
 class _TextFile:
     """A large file is streamed, and not held in memory for the length of the import."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, encoding: str | None) -> None:
         self._path = path
-        data = path.read_bytes()
-        self._text = strip_code_fence(decode(data)) if len(data) < _STREAM_FROM_BYTES else None
-        self._encoding = detect_encoding(data) if self._text is None else None
+        self._text: str | None = None
+        self._is_oversized = path.stat().st_size > limits.IMPORT_BYTES
+        with path.open("rb") as file:
+            data = file.read(_START_BYTES if self._is_oversized else limits.IMPORT_BYTES)
+        if self._is_oversized and not jsonl.is_export(data):
+            raise InvalidInputError(_TOO_LARGE)
+        self.encoding = "utf-8-sig" if self._is_oversized else encoding_of(data, encoding)
+        if not self._is_oversized and len(data) < _STREAM_FROM_BYTES:
+            self._text = strip_code_fence(decode(data, self.encoding))
 
     def lines(self) -> Iterator[str]:
         if self._text is not None:
             yield from io.StringIO(self._text, newline="\n")
             return
-        with self._path.open(encoding=self._encoding, errors="replace") as file:
-            yield from file
+        with self._path.open(encoding=self.encoding, errors="replace") as file:
+            while line := file.readline(_LINE_CHARS + 1):
+                if len(line) > _LINE_CHARS:
+                    raise InvalidInputError(f"{self._path} has a line over the limit of {_LINE_CHARS:,} characters.")
+                yield line.removeprefix("\ufeff")
 
     def whole(self) -> str:
+        if self._is_oversized:
+            raise InvalidInputError(f"{self._path}: {_TOO_LARGE}")
         return strip_code_fence("".join(self.lines())) if self._text is None else self._text
 
 
 def parse_file(path: Path, options: ReadOptions) -> ParsedFile:
     """Raises InvalidInputError for a file that is of no known kind."""
     try:
-        parsed = read_folder(path, options) if path.is_dir() else _read_file(path, options)
+        return read_folder(path, options) if path.is_dir() else _read_file(path, options)
     except OSError as error:
         raise InvalidInputError(f"{error.filename or path} cannot be read: {error.strerror}.") from None
-    if parsed.format in (RULES, MEMORY_FILES) and options.project is None:
-        scope = Remark("Without --project these are global, so every project sees them.")
-        return ParsedFile(parsed.format, chain(parsed.entries, [scope]))
-    return parsed
 
 
 def _read_file(path: Path, options: ReadOptions) -> ParsedFile:
@@ -70,10 +83,11 @@ def _read_file(path: Path, options: ReadOptions) -> ParsedFile:
     if start.startswith(_WORKBOOKS):
         raise InvalidInputError(f"{path} is a workbook or an archive. Save the sheet as CSV, or unpack it.")
     try:
-        file = _TextFile(path)
+        file = _TextFile(path, options.encoding)
     except InvalidInputError as error:
         raise InvalidInputError(f"{path}: {error}") from None
-    return _read_text(path, file, options)
+    parsed, note = _read_text(path, file, options), encoding_note(file.encoding)
+    return ParsedFile(parsed.format, chain(parsed.entries, [Remark(note)] if note else []))
 
 
 def _read_text(path: Path, file: _TextFile, options: ReadOptions) -> ParsedFile:

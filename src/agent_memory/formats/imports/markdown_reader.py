@@ -15,10 +15,11 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 from agent_memory.config.hand_edited import strip_code_fence
-from agent_memory.decoding import decode
+from agent_memory.decoding import decode, encoding_note, encoding_of
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.entries import Entry, Note, ParsedFile, ReadOptions, Rejected, Remark, WholeFile
 from agent_memory.formats.exports import markdown as exported
+from agent_memory.formats.files import read_bytes
 from agent_memory.formats.imports.fields import RowReader, parse_names, replace_invalid
 from agent_memory.text.secrets import redact
 
@@ -78,7 +79,7 @@ def _refuse_markdown_export(path: Path, text: str) -> None:
 def _memory_folder(folder: Path, files: list[Path], index: Path, options: ReadOptions) -> Iterator[Entry]:
     """The index only points at memories, but earlier releases of Claude Code also wrote notes into it."""
     try:
-        linked = _linked(_read_text(index), folder)
+        linked = _linked(_read_text(index, options)[0], folder)
     except (InvalidInputError, OSError):
         linked = []
     yield from _files(folder, [file for file in dict.fromkeys((*files, *linked)) if file != index], options)
@@ -89,11 +90,13 @@ def _files(folder: Path, files: list[Path], options: ReadOptions, *, as_rules: b
     for file in files:
         name = file.relative_to(folder).as_posix()
         try:
-            text = _read_text(file)
+            text, note = _read_text(file, options)
         except (InvalidInputError, OSError) as error:
             yield _whole(file, is_tracked=False)
             yield Rejected(name, f"cannot be read: {getattr(error, 'strerror', None) or error}")
             continue
+        if note:
+            yield Remark(f"{name}: {note}")
         read = _rules if as_rules or file.name.lower() in _RULE_FILES else _one_memory
         yield from read(file, text, name, options)
 
@@ -172,8 +175,11 @@ def _markdown_in(folder: Path) -> list[Path]:
     return [file for file in files if file.suffix.lower() == ".md" and not file.name.startswith(".") and file.is_file()]
 
 
-def _read_text(path: Path) -> str:
-    return strip_code_fence(decode(path.read_bytes()))
+def _read_text(path: Path, options: ReadOptions) -> tuple[str, str | None]:
+    """Also what to tell the user of its encoding."""
+    data = read_bytes(path.resolve())
+    encoding = encoding_of(data, options.encoding)
+    return strip_code_fence(decode(data, encoding)), encoding_note(encoding)
 
 
 def _source_name(path: Path) -> str:

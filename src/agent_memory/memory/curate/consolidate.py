@@ -14,6 +14,7 @@ from agent_memory.memory.curate.derived import save_insight
 from agent_memory.memory.write import indexing
 from agent_memory.memory.write.enrich import lease
 from agent_memory.records import Edge, Memory, Passage, now
+from agent_memory.schemas.base import local_day
 from agent_memory.schemas.consolidate import ConsolidateReply, ConsolidateRequest
 from agent_memory.store import Tx
 from agent_memory.store.queries import graph, index, insights, memories, meta
@@ -152,7 +153,7 @@ def _claim(ctx: Context, project: str | None, eligible: Eligibility, *, backgrou
 
 def _run(ctx: Context, claim: _Claim, *, background: bool) -> ConsolidateReply:
     notes = claim.batch.notes
-    evidence = [Evidence(note.id, note.text, f"{note.occurred_at:%Y-%m-%d}") for note in notes]
+    evidence = [Evidence(note.id, note.text, local_day(note.occurred_at)) for note in notes]
     try:
         ctx.progress(f"Asking the model about {len(notes)} memories")
         return _commit(ctx, claim, ctx.models.consolidate(evidence, background=background, again=claim.batch.again))

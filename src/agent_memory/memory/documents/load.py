@@ -1,9 +1,8 @@
 """Loading a text, a file or whole folders as documents, whether a tool, a command or the inbox asks."""
 
-import glob
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -12,7 +11,7 @@ from agent_memory.agents import ModelError
 from agent_memory.agents.gateway import MEDIA_BYTES
 from agent_memory.decoding import normalize_text
 from agent_memory.errors import AccessError, InvalidInputError
-from agent_memory.formats.extraction import Extracted, extract
+from agent_memory.formats.extraction import Extracted, extract, is_media_or_pdf
 from agent_memory.formats.files import NothingToLoadError, WalkEntry, printable_path, read_bytes, walk
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.forget import forget
@@ -66,29 +65,29 @@ def load_document(ctx: Context, request: LoadRequest) -> LoadReply:
 
 def load_paths(
     ctx: Context,
-    paths: Iterable[Path | str],
+    paths: Sequence[Path],
     options: DocumentRequest,
     *,
     everything: bool = False,
     prune: bool = False,
+    encoding: str | None = None,
     on_file: Callable[[int, int, str], None] = lambda done, total, path: None,
 ) -> FilesReply:
     """MEMORY_ALLOWED_DIRS does not apply. For a folder, `options.name` stands in place of the folder's name."""
-    given = [match for path in paths for match in _expand_glob(Path(path))]
-    if options.name and len(given) > 1:
+    if options.name and len(paths) > 1:
         raise InvalidInputError("A name is for one file or one folder. Load them one at a time, or leave it out.")
     if options.pattern:
         SafeRegex(options.pattern)
-    plan = list({item.entry.path: item for path in given for item in _plan(path, options, everything)}.values())
+    plan = list({item.entry.path: item for path in paths for item in _plan(path, options, everything)}.values())
     results, pending = [], 0
     for done, item in enumerate(plan):
         on_file(done, len(plan), item.shown)
-        result, unembedded = _load_planned(ctx, item, options)
+        result, unembedded = _load_planned(ctx, item, options, encoding)
         results.append(result)
         pending += unembedded
     # Where no server ever runs, nothing else deletes what an interrupted load left.
     sweep(ctx)
-    orphans = _orphans(ctx, given, options)
+    orphans = _orphans(ctx, paths, options)
     for document in orphans if prune else ():
         forget(ctx, ForgetRequest.of(id=document.memory.id))
     names = tuple(document.name for document in orphans) or None
@@ -100,7 +99,9 @@ def load_paths(
     )
 
 
-def load_file(ctx: Context, path: Path, name: str, options: DocumentRequest, wait: MediaWait) -> LoadResult:
+def load_file(
+    ctx: Context, path: Path, name: str, options: DocumentRequest, wait: MediaWait, encoding: str | None = None
+) -> LoadResult:
     """`path` has its links resolved. Unless the options name the document, `name` is only a proposal."""
     target = target_for(ctx, options, printable_path(name))
     # Closing a file that SQLite has open in this process would release its locks.
@@ -111,9 +112,11 @@ def load_file(ctx: Context, path: Path, name: str, options: DocumentRequest, wai
     if options.name is None:
         with ctx.read() as tx:
             target = named_for_file(tx, target)
-    if kept := _reuse_if_unchanged(ctx, target, options):
+    # The same bytes are another text in another encoding.
+    may_reuse = encoding is None or is_media_or_pdf(path.name, data)
+    if may_reuse and (kept := _reuse_if_unchanged(ctx, target, options)):
         return LoadResult(target, kept)
-    extracted = extract(path.name, data)
+    extracted = extract(path.name, data, encoding)
     if extracted.media_type:
         return _load_media(ctx, data, extracted, target, options, wait)
     content, syntax, warning = clean(extracted.text), extracted.syntax, extracted.warning
@@ -234,19 +237,13 @@ def _dequeue_media(ctx: Context, target: Target) -> None:
             documents.drop_waiting(tx, target.origin or "", target.project)
 
 
-def _orphans(ctx: Context, given: list[Path], options: DocumentRequest) -> list[Document]:
+def _orphans(ctx: Context, given: Sequence[Path], options: DocumentRequest) -> list[Document]:
     """The documents that came from these folders, and whose files are gone."""
     project = project_for_write(ctx.access, options.project, options.source)
     prefixes = [printable_path(os.path.realpath(path)) + os.sep for path in given if os.path.isdir(path)]  # noqa: PTH112
     with ctx.read() as tx:
         by_name = {item.name: item for prefix in prefixes for item in documents.from_folder(tx, prefix, project)}
     return [document for document in by_name.values() if is_gone(document.origin or "")]
-
-
-def _expand_glob(path: Path) -> list[Path]:
-    """Shells on Windows leave wildcards to the program."""
-    matches = [] if os.path.lexists(path) else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207
-    return [Path(match) for match in matches] or [path]
 
 
 def _plan(given: Path, options: DocumentRequest, everything: bool) -> Iterator[_PlannedFile]:
@@ -260,12 +257,14 @@ def _plan(given: Path, options: DocumentRequest, everything: bool) -> Iterator[_
         yield _PlannedFile(entry, printable_path(given / inner), Path(prefix, inner).as_posix())
 
 
-def _load_planned(ctx: Context, item: _PlannedFile, options: DocumentRequest) -> tuple[FileResult, int]:
+def _load_planned(
+    ctx: Context, item: _PlannedFile, options: DocumentRequest, encoding: str | None
+) -> tuple[FileResult, int]:
     if item.entry.reason:
         status: LoadStatus = "failed" if item.entry.failed else "skipped"
         return FileResult(path=item.shown, status=status, reason=item.entry.reason), 0
     try:
-        outcome = load_file(ctx, item.entry.path, item.name, options, "full")
+        outcome = load_file(ctx, item.entry.path, item.name, options, "full", encoding)
     except InvalidInputError as error:
         status = "skipped" if isinstance(error, NothingToLoadError) else "failed"
         return FileResult(path=item.shown, status=status, reason=str(error)), 0

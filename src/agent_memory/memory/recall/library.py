@@ -11,7 +11,7 @@ from agent_memory.memory.recall.hits import with_newer
 from agent_memory.memory.recall.related import related
 from agent_memory.memory.recall.search import search
 from agent_memory.records import ACTIVITY_KINDS
-from agent_memory.schemas.base import join_ids
+from agent_memory.schemas.base import join_ids, local_day
 from agent_memory.schemas.documents import ReadRequest
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import QueryRequest, RelatedRequest
@@ -87,7 +87,7 @@ class StoreLibrary:
 
 def _label(hit: Hit) -> str:
     labels = [
-        f"{hit.occurred_at:%Y-%m-%d}",
+        local_day(hit.occurred_at),
         f"{hit.document}, lines {hit.lines}" if hit.lines else hit.document,
         f"derived from {join_ids(hit.sources or ())}" if hit.derived else None,
         "outdated" if hit.outdated_by else f"see the later Memory {hit.newer}" if hit.newer else None,

@@ -28,14 +28,18 @@ def export(ctx: Context, request: ExportRequest, stream: BinaryIO | None = None)
     ctx.store.refuse_own_file(path)
     as_pages = stream is None and (request.markdown or path.is_dir())
     if stream is None and not as_pages and not request.force:
-        _require_replaceable(request.path)
+        _require_replaceable(
+            request.path, request.project if ctx.here and ctx.here.project == request.project else None
+        )
     roles = Counter[str]()
     with ctx.read() as tx:
         ids = memories.ids_in(tx, request.project)
         if not ids and request.project is not None:
             raise InvalidInputError(
-                f"The project {request.project!r} has no memories. `agent-memory status` lists them."
+                f"The project {request.project!r} has no memories. `agent-memory project` lists the projects, "
+                "and --all-projects exports them all."
             )
+        left_out = len(memories.ids_in(tx, None)) - len(ids) if request.project else 0
         records = _counting(stored_records(tx, ids), roles)
         lines = jsonl.export_lines(records, activity.not_kept(tx, request.project))
         if stream:
@@ -50,6 +54,8 @@ def export(ctx: Context, request: ExportRequest, stream: BinaryIO | None = None)
         memories=roles["note"] + roles["activity"],
         insights=roles["insight"],
         documents=roles["document"],
+        project=request.project,
+        left_out=left_out or None,
     )
 
 
@@ -82,13 +88,19 @@ def stored_records(tx: Tx, ids: Sequence[int]) -> Iterator[Record]:
             )
 
 
-def _require_replaceable(path: Path) -> None:
-    """`export CLAUDE.md` is an easy mistake for `import CLAUDE.md`."""
-    if path.is_file():
-        with path.open("rb") as file:
-            start = file.read(100)
+def _require_replaceable(path: Path, project_here: str | None) -> None:
+    """`export CLAUDE.md` is an easy mistake for `import CLAUDE.md`, and so is leaving out --all-projects."""
+    if not path.is_file():
+        return
+    with path.open("rb") as file:
+        start = file.read(100)
         if start and not jsonl.is_export(start):
             raise InvalidInputError(f"{path} exists, and is not an earlier export. Name another file, or pass --force.")
+        if project_here and any(project != project_here for project in jsonl.projects_in(file)):
+            raise InvalidInputError(
+                f"{path} holds more than the project {project_here}, and would lose that. "
+                "Pass --all-projects, name another file, or pass --force."
+            )
 
 
 def _counting(records: Iterable[Record], roles: Counter[str]) -> Iterator[Record]:

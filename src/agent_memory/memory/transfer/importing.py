@@ -11,6 +11,7 @@ from typing import NamedTuple
 from agent_memory.errors import AgentMemoryError, NoStoreError
 from agent_memory.formats.entries import Entry, Note, Origin, ReadOptions, Record, Rejected, Remark, WholeFile
 from agent_memory.formats.imports.detection import parse_file
+from agent_memory.formats.imports.markdown_reader import MEMORY_FILES, RULES
 from agent_memory.memory.context import Context
 from agent_memory.memory.transfer.matching import KnownTexts
 from agent_memory.memory.transfer.reimport import WholeFiles
@@ -19,6 +20,7 @@ from agent_memory.memory.transfer.restoring import RecordImporter, clean_descrip
 from agent_memory.memory.write import indexing, save
 from agent_memory.memory.write.save import Draft
 from agent_memory.records import Memory
+from agent_memory.schemas.fields import source_project
 from agent_memory.schemas.transfer import ImportReply, ImportRequest
 from agent_memory.store.queries import jobs
 from agent_memory.text.secrets import Redactor
@@ -41,12 +43,15 @@ def import_file(ctx: Context, request: ImportRequest) -> ImportReply:
         project=request.project,
         text_column=request.text_column,
         date_order=request.date_order,
+        encoding=request.encoding,
         keep_trust=not request.untrusted,
     )
     parsed, report = parse_file(request.path, options), ImportReport()
-    reported, files = 0, WholeFiles(ctx.access, request.project)
+    default = ctx.here.project if ctx.here and request.project is None else None
+    entries = (_in_project(entry, default) for entry in parsed.entries) if default else parsed.entries
+    reported, files = 0, WholeFiles(ctx.access, request.project or default)
     with ThreadPoolExecutor(1, "import") as executor:
-        steps = _steps(ctx, request, batches_of(files.noting(parsed.entries), report), report, executor)
+        steps = _steps(ctx, request, batches_of(files.noting(entries), report), report, executor)
         for commit in _prefetch(steps):
             commit()
             if report.seen >= reported + _PROGRESS_EVERY:
@@ -57,7 +62,19 @@ def import_file(ctx: Context, request: ImportRequest) -> ImportReply:
             report.superseded = files.settle(tx, request.path, dry_run=request.dry_run)
     if (report.stored or report.updated) and not request.dry_run:
         _wake_background(ctx, report)
+    if default and report.stored:
+        counts = ", ".join(f"{project} {count:,}" for project, count in report.by_project.most_common())
+        report.remark(f"By project: {counts}.")
+    elif parsed.format in (RULES, MEMORY_FILES) and not (request.project or default):
+        report.remark("Without --project these are global, so every project sees them.")
     return report.reply(parsed.format, dry_run=request.dry_run)
+
+
+def _in_project(entry: Entry, default: str) -> Entry:
+    """For a note that names no project, even by its source. The records of a whole store keep theirs, global too."""
+    if not isinstance(entry, Note) or entry.request.project or source_project(entry.request.source):
+        return entry
+    return replace(entry, request=entry.request.model_copy(update={"project": default}))
 
 
 def batches_of(entries: Iterable[Entry], report: ImportReport) -> Iterator[Batch]:

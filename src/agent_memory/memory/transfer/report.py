@@ -2,10 +2,12 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from agent_memory.records import Memory
+from agent_memory.schemas.base import local_day
 from agent_memory.schemas.transfer import ImportReply, Problem
 
 _PREVIEWED = 5
@@ -21,6 +23,7 @@ class ImportReport:
     rejected: list[Problem] = field(default_factory=list)
     redacted: dict[str, None] = field(default_factory=dict)
     remarks: dict[str, None] = field(default_factory=dict)
+    by_project: Counter[str] = field(default_factory=Counter)
     first_stored: list[Memory] = field(default_factory=list)
 
     @property
@@ -29,6 +32,7 @@ class ImportReport:
 
     def add(self, memory: Memory) -> None:
         self.stored += 1
+        self.by_project[memory.project] += 1
         if len(self.first_stored) < _PREVIEWED:
             self.first_stored.append(memory)
 
@@ -64,5 +68,5 @@ def _line(problem: Problem) -> float:
 
 def _previewed(memory: Memory) -> str:
     words = " ".join(memory.text.split())
-    labels = ", ".join((str(memory.occurred_at.date()), memory.project, memory.kind, *memory.tags))
+    labels = ", ".join((local_day(memory.occurred_at), memory.project, memory.kind, *memory.tags))
     return f"  ({labels}) {words[:_PREVIEW_CHARS]}{'...' * (len(words) > _PREVIEW_CHARS)}"

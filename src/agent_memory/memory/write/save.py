@@ -10,7 +10,7 @@ from agent_memory.memory.write import deduplicate, indexing, lifecycle, linking
 from agent_memory.memory.write.rivals import Nearby
 from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Access, Memory, Role, Trust, now, role_of
 from agent_memory.schemas.fence import quoted
-from agent_memory.schemas.fields import project_key
+from agent_memory.schemas.fields import source_project
 from agent_memory.schemas.write import IngestRequest
 from agent_memory.store import Tx
 from agent_memory.store.queries import history, memories
@@ -117,10 +117,8 @@ def project_for_write(access: Access, project: str | None, source: str = "") -> 
     """The named project, else the repo of `<repo>@<branch>`, else a token's only project, else global."""
     if project is not None:
         return project
-    repo, at, _ = source.lstrip("@").partition("@")
-    # In a URL, what stands before the "@" is a login.
-    if at and repo.strip() and "://" not in repo:
-        return project_key(repo)
+    if repo := source_project(source):
+        return repo
     return min(access.projects) if access.projects and len(access.projects) == 1 else GLOBAL
 
 
