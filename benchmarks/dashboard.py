@@ -20,7 +20,7 @@ from playwright.sync_api import Browser, Page, sync_playwright
 
 from agent_memory.app import App
 from agent_memory.checkout.git import Git
-from agent_memory.checkout.projects import project_of_folder
+from agent_memory.checkout.projects import find_project
 from agent_memory.config import load_settings
 from agent_memory.memory.write import indexing
 from agent_memory.records import Edge, Memory, now, role_of
@@ -49,7 +49,7 @@ def fill(folder: Path, size: int) -> None:
     lines = [
         line for page in (ROOT / "docs").glob("*.md") for line in page.read_text("utf-8").split("\n") if line.strip()
     ]
-    project = project_of_folder(str(ROOT), None)
+    project = find_project(ROOT).name
 
     def memory(number: int, text: str) -> Memory:
         kind, at = _KINDS[number % len(_KINDS)], now() - timedelta(days=365) * (1 - number / size)

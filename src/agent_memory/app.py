@@ -10,6 +10,7 @@ from agent_memory.embedding import Embedder
 from agent_memory.embedding.reranker import load_reranker
 from agent_memory.memory.admin.backups import back_up_on_schedule
 from agent_memory.memory.admin.heap import trim
+from agent_memory.memory.admin.projects import share_aliases
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.consolidate import consolidate_on_schedule
 from agent_memory.memory.curate.maintain import maintain_on_schedule
@@ -41,6 +42,7 @@ _BACKGROUND_TASKS: dict[str, Callable[[Context], float | None]] = {
     "documents": describe_pending,
     "backup": back_up_on_schedule,
     "commits": learn_new_commits,
+    "aliases": share_aliases,
     "heap": trim,
 }
 # A server waits for a model that loads from disk, but not for its download. A single command waits for both.

@@ -1,7 +1,12 @@
 import itertools
+import json
+import shlex
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+
+from agent_memory.checkout.projects import find_project
 
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -80,3 +85,125 @@ def test_of_two_namesakes_a_source_means_the_one_that_was_used_last(project, com
     for number, folder in enumerate(folders * 2):
         expected = project(folder)
         assert api.ingest_memory(f"Note {number}.", source="backend@topic").project == expected
+
+
+def name_in_settings(folder, name, server="http://127.0.0.1:8765"):
+    folder.mkdir(exist_ok=True)
+    entry = {"type": "http", "url": f"{server}/mcp?project={name}"}
+    (folder / ".mcp.json").write_text(json.dumps({"mcpServers": {"agent-memory": entry}}))
+    return folder
+
+
+@pytest.fixture
+def clone(git, tmp_path):
+    def make(source, name, **remotes):
+        git(tmp_path, "clone", source, name)
+        for remote, address in remotes.items():
+            git(tmp_path / name, "config", f"remote.{remote}.url", f"https://example.com/{address}.git")
+        return tmp_path / name
+
+    return make
+
+
+@pytest.fixture
+def starter(committed, git):
+    folder = name_in_settings(committed("starter", "git@example.com:me/starter.git"), "starter")
+    git(folder, "add", ".")
+    git(folder, "commit", "-m", "Add the settings")
+    return folder
+
+
+def test_a_name_in_copied_settings_is_refused_until_the_user_runs_the_command_in_the_notice(cli, committed, api):
+    ours, theirs = (name_in_settings(committed(f"{one}/api", f"git@example.com:{one}/api"), "api") for one in "ab")
+    assert find_project(ours).name == "api"
+    api.ingest_memory("Staging is on heron.", project="api")
+    found = find_project(theirs)
+    assert (found.name, find_project(ours).notice) == ("b-api", None)
+    assert "heron" not in cli("list").out
+    cli(*shlex.split(found.notice.split("`")[1])[1:])
+    assert "heron" in cli("list").out
+    assert find_project(theirs).notice is None
+
+
+def test_a_name_that_the_user_installs_is_shared(cli, committed):
+    assert find_project(name_in_settings(committed("backend"), "shop")).name == "shop"
+    frontend = name_in_settings(committed("frontend"), "shop")
+    assert "belongs to another repository" in cli("install").out
+    assert "project=frontend" in (frontend / ".mcp.json").read_text()
+    cli("install", "--project", "shop")
+    cli("install")
+    assert (find_project(frontend).name, find_project(frontend).notice) == ("shop", None)
+
+
+def test_clones_forks_and_worktrees_share_a_committed_name_and_a_templates_copies_do_not(starter, clone, git):
+    git(starter, "worktree", "add", "../feature")
+    expected = {
+        starter: "starter",
+        starter.parent / "feature": "starter",
+        clone(starter, "second", origin="me/starter"): "starter",
+        clone(starter, "fork", origin="you/starter"): "starter",
+        clone(starter, "renamed-fork", origin="you/our-starter", upstream="me/starter"): "starter",
+        clone(starter, "shop", origin="me/shop"): "shop",
+        clone(starter, "shop-again", origin="me/shop"): "shop",
+        clone(starter, "blog", origin="me/blog", upstream="me/starter"): "blog",
+        shutil.copytree(starter, starter.parent / "unpacked", ignore=lambda *_: [".git"]): "unpacked",
+    }
+    for _ in range(2):
+        assert {folder: find_project(folder).name for folder in expected} == expected
+
+
+def test_a_clone_leaves_the_project_when_it_gets_its_own_origin_but_the_first_checkout_never_does(starter, clone, git):
+    shop = clone(starter, "shop", origin="me/starter")
+    assert [find_project(one).name for one in (starter, shop)] == ["starter", "starter"]
+    git(shop, "remote", "set-url", "origin", "git@example.com:me/shop.git")
+    git(starter, "remote", "set-url", "origin", "git@example.com:me/renamed.git")
+    assert [find_project(one).name for one in (shop, starter)] == ["shop", "starter"]
+    assert "project merge shop starter" in find_project(shop).notice
+
+
+def test_a_copy_of_a_template_does_not_inherit_the_project_of_a_deleted_copy(starter, clone, git):
+    names = []
+    for number in range(2):
+        git(copy := clone(starter, "trial"), "remote", "remove", "origin")
+        git(copy, "commit", "--allow-empty", "-m", f"Try idea {number}")
+        names.append(find_project(copy).name)
+        shutil.rmtree(copy)
+    assert names == ["starter", "trial"]
+
+
+def test_names_in_a_hook_or_a_subfolder_are_checked_too(committed):
+    shop, blog = committed("shop"), committed("blog")
+    assert [find_project(one, "Store").name for one in (shop, blog)] == ["store", "blog"]
+    assert [find_project(name_in_settings(one / "web", "web")).name for one in (shop, blog)] == ["web", "blog"]
+    assert find_project(shop).name == "store"
+
+
+def test_a_teams_server_has_names_of_its_own(committed):
+    assert find_project(committed("api")).name == "api"
+    work, copy = (name_in_settings(committed(one), "api", "https://memory.example.com") for one in ("work", "copy"))
+    assert [find_project(one).name for one in (work, copy)] == ["api", "copy"]
+    assert "install --project api" in find_project(copy).notice
+
+
+def test_no_other_repository_takes_either_name_of_a_renamed_project(cli, committed):
+    find_project(committed("shop"))
+    cli("project", "rename", "shop", "store")
+    others = [committed("a/store"), committed("b/shop"), name_in_settings(committed("blog"), "store")]
+    assert [find_project(one).name for one in others] == ["a-store", "b-shop", "blog"]
+
+
+def test_repositories_that_are_first_seen_at_once_all_get_different_projects(committed):
+    folders = [name_in_settings(committed(f"{owner}/api"), "api") for owner in "abcdef"]
+    with ThreadPoolExecutor(6) as threads:
+        names = [found.name for found in threads.map(find_project, folders)]
+    assert len(set(names)) == 6
+    assert names == [find_project(one).name for one in folders]
+
+
+def test_a_client_that_uses_a_copied_url_saves_to_its_own_repositorys_project(server, committed, monkeypatch):
+    folders = [name_in_settings(committed(f"{owner}/api"), "api") for owner in "ab"]
+    for folder, project in zip(folders, ("api", "b-api"), strict=True):
+        find_project(folder)
+        monkeypatch.chdir(folder)
+        _, reply = server.http("/operations/ingest_memory?project=api", b'{"text": "Deploys are on Tuesdays."}')
+        assert json.loads(reply)["project"] == project

@@ -1,4 +1,1 @@
-"""All that is asked of a git checkout.
-
-Hooks import this package, so like them it keeps to the cheapest parts of the standard library.
-"""
+"""Reading a git checkout: its project, commits and renames, and whether a memory is stale."""

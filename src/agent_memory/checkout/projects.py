@@ -1,254 +1,273 @@
-"""Which project a repository has. Hooks, tools and commands all ask here.
+"""Which project a folder belongs to. Hooks, tools and commands all ask here.
 
-Each checkout that has been seen has a record. One that is unchanged since is recognised without running git.
+Settings get copied between repositories, so a project name in them is only a request. It is refused if an unrelated
+repository on this machine had that name first. Each answer is recorded in projects.json, so git runs only once.
 """
 
-# ruff: noqa: PTH112, PTH116, PTH118, PTH119, PTH120
+import itertools
 import os
-import re
+import shlex
+import threading
+import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
-from agent_memory.checkout.git import Git, GitError
-from agent_memory.checkout.mcp_json import nearest_entry
-from agent_memory.checkout.repository import GLOBAL_NAME, Repository, find_repository, folder_project, read_text
+from agent_memory.checkout.identity import Checkout, Comparison, remote_address
+from agent_memory.checkout.mcp_json import Entry, nearest_entry
+from agent_memory.checkout.repository import GLOBAL_NAME, Repository, default_project, find_repository
 from agent_memory.state import Lock, read_state, state_folder, write_state
 
-_REMOTE = r'(?m)^\s*\[remote "([^"]*)"\][^\[]*?^\s*url\s*=\s*"?([^"\r\n]+)'
-_ADDRESS = r"(?:\w[\w+]*://)?(?:[^/]*@)?(?P<host>[\w.-]{2,})(?::\d+/|[:/]+)(?P<path>.+)"
 # Leaves room for a suffix within the limit on names.
 _NAME_CHARS = 90
-_GIT_SECONDS = 0.4
-_MAX_EARLIER = 10
-
-
-class Checkout:
-    """The attributes are saved under their own names."""
-
-    def __init__(self, stored: object) -> None:
-        self.project = ""
-        self.folder = ""
-        # Where it was before it moved.
-        self.earlier: list[str] = []
-        # Tells this .git folder from any other, wherever it moves on its disk.
-        self.birth = ""
-        self.remotes: list[str] = []
-        # Its first commit, or in a very long history a later one. "?" where git could not tell.
-        self.commit = ""
-        self.installed = False
-        if isinstance(stored, dict):
-            blank = vars(self)
-            blank.update({name: stored[name] for name in blank if type(stored.get(name)) is type(blank[name])})
+_MAX_EARLIER_FOLDERS = 10
+_THREAD_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
 class Found:
-    # The project's key, which is "global" outside a repository.
+    # "global" outside a repository.
     name: str
     # From the nearest .mcp.json.
     url: str | None = None
-    # For the user, when a name in the settings was not used.
+    # For the user, when the folder was kept apart from another project.
     notice: str | None = None
 
 
-def find_project(folder: Path, named: str | None = None) -> Found:
-    """The folder's project. `named` is the one that a hook's options give."""
-    repository = find_repository(str(folder))
-    entry, recorded = nearest_entry(str(folder), repository), GLOBAL_NAME
+def find_project(folder: Path, named: str | None = None, environ: Mapping[str, str] = os.environ) -> Found:
+    """`named` is the `--project` of a hook in the repository's settings, and `environ` is the session's."""
+    repository = find_repository(folder)
+    entry = nearest_entry(folder, repository, environ)
+    asked = _key(named or entry.project)
     if repository:
-        own = nearest_entry(repository.outermost.root, repository.outermost).project
-        recorded = project_of(repository, own and own.strip().casefold())
-    return Found((named or entry.project or recorded).strip().casefold(), entry.url)
+        outer = repository.outermost
+        root_entry = nearest_entry(outer.root, outer, environ)
+        checkout = _look_up(outer, root_entry, None if entry.folder and entry != root_entry else asked)
+        if asked and asked not in (*checkout.names, *checkout.refused):
+            # The settings are a subfolder's or a submodule's. A submodule has a claim of its own to the name.
+            owner = find_repository(entry.folder or folder) or outer
+            checkout = _look_up(owner, root_entry if owner.main == outer.main else entry, asked)
+    elif entry.folder and entry.project:
+        checkout = _look_up(entry.folder, entry, asked)
+    else:
+        return Found(asked or GLOBAL_NAME, entry.url)
+    name = asked if asked and asked in checkout.names else checkout.project
+    return Found(name, entry.url, _notice(checkout) if name == checkout.project else None)
 
 
-def project_of(
-    repository: Repository, chosen: str | None = None, *, installed: bool = False, record: bool = True
-) -> str:
-    """The chosen name; else the one that this repository has had; else the first of its names that is free."""
-    repository = repository.outermost
-    now = Checkout({"folder": repository.main, "birth": _birth(repository), "remotes": _remotes(repository)})
-    known = known_checkouts()
-    # Of checkouts with one name, the last in the list is the one that was used last.
-    for own in [one for one in known if os.path.basename(one.folder) == os.path.basename(now.folder)][-1:]:
-        is_unchanged = (own.folder, own.birth, own.remotes) == (now.folder, now.birth, now.remotes)
-        is_complete = own.installed >= installed and (own.commit or not repository.head)
-        if is_unchanged and is_complete and chosen in (None, own.project):
-            return own.project
-    with _changing(record) as known:
-        git = Git(repository.root, _GIT_SECONDS)
-        present = _commits_present(git, [one.commit for one in known if one.commit.isalnum()])
-        same = _same_checkout(now, known, present)
-        related = same or next((one for one in reversed(known) if _same_repository(now, one, present)), None)
-        taken = {one.project for one in known}
-        free = (name for name in _candidate_names(repository.name, now) if name not in taken)
-        now.project = chosen or (related.project if related else next(free))
-        now.installed = installed or bool(same and same.installed)
-        now.commit = same.commit if same and same.commit in present else _first_commit(git, repository)
-        if same:
-            now.earlier = [one for one in (*same.earlier, same.folder) if one != now.folder][-_MAX_EARLIER:]
-            known.remove(same)
-        known.append(now)
-    return now.project
+def install_project(
+    place: Repository | Path, chosen: str | None, entry: Entry, *, dry_run: bool = False
+) -> tuple[str, str | None]:
+    """Record an installation, and return its project and a notice. A name that the user chose is never refused."""
+    if isinstance(place, Repository) and (outer := place.outermost) is not place:
+        if (chosen or _key(entry.project)) in (None, (outer_project := find_project(Path(outer.root)).name)):
+            place, chosen = outer, outer_project
+    with _editing(save=not dry_run) as registry:
+        checkout = registry.register(Checkout.at(place), entry, None)
+        if chosen:
+            checkout.project = chosen
+            checkout.granted = sorted({*checkout.granted, chosen})
+        notice = None if chosen else _notice(checkout, suggest_install=False)
+        checkout.installed, checkout.refused = True, []
+    return checkout.project, notice
 
 
-def project_of_folder(folder: str, chosen: str | None, *, record: bool = True) -> str:
-    """For `install` in a folder that is no repository."""
-    with _changing(record) as known:
-        own = next((one for one in known if one.folder == folder), None) or Checkout({"folder": folder})
-        taken = {one.project for one in known}
-        free = (name for name in _candidate_names(folder_project(folder), own) if name not in taken)
-        own.project, own.installed = chosen or own.project or next(free), True
-        known[:] = [*(one for one in known if one is not own), own]
-    return own.project
+def record_aliases(aliases: Mapping[str, str]) -> None:
+    """Note a store's renamed projects, so that no other repository takes the old name or the new one."""
+    if not aliases.items() <= _Registry.load().aliases.items():
+        with _editing() as registry:
+            kept = {old: new for old, new in registry.aliases.items() if old not in aliases.values()}
+            registry.aliases = kept | dict(aliases)
+
+
+def project_of_client(name: str, client: tuple[str, int]) -> str:
+    """The project that a local client means by `?project=name`, which may come from copied settings.
+
+    If some repository was refused the name, the working folder of the process at this address decides.
+    """
+    refused = {one.folder for one in known_checkouts() if _key(name) in one.refused}
+    if not refused:
+        return name
+    import psutil
+
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            folder = Path(process.cwd())
+            own = find_repository(folder)
+            places = {own.main, own.outermost.main} if own else {str(nearest_entry(folder, None).folder)}
+            if places & refused and any(one.laddr == client for one in process.net_connections("tcp")):
+                return find_project(folder, name).name
+    return name
 
 
 def project_named(spelling: str, branch: str) -> str | None:
-    """The project of the known repository that goes by this name, path, owner and name, or URL."""
+    """The project of the known repository with this name, path, owner and name, or URL."""
     typed = spelling.strip().replace("\\", "/").rstrip("/").removesuffix(".git").casefold()
-    tail = f"/{_address(spelling.strip()) or typed.lstrip('/')}" if ":" in typed[2:] else f"/{typed.lstrip('/')}"
-    fits = []
-    for order, one in enumerate(known_checkouts()):
-        repository = find_repository(one.folder) if os.path.isdir(one.folder) else None
+    ending = "/" + ((remote_address(spelling.strip()) if ":" in typed[2:] else None) or typed.lstrip("/"))
+    matches = []
+    for one in known_checkouts():
+        repository = find_repository(one.folder) if Path(one.folder).is_dir() else None
         roots = repository.worktrees() if repository else [one.folder]
-        places = (*roots, *one.remotes, *one.earlier, *(_submodules(one.folder) if repository else ()))
-        if one.project == typed or any(f"/{place}".replace("\\", "/").casefold().endswith(tail) for place in places):
-            # Two repositories may share a name. The one on that branch is meant, or else the one used last.
+        places = (*roots, *one.remotes, *one.earlier, *(repository.submodules() if repository else ()))
+        if one.project == typed or any(f"/{place}".replace("\\", "/").casefold().endswith(ending) for place in places):
+            # Of two repositories with one name, the one on that branch is meant, or else the one used last.
             is_on_branch = any(found and found.branch == branch for found in map(find_repository, roots))
-            fits.append((is_on_branch, order, one.project))
-    return max(fits)[-1] if fits else None
+            matches.append((is_on_branch, one.used_at, one.project))
+    return max(matches)[-1] if matches else None
 
 
 def checkouts_of(projects: Sequence[str]) -> list[Repository]:
-    """Those that still exist, the installed ones alone if there are any."""
-    own = [one for one in known_checkouts() if one.project in projects and os.path.isdir(one.folder)]
+    """Those that still exist. If any was installed, only the installed ones."""
+    own = [one for one in known_checkouts() if one.project in projects and Path(one.folder).is_dir()]
     chosen = [one for one in own if one.installed] or own
     return [found for one in chosen if (found := find_repository(one.folder)) and found.main == one.folder]
 
 
 def places_of(repository: Repository) -> list[str]:
-    """Its worktrees, and where it was before it moved."""
+    """Its worktrees, and the folders that it has moved from."""
     earlier = (folder for one in known_checkouts() if one.folder == repository.main for folder in one.earlier)
-    return list(dict.fromkeys([*repository.worktrees(), *(one for one in earlier if not os.path.isdir(one))]))
+    return list(dict.fromkeys([*repository.worktrees(), *(one for one in earlier if not Path(one).is_dir())]))
 
 
 def belongs_to(folder: str, places: Sequence[str]) -> str | None:
-    """The innermost of the places that holds the folder, unless that is in another repository inside it."""
-    folder = os.path.realpath(folder)
-    around = [place for place in places if os.path.join(folder, "").startswith(os.path.join(place, ""))]
-    root = max(around, key=len, default=None)
-    own = find_repository(folder) if root and os.path.isdir(root) else None
+    """The innermost of the places that holds the folder, unless the folder is in another repository inside it."""
+    real = Path(os.path.realpath(folder))
+    root = max((place for place in places if real.is_relative_to(place)), key=len, default=None)
+    own = find_repository(real) if root and Path(root).is_dir() else None
     return None if own and own.outermost.root != root else root
 
 
 def known_checkouts() -> list[Checkout]:
-    stored = read_state(_file()).get("checkouts")
-    return [one for one in map(Checkout, stored) if one.project] if isinstance(stored, list) else []
+    return _Registry.load().checkouts
+
+
+@dataclass
+class _Registry:
+    """The content of projects.json."""
+
+    # In the order in which they were first seen.
+    checkouts: list[Checkout]
+    # From a project's old name to its present one.
+    aliases: dict[str, str]
+
+    @classmethod
+    def load(cls) -> "_Registry":
+        """Whatever is damaged is left out."""
+        stored, blank = read_state(state_folder("projects.json")), vars(Checkout())
+        records, aliases = stored.get("checkouts"), stored.get("aliases")
+        checkouts = [
+            Checkout(**{key: value for key, value in one.items() if key in blank and type(value) is type(blank[key])})
+            for one in (records if isinstance(records, list) else ())
+            if isinstance(one, dict)
+        ]
+        return cls([one for one in checkouts if one.project], aliases if isinstance(aliases, dict) else {})
+
+    def resolve(self, name: str) -> str:
+        return self.aliases.get(name, name)
+
+    def unchanged_record(self, now: Checkout, entry: Entry, asked: str | None) -> Checkout | None:
+        own = _key(entry.project)
+        for one in self.checkouts:
+            if (one.folder, one.birth, one.remotes) == (now.folder, now.birth, now.remotes):
+                is_complete = (one.commit or not now.head) and one.server == entry.team_server
+                is_decided = {own, asked} <= {None, *one.granted, *one.refused}
+                return one if is_complete and is_decided and own in (None, one.project, *one.refused) else None
+        return None
+
+    def register(self, now: Checkout, entry: Entry, asked: str | None) -> Checkout:
+        """Add or update the record. `entry` holds the checkout's own settings, and `asked` is one more name."""
+        comparison = Comparison(now, self.checkouts)
+        before = comparison.own_record()
+        position = self.checkouts.index(before) if before else len(self.checkouts)
+        others = [one for one in self.checkouts if one is not before]
+        record = replace(before or now, folder=now.folder, birth=now.birth, remotes=now.remotes, head=now.head)
+        record.commit, record.server = comparison.first_commit(record.commit), entry.team_server
+        related = [one for one in others if comparison.is_same_repository(record, one)]
+
+        def owners(name: str) -> list[Checkout]:
+            if name in record.names:
+                # It keeps a name that it had first, and one that the user has merged with another.
+                found = [one for one in others[:position] if name in one.names]
+            else:
+                found = [one for one in others if self.resolve(name) in map(self.resolve, one.names)]
+            return [one for one in found if one.server == record.server]
+
+        def decide(name: str) -> None:
+            is_free = name == GLOBAL_NAME or not owners(name) or any(one in related for one in owners(name))
+            record.granted = sorted({*record.granted, name} if is_free else {*record.granted} - {name})
+            record.refused = record.refused if is_free else [*record.refused, name]
+
+        if before:
+            moved_from = (folder for folder in (*before.earlier, before.folder) if folder != now.folder)
+            record.earlier = list(moved_from)[-_MAX_EARLIER_FOLDERS:]
+            # A clone of a template becomes a repository of its own when it gets another origin.
+            for name in before.names if before.remotes != now.remotes else ():
+                was_clone = any(comparison.is_same_repository(before, one) for one in owners(name))
+                if was_clone and any(Path(one.folder).is_dir() for one in owners(name)):
+                    decide(name)
+        for name in filter(None, (_key(entry.project), asked)):
+            if name not in (*record.granted, *record.refused):
+                decide(name)
+        choices = itertools.chain(
+            (_key(entry.project), record.project, asked), (one.project for one in related), self._free_names(record)
+        )
+        record.project = next(name for name in choices if name and name not in record.refused)
+        record.used_at = time.time()
+        self.checkouts = [*others[:position], record, *others[position:]]
+        return record
+
+    def _free_names(self, checkout: Checkout) -> Iterator[str]:
+        """The folder's name, then that name after its owner's, then with a hash."""
+        taken = {self.resolve(name) for one in self.checkouts for name in one.names}
+        origin = (checkout.remotes or [checkout.folder])[0]
+        name, owner = default_project(checkout.folder)[:_NAME_CHARS], _key(Path(origin).parent.name)
+        plain = (name, f"{owner}-{name}"[:_NAME_CHARS]) if owner else (name,)
+        hashed = (f"{name}-{zlib.crc32(ascii((origin, n)).encode()) >> 8:06x}" for n in itertools.count())
+        return (one for one in itertools.chain(plain, hashed) if self.resolve(one) not in taken)
+
+
+def _look_up(place: Repository | Path, entry: Entry, asked: str | None) -> Checkout:
+    """The checkout's record. The usual case, in which nothing has changed, writes nothing."""
+    now, known = Checkout.at(place), _Registry.load()
+    if record := known.unchanged_record(now, entry, asked):
+        namesakes = (one for one in known.checkouts if Path(one.folder).name == Path(now.folder).name)
+        if record.head == now.head and all(one.used_at <= record.used_at for one in namesakes):
+            return record
+    with _editing() as registry:
+        record = registry.unchanged_record(now, entry, asked) or registry.register(now, entry, asked)
+        record.head, record.used_at = now.head, time.time()
+    return record
 
 
 @contextmanager
-def _changing(record: bool) -> Iterator[list[Checkout]]:
-    if not record:
-        yield known_checkouts()
+def _editing(*, save: bool = True) -> Iterator[_Registry]:
+    if not save:
+        yield _Registry.load()
         return
-    lock = Lock(f"{_file()}.lock")
-    try:
-        yield (known := known_checkouts())
-        write_state(_file(), {"checkouts": list(map(vars, known))}, durable=True)
-    finally:
-        lock.release()
+    with _THREAD_LOCK:
+        lock = Lock(state_folder("projects.json.lock"))
+        try:
+            yield (registry := _Registry.load())
+            write_state(state_folder("projects.json"), asdict(registry), durable=True)
+        finally:
+            lock.release()
 
 
-def _file() -> str:
-    return state_folder("projects.json")
-
-
-def _same_checkout(now: Checkout, known: Sequence[Checkout], present: set[str]) -> Checkout | None:
-    """It has moved, or is still in its folder. Another repository that has taken that folder is not it."""
-    moved = (one for one in known if one.birth == now.birth and not os.path.isdir(os.path.join(one.folder, ".git")))
-    in_place = [one for one in reversed(known) if one.folder == now.folder]
-    for one in in_place:
-        if one.birth == now.birth:
-            return one
-    if found := next(moved, None):
-        return found
-    for one in in_place:
-        unproven = not one.commit.isalnum() and not (one.remotes and now.remotes)
-        if unproven or one.commit in present or _share_a_remote(now, one):
-            return one
-    return None
-
-
-def _same_repository(now: Checkout, other: Checkout, present: set[str]) -> bool:
-    """A first commit alone does not show it, since projects that began from one template share theirs."""
-    if _share_a_remote(now, other):
-        return True
-    if now.remotes and other.remotes:
-        return other.commit in present and os.path.basename(now.remotes[0]) == os.path.basename(other.remotes[0])
-    is_like = os.path.basename(now.folder) == os.path.basename(other.folder) or not os.path.isdir(other.folder)
-    return other.commit in present and is_like
-
-
-def _share_a_remote(one: Checkout, other: Checkout) -> bool:
-    """Two forks of one upstream are told apart. A clone's remote may be the other's folder."""
-    return any(
-        first.remotes[:1] and first.remotes[0] in (*second.remotes, second.folder)
-        for first, second in ((one, other), (other, one))
+def _notice(checkout: Checkout, *, suggest_install: bool = True) -> str | None:
+    if not checkout.refused:
+        return None
+    registry, own, wanted = _Registry.load(), checkout.project, checkout.refused[-1]
+    if registry.resolve(own) == registry.resolve(wanted):
+        return None
+    merge = ["project", "merge", registry.resolve(own), registry.resolve(wanted)]
+    join = shlex.join(["agent-memory", *(["install", "--project", wanted] if checkout.server else merge)])
+    return (
+        f"The project {wanted!r} belongs to another repository on this machine, so this one uses {own!r}. "
+        f"To share one memory, run `{join}`." + " To keep them apart, run `agent-memory install`." * suggest_install
     )
 
 
-def _candidate_names(name: str, checkout: Checkout) -> Iterator[str]:
-    origin = (checkout.remotes or [checkout.folder])[0]
-    name, owner = name[:_NAME_CHARS], os.path.basename(os.path.dirname(origin)).casefold().strip()[:_NAME_CHARS]
-    yield from (name, f"{owner}-{name}") if owner else (name,)
-    for attempt in range(1000):
-        yield f"{name}-{zlib.crc32(ascii((origin, attempt)).encode()) >> 8:06x}"
-
-
-def _birth(repository: Repository) -> str:
-    """Git writes this file once. An inode alone is soon used again."""
-    with suppress(OSError):
-        made = os.stat(os.path.join(repository.git_folder, "description"))
-        return f"{made.st_ino} {made.st_mtime_ns}"
-    with suppress(OSError):
-        return str(os.stat(repository.git_folder).st_ino)
-    return repository.git_folder
-
-
-def _remotes(repository: Repository) -> list[str]:
-    """Its origin and its upstream. Any other remote may be a library's."""
-    urls = dict(re.findall(_REMOTE, read_text(os.path.join(repository.git_folder, "config"))))
-    chosen = [urls[name] for name in ("origin", "upstream") if name in urls] or list(urls.values())[:1]
-    local = (url.strip().removeprefix("file://") for url in chosen)
-    return [
-        _address(url) or os.path.realpath(os.path.join(repository.main, url)).removesuffix("/.git") for url in local
-    ]
-
-
-def _address(url: str) -> str | None:
-    """As host/owner/name, the same over SSH and HTTPS, and without any credentials."""
-    found = re.fullmatch(_ADDRESS, url) if ":" in url else None
-    return found and f"{found['host']}/{found['path']}".rstrip("/").removesuffix(".git").casefold()
-
-
-def _submodules(root: str) -> list[str]:
-    paths = re.findall(r"(?m)^\s*path\s*=\s*(.+?)\s*$", read_text(os.path.join(root, ".gitmodules")))
-    return [os.path.join(root, path) for path in paths]
-
-
-def _commits_present(git: Git, commits: Sequence[str]) -> set[str]:
-    with suppress(GitError):
-        lines = git.run("cat-file", "--batch-check", given="\n".join(commits).encode()) if commits else b""
-        return {line.split()[0] for line in lines.decode().splitlines() if " commit " in line}
-    return set()
-
-
-def _first_commit(git: Git, repository: Repository) -> str:
-    if not repository.head:
-        return ""
-    try:
-        return git.run("rev-list", "--first-parent", "--max-parents=0", "HEAD", "--").decode().strip() or "?"
-    except GitError:
-        return repository.head or "?"
+def _key(name: str | None) -> str | None:
+    return (name or "").strip().casefold() or None

@@ -57,7 +57,8 @@ def install(
         echo("\n\n".join(f"{snippet.client}, in {snippet.file}:\n{snippet.text}" for snippet in found))
         return
     _apply_plan(plan, target, dry_run, "Already installed; nothing to change.")
-    record_project(target, endpoint.project, dry_run=dry_run)
+    if not dry_run:
+        record_project(target, endpoint)
     echo(f"Server: {endpoint.url}")
     if with_past and not endpoint.is_local:
         echo("Nothing was learnt: `learn` writes to a store, and not to a server. Run it with the team's MEMORY_DB.")

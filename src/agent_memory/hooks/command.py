@@ -66,8 +66,7 @@ def _answer(event: str, options: dict[str, str], deadline: Deadline) -> str:
     folder = client.session_folder(payload)
     if gives_way(client, folder, options) and not is_scoped_call(payload):
         return ""
-    project, url = project_and_url(folder, options.get("--url"))
-    project = options.get("--project") or project
+    project, url = project_and_url(folder, options)
     if "--verbose" in options:
         print(f"agent-memory hook: project {project!r} at {url}", file=sys.stderr, flush=True)
     hook = Hook(client, event, payload, folder, project, options, Server(url, deadline))

@@ -15,12 +15,15 @@ from agent_memory.hooks import HOOK_COMMAND
 _DEFAULT_PORT = 8765
 
 
-def project_and_url(folder: str, given_url: str | None) -> tuple[str, str]:
+def project_and_url(folder: str, options: Mapping[str, str]) -> tuple[str, str]:
     """A given URL overrides the repository's, so that the user's own hooks send prompts and the token nowhere else."""
-    is_named = nearest_entry(folder, find_repository(folder)).project
-    found = find_project(Path(folder), None if is_named else project_in(given_url or ""))
+    given_url, named = options.get("--url"), options.get("--project")
+    named = named or (None if nearest_entry(folder, find_repository(folder)).project else project_in(given_url or ""))
+    # The user's own settings are never a copy, so a name in them needs no check.
+    is_chosen = "--user" in options
+    found = find_project(Path(folder), None if is_chosen else named)
     default = local_url(os.environ.get("MEMORY_MCP_PORT", "").strip() or _DEFAULT_PORT)
-    return found.name, given_url or found.url or default
+    return (is_chosen and named) or found.name, given_url or found.url or default
 
 
 def gives_way(client: Client, folder: str, options: Mapping[str, str]) -> bool:

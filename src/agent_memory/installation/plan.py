@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from agent_memory.checkout.mcp_json import Entry, expand_variables, nearest_entry, project_in
-from agent_memory.checkout.projects import project_of, project_of_folder
+from agent_memory.checkout.projects import install_project
 from agent_memory.checkout.repository import Repository, find_repository
 from agent_memory.clients import CLIENTS, Client
 from agent_memory.config import Settings
@@ -92,7 +92,7 @@ def plan_install(settings: Settings, target: Target, choices: Choices) -> tuple[
     on_stdio = "command" in entry
     if on_stdio and (choices.url or choices.project):
         raise files.servers.error(f'has your own "{SERVER_NAME}" command, which --url and --project would replace')
-    endpoint = _endpoint(settings, target, choices, entry.get("httpUrl") or entry.get("url"))
+    endpoint, kept_apart = _endpoint(settings, target, choices, entry.get("httpUrl") or entry.get("url"))
     program = portable_command()
     if not on_stdio:
         entries.add_server(client, files.servers, endpoint, program)
@@ -108,6 +108,7 @@ def plan_install(settings: Settings, target: Target, choices: Choices) -> tuple[
     registry_file.set_content(registry.model_dump(exclude_defaults=True))
 
     notes = [*_edited_agents(files), *_warnings(settings, client, endpoint, given=choices.url is not None)]
+    notes += [kept_apart] if kept_apart else []
     if on_stdio:
         notes.append(
             f'Kept your own "{SERVER_NAME}" command in {files.servers.path.name}. The hooks need an HTTP server.'
@@ -118,15 +119,9 @@ def plan_install(settings: Settings, target: Target, choices: Choices) -> tuple[
     return Plan(files.all, [registry_file, consent], notes), endpoint
 
 
-def record_project(target: Target, project: str | None, *, dry_run: bool = False) -> str | None:
-    """The chosen one, else the one that the repository has had, else a new one."""
-    if not target.root:
-        return project
-    if not target.repository:
-        return project_of_folder(str(target.root), project, record=not dry_run)
-    if project and target.repository.outermost is not target.repository:
-        return project
-    return project_of(target.repository, project, installed=True, record=not dry_run)
+def record_project(target: Target, endpoint: Endpoint) -> None:
+    if target.root:
+        install_project(target.repository or target.root, endpoint.project, Entry(endpoint.project, endpoint.url))
 
 
 def plan_uninstall(settings: Settings, target: Target, elsewhere: Target | None) -> Plan:
@@ -179,7 +174,7 @@ def _prior_state(files: _Files, target: Target) -> PriorState:
     return prior
 
 
-def _endpoint(settings: Settings, target: Target, choices: Choices, present: object) -> Endpoint:
+def _endpoint(settings: Settings, target: Target, choices: Choices, present: object) -> tuple[Endpoint, str | None]:
     """What is not given stays as it was installed: here, in another worktree or for Claude Code."""
     installed = nearest_entry(str(target.root), target.repository) if target.root else Entry()
     address = installed.url
@@ -187,8 +182,12 @@ def _endpoint(settings: Settings, target: Target, choices: Choices, present: obj
         address = checked_address(choices.url)
     address = present if choices.url is None and isinstance(present, str) and present else address
     address = address or local_url(settings.port)
-    chosen = StatsRequest.of(project=choices.project or project_in(address) or installed.project).project
-    return Endpoint(address, record_project(target, chosen, dry_run=True))
+    name = StatsRequest.of(project=choices.project or project_in(address) or installed.project).project
+    if not target.root:
+        return Endpoint(address, name), None
+    chosen = name if choices.project or project_in(choices.url or "") else None
+    project, notice = install_project(target.repository or target.root, chosen, Entry(name, address), dry_run=True)
+    return Endpoint(address, project), notice
 
 
 def _captures(choices: Choices, commands: Sequence[str], endpoint: Endpoint, consent: File) -> bool:

@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from agent_memory import sockets
+from agent_memory.checkout.projects import project_of_client
 from agent_memory.errors import AccessError, AgentMemoryError, ConfigError, StoreError
 from agent_memory.hooks import OTHER_STORE, OTHER_STORE_HEADER, PATH
 from agent_memory.memory.admin.tokens import RateLimiter, authenticate, tokens_in_use
@@ -132,7 +133,10 @@ def context_of(request: Request, ctx: Context) -> Context:
         raise access
     if OTHER_STORE_HEADER in request.headers:
         raise ConfigError(OTHER_STORE)
-    return replace(ctx, access=access, project=request.query_params.get("project") or None)
+    project = request.query_params.get("project") or None
+    if project and request.client:
+        project = project_of_client(project, request.client)
+    return replace(ctx, access=access, project=project)
 
 
 def is_loopback(host: str) -> bool:

@@ -1,10 +1,10 @@
-"""Listing, renaming and merging projects, and finding the project that a caller means."""
+"""Listing, renaming and merging projects."""
 
 import difflib
 from collections import defaultdict
 from typing import Any
 
-from agent_memory.checkout.projects import known_checkouts
+from agent_memory.checkout.projects import known_checkouts, record_aliases
 from agent_memory.errors import InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.forget import erase
@@ -32,6 +32,12 @@ def list_projects(ctx: Context) -> ProjectsReply:
     for old, name in aliases.items():
         found[name].setdefault("earlier_names", []).append(old)
     return ProjectsReply(projects=tuple(ProjectInfo(name=name, **found[name]) for name in sorted(found)))
+
+
+def share_aliases(ctx: Context) -> None:
+    """A folder's project is found without the store, so renames are copied to the record of checkouts."""
+    with ctx.read() as tx:
+        record_aliases(projects.aliases(tx))
 
 
 def rename_project(ctx: Context, request: RenameRequest) -> RenameReply:
@@ -65,4 +71,5 @@ def rename_project(ctx: Context, request: RenameRequest) -> RenameReply:
         moved = len(memories.ids_in(tx, old))
         projects.move(tx, old, new)
         follow_under_new_name(tx, old, new)
+    share_aliases(ctx)
     return RenameReply(old=old, project=new, moved=moved, duplicates=len(duplicates) or None)

@@ -54,7 +54,7 @@ def _may_take_in(ctx: Context, repository: Repository, project: str) -> bool:
 
 
 def _consent_key(ctx: Context, repository: Repository) -> str:
-    return f"sharing {on_this_machine(ctx, repository.git_folder)}"
+    return f"sharing {on_this_machine(ctx, str(repository.git_folder))}"
 
 
 def _take_in_briefly(ctx: Context, repository: Repository, project: str) -> str | None:
