@@ -62,7 +62,9 @@ def install_project(
 ) -> tuple[str, str | None]:
     """Record an installation, and return its project and a notice. A name that the user chose is never refused."""
     if isinstance(place, Repository) and (outer := place.outermost) is not place:
-        if (chosen or _key(entry.project)) in (None, (outer_project := find_project(Path(outer.root)).name)):
+        # A submodule belongs to the repository around it, unless it is given another name.
+        outer_project = find_project(Path(outer.root)).name
+        if (chosen or _key(entry.project)) in (None, outer_project):
             place, chosen = outer, outer_project
     with _editing(save=not dry_run) as registry:
         checkout = registry.register(Checkout.at(place), entry, None)
