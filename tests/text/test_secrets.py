@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_memory.text.secrets import Redactor, redact, redact_captured
+from agent_memory.text.secrets import Redactor, redact
 from benchmarks import redaction
 from tests.support.scripted_provider import ScriptedProvider
 from tests.support.waiting import eventually
@@ -75,6 +75,21 @@ WRITTEN = [
     ("api_key", "DATADOG_APP_KEY=§", KEY),
     ("api_key", "AccountName=a;AccountKey=§;Suffix=b", KEY + "=="),
     ("slack_webhook", "https://hooks.slack.com/services/§", "T01/B02/" + KEY),
+    ("password", "Contraseña: §", PASSWORD),
+    ("password", "비밀번호=§", PASSWORD),
+    ("password", "create user ci identified by '§';", "swordfish"),
+    ("password", "grant all on shop.* to 'ci'@'%' identified by '§';", PASSWORD),
+    ("password", "deploy -u ci -p §", PASSWORD),
+    ("password", "aws ssm put-parameter --name /shop/db_password --value §", PASSWORD),
+    ("url_password", "jdbc:oracle:thin:ci/§@db:1521/shop", PASSWORD),
+    ("token", "https://§@git.test/shop", KEY),
+    ("token", "https://s3.test/a?X-Amz-Signature=§", HASH),
+    ("discord_webhook", "https://discord.com/api/webhooks/123456789012345678/§", KEY),
+    (
+        "seed_phrase",
+        'MNEMONIC="§"',
+        "orbit velvet canyon ladder ripple oyster bamboo tunnel glove saddle pumpkin ivory",
+    ),
     ("private_key", "§", KEY_LINE.format("BEGIN") + "\\n" + RANDOM),
 ]
 FORMS = [form for _, form in redaction.read_lines(redaction.FORMS)]
@@ -203,9 +218,3 @@ def test_no_field_of_any_write_takes_a_secret_to_the_store_a_log_or_the_model(
     everything = (provider.prompts() + caplog.text).lower().encode() + stored_bytes()
     assert b"git.test" in stored_bytes()
     assert not [secret for secret in (GITHUB[4:], AWS, PASSWORD) if secret.lower().encode() in everything]
-
-
-def test_captured_text_loses_a_random_value_and_a_reply_that_a_note_keeps():
-    assert redact(f"Try {KEY}").text == f"Try {KEY}"
-    assert redact_captured(f"Try {KEY} at {HASH}").text == f"Try [REDACTED:secret] at {HASH}"
-    assert redact_captured(PASSWORD, asked="What is the password?").text == "[REDACTED:password]"

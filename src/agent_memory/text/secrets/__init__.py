@@ -1,10 +1,11 @@
-"""Taking credentials out of a text before it is stored, logged or sent to a model.
+"""Removing credentials from a text before it is stored, logged or sent to a model.
 
-A secret is known by its format (`formats`), or by where it stands together with how it looks (`shapes`): with a name
-(`names`) or in a command (`commands`).
+Each rule finds a secret in one way: by its format (`formats`, `seed_phrases`), by a name such as "password" (`names`),
+or by its place in a command (`commands`). The last two also judge how the value looks (`shapes`). Captured text gets
+stricter rules as well (`captured`).
 
-Documents of 50 MB pass through here, and so do hooks. A pattern is therefore compiled and run on the whole text only
-if a literal of it occurs there, the work at each match is bounded, and only the standard library is used.
+Pass a text whole, before it is cut or split: a table's header or a name may be far from its secret. Documents of 50 MB
+come through here, so every pattern must run in linear time, and runs only if the text contains a literal part of it.
 """
 
 import unicodedata
@@ -12,15 +13,15 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from agent_memory.text.secrets import captured, commands, formats, names
+from agent_memory.text.secrets import captured, commands, formats, names, seed_phrases
 from agent_memory.text.secrets.values import Secret
 
 __all__ = ["Redacted", "Redactor", "redact", "redact_captured"]
 
-# No secret fits in less, and most fields are empty or one word.
-_SHORTEST_TEXT = 8
-# Replacing one secret can bring another within reach of its name. Only a text built for it needs more passes.
-_MOST_PASSES = 5
+# Shorter text cannot hold a secret. This skips most fields, which are empty or one word.
+_MIN_TEXT_CHARS = 8
+# Replacing one secret can move another close enough to its name to be found. Only contrived text needs more.
+_MAX_PASSES = 5
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +33,7 @@ class Redacted:
 def redact(text: str, *, any_case: bool = False) -> Redacted:
     """Replace each secret with `[REDACTED:kind]`. Every other character stays on its line.
 
-    `any_case` also finds known formats whose case was folded, as that of a stored tag or project was.
+    `any_case` also finds known formats in lower case, as in a stored tag or project name.
     """
     return _replace(text, lambda text: _find(text, any_case))
 
@@ -47,8 +48,8 @@ def redact_captured(text: str, *, asked: str = "") -> Redacted:
 
 def _replace(text: str, find: Callable[[str], Iterable[Secret]]) -> Redacted:
     kinds: dict[str, None] = {}
-    for _ in range(_MOST_PASSES):
-        # Where two rules find one secret, the sort keeps the more exact rule first.
+    for _ in range(_MAX_PASSES):
+        # The sort is stable, so where two rules find one secret, the more specific rule names its kind.
         secrets = sorted(find(text), key=lambda secret: secret.start)
         if not secrets:
             break
@@ -66,7 +67,7 @@ def _replace(text: str, find: Callable[[str], Iterable[Secret]]) -> Redacted:
 
 
 class Redactor:
-    """Redacts the fields of one request, and remembers the kinds that it met."""
+    """Redacts the fields of one request, and collects the kinds of secrets that it removed."""
 
     def __init__(self) -> None:
         self.kinds: tuple[str, ...] = ()
@@ -77,14 +78,15 @@ class Redactor:
         return redacted.text
 
     def clean_tags(self, tags: Iterable[str]) -> tuple[str, ...]:
-        """Redact first and fold after, since a value's case is part of what gives it away."""
+        """Redact before changing to lower case, since mixed case helps to recognise a secret."""
         cleaned = (self.clean(tag, any_case=True) for tag in tags)
         folded = (unicodedata.normalize("NFC", tag).strip().lower() for tag in cleaned)
         return tuple(dict.fromkeys(filter(None, folded)))
 
 
 def _find(text: str, any_case: bool) -> Iterator[Secret]:
-    if len(text) >= _SHORTEST_TEXT:
+    if len(text) >= _MIN_TEXT_CHARS:
         yield from formats.find(text, any_case)
+        yield from seed_phrases.find_named(text)
         yield from names.find(text)
         yield from commands.find(text)

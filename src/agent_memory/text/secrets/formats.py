@@ -1,4 +1,4 @@
-"""Secrets that their format gives away: vendors' tokens, private keys, and credentials inside URLs."""
+"""Secrets that are recognised by their format: vendors' tokens, private keys, and credentials inside URLs."""
 
 import re
 from collections.abc import Iterator
@@ -46,14 +46,14 @@ _TOKEN_CHARS = bytes(byte < 128 and (chr(byte).isalnum() or chr(byte) in "_-.+/~
 _LONG_RUN = b"\1" * 16
 
 _KEY_START = re.compile(r"-----BEGIN [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
-# Between the armour lines: headers and base64, perhaps quoted, commented out or with escaped line ends.
+# After the BEGIN line come headers and base64. They may be quoted or commented out, or have escaped line breaks.
 _GAP = r"""(?>(?:\\+[nr]|[\s"'>#*,]++|\+(?=\s))*)"""
 _HEADER = r"(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{0,100}+"
-_KEY_WHOLE = re.compile(r"(?>(?:[^-]|-(?!----)){16,20000})-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
-_KEY_CUT_OFF = re.compile(rf"(?>(?:{_GAP}{_HEADER}){{0,8}})(?>(?:{_GAP}[A-Za-z0-9+/=]{{16,}}+)+)")
+_KEY_WITH_END = re.compile(r"(?>(?:[^-]|-(?!----)){16,20000})-----END [A-Z0-9 ]{0,30}PRIVATE KEY(?: BLOCK)?-----")
+_KEY_WITHOUT_END = re.compile(rf"(?>(?:{_GAP}{_HEADER}){{0,8}})(?>(?:{_GAP}[A-Za-z0-9+/=]{{16,}}+)+)")
 _BASE64_LINE = re.compile(r"[A-Za-z0-9+/]{16}")
 
-# Each has a literal that every match holds, its kind, the least shape of its group `secret`, and its pattern.
+# Secrets inside a longer string: a literal that every match contains, the kind, the minimum shape, and the pattern.
 _EMBEDDED = (
     # A password may hold "@" and "/" although it should not, so the last "@" before the host ends it.
     (
@@ -68,9 +68,10 @@ _EMBEDDED = (
     ("slack.com/", "slack_webhook", Shape.WORD, r"hooks\.slack\.com/[a-z]{8,9}/(?P<secret>[A-Za-z0-9/]{20,})"),
     ("/webhooks/", "discord_webhook", Shape.WORD, r"/api/webhooks/\d{15,30}/(?P<secret>[\w-]{30,})"),
     ("/IncomingWebhook/", "token", Shape.RANDOM, r"/IncomingWebhook/(?P<secret>[\w/-]{32,})"),
+    # The signature of a pre-signed URL.
     ("sig=", "token", Shape.RANDOM, r"sig(?<=[?&;]sig)=(?P<secret>[\w%+/=]{20,500})"),
     ("Signature=", "token", Shape.RANDOM, r"Signature=(?P<secret>[\w%+/=~-]{27,700})"),
-    # Azure, Telegram and Terraform tokens have their mark in the middle.
+    # Azure, Telegram and Terraform tokens have their fixed part in the middle.
     ("Q~", "token", Shape.RANDOM, r"Q~(?<=\dQ~)(?P<secret>[\w~.-]{30,33}[\w~-])"),
     (":AA", "token", Shape.RANDOM, r":AA(?<=\d{8}:AA)(?P<secret>[\w-]{33})"),
     (".atlasv1.", "token", Shape.RANDOM, r"\.atlasv1\.(?P<secret>[\w=-]{60,200})"),
@@ -92,7 +93,7 @@ def find(text: str, any_case: bool) -> Iterator[Secret]:
 
 def _private_keys(text: str) -> Iterator[Secret]:
     for start in _KEY_START.finditer(text):
-        body = _KEY_WHOLE.match(text, start.end()) or _KEY_CUT_OFF.match(text, start.end())
+        body = _KEY_WITH_END.match(text, start.end()) or _KEY_WITHOUT_END.match(text, start.end())
         if body and _BASE64_LINE.search(body[0]):
             yield Secret(start.start(), body.end(), "private_key")
 
@@ -134,8 +135,8 @@ def _aws_secret_key(text: str, start: int) -> Iterator[Secret]:
 
 def _embedded(text: str) -> Iterator[Secret]:
     found = [
-        (kind, least, match)
-        for literal, kind, least, pattern in _EMBEDDED
+        (kind, min_shape, match)
+        for literal, kind, min_shape, pattern in _EMBEDDED
         if literal in text
         for match in re.finditer(pattern, text)
     ]
@@ -145,6 +146,6 @@ def _embedded(text: str) -> Iterator[Secret]:
         word = max(window, text.rfind(" ", window, end.start()))
         if match := _DSN_PASSWORD.search(text, word, end.start()):
             found.append(("url_password", Shape.WORD, match))
-    for kind, least, match in found:
-        if shape(Value(match["secret"], 0, quoted=True)) >= least:
+    for kind, min_shape, match in found:
+        if shape(Value(match["secret"], 0, quoted=True)) >= min_shape:
             yield Secret(*match.span("secret"), kind)

@@ -1,13 +1,13 @@
-"""Telling random characters from words, by which of the two explains a string in fewer bits."""
+"""Scoring how random a string is: the bits needed to encode it as words, less those needed as random characters."""
 
 import re
 from itertools import pairwise
 from math import log2
 
-# Chosen on the redaction benchmark and on source code. Above the first score, a string is no word. Above the second,
-# it is no name either, although abbreviations and numbers make names score higher than words do.
-NO_WORD_BITS = 2
-NO_NAME_BITS = 14
+# The highest usual scores of a word and of an identifier, whose abbreviations and numbers make it score higher.
+# Chosen on the redaction benchmark and on source code.
+MAX_WORD_BITS = 2
+MAX_NAME_BITS = 14
 
 # The cost in bits, as a hexadecimal digit, of each letter after the row's letter. A space is a word's start or end.
 # Counted on the 8,953 words that occur in at least two modules of Python 3.11's standard library, and capped at 12.
@@ -44,12 +44,12 @@ _ROWS = {
 _PAIR_BITS = {
     (first, second): int(bits, 16) for first, row in _ROWS.items() for second, bits in zip(_LETTERS, row, strict=True)
 }
-# Estimates of how rare the other parts of a name are.
+# Estimated costs of the other parts of an identifier.
 _CAPITAL_BITS = 2
 _NUMBER_BITS = 5
 _SEPARATOR_BITS = 3
 _SYMBOL_BITS = 10
-# More characters than this add time and no certainty.
+# Scoring more characters than this is slower and no more accurate.
 _SAMPLE_CHARS = 64
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -76,7 +76,7 @@ def randomness(value: str) -> float:
 
 
 def share_of_words(value: str) -> float:
-    """How much of the value is words. Code scores high here, although its punctuation raises its `randomness`."""
+    """The fraction of the value that is words. This recognises code, whose punctuation raises its `randomness`."""
     sample = value[:_SAMPLE_CHARS]
     words = (word for word in split_words(sample) if len(word) > 2)
     return sum(len(word) for word in words if _word_bits(word) < (len(word) + 1) * log2(26)) / len(sample)

@@ -3,12 +3,12 @@
 import re
 from enum import IntEnum
 
-from agent_memory.text.secrets.randomness import NO_NAME_BITS, NO_WORD_BITS, randomness, share_of_words, split_words
+from agent_memory.text.secrets.randomness import MAX_NAME_BITS, MAX_WORD_BITS, randomness, share_of_words, split_words
 from agent_memory.text.secrets.values import Value
 
 
 class Shape(IntEnum):
-    """Each rule states the least shape that it redacts: the surer the context, the less it asks of the value."""
+    """From least to most like a secret. Each rule has a minimum, which is lower where the context is more certain."""
 
     # A reference, a placeholder, a setting or a message: $TOKEN, <password>, always.
     HARMLESS = 0
@@ -22,9 +22,9 @@ class Shape(IntEnum):
 
 
 # A longer value is judged by its start.
-_JUDGED_CHARS = 200
-# Chosen on the redaction benchmark and on source code.
-_LEAST_WORDS_IN_CODE = 0.4
+_SAMPLE_CHARS = 200
+# Code is at least this fraction words. Chosen on the redaction benchmark and on source code.
+_MIN_WORDS_IN_CODE = 0.4
 
 
 def _any_of(*patterns: str) -> re.Pattern[str]:
@@ -42,7 +42,7 @@ _TEMPLATE = _any_of(
     r".{0,60}?(?:[$#]\{|\{\{ ?\.?|%\()(?:[a-z_.]{3}|[A-Z_]{3}|[A-Z][a-z]{3})",  # the same, after other text
     r"""[\w./:-]*+(?:\{(?:[a-z_.\d\[\]'"()]*+|[A-Z_]++)(?:\}|$)|%s$)[\w./:{}-]*+$""",  # a-{name}, a-%s
 )
-_STAND_IN = _any_of(
+_VARIABLE_OR_BLANK = _any_of(
     r"<[\w ./|:'-]+>?$|\[[\w ./|-]+\]?$|\(\(?[\w ./-]+\)*$|([@^*_])[A-Za-z_*]+\1$",  # <a>, [a], (a), @A@
     r"\$\$?[A-Z_][A-Z\d_]*$|\$[A-Za-z_]+\d?$|\$\w+(?:->|[.\[/:])\S",  # $A, $a, $this->a
     r"ENC[\[(]|--?[a-z][a-z-]+(?:=|$)",  # an encrypted value, or the next flag
@@ -61,9 +61,9 @@ _CODE = re.compile(
     r"""(?:(?P<call>!?[(\[<{])[\w"'`$&*(\[{)\]}:.\\/@=, <>?!|+%-]*+$|[?!]?$|=[A-Za-z_.]+$)|\[\][\w.]+"""
 )
 # People end a password with a number, and may start it with a symbol: john.doe99, @dmin123.
-_HUMAN_TOUCH = re.compile(r"\d\d[!?]?$|^[!&*@].*\d")
+_PASSWORD_HABIT = re.compile(r"\d\d[!?]?$|^[!&*@].*\d")
 _IDENTIFIER = re.compile(r"[A-Za-z_]\w*+[!?]*")
-# A value that speaks of secrets is the name of one, or a message about one.
+# A value that contains one of these words is usually a secret's name, or a message about one.
 _ABOUT_SECRETS = re.compile(r"(?i:pass(?:word|wd|phrase)?|pwd?|secret|token|(?:api)?key|cred(?:ential)?|auth)[sS]?")
 _SETTING = _any_of(
     r"(?i:always|never|false|default|optional|mandatory|prompt|manual|automatic|interactive|inherit|external"
@@ -75,11 +75,11 @@ _VALIDATION_RULES = re.compile(r"[a-z]{4,}(?:\|[a-z_]{3,}(?::[\w,]+)?)+")
 _MESSAGE = _any_of(
     r"(?i:\b(?:must|should|cannot|can't|not?|please|enter|invalid|required|at least|too (?:short|long))\b)",
     r"%[sd]|[{}]",
-    # A sentence has a capital, and either an end or short words.
+    # A sentence starts with a capital, and has closing punctuation or short words.
     r"^[A-Z].*[.:?…]$|^[A-Z][a-z]* (?:[a-z]+ )*(?:[a-z]{1,2}|the|you|your)\b",
 )
-# Words that hold digits by nature.
-_TERM = _any_of(
+# Technical terms that contain digits.
+_TECHNICAL_TERM = _any_of(
     r"(?i:(?:[a-z]+[-_/])*(?:sha|md|[bs]crypt|argon|pbkdf|blake|hmac|aes|rsa|ed|chacha|[hre]s|base|utf|oauth|pkcs|tls"
     r"|x|rfc|u?int|uuidv?|(?:var)?char)-?\d{1,5}[a-z]{0,3}(?:[-_/+][a-z\d]{1,9}){0,3})",  # scram-sha-256
     r"[A-Z]{2,10}(?:-\d+)+|[A-Z]{2,5}\d{1,4}|(?:PR|GH|(?i:issue|bug)|[\w-]+/[\w-]+)?#\d{1,6}",  # OPS-12, PR#12
@@ -90,13 +90,13 @@ UUID = r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
 _HEX = re.compile(rf"(?:0x)?(?:[0-9a-f]{{12,}}|[0-9A-F]{{12,}})|{UUID}")
 _LONG_RUN = re.compile(r"[A-Za-z0-9]{16,}")
 _JOINED_WORDS = re.compile(r"[^\W_]++(?:[-_./][^\W_]++)+")
-# People put digits and a few symbols in a password. Brackets, quotes and the like are those of code or markup.
+# People put digits and a few symbols in a password. Brackets and quotes suggest code or markup instead.
 _DIGIT_OR_SYMBOL = re.compile(r"[\d!@#$%^&*+=~?]")
 _MARKUP = re.compile(r"""[(){}\[\]<>"`\\|;]|^[A-Za-z_.-]{2,}=[^=]|/\*|^'.""")
 
 
 def shape(value: Value) -> Shape:
-    text = value.text[:_JUDGED_CHARS]
+    text = value.text[:_SAMPLE_CHARS]
     if "[redacted" in value.text.lower() or _PLACEHOLDER.match(text) or not any(map(str.isalnum, text)):
         return Shape.HARMLESS
     if is_hex(text):
@@ -106,20 +106,20 @@ def shape(value: Value) -> Shape:
     bits = randomness(text)
     if _is_reference(text, bits, value.quoted) or _VALIDATION_RULES.fullmatch(text):
         return Shape.HARMLESS
-    if _TERM.fullmatch(text) and (bits < 2 * NO_NAME_BITS or text[0].isdigit()):
+    if _TECHNICAL_TERM.fullmatch(text) and (bits < 2 * MAX_NAME_BITS or text[0].isdigit()):
         return Shape.WORD
     if _MARKUP.search(text):
-        return Shape.RANDOM if _is_noise(text, bits) else Shape.WORD
-    if any(randomness(run) > NO_NAME_BITS for run in _LONG_RUN.findall(text)):
+        return Shape.RANDOM if _is_random_despite_punctuation(text, bits) else Shape.WORD
+    if any(randomness(run) > MAX_NAME_BITS for run in _LONG_RUN.findall(text)):
         return Shape.RANDOM
-    if _names_a_secret(text, bits):
+    if _is_name_of_a_secret(text, bits):
         # In quotes, password1 is a password. In code it is a variable.
         return Shape.WORD if text.isalnum() and text[-1].isdigit() else Shape.HARMLESS
-    return Shape.RANDOM if bits > NO_NAME_BITS else _shape_of_words(text, bits)
+    return Shape.RANDOM if bits > MAX_NAME_BITS else _shape_of_words(text, bits)
 
 
 def is_hex(text: str) -> bool:
-    """A hash or a UUID, unless its context makes it a secret."""
+    """Whether it is hexadecimal or a UUID. Only the context can tell such a secret from a hash or an id."""
     return _HEX.fullmatch(text) is not None
 
 
@@ -127,32 +127,33 @@ def _is_reference(text: str, bits: float, quoted: bool) -> bool:
     if _TEMPLATE.match(text):
         return True
     if location := _LOCATION.match(text):
-        return bits < NO_NAME_BITS or location[0].count("/") > 1 or ":" in location[0]
-    return bool(_STAND_IN.match(text) or (not quoted and _is_code(text, bits))) and not _is_noise(text, bits)
+        return bits < MAX_NAME_BITS or location[0].count("/") > 1 or ":" in location[0]
+    is_code = _VARIABLE_OR_BLANK.match(text) or (not quoted and _is_code(text, bits))
+    return bool(is_code) and not _is_random_despite_punctuation(text, bits)
 
 
 def _is_code(text: str, bits: float) -> bool:
-    """A lone identifier may as well be a password, and is judged as one."""
+    """A single identifier does not count as code, since it could be a password."""
     code = _CODE.match(text)
     if not code or _IDENTIFIER.fullmatch(text):
         return False
-    return bool(code["call"]) or (bits < NO_NAME_BITS and not _HUMAN_TOUCH.search(text))
+    return bool(code["call"]) or (bits < MAX_NAME_BITS and not _PASSWORD_HABIT.search(text))
 
 
-def _is_noise(text: str, bits: float) -> bool:
+def _is_random_despite_punctuation(text: str, bits: float) -> bool:
     """Whether a value is random although it has the punctuation of code. Terse code is short, or in lower case."""
     if text.islower() and not _LONG_RUN.search(text):
-        least = 2 * NO_NAME_BITS
+        min_bits = 2 * MAX_NAME_BITS
     else:
-        least = NO_WORD_BITS + NO_NAME_BITS if len(text) < 12 else NO_WORD_BITS
-    return bits > least and share_of_words(text) < _LEAST_WORDS_IN_CODE
+        min_bits = MAX_WORD_BITS + MAX_NAME_BITS if len(text) < 12 else MAX_WORD_BITS
+    return bits > min_bits and share_of_words(text) < _MIN_WORDS_IN_CODE
 
 
-def _names_a_secret(text: str, bits: float) -> bool:
+def _is_name_of_a_secret(text: str, bits: float) -> bool:
     """`db_password` and `1Password` are names, but `Password1`, `secret123` and `MySecret!` are passwords."""
     if not _mentions_secrets(text) or re.search(r"\d\d|[!@#$%^&*]|^[A-Z][a-z].*\d$", text):
         return False
-    return bits < NO_NAME_BITS or (not text.isalnum() and share_of_words(text) > _LEAST_WORDS_IN_CODE)
+    return bits < MAX_NAME_BITS or (not text.isalnum() and share_of_words(text) > _MIN_WORDS_IN_CODE)
 
 
 def _mentions_secrets(text: str) -> bool:
@@ -160,16 +161,16 @@ def _mentions_secrets(text: str) -> bool:
 
 
 def _shape_of_words(text: str, bits: float) -> Shape:
-    if _SETTING.fullmatch(text) and bits < NO_WORD_BITS:
+    if _SETTING.fullmatch(text) and bits < MAX_WORD_BITS:
         return Shape.HARMLESS
     if _JOINED_WORDS.fullmatch(text):
         return _shape_of_joined_words(text)
     if not any(map(str.isalpha, text)):
         return Shape.PHRASE if text.isdigit() else Shape.WORD
-    # After a plain word, these marks are a sentence's.
+    # After a plain word, these are punctuation and not part of a password.
     if _DIGIT_OR_SYMBOL.search(text.rstrip("?!*") if text.islower() else text):
         return Shape.MIXED
-    return Shape.MIXED if bits > NO_WORD_BITS and len(text) >= 10 else Shape.WORD
+    return Shape.MIXED if bits > MAX_WORD_BITS and len(text) >= 10 else Shape.WORD
 
 
 def _shape_of_joined_words(text: str) -> Shape:
@@ -184,9 +185,9 @@ def _shape_of_joined_words(text: str) -> Shape:
 
 
 def _shape_with_spaces(text: str) -> Shape:
-    if _TEMPLATE.match(text) or _STAND_IN.match(text) or _MESSAGE.search(text) or _mentions_secrets(text):
+    if _TEMPLATE.match(text) or _VARIABLE_OR_BLANK.match(text) or _MESSAGE.search(text) or _mentions_secrets(text):
         return Shape.HARMLESS
-    if text != text.strip() or not text.isascii() or len(text) == _JUDGED_CHARS:
+    if text != text.strip() or not text.isascii() or len(text) == _SAMPLE_CHARS:
         return Shape.HARMLESS
     if text.count(" ") >= 2:
         return Shape.PHRASE

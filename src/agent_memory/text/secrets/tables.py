@@ -20,7 +20,7 @@ _REST_OF_SQL_HEADER = re.compile(
     r"(?P<end>\))\s{0,40}+(?:(?i:values)\s{0,40}+(?=\()|(?P<copy>FROM stdin;)\r?)"
 )
 _SQL_VALUE = re.compile(
-    r"[(,]\s*+(?:[NE]?'((?:[^'\\]++|''|\\.)*+)'(?:::\w++)?|(?:[^,()']++|\([^()]*+\))++)\s*+", re.DOTALL
+    r"[(,]\s*+(?:[NE]?'((?>(?:[^'\\]++|''|\\.)*))'(?:::\w++)?|(?>(?:[^,()']++|\([^()]*+\))+))\s*+", re.DOTALL
 )
 _NEXT_SQL_ROW = re.compile(r"\)\s*+,\s*+(?=\()")
 
@@ -103,8 +103,8 @@ def _is_another_header(row: list[re.Match[str]], is_wanted: Callable[[Value], ob
 @cache
 def _cell_pattern(delimiter: str) -> re.Pattern[str]:
     """A quoted cell may hold line breaks. Markdown escapes its delimiter instead."""
-    bare = r"(?:[^|\n\\]++|\\\|?)*+" if delimiter == "|" else rf"[^{delimiter}\n]*+"
-    return re.compile(rf'\ufeff? *+(?:"((?:[^"]++|"")*+)"[ \r]*+(?![^{delimiter}\n])|({bare}))')
+    bare = r"(?>(?:[^|\n\\]++|\\\|?)*)" if delimiter == "|" else rf"[^{delimiter}\n]*+"
+    return re.compile(rf'\ufeff? *+(?:"((?>(?:[^"]++|"")*))"[ \r]*+(?![^{delimiter}\n])|({bare}))')
 
 
 def _row(text: str, position: int, delimiter: str) -> list[re.Match[str]]:

@@ -1,4 +1,4 @@
-"""The ways in which code, configuration and prose join a name to its value."""
+"""Finding the value that belongs to a name, in the syntaxes of code, configuration and prose."""
 
 import re
 from enum import Enum, auto
@@ -20,12 +20,12 @@ class Style(Enum):
     SPACE = auto()
 
 
-class Link(NamedTuple):
+class Pair(NamedTuple):
     # The rest of the name, after its keyword.
     suffix: str
     style: Style
-    # What stands between the name and the value.
-    text: str
+    # The text between the name and the value.
+    separator: str
     value: Value
 
 
@@ -37,8 +37,8 @@ _TYPE = r"(?:\??: ?[&\w][\w.\[\]<>|?&' ]{1,40}?| (?i:(?:as )?string|text|n?varch
 _SIGN = r"""(?::=|=>|<-|[?|+]{0,2}=(?![=~])|(?<=[A-Z])=(?=[=~][^\s"'=])|:(?!:)|：)"""
 _VALUE_FIELD = rf"(?:{QUOTE})?(?i:(?:parameter)?value)(?:{QUOTE})?{_SPACES}[:=] ?+"
 
-# A phrase that says which password is meant. After any other word, "password" is not what the sentence is about.
-_WHICH = (
+# A phrase that says which password is meant, as in "the password for staging is". "The password policy is" has none.
+_WHICH_ONE = (
     r"(?:,? (?:(?:for|of|on|to|in|at|from|that|which|we|I|you|they|used|here|there|above|below|now)\b|\([^\s:]{1,40}+)"
     r"(?: (?!(?:is|was|are|and|but|so|if|when|because)\b)(?>(?:[^\s;:.!?=]|[.:](?=\w)){1,60})){0,10}?)??"
 )
@@ -48,11 +48,11 @@ IS = rf"(?:is|was|are|got|gets|{_MODAL}{_ADVERB} be(?:en)?|remains|bec[ao]mes?|i
 CHANGE = r"(?:(?:re)?set|chang|updat|rotat|switch|default)(?:s|e|es|ed|ing|ting)?"
 _VERB = rf"(?:{IS}{_ADVERB}(?: {CHANGE} to)?:?|{CHANGE} to|[-–—=→]|->)"
 _NEXT_LINE = rf"{_SPACES}{_LINE_BREAK}\s{{0,40}}+(?:```\w{{0,12}}\s{{1,8}})?(?=\S{{6,200}}+(?<!:)\r?(?:\n|$))"
-# In prose, a value is quoted, long, or more than a word. Most mentions of a keyword end here, which saves much time.
-_NO_WORD = r"(?![A-Za-z]{1,9}+[.,;:)]{0,2}(?:\s|$))"
+# In prose, a short plain word is never the value. This rejects most mentions of a keyword early, which saves time.
+_NOT_A_SHORT_WORD = r"(?![A-Za-z]{1,9}+[.,;:)]{0,2}(?:\s|$))"
 
-# The first that fits is taken. None has a capturing group.
-_LINKS = (
+# The first that matches is used. None may have a capturing group, since the group's number identifies the separator.
+_SEPARATORS = (
     # name: Type = "value"
     (Style.ASSIGNMENT, rf"{_TYPE}{_SPACES}:?={_SPACES}{_STRING}"),
     # name = Wrapper("value")
@@ -75,14 +75,14 @@ _LINKS = (
     (Style.EXPRESSION, rf"(?:, ?(?:default ?= ?)?|\(|\)? ?(?:[=!]==?|\|\||\?\?|\?:|or) ?){_STRING}"),
     (
         Style.SENTENCE,
-        rf"(?:{_WHICH}(?:(?:,? {_VERB}|\*{{0,2}}:\*{{0,2}}) {{1,4}}+|(?: {IS})?:\*{{0,2}}{_NEXT_LINE})"
-        rf"|['’]s{_ADVERB} ){_NO_WORD}| ?[是为は][:：]? ?",
+        rf"(?:{_WHICH_ONE}(?:(?:,? {_VERB}|\*{{0,2}}:\*{{0,2}}) {{1,4}}+|(?: {IS})?:\*{{0,2}}{_NEXT_LINE})"
+        rf"|['’]s{_ADVERB} ){_NOT_A_SHORT_WORD}| ?[是为は][:：]? ?",
     ),
-    (Style.SENTENCE, rf"{_WHICH} (?:to|as):? {_NO_WORD}"),
+    (Style.SENTENCE, rf"{_WHICH_ONE} (?:to|as):? {_NOT_A_SHORT_WORD}"),
     # Any other code that leads to a string, and not past a comma or another name: name { get; } = "value"
     (Style.EXPRESSION, rf"""(?:["']\))?(?:[^\s,"'`]| (?![\w-]{{2,40}}+[=: ])){{0,50}}?(?:[({{]|= ?){_STRING}"""),
     # Below a heading.
-    (Style.SENTENCE, rf"(?<=[a-z]){_NEXT_LINE}{_NO_WORD}"),
+    (Style.SENTENCE, rf"(?<=[a-z]){_NEXT_LINE}{_NOT_A_SHORT_WORD}"),
     # Also the next cell of a table's row.
     (Style.SPACE, r"""(?<!["'])[ \t]{1,40}+(?>(?:\| {1,40}+)?)"""),
 )
@@ -91,14 +91,14 @@ _AFTER_A_KEYWORD = (
     r"(?P<suffix>(?>(?:[_-]?[A-Za-z0-9]){0,30}))"
     # What closes the name: a quote, a bracket or emphasis.
     rf"(?>(?:(?:{QUOTE}(?!s )|`)\]?|\]|\*\*?|__)?)"
-    rf"(?:{'|'.join(f'({pattern})' for _, pattern in _LINKS)})"
+    rf"(?:{'|'.join(f'({pattern})' for _, pattern in _SEPARATORS)})"
     # What opens the value: a header's scheme, emphasis or a bracket.
     rf"(?:{_SCHEME}|\*\*(?=\S{{6,200}}?\*\*)|\((?=[\w+/=-]{{12,200}}+\))|<(?:code|b)>)?"
     r"""(?=\S{6}|\S{0,8}["'`“‘«„])"""
 )
 _SCHEME_IN_QUOTES = re.compile(_SCHEME)
-# Words up to the end of the line are a passphrase, unless they are a remark about one.
-_BARE_PASSPHRASE = re.compile(
+# Words up to the end of the line are a passphrase, unless they read as a comment about one.
+_UNQUOTED_PASSPHRASE = re.compile(
     r"(?<=(?i:phrase)) ?[=:] ?(?![a-z ]{0,200}?\b(?:the|and|for|with|from|see|ask|use|same|[a-z]+ed)\b)"
     r"(?P<words>[a-z]{3,12}(?: [a-z]{3,12}){2,23})(?=\r?\n|$)"
 )
@@ -114,31 +114,31 @@ def _after_a_keyword() -> re.Pattern[str]:
     return re.compile(_AFTER_A_KEYWORD)
 
 
-def after(text: str, keyword_end: int) -> Link | None:
+def value_after(text: str, keyword_end: int) -> Pair | None:
     """The value that follows a keyword."""
-    if phrase := text[keyword_end - 1] in "eE" and _BARE_PASSPHRASE.match(text, keyword_end):
-        return Link("", Style.ASSIGNMENT, "=", Value(phrase["words"], phrase.start("words"), quoted=True))
+    if phrase := text[keyword_end - 1] in "eE" and _UNQUOTED_PASSPHRASE.match(text, keyword_end):
+        return Pair("", Style.ASSIGNMENT, "=", Value(phrase["words"], phrase.start("words"), quoted=True))
     match = _after_a_keyword().match(text, keyword_end)
     if not match or not (value := values.read(text, match.end())):
         return None
     if value.quoted and (scheme := _SCHEME_IN_QUOTES.match(value.text)):
         value = Value(value.text[scheme.end() :], value.start + scheme.end(), quoted=True)
-    # The first group is the suffix, and each link has one after that.
+    # The first group is the suffix, and each separator has one after that.
     group = match.lastindex or 0
-    return Link(match["suffix"], _LINKS[group - 2][0], match[group], value)
+    return Pair(match["suffix"], _SEPARATORS[group - 2][0], match[group], value)
 
 
-def before(text: str, keyword_start: int, keyword_end: int) -> Link | None:
+def value_before(text: str, keyword_start: int, keyword_end: int) -> Pair | None:
     """The value in "use ... as the password", or in a value field that stands above its name field."""
     if not _ENDS_A_NAME.match(text, keyword_end):
         return None
     window = text[max(0, keyword_start - 200) : keyword_start]
     if words := _AS_THE.search(window, max(0, len(window) - 40)):
-        style, joint = Style.SENTENCE, words[0]
+        style, separator = Style.SENTENCE, words[0]
         start = max(window.rfind(space, 0, words.start()) for space in " \n") + 1
     elif "name" in window[-80:] and (field := _VALUE_THEN_NAME.search(window)):
-        style, joint, start = Style.ASSIGNMENT, field[0], field.end()
+        style, separator, start = Style.ASSIGNMENT, field[0], field.end()
     else:
         return None
     value = values.read(text, keyword_start - len(window) + start)
-    return Link("", style, joint, value) if value else None
+    return Pair("", style, separator, value) if value else None
