@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from agent_memory.checkout.projects import find_project
+from agent_memory.errors import InvalidInputError
 
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -80,11 +81,14 @@ def test_a_save_goes_where_the_hooks_read_however_its_source_spells_the_reposito
     assert api.ingest_memory("From elsewhere.", source="stones@main").project == "stones"
 
 
-def test_of_two_namesakes_a_source_means_the_one_that_was_used_last(project, committed, api):
-    folders = [committed(f"{owner}/backend") for owner in "ab"]
-    for number, folder in enumerate(folders * 2):
-        expected = project(folder)
-        assert api.ingest_memory(f"Note {number}.", source="backend@topic").project == expected
+def test_a_source_that_fits_two_repositories_is_refused_unless_its_branch_or_path_decides(committed, api, git):
+    first, second = (committed(f"{owner}/backend") for owner in "ab")
+    assert [find_project(one).name for one in (first, second)] == ["backend", "b-backend"]
+    with pytest.raises(InvalidInputError, match="b-backend, backend"):
+        api.ingest_memory("Which one?", source="backend@topic")
+    assert api.ingest_memory("By its path.", source=f"{first}@topic").project == "backend"
+    git(second, "switch", "-c", "topic")
+    assert api.ingest_memory("By its branch.", source="backend@topic").project == "b-backend"
 
 
 def name_in_settings(folder, name, server="http://127.0.0.1:8765"):

@@ -13,29 +13,28 @@ from playwright.sync_api import expect, sync_playwright
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
+FROM_A_CLONE = ("streamlit", "run", ROOT / "dashboard.py", "--server.port")
 PATIENCE_MS = 90_000
 STILL = "*, ::before, ::after { animation: none !important; transition: none !important }"
 expect.set_options(timeout=PATIENCE_MS)
 
 
 class Dashboard:
-    """Started as the README says to from a clone."""
-
-    def __init__(self, environ, port):
+    def __init__(self, environ, port, command=FROM_A_CLONE, **popen):
         self.origin = f"http://127.0.0.1:{port}"
-        command = [sys.executable, "-m", "streamlit", "run", ROOT / "dashboard.py", "--server.port", str(port)]
-        self._process = subprocess.Popen(command, env=os.environ | environ, stdout=subprocess.DEVNULL)
+        self.port, words = port, [sys.executable, "-m", *command, str(port)]
+        self.process = subprocess.Popen(words, env=os.environ | environ, stdout=subprocess.DEVNULL, **popen)
 
     def __enter__(self):
         eventually(self._answers)
         return self
 
     def __exit__(self, *_):
-        self._process.kill()
-        self._process.wait()
+        self.process.kill()
+        self.process.wait()
 
     def _answers(self):
-        assert self._process.poll() is None
+        assert self.process.poll() is None
         try:
             with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"{self.origin}/_stcore/health"):
                 return True

@@ -73,7 +73,7 @@ def bare(tmp_path_factory, start_dashboard, tab):
         del environ["GOOGLE_API_KEY"]
         with start_dashboard(environ, page_port) as dashboard:
             tab.goto(f"{dashboard.origin}/documents")
-            expect(tab.get_by_text("In force")).to_be_visible()
+            expect(tab.get_by_text("In use")).to_be_visible()
             yield SimpleNamespace(folder=folder, config=config, db=db, provider=provider, environ=environ)
 
 
@@ -336,8 +336,8 @@ def test_an_empty_search_pages_past_fifty_and_the_menu_leaves_back_intact(site, 
 
 def test_a_memorys_history_sets_what_has_lapsed_apart_from_what_holds(site, visit):
     main = visit(f"memory?id={site.ids.changed}")
-    expect(main.locator("article.lapsed").filter(has_text="version 1")).to_contain_text("holds 2 GB")
-    expect(main.locator("article:not(.lapsed)").filter(has_text="current")).to_contain_text("holds 8 GB")
+    expect(main.locator("article.inactive").filter(has_text="version 1")).to_contain_text("holds 2 GB")
+    expect(main.locator("article:not(.inactive)").filter(has_text="current")).to_contain_text("holds 8 GB")
     expect(card(main, site.ids.neighbour)).to_be_visible()
     enter(main.get_by_label("Id"), f"Memory {site.shop.current}")
     expect(card(main, site.shop.outdated).filter(has_text="version 1").locator(".chip.bad")).to_have_text("outdated")
@@ -393,7 +393,7 @@ def test_a_documents_hit_opens_its_lines_which_stay_when_another_is_loaded(site,
 def test_a_very_long_line_goes_on_on_the_next_page(site, tab, visit):
     long = site.client.call("load_document", name="long.txt", text=LONG_LINE, project="manuals", chunk_size=8000)["id"]
     main = visit(f"documents?document={long}")
-    expect(main.get_by_text("Line 1 goes on on the next page.")).to_be_visible()
+    expect(main.get_by_text("Line 1 continues on the next page.")).to_be_visible()
     start = main.locator(".lines span").text_content()
     press(tab, "Next")
     expect(main.locator(".lines span")).to_contain_text("THE END")
@@ -421,7 +421,7 @@ def test_nothing_is_cut_off_or_tiny_in_a_narrow_window(site, tab, visit):
 
 def test_the_next_call_uses_the_model_that_was_picked_or_typed(site, tab, visit):
     def used_after(in_force):
-        expect(tab.get_by_test_id("stSidebar").get_by_text(f"In force: {in_force}")).to_be_visible()
+        expect(tab.get_by_test_id("stSidebar").get_by_text(f"In use: {in_force}")).to_be_visible()
         assert site.client.call("query_memory", question="How large is the Redis cache?")["mode"] == "model"
         request = [request for request in site.provider.requests if request.agent == "QueryAgent"][-1]
         return request.api, request.model
@@ -434,7 +434,7 @@ def test_the_next_call_uses_the_model_that_was_picked_or_typed(site, tab, visit)
     pick(tab, "Provider", "Ollama")
     assert used_after("ollama first")[0] == "ollama"
     enter(tab.get_by_role("combobox", name="Model"), "typed:7b")
-    expect(tab.get_by_test_id("stSidebar").get_by_text("In force: ollama typed:7b")).to_be_visible()
+    expect(tab.get_by_test_id("stSidebar").get_by_text("In use: ollama typed:7b")).to_be_visible()
     tab.get_by_role("button", name="Reset to the environment").click()
     assert used_after("lmstudio first, from the environment")[1] == "first"
     assert json.loads(site.config.read_text()) == {}
@@ -445,16 +445,16 @@ def test_reset_stays_under_the_mouse_while_the_panel_is_redrawn(site, tab, visit
     reset = sidebar.get_by_role("button", name="Reset to the environment")
     site.config.write_text(json.dumps({"provider": "lmstudio", "model": "second"}))
     visit("insights")
-    expect(sidebar.get_by_text("In force: lmstudio second")).to_be_visible()
+    expect(sidebar.get_by_text("In use: lmstudio second")).to_be_visible()
     reset.hover()
     positions = reset.evaluate_handle(TRACK_POSITION)
     enter(sidebar.get_by_role("combobox", name="Model"), "missing")
-    expect(sidebar.get_by_text("In force: lmstudio missing")).to_be_visible()
+    expect(sidebar.get_by_text("In use: lmstudio missing")).to_be_visible()
     wait_until_drawn(tab)
     assert len(positions.evaluate("set => [...set]")) == 1
     tab.mouse.down()
     tab.mouse.up()
-    expect(sidebar.get_by_text("In force: lmstudio first, from the environment")).to_be_visible()
+    expect(sidebar.get_by_text("In use: lmstudio first, from the environment")).to_be_visible()
 
 
 def test_no_page_waits_for_a_provider_that_hangs(site, tab, visit, monkeypatch):
@@ -470,7 +470,7 @@ def test_no_page_waits_for_a_provider_that_hangs(site, tab, visit, monkeypatch):
     seen = tab.evaluate_handle(TRACK_TEXT, "Waiting for LM Studio to answer")
     try:
         visit("memory")
-        expect(tab.get_by_text("In force: lmstudio slow")).to_be_visible()
+        expect(tab.get_by_text("In use: lmstudio slow")).to_be_visible()
         assert seen.evaluate("seen => seen.it")
         released.set()
         expect(tab.get_by_text("Waiting for LM Studio")).to_have_count(0)

@@ -36,7 +36,6 @@ class Checkout:
     granted: list[str] = field(default_factory=list)
     refused: list[str] = field(default_factory=list)
     installed: bool = False
-    used_at: float = 0.0
 
     @classmethod
     def at(cls, place: Repository | Path) -> "Checkout":

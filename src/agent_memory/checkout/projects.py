@@ -8,7 +8,6 @@ import itertools
 import os
 import shlex
 import threading
-import time
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -104,20 +103,20 @@ def project_of_client(name: str, client: tuple[str, int]) -> str:
     return name
 
 
-def project_named(spelling: str, branch: str) -> str | None:
-    """The project of the known repository with this name, path, owner and name, or URL."""
+def projects_named(spelling: str, branch: str) -> list[str]:
+    """The projects of the known repositories with this name, path, owner and name, or URL."""
     typed = spelling.strip().replace("\\", "/").rstrip("/").removesuffix(".git").casefold()
     ending = "/" + ((remote_address(spelling.strip()) if ":" in typed[2:] else None) or typed.lstrip("/"))
-    matches = []
-    for one in known_checkouts():
+    registry, matches = _Registry.load(), []
+    for one in registry.checkouts:
         repository = find_repository(one.folder) if Path(one.folder).is_dir() else None
         roots = repository.worktrees() if repository else [one.folder]
         places = (*roots, *one.remotes, *one.earlier, *(repository.submodules() if repository else ()))
         if one.project == typed or any(f"/{place}".replace("\\", "/").casefold().endswith(ending) for place in places):
-            # Of two repositories with one name, the one on that branch is meant, or else the one used last.
             is_on_branch = any(found and found.branch == branch for found in map(find_repository, roots))
-            matches.append((is_on_branch, one.used_at, one.project))
-    return max(matches)[-1] if matches else None
+            matches.append((is_on_branch, repository is not None, registry.resolve(one.project)))
+    # A checkout on that branch is meant, or else one that still exists.
+    return sorted({project for *rank, project in matches if rank == list(max(matches)[:2])})
 
 
 def checkouts_of(projects: Sequence[str]) -> list[Repository]:
@@ -216,7 +215,6 @@ class _Registry:
             (_key(entry.project), record.project, asked), (one.project for one in related), self._free_names(record)
         )
         record.project = next(name for name in choices if name and name not in record.refused)
-        record.used_at = time.time()
         self.checkouts = [*others[:position], record, *others[position:]]
         return record
 
@@ -233,13 +231,11 @@ class _Registry:
 def _look_up(place: Repository | Path, entry: Entry, asked: str | None) -> Checkout:
     """The checkout's record. The usual case, in which nothing has changed, writes nothing."""
     now, known = Checkout.at(place), _Registry.load()
-    if record := known.unchanged_record(now, entry, asked):
-        namesakes = (one for one in known.checkouts if Path(one.folder).name == Path(now.folder).name)
-        if record.head == now.head and all(one.used_at <= record.used_at for one in namesakes):
-            return record
+    if (record := known.unchanged_record(now, entry, asked)) and record.head == now.head:
+        return record
     with _editing() as registry:
         record = registry.unchanged_record(now, entry, asked) or registry.register(now, entry, asked)
-        record.head, record.used_at = now.head, time.time()
+        record.head = now.head
     return record
 
 

@@ -1,4 +1,4 @@
-"""Answers that may take long, such as a provider's or git's. They are worked out on threads, so no page waits."""
+"""Slow lookups, such as those that call a provider or git. They run on threads, so that no page waits."""
 
 import threading
 import time
@@ -19,7 +19,7 @@ _ASK_AGAIN_SECONDS = 3.0
 # A costly answer is kept for this many times the CPU time that it took.
 _KEPT_FOR_COST = 20
 # An answer that nobody has asked for in this long is too old to show.
-_OUTLIVED_SECONDS = 60
+_EXPIRY_SECONDS = 60
 _POLL_SECONDS = 1
 
 
@@ -31,9 +31,9 @@ def latest(ask: Callable[..., Answer], *arguments: Hashable) -> Answer | None:
 
 
 def known(ask: Callable[..., Answer], *arguments: Hashable) -> Answer | None:
-    """As `latest`, but it draws nothing, so what follows it on the page never moves."""
+    """Like `latest`, but it never redraws, so it adds no element that would shift the page."""
     question: _Question[Answer] = _question(ask, arguments)
-    question.renew(context())
+    question.refresh(context())
     return answered.result() if (answered := question.answered) else None
 
 
@@ -44,10 +44,10 @@ class _Question(Generic[Answer]):
         self._kept_until = 0.0
         self.answered: Future[Answer] | None = None
 
-    def renew(self, ctx: Context) -> None:
+    def refresh(self, ctx: Context) -> None:
         """Waits a moment, in which most answers arrive."""
         if time.monotonic() >= self._kept_until and self._asking.acquire(blocking=False):
-            if time.monotonic() > self._kept_until + _OUTLIVED_SECONDS:
+            if time.monotonic() > self._kept_until + _EXPIRY_SECONDS:
                 self.answered = None
             worker = threading.Thread(target=self._work, args=(ctx,), daemon=True)
             worker.start()

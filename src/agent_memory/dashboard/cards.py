@@ -29,10 +29,10 @@ SIGNALS = {
     "words_around": "The query's words in its neighbours in its session",
     "vector_around": "How close its neighbours in its session are in meaning",
     "subject": "The query names the label that it opens with",
-    "date": "It dates from the time that the query names",
+    "date": "It is from the time that the query names",
     "tells_time": "The query asks for a time, and it gives one",
     "standing": "Its feedback, importance, pin and confirmations",
-    "stale": "The checkout no longer agrees with it",
+    "stale": "The code that it describes has changed",
     "linked": "It is linked to a better hit",
     "reranker": "The cross-encoder's score",
 }
@@ -49,7 +49,7 @@ class Card(Hit):
 
     @property
     def marks(self) -> list[str]:
-        """Why it may not hold any more."""
+        """Reasons why it may no longer be true."""
         return [mark for mark in (self.state, self.outdated_by and "outdated", self.stale and "stale") if mark]
 
 
@@ -82,7 +82,7 @@ def show(cards: Iterable[Card], when_empty: str, *commands: str) -> None:
 
 
 def draw(card: Card, *labels: Html | None, body: Html | None = None, chars: int | None = _PREVIEW_CHARS) -> Html:
-    """`body` takes the place of its text, of which `chars` are shown."""
+    """Shows the first `chars` of its text, or `body` instead."""
     title = tag("a", f"Memory {card.id}", href=card.url)
     when = tag("span", markup.moment(card.occurred_at), class_="when")
     return tag(
@@ -94,8 +94,8 @@ def draw(card: Card, *labels: Html | None, body: Html | None = None, chars: int 
         markup.aside("Recall when: ", "; ".join(card.recall_when)) if card.recall_when else None,
         _files(card.project, card.files or ()),
         tag("footer", *links) if (links := _links(card)) else None,
-        _shares(card.signals) if card.signals else None,
-        class_="lapsed" if card.state or card.outdated_by else "",
+        _score_bars(card.signals) if card.signals else None,
+        class_="inactive" if card.state or card.outdated_by else "",
     )
 
 
@@ -140,7 +140,7 @@ def _links(card: Card) -> list[Html]:
     return links + [memory_link(memory_id, label) for label, memory_id in later.items() if memory_id]
 
 
-def _shares(signals: Mapping[str, float]) -> Html:
+def _score_bars(signals: Mapping[str, float]) -> Html:
     largest = max(map(abs, signals.values())) or 1
     bars = (
         tag(

@@ -33,19 +33,19 @@ class FileTree:
                 if not entry.memory_ids or entry.memory_ids[-1] != memory_id:
                     entry.memory_ids.append(memory_id)
 
-    def trail(self, path: str) -> list[Entry] | None:
+    def ancestry(self, path: str) -> list[Entry] | None:
         """From the root to that entry. None if there is none."""
-        trail = [self.root]
+        ancestry = [self.root]
         for name in _names(self._completed(path)):
-            if name not in trail[-1].children:
+            if name not in ancestry[-1].children:
                 return None
-            trail.append(trail[-1].children[name])
-        return trail
+            ancestry.append(ancestry[-1].children[name])
+        return ancestry
 
     def _completed(self, path: str) -> str:
-        """A note may give a path from some folder on. That is the checkout's file if it fits only one."""
-        namesakes = self._by_name.get(base_name(path), ())
-        fitting = [whole for whole in namesakes if whole.endswith(path.rstrip("/")) and is_same_file(whole, path)]
+        """A note may give only the end of a path. It is completed if exactly one file matches."""
+        same_name = self._by_name.get(base_name(path), ())
+        fitting = [whole for whole in same_name if whole.endswith(path.rstrip("/")) and is_same_file(whole, path)]
         return fitting[0] if len(fitting) == 1 else path
 
     def _add(self, path: str, *, exists: bool) -> Iterator[Entry]:

@@ -6,7 +6,6 @@ import streamlit as st
 
 from agent_memory.dashboard import markup, model_panel
 from agent_memory.dashboard.data import context, live
-from agent_memory.dashboard.launch import disable_ip_lookups
 from agent_memory.dashboard.views import (
     documents,
     files,
@@ -45,7 +44,6 @@ _PAGES = (
 
 
 def render() -> None:
-    disable_ip_lookups()
     st.set_page_config(page_title="agent-memory", page_icon=_ICON, layout="wide", initial_sidebar_state=_SIDEBAR_PIXELS)
     st.logo(_ICON)
     st.html(f"<style>{_resource('style.css')}</style>")

@@ -1,12 +1,14 @@
 """The only way that stored text reaches a page: escaped, and never through Markdown."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime, time
 from html import escape
 from typing import Literal
 from urllib.parse import urlencode
 
 import streamlit as st
+
+from agent_memory.schemas.base import local_day, local_time
 
 Tone = Literal["plain", "good", "bad", "accent", "warn"]
 ADD_COMMAND = 'agent-memory add "We deploy with Helm." --here'
@@ -42,12 +44,12 @@ def notice(text: str, tone: Tone = "plain") -> None:
 
 
 def command(*lines: str) -> None:
-    """With a button that copies it."""
+    """Show a command with a button that copies it."""
     st.code("\n".join(lines), language=None, wrap_lines=True)
 
 
 def empty(text: str, *commands: str) -> None:
-    """That there is nothing to show, and the commands that change that."""
+    """Say that there is nothing to show, and which commands would add something."""
     notice(text)
     if commands:
         command(*commands)
@@ -75,7 +77,8 @@ def memory_link(memory_id: int, label: str = "Memory") -> Html:
 
 
 def moment(value: datetime) -> str:
-    return f"{value:%Y-%m-%d %H:%M} UTC"
+    """In the machine's time zone. A date that was given without a time is shown alone."""
+    return local_day(value) if value.astimezone(UTC).time() == time.min else local_time(value)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -87,8 +87,8 @@ def _show_status(ctx: Context, choice: ModelChoice, answer: _Answer | None) -> N
         markup.notice(f"{name} lists this model, but the last summary failed. {failure}", "bad")
     else:
         markup.notice(f"{name} answers.", "good")
-    in_force = f"{choice.provider} {choice.model}".strip()
-    markup.show(markup.tag("p", f"In force: {in_force}, from {_ORIGINS[choice.origin]}.", class_="aside"))
+    in_use = f"{choice.provider} {choice.model}".strip()
+    markup.show(markup.tag("p", f"In use: {in_use}, from {_ORIGINS[choice.origin]}.", class_="aside"))
 
 
 @st.fragment(run_every=REFRESH_SECONDS)
@@ -137,7 +137,7 @@ def _ask(ctx: Context, provider: Provider, model: str) -> _Answer:
 
 
 def last_failed_job(tx: Tx) -> Job | None:
-    """To wait for a model to be chosen is no failure."""
+    """A job that only waits for a model to be chosen has not failed."""
     return jobs.last_failed(tx, besides=str(disabled()))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import date
+from datetime import date, datetime, time
 from typing import Any, TypeVar
 
 import streamlit as st
@@ -18,7 +18,8 @@ Item = TypeVar("Item")
 _PAGE_SIZE = 10
 # Keeps an offset within what a database accepts.
 _LAST_PAGE = 10**9
-_FIRST_DAY, _LAST_DAY = date(1970, 1, 1), date(2200, 1, 1)
+# Windows has no local time before 1970.
+_FIRST_DAY, _LAST_DAY = date(1970, 1, 3), date(2200, 1, 1)
 
 
 def text(label: str, key: str, **options: Any) -> str:
@@ -31,12 +32,14 @@ def choice(label: str, key: str, among: Sequence[str], *dependent: str, **option
     return st.selectbox(label, among, None, **_in_url(key, given if given in among else None, dependent), **options)
 
 
-def day(label: str, key: str, *dependent: str, **options: Any) -> date | None:
+def day(label: str, key: str, *dependent: str, at: time = time.max, **options: Any) -> datetime | None:
+    """The chosen day in the machine's time zone, by default at its end."""
     given = None
     with suppress(ValueError):
         given = max(_FIRST_DAY, min(date.fromisoformat(st.query_params.get(key, "")), _LAST_DAY))
     state = _in_url(key, given, dependent)
-    return st.date_input(label, None, _FIRST_DAY, _LAST_DAY, format="YYYY-MM-DD", **state, **options)
+    chosen = st.date_input(label, None, _FIRST_DAY, _LAST_DAY, format="YYYY-MM-DD", **state, **options)
+    return datetime.combine(chosen, at).astimezone() if chosen else None
 
 
 def switch(label: str, key: str) -> bool:
@@ -55,7 +58,8 @@ def choose_project(ctx: Context, *dependent: str, placeholder: str = "All projec
     # One that the URL names stays chosen, so that a page never shows all projects in its place.
     options = sorted(known.union(filter(None, [st.query_params.get("project")])))
     chosen = choice("Project", "project", options, *dependent, placeholder=placeholder, width=240)
-    return StatsRequest.of(project=chosen).project
+    project = StatsRequest.of(project=chosen).project
+    return project and ctx.resolve_alias(project)
 
 
 def paged(

@@ -111,9 +111,9 @@ def _lines(tx: Tx, document: Document, typed: str) -> None:
             for line, pieces in groupby(page, lambda piece: piece.line)
         )
         end = page[-1]
-        rest = None if end.ends_line else markup.aside(f"Line {end.line} goes on on the next page.")
+        rest = None if end.ends_line else markup.aside(f"Line {end.line} continues on the next page.")
         if end.ends_line and end.line == last and last < total:
-            rest = tag("footer", link("Read on", "documents", document=document.memory.id, lines=f"{last + 1}-"))
+            rest = tag("footer", link("Read more", "documents", document=document.memory.id, lines=f"{last + 1}-"))
         title = markup.aside(f"Lines {page[0].line}-{end.line} of {total:,}")
         markup.show(title, tag("div", *rows, class_="lines"), rest)
 

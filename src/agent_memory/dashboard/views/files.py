@@ -34,14 +34,14 @@ def show(ctx: Context) -> None:
     if not tree.has_checkout and project != GLOBAL:
         markup.notice(f"No checkout of {project} is known here, so these are only the files that memories name.")
     path = st.query_params.get("path", "")
-    if (trail := tree.trail(path)) is None:
+    if (ancestry := tree.ancestry(path)) is None:
         markup.notice(f"Neither the checkout nor a current memory has {path}.", "warn")
-        trail = [tree.root]
+        ancestry = [tree.root]
     left, right = st.columns([1, 2], gap="medium")
     with left:
-        _draw_tree(project, trail)
+        _draw_tree(project, ancestry)
     with right:
-        _draw_memories(ctx, project, trail[-1])
+        _draw_memories(ctx, project, ancestry[-1])
 
 
 def _read_tree(ctx: Context, project: str) -> FileTree:
@@ -54,10 +54,10 @@ def _read_tree(ctx: Context, project: str) -> FileTree:
     return FileTree(named, None)
 
 
-def _draw_tree(project: str, trail: Sequence[Entry]) -> None:
+def _draw_tree(project: str, ancestry: Sequence[Entry]) -> None:
     """The folders down to the open one, and what is in that."""
-    chosen = trail[-1]
-    folders = trail if chosen.children else trail[:-1]
+    chosen = ancestry[-1]
+    folders = ancestry if chosen.children else ancestry[:-1]
     inside = sorted(folders[-1].children.values(), key=lambda one: (not one.exists, not one.children, one.path.lower()))
 
     def row(entry: Entry, depth: int) -> Html:

@@ -4,8 +4,7 @@ import streamlit as st
 
 from agent_memory.dashboard import cards, diagram, markup, widgets
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall.related import related
-from agent_memory.schemas.recall import RelatedRequest
+from agent_memory.operations import RELATED, run
 from agent_memory.store.queries import listing
 
 # More than this cannot be read in one picture.
@@ -15,8 +14,7 @@ _LINKS_EACH = 3
 
 def show(ctx: Context) -> None:
     with st.container(horizontal=True):
-        hint = "A name or an identifier"
-        entity = widgets.text("Around", "around", placeholder=hint)
+        entity = widgets.text("Around", "around", placeholder="A name or an identifier")
         project = widgets.choose_project(ctx)
     if not (starts := _starts(ctx, project, entity)):
         if entity:
@@ -26,19 +24,18 @@ def show(ctx: Context) -> None:
         return
     ids, links = dict.fromkeys(starts), []
     for start in starts:
-        for hit in related(ctx, RelatedRequest.of(id=start, project=project, limit=_LINKS_EACH)).results:
+        for hit in run(RELATED, ctx, {"id": start, "project": project, "limit": _LINKS_EACH}).results:
             if hit.edge and (hit.id in ids or len(ids) < 2 * _STARTS):
                 ids[hit.id] = None
                 links.append((start, hit.id, hit.edge))
     which = "memories that name it" if entity else "newest notes"
-    markup.show(markup.aside(f"Up to {_STARTS} {which}, and their closest neighbours. Click one to go on from there."))
+    markup.show(markup.aside(f"Up to {_STARTS} {which}, and their closest neighbours. Click one to open it."))
     diagram.draw(cards.by_ids(ctx, ids).values(), links)
 
 
 def _starts(ctx: Context, project: str | None, entity: str) -> list[int]:
     if entity:
-        return [
-            hit.id for hit in related(ctx, RelatedRequest.of(entity=entity, project=project, limit=_STARTS)).results
-        ]
+        reply = run(RELATED, ctx, {"entity": entity, "project": project, "limit": _STARTS})
+        return [hit.id for hit in reply.results]
     with ctx.read() as tx:
         return [memory.id for memory in listing.newest(tx, ("note",), project, _STARTS, 0)]

@@ -6,8 +6,8 @@ from agent_memory.memory.admin.status import status as store_status
 from agent_memory.memory.context import Context
 from agent_memory.schemas.base import megabytes
 
-_WAYS_OUT = {
-    "enrich": ("summary", "Mend the provider or choose another model. Then retry:", "agent-memory model --retry"),
+_FIXES = {
+    "enrich": ("summary", "Fix the provider or choose another model. Then retry:", "agent-memory model --retry"),
     "embed": ("embedding", "Find the cause, and embed what is missing:", "agent-memory doctor\nagent-memory reindex"),
 }
 
@@ -23,7 +23,7 @@ def show(ctx: Context) -> None:
         {
             "Pending jobs": status.pending,
             "Waiting for a model": status.awaiting_model or 0,
-            "Set aside": status.parked or 0,
+            "Given up": status.parked or 0,
             "Passages to embed": status.unembedded,
         }
     )
@@ -41,7 +41,7 @@ def show(ctx: Context) -> None:
     }
     markup.show(markup.facts(store))
     if status.parked_jobs:
-        markup.heading(f"Jobs set aside: {len(status.parked_jobs)} of {status.parked:,}")
+        markup.heading(f"Jobs given up: {len(status.parked_jobs)} of {status.parked:,}")
         rows = ((markup.memory_link(job.memory), job.kind, job.attempts, job.error) for job in status.parked_jobs)
         markup.table(("Memory", "Job", "Attempts", "Last error"), rows)
     if status.inbox_problems:
@@ -72,7 +72,7 @@ def _server(ctx: Context, probe: PortProbe | None) -> None:
 def _problem(probe: PortProbe, port: int, own: str) -> str | None:
     health = probe.health
     if probe.kind == "other":
-        return f"Another program, or a server that hangs, has port {port}. End it, or set MEMORY_MCP_PORT."
+        return f"Another program, or a server that hangs, is using port {port}. Stop it, or set MEMORY_MCP_PORT."
     if health.get("status") != "ok":
         return f"The server cannot use its store: {health.get('cause')}"
     if (store := health.get("store", own)) != own:
@@ -84,6 +84,6 @@ def _last_error(ctx: Context) -> None:
     with ctx.read() as tx:
         job = model_panel.last_failed_job(tx)
     if job:
-        what, advice, command = _WAYS_OUT[job.kind]
+        what, advice, command = _FIXES[job.kind]
         markup.notice(f"The {what} of Memory {job.memory_id} failed: {job.error} {advice}", "bad")
         markup.command(command)

@@ -8,10 +8,8 @@ from agent_memory.dashboard import cards, diagram, markup, widgets
 from agent_memory.dashboard.cards import Card
 from agent_memory.dashboard.views import documents, sessions
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall.get import get_memories
-from agent_memory.memory.recall.related import related
-from agent_memory.schemas.memories import GetRequest, PastVersion, WholeMemory
-from agent_memory.schemas.recall import RelatedRequest
+from agent_memory.operations import GET, RELATED, run
+from agent_memory.schemas.memories import PastVersion, WholeMemory
 from agent_memory.store.queries import recalls
 from agent_memory.store.queries.recalls import Recall
 
@@ -26,7 +24,7 @@ def show(ctx: Context) -> None:
     if not (memory_id := widgets.number_in(typed.lower().strip("[]#").removeprefix("memory").strip())):
         markup.notice("An id is a whole number, such as 12. To find a memory by its words, use Search.", "warn")
         return
-    memory = get_memories(ctx, GetRequest.of(ids=memory_id, history=True)).memories[0]
+    memory = run(GET, ctx, {"ids": memory_id, "history": True}).memories[0]
     card = Card(**{name: value for name, value in memory if name in Card.model_fields and value is not None})
     markup.show(cards.draw(card, chars=None), markup.facts(_facts(memory)))
     if memory.document:
@@ -40,7 +38,7 @@ def show(ctx: Context) -> None:
         _commands(memory)
     with right:
         markup.heading("Neighbours")
-        edges = {hit.id: hit.edge for hit in related(ctx, RelatedRequest.of(id=memory.id)).results}
+        edges = {hit.id: hit.edge for hit in run(RELATED, ctx, {"id": memory.id}).results}
         around = [one.model_copy(update={"edge": edges[id_]}) for id_, one in cards.by_ids(ctx, edges).items()]
         widgets.paged(around, lambda page: cards.show(page, "No current memory is linked to this one."), _PAGE_SIZE)
     if around:

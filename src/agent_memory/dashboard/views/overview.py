@@ -1,7 +1,7 @@
 """What the memory did this week, what waits for review, and what is stored."""
 
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import date, datetime, time, timedelta
 from itertools import accumulate
 from typing import Any
 
@@ -27,8 +27,8 @@ _COUNT_AXIS = {"type": "quantitative", "title": None, "axis": {"tickMinStep": 1,
 
 
 def show(ctx: Context) -> None:
-    days = [now().date() - timedelta(days=ago) for ago in reversed(range(_DAYS))]
-    since = datetime.combine(days[0], time.min, UTC)
+    days = [now().astimezone().date() - timedelta(days=ago) for ago in reversed(range(_DAYS))]
+    since = datetime.combine(days[0], time.min).astimezone()
     with ctx.read() as tx:
         counts = listing.count_memories(tx, None)
         use, sessions = recalls.by_day(tx, since), recalls.count_sessions(tx, since)
@@ -85,7 +85,7 @@ def show(ctx: Context) -> None:
 def _most_used(ctx: Context, times: dict[int, int]) -> None:
     markup.heading("Most used this week")
     if not times:
-        markup.empty("Nothing was recalled this week. Check a repository's hooks there:", "agent-memory doctor")
+        markup.empty("Nothing was recalled this week. To check a repository's hooks, run there:", "agent-memory doctor")
         return
     markup.show(
         *(
@@ -100,7 +100,7 @@ def _to_review(ctx: Context, waiting: Sequence[int] | None) -> None:
     if waiting is None:
         markup.notice("Checking the memories against their checkouts…")
     elif not waiting:
-        markup.notice("Nothing stale was found, and no rivals wait.", "good")
+        markup.notice("No stale or conflicting memories were found.", "good")
     else:
         first = cards.by_ids(ctx, list(dict.fromkeys(waiting))[:_SHOWN]).values()
         more = markup.tag("footer", markup.link(f"Review all {len(waiting):,}", "review"))
@@ -127,7 +127,7 @@ def _growth(total: int) -> dict[date, int]:
 
 
 def _growth_chart(by_day: dict[date, int]) -> None:
-    first = min(by_day, default=now().date())
+    first = min(by_day, default=now().astimezone().date())
     # A start at zero gives a single day a slope.
     days = [first - timedelta(days=min(1, first.toordinal() - 1)), *by_day]
     points = [

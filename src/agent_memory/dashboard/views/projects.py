@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from agent_memory.dashboard import cards, markup, widgets
 from agent_memory.memory.admin.projects import list_projects
 from agent_memory.memory.context import Context
+from agent_memory.schemas.base import local_day
 from agent_memory.schemas.projects import ProjectInfo
 
 
@@ -25,7 +26,7 @@ def _table(page: Sequence[ProjectInfo]) -> None:
             one.notes,
             one.activity,
             one.documents,
-            f"{one.newest:%Y-%m-%d}" if one.newest else "",
+            local_day(one.newest) if one.newest else "",
         )
         for one in page
     )

@@ -1,4 +1,4 @@
-"""What may have gone out of date, each with the command that settles it."""
+"""Memories that may be out of date, each with a command that resolves it."""
 
 import re
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ _WORD = re.compile(r"(\w+)")
 class Checked(NamedTuple):
     stale: list[Change]
     without_checkout: list[str]
-    # How many memories speak of files.
+    # How many memories mention files.
     total: int
 
 
@@ -41,7 +41,7 @@ def show(ctx: Context) -> None:
         widgets.paged(checked.stale, lambda page: _draw_stale(ctx, page), _PAGE_SIZE, "stale-page")
         show_unchecked(checked)
     if rivals is None:
-        markup.notice("Looking for rivals…")
+        markup.notice("Looking for notes that may conflict…")
     else:
         markup.heading(f"Rivals ({len(rivals):,})")
         widgets.paged(rivals, lambda page: _draw_rivals(ctx, page), _PAGE_SIZE, "rivals-page")
@@ -82,7 +82,7 @@ def _draw_stale(ctx: Context, page: Sequence[Change]) -> None:
 
 def _draw_rivals(ctx: Context, page: Sequence[Edge]) -> None:
     if not page:
-        markup.notice("No note waits to be compared with a later one.", "good")
+        markup.notice("No conflicting notes were found.", "good")
     found = cards.by_ids(ctx, {id_ for link in page for id_ in (link.source_id, link.target_id)})
     for link in page:
         if (older := found.get(link.source_id)) and (newer := found.get(link.target_id)):
@@ -105,7 +105,7 @@ def _draw_rivals(ctx: Context, page: Sequence[Edge]) -> None:
 
 
 def _marked(text: str, sentence: str, other: str) -> Html:
-    """With the sentence marked, and in it the words that the other sentence lacks."""
+    """Highlight the sentence, and in it the words that the other sentence lacks."""
     before, found, after = text.partition(sentence)
     shared = set(_WORD.findall(other.casefold()))
     pieces = (

@@ -1,20 +1,20 @@
 """Search, with its filters and the reason for each rank."""
 
 from collections.abc import Sequence
+from datetime import time
 from functools import partial
 from typing import Any, get_args
 
 import streamlit as st
 
-from agent_memory import limits
+from agent_memory import limits, operations
 from agent_memory.dashboard import cards, markup, widgets
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall import stale
 from agent_memory.memory.recall.hits import to_hits, with_newer
-from agent_memory.memory.recall.search import search
 from agent_memory.records import TRUST_LEVELS, Kind
 from agent_memory.schemas.memories import Hit
-from agent_memory.schemas.search import SearchMode, SearchRequest
+from agent_memory.schemas.search import SearchMode, SearchReply, SearchRequest
 from agent_memory.store.filters import Filters
 from agent_memory.store.queries import candidates
 
@@ -33,7 +33,7 @@ def show(ctx: Context) -> None:
     if not query:
         widgets.paged(partial(_newest, ctx, request), lambda hits: _draw(ctx, hits, request))
         return
-    reply = search(ctx, request)
+    reply = _search(ctx, request)
     if reply.degraded:
         markup.notice(f"Degraded: {reply.degraded}", "bad")
     if reply.weak:
@@ -54,8 +54,12 @@ def show(ctx: Context) -> None:
     markup.show(markup.aside("A hit's score is the sum of its signals."), markup.facts(meanings))
 
 
+def _search(ctx: Context, request: SearchRequest) -> SearchReply:
+    return operations.run(operations.SEARCH, ctx, request.model_dump(exclude_unset=True))
+
+
 def _newest(ctx: Context, request: SearchRequest, limit: int, offset: int) -> list[Hit]:
-    """As a search without a query lists them, but past its limit."""
+    """What a search without a query lists, but with no limit on paging."""
     filters = Filters(project=request.project, **{name: getattr(request, name) for name in _FILTERS})
     with ctx.read() as tx:
         ids = candidates.latest(tx, candidates.visible(tx.access, filters), offset + limit)[offset:]
@@ -65,7 +69,7 @@ def _newest(ctx: Context, request: SearchRequest, limit: int, offset: int) -> li
 
 def _draw(ctx: Context, hits: Sequence[Hit], request: SearchRequest) -> None:
     if not hits:
-        markup.notice(search(ctx, request).reason or "No memory matches.")
+        markup.notice(_search(ctx, request).reason or "No memory matches.")
         return
     with ctx.read() as tx:
         markup.show(*map(cards.draw, cards.of_hits(tx, hits)))
@@ -78,12 +82,12 @@ def _filters() -> dict[str, Any]:
     with st.expander("Filters", expanded=is_open), st.container(horizontal=True, vertical_alignment="bottom"):
         return {
             "kind": widgets.choice("Kind", "kind", get_args(Kind), placeholder="Any", width=_WIDTH),
-            "min_trust": widgets.choice("Least trust", "min_trust", TRUST_LEVELS, placeholder="Any", width=_WIDTH),
+            "min_trust": widgets.choice("Minimum trust", "min_trust", TRUST_LEVELS, placeholder="Any", width=_WIDTH),
             "mode": widgets.choice("Mode", "mode", get_args(SearchMode), placeholder="hybrid", width=_WIDTH),
             "tags": widgets.text("Tags", "tags", placeholder="Separated by commas", width=_WIDTH),
             "source": widgets.text("Source", "source", placeholder="repo, or repo@branch", width=_WIDTH),
             "session": widgets.text("Session", "session", width=_WIDTH),
-            "since": widgets.day("Since", "since", width=_WIDTH),
+            "since": widgets.day("Since", "since", at=time.min, width=_WIDTH),
             "until": widgets.day("Until", "until", width=_WIDTH),
             "as_of": widgets.day("As of", "as_of", width=_WIDTH),
             "include_inactive": widgets.switch("Include inactive", "include_inactive"),

@@ -104,13 +104,14 @@ def _read(tx: Tx, key: SessionKey) -> _Session:
 
 
 def _time(event: Memory | Recall) -> datetime:
-    return event.at if isinstance(event, Recall) else event.occurred_at
+    return (event.at if isinstance(event, Recall) else event.occurred_at).astimezone()
 
 
 def _draw_days(page: Sequence[_Session], chosen: SessionKey | None) -> None:
     if not page:
         markup.empty(
-            "No session yet. In a repository, capture new ones and learn the past:", "agent-memory install --learn"
+            "No sessions yet. To capture new ones and import past ones, run in a repository:",
+            "agent-memory install --learn",
         )
         return
     parts = []
@@ -128,7 +129,7 @@ def _summary(session: _Session, is_chosen: bool) -> Html:
     kept = {name: st.query_params.get(name) for name in ("project", "until", "page")}
     return tag(
         "a",
-        tag("header", chip(project), *map(chip, filter(None, branches)), tag("span", f"{span} UTC", class_="when")),
+        tag("header", chip(project), *map(chip, filter(None, branches)), tag("span", span, class_="when")),
         tag("p", session.title, class_="text"),
         markup.aside(" · ".join(pluralize(count, what) for what, count in session.figures.items() if count)),
         href=markup.url("sessions", **kept, of=project, session=name),
@@ -139,7 +140,7 @@ def _summary(session: _Session, is_chosen: bool) -> Html:
 def _draw_session(ctx: Context, session: _Session, style: str = "") -> None:
     project, name = session.key
     if not session.events:
-        markup.notice(f"Nothing is kept of the session {name} in {project}.")
+        markup.notice(f"Nothing is stored for the session {name} in {project}.")
         return
     markup.tiles({f"{what.capitalize()}s": count for what, count in session.figures.items()})
 
@@ -163,14 +164,19 @@ def _recall(recall: Recall, found: Mapping[int, Card]) -> Html:
 
     shown = [draw(found[id_]) for id_ in recall.tokens if id_ in found]
     size = f"{pluralize(len(shown), 'memory', 'memories')}, {pluralize(sum(recall.tokens.values()), 'token')}"
-    label = tag("summary", tag("time", f"{recall.at:%H:%M}"), f"Recalled {MOMENTS[recall.moment]}", tag("span", size))
+    label = tag(
+        "summary",
+        tag("time", f"{recall.at.astimezone():%H:%M}"),
+        f"Recalled {MOMENTS[recall.moment]}",
+        tag("span", size),
+    )
     state = {"open": ""} if len(shown) <= MAX_RECALLED and recall.moment != "title" else {}
     return tag("li", tag("details", label, *shown, **state), class_="recalled")
 
 
 def _stored(card: Card) -> Html:
     is_episode = card.kind == "episode"
-    label = tag("h5", tag("time", f"{card.occurred_at:%H:%M}"), "Captured" if is_episode else "Saved")
+    label = tag("h5", tag("time", f"{card.occurred_at.astimezone():%H:%M}"), "Captured" if is_episode else "Saved")
     return tag("li", label, cards.draw(card, body=_episode(card) if is_episode else None))
 
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from agent_memory.checkout.projects import project_named
+from agent_memory.checkout.projects import projects_named
 from agent_memory.errors import AgentMemoryError, InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import enrich, indexing, save
@@ -65,9 +65,14 @@ def _with_project_of_source(ctx: Context, request: IngestRequest) -> IngestReque
     if request.project is not None or "@" not in request.source.lstrip("@"):
         return request
     repository, _, branch = request.source.rpartition("@")
-    known = project_named(repository, branch.strip()) if repository.strip() and ctx.access.projects is None else None
+    known = projects_named(repository, branch.strip()) if repository.strip() and ctx.access.projects is None else []
+    if len(known) > 1:
+        raise InvalidInputError(
+            f"Nothing was saved: {repository!r} names several repositories here ({', '.join(known)}). "
+            "Send it again with the repository's full path in source, as in /path/to/repo@branch."
+        )
     as_written = save.project_for_write(ctx.access, None, request.source)
-    project = ctx.resolve_alias(known or as_written)
+    project = ctx.resolve_alias(known[0] if known else as_written)
     return request if project == as_written else request.model_copy(update={"project": project})
 
 

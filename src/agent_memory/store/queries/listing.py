@@ -92,7 +92,7 @@ def newest(tx: Tx, roles: tuple[Role, ...], project: str | None, limit: int, off
 
 
 def memories_by_day(tx: Tx) -> dict[date, int]:
-    """How many of the current notes, episodes and commits date from each UTC day."""
+    """How many of the current notes, episodes and commits date from each local day."""
     day = day_number(memories.c.occurred_at)
     current = unindexed(visible_memories(tx.access, Filters(roles=WRITTEN_ROLES)))
     rows = tx.execute(select(day, func.count()).where(current).group_by(day).order_by(day))
@@ -100,8 +100,10 @@ def memories_by_day(tx: Tx) -> dict[date, int]:
 
 
 def day_number(time: ColumnElement[datetime]) -> ColumnElement[int]:
-    """Of its UTC day. `day_of` gives the date."""
-    return type_coerce(time, BigInteger) // literal_column(str(_MICROSECONDS_PER_DAY), BigInteger)
+    """Of its day in the machine's present time zone. `day_of` gives the date."""
+    offset = (datetime.now().astimezone().utcoffset() or timedelta()) // timedelta(microseconds=1)
+    local = type_coerce(time, BigInteger) + literal_column(str(offset), BigInteger)
+    return local // literal_column(str(_MICROSECONDS_PER_DAY), BigInteger)
 
 
 def day_of(number: int) -> date:
