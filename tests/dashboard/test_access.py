@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.dashboard.conftest import FROM_A_CLONE
-from tests.support.ports import free_port
+from tests.support.ports import reserved_port
 
 STREAM = "/_stcore/stream"
 UPGRADE = {
@@ -23,7 +23,8 @@ UPGRADE = {
 def dashboard(request, start_dashboard, tmp_path_factory):
     folder = tmp_path_factory.mktemp("access")
     environ = {"MEMORY_DB": str(folder / "memory.db"), "MEMORY_CONFIG": str(folder / "config.json")}
-    with start_dashboard(environ, free_port(), request.param, stderr=subprocess.PIPE, text=True) as started:
+    options = {"command": request.param, "stderr": subprocess.PIPE, "text": True}
+    with reserved_port() as port, start_dashboard(environ, port, **options) as started:
         yield started
     started.process.stderr.close()
 
