@@ -11,9 +11,9 @@ def main() -> None:
 
         run_and_exit(sys.argv[2:])
 
-    from agent_memory.cli.forwarding import forward
+    from agent_memory.cli.quick import run_on_server
 
-    if not forward(sys.argv[1:]):
+    if not run_on_server(sys.argv[1:]):
         from agent_memory.cli.main import run
 
         # What was imported is never garbage, yet the collector would go through it several times at exit.

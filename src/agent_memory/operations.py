@@ -2,15 +2,17 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, Literal, TypeVar, cast
+from typing import Any, Concatenate, Generic, Literal, TypeVar, cast
 
 from agent_memory.errors import AccessError, NotFoundError
-from agent_memory.memory.admin.status import memory_stats
+from agent_memory.memory.admin.model import choose_model
+from agent_memory.memory.admin.projects import rename_project
+from agent_memory.memory.admin.status import memory_stats, status
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.consolidate import consolidate
 from agent_memory.memory.curate.forget import forget
-from agent_memory.memory.curate.maintain import maintain
-from agent_memory.memory.documents.load import load_document
+from agent_memory.memory.curate.maintain import maintain, set_trust
+from agent_memory.memory.documents.load import load_document, load_paths
 from agent_memory.memory.documents.read import read_document
 from agent_memory.memory.recall.brief import last_write, recall, recall_failure, recall_file
 from agent_memory.memory.recall.get import get_for_tool, get_memories
@@ -18,7 +20,11 @@ from agent_memory.memory.recall.query import answer
 from agent_memory.memory.recall.related import related
 from agent_memory.memory.recall.search import search
 from agent_memory.memory.sessions.capture import capture
+from agent_memory.memory.sessions.learn import learn
 from agent_memory.memory.sharing.session_start import brief_after_taking_in
+from agent_memory.memory.sharing.sync import share, sync
+from agent_memory.memory.transfer.exporting import export
+from agent_memory.memory.transfer.importing import import_file
 from agent_memory.memory.write.ingest import ingest
 from agent_memory.memory.write.update import update
 from agent_memory.records import GLOBAL
@@ -32,7 +38,7 @@ ReplyT = TypeVar("ReplyT", bound=Reply)
 @dataclass(frozen=True)
 class Operation(Generic[RequestT, ReplyT]):
     name: str
-    use_case: Callable[[Context, RequestT], ReplyT]
+    use_case: Callable[Concatenate[Context, RequestT, ...], ReplyT]
     effect: Literal["reads", "adds", "changes"] = "reads"
     # It may wait for a model or work for seconds, so a server keeps it apart from quick calls.
     slow: bool = False
@@ -77,9 +83,22 @@ SERVED: dict[str, Operation[Any, Any]] = {
     )
 }
 
+# Only commands run these.
+STATUS = Operation("status", status)
+TRUST = Operation("trust", set_trust, "changes")
+LOAD_FILES = Operation("load", load_paths, "changes")
+IMPORT = Operation("import", import_file, "changes")
+EXPORT = Operation("export", export)
+LEARN = Operation("learn", learn, "adds")
+SHARE = Operation("share", share, "changes")
+SYNC = Operation("sync", sync, "changes")
+RENAME_PROJECT = Operation("rename_project", rename_project, "changes")
+CHOOSE_MODEL = Operation("choose_model", choose_model, "changes")
 
-def run(operation: Operation[RequestT, ReplyT], ctx: Context, arguments: Mapping[str, Any]) -> ReplyT:
-    return operation.use_case(ctx, checked_request(operation, ctx, arguments))
+
+def run(operation: Operation[RequestT, ReplyT], ctx: Context, arguments: Mapping[str, Any], **local: Any) -> ReplyT:
+    """`local` is what only a command can give its use case, such as a repository or a progress bar."""
+    return operation.use_case(ctx, checked_request(operation, ctx, arguments), **local)
 
 
 def checked_request(operation: Operation[RequestT, ReplyT], ctx: Context, arguments: Mapping[str, Any]) -> RequestT:

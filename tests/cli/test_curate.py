@@ -7,9 +7,9 @@ from tests.support.samples import NOTE
 
 @pytest.mark.usefixtures("no_embedder")
 def test_a_memory_is_corrected_linked_and_forgotten_from_the_command_line(cli):
-    cli("add", "TileCache holds 10 GB.", "--tags", "maps")
+    cli("add", "TileCache holds 10 GB.", "--tag", "maps")
     cli("add", "TileCache is slow to warm.")
-    assert "version 2" in cli("update", 1, "-", "--tags", "", "--pinned", stdin="TileCache holds 20 GB.").out
+    assert "version 2" in cli("update", 1, "-", "--tag", "", "--pinned", stdin="TileCache holds 20 GB.").out
     assert cli("show", 1, "--json").json()["memories"][0]["tags"] == []
     assert "holds 10 GB" in cli("show", 1, "--history").out
     assert "shares tilecache with Memory 1" in cli("related", 1, "--edge", "entity").out
@@ -23,7 +23,7 @@ def test_maintenance_says_whether_it_acted(cli):
     assert "nothing to do" in cli("maintain", "retention").out
     cli("add", "Sign every tag.")
     cli("add", "Sign every tag")
-    assert "Would make 1 change" in cli("maintain", "merge-duplicates").out
+    assert "Would make 1 change" in cli("maintain", "merge_duplicates").out
     assert "Made 1 change" in cli("maintain", "merge_duplicates", "--apply").out
 
 

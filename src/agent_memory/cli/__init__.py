@@ -1,4 +1,4 @@
-"""The command line. Commands run the use cases in their own process, so they need no server.
+"""The command line. Commands open the store themselves, so they need no server.
 
-Each imports what it uses when it runs: the store and the schemas take a second, which `--help` should not pay.
+Each imports what it uses when it runs, because the store and the schemas take a second to import.
 """

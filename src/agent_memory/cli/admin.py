@@ -15,12 +15,11 @@ from agent_memory.cli.common import (
     echo,
     examples,
     open_context,
+    open_project,
     print_json,
     print_reply,
     progress_bar,
-    remark,
-    scope_note,
-    scoped,
+    remark_on_scope,
 )
 from agent_memory.cli.inputs import confirm, expand_path
 from agent_memory.errors import AgentMemoryError, InvalidInputError, StoreError
@@ -38,15 +37,14 @@ NameArgument = Annotated[str, typer.Argument(help="The token's name, which is re
 
 @commands.command(epilog=examples("status", "status --project shop --json"))
 def status(project: ProjectOption = None, all_projects: AllProjectsOption = False, as_json: JsonOption = False) -> None:
-    """Show what the store holds, what is still to do, and what needs attention."""
+    """Show what the store holds, its queued work, and any problems."""
+    from agent_memory import operations
     from agent_memory.memory.admin.status import describe_server
-    from agent_memory.memory.admin.status import status as store_status
-    from agent_memory.schemas.admin import StatsRequest
 
-    with open_context() as ctx:
-        reply = store_status(ctx, scoped(ctx, StatsRequest.of(project=project), all_projects).project)
+    with open_project(project, all_projects) as ctx:
+        reply = operations.run(operations.STATUS, ctx, {"project": project})
         print_reply(reply.model_copy(update={"server": describe_server(ctx)}), as_json)
-        remark(scope_note(ctx, project, all_projects))
+        remark_on_scope(ctx)
 
 
 @commands.command(epilog=examples("doctor", "doctor --json"))
@@ -94,7 +92,7 @@ def verify(
         reply = verify_store(app.context, repair=repair)
     print_reply(reply, as_json)
     if not reply.ok:
-        raise StoreError(f"{file or 'The store'} is not sound.")
+        raise StoreError(f"{file or 'The store'} failed verification.")
 
 
 @commands.command(epilog=examples("backup memory-backup.db", "backup"))
@@ -103,7 +101,7 @@ def backup(
     force: Annotated[bool, typer.Option("--force", help="Overwrite a file that is not a backup.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Copy the store as it is at one moment, also while servers write to it."""
+    """Back up the store. Servers can keep running."""
     from agent_memory.config import load_settings
     from agent_memory.memory.admin import backups
 
@@ -114,10 +112,10 @@ def backup(
 def restore(
     file: Annotated[Path | None, typer.Argument(help="A backup. Without one, the backups are listed.")] = None,
     yes: YesOption = False,
-    force: Annotated[bool, typer.Option("--force", help="Take a backup in which a checksum fails.")] = False,
+    force: Annotated[bool, typer.Option("--force", help="Restore a backup even if a checksum fails.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Go back to a backup, and keep what it replaces. Servers may go on running."""
+    """Restore a backup, and keep a copy of the store that it replaces. Servers can keep running."""
     from agent_memory.config import load_settings
     from agent_memory.memory.admin import backups
 
@@ -126,7 +124,7 @@ def restore(
         return print_reply(backups.list_backups(settings), as_json)
     file = expand_path(file)
     if not yes and not settings.is_postgres and file.is_file() and Path(settings.db).exists():
-        question = f"Replace {settings.db} with {file}? The present store is kept in the backups folder."
+        question = f"Replace {settings.db} with {file}? The current store is kept in the backups folder."
         confirm(question, "Nothing was restored.")
     return print_reply(backups.restore(settings, file, force=force), as_json)
 
@@ -150,18 +148,23 @@ def model(
     name: Annotated[str | None, typer.Argument(help="The model, if not the provider's default.")] = None,
     listing: Annotated[bool, typer.Option("--list", help="List the provider's models, and change nothing.")] = False,
     reset: Annotated[bool, typer.Option("--reset", help="Go back to the environment's choice.")] = False,
-    retry: Annotated[bool, typer.Option("--retry", help="Queue the summaries that were set aside again.")] = False,
+    retry: Annotated[bool, typer.Option("--retry", help="Retry the summaries that failed too often.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Show or choose the provider and model. A running server uses them from its next call."""
-    from agent_memory.memory.admin.model import choose_model, list_models
+    from agent_memory import operations
+    from agent_memory.memory.admin.model import list_models
     from agent_memory.schemas.admin import ModelRequest
 
     request = ModelRequest.of(provider=provider, model=name, reset=reset, retry=retry)
     if listing and (name or reset or retry):
         raise InvalidInputError("--list changes nothing, and takes only a provider. Run the two one after the other.")
     with open_context() as ctx:
-        reply = list_models(ctx, request.provider) if listing else choose_model(ctx, request)
+        reply = (
+            list_models(ctx, request.provider)
+            if listing
+            else operations.run(operations.CHOOSE_MODEL, ctx, dict(request))
+        )
     print_reply(reply, as_json)
 
 
@@ -171,7 +174,7 @@ def reindex(
         bool, typer.Option("--all", help="Embed everything again, as after replacing the files in a model's folder.")
     ] = False,
 ) -> None:
-    """Embed what has no vectors of the present model. It can be stopped, and goes on from there."""
+    """Embed everything that has no vectors from the current model. You can stop it and resume later."""
     from agent_memory.memory.write.reindex import reindex as reindex_store
 
     tenths = 0
@@ -186,7 +189,7 @@ def reindex(
 
         count = reindex_store(ctx, everything=everything, advance=advance)
         model = ctx.embedder.name
-    echo(f"Embedded {count:,} passages with {model}." if count else f"Every passage has its vectors of {model}.")
+    echo(f"Embedded {count:,} passages with {model}." if count else f"Every passage already has vectors from {model}.")
 
 
 commands.add_typer(token_commands, name="token")
@@ -197,13 +200,13 @@ def create(
     name: NameArgument,
     projects: Annotated[
         list[str] | None,
-        typer.Option("--project", "--projects", "-p", help="Limit it to this project, or 'global'. May be repeated."),
+        typer.Option("--project", "-p", help="Limit it to this project, or 'global'. Can be repeated."),
     ] = None,
     read_only: Annotated[bool, typer.Option("--read-only", help="Refuse every tool that writes.")] = False,
-    rate: Annotated[int, typer.Option(help="Calls a minute.")] = DEFAULT_CALLS_PER_MINUTE,
+    rate: Annotated[int, typer.Option(help="The most calls per minute.")] = DEFAULT_CALLS_PER_MINUTE,
     as_json: JsonOption = False,
 ) -> None:
-    """Make a token and print its secret, once."""
+    """Create a token. Its secret is printed only this once."""
     from agent_memory.memory.admin.tokens import create_token
     from agent_memory.schemas.admin import TokenRequest
 
@@ -211,7 +214,8 @@ def create(
     names = projects and [part for project in projects for part in project.split(",") if part.strip()]
     request = TokenRequest.of(name=name, projects=names, read_only=read_only, calls_per_minute=rate)
     with open_context() as ctx:
-        token, secret = create_token(ctx, request)
+        current = request.projects and tuple(map(ctx.resolve_alias, request.projects))
+        token, secret = create_token(ctx, request.model_copy(update={"projects": current}))
     if as_json:
         print_json(_token_fields(token) | {"token": secret})
     else:
@@ -229,12 +233,12 @@ def show_tokens(as_json: JsonOption = False) -> None:
     if as_json:
         print_json({"tokens": [_token_fields(token) for token in tokens]})
     else:
-        echo("\n".join(map(_token_line, tokens)) or "No tokens: only this machine can call the server.")
+        echo("\n".join(map(_token_line, tokens)) or "No tokens: only you, on this machine, can call the server.")
 
 
 @token_commands.command(epilog=examples("token revoke laptop"))
 def revoke(name: NameArgument) -> None:
-    """Refuse a token from its next call on."""
+    """Revoke a token, with immediate effect."""
     from agent_memory.memory.admin.tokens import revoke_token
 
     with open_context() as ctx:
@@ -244,12 +248,12 @@ def revoke(name: NameArgument) -> None:
 
 @token_commands.command(epilog=examples("token prune"))
 def prune() -> None:
-    """Delete revoked tokens. With none left, a server on loopback needs no token again."""
+    """Delete revoked tokens. Once no token is left, you can use a local server without one."""
     from agent_memory.memory.admin.tokens import prune_tokens, tokens_in_use
 
     with open_context() as ctx:
         count = prune_tokens(ctx)
-        still = "still need" if tokens_in_use(ctx) else "on this machine no longer need"
+        still = "still need" if tokens_in_use(ctx) else "running as you no longer need"
     echo(f"Deleted {count}. Callers {still} a token.")
 
 

@@ -12,16 +12,13 @@ from agent_memory.cli.common import (
     ProjectOption,
     echo,
     examples,
-    explaining_misses,
-    open_context,
+    open_project,
     print_json,
     print_reply,
     progress_bar,
-    remark,
-    scope_note,
-    scoped,
-    scoped_write,
+    remark_on_scope,
 )
+from agent_memory.cli.output import remark
 from agent_memory.decoding import codec_name
 from agent_memory.errors import InvalidInputError
 
@@ -48,7 +45,7 @@ def load(
     pattern: Annotated[str | None, typer.Option(help="With regex: a chunk starts at each match.")] = None,
     chunk_size: Annotated[int | None, typer.Option(help="The bytes of a chunk, from 100 to 8000.")] = None,
     source: Annotated[str, typer.Option(help="Where it comes from, such as <repo>@<branch>.")] = "",
-    tags: Annotated[list[str] | None, typer.Option("--tags", "--tag", help="Separated by commas.")] = None,
+    tags: Annotated[list[str] | None, typer.Option("--tag", help="A tag. Can be repeated.")] = None,
     library: Annotated[str | None, typer.Option(help="The library that it documents.")] = None,
     version: Annotated[str | None, typer.Option(help="That library's version.")] = None,
     encoding: inputs.EncodingOption = None,
@@ -61,27 +58,25 @@ def load(
     as_json: JsonOption = False,
 ) -> None:
     """Store files and folders as documents."""
-    from agent_memory.memory.documents.load import load_paths
     from agent_memory.memory.write.reindex import reindex
-    from agent_memory.schemas.documents import DocumentRequest
+    from agent_memory.operations import LOAD_FILES, run
 
     arguments = {"name": name, "project": project, "chunking": chunking, "pattern": pattern, "chunk_size": chunk_size}
     arguments |= {"source": source, "tags": ",".join(tags or ()), "library": library, "version": version}
-    options = DocumentRequest.parse(arguments)
     encoding = codec_name(encoding) if encoding else None
     if paths == [inputs.STANDARD_STREAM]:
         return _load_standard_input(arguments, encoding, as_json)
-    with open_context() as ctx, progress_bar("Looking for files") as update:
+    with open_project(project, source=source) as ctx, progress_bar("Looking for files") as update:
 
         def advance(done: int, total: int, label: str) -> None:
             update(completed=done, total=total, description=label[-50:], detail="")
 
-        options = scoped_write(ctx, options)
         reporting = replace(ctx, progress=lambda message: update(detail=message))
-        reply = load_paths(
+        reply = run(
+            LOAD_FILES,
             reporting,
-            inputs.expand_paths(paths),
-            options,
+            arguments,
+            paths=inputs.expand_paths(paths),
             everything=everything,
             prune=prune,
             encoding=encoding,
@@ -95,8 +90,8 @@ def load(
     else:
         echo(reply.readable(in_full=verbose))
     counts = reply.counts
-    if options.project and not project and counts["loaded"]:
-        remark(f"They are in {options.project}, the project of this repository. --project global is for every project.")
+    if ctx.project and counts["loaded"]:
+        remark(f"Loaded into {ctx.project}, this repository's project. Pass --project global for all projects.")
     if counts["failed"]:
         raise InvalidInputError(f"{counts['failed']:,} of {counts.total():,} files could not be loaded.")
     if counts["skipped"] == counts.total() and not reply.pruned:
@@ -106,7 +101,7 @@ def load(
 
 @commands.command(epilog=examples("read", "read run.log --lines 10-40", "read run.log --pattern 'ERROR|WARN' -C 2"))
 def read(
-    name: Annotated[str | None, typer.Argument(help="Alone it gives the outline; with none, all are listed.")] = None,
+    name: Annotated[str | None, typer.Argument(help="With no options, print its outline. Omit it to list all.")] = None,
     project: ProjectOption = None,
     all_projects: AllProjectsOption = False,
     lines: Annotated[str | None, typer.Option(help="Such as 10-40, or 10- for the rest.")] = None,
@@ -119,22 +114,11 @@ def read(
     as_json: JsonOption = False,
 ) -> None:
     """Print a piece of a document, its outline, or the list of documents."""
-    from agent_memory.memory.documents.read import read_document
-    from agent_memory.schemas.documents import ReadRequest
+    from agent_memory.operations import READ, run
 
-    request = ReadRequest.of(
-        name=name,
-        project=project,
-        lines=lines,
-        chunk=chunk,
-        pattern=pattern,
-        invert=invert,
-        context=context,
-        offset=offset,
-        max_tokens=max_tokens,
-    )
-    with open_context() as ctx, explaining_misses(note := scope_note(ctx, project, all_projects)):
-        reply = read_document(ctx, scoped(ctx, request, all_projects))
+    part = {"lines": lines, "chunk": chunk, "pattern": pattern, "invert": invert, "context": context, "offset": offset}
+    with open_project(project, all_projects) as ctx:
+        reply = run(READ, ctx, {"name": name, "project": project, "max_tokens": max_tokens, **part})
     if as_json:
         return print_json(reply.structured())
     # Standard output gets the text alone, so that it can be piped.
@@ -145,21 +129,20 @@ def read(
     if reply.note:
         echo(reply.note, err=True)
     if reply.documents == ():
-        remark(note)
+        remark_on_scope(ctx)
     if reply.next:
         echo(f"Go on with {' '.join(f'--{option} {value}' for option, value in reply.next.items())}", err=True)
     return None
 
 
 def _load_standard_input(arguments: dict[str, Any], encoding: str | None, as_json: bool) -> None:
-    from agent_memory.memory.documents.load import load_document
-    from agent_memory.schemas.documents import LoadRequest
+    from agent_memory.operations import LOAD, run
 
     if not arguments["name"]:
         raise InvalidInputError("Standard input needs a name. Pass --name.")
-    request = LoadRequest.of(text=inputs.read_document(encoding), **arguments)
-    with open_context() as ctx:
-        print_reply(load_document(ctx, scoped_write(ctx, request)), as_json)
+    text = inputs.read_document(encoding)
+    with open_project(arguments["project"], source=arguments["source"]) as ctx:
+        print_reply(run(LOAD, ctx, arguments | {"text": text}), as_json)
 
 
 def _should_embed(ctx: "Context", *, unlimited: bool) -> bool:

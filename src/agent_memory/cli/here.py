@@ -1,18 +1,17 @@
-"""Giving every command that takes --project a --here, and the present name of a project that was renamed."""
+"""Adding --here to every command that takes --project."""
 
 import inspect
 from collections.abc import Callable
 from functools import wraps
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from agent_memory.cli.common import bare_context, here
 from agent_memory.errors import InvalidInputError
+from agent_memory.records import GLOBAL
 
-HereOption = Annotated[bool, typer.Option("--here", help="This repository's project; an error outside one.")]
-# These pass the name on to a server, and need no store.
-_WITHOUT_A_STORE = ("hook", "install", "serve")
+HereOption = Annotated[bool, typer.Option("--here", help="Use this repository's project, and fail outside one.")]
 
 
 def add_here_option(commands: typer.Typer) -> None:
@@ -24,19 +23,13 @@ def add_here_option(commands: typer.Typer) -> None:
             add_here_option(group.typer_instance)
 
 
-def project_here() -> str:
-    if not (place := here()):
-        raise InvalidInputError("--here needs a git repository, and this folder is in none. Pass --project.")
-    return place.project
+def _project_here() -> str:
+    from agent_memory.checkout.projects import find_project
+    from agent_memory.checkout.repository import find_repository
 
-
-def present_name(project: str) -> str:
-    from agent_memory.schemas.fields import project_key
-
-    with bare_context(read_only=True) as ctx:
-        present = ctx.resolve_alias(project_key(project))
-    # As it was typed otherwise, since the case of its letters may show a secret.
-    return project if present == project_key(project) else present
+    if (project := find_project(Path.cwd()).name) == GLOBAL and not find_repository(str(Path.cwd())):
+        raise InvalidInputError("--here needs a git repository, and this folder is not in one. Pass --project.")
+    return project
 
 
 def _with_here(command: Callable[..., None]) -> Callable[..., None]:
@@ -44,17 +37,14 @@ def _with_here(command: Callable[..., None]) -> Callable[..., None]:
     def run(*, here: bool, **options: Any) -> None:
         if here and options.get("project") is not None:
             raise InvalidInputError("Pass either --here or --project.")
-        if "projects" in options:
-            given = [*(options["projects"] or ()), *([project_here()] if here else ())]
-            options["projects"] = list(map(present_name, given)) or options["projects"]
-        elif project := project_here() if here else options["project"]:
-            options["project"] = project if command.__name__ in _WITHOUT_A_STORE else present_name(project)
+        if here and "projects" in options:
+            options["projects"] = [*(options["projects"] or ()), _project_here()]
+        elif here:
+            options["project"] = _project_here()
         command(**options)
 
     signature = inspect.signature(command)
-    added = inspect.Parameter("here", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=False, annotation=HereOption)
-    parameters = list(signature.parameters.values())
-    parameters.insert(next(i for i, one in enumerate(parameters) if one.name in ("project", "projects")) + 1, added)
-    run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+    added = inspect.Parameter("here", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=HereOption)
+    run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), added])  # type: ignore[attr-defined]
     run.__annotations__ = command.__annotations__ | {"here": HereOption}
     return run

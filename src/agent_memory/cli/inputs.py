@@ -12,7 +12,7 @@ from typing import Annotated
 import typer
 
 from agent_memory import limits
-from agent_memory.cli.common import remark
+from agent_memory.cli.output import remark
 from agent_memory.decoding import decode, encoding_note, encoding_of
 from agent_memory.errors import InvalidInputError
 

@@ -1,7 +1,5 @@
-"""The command groups, and how a failure becomes one line."""
+"""The command line: its groups of commands, and how a failure is reported."""
 
-import io
-import sys
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Annotated
@@ -14,16 +12,16 @@ from agent_memory.cli import (
     clients,
     curate,
     documents,
+    memories,
     projects,
-    recall,
     serve,
     sessions,
     sharing,
     transfer,
-    write,
 )
-from agent_memory.cli.common import echo, examples
+from agent_memory.cli.common import examples
 from agent_memory.cli.here import add_here_option
+from agent_memory.cli.output import echo, fail
 from agent_memory.errors import AgentMemoryError
 from agent_memory.logs import describe_bug
 
@@ -35,7 +33,7 @@ cli = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-_GROUPS = (serve, write, recall, curate, documents, transfer, clients, sessions, sharing, projects, admin)
+_GROUPS = (serve, memories, curate, documents, transfer, clients, sessions, sharing, projects, admin)
 for group in _GROUPS:
     cli.add_typer(group.commands)
 add_here_option(cli)
@@ -57,26 +55,17 @@ def _options(
 
 @cache
 def command_line() -> Callable[..., object]:
-    """Typer would build every command again for each call in one process, which takes longer than most of them."""
+    """Cached for tests, since building the commands takes longer than running most of them."""
     return typer.main.get_command(cli)
 
 
 def run(arguments: Sequence[str] | None = None) -> None:
-    for stream in (sys.stdout, sys.stderr):
-        # A console that lacks a character shows an escape for it.
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
     try:
         # On Windows, Typer would replace $API_KEY inside a note by its value. Paths are expanded in `inputs`.
         command_line()(arguments, prog_name="agent-memory", windows_expand_args=False)
     except AgentMemoryError as error:
-        _fail(str(error))
+        fail(str(error))
     except OSError as error:
-        _fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
+        fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
     except Exception as error:
-        _fail(f"This is a bug ({describe_bug(error)}). Please report it.")
-
-
-def _fail(message: str) -> None:
-    echo(f"Error: {message}", err=True)
-    sys.exit(1)
+        fail(f"This is a bug ({describe_bug(error)}). Please report it.")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from agent_memory.cli.common import JsonOption, examples, open_context, print_reply, run_and_print
+from agent_memory.cli.common import JsonOption, examples, open_context, print_reply
 
 commands = typer.Typer()
 project_commands = typer.Typer(
@@ -12,7 +12,9 @@ project_commands = typer.Typer(
     epilog=examples("project", "project rename shop storefront", "project merge shop-old shop"),
 )
 commands.add_typer(project_commands, name="project")
-OldArgument = Annotated[str, typer.Argument(help="The project whose memories move. Its name goes on working.")]
+OldArgument = Annotated[
+    str, typer.Argument(help="The project whose memories move. Its name keeps working, as an alias.")
+]
 
 
 @project_commands.callback(invoke_without_command=True)
@@ -32,13 +34,12 @@ def show_projects(as_json: JsonOption = False) -> None:
 
 @project_commands.command(epilog=examples("project rename shop storefront"))
 def rename(
-    old: OldArgument, new: Annotated[str, typer.Argument(help="A name that is free.")], as_json: JsonOption = False
+    old: OldArgument,
+    new: Annotated[str, typer.Argument(help="A name that no project has.")],
+    as_json: JsonOption = False,
 ) -> None:
     """Give a project another name."""
-    from agent_memory.memory.admin.projects import rename_project
-    from agent_memory.schemas.projects import RenameRequest
-
-    run_and_print(rename_project, RenameRequest.of(old=old, new=new), as_json)
+    _move({"old": old, "new": new}, as_json)
 
 
 @project_commands.command(epilog=examples("project merge shop-old shop"))
@@ -46,7 +47,11 @@ def merge(
     old: OldArgument, into: Annotated[str, typer.Argument(help="The project that stays.")], as_json: JsonOption = False
 ) -> None:
     """Move one project's memories into another. This cannot be undone."""
-    from agent_memory.memory.admin.projects import rename_project
-    from agent_memory.schemas.projects import RenameRequest
+    _move({"old": old, "new": into, "merge": True}, as_json)
 
-    run_and_print(rename_project, RenameRequest.of(old=old, new=into, merge=True), as_json)
+
+def _move(arguments: dict[str, object], as_json: bool) -> None:
+    from agent_memory import operations
+
+    with open_context() as ctx:
+        print_reply(operations.run(operations.RENAME_PROJECT, ctx, arguments), as_json)

@@ -156,11 +156,12 @@ def _serve_http(settings: "Settings", host: str, port: int | None) -> None:
         os.environ.update(network_variables_in_file(settings))
         # Much of its loading needs no interpreter, and so overlaps the other imports.
         (embedder := Embedder(settings.embedding_model)).start()
-        from agent_memory.cli.resident import take_commands
+        from agent_memory.cli.quick import announce_server
+        from agent_memory.server import commands
         from agent_memory.server.http import HttpServer
 
     server = HttpServer(settings.model_copy(update={"port": port or settings.port}), host, embedder)
-    take_commands(server.app.context)
+    announce_server(port or settings.port, commands.SERVER_ID, commands.KEY)
     server.serve_until_stopped()
 
 

@@ -9,14 +9,15 @@ import typer
 from agent_memory.cli.common import (
     AllProjectsOption,
     JsonOption,
+    ProjectOption,
     echo,
     examples,
     open_context,
+    open_project,
     print_reply,
-    remark,
-    scoped,
 )
 from agent_memory.cli.inputs import STANDARD_STREAM, EncodingOption, as_regular_file, expand_path, expand_paths
+from agent_memory.cli.output import remark
 from agent_memory.decoding import codec_name
 from agent_memory.errors import InvalidInputError
 
@@ -41,7 +42,7 @@ def import_(
     date_order: Annotated[str | None, typer.Option(help="dmy, mdy or ymd, for dates like 01/02/24.")] = None,
     encoding: EncodingOption = None,
     untrusted: Annotated[
-        bool, typer.Option("--untrusted", help="Disregard an export's trust levels and pins, and update nothing.")
+        bool, typer.Option("--untrusted", help="Ignore an export's trust levels and pins, and update nothing.")
     ] = False,
     enrich: Annotated[bool, typer.Option("--enrich", help="Let the server's LLM add summaries later.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")] = False,
@@ -53,21 +54,20 @@ def import_(
     mem0's and mcp-memory-service's exports, and always-on-memory-agent's memory.db. What is already there is skipped,
     so an import can be run again. Exits with 1 if any line was rejected; the other lines go in.
     """
-    from agent_memory.memory.transfer.importing import import_file
-    from agent_memory.schemas.transfer import ImportRequest
+    from agent_memory.operations import IMPORT, run
 
     options = {"project": project, "text_column": text_column, "date_order": date_order}
     options["encoding"] = encoding and codec_name(encoding)
     flags = {"untrusted": untrusted, "enrich": enrich, "dry_run": dry_run}
-    requests = [ImportRequest.of(path=file, **options, **flags) for file in expand_paths(files)]
-    failed = False
+    files, failed = expand_paths(files), False
+    # With no default project: the use case applies it, since the global memories of an export must stay global.
     with open_context(read_only=dry_run) as ctx:
-        for request in requests:
-            if len(requests) > 1:
-                echo(f"{request.path}:", err=True)
+        for file in files:
+            if len(files) > 1:
+                echo(f"{file}:", err=True)
             try:
-                with as_regular_file(request.path) as path:
-                    reply = import_file(ctx, request.model_copy(update={"path": path}))
+                with as_regular_file(file) as path:
+                    reply = run(IMPORT, ctx, {"path": path, **options, **flags})
             except InvalidInputError as error:
                 echo(f"Error: {error}", err=True)
                 failed = True
@@ -86,30 +86,24 @@ def import_(
 )
 def export(
     file: Annotated[str, typer.Argument(help="A file, a folder for Markdown, or - for standard output.")],
-    project: Annotated[
-        str | None,
-        typer.Option("--project", "-p", help="Only this project, or 'global'. By default, this repository's."),
-    ] = None,
+    project: ProjectOption = None,
     all_projects: AllProjectsOption = False,
     markdown: Annotated[bool, typer.Option("--markdown", help="Write a folder of pages for people.")] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace a file that is not an earlier export.")] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Write out memories, history, links, insights and documents, for `import` to take back."""
-    from agent_memory.memory.transfer.exporting import export as export_store
-    from agent_memory.schemas.transfer import ExportRequest
+    from agent_memory.operations import EXPORT, run
 
-    request = ExportRequest.of(
-        path=expand_path(file), project=project, force=force, markdown=markdown or file.endswith(("/", "\\"))
-    )
     if file == STANDARD_STREAM and markdown:
-        raise InvalidInputError("A Markdown export is a folder. Name one in place of -.")
-    with open_context() as ctx:
-        request = scoped(ctx, request, all_projects)
+        raise InvalidInputError("A Markdown export is a folder. Name one instead of -.")
+    as_pages = markdown or file.endswith(("/", "\\"))
+    arguments = {"path": expand_path(file), "project": project, "force": force, "markdown": as_pages}
+    with open_project(project, all_projects) as ctx:
         if file == STANDARD_STREAM:
-            remark(export_store(ctx, request, sys.stdout.buffer).scope())
+            remark(run(EXPORT, ctx, arguments, stream=sys.stdout.buffer).scope())
         else:
-            print_reply(export_store(ctx, request), as_json)
+            print_reply(run(EXPORT, ctx, arguments), as_json)
 
 
 @commands.command(epilog=examples("move postgresql://memory@db.example.com/memory", "move --from laptop.db"))

@@ -127,6 +127,7 @@ class MaintainReply(Reply):
 class TrustRequest(Request):
     ids: Ids = Field(min_length=1)
     level: TrustName = "user"
+    project: Project | None = None
 
 
 class TrustReply(Reply):

@@ -93,7 +93,7 @@ class AuthMiddleware:
             access = error if is_own else StoreError("The store cannot be used. Run `agent-memory doctor` there.")
         if isinstance(access, Refusal):
             # A hook tells its user once, where a client would show an error status on every tool call.
-            if not is_probe and not (is_own and scope["path"] == PATH):
+            if not is_probe and not (is_own and scope["path"] in (PATH, "/commands")):
                 return _OTHER_USER if access is _NO_TOKEN and is_local and not is_own else access
             access = AccessError(access.message)
         scope[_CALLER] = Caller(access, is_own)

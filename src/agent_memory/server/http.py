@@ -30,6 +30,7 @@ from agent_memory.hooks import SERVER_NAME
 from agent_memory.memory.admin import heap
 from agent_memory.memory.admin.tokens import list_tokens
 from agent_memory.memory.context import Context
+from agent_memory.server import commands
 from agent_memory.server.auth import AuthMiddleware, caller_of, context_of, is_loopback
 from agent_memory.server.calls import Calls
 from agent_memory.server.exchange import Exchanges
@@ -134,6 +135,7 @@ def build_web_app(ctx: Context, *, exposed: bool) -> ASGIApp:
         Route("/mcp", endpoint),
         Route("/mcp/", endpoint),
         Route("/operations/{name}", serve_operation, methods=["POST"]),
+        Route("/commands", partial(commands.serve_command, ctx, calls), methods=["GET", "POST"]),
         Route("/health", serve_health),
         Route("/metrics", serve_metrics),
     ]

@@ -123,9 +123,9 @@ def test_loading_a_file_again_removes_a_secret_that_an_earlier_release_stored(no
     (tmp_path / "a.txt").write_text(f"GH={TOKEN}\n")
     with pytest.MonkeyPatch.context() as earlier:
         earlier.setattr("agent_memory.memory.documents.content.redact", Redacted)
-        load_paths(api.ctx, [tmp_path / "a.txt"], DocumentRequest())
+        load_paths(api.ctx, DocumentRequest(), [tmp_path / "a.txt"])
     assert TOKEN in api.read_document("a.txt", lines="1").text
-    [file] = load_paths(api.ctx, [tmp_path / "a.txt"], DocumentRequest()).files
+    [file] = load_paths(api.ctx, DocumentRequest(), [tmp_path / "a.txt"]).files
     assert (file.status, file.redacted) == ("replaced", ("github_token",))
     assert TOKEN not in api.read_document("a.txt", lines="1").text
 

@@ -116,7 +116,7 @@ def test_learn_says_why_it_cannot_and_a_dry_run_makes_no_store(cli, repo, tmp_pa
     assert "Would learn 0 commits" in cli("learn", "--dry-run").out and not (tmp_path / "store").exists()
     assert "Git could not" in cli("learn", PATH="").out
     monkeypatch.chdir(tmp_path)
-    assert "no git repository" in cli("learn", check=False).err
+    assert "not in a git repository" in cli("learn", check=False).err
 
 
 def test_notes_are_not_buried_and_get_no_rivals_from_activity(api, cli, tmp_path):

@@ -209,7 +209,7 @@ def test_the_commands_name_what_they_do_and_what_they_refuse(ann, cli, tmp_path,
     refused = {
         "either ids": (),
         "is global": (ann.api.save("Mine."),),
-        "is in blog": (ann.api.save("Theirs.", project="blog"),),
+        "not in the project shop": (ann.api.save("Theirs.", project="blog"),),
         "Only notes": (ann.api.save("Asked: why?", project="shop", kind="episode"),),
     }
     for cause, ids in refused.items():

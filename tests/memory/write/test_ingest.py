@@ -60,6 +60,6 @@ def test_missing_ids_are_named(client):
 
 
 def test_the_command_line_and_the_server_share_the_store(client, cli):
-    saved = cli("add", "-", "--tags", "ops,dns", "--json", stdin="The zone file lives in infra/dns.").json()["id"]
+    saved = cli("add", "-", "--tag", "ops,dns", "--json", stdin="The zone file lives in infra/dns.").json()["id"]
     assert client.ids("zone file", tags="dns") == [saved]
     assert cli("show", saved, "--json").json() == client.call("get_memories", ids=[saved])

@@ -19,6 +19,7 @@ from agent_memory.store.backend import DAILY, Backup
 from agent_memory.store.migrations import FORMAT_KEY, STORE_ID_KEY
 from agent_memory.store.queries import index, jobs, listing, meta
 
+_WHOLE_STORE = StatsRequest()
 _MAX_SHOWN = 10
 _BACKUP_OVERDUE = timedelta(days=2)
 _HOST = "127.0.0.1"
@@ -59,8 +60,8 @@ def memory_stats(ctx: Context, request: StatsRequest) -> StatsReply:
     )
 
 
-def status(ctx: Context, project: str | None = None) -> StatusReply:
-    stats = memory_stats(ctx, StatsRequest.of(project=project))
+def status(ctx: Context, request: StatsRequest = _WHOLE_STORE) -> StatusReply:
+    stats = memory_stats(ctx, request)
     backend = ctx.store.backend
     with ctx.read() as tx:
         version, store_id = int(meta.get(tx, FORMAT_KEY) or 0), meta.get(tx, STORE_ID_KEY)

@@ -65,29 +65,29 @@ def load_document(ctx: Context, request: LoadRequest) -> LoadReply:
 
 def load_paths(
     ctx: Context,
+    request: DocumentRequest,
     paths: Sequence[Path],
-    options: DocumentRequest,
     *,
     everything: bool = False,
     prune: bool = False,
     encoding: str | None = None,
     on_file: Callable[[int, int, str], None] = lambda done, total, path: None,
 ) -> FilesReply:
-    """MEMORY_ALLOWED_DIRS does not apply. For a folder, `options.name` stands in place of the folder's name."""
-    if options.name and len(paths) > 1:
+    """MEMORY_ALLOWED_DIRS does not apply. For a folder, `request.name` stands in place of the folder's name."""
+    if request.name and len(paths) > 1:
         raise InvalidInputError("A name is for one file or one folder. Load them one at a time, or leave it out.")
-    if options.pattern:
-        SafeRegex(options.pattern)
-    plan = list({item.entry.path: item for path in paths for item in _plan(path, options, everything)}.values())
+    if request.pattern:
+        SafeRegex(request.pattern)
+    plan = list({item.entry.path: item for path in paths for item in _plan(path, request, everything)}.values())
     results, pending = [], 0
     for done, item in enumerate(plan):
         on_file(done, len(plan), item.shown)
-        result, unembedded = _load_planned(ctx, item, options, encoding)
+        result, unembedded = _load_planned(ctx, item, request, encoding)
         results.append(result)
         pending += unembedded
     # Where no server ever runs, nothing else deletes what an interrupted load left.
     sweep(ctx)
-    orphans = _orphans(ctx, paths, options)
+    orphans = _orphans(ctx, paths, request)
     for document in orphans if prune else ():
         forget(ctx, ForgetRequest.of(id=document.memory.id))
     names = tuple(document.name for document in orphans) or None

@@ -1,19 +1,15 @@
 import os
 import signal
+import socket
 import subprocess
 import sys
-import tempfile
 
 import pytest
 
-pytestmark = pytest.mark.skipif(os.name == "nt", reason="commands are handed over through a Unix socket")
-
 
 @pytest.fixture
-def typed(exported, cleanup, monkeypatch):
+def typed(exported, home):
     """typed(words) gives a new process's exit status, output, errors, and whether it did the work itself."""
-    # A socket's path has at most about 100 bytes.
-    monkeypatch.setenv("XDG_STATE_HOME", cleanup.enter_context(tempfile.TemporaryDirectory(dir="/tmp")))
 
     def run(*words, **more):
         command = [sys.executable, "-X", "importtime", "-m", "agent_memory", *words]
@@ -36,15 +32,30 @@ def test_a_running_server_answers_commands_with_their_usual_output(typed, spawn,
     assert typed("add", "Deploys to Zürich \x1b[2J go out on Tuesdays.", "--here") == (0, stored, "", False)
     cli("add", "Deploys of the blog are manual.", "--project", "blog")
     for words in (["search", "when do we deploy?"], ["list"], ["show", "1"], ["related", "1", "--json"]):
-        assert typed(*words) == (0, cli(*words).out, "", False)
-    assert typed("show", "9")[:3] == (1, "", cli("show", "9", check=False).err)
+        usual = cli(*words)
+        assert typed(*words) == (0, usual.out, usual.err, False)
+    for words in (["show", "9"], ["show", "2"], ["search", "manual blog", "-n=1"], ["list", "--limit=x"], ["show"]):
+        usual = cli(*words, check=False)
+        assert typed(*words)[:3] == (usual.code, usual.out, usual.err)
+    cli("token", "create", "ci")
+    assert typed("list", "--all-projects") == (0, cli("list", "--all-projects").out, "", False)
+    assert server.http("/commands", b"{}")[0] == 403
 
     # Through its `.env`, the same variables now mean other settings.
     (tmp_path / ".env").write_text("MODEL=another\n")
     assert typed("list") == (0, cli("list").out, "", True)
     (tmp_path / ".env").unlink()
 
-    server.process.send_signal(signal.SIGSTOP)
-    assert typed("list") == (0, cli("list").out, "", True)
+    if sys.platform != "win32":
+        server.process.send_signal(signal.SIGSTOP)
+        assert typed("list") == (0, cli("list").out, "", True)
     server.stop()
     assert typed("list") == (0, cli("list").out, "", True)
+
+
+def test_a_note_is_not_sent_to_another_program_on_the_servers_port(typed, spawn):
+    (server := spawn()).stop()
+    with socket.create_server(("127.0.0.1", server.port)) as listener:
+        assert typed("add", "The client is Quillfeather.")[0] == 0
+        with listener.accept()[0] as connection:
+            assert connection.recv(2**16).endswith(b"X-Command-Key: \r\nContent-Length: 0\r\n\r\n")
