@@ -216,7 +216,7 @@ def test_the_commands_name_what_they_do_and_what_they_refuse(ann, cli, tmp_path,
         assert cause in cli("share", *ids, check=False).err
     assert "global" in cli("sync", "--project", "global", check=False).err
     monkeypatch.chdir(tmp_path)
-    assert "no git repository" in cli("sync", check=False).err
+    assert "not in a git repository" in cli("sync", check=False).err
 
 
 def test_an_agent_shares_where_the_server_knows_the_checkout(ann, cli):
