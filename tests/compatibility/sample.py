@@ -6,6 +6,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from agent_memory import operations
 from agent_memory.memory.admin.tokens import create_token
 from agent_memory.memory.sessions.capture import capture
 from agent_memory.schemas.admin import TokenRequest
@@ -29,7 +30,7 @@ def answers_file(version):
 
 
 def call(ctx, tool, /, **arguments):
-    return TOOLS[tool].run(ctx, TOOLS[tool].request.parse(arguments)).structured()
+    return operations.run(TOOLS[tool].operation, ctx, arguments).structured()
 
 
 def fill(ctx):

@@ -43,3 +43,16 @@ def test_a_store_of_each_format_is_upgraded_to_the_tables_of_a_new_one(version, 
     assert cli("migrate", "--json").json().get("upgraded_from", FORMAT_VERSION) == version
     cli("migrate", MEMORY_DB=tmp_path / "new.db")
     assert sample.structure(db) == sample.structure(tmp_path / "new.db"), "a table has changed, and needs a migration"
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION), indirect=True)
+def test_a_purge_reaches_the_backup_before_an_upgrade_and_leaves_it_in_its_format(version, cli):
+    backup = Path(cli("migrate", "--json").json()["backup"])
+    before = sample.structure(backup)
+    assert all(word in backup.read_bytes() for word in (b"canteen", b"night"))
+    for query in ("canteen", "night shift"):
+        found = cli("search", query, "--mode", "keyword", "--include-inactive", "--all-projects", "--json").json()
+        cli("forget", found["results"][0]["id"], "--purge", "--yes")
+    assert not [word for word in (b"canteen", b"night") if word in backup.read_bytes()]
+    assert sample.structure(backup) == before and b"Turin" in backup.read_bytes()
+    cli("verify", backup)

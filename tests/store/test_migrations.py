@@ -14,6 +14,7 @@ from agent_memory.store.migrations import FORMAT_VERSION, STEPS
 from agent_memory.store.sqlite.backend import SqliteBackend
 from tests.support.damage import dump, rows, tamper
 from tests.support.postgres import run_sql, scratch_database
+from tests.support.samples import PNG
 
 
 def add_column(connection):
@@ -70,6 +71,7 @@ def test_a_backup_of_an_older_format_is_upgraded_as_it_is_restored(cli, store, t
 
 def to_format_1(db):
     """Undoes the later formats. For SQLite, the compatibility tests also have a real store of that format."""
+    tamper(db, "DROP TABLE purges; ALTER TABLE memories DROP seen_at; ALTER TABLE waiting_media DROP may_send")
     for table in ("memories", "versions"):
         for column in ("files", "recall_when"):
             tamper(db, f"ALTER TABLE {table} DROP COLUMN {column}")
@@ -129,3 +131,22 @@ def test_postgresql_is_not_upgraded_without_its_backup(cli, postgres_url, tmp_pa
     (tmp_path / "backups").write_text("in the way")
     assert "backup cannot be written" in cli("migrate", check=False, MEMORY_DB=postgres_url).err
     assert run_sql(postgres_url, "SELECT value FROM meta WHERE key = 'agent_memory_format'") == [("1",)]
+
+
+def test_a_purge_deletes_the_dump_of_postgresql_only_if_it_holds_the_text(cli, postgres_url):
+    cli("add", "The client is Quillfeather.", MEMORY_DB=postgres_url)
+    to_format_1(postgres_url)
+    backup = Path(cli("migrate", "--json", MEMORY_DB=postgres_url).json()["backup"])
+    unfinished = shutil.copy(backup, backup.with_name(f".{backup.name}.0a1b2c3d.part"))
+    cli("add", "Written after the upgrade.", MEMORY_DB=postgres_url)
+    cli("forget", 2, "--purge", "--yes", MEMORY_DB=postgres_url)
+    assert backup.exists() and not unfinished.exists()
+    assert f"Deleted {backup}" in cli("forget", 1, "--purge", "--yes", MEMORY_DB=postgres_url).out
+    assert not list(backup.parent.iterdir())
+
+
+@pytest.mark.both_backends
+def test_media_that_waited_in_an_older_store_is_held_after_the_upgrade(cli, db, write):
+    cli("load", write("a.png", PNG), check=False)
+    to_format_1(db)
+    assert "1 media file that you loaded earlier" in cli("model", "gemini", check=False).out

@@ -149,6 +149,9 @@ def model(
     listing: Annotated[bool, typer.Option("--list", help="List the provider's models, and change nothing.")] = False,
     reset: Annotated[bool, typer.Option("--reset", help="Go back to the environment's choice.")] = False,
     retry: Annotated[bool, typer.Option("--retry", help="Retry the summaries that failed too often.")] = False,
+    send_media: Annotated[
+        bool, typer.Option("--send-media", help="Send Google the media files that were loaded before you chose Gemini.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Show or choose the provider and model. A running server uses them from its next call."""
@@ -156,8 +159,8 @@ def model(
     from agent_memory.memory.admin.model import list_models
     from agent_memory.schemas.admin import ModelRequest
 
-    request = ModelRequest.of(provider=provider, model=name, reset=reset, retry=retry)
-    if listing and (name or reset or retry):
+    request = ModelRequest.of(provider=provider, model=name, reset=reset, retry=retry, send_media=send_media)
+    if listing and (name or reset or retry or send_media):
         raise InvalidInputError("--list changes nothing, and takes only a provider. Run the two one after the other.")
     with open_context() as ctx:
         reply = (

@@ -44,6 +44,9 @@ def import_(
     untrusted: Annotated[
         bool, typer.Option("--untrusted", help="Ignore an export's trust levels and pins, and update nothing.")
     ] = False,
+    include_purged: Annotated[
+        bool, typer.Option("--include-purged", help="Also import what was purged from this store.")
+    ] = False,
     enrich: Annotated[bool, typer.Option("--enrich", help="Let the server's LLM add summaries later.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")] = False,
     as_json: JsonOption = False,
@@ -58,7 +61,7 @@ def import_(
 
     options = {"project": project, "text_column": text_column, "date_order": date_order}
     options["encoding"] = encoding and codec_name(encoding)
-    flags = {"untrusted": untrusted, "enrich": enrich, "dry_run": dry_run}
+    flags = {"untrusted": untrusted, "include_purged": include_purged, "enrich": enrich, "dry_run": dry_run}
     files, failed = expand_paths(files), False
     # With no default project: the use case applies it, since the global memories of an export must stay global.
     with open_context(read_only=dry_run) as ctx:

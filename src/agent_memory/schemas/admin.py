@@ -139,12 +139,15 @@ class BackupList(Reply):
 class RestoreReply(Reply):
     store: str
     memories: int
+    # How many of the backup's memories were left out, because they have been purged since.
+    purged: int | None = None
     # Where the replaced store was saved.
     replaced: str | None = None
 
     def readable(self) -> str:
         kept = f" What it held before is kept as {self.replaced}." if self.replaced else ""
-        return f"Restored {pluralize(self.memories, 'memory', 'memories')} to {self.store}.{kept}"
+        purged = f" Left out {self.purged:,} that you have purged since." if self.purged else ""
+        return f"Restored {pluralize(self.memories, 'memory', 'memories')} to {self.store}.{purged}{kept}"
 
 
 class MigrateReply(Reply):
@@ -230,6 +233,7 @@ class ModelRequest(Request):
     model: Name | None = None
     reset: bool = False
     retry: bool = False
+    send_media: bool = False
 
     @model_validator(mode="after")
     def _one_choice(self) -> Self:
@@ -247,6 +251,8 @@ class ModelReply(Reply):
     # Why a call would fail now.
     problem: str | None = None
     retried: int | None = None
+    # About media files that were loaded before Gemini was chosen.
+    note: str | None = None
 
     def readable(self) -> str:
         working = "Memories are saved verbatim." if self.provider == "none" else "The provider offers this model."
@@ -254,6 +260,7 @@ class ModelReply(Reply):
             f"{f'{self.provider} {self.model}'.strip()} ({_ORIGINS[self.origin]})",
             self.problem or working,
             None if self.retried is None else f"Queued {self.retried} summaries again.",
+            self.note,
         )
 
 

@@ -20,11 +20,11 @@ _WORDING: dict[Action, tuple[str, str]] = {
     "remove": ("Removed {path}.", "Would remove {path}."),
     "conflict": ("Both {path} and {memory} changed.",) * 2,
     "skip": ("Skipped {path}.", "Would skip {path}."),
-    "leave": ("Left {path}: another branch or checkout has the version that {memory} follows.",) * 2,
+    "leave": ("Left {path} alone: this checkout does not have the version in {memory}.",) * 2,
 }
 _LISTED_OF_AN_ACTION = 20
 _HOW_TO_SETTLE = (
-    "A merge will settle what was left. Until then, `agent-memory share ID` writes a memory here, and "
+    "If another branch has that version, a merge settles it. `agent-memory share ID` writes a memory here, and "
     "`agent-memory sync --take-files` takes this checkout's files."
 )
 

@@ -19,6 +19,7 @@ class ImportRequest(Request):
     encoding: Name | None = None
     # Ignore the trust levels and pins in one of our own exports.
     untrusted: bool = False
+    include_purged: bool = False
     enrich: bool = False
     dry_run: bool = False
 
@@ -38,6 +39,8 @@ class ImportReply(Reply):
     # Notes that an edit took out of their instruction file.
     superseded: int | None = None
     already_there: int
+    # Left out, because they were purged from this store.
+    purged: int | None = None
     rejected: tuple[Problem, ...]
     redacted: tuple[str, ...] | None = None
     notes: tuple[str, ...] | None = None
@@ -55,6 +58,7 @@ class ImportReply(Reply):
         ]
         return join_lines(
             f"{', '.join(part for part in parts if part)} (read as {self.format}).",
+            self.purged and f"Left out {self.purged:,} that you purged. --include-purged imports those too.",
             self.redacted and f"Redacted: {', '.join(self.redacted)}.",
             *(self.notes or ()),
             self.preview and fenced("\n".join(self.preview)),

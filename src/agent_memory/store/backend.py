@@ -14,6 +14,7 @@ from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Sele
 
 from agent_memory.errors import StoreError
 from agent_memory.records import Access, Embedding
+from agent_memory.store.purging import CleanedCopies
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql, sqlite
@@ -49,6 +50,8 @@ class DamagedStoreError(StoreError):
 @dataclass(frozen=True, slots=True)
 class Restored:
     memories: int
+    # How many of the backup's memories were left out, because they have been purged since.
+    purged: int
     # Where the replaced store was saved.
     kept: Path | None
 
@@ -75,9 +78,6 @@ class Backups(Protocol):
         """Delete the temporary files of copies that were interrupted."""
 
     def restore(self, source: Path, *, force: bool) -> Restored: ...
-
-    def scratch_copy(self, source: Path) -> AbstractContextManager[Path]:
-        """A temporary copy of a backup, which may be opened and upgraded."""
 
 
 class Backend(Protocol):
@@ -131,8 +131,8 @@ class Backend(Protocol):
     def vectors_added(self, connection: Connection, embeddings: Mapping[int, Embedding]) -> None:
         """Index the vectors, by passage id, that this transaction has just written."""
 
-    def scrub(self) -> None:
-        """After a purge, remove what deleted rows left in indexes, logs and free space."""
+    def scrub(self) -> CleanedCopies:
+        """After a purge, remove what deleted rows left in indexes, logs and free space, and in our own backups."""
 
     def size(self, connection: Connection) -> int:
         """The bytes that the store takes on disk."""

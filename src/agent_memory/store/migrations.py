@@ -2,10 +2,11 @@
 
 import uuid
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, delete, inspect, select, update
+from sqlalchemy import Connection, bindparam, delete, func, inspect, or_, select, update
 
 from agent_memory.embedding.vectors import quantise
 from agent_memory.errors import StoreError
@@ -18,6 +19,7 @@ from agent_memory.store.tables import (
     memories,
     meta,
     metadata,
+    purges,
     recalls,
     shared_files,
     shared_notes,
@@ -69,13 +71,37 @@ def _quantise_sentences(connection: Connection) -> None:
         connection.execute(rewrite, [{"own": id_, "bytes": quantise(own).tobytes()} for id_, own in floats.items()])
 
 
+def _add_purges(connection: Connection) -> None:
+    purges.create(connection)
+    connection.exec_driver_sql("ALTER TABLE waiting_media ADD COLUMN may_send BOOLEAN DEFAULT false NOT NULL")
+    # A store that was older than format 4 has just got this table, with all of today's columns.
+    if "head" not in {column["name"] for column in inspect(connection).get_columns("shared_notes")}:
+        connection.exec_driver_sql("ALTER TABLE shared_notes ADD COLUMN head TEXT")
+    connection.exec_driver_sql("ALTER TABLE memories ADD COLUMN seen_at BIGINT")
+    recently_added = memories.c.created_at > now() - timedelta(days=30)
+    in_bulk = or_(memories.c.trust == "imported", memories.c.role == "activity")
+    connection.execute(update(memories).where(recently_added, in_bulk).values(seen_at=memories.c.created_at))
+    last_recall = select(func.max(recalls.c.at)).where(recalls.c.memory_id == memories.c.id).scalar_subquery()
+    connection.execute(
+        update(memories).where(memories.c.id.in_(select(recalls.c.memory_id))).values(seen_at=last_recall)
+    )
+
+
 # STEPS[0] turns format 1 into format 2, and so on. A released step never changes.
-STEPS: tuple[Step, ...] = (_add_files_and_cues, _replace_signatures, _add_sessions_and_sharing, _quantise_sentences)
+STEPS: tuple[Step, ...] = (
+    _add_files_and_cues,
+    _replace_signatures,
+    _add_sessions_and_sharing,
+    _quantise_sentences,
+    _add_purges,
+)
 FORMAT_VERSION = len(STEPS) + 1
 FORMAT_KEY = "agent_memory_format"
 STORE_ID_KEY = "store_id"
 # Changed by each restore, which invalidates what processes have cached.
 GENERATION_KEY = "generation"
+# Set when rows are erased and cleared once the files are rewritten, so that an interrupted purge is finished later.
+SCRUB_DUE_KEY = "scrub_due"
 UPGRADED_FROM_KEY = "upgraded_from"
 UPGRADED_AT_KEY = "upgraded_at"
 # Where a back end keeps no list of its backups.

@@ -19,6 +19,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     column,
+    false,
     true,
 )
 
@@ -120,6 +121,8 @@ memories = Table(
     Column("created_at", Timestamp, nullable=False),
     Column("updated_at", Timestamp, nullable=False),
     Column("used_at", Timestamp),
+    # When it was last shown to an agent, or imported. Only retention reads it: `used_at` also affects ranking.
+    Column("seen_at", Timestamp),
     Column("consolidated_at", Timestamp),
     Column("importance", Double, nullable=False),
     Column("importance_given", Boolean, nullable=False),
@@ -309,6 +312,19 @@ captures = Table(
     Index("captures_by_memory", "memory_id"),
 )
 
+# One row for each text that a purged memory had, and for a document's file. It holds only their SHA-256.
+purges = Table(
+    "purges",
+    metadata,
+    Column("project", ProjectName, primary_key=True),
+    # Empty if another memory still has the same text.
+    Column("digest", Text, primary_key=True),
+    # These two identify the memory in a backup or an export.
+    Column("memory_id", BigInteger, primary_key=True),
+    Column("created_at", Timestamp, nullable=False),
+    Column("purged_at", Timestamp, primary_key=True),
+)
+
 # What was recalled into which session, a row for each memory. It is bounded, and holds no text.
 recalls = Table(
     "recalls",
@@ -337,6 +353,7 @@ shared_notes = Table(
     Column("checkout", Text, nullable=False),
     Column("path", Text, nullable=False),
     Column("past_prints", Strings, nullable=False),
+    Column("head", Text),
     Index("shared_notes_by_memory", "memory_id"),
 )
 
@@ -455,6 +472,8 @@ waiting_media = Table(
     Column("attempts", Integer, nullable=False),
     # NULL after the last attempt.
     Column("due_at", Timestamp),
+    # Whether the user has agreed to send it to Google, by loading it while Gemini was chosen or by asking later.
+    Column("may_send", Boolean, nullable=False, server_default=false()),
     Index("waiting_media_by_turn", "due_at"),
 )
 

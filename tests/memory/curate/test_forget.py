@@ -6,8 +6,6 @@ from agent_memory.memory.curate import forget
 from agent_memory.memory.write import indexing
 from agent_memory.records import Memory, now
 from agent_memory.store.queries import insights, memories
-from agent_memory.store.sqlite.copies import backups_of
-from tests.support.waiting import eventually
 
 
 def derive(agent, text, *sources):
@@ -108,13 +106,6 @@ def test_a_purge_that_was_cut_short_is_finished_by_the_next(agent, cli, stored_b
     assert b"zanzibar" not in stored_bytes()
 
 
-def test_a_purge_names_the_backups_that_it_cannot_reach(agent, cli, serve, tmp_path):
-    saved = agent.save("Lunch is catered.")
-    serve(MEMORY_BACKUPS=1)
-    eventually(lambda: backups_of(tmp_path / "store" / "memory.db"))
-    assert "backups may still hold the text: 1 in" in cli("forget", saved, "--purge", "--yes").out
-
-
 @pytest.mark.both_backends
 def test_a_token_can_touch_no_memory_outside_its_projects(agent):
     hidden = agent.save("PaymentRouter has 2 replicas.", project="a")
@@ -130,8 +121,8 @@ def test_a_token_can_touch_no_memory_outside_its_projects(agent):
     assert {guest.error(tool, **arguments) for tool, arguments in calls} == {
         f"There is no memory {hidden}. Find its id with a search."
     }
-    assert guest.related(entity="PaymentRouter", project="a") == [] and guest.related(id=own, project="a") == []
-    agent.call("ingest_memory", text="PaymentRouter is gone.", project="a", supersedes=[own])
+    assert guest.related(entity="PaymentRouter", project="a") == []
+    agent.call("ingest_memory", text="PaymentRouter is gone.", source="a@main", supersedes=[own])
     assert [link["id"] for link in guest.memory(own, history=True)["versions"]] == [own]
 
 

@@ -3,6 +3,10 @@
 import pytest
 
 from agent_memory.memory.curate import maintain
+from agent_memory.memory.recall.brief import brief
+from agent_memory.schemas.recall import BriefRequest
+from tests.support.damage import tamper
+from tests.support.transfer import bring_in
 from tests.support.waiting import eventually
 
 LONG_AGO = "2020-01-01"
@@ -90,3 +94,29 @@ def test_retention_runs_by_itself_only_where_it_is_scheduled(agent, serve, conne
     client = connect(serve(MEMORY_RETENTION_HOURS=24).url)
     eventually(lambda: client.stats()["total_memories"] == 0)
     assert client.memory(idle)["state"] == "expired"
+
+
+@pytest.mark.both_backends
+def test_being_shown_in_a_brief_counts_as_use(agent):
+    agent.save("Never restate the code in a comment.", project="shop", kind="preference", occurred_at=LONG_AGO)
+    idle = agent.save("The kettle leaks.", project="plant", occurred_at=LONG_AGO)
+    assert "restate" in brief(agent.ctx, BriefRequest.of(project="shop", session="s")).text
+    assert changes(agent, "retention", apply=True) == {idle: "archive"}
+
+
+@pytest.mark.both_backends
+def test_what_was_just_imported_or_learnt_is_kept_until_it_has_gone_unused(agent, write, db):
+    times = dict.fromkeys(("occurred_at", "created_at", "updated_at", "ended_at"), LONG_AGO)
+    exported = {"type": "note", "trust": "agent"} | times
+    lines = [
+        {"type": "agent-memory-export", "version": 1},
+        exported | {"id": 1, "text": "The tap drips.", "ended_at": None},
+        exported | {"id": 2, "text": "The jug leaks.", "state": "expired"},
+        {"type": "agent-memory-end", "memories": 2},
+    ]
+    bring_in(agent.api, write("export.jsonl", lines))
+    bring_in(agent.api, write("notes.csv", f"text,date\nThe kettle leaks.,{LONG_AGO}\n"))
+    agent.save("Fixed the toaster.", kind="episode", occurred_at=LONG_AGO)
+    assert changes(agent, "retention") == {}
+    tamper(db, "UPDATE memories SET seen_at = 0")
+    assert changes(agent, "retention") == {1: "archive", 2: "purge", 3: "archive", 4: "archive"}

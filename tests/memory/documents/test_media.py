@@ -6,6 +6,7 @@ import pytest
 
 from agent_memory.agents.gateway import MEDIA_BYTES
 from agent_memory.memory.documents.inbox import problem_files
+from agent_memory.memory.documents.media import describe_pending
 from tests.support.samples import PNG, SCAN, pdf
 from tests.support.scripted_provider import ScriptedProvider
 from tests.support.waiting import eventually
@@ -44,7 +45,9 @@ def test_gemini_reads_an_image_once_and_its_words_are_found(provider, cli, write
 
 
 @pytest.mark.both_backends
-def test_media_waits_with_a_warning_and_is_taken_up_after_a_switch(provider, environ, cli, serve, connect, write, ctx):
+def test_media_loaded_before_gemini_was_chosen_is_sent_only_when_the_user_asks(
+    provider, environ, cli, serve, connect, write, ctx
+):
     environ["MEMORY_PROVIDER"] = "none"
     scan, swapped = pdf(SCAN, SCAN, "A typed cover letter about the lease."), write("c.png", PNG)
     report = cli("load", write("a.png", PNG), write("b.pdf", scan), swapped, "-p", "shop").out
@@ -55,9 +58,14 @@ def test_media_waits_with_a_warning_and_is_taken_up_after_a_switch(provider, env
     client = connect(serve().url)
     assert (len(problems(ctx)), provider.requests) == (3, [])
     ctx.settings.config_path.write_text(json.dumps({"provider": "gemini", "model": "first"}))
+    assert "3 media files that you loaded earlier" in cli("model").out
+    describe_pending(ctx)
+    assert [file.status for file in problems(ctx)] == ["waiting"] * 3
+    assert not [request for request in provider.requests if "contents" in (request.body or {})]
+    assert "Queued 3 media files" in cli("model", "--send-media").out
     eventually(lambda: [file.status for file in problems(ctx)] == ["failed"])
     assert "changed" in problems(ctx)[0].reason
-    assert sent(provider) == [PNG, scan]
+    assert sorted(sent(provider)) == sorted([PNG, scan])
     assert "Scripted transcript" in client.call("read_document", name="a.png", project="shop", lines="1-")["text"]
     assert "cover letter" in client.call("read_document", name="b.pdf", project="shop", lines="1-")["text"]
 
@@ -85,9 +93,19 @@ def test_a_scan_that_was_purged_or_deleted_while_it_waited_is_not_sent(provider,
     assert [file["status"] for file in loaded.json()["files"]] == ["loaded", "waiting"]
     cli("forget", "--document", "a.pdf", "--purge", "--yes")
     deleted.unlink()
+    assert "Queued 1 media file" in cli("model", "--send-media").out
     serve()
     eventually(lambda: not problems(ctx))
     assert provider.requests == []
+
+
+def test_loading_one_held_file_again_sends_only_that_one(provider, cli, write, ctx):
+    wanted = write("a.png", PNG)
+    cli("load", wanted, write("b.png", PNG + b"private"), MEMORY_PROVIDER="none", check=False)
+    assert "Only Gemini" in cli("model", "none", "--send-media", check=False).err
+    cli("load", wanted)
+    describe_pending(ctx)
+    assert sent(provider) == [PNG]
 
 
 def test_media_over_the_limit_is_not_sent(provider, cli, write):

@@ -34,6 +34,7 @@ def test_what_a_branch_added_edited_and_deleted_holds_on_the_others(ann):
     ann.sync()
     ann.git("checkout", "-b", "feature")
     ann.commit()
+    assert ann.actions() == ["archive"]
     assert stays_put(ann, "main", "feature", "main~2") == [MAIL, MONDAYS]
     ann.git("checkout", "main")
     ann.git("merge", "feature")
@@ -90,8 +91,10 @@ def test_a_stash_forgets_nothing_and_a_discarded_change_is_undone(ann):
 
 def test_a_deleted_file_that_git_brings_back_restores_its_memory(ann):
     ann.file("Sundays").unlink()
+    assert (ann.actions(), ann.texts()) == (["leave"], [SUNDAYS])
+    ann.commit()
     assert ann.actions() == ["archive"]
-    ann.git("checkout", "--", ".")
+    ann.git("checkout", "HEAD~", "--", ".")
     assert (ann.actions(), ann.api.ids("")) == (["restore"], [1])
 
 
@@ -154,6 +157,7 @@ def test_a_sparse_checkout_or_a_busy_git_archives_nothing(ann):
     ann.git("sparse-checkout", "disable")
     ann.sync()
     ann.file("Sundays").unlink()
+    ann.commit()
     (lock := ann.root / ".git" / "index.lock").touch()
     assert (ann.actions(), ann.texts()) == (["skip"], [SUNDAYS])
     lock.unlink()
@@ -164,4 +168,50 @@ def test_a_repository_with_no_commit_yet_syncs(api, new_repo):
     clone = Clone(api, new_repo("new/shop"))
     clone.add(MAIL)
     clone.file("SES").unlink()
-    assert clone.actions() == ["archive"]
+    assert (clone.actions(), clone.texts()) == (["leave"], [MAIL])
+
+
+@pytest.mark.both_backends
+def test_git_clean_archives_nothing_and_the_note_can_be_written_again(ann):
+    memory_id = ann.add(MAIL)
+    ann.git("clean", "-fdx")
+    for step in (ann.sync, ann.commit):
+        step()
+        assert (ann.actions(), ann.texts()) == (["leave"], [MAIL, SUNDAYS])
+    ann.share(ids=memory_id)
+    assert ann.file("SES") and ann.actions() == []
+
+
+@pytest.mark.both_backends
+def test_cloning_again_into_the_same_folder_archives_nothing(ann, clone_of):
+    bob = clone_of(ann)
+    bob.add(MAIL)
+    bob.commit()
+    bob.sync()
+    bob.root.rename(bob.root.with_name("discarded"))
+    ann.git("clone", ".", bob.root)
+    assert (bob.actions(), bob.texts()) == (["leave"], [MAIL, SUNDAYS])
+
+
+def test_a_removal_from_before_a_note_was_shared_again_does_not_count(ann):
+    ann.api.forget_memory(1)
+    ann.sync()
+    ann.commit()
+    ann.api.forget_memory(1, undo=True)
+    assert ann.actions() == ["write"]
+    ann.git("clean", "-fdx")
+    assert (ann.actions(), ann.texts()) == (["leave"], [SUNDAYS])
+
+
+@pytest.mark.both_backends
+def test_a_purged_notes_file_goes_on_the_branch_that_has_it_and_is_never_read_back(ann, cli):
+    ann.git("checkout", "-b", "feature")
+    memory_id = ann.add(MAIL)
+    ann.commit()
+    ann.git("checkout", "main")
+    assert "run `agent-memory sync`" in cli("forget", memory_id, "--purge", "--yes").out
+    assert ann.actions() == []
+    ann.git("checkout", "feature")
+    assert ann.actions() == ["remove"]
+    ann.write("again.md", MAIL)
+    assert (ann.actions(), ann.texts()) == (["skip"], [SUNDAYS])

@@ -65,7 +65,9 @@ def test_two_clones_end_with_equal_stores_and_no_text_lost(ann, clone_of, tmp_pa
             text, path = self.file(who, which)
             if path and delete:
                 self.standing.discard(text)
+                self.clones[who].commit()
                 path.unlink()
+                self.clones[who].commit()
             elif path:
                 path.write_text(path.read_text().replace(text, self.new_text(text)))
 

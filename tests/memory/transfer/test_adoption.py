@@ -171,3 +171,11 @@ def test_import_names_what_other_databases_are(always_on, api, other, tmp_path):
         with pytest.raises(InvalidInputError, match=cause):
             bring_in(api, path)
     assert not by_text(api)
+
+
+def test_a_purge_reaches_the_copy_from_before_the_upgrade(always_on, cli, db):
+    always_on(Path(db))
+    cli("forget", 3, 42, "--purge", "--yes")
+    [copy] = Path(db).parent.glob("backups/*-adopted-*")
+    assert not [word for word in (b"opens", b"hunter2", b"same caf") if word in copy.read_bytes()]
+    assert b"Sunday is a rest day." in copy.read_bytes()

@@ -28,7 +28,7 @@ CARRIED = {"memories", "versions", "tags", "edges", "insight_sources", "mentions
 CARRIED_WITH_DOCUMENTS = {"documents", "document_texts", "document_blocks"}
 DERIVED = {"file_names", "passages", "vectors", "vocabulary"}
 OF_THE_MACHINE = {"imported_files", "meta", "jobs", "tokens", "consolidation_turns", "inbox_files", "waiting_media"}
-OF_THE_MACHINE |= {"recalls", "shared_notes", "shared_files"}
+OF_THE_MACHINE |= {"purges", "recalls", "shared_notes", "shared_files"}
 
 
 def fill(api):
@@ -64,7 +64,9 @@ def fill(api):
 
 def rows(api):
     with api.ctx.read() as tx:
-        return {name: set(tx.execute(select(metadata.tables[name]))) for name in CARRIED}
+        # An import sets `seen_at` anew.
+        columns = {name: [one for one in metadata.tables[name].c if one.name != "seen_at"] for name in CARRIED}
+        return {name: set(tx.execute(select(*own))) for name, own in columns.items()}
 
 
 def without_ids(api):

@@ -13,7 +13,7 @@ from agent_memory.memory.context import Context
 from agent_memory.records import now
 from agent_memory.schemas.admin import BackupList, BackupReply, ListedBackup, MigrateReply, RestoreReply
 from agent_memory.schemas.transfer import MoveReply
-from agent_memory.store import Store
+from agent_memory.store import Store, scratch_backup
 from agent_memory.store.backend import DAILY, Backups
 from agent_memory.store.migrations import (
     FORMAT_KEY,
@@ -53,7 +53,9 @@ def restore(settings: Settings, source: Path, *, force: bool = False) -> Restore
     backups = _backups(settings, "Stop the servers, and use `pg_restore --dbname URL FILE` on a new, empty database")
     done = backups.restore(source.absolute(), force=force)
     store = os.path.realpath(settings.db)
-    return RestoreReply(store=store, memories=done.memories, replaced=done.kept and str(done.kept))
+    return RestoreReply(
+        store=store, memories=done.memories, purged=done.purged or None, replaced=done.kept and str(done.kept)
+    )
 
 
 @contextmanager
@@ -61,7 +63,7 @@ def scratch_copy(settings: Settings, backup: Path) -> Iterator[Settings]:
     """Settings under which a backup can be opened, and even upgraded, without a change to its file."""
     if not backup.is_file() or not backup.stat().st_size:
         raise InvalidInputError(f"{backup} is missing or empty. `agent-memory restore` lists the backups.")
-    with _backups(settings.model_copy(update={"db": str(backup)}), "").scratch_copy(backup.absolute()) as copy:
+    with scratch_backup(backup.absolute(), None if settings.is_postgres else Path(settings.db)) as copy:
         yield settings.model_copy(update={"db": str(copy)})
 
 

@@ -1,16 +1,22 @@
 """Showing and changing the model in use."""
 
+from contextlib import suppress
+
 from agent_memory.agents import ModelError
 from agent_memory.agents.llm import catalog
+from agent_memory.errors import InvalidInputError, StoreError
 from agent_memory.memory.context import Context
+from agent_memory.memory.documents import media
 from agent_memory.records import Provider
 from agent_memory.schemas.admin import ModelListReply, ModelReply, ModelRequest
-from agent_memory.schemas.base import join_sentences
-from agent_memory.store.queries import jobs
+from agent_memory.schemas.base import join_sentences, pluralize
+from agent_memory.store.queries import documents, jobs
 
 
 def choose_model(ctx: Context, request: ModelRequest) -> ModelReply:
     """A choice that does not work yet is kept, with its problem: the provider may be started later."""
+    if request.send_media and (request.reset or (request.provider or ctx.chooser.current().provider) != "gemini"):
+        raise InvalidInputError("Only Gemini reads media. Run `agent-memory model gemini --send-media`.")
     if request.reset:
         ctx.chooser.reset()
     elif request.provider:
@@ -30,9 +36,30 @@ def choose_model(ctx: Context, request: ModelRequest) -> ModelReply:
         origin=choice.origin,
         problem=join_sentences(choice.problem, problem) or None,
         retried=retried,
+        note=_send_media(ctx) if request.send_media else _held_media_note(ctx),
     )
 
 
 def list_models(ctx: Context, provider: Provider | None) -> ModelListReply:
     provider = provider or ctx.chooser.current().provider
     return ModelListReply(provider=provider, models=tuple(catalog.list_models(ctx.settings, provider)))
+
+
+def _send_media(ctx: Context) -> str:
+    with ctx.write() as tx:
+        count = documents.allow_sending(tx, media.QUEUED)
+    ctx.wakeups.wake("documents")
+    return f"Queued {pluralize(count, 'media file')} for the server to send to Google."
+
+
+def _held_media_note(ctx: Context) -> str | None:
+    if not ctx.models.reads_media():
+        return None
+    # A model can be chosen while the store cannot be read.
+    with suppress(StoreError), ctx.read() as tx:
+        if count := sum(not file.may_send for file in documents.list_waiting(tx)):
+            return (
+                f"{pluralize(count, 'media file')} that you loaded earlier will not be sent to Google unless you run "
+                "`agent-memory model --send-media`. `agent-memory status` lists them."
+            )
+    return None

@@ -1,20 +1,25 @@
 """Archiving a memory or a document, restoring it, and erasing it for good."""
 
+import logging
 import uuid
 from collections.abc import Collection
 
-from agent_memory.errors import InvalidInputError, NotFoundError
+from agent_memory.errors import InvalidInputError, NotFoundError, StoreError
 from agent_memory.memory.context import Context
 from agent_memory.memory.sessions import capture
 from agent_memory.memory.write import lifecycle
 from agent_memory.records import Memory
-from agent_memory.schemas.base import join_ids, join_sentences
+from agent_memory.schemas.base import join_ids, join_sentences, pluralize
 from agent_memory.schemas.curate import ForgetReply, ForgetRequest, PurgeReply
 from agent_memory.store import Tx
-from agent_memory.store.queries import activity, documents, history, insights, memories, meta
+from agent_memory.store.migrations import SCRUB_DUE_KEY
+from agent_memory.store.purging import CleanedCopies
+from agent_memory.store.queries import activity, documents, history, insights, memories, meta, purges, sharing
 
-# Set with the deletion and cleared after the scrub, so that an interrupted purge is finished later.
-_SCRUB_DUE = "scrub_due"
+log = logging.getLogger(__name__)
+
+_POSTGRES_NOTE = "The database server's own log and backups may still hold the text."
+_SHARED_NOTE = "It was shared: run `agent-memory sync` to remove its file. Git's history keeps what was committed."
 
 
 def forget(ctx: Context, request: ForgetRequest) -> ForgetReply:
@@ -61,49 +66,69 @@ def find_targets(tx: Tx, request: ForgetRequest) -> list[Memory]:
 
 
 def purge(ctx: Context, ids: Collection[int]) -> PurgeReply:
-    """Erase the memories, and then what they left in the store's files."""
+    """Erase the memories from the store, its files and its backups."""
     with ctx.write() as tx:
         found = [memories.require(tx, memory_id) for memory_id in ids]
-        requested = [memory.id for memory in found]
         survivors = {survivor for memory in found if (survivor := _merged_into(tx, memory))}
-        earlier = {old.id for old in history.replaced_by(tx, requested)}
-        erased = erase(tx, requested)
-    finish_purge(ctx)
+        earlier = {old.id for old in history.replaced_by(tx, ids)}
+        erased = _with_dependants(tx, ids)
+        was_shared = not sharing.shared_ids(tx).isdisjoint(erased)
+        purges.record(tx, erased)
+        erase(tx, ids)
+    copies = finish_purge(ctx)
+    if copies.failed:
+        raise StoreError(f"Memory {join_ids(erased)} is erased from the store. {_describe_failures(copies)}")
     kept = sorted(earlier.difference(erased))
     left = sorted(survivors.difference(erased))
     note = join_sentences(
         kept and f"Memory {join_ids(kept)}, which it replaced, is kept.",
         left and f"It had been merged into Memory {join_ids(left)}, which still holds its words. Purge that too.",
-        _backups_note(ctx),
+        copies.rewritten and f"Also erased from {pluralize(len(copies.rewritten), 'backup')}.",
+        *(f"Deleted {path}, which held the text and could not be edited." for path in copies.deleted),
+        was_shared and _SHARED_NOTE,
+        ctx.store.backend.shared and _POSTGRES_NOTE,
     )
     return PurgeReply(purged=tuple(erased), note=note or None)
 
 
-def erase(tx: Tx, ids: Collection[int]) -> list[int]:
-    """Delete the memories, the duplicates merged into them, and the insights from either. Call `finish_purge` next."""
-    erased: set[int] = set()
-    frontier = set(ids)
-    while frontier:
-        erased |= frontier
-        frontier = {old.id for old in history.replaced_by(tx, frontier) if old.state == "merged"} - erased
+def erase(tx: Tx, ids: Collection[int]) -> None:
+    """Delete the memories and their dependants from the store, but not from backups. Call `finish_purge` next."""
+    erased = _with_dependants(tx, ids)
     for memory_id in erased:
         if (memory := memories.require(tx, memory_id)).state == "current":
             lifecycle.archive(tx, memory, "forgotten")
-    erased.update(insights.derived_from(tx, erased))
     memories.delete_rows(tx, erased)
-    meta.put(tx, _SCRUB_DUE, uuid.uuid4().hex)
-    return sorted(erased)
+    meta.put(tx, SCRUB_DUE_KEY, uuid.uuid4().hex)
 
 
-def finish_purge(ctx: Context) -> None:
-    """Scrub the store's files, if anything was erased since the last time."""
+def finish_purge(ctx: Context) -> CleanedCopies:
+    """Rewrite the store's files and clean its backups, if anything was erased since the last time."""
     with ctx.read() as tx:
-        due = meta.get(tx, _SCRUB_DUE)
-    if due:
-        ctx.store.backend.scrub()
-        with ctx.write() as tx:
-            if meta.get(tx, _SCRUB_DUE) == due:
-                meta.remove(tx, _SCRUB_DUE)
+        due = meta.get(tx, SCRUB_DUE_KEY)
+    if not due:
+        return CleanedCopies()
+    copies = ctx.store.backend.scrub()
+    if copies.failed:
+        log.warning("%s", _describe_failures(copies))
+    with ctx.write() as tx:
+        if meta.get(tx, SCRUB_DUE_KEY) == due:
+            meta.remove(tx, SCRUB_DUE_KEY)
+    return copies
+
+
+def _with_dependants(tx: Tx, ids: Collection[int]) -> list[int]:
+    """The memories, the duplicates that were merged into them, and the insights from either."""
+    found: set[int] = set()
+    frontier = set(ids)
+    while frontier:
+        found |= frontier
+        frontier = {old.id for old in history.replaced_by(tx, frontier) if old.state == "merged"} - found
+    return sorted(found.union(insights.derived_from(tx, found)))
+
+
+def _describe_failures(copies: CleanedCopies) -> str:
+    listed = ", ".join(f"{path} ({cause})" for path, cause in copies.failed.items())
+    return f"Purged text may remain in {listed}. Delete each of these files."
 
 
 def _merged_into(tx: Tx, memory: Memory) -> int | None:
@@ -133,12 +158,3 @@ def _note(tx: Tx, memory: Memory) -> str | None:
     if memory.state == "forgotten" and (hidden := [old.id for old in history.replaced_by(tx, [memory.id])]):
         return f"What it replaced stays hidden: Memory {join_ids(hidden)}. Restore that by its own id."
     return None
-
-
-def _backups_note(ctx: Context) -> str | None:
-    if (backups := ctx.store.backend.backups) is None:
-        return (
-            "The database server's own log and backups, and any dump made before an upgrade, may still hold the text."
-        )
-    count = len(backups.find())
-    return f"Earlier backups may still hold the text: {count} in {backups.folder}." if count else None

@@ -18,7 +18,7 @@ from agent_memory.formats.files import NothingToLoadError, UnreadableError, prin
 from agent_memory.logs import describe_bug
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents.load import is_own_file, load_file
-from agent_memory.memory.documents.media import warn_once
+from agent_memory.memory.documents.media import NEEDS_GEMINI, warn_once
 from agent_memory.schemas.admin import FileProblem
 from agent_memory.schemas.documents import DocumentRequest
 from agent_memory.store import Tx
@@ -42,7 +42,11 @@ _UNREAD = "unread"
 def problem_files(tx: Tx) -> list[FileProblem]:
     """Files of the inbox that were not loaded in full, and media that no model has read; the failed ones first."""
     found = {
-        media.path: FileProblem(path=media.path, status="waiting" if media.due_at else "failed", reason=media.reason)
+        media.path: FileProblem(
+            path=media.path,
+            status="waiting" if media.due_at else "failed",
+            reason=media.reason if media.may_send else NEEDS_GEMINI,
+        )
         for media in documents.list_waiting(tx)
         if tx.backend.shared or os.path.lexists(media.path)
     }
@@ -174,7 +178,8 @@ def _load(ctx: Context, root: Path, path: Path, file: InboxFile, before: InboxFi
         # A file that was only touched must not bring back a document that was forgotten.
         if before and before.status == "taken" and before.digest == digest:
             return replace(before, signature=file.signature)
-        outcome = load_file(ctx, path, path.relative_to(root).as_posix(), DocumentRequest.of(source="inbox"), "none")
+        name, options = path.relative_to(root).as_posix(), DocumentRequest.of(source="inbox")
+        outcome = load_file(ctx, path, name, options, "none", skip_purged=True)
     except StoreError:
         raise
     except UnreadableError as error:

@@ -24,7 +24,7 @@ from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.curate import ForgetRequest
 from agent_memory.schemas.documents import DocumentRequest, FileResult, FilesReply, LoadReply, LoadRequest, LoadStatus
 from agent_memory.schemas.fence import DATA_NOTICE
-from agent_memory.store.queries import document_texts, documents
+from agent_memory.store.queries import document_texts, documents, purges
 from agent_memory.store.queries.documents import Document
 from agent_memory.text.outline import syntax_of
 from agent_memory.text.safe_regex import SafeRegex
@@ -51,6 +51,7 @@ class _PlannedFile:
     # As the user would type it.
     shown: str
     name: str
+    in_folder: bool = False
 
 
 def load_document(ctx: Context, request: LoadRequest) -> LoadReply:
@@ -100,7 +101,14 @@ def load_paths(
 
 
 def load_file(
-    ctx: Context, path: Path, name: str, options: DocumentRequest, wait: MediaWait, encoding: str | None = None
+    ctx: Context,
+    path: Path,
+    name: str,
+    options: DocumentRequest,
+    wait: MediaWait,
+    encoding: str | None = None,
+    *,
+    skip_purged: bool = False,
 ) -> LoadResult:
     """`path` has its links resolved. Unless the options name the document, `name` is only a proposal."""
     target = target_for(ctx, options, printable_path(name))
@@ -109,8 +117,10 @@ def load_file(
         raise NothingToLoadError("It is a file of the store itself.")
     data = read_bytes(path)
     target = replace(target, origin=printable_path(path), origin_digest=hashlib.sha256(data).hexdigest())
-    if options.name is None:
-        with ctx.read() as tx:
+    with ctx.read() as tx:
+        if skip_purged and purges.has_file(tx, target.project, target.origin_digest or ""):
+            raise NothingToLoadError("It was purged. To load it again, name the file itself with `agent-memory load`.")
+        if options.name is None:
             target = named_for_file(tx, target)
     # The same bytes are another text in another encoding.
     may_reuse = encoding is None or is_media_or_pdf(path.name, data)
@@ -254,7 +264,7 @@ def _plan(given: Path, options: DocumentRequest, everything: bool) -> Iterator[_
     prefix = options.name or ("" if root == Path.cwd().resolve() else root.name)
     for entry in walk(root, everything=everything):
         inner = entry.path.relative_to(root)
-        yield _PlannedFile(entry, printable_path(given / inner), Path(prefix, inner).as_posix())
+        yield _PlannedFile(entry, printable_path(given / inner), Path(prefix, inner).as_posix(), in_folder=True)
 
 
 def _load_planned(
@@ -264,7 +274,7 @@ def _load_planned(
         status: LoadStatus = "failed" if item.entry.failed else "skipped"
         return FileResult(path=item.shown, status=status, reason=item.entry.reason), 0
     try:
-        outcome = load_file(ctx, item.entry.path, item.name, options, "full", encoding)
+        outcome = load_file(ctx, item.entry.path, item.name, options, "full", encoding, skip_purged=item.in_folder)
     except InvalidInputError as error:
         status = "skipped" if isinstance(error, NothingToLoadError) else "failed"
         return FileResult(path=item.shown, status=status, reason=str(error)), 0

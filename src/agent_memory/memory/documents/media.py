@@ -1,4 +1,7 @@
-"""Images, recordings, videos and scans: stored as a model's description, now or once Gemini is chosen."""
+"""Images, recordings, videos and scans: stored as Gemini's description of them.
+
+Describing a file sends it to Google. One that was loaded under another provider is held until the user asks.
+"""
 
 import hashlib
 import os
@@ -26,7 +29,7 @@ from agent_memory.text.chunking import ChunkingOptions
 
 NEEDS_GEMINI = (
     "Only Gemini reads images, audio, video and scans. "
-    "The server takes this up after `agent-memory model gemini`, which sends it to Google."
+    "To send it to Google, run `agent-memory model gemini` and load it again, or add `--send-media` to send all."
 )
 _ALSO_NEEDS_GEMINI = "It waits for Gemini too."
 # How the text of such a document begins, so that nobody takes it for the file's own words.
@@ -64,6 +67,7 @@ def queue(ctx: Context, target: Target, reason: str, *, replaces: bool) -> None:
         author=ctx.access.author,
         reason=reason,
         due_at=now(),
+        may_send=reason != NEEDS_GEMINI,
     )
     with ctx.write() as tx:
         documents.add_waiting(tx, media)

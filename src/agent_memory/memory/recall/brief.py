@@ -75,7 +75,7 @@ def brief(ctx: Context, request: BriefRequest) -> BriefReply:
         block.fill(rules)
         block.list_titles(hits(others))
         reply = _reply(tx, block, order=[_LAST_SESSION, _OWN_WORK, *lists])
-    # `doctor` asks for a brief too. That a note is in every brief does not mark it as used.
+    # `doctor` asks for a brief too. Retention spares what a brief shows, but its rank stays as it is.
     if request.session:
         _record(ctx, block, reply, "compaction" if request.recap == "own" else "start", used=())
     return reply

@@ -63,7 +63,7 @@ def _mark_used(tx: Tx, replies: Sequence[tuple[int, ...]]) -> None:
 
 
 def _log(tx: Tx, batch: Sequence[Usage]) -> None:
-    existing = memories.existing(tx, {id_ for usage in batch for recall in usage.recalls for id_ in recall.tokens})
+    existing = memories.mark_seen(tx, {id_ for usage in batch for recall in usage.recalls for id_ in recall.tokens})
     for usage in batch:
         if usage.withdrawn:
             recalls.withdraw(tx, usage.recalls[0].session, usage.withdrawn)

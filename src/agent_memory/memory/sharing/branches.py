@@ -39,7 +39,8 @@ def changed_files(run: Run, *, take_files: bool) -> list[str]:
     changed, differences = [], []
     for key in sorted(run.keys & run.links.keys()):
         link, found, seen = run.links[key], run.file_print(key), run.sightings.get(key)
-        if found == link.file_print:
+        # A purge blanks the path, so a purged memory's file can be found only in a checkout that has it.
+        if found == link.file_print or not run.path(key):
             continue
         if take_files and found != ABSENT:
             changed.append(key)
@@ -58,6 +59,20 @@ def changed_files(run: Run, *, take_files: bool) -> list[str]:
         else:
             run.skip(one.link.key, "Git is busy or failed, so a change cannot be told from a switch of branch.")
     return changed
+
+
+def committed_removals(run: Run, links: Sequence[Link]) -> set[str]:
+    """The keys of those missing files that a commit on this branch has removed since they were last synced.
+
+    A file also goes missing through `git clean`, or when a new clone replaces one with commits that were never pushed.
+    """
+    history = _history_of(run.repository.root)
+    touched_since = cache(lambda head: {path for _, path in history.changes("HEAD", *([f"^{head}"] if head else ()))})
+    with suppress(GitError):
+        committed = history.committed({link.path for link in links})
+        gone = (link for link in links if _fingerprint(committed[link.path], link.key) == ABSENT)
+        return {link.key for link in gone if link.path in touched_since(link.head)}
+    return set()
 
 
 class Branches:

@@ -9,7 +9,7 @@ from typing import Any
 from agent_memory.errors import AgentMemoryError, NoStoreError
 from agent_memory.formats.shared_note import ABSENT, FIELDS, SharedNote, differing_fields
 from agent_memory.memory.context import Context
-from agent_memory.memory.sharing.branches import changed_files
+from agent_memory.memory.sharing.branches import changed_files, committed_removals
 from agent_memory.memory.sharing.folder import File
 from agent_memory.memory.sharing.run import Run
 from agent_memory.memory.write import indexing, lifecycle, save
@@ -19,7 +19,7 @@ from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.sharing import FOLDER
 from agent_memory.schemas.write import IngestRequest, UpdateRequest
 from agent_memory.store import Tx, batched
-from agent_memory.store.queries import history, jobs, memories
+from agent_memory.store.queries import history, jobs, memories, purges
 from agent_memory.store.queries.sharing import Link
 
 # Keeps each transaction short, as other writers wait for it.
@@ -46,8 +46,10 @@ def take_in(run: Run, *, take_files: bool = False, attended: bool = True, archiv
     for batch in batched(sorted(new, key=lambda file: (file.note.date or started, file.path)), _BATCH_SIZE):
         _add(run, batch)
     # Last, since a file without a key that was renamed has been added again by now.
-    for key in (key for key in changed if key not in files):
-        _delete(run, run.links[key], attended=attended, archive=archive)
+    missing = [run.links[key] for key in changed if key not in files]
+    committed = committed_removals(run, missing)
+    for link in missing:
+        _delete(run, link, attended=attended, archive=archive, committed=link.key in committed)
 
 
 def _leave_out_skipped(run: Run) -> None:
@@ -60,7 +62,7 @@ def _leave_out_skipped(run: Run) -> None:
 
 def _follow_renames(run: Run) -> None:
     for key, file in run.folder.files.items():
-        if (link := run.links.get(key)) and link.path != file.path and link.file_print == file.fingerprint:
+        if (link := run.links.get(key)) and link.memory_id and link.file_print == file.fingerprint:
             run.links[key] = link._replace(path=file.path)
 
 
@@ -119,6 +121,10 @@ def _add(run: Run, files: Sequence[File]) -> None:
     known: dict[str, Memory] = {}
     with suppress(NoStoreError), run.ctx.read() as tx:
         found = history.with_texts(tx, {draft.memory.text for draft in drafts.values()})
+        purged = purges.load(tx)
+        for key in [key for key, draft in drafts.items() if run.project in purged.projects_of(draft.memory.text)]:
+            run.skip(key, "Its text was purged from this store. Delete the file, or save the text again with `add`.")
+            del drafts[key]
         known = {key: old for key, one in drafts.items() if (old := found.get(("note", run.project, one.memory.text)))}
     stored = {key: replace(old, state="current") for key, old in known.items()}
     if not run.dry_run:
@@ -154,7 +160,7 @@ def _store(run: Run, drafts: Mapping[str, save.Draft], known: Mapping[str, Memor
     return stored
 
 
-def _delete(run: Run, link: Link, *, attended: bool, archive: bool) -> None:
+def _delete(run: Run, link: Link, *, attended: bool, archive: bool, committed: bool) -> None:
     """A memory that is not archived is now ahead of its file, which is then written again."""
     memory, own = run.memory(link), run.memory_print(link)
     if _has_other_files(run, link):
@@ -162,6 +168,8 @@ def _delete(run: Run, link: Link, *, attended: bool, archive: bool) -> None:
     elif not (memory and own and archive):
         run.agree_on_none(link)
     elif own == link.memory_print:
+        if not committed:
+            return
         run.agree_on_none(link)
         run.memories[memory.id] = replace(memory, state="forgotten")
         if not run.dry_run:

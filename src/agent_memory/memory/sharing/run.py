@@ -80,7 +80,7 @@ class Run:
         """`ahead` names the fields in which the memory has a change that the file still lacks."""
         before = self.links.get(file.key, Link(file.key))
         past = (*(one for one in before.past_prints if one != file.fingerprint), file.fingerprint)[-_PAST_PRINTS:]
-        link = Link(file.key, memory_id, file.fingerprint, ABSENT, self.checkout, file.path, past)
+        link = Link(file.key, memory_id, file.fingerprint, ABSENT, self.checkout, file.path, past, self.head or None)
         own = with_fields_of(self.memory_print(link), before.memory_print, ahead)
         self.links[file.key] = link._replace(memory_print=own)
         # A memory that has come back does not bring back the other files that it once had.

@@ -16,6 +16,7 @@ from agent_memory.schemas.sharing import ShareRequest, SyncReply, SyncRequest
 from agent_memory.store.queries import memories, sharing
 from agent_memory.store.queries.sharing import Link
 
+_MISSING = "The memory is kept until a commit removes the file, or you forget it."
 _KEPT = "This store keeps what is taken back. Those who pull the removal archive it."
 
 
@@ -94,8 +95,8 @@ def _write_out(run: Run, *, force: bool = False) -> None:
                     _write(run, link, note)
                 else:
                     _remove(run, link)
-        elif found != link.file_print:
-            run.report("leave", run.path(key), link.memory_id)
+        elif found != link.file_print and (link.memory_id or found != ABSENT):
+            run.report("leave", run.path(key), link.memory_id, _MISSING if found == ABSENT else None)
 
 
 def _write(run: Run, link: Link, note: SharedNote) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from agent_memory.memory.context import Context
 from agent_memory.records import OWNER
 from agent_memory.store import Tx, always_on
+from agent_memory.store.queries.purges import Purged
 
 log = logging.getLogger(__name__)
 
@@ -36,11 +37,12 @@ def _import_records(ctx: Context, tx: Tx, old: always_on.AlwaysOnStore) -> str:
     from agent_memory.formats.entries import Origin, ReadOptions
     from agent_memory.formats.imports.always_on import FORMAT, read_always_on
     from agent_memory.memory.transfer.importing import batches_of
+    from agent_memory.memory.transfer.matching import PurgeFilter
     from agent_memory.memory.transfer.report import ImportReport
     from agent_memory.memory.transfer.restoring import RecordImporter
 
     report = ImportReport()
-    importer = RecordImporter(ctx, Origin(last_id=old.last_id), report)
+    importer = RecordImporter(ctx, Origin(last_id=old.last_id), report, PurgeFilter(Purged(), report))
     for batch in batches_of(read_always_on(old, ReadOptions()), report):
         importer.write(tx, importer.cleaned(batch.records), {})
     importer.finish(tx)

@@ -13,7 +13,7 @@ from agent_memory.formats.entries import Entry, Note, Origin, ReadOptions, Recor
 from agent_memory.formats.imports.detection import parse_file
 from agent_memory.formats.imports.markdown_reader import MEMORY_FILES, RULES
 from agent_memory.memory.context import Context
-from agent_memory.memory.transfer.matching import KnownTexts
+from agent_memory.memory.transfer.matching import KnownTexts, PurgeFilter
 from agent_memory.memory.transfer.reimport import WholeFiles
 from agent_memory.memory.transfer.report import ImportReport
 from agent_memory.memory.transfer.restoring import RecordImporter, clean_descriptions
@@ -22,7 +22,7 @@ from agent_memory.memory.write.save import Draft
 from agent_memory.records import Memory
 from agent_memory.schemas.fields import source_project
 from agent_memory.schemas.transfer import ImportReply, ImportRequest
-from agent_memory.store.queries import jobs
+from agent_memory.store.queries import jobs, purges
 from agent_memory.text.secrets import Redactor
 
 _PROGRESS_EVERY = 2_500
@@ -110,9 +110,13 @@ def _steps(
     ctx: Context, request: ImportRequest, batches: Iterable[Batch], report: ImportReport, executor: Executor
 ) -> Iterator[Callable[[], None]]:
     """Yielding a step starts its embedding, and calling it commits."""
-    notes = _NoteImporter(ctx, report, enrich=request.enrich)
+    purged = purges.Purged()
+    with suppress(NoStoreError), ctx.read() as tx:
+        purged = purges.load(tx)
+    purge_filter = PurgeFilter(purged, report, include=request.include_purged)
+    notes = _NoteImporter(ctx, report, purge_filter, enrich=request.enrich)
     for origin, group in groupby(batches, lambda batch: batch.origin):
-        records = RecordImporter(ctx, origin, report, enrich=request.enrich)
+        records = RecordImporter(ctx, origin, report, purge_filter, enrich=request.enrich)
         for batch in group:
             if batch.notes:
                 yield partial(notes.dry_run, batch.notes) if request.dry_run else notes.start(batch.notes, executor)
@@ -157,8 +161,8 @@ def _has_room(batch: Batch, entry: Entry) -> bool:
 
 
 class _NoteImporter:
-    def __init__(self, ctx: Context, report: ImportReport, *, enrich: bool) -> None:
-        self._ctx, self._report, self._enrich = ctx, report, enrich
+    def __init__(self, ctx: Context, report: ImportReport, purged: PurgeFilter, *, enrich: bool) -> None:
+        self._ctx, self._report, self._purged, self._enrich = ctx, report, purged, enrich
         self._known = KnownTexts()
         self._previewed: set[int] = set()
 
@@ -185,8 +189,8 @@ class _NoteImporter:
         for note, draft in zip(notes, drafts, strict=True):
             if any(_covers(memory, note, draft) for memory in by_text.get(draft.memory.text, ())):
                 self._report.already_there += 1
-            else:
-                new.append((note, draft))
+            elif memory := self._purged.note(draft.memory):
+                new.append((note, replace(draft, memory=memory)))
         return new
 
     def _draft(self, note: Note) -> Draft:

@@ -2,12 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from agent_memory.formats.entries import Record
-from agent_memory.records import Memory, Version
+from agent_memory.memory.transfer.report import ImportReport
+from agent_memory.records import Memory, Version, now
 from agent_memory.store import Tx
 from agent_memory.store.queries import history, memories
+from agent_memory.store.queries.purges import Purged
 
 _IMMUTABLE_FIELDS = ("role", "project", "source", "created_at")
 
@@ -61,6 +63,35 @@ class KnownTexts:
                     used.add(match.id)
         histories = history.histories(tx, used)
         return {id_: Match(match, histories.get(match.id, ()), same) for id_, (match, same) in chosen.items()}
+
+
+class PurgeFilter:
+    """Keeps what was purged out of an import, unless the user asks for it."""
+
+    def __init__(self, purged: Purged, report: ImportReport, *, include: bool = False) -> None:
+        self._purged, self._report, self._include = purged, report, include
+        # The file's ids of the records that were left out.
+        self._left_out: set[int] = set()
+
+    def note(self, memory: Memory) -> Memory | None:
+        """In any project, since a file's notes go to the project of the folder where the import runs."""
+        return self._decide(memory) if self._purged.projects_of(memory.text) else memory
+
+    def record(self, record: Record) -> Record | None:
+        is_purged = self._purged.has_memory(record.memory, texts_of(record).values())
+        if not is_purged and self._left_out.isdisjoint(record.sources):
+            return record
+        if memory := self._decide(record.memory):
+            return replace(record, memory=memory)
+        self._left_out.add(record.memory.id)
+        return None
+
+    def _decide(self, memory: Memory) -> Memory | None:
+        if self._include:
+            # Later than the purge, or it would be erased from future backups.
+            return replace(memory, updated_at=now())
+        self._report.purged += 1
+        return None
 
 
 def texts_of(record: Record) -> dict[int, str]:

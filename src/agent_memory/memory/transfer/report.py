@@ -20,6 +20,7 @@ class ImportReport:
     updated: int = 0
     superseded: int = 0
     already_there: int = 0
+    purged: int = 0
     rejected: list[Problem] = field(default_factory=list)
     redacted: dict[str, None] = field(default_factory=dict)
     remarks: dict[str, None] = field(default_factory=dict)
@@ -28,7 +29,7 @@ class ImportReport:
 
     @property
     def seen(self) -> int:
-        return self.stored + self.updated + self.already_there + len(self.rejected)
+        return self.stored + self.updated + self.already_there + self.purged + len(self.rejected)
 
     def add(self, memory: Memory) -> None:
         self.stored += 1
@@ -53,6 +54,7 @@ class ImportReport:
             updated=self.updated,
             superseded=self.superseded or None,
             already_there=self.already_there,
+            purged=self.purged or None,
             rejected=tuple(sorted(self.rejected, key=_line)),
             redacted=tuple(self.redacted) or None,
             notes=tuple(self.remarks) or None,

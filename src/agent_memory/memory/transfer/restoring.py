@@ -15,7 +15,7 @@ from agent_memory.formats.entries import DocumentBody, Origin, Record
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents import save
 from agent_memory.memory.documents.content import Content, clean
-from agent_memory.memory.transfer.matching import KnownTexts, Match, texts_of
+from agent_memory.memory.transfer.matching import KnownTexts, Match, PurgeFilter, texts_of
 from agent_memory.memory.transfer.report import ImportReport
 from agent_memory.memory.write import indexing, linking
 from agent_memory.memory.write.save import clean_cues, clean_files
@@ -40,7 +40,10 @@ class _Link:
 
 
 class RecordImporter:
-    def __init__(self, ctx: Context, origin: Origin, report: ImportReport, *, enrich: bool = False) -> None:
+    def __init__(
+        self, ctx: Context, origin: Origin, report: ImportReport, purged: PurgeFilter, *, enrich: bool = False
+    ) -> None:
+        self._purged = purged
         self._ctx, self._origin, self._report, self._enrich = ctx, origin, report, enrich
         self._known = KnownTexts()
         self._links = _Links()
@@ -51,7 +54,7 @@ class RecordImporter:
     def start(self, records: Sequence[Record], executor: Executor) -> Callable[[], None]:
         """Begin to embed what is new. Calling the result commits it. A document comes alone."""
         records = self.cleaned(records)
-        if records[0].document:
+        if records and records[0].document:
             return lambda: self._restore_document(records[0], dry_run=False)
         with self._ctx.read() as tx:
             matches = self._known.matches(tx, records, self._taken)
@@ -70,7 +73,7 @@ class RecordImporter:
 
     def dry_run(self, records: Sequence[Record]) -> None:
         records = self.cleaned(records)
-        if records[0].document:
+        if records and records[0].document:
             self._restore_document(records[0], dry_run=True)
             return
         matches: Mapping[int, Match] = {}
@@ -79,10 +82,11 @@ class RecordImporter:
         self._count(records, matches)
 
     def cleaned(self, records: Sequence[Record]) -> list[Record]:
+        """Redacted, and without what was purged."""
         redactor = Redactor()
         clean = [_clean_record(record, redactor) for record in records]
         self._report.add_redacted(redactor.kinds)
-        return clean
+        return [kept for record in clean if (kept := self._purged.record(record))]
 
     def write(self, tx: Tx, records: Sequence[Record], prepared: Mapping[str, indexing.Prepared]) -> None:
         """The vectors of a text that was not prepared are left to the background."""
@@ -256,6 +260,7 @@ def _index(tx: Tx, records: Sequence[Record], stored: Sequence[Memory], passages
     ]
     indexing.attach_many(tx, revisions)
     linking.index(tx, stored)
+    memories.mark_seen(tx, [memory.id for memory in stored])
     captures = (replace(one, memory_id=memory.id) for record, memory in pairs for one in record.captures)
     activity.put(tx, captures, replace=False)
 

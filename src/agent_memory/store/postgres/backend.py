@@ -15,7 +15,8 @@ from agent_memory.store import migrations
 from agent_memory.store.backend import Mode, Statement
 from agent_memory.store.postgres import fts, locks, maintenance, schema, vectors
 from agent_memory.store.postgres.connections import Address, Pool, driver
-from agent_memory.store.postgres.dump import dump
+from agent_memory.store.postgres.dump import clean_dumps, dump
+from agent_memory.store.purging import CleanedCopies
 
 log = logging.getLogger(__name__)
 
@@ -82,9 +83,11 @@ class PostgresBackend:
         result = connection.execute(statement, parameters)
         return list(result) if result.returns_rows else []
 
-    def scrub(self) -> None:
+    def scrub(self) -> CleanedCopies:
         with self._pool.outside_transaction() as connection:
             maintenance.scrub(connection, self.location)
+            purged = connection.exec_driver_sql("SELECT digest, purged_at FROM purges").all()
+        return clean_dumps(self._backup_folder, purged)
 
     def size(self, connection: Connection) -> int:
         return int(connection.exec_driver_sql("SELECT pg_database_size(current_database())").scalar_one())

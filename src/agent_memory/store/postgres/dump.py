@@ -1,15 +1,17 @@
 """The backup before an upgrade: every row, as a script for psql. A server's machine need not have `pg_dump`."""
 
 import gzip
+from collections.abc import Sequence
 from pathlib import Path
 
 from sqlalchemy import Connection, inspect
 
-from agent_memory.atomic import atomic_write
+from agent_memory.atomic import TEMP_SUFFIX, atomic_write
 from agent_memory.errors import StoreError
 from agent_memory.records import now
 from agent_memory.store.postgres.connections import driver
 from agent_memory.store.postgres.vectors import signs
+from agent_memory.store.purging import CleanedCopies
 from agent_memory.store.tables import metadata
 
 _START = b"""\
@@ -19,6 +21,7 @@ SET client_encoding = 'UTF8';
 BEGIN;
 DELETE FROM meta;
 """
+_PREFIX = "postgres-upgrade-"
 _DROPPED_TABLES = ("signatures",)
 _SEQUENCES = """
     SELECT format('SELECT setval(%%L, %%s);', sequencename, last_value) FROM pg_sequences
@@ -27,7 +30,7 @@ _SEQUENCES = """
 
 
 def dump(connection: Connection, folder: Path) -> Path:
-    file = folder / f"postgres-upgrade-{now():%Y%m%dT%H%M%S%f}.sql.gz"
+    file = folder / f"{_PREFIX}{now():%Y%m%dT%H%M%S%f}.sql.gz"
     # The tables as they are, since they have the earlier format.
     ordered = (name for name, _ in inspect(connection).get_sorted_table_and_fkc_names())
     tables = [name for name in ordered if name in (*metadata.tables, signs.name, *_DROPPED_TABLES)]
@@ -47,3 +50,13 @@ def dump(connection: Connection, folder: Path) -> Path:
             "Make room there, or run `agent-memory migrate` on another machine."
         ) from None
     return file
+
+
+def clean_dumps(folder: Path, purged: Sequence[tuple[str, int]]) -> CleanedCopies:
+    """A dump does not name its columns and so cannot be edited. One that holds purged text is deleted."""
+    result = CleanedCopies()
+    if purged:
+        result.delete_unfinished(folder.glob(f".{_PREFIX}*{TEMP_SUFFIX}"))
+        for file in sorted(folder.glob(f"{_PREFIX}*.sql.gz")):
+            result.delete_if_affected([file], purged)
+    return result

@@ -65,6 +65,7 @@ class WaitingMedia:
     reason: str
     attempts: int = 0
     due_at: datetime | None
+    may_send: bool
 
 
 def names(tx: Tx, memory_ids: Collection[int]) -> dict[int, str]:
@@ -99,6 +100,10 @@ def by_id(tx: Tx, memory_id: int) -> Document | None:
 
 def from_origin(tx: Tx, origin: str, project: str) -> list[Document]:
     return _matching(tx, documents.c.origin == origin, memories.c.project == project)
+
+
+def has_file(tx: Tx, project: str, file_digest: str) -> bool:
+    return bool(_matching(tx, documents.c.origin_digest == file_digest, memories.c.project == project))
 
 
 def from_folder(tx: Tx, prefix: str, project: str) -> list[Document]:
@@ -170,9 +175,15 @@ def list_waiting(tx: Tx) -> list[WaitingMedia]:
 
 
 def next_waiting(tx: Tx) -> WaitingMedia | None:
-    statement = select(waiting_media).where(waiting_media.c.due_at <= now()).order_by(waiting_media.c.due_at)
-    row = tx.execute(statement.limit(1)).first()
+    statement = select(waiting_media).where(waiting_media.c.may_send, waiting_media.c.due_at <= now())
+    row = tx.execute(statement.order_by(waiting_media.c.due_at).limit(1)).first()
     return WaitingMedia(**row._mapping) if row else None
+
+
+def allow_sending(tx: Tx, reason: str) -> int:
+    """Queue the media that was held back. Returns how many files that is."""
+    statement = update(waiting_media).where(~waiting_media.c.may_send)
+    return tx.execute(statement.values(may_send=True, reason=reason, attempts=0, due_at=now())).rowcount
 
 
 def add_waiting(tx: Tx, media: WaitingMedia) -> None:

@@ -6,10 +6,10 @@ from dataclasses import fields, replace
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, func, select, update
+from sqlalchemy import ColumnElement, delete, or_, select, update
 
 from agent_memory.errors import AccessError, NotFoundError
-from agent_memory.records import WRITTEN_ROLES, Access, Memory
+from agent_memory.records import WRITTEN_ROLES, Access, Memory, now
 from agent_memory.store.backend import Tx, batched
 from agent_memory.store.filters import ID_LIST, TERM_LIST, in_scope, list_parameter, permitted
 from agent_memory.store.queries import index
@@ -126,16 +126,25 @@ def touch(tx: Tx, ids: Collection[int], moment: datetime) -> set[int]:
     return set(tx.execute(statement.returning(memories.c.id)).scalars())
 
 
+def mark_seen(tx: Tx, ids: Collection[int]) -> set[int]:
+    """Record that they were shown or imported just now. Returns those that still exist."""
+    statement = update(memories).where(memories.c.id.in_(ID_LIST)).values(seen_at=now())
+    return set(tx.execute(statement.returning(memories.c.id), list_parameter(ids)).scalars())
+
+
 def unused(tx: Tx, scope: ColumnElement[bool], since: datetime, importance_threshold: float) -> list[Memory]:
     column = memories.c
-    idle = (column.occurred_at < since, func.coalesce(column.used_at, column.occurred_at) < since)
+    idle = (column.occurred_at < since, _not_since(column.used_at, since), _not_since(column.seen_at, since))
     return matching(tx, scope, column.state == "current", *idle, *_expendable(importance_threshold))
 
 
 def expired(tx: Tx, scope: ColumnElement[bool], before: datetime, importance_threshold: float) -> list[Memory]:
-    return matching(
-        tx, scope, memories.c.state == "expired", memories.c.ended_at < before, *_expendable(importance_threshold)
-    )
+    long_ago = (memories.c.ended_at < before, _not_since(memories.c.seen_at, before))
+    return matching(tx, scope, memories.c.state == "expired", *long_ago, *_expendable(importance_threshold))
+
+
+def _not_since(column: ColumnElement[datetime], moment: datetime) -> ColumnElement[bool]:
+    return or_(column.is_(None), column < moment)
 
 
 def _memory(row: Sequence[Any]) -> Memory:
@@ -145,6 +154,8 @@ def _memory(row: Sequence[Any]) -> Memory:
 def _row(access: Access, memory: Memory) -> dict[str, Any]:
     require_access(access, memory.project)
     row = {name: getattr(memory, name) for name in _FIELDS} | {"digest": digest(memory.text)}
+    # What is imported or learnt is often old already, and retention must not archive it on arrival.
+    row["seen_at"] = now() if memory.trust == "imported" or memory.role == "activity" else None
     if memory.id == UNSAVED:
         del row["id"]
     return row

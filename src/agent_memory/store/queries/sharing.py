@@ -24,6 +24,8 @@ class Link(NamedTuple):
     path: str = ""
     # The latest of the values that `file_print` has had.
     past_prints: tuple[str, ...] = ()
+    # The checkout's commit when they agreed. Only a later commit can record the file's removal.
+    head: str | None = None
 
 
 class Sighting(NamedTuple):

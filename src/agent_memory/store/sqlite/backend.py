@@ -17,11 +17,13 @@ from agent_memory.errors import StoreError
 from agent_memory.records import Embedding
 from agent_memory.store import migrations
 from agent_memory.store.backend import Mode
+from agent_memory.store.purging import CleanedCopies
 from agent_memory.store.sqlite import errors, fts, prepared, schema
 from agent_memory.store.sqlite.backups import SqliteBackups
 from agent_memory.store.sqlite.connections import driver, quick_check, run_check
 from agent_memory.store.sqlite.file_monitor import FileMonitor, FileState, OpenFile
 from agent_memory.store.sqlite.files import StoreFiles, WriteLock, locked
+from agent_memory.store.sqlite.purging import SELECT_PURGES, clean_copies
 from agent_memory.store.sqlite.vectors import VectorCache
 
 # SQLite restarts its WAL at 4 MiB, but only at a moment without readers, which a busy server may never have.
@@ -102,9 +104,10 @@ class SqliteBackend:
     def vectors_added(self, connection: Connection, embeddings: Mapping[int, Embedding]) -> None:
         """The cache reads new vectors from the table, as it must for those of other processes."""
 
-    def scrub(self) -> None:
+    def scrub(self) -> CleanedCopies:
         with self.transaction("write") as connection:
             fts.compact(connection)
+            purges = driver(connection).execute(SELECT_PURGES).fetchall()
         with self._file(writing=True) as file, file.connect() as connection:
             # VACUUM builds a second copy of the store, which must not be in memory.
             connection.exec_driver_sql("PRAGMA temp_store=FILE")
@@ -114,6 +117,7 @@ class SqliteBackend:
                 connection.exec_driver_sql("PRAGMA temp_store=MEMORY")
             if not file.checkpoint(_SCRUB_WAIT_SECONDS):
                 raise StoreError(f"A reader keeps erased text in {self.path}-wal. Close it, and purge again.")
+        return clean_copies(self._files, purges)
 
     def size(self, connection: Connection) -> int:
         snapshot = self._files.snapshot()

@@ -2,11 +2,11 @@
 
 import shutil
 import sqlite3
-import tempfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
+from typing import Any
 
 from agent_memory.atomic import replace_file
 from agent_memory.errors import InvalidInputError, NoStoreError, StoreError
@@ -18,9 +18,11 @@ from agent_memory.store.sqlite import errors, schema
 from agent_memory.store.sqlite.connections import BUSY_SECONDS, connect, passive_mode, single_engine
 from agent_memory.store.sqlite.copies import backups_of, copy_store, remove_stale_temp_files, store_id_of, temp_database
 from agent_memory.store.sqlite.files import NO_FILE_ID, PRIVATE_FOLDER, StoreFiles, WriteLock
-from agent_memory.store.tables import tokens
+from agent_memory.store.sqlite.purging import SELECT_PURGES, erase_from
+from agent_memory.store.tables import captures, tokens
 
 _IDS_SHOWN = 5
+_CURRENT_NOTES = "SELECT id FROM memories WHERE role = 'note' AND state = 'current'"
 
 
 class SqliteBackups:
@@ -71,22 +73,18 @@ class SqliteBackups:
         with errors.translated(files.main):
             files.main.parent.mkdir(parents=True, exist_ok=True, mode=PRIVATE_FOLDER)
             with temp_database(files.main) as temp:
-                count = _prepare(source, temp, self._steps, force)
+                _prepare(source, temp, self._steps, force)
                 with WriteLock(files).acquire():
-                    return Restored(count, _replace(files, temp, self._steps))
-
-    @contextmanager
-    def scratch_copy(self, source: Path) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix="agent-memory-") as folder:
-            copy_store(source, copy := Path(folder, source.name))
-            yield copy
+                    purged = _repeat_purges(files, temp)
+                    count = len(_rows(temp, _CURRENT_NOTES) or ())
+                    return Restored(count, purged, _replace(files, temp, self._steps))
 
 
 def _is_backup(path: Path) -> bool:
     return store_id_of(path) is not None and StoreFiles(path).file_id() == NO_FILE_ID
 
 
-def _prepare(source: Path, temp: Path, steps: Sequence[Step], force: bool) -> int:
+def _prepare(source: Path, temp: Path, steps: Sequence[Step], force: bool) -> None:
     copy_store(source, temp)
     with single_engine(temp, "rw").connect() as connection:
         version = migrations.stored_version(connection, str(source), steps)
@@ -102,8 +100,14 @@ def _prepare(source: Path, temp: Path, steps: Sequence[Step], force: bool) -> in
                 "nothing was restored. Name another backup, or pass --force to take this one as it is."
             )
         copy.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (GENERATION_KEY, uuid.uuid4().hex))
-        (count,) = copy.execute("SELECT count(*) FROM memories WHERE role = 'note' AND state = 'current'").fetchone()
-        return int(count)
+
+
+def _repeat_purges(files: StoreFiles, temp: Path) -> int:
+    """Erase from the restored copy what has been purged since. The backups know that too, if the store is lost."""
+    sources = [backup.path for backup in backups_of(files.main) if backup.reason != "damaged"]
+    # Opening an empty file would make SQLite delete the WAL beside it.
+    sources += [files.main] if files.snapshot().size else []
+    return erase_from(temp, list({row for source in sources for row in _rows(source, SELECT_PURGES) or ()}))
 
 
 def _replace(files: StoreFiles, temp: Path, steps: Sequence[Step]) -> Path | None:
@@ -121,6 +125,7 @@ def _replace(files: StoreFiles, temp: Path, steps: Sequence[Step]) -> Path | Non
         install = _write_into_place
     _copy_id_counters(kept, temp)
     _copy_tokens(kept, temp)
+    _copy_excluded_turns(kept, temp)
     install(files, temp)
     return kept
 
@@ -167,8 +172,17 @@ def _copy_tokens(replaced: Path, temp: Path) -> None:
         copy.executemany(f"INSERT INTO tokens ({names}) VALUES ({', '.join('?' * len(tokens.c))})", rows)
 
 
-def _rows(path: Path, query: str) -> list[tuple[object, ...]] | None:
-    """None if the file is too damaged to read."""
+def _copy_excluded_turns(replaced: Path, temp: Path) -> None:
+    """A turn that was purged or private must not be captured again from its transcript."""
+    names = ", ".join(captures.c.keys())
+    rows = _rows(replaced, f"SELECT {names} FROM captures WHERE memory_id IS NULL") or ()
+    with closing(connect(temp, "rw")) as copy, copy:
+        copy.execute("BEGIN")
+        copy.executemany(f"INSERT OR IGNORE INTO captures ({names}) VALUES ({', '.join('?' * len(captures.c))})", rows)
+
+
+def _rows(path: Path, query: str) -> list[tuple[Any, ...]] | None:
+    """None if the file is missing, too damaged to read, or of a format without that table."""
     with suppress(sqlite3.DatabaseError), closing(connect(path, passive_mode(path))) as connection:
         return connection.execute(query).fetchall()
     return None

@@ -1,9 +1,10 @@
 """Copying a database while others write to it, and finding the copies in the folder beside the store."""
 
-import glob
 import os
 import re
+import shutil
 import sqlite3
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
@@ -18,7 +19,8 @@ from agent_memory.store.sqlite import errors
 from agent_memory.store.sqlite.connections import connect, passive_mode, quick_check
 from agent_memory.store.sqlite.files import NO_FILE_ID, TIMESTAMP_FORMAT, StoreFiles
 
-_SIDECARS = ("-wal", "-shm", "-journal")
+SIDECARS = ("-wal", "-shm", "-journal")
+_TIMESTAMP = r"\d{8}T\d{6}Z"
 _PAGES_PER_STEP = 4096
 # A copy that is being written is touched far more often than this.
 _STALE_SECONDS = 3600
@@ -27,7 +29,7 @@ _STALE_SECONDS = 3600
 def copy_store(source: Path, target: Path, between_steps: Callable[[], None] = lambda: None) -> None:
     """Write one checked, owner-only file. `target` is complete or unchanged. `between_steps` may raise to cancel."""
     source = StoreFiles(source).main
-    if Path(os.path.realpath(target)) in (source, *(Path(f"{source}{suffix}") for suffix in _SIDECARS)):
+    if Path(os.path.realpath(target)) in (source, *(Path(f"{source}{suffix}") for suffix in SIDECARS)):
         raise InvalidInputError(f"{target} is the store itself. Name another file.")
     with errors.translated(source), closing(connect(source, passive_mode(source))) as connection:
         copy_open(connection, source, target, between_steps)
@@ -48,7 +50,7 @@ def copy_open(
                 _finish(copy, source)
             with errors.translated(target):
                 # A WAL left by an earlier file of this name would be applied to the copy.
-                for suffix in _SIDECARS:
+                for suffix in SIDECARS:
                     Path(f"{target}{suffix}").unlink(missing_ok=True)
                 replace_file(temp, target)
     finally:
@@ -61,7 +63,7 @@ def temp_database(target: Path) -> Iterator[Path]:
     with ExitStack() as cleanup:
         with errors.translated(target):
             temp = cleanup.enter_context(temp_file_beside(target))
-        for suffix in _SIDECARS:
+        for suffix in SIDECARS:
             cleanup.callback(Path(f"{temp}{suffix}").unlink, missing_ok=True)
         yield Path(temp)
 
@@ -69,7 +71,7 @@ def temp_database(target: Path) -> Iterator[Path]:
 def backups_of(store: Path, reason: str | None = None) -> list[Backup]:
     """Newest first. Other stores' copies, and files that we did not name, are not among them."""
     files = StoreFiles(store)
-    pattern = re.compile(rf"{re.escape(files.label)}-([a-z]+)-(\d{{8}}T\d{{6}}Z)\.db")
+    pattern = re.compile(rf"{re.escape(files.label)}-([a-z]+)-({_TIMESTAMP})\.db")
     found = []
     for path in files.backups.glob("*.db"):
         if (name := pattern.fullmatch(path.name)) and reason in (None, name[1]):
@@ -88,14 +90,33 @@ def store_id_of(copy: Path) -> str | None:
     return None
 
 
-def remove_stale_temp_files(store: Path) -> None:
-    """Those of copies that were interrupted."""
+def temp_files(store: Path) -> list[Path]:
+    """Those of this store's copies that are being written, or were interrupted."""
     files = StoreFiles(store)
-    pattern = f".{glob.escape(files.label)}*{TEMP_SUFFIX}*"
-    for temp in (*files.backups.glob(pattern), *files.main.parent.glob(pattern)):
+    own = rf"(?:{re.escape(files.main.name)}|{re.escape(files.label)}-[a-z]+-{_TIMESTAMP}\.db)"
+    pattern = re.compile(rf"\.{own}\.\w+{re.escape(TEMP_SUFFIX)}(?:{'|'.join(SIDECARS)})?")
+    found = (*files.backups.glob(".*"), *files.main.parent.glob(".*"))
+    return [path for path in found if pattern.fullmatch(path.name)]
+
+
+def remove_stale_temp_files(store: Path) -> None:
+    for temp in temp_files(store):
         with suppress(OSError):
             if time.time() - temp.stat().st_mtime > _STALE_SECONDS:
-                temp.unlink()
+                shutil.rmtree(temp) if temp.is_dir() else temp.unlink()
+
+
+@contextmanager
+def scratch_backup(backup: Path, store: Path | None) -> Iterator[Path]:
+    """A temporary copy of a backup, which may be opened and upgraded.
+
+    It is made beside the store where possible, so that a purge finds it if this process is killed.
+    """
+    main = StoreFiles(store).main if store else None
+    parent = main.parent if main and os.access(main.parent, os.W_OK) else None
+    with tempfile.TemporaryDirectory(TEMP_SUFFIX, f".{(main or backup).name}.", parent) as folder:
+        copy_store(backup, copy := Path(folder, backup.name))
+        yield copy
 
 
 def _finish(copy: sqlite3.Connection, source: Path) -> None:

@@ -1,5 +1,6 @@
 """The files that make up a store, and a fair write lock on them among threads and processes."""
 
+import glob
 import logging
 import os
 import sqlite3
@@ -97,6 +98,10 @@ class StoreFiles:
         while any(folder.glob(f"*-{reason}-{moment:{TIMESTAMP_FORMAT}}.db*")):
             moment += timedelta(seconds=1)
         return folder / f"{self.label}-{reason}-{moment:{TIMESTAMP_FORMAT}}.db"
+
+    def orphaned_wals(self) -> list[Path]:
+        """Those that `move_wal_aside` has kept."""
+        return sorted(self.backups.glob(f"{glob.escape(self.label)}-orphaned-*.db-wal"))
 
     def move_wal_aside(self) -> None:
         """SQLite would apply a WAL to whatever file has the store's name, and so damage any file but its own."""
