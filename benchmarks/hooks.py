@@ -16,7 +16,7 @@ from statistics import mean, median
 
 from agent_memory.hooks import EVENTS, RECALL_METHOD
 from agent_memory.hooks.transport import Deadline, Server
-from agent_memory.installation.endpoint import absolute_command
+from agent_memory.installation.destination import absolute_command
 from benchmarks.support import datasets
 from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import settings_in

@@ -84,6 +84,7 @@ def environ(db, tmp_path, switched_off, reserve_port):
         "MEMORY_DB": db,
         "MEMORY_CONFIG": str(tmp_path / "memory-config.json"),
         "MEMORY_MCP_PORT": str(reserve_port()),
+        "MEMORY_RELAY_PORT": str(reserve_port()),
         "MEMORY_PROVIDER": "none",
         "MEMORY_MODEL_WAIT": "120",
         "MEMORY_BACKUPS": "off",

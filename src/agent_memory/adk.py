@@ -23,6 +23,7 @@ from agent_memory.records import Access
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.search import SearchReply, SearchRequest
 from agent_memory.schemas.write import IngestRequest
+from agent_memory.text.private import without_private
 
 _SOURCE = "adk:"
 # The keys of `custom_metadata` that mean something here.
@@ -136,7 +137,8 @@ def _turns(
 ) -> Iterator[IngestRequest]:
     """What was said, without thoughts and tool calls. A text past the limit becomes several memories."""
     parts = (content.parts if content else None) or ()
-    text = _NOT_TEXT.sub("\ufffd", "\n".join(part.text for part in parts if part.text and not part.thought))
+    said = "\n".join(part.text for part in parts if part.text and not part.thought)
+    text = _NOT_TEXT.sub("\ufffd", without_private(said))
     for start in range(0, len(text), limits.TEXT_CHARS):
         if (piece := text[start : start + limits.TEXT_CHARS]).strip():
             yield IngestRequest.of(text=piece, source=_SOURCE + (author or ""), occurred_at=when, **fields)

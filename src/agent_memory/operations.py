@@ -14,14 +14,15 @@ from agent_memory.memory.curate.forget import forget
 from agent_memory.memory.curate.maintain import maintain, set_trust
 from agent_memory.memory.documents.load import load_document, load_paths
 from agent_memory.memory.documents.read import read_document
-from agent_memory.memory.recall.brief import last_write, recall, recall_failure, recall_file
+from agent_memory.memory.recall.brief import brief, last_write, recall_for_failure, recall_for_file, recall_for_prompt
 from agent_memory.memory.recall.get import get_for_tool, get_memories
 from agent_memory.memory.recall.query import answer
 from agent_memory.memory.recall.related import related
 from agent_memory.memory.recall.search import search
+from agent_memory.memory.recall.usage import record_shown
 from agent_memory.memory.sessions.capture import capture
 from agent_memory.memory.sessions.learn import learn
-from agent_memory.memory.sharing.session_start import brief_after_taking_in
+from agent_memory.memory.sharing.session_start import start_session
 from agent_memory.memory.sharing.sync import share, sync
 from agent_memory.memory.transfer.exporting import export
 from agent_memory.memory.transfer.importing import import_file
@@ -31,6 +32,7 @@ from agent_memory.records import GLOBAL
 from agent_memory.schemas.base import Reply
 from agent_memory.schemas.fields import Request, RequestT
 from agent_memory.store.queries import memories
+from agent_memory.text.private import hide_private
 
 ReplyT = TypeVar("ReplyT", bound=Reply)
 
@@ -67,10 +69,12 @@ MAINTAIN = Operation("maintain_memory", maintain, "changes", slow=True)
 LOAD = Operation("load_document", load_document, "changes", slow=True)
 READ = Operation("read_document", read_document, slow=True)
 
-BRIEF = Operation("brief", brief_after_taking_in)
-RECALL_FOR_PROMPT = Operation("recall_for_prompt", recall)
-RECALL_FOR_FILE = Operation("recall_for_file", recall_file)
-RECALL_FOR_FAILURE = Operation("recall_for_failure", recall_failure)
+BRIEF = Operation("brief", brief)
+RECALL_AT_START = Operation("recall_at_start", start_session)
+RECALL_FOR_PROMPT = Operation("recall_for_prompt", recall_for_prompt)
+RECALL_FOR_FILE = Operation("recall_for_file", recall_for_file)
+RECALL_FOR_FAILURE = Operation("recall_for_failure", recall_for_failure)
+RECORD_SHOWN = Operation("record_shown", record_shown)
 CAPTURE = Operation("capture", capture, "adds", slow=True)
 LAST_WRITE = Operation("last_write", last_write)
 
@@ -79,9 +83,12 @@ SERVED: dict[str, Operation[Any, Any]] = {
     operation.name: operation
     for operation in (
         *(INGEST, SEARCH, GET, STATS, QUERY, CONSOLIDATE, UPDATE, FORGET, RELATED, MAINTAIN, LOAD, READ),
-        *(BRIEF, RECALL_FOR_PROMPT, RECALL_FOR_FILE, RECALL_FOR_FAILURE, CAPTURE, LAST_WRITE),
+        *(BRIEF, RECALL_AT_START, RECALL_FOR_PROMPT, RECALL_FOR_FILE, RECALL_FOR_FAILURE),
+        *(RECORD_SHOWN, CAPTURE, LAST_WRITE),
     )
 }
+# The arguments whose words are stored, or sent to a model.
+STORED_ARGUMENTS = frozenset({"text", "new", "recall_when", "files", "tags", "source", "name", "question"})
 
 # Only commands run these.
 STATUS = Operation("status", status)
@@ -98,7 +105,11 @@ CHOOSE_MODEL = Operation("choose_model", choose_model, "changes")
 
 def run(operation: Operation[RequestT, ReplyT], ctx: Context, arguments: Mapping[str, Any], **local: Any) -> ReplyT:
     """`local` is what only a command can give its use case, such as a repository or a progress bar."""
-    return operation.use_case(ctx, checked_request(operation, ctx, arguments), **local)
+    # An operation that reports what it redacted is one that keeps or passes on the caller's text.
+    hidden = _private_arguments(operation, arguments) if "redacted" in operation.reply.model_fields else {}
+    reply = operation.use_case(ctx, checked_request(operation, ctx, {**arguments, **hidden}), **local)
+    kinds = (*(getattr(reply, "redacted", None) or ()), "private")
+    return reply.model_copy(update={"redacted": kinds}) if hidden else reply
 
 
 def checked_request(operation: Operation[RequestT, ReplyT], ctx: Context, arguments: Mapping[str, Any]) -> RequestT:
@@ -113,6 +124,13 @@ def checked_request(operation: Operation[RequestT, ReplyT], ctx: Context, argume
     project = ctx.resolve_alias(named)
     _require_in_project(ctx, request, project)
     return request if project == named else request.model_copy(update={"project": project})
+
+
+def _private_arguments(operation: Operation[Any, Any], arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that hold <private> text, without it. A document may use such a tag for its own ends."""
+    given = {name: arguments[name] for name in arguments.keys() & STORED_ARGUMENTS}
+    cleaned = hide_private(given, is_document=operation is LOAD)
+    return {name: value for name, value in cleaned.items() if value != given[name]}
 
 
 def _require_in_project(ctx: Context, request: Request, project: str) -> None:

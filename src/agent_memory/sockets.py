@@ -15,6 +15,10 @@ _OWNER_AND_INODE = struct.Struct("=80xII")
 _last_holder = [os.getpid()]
 
 
+def is_loopback(host: str) -> bool:
+    return host in ("localhost", "::1") or (host.startswith("127.") and host.replace(".", "").isdigit())
+
+
 def is_own_listener(port: int) -> bool:
     """Of the socket that accepts connections to this port on 127.0.0.1."""
     return is_own(("127.0.0.1", port), ("0.0.0.0", 0))

@@ -1,13 +1,14 @@
-"""The small files in which hooks keep what they know between runs, outside any repository."""
+"""The small files in which hooks and commands keep what they know, outside any repository."""
 
-# Hooks import this, so it does without pathlib and typing.
+# The hook command imports this, so it does without pathlib and typing.
 # ruff: noqa: PTH103, PTH111, PTH118, PTH120, PTH123
 import json
 import os
-import sys
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 
-from agent_memory.atomic import atomic_write
+from agent_memory.atomic import StrPath, atomic_write
 
 
 def state_folder(name: str) -> str:
@@ -40,42 +41,18 @@ def make_folder_of(path: str) -> None:
     os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
 
 
-class SavedAttributes:
-    """The attributes that a subclass has set before it calls `__init__` are kept in a file, under their own names."""
-
-    def __init__(self, path: str) -> None:
-        blank, stored = dict(vars(self)), read_state(path)
-        vars(self).update({name: stored[name] for name in blank if type(stored.get(name)) is type(blank[name])})
-        self._path, self._names = path, list(blank)
-        self._saved = self._as_json()
-
-    def save(self) -> bool:
-        if (content := self._as_json()) != self._saved:
-            if not write_state(self._path, json.loads(content)):
-                return False
-            self._saved = content
-        return True
-
-    def _as_json(self) -> str:
-        return json.dumps({name: getattr(self, name) for name in self._names})
+def file_name(name: str) -> str:
+    """A safe name that is the same each time, and still shows what it is for."""
+    return f"{''.join(filter(str.isalnum, name))[-40:]}-{zlib.crc32(ascii(name).encode()):08x}.json"
 
 
-class Lock:
-    """Waits for other processes, and is held until `release`. Windows, and a folder that is read-only, go without."""
+@contextmanager
+def locked(path: StrPath, wait: float = 10) -> Iterator[None]:
+    """Against other threads and processes. After `wait` seconds, or in a read-only folder, it goes on without."""
+    from filelock import FileLock
 
-    def __init__(self, path: str) -> None:
-        self._handle: int | None = None
-        if sys.platform != "win32":
-            import fcntl
-
-            try:
-                make_folder_of(path)
-                self._handle = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-                fcntl.flock(self._handle, fcntl.LOCK_EX)
-            except OSError:
-                pass
-
-    def release(self) -> None:
-        if self._handle is not None:
-            os.close(self._handle)
-            self._handle = None
+    with ExitStack() as held:
+        with suppress(OSError):
+            make_folder_of(lock := f"{path}.lock")
+            held.enter_context(FileLock(lock, mode=0o600).acquire(wait, poll_interval=0.002))
+        yield

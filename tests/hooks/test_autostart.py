@@ -63,7 +63,7 @@ def test_a_mute_listener_and_a_remote_server_are_reported_and_never_replaced(rec
         monkeypatch.setenv("MEMORY_HOOK_WAIT", "0.2")
         assert hook("SessionStart", "--start", "--url", url) == "" and "doctor" in hook.told_user
     assert "doctor" in start_session("tunnel", "--start", "--url", switched_off, MEMORY_TOKEN="a team's")
-    assert not list(record.parent.glob("*.log"))
+    assert [log.stem for log in record.parent.glob("*.log")] == [os.environ["MEMORY_RELAY_PORT"]]
 
 
 def test_stop_leaves_a_server_that_was_started_by_hand_and_a_process_that_took_a_dead_ones_id(cli, server, record):

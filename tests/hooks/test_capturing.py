@@ -1,7 +1,4 @@
 import json
-import os
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -168,33 +165,20 @@ def test_a_very_long_turn_is_handed_over_in_parts_and_is_one_episode(session, ep
         if number % 7 == 0:
             session.fire("PreCompact")
     session.finish(ANSWER)
-    [cursor] = home.rglob("cursors/*/*.json")
-    assert session.path.stat().st_size - json.loads(cursor.read_text())["start"] < 6500
     cli("learn")
     assert texts(episodes) == said((PROMPT, ANSWER)) and len(episodes()[0].files) > 24
 
 
-def test_a_hook_reads_no_further_back_than_the_last_turn(session, episodes):
+def test_a_hook_does_not_read_old_turns_again(session, episodes):
     session.turn(PROMPT, ANSWER)
+    session.turn("Why do invoices lack a date?", "The template drops it.")
     session.turn(*LATER)
     lines = session.path.read_text().splitlines(keepends=True)
     # If it were read again, this would be a new turn.
     first = json.loads(lines[0])["uuid"]
     session.path.write_text("".join(lines).replace(first, first[::-1]))
     session.turn("Add an index on the orders.", "Added it.")
-    assert len(episodes()) == 3
-
-
-@pytest.mark.parametrize("off", ["off", "0", "False"])
-def test_what_was_said_with_capture_off_is_never_captured_or_learnt(session, episodes, cli, monkeypatch, off):
-    with monkeypatch.context() as scoped:
-        scoped.setenv("MEMORY_CAPTURE", off)
-        session.turn(PROMPT, ANSWER)
-    cli("learn")
-    session.start("resume")
-    session.turn(*LATER)
-    cli("learn")
-    assert texts(episodes) == said(LATER)
+    assert len(episodes()) == 4
 
 
 def test_a_bare_hook_and_a_session_outside_any_project_capture_nothing(new_session, server, episodes, tmp_path):
@@ -204,7 +188,9 @@ def test_a_bare_hook_and_a_session_outside_any_project_capture_nothing(new_sessi
     assert episodes() == []
 
 
-def test_a_teams_server_gets_sessions_only_from_a_user_who_asked(new_session, server, episodes, cli, monkeypatch):
+def test_a_teams_server_gets_sessions_only_from_a_user_who_asked(
+    new_session, server, relay, episodes, cli, monkeypatch
+):
     monkeypatch.setenv("MEMORY_TOKEN", cli("token", "create", "laptop").out.strip())
     assert "not captured" in cli("install", "--url", server.url).out
     new_session().turn(PROMPT, ANSWER)
@@ -237,13 +223,42 @@ def test_an_episode_that_was_edited_stays_as_it_was_edited(session, episodes, ap
     assert "Vouchers" not in texts(episodes)[0]
 
 
-def test_capture_starts_no_other_program(session, exported):
-    session.turn(PROMPT, ANSWER)
-    session.prompt(LATER[0])
-    session.answer(LATER[1])
-    payload = json.dumps({"session_id": session.id, "transcript_path": str(session.path)})
-    variables = {"PYTHONPROFILEIMPORTTIME": "1", "MEMORY_HOOK_WAIT": "120"}
-    command = [sys.executable, "-m", "agent_memory", "hook", "Stop", "--capture"]
-    done = subprocess.run(command, input=payload, capture_output=True, text=True, env=os.environ | variables)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "agent_memory.capture.digest" in imported and not imported & {"subprocess", "pydantic", "numpy"}
+def test_a_session_with_another_store_is_told_and_touches_neither(
+    session, episodes, client, server, cli, tmp_path, monkeypatch
+):
+    client.save("Never deploy on Fridays.", project="shop", pinned=True, files=["tax.py"])
+    own = {"MEMORY_DB": tmp_path / "client.db"}
+    payload = {"session_id": session.id, "transcript_path": str(session.path)}
+    session.prompt(PROMPT)
+    session.answer(ANSWER)
+    start, stop = (
+        cli("hook", event, "--capture", stdin=json.dumps(payload), **own).out for event in ("SessionStart", "Stop")
+    )
+    assert list(json.loads(start)) == ["systemMessage"] and "MEMORY_DB" in start and stop == ""
+    read = payload | {"tool_name": "Read", "tool_input": {"file_path": str(session.folder / "tax.py")}}
+    assert server.http("/hooks?event=PreToolUse", json.dumps(read).encode())[1] == "" and episodes() == []
+
+    assert cli("hook", "Connect", CLAUDE_CODE_MCP_SERVER_URL=server.url).json() == {}
+    headers = cli("hook", "Connect", CLAUDE_CODE_MCP_SERVER_URL=server.url, **own).json()
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "memory_stats", "arguments": {}}}
+    assert "MEMORY_DB" in server.http("/mcp", json.dumps(call).encode(), headers)[1]
+
+
+def test_what_a_session_with_another_store_missed_is_not_caught_up_into_this_one(
+    new_session, serve, episodes, cli, tmp_path
+):
+    (other := new_session()).prompt(PROMPT)
+    other.answer(ANSWER)
+    payload = {"session_id": other.id, "transcript_path": str(other.path)}
+    cli("hook", "Stop", "--capture", stdin=json.dumps(payload), MEMORY_DB=tmp_path / "client.db")
+    serve()
+    new_session().start()
+    assert episodes() == []
+
+
+def test_a_password_that_answers_the_agents_question_is_redacted_each_time_it_is_read(session, episodes):
+    session.turn("Run the migration on staging.", "I need the database password. What is it?")
+    session.turn("MarrowLantern41!q", "Connected.")
+    session.prompt("Stop hook feedback: go on.", isMeta=True)
+    session.finish("And migrated.")
+    assert "And migrated." in texts(episodes)[-1] and "MarrowLantern" not in "".join(texts(episodes))

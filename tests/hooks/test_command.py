@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from agent_memory.hooks import EVENTS, SCOPED_TOOLS
+from agent_memory.hooks import EVENTS
 from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
 from agent_memory.server.tools import TOOLS
 
@@ -80,14 +80,17 @@ def test_the_project_is_the_same_from_a_subfolder_and_a_worktree(cli, hook, clie
     assert hook("SessionStart", cwd=str(repo.parent)) == ""
 
 
-def test_the_users_hooks_give_way_to_a_repositorys_and_keep_to_their_own_server(
+def test_the_users_hooks_stay_silent_only_for_a_repositorys_that_have_run(
     cli, hook, client, server, repo, switched_off
 ):
     client.save(MIGRATIONS, project="shop", pinned=True)
     cli("install", "--url", switched_off)
-    assert hook("SessionStart", "--user", "--url", server.url) == ""
-    (repo / ".claude/settings.json").unlink()
-    assert MIGRATIONS in hook("SessionStart", "--user", "--url", server.url)
+    user = ("--user", "--url", server.url)
+    # As in a folder that the client does not trust.
+    assert MIGRATIONS in hook("SessionStart", *user, session_id="untrusted")
+    assert hook("SessionStart") == hook("SessionStart", *user, source="clear") == ""
+    cli("uninstall")
+    assert MIGRATIONS in hook("SessionStart", *user, source="compact")
 
 
 def test_the_users_hooks_also_answer_in_the_home_folder(cli, hook, client, server, home):
@@ -96,7 +99,7 @@ def test_the_users_hooks_also_answer_in_the_home_folder(cli, hook, client, serve
     assert MIGRATIONS in hook("SessionStart", "--user", "--url", server.url, cwd=str(home))
 
 
-def test_the_installed_url_and_the_token_in_the_environment_are_used(cli, client, server, repo):
+def test_the_installed_url_and_the_token_in_the_environment_are_used(cli, client, server, relay, repo, exported):
     client.save(MIGRATIONS, project="shop", pinned=True)
     client.save("A global secret.", pinned=True)
     token = cli("token", "create", "laptop", "--project", "shop").out.strip()
@@ -149,7 +152,7 @@ def test_compaction_carries_unsaved_work_over_and_is_never_blocked(hook, client,
     assert hook("PreCompact", trigger="manual") == ""
 
 
-def test_nobody_is_reminded_who_cannot_write(cli, hook, server, repo, monkeypatch):
+def test_nobody_is_reminded_who_cannot_write(cli, hook, server, relay, repo, monkeypatch):
     assert not any(hook("Stop", permission_mode="plan") for _ in range(10))
     monkeypatch.setenv("MEMORY_TOKEN", cli("token", "create", "reader", "--read-only").out.strip())
     assert hook("Stop") == hook("PreCompact") == ""
@@ -190,14 +193,14 @@ def test_a_hook_ends_by_itself_when_the_server_hangs_or_its_input_never_closes()
             assert waiting.wait(60) == 0
 
 
-def test_a_hook_imports_nothing_that_is_slow(switched_off, repo):
-    # The first run in a repository asks git which one it is.
-    for _ in range(2):
-        words = ("SessionStart", "--capture", "--url", switched_off)
-        done = run_hook(*words, stdin=b'{"transcript_path": "new.jsonl"}', PYTHONPROFILEIMPORTTIME="1")
+def test_a_hook_that_is_told_its_server_imports_nothing_that_is_slow(server, repo, exported):
+    words = ("SessionStart", "--start", "--capture", "--url", server.url)
+    done = run_hook(
+        *words, stdin=b'{"transcript_path": "new.jsonl"}', PYTHONPROFILEIMPORTTIME="1", MEMORY_HOOK_WAIT="120"
+    )
     imported = set(re.findall(r"\| +(\S+)$", done.stderr.decode(), re.MULTILINE))
-    assert "agent_memory.hooks.events" in imported
-    assert not imported & {"socket", "ssl", "subprocess", "pydantic", "typer"}
+    assert "agent_memory.hooks.transport" in imported
+    assert not imported & {"typing", "pathlib", "socket", "ssl", "subprocess", "dataclasses", "pydantic", "typer"}
 
 
 def test_outside_a_repository_only_global_memories_are_shown(hook, client, tmp_path, monkeypatch):
@@ -215,23 +218,70 @@ def test_hooks_in_several_places_speak_once(cli, hook, client, server, repo, hom
     assert MIGRATIONS in hook("SessionStart", "--plugin", source="startup")
     assert hook("SessionStart", "--max-tokens", "500", source="startup") == ""
     cli("install", "--user")
-    assert hook("SessionStart", "--plugin", session_id="s2") == ""
-    cli("install")
-    (repo / ".claude/settings.json").rename(repo / ".claude/settings.local.json")
-    assert hook("SessionStart", *user, session_id="s3") == "" and MIGRATIONS in hook("SessionStart", session_id="s3")
+    assert MIGRATIONS in hook("SessionStart", *user, session_id="s2")
+    assert hook("SessionStart", "--plugin", session_id="s2", source="clear") == ""
 
 
-def test_a_call_of_our_tools_is_given_the_project_that_it_lacks(cli, repo):
-    assert set(SCOPED_TOOLS) == {
-        name for name, tool in TOOLS.items() if "project" in tool.operation.request.model_fields
-    }
+def test_a_call_of_our_tools_is_given_the_project_that_it_lacks(http_hook, repo):
+    assert all("project" in tool.operation.request.model_fields for tool in TOOLS.values())
 
     def completed(tool, **arguments):
-        out = cli("hook", "PreToolUse", "--user", stdin=json.dumps({"tool_name": tool, "tool_input": arguments})).out
-        return out and json.loads(out)["hookSpecificOutput"]
+        return http_hook("PreToolUse", "&user=1", tool_name=tool, tool_input=arguments).get("hookSpecificOutput")
 
     given = {"hookEventName": "PreToolUse", "updatedInput": {"text": "x", "project": "shop"}}
     assert completed("mcp__agent-memory__ingest_memory", text="x") == given
-    assert (
-        completed("mcp__agent-memory__ingest_memory", project="global") == completed("mcp__other__ingest_memory") == ""
-    )
+    assert completed("mcp__agent-memory__ingest_memory", project="global") is None
+    assert completed("mcp__other__ingest_memory") is None
+
+
+def test_an_http_hook_takes_over_what_the_sessions_commands_knew_also_after_a_restart(
+    serve, api, hook, repo, monkeypatch
+):
+    for name in ("tax.py", "vat.py"):
+        api.save(f"Round per line in {name}.", project="till")
+    first = serve()
+    monkeypatch.setenv("MEMORY_HOOK_QUIET", "1")
+    hook("UserPromptSubmit", "--project", "till", prompt="Hello.")
+
+    def read(server, name):
+        payload = {"session_id": "s1", "cwd": "/", "tool_name": "Read", "tool_input": {"file_path": str(repo / name)}}
+        return server.http("/hooks?event=PreToolUse", json.dumps(payload).encode())[1]
+
+    assert "Round per line in tax.py" in read(first, "tax.py")
+    first.stop()
+    second = serve()
+    assert read(second, "tax.py") == ""
+    assert list(json.loads(read(second, "vat.py"))) == ["hookSpecificOutput"]
+
+
+def test_an_http_hook_never_gets_an_error_status(server, http_hook, cli, repo):
+    for query, body in (("event=Nonsense", b"{}"), ("event=Stop", b"[\xff"), ("event=Stop&max_tokens=x", b"{}")):
+        assert server.http(f"/hooks?{query}", body) == (200, "")
+    cli("token", "create", "laptop")
+    read = {"tool_name": "Read", "tool_input": {"file_path": "tax.py"}}
+    assert "doctor" in http_hook("PreToolUse", "&start=1", **read)["systemMessage"]
+    assert http_hook("PreToolUse", "&start=1", **read) == {}
+
+
+def test_a_caller_with_a_token_cannot_make_a_server_read_a_path(server, stranger, cli):
+    token = {"Authorization": f"Bearer {cli('token', 'create', 'guest').out.strip()}"}
+    assert stranger.request(server.port, "POST", "/hooks?event=Stop", b"{}", token)[0] == 403
+    assert server.http("/hooks?event=Stop", b"{}", token | {"X-Forwarded-For": "192.0.2.7"})[0] == 403
+
+
+def test_no_prompt_is_sent_to_another_users_listener(hook, stranger, cli, environ, repo):
+    stranger.listen(int(environ["MEMORY_MCP_PORT"]))
+    assert "taken by another user" in cli("install").out
+    assert hook("UserPromptSubmit", "--start", prompt=ASKED) == "" and "taken by another user" in hook.told_user
+    assert hook("UserPromptSubmit", "--start", prompt=ASKED) == "" and hook.told_user is None
+    assert "taken by another user" in cli("doctor", check=False).out
+    assert not [sent for sent in stranger.received if b"migrations" in sent or b"shop" in sent]
+
+
+def test_hooks_that_could_block_a_prompt_are_named_once(cli, hook, server, repo):
+    cli("install")
+    assert hook("SessionStart") == "" and hook.told_user is None
+    settings = repo / ".claude/settings.local.json"
+    settings.write_text(settings.read_text().replace(" ; exit 0", ""))
+    assert hook("SessionStart", session_id="s2") == "" and "`agent-memory install`" in hook.told_user
+    assert hook("SessionStart", session_id="s3") == "" and hook.told_user is None

@@ -3,8 +3,8 @@
 import json
 
 from agent_memory.clients import CLIENTS
+from agent_memory.installation.hook_forms import HookForm
 from agent_memory.installation.instructions import sub_agents
-from agent_memory.installation.settings import hook_groups
 from tests.support.pages import ROOT
 
 FOLDER = ROOT / "plugin"
@@ -14,7 +14,8 @@ MISSING = {"systemMessage": "The agent-memory plugin needs the agent-memory comm
 
 
 def derived_files():
-    hooks = hook_groups(CLIENTS["claude"], ["agent-memory"], ["--plugin", "--url", "URL", "--start", "--capture"])
+    options = {"plugin": True, "url": "URL", "start": True, "capture": True}
+    hooks = HookForm(client=CLIENTS["claude"], program=["agent-memory"], options=options).groups()
     for event, group in hooks.items():
         [hook] = group["hooks"]
         otherwise = f"{{ echo '{json.dumps(MISSING)}'; exit 0; }}" if event == "SessionStart" else "exit 0"

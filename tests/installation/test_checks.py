@@ -20,11 +20,11 @@ def found(cli):
 def test_doctor_names_hooks_that_are_missing_old_or_cannot_run(cli, found, repo, tmp_path):
     assert "warn: No client" in found("hooks") and "agent-memory learn" in found("project")
     cli("install")
-    settings = repo / ".claude/settings.json"
+    settings = repo / ".claude/settings.local.json"
     written = settings.read_text()
     assert found("hooks").startswith("ok") and "next session starts one" in found("entry")
     settings.write_text(written.replace(" --start --capture", ""))
-    assert "earlier release" in found("hooks") and found("entry").startswith("fail")
+    assert "out of date" in found("hooks") and found("entry").startswith("fail")
     script = tmp_path / "agent-memory"
     settings.write_text(re.sub(r'"[^"]* hook ', f'"{script} hook ', written))
     assert re.match(rf"fail: .*{script} is gone.*agent-memory install", found("hooks"))

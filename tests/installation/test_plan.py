@@ -2,6 +2,8 @@ import codecs
 import json
 import os
 import re
+import subprocess
+from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -16,6 +18,7 @@ from tests.support.homes import stand_in
 
 pytestmark = pytest.mark.usefixtures("home")
 
+LOCAL = ".claude/settings.local.json"
 LINT = {"hooks": [{"type": "command", "command": "make lint"}]}
 OWN_ENTRY = {"type": "http", "url": "http://127.0.0.1:1/mcp", "headers": {"authorization": "Bearer mine"}}
 BEFORE = {
@@ -66,7 +69,10 @@ def project_of(folder):
 
 def commands(settings):
     hooks = json.loads(settings.read_bytes())["hooks"]
-    return {event: [hook["command"] for group in hooks[event] for hook in group["hooks"]] for event in hooks}
+    return {
+        event: [hook.get("command") or hook["url"] for group in hooks[event] for hook in group["hooks"]]
+        for event in hooks
+    }
 
 
 @pytest.mark.parametrize("files", BEFORE.values(), ids=BEFORE)
@@ -78,9 +84,7 @@ def test_install_is_idempotent_and_uninstall_gives_back_every_byte(cli, repo, fi
 
     cli("install", MEMORY_TOKEN="t")
     once = tree(repo)
-    assert all(
-        f"hook {event}" in commands(repo / ".claude/settings.json")[event][-1] for event in CLIENTS["claude"].events
-    )
+    assert all(event in commands(repo / LOCAL)[event][-1] for event in CLIENTS["claude"].events)
     assert entry(repo / ".mcp.json")
     assert "Already installed" in cli("install", MEMORY_TOKEN="t").out
     cli("uninstall", "--dry-run")
@@ -155,32 +159,95 @@ def test_the_first_releases_hooks_are_upgraded_and_a_choice_against_capture_is_k
     lay_out(repo, {".claude/settings.local.json": json.dumps({"hooks": {"Stop": [old]}})})
     local = repo / ".claude/settings.local.json"
     assert "MEMORY_CAPTURE=off" in cli("install").out
-    assert [command.partition(" hook ")[2] for command in commands(local)["Stop"]] == ["Stop --start --capture"]
+    assert [command.partition(" hook ")[2] for command in commands(local)["Stop"]] == [
+        "Stop --start --capture ; exit 0"
+    ]
     assert set(commands(local)) == set(CLIENTS["claude"].events) and not (repo / ".claude/settings.json").exists()
     cli("install", "--no-capture")
     assert "not captured" in cli("install").out and "--capture" not in local.read_text()
 
 
-@pytest.mark.parametrize("place", ["shop/.claude/settings.local.json", "home/.claude/settings.json"])
+@pytest.mark.parametrize("place", ["shop/.claude/settings.json", "home/.claude/settings.json"])
 def test_uninstall_finds_hooks_that_were_moved(cli, repo, tmp_path, place):
     cli("install")
     (tmp_path / place).parent.mkdir(exist_ok=True)
-    (repo / ".claude/settings.json").rename(tmp_path / place)
+    (repo / LOCAL).rename(tmp_path / place)
     cli("uninstall")
-    assert not [path for path in tmp_path.rglob("settings*.json") if " hook " in path.read_text()]
+    assert not [path for path in tmp_path.rglob("settings*.json") if "hook" in path.read_text()]
+
+
+def test_this_machines_hooks_stay_out_of_git_and_a_tool_call_starts_no_process(cli, repo, git, environ):
+    old = {
+        "matcher": "Read",
+        "hooks": [{"type": "command", "command": "/old/agent-memory hook PreToolUse --max-tokens 90"}],
+    }
+    lay_out(repo, {".claude/settings.json": json.dumps({"hooks": {"PreToolUse": [old], "Stop": [LINT]}})})
+    excluded = (repo / ".git/info/exclude").read_bytes()
+    cli("install")
+    assert commands(repo / ".claude/settings.json") == {"Stop": ["make lint"]}
+    url = f"http://127.0.0.1:{environ['MEMORY_MCP_PORT']}/hooks?event=PreToolUse&start=1&max_tokens=90"
+    assert commands(repo / LOCAL)["PreToolUse"] == [url]
+    assert "Already installed" in cli("install").out
+    git(repo, "add", "-A")
+    assert LOCAL not in subprocess.check_output(["git", "ls-files"], text=True)
+    cli("uninstall")
+    assert (repo / ".git/info/exclude").read_bytes() == excluded
+
+
+@pytest.mark.skipif(os.name == "nt", reason="the stand-in is a shell script")
+def test_hooks_that_a_team_has_committed_stay_portable(cli, repo, git, tmp_path, monkeypatch):
+    shared, path = repo / ".claude/settings.json", os.environ["PATH"]
+    stand_in(tmp_path / "bin", "agent-memory", monkeypatch)
+    cli("install", "--shared")
+    assert all(line.startswith("agent-memory hook") for [line] in commands(shared).values())
+    git(repo, "add", "-A")
+    assert "Already installed" in cli("install").out and not (repo / LOCAL).exists()
+
+    committed = shared.read_bytes()
+    cli("install", PATH=path)
+    assert shared.read_bytes() == committed and commands(repo / LOCAL)["Stop"][0].startswith("/")
+
+
+@pytest.mark.skipif(os.name == "nt", reason="it runs sh")
+@pytest.mark.parametrize("client", CLIENTS)
+def test_a_hook_whose_program_is_gone_blocks_nothing(cli, repo, client):
+    cli("install", "--client", client)
+    [settings] = [path for path in repo.glob(".*/*.json") if "SessionStart" in path.read_text()]
+    lines = [line for [line] in commands(settings).values() if not line.startswith("http")]
+    for line in lines:
+        done = subprocess.run(f"/gone/{line}", shell=True, capture_output=True)
+        assert (done.returncode, done.stdout) == (0, b"")
+    assert len(lines) >= 4
+
+
+@pytest.mark.parametrize(("client", "key"), [("codex", "commandWindows"), ("gemini", "command")])
+def test_on_windows_codex_and_gemini_get_a_line_for_powershell(cli, repo, monkeypatch, client, key):
+    monkeypatch.setattr("agent_memory.installation.hook_forms.os", SimpleNamespace(name="nt", environ={}))
+    monkeypatch.setattr("agent_memory.installation.plan.portable_command", lambda: ["C:/O'Neil tools/agent-memory.exe"])
+    cli("install", "--client", client)
+    [settings] = [path for path in repo.glob(".*/*.json") if "SessionStart" in path.read_text()]
+    [hook] = (content := json.loads(settings.read_text()))["hooks"]["SessionStart"][0]["hooks"]
+    assert "args" not in hook and hook[key].startswith("& 'C:/O''Neil tools/agent-memory.exe' hook SessionStart ")
+    assert "Already installed" in cli("install", "--client", client).out
+
+    content["hooks"] = {
+        "SessionStart": [{"hooks": [{"type": "command", "command": "agent-memory", "args": ["hook", "Stop"]}]}]
+    }
+    settings.write_text(json.dumps(content))
+    assert "block every prompt" in cli("doctor", check=False).out
 
 
 def test_uninstall_keeps_what_was_added_since(cli, repo):
     cli("install")
-    settings = json.loads((repo / ".claude/settings.json").read_text())
+    settings = json.loads((repo / LOCAL).read_text())
     settings["hooks"]["Stop"][0]["hooks"] += LINT["hooks"]
-    (repo / ".claude/settings.json").write_text(json.dumps(settings | {"model": "opus"}))
+    (repo / LOCAL).write_text(json.dumps(settings | {"model": "opus"}))
     (repo / "CLAUDE.md").write_text(f"Above.\n\n{(repo / 'CLAUDE.md').read_text()}\nBelow.\n")
     mapper = repo / ".claude/agents/memory-mapper.md"
     mapper.write_text(mapper.read_text().replace("haiku", "opus"))
 
     assert "Kept your own memory-mapper.md" in cli("uninstall").out
-    assert json.loads((repo / ".claude/settings.json").read_text()) == {"hooks": {"Stop": [LINT]}, "model": "opus"}
+    assert json.loads((repo / LOCAL).read_text()) == {"hooks": {"Stop": [LINT]}, "model": "opus"}
     assert (repo / "CLAUDE.md").read_text() == "Above.\n\nBelow.\n"
     assert list(mapper.parent.iterdir()) == [mapper]
 
@@ -202,7 +269,7 @@ def test_another_machines_install_can_be_taken_out(cli, repo, tmp_path):
         (".mcp.json", "[]", "not a JSON object"),
         (".mcp.json", '{"mcpServers": []}', '"mcpServers"'),
         (".claude/settings.json", "{\n// a comment\n}", "line 2"),
-        (".claude/settings.json", '{"hooks": {"Stop": {}}}', '"Stop"'),
+        (LOCAL, '{"hooks": {"Stop": {}}}', '"Stop"'),
         ("AGENTS.md", "<!-- agent-memory:start -->\nMy own words.\n", "once each"),
         (".claude/agents", "a file", "cannot be"),
     ],
@@ -313,7 +380,7 @@ def test_a_user_install_touches_only_the_home_folder(cli, repo, home, environ):
     url = f"http://127.0.0.1:{environ['MEMORY_MCP_PORT']}/mcp"
     assert entry(home / ".claude.json")["url"] == url
     assert commands(home / ".claude/settings.json")["Stop"][0].endswith(
-        f"hook Stop --user --url {url} --start --capture"
+        f"hook Stop --user --url {url} --start --capture ; exit 0"
     )
     assert "enabledMcpjsonServers" not in (home / ".claude/settings.json").read_text()
     assert tree(repo) == {}
@@ -337,12 +404,14 @@ def test_the_home_folder_is_not_taken_for_a_repository(cli, home, monkeypatch):
 def test_hooks_use_the_bare_name_once_it_is_on_the_path_and_keep_the_users_budget(cli, repo, tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")
     cli("install")
-    settings = repo / ".claude/settings.json"
+    settings = repo / LOCAL
     assert commands(settings)["Stop"][0].startswith("/")
     settings.write_text(settings.read_text().replace("hook SessionStart", "hook SessionStart --max-tokens 300"))
     stand_in(tmp_path / "bin", "agent-memory", monkeypatch)
     cli("install")
-    assert commands(settings)["SessionStart"] == ["agent-memory hook SessionStart --start --capture --max-tokens 300"]
+    assert commands(settings)["SessionStart"] == [
+        "agent-memory hook SessionStart --start --capture --max-tokens 300 ; exit 0"
+    ]
 
 
 @pytest.mark.parametrize("options", [(), ("--url", "https://memory.example.com/mcp")])
@@ -365,10 +434,14 @@ def test_sub_agents_and_the_block_name_only_real_tools_and_arguments(cli, repo):
         fields = yaml.safe_load(front)
         assert fields["name"] == name and fields["description"]
         tools = set(re.findall(r"mcp__agent-memory__(\w+)", fields["tools"]))
-        arguments = {argument for tool in tools for argument in TOOLS[tool].request.model_fields}
+        arguments = {argument for tool in tools for argument in TOOLS[tool].operation.request.model_fields}
         assert tools <= set(re.findall(r"`(\w+)`", body)) <= tools | arguments
         assert set(re.findall(r"\bmemory-[a-z-]+", body)) <= set(definitions)
-    known = {*TOOLS, *TOOLS["ingest_memory"].request.model_fields, *TOOLS["update_memory"].request.model_fields}
+    known = {
+        *TOOLS,
+        *TOOLS["ingest_memory"].operation.request.model_fields,
+        *TOOLS["update_memory"].operation.request.model_fields,
+    }
     known |= {*IngestReply.model_fields, *Hit.model_fields}
     assert set(re.findall(r"`(\w+)`", (repo / "CLAUDE.md").read_text())) <= known
 

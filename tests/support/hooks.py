@@ -2,8 +2,12 @@
 
 import json
 import os
+import threading
+from pathlib import Path
 
 import pytest
+
+from agent_memory.server.relay import Relay
 
 
 @pytest.fixture
@@ -28,3 +32,26 @@ def hook(cli, monkeypatch):
         return context
 
     return run
+
+
+@pytest.fixture
+def http_hook(server):
+    """http_hook(event, **payload) posts as Claude Code's http hooks do, and gives the whole reply."""
+
+    def post(event, query="", **fields):
+        payload = {"hook_event_name": event, "session_id": "s1", "cwd": str(Path.cwd())} | fields
+        status, text = server.http(f"/hooks?event={event}{query}", json.dumps(payload).encode())
+        assert status == 200
+        return json.loads(text or "{}")
+
+    return post
+
+
+@pytest.fixture
+def relay(environ, quick_shutdown):
+    """The local server for a team's, on a thread, which is quicker than the one that a hook would start."""
+    served = Relay(int(environ["MEMORY_RELAY_PORT"]))
+    (thread := threading.Thread(target=served.serve_until_stopped, daemon=True)).start()
+    yield
+    served.should_exit = True
+    thread.join()

@@ -1,76 +1,63 @@
-"""How far each transcript has been handed over. The transcript is the queue, and a cursor holds none of its text."""
+"""How far each transcript has been stored. The transcript is the queue, and a cursor holds none of its text."""
 
-# ruff: noqa: PTH108, PTH118
-import os
-import sys
 import time
 import zlib
 from contextlib import suppress
+from pathlib import Path
+from typing import Self
 
+from agent_memory.capture import uncaptured
 from agent_memory.clients.transcript import size_of
-from agent_memory.state import SavedAttributes, read_state, state_folder, write_state
+from agent_memory.state import state_folder
+from agent_memory.state_model import StateModel
 
 # Clients delete a transcript after 30 days.
 _MAX_AGE_SECONDS = 35 * 24 * 3600
-_CLOSED = sys.maxsize
 
 
-class Cursor(SavedAttributes):
-    def __init__(self, file: str) -> None:
-        self.client = self.path = self.folder = self.branch = ""
-        # Where the last turn starts, and its key if that is in the middle of a very long one.
-        self.start, self.part = 0, ""
-        # The transcript's size when all of it had been read.
-        self.size = 0
-        # The last turn that was handed over, and how much of it.
-        self.sent = ""
-        super().__init__(file)
+class Cursor(StateModel):
+    client: str = ""
+    path: str = ""
+    folder: str = ""
+    branch: str = ""
+    # The session's store, since another may be served on the same port later.
+    store: str = ""
+    # Where the next reading starts: early enough to meet what the last turn refers to.
+    start: int = 0
+    # The turns that start before this are stored.
+    stored_up_to: int = 0
+    # The last turn that was stored, and how much of it.
+    sent: str = ""
+    # The transcript's size when all of it had been read.
+    size: int = 0
 
     @classmethod
-    def of(cls, scope: str, transcript: str) -> "Cursor":
-        return cls(os.path.join(_folder(scope), _file_name(transcript)))
+    def of(cls, scope: str, transcript: str) -> Self:
+        return cls.load(_folder(scope) / uncaptured.name_for(transcript))
 
     @property
     def is_behind(self) -> bool:
-        return size_of(self.path) not in (0, self.size) and first_capturable(self.path) != _CLOSED
+        return size_of(self.path) not in (0, self.size) and uncaptured.first_capturable(self.path) < size_of(self.path)
 
 
 def behind(scope: str) -> list[Cursor]:
-    """Those whose transcripts have more to hand over, the latest first. Cursors that have expired are removed."""
+    """Those whose transcripts have more to store, the latest first. Cursors that have expired are removed."""
     found = []
     with suppress(OSError):
-        for entry in sorted(os.scandir(_folder(scope)), key=lambda entry: -entry.stat().st_mtime):
-            if entry.name.endswith(".json") and (cursor := Cursor(entry.path)).is_behind:
+        for changed, file in sorted(
+            ((one.stat().st_mtime, one) for one in _folder(scope).glob("*.json")), reverse=True
+        ):
+            if (cursor := Cursor.load(file)).is_behind:
                 found.append(cursor)
-            elif entry.stat().st_mtime < time.time() - _MAX_AGE_SECONDS:
-                os.unlink(entry)
+            elif changed < time.time() - _MAX_AGE_SECONDS:
+                file.unlink()
     return found
 
 
-def first_capturable(transcript: str) -> int:
-    """What was said while capture was switched off is not captured later either, nor learnt."""
-    offset = read_state(_exclusion(transcript)).get("before")
-    return offset if isinstance(offset, int) else 0
+def is_known(transcript: str) -> bool:
+    """Whether any hook has captured from it."""
+    return any(Path(state_folder("cursors")).glob(f"*/{uncaptured.name_for(transcript)}"))
 
 
-def exclude(transcript: str) -> None:
-    if first_capturable(transcript) != _CLOSED:
-        write_state(_exclusion(transcript), {"before": _CLOSED})
-
-
-def include_from_now(transcript: str) -> None:
-    if first_capturable(transcript) == _CLOSED:
-        write_state(_exclusion(transcript), {"before": size_of(transcript)})
-
-
-def _folder(scope: str) -> str:
-    return os.path.join(state_folder("cursors"), f"{zlib.crc32(ascii(scope).encode()):08x}")
-
-
-def _exclusion(transcript: str) -> str:
-    return os.path.join(state_folder("uncaptured"), _file_name(transcript))
-
-
-def _file_name(transcript: str) -> str:
-    path = os.path.realpath(transcript)
-    return f"{''.join(filter(str.isalnum, path))[-40:]}-{zlib.crc32(ascii(path).encode()):08x}.json"
+def _folder(scope: str) -> Path:
+    return Path(state_folder("cursors"), f"{zlib.crc32(ascii(scope).encode()):08x}")

@@ -13,13 +13,13 @@ from agent_memory.clients.turns import Turn
 from agent_memory.schemas.fence import FENCE_TAG
 from agent_memory.text.budget import shorten
 from agent_memory.text.output import ESCAPES, error_lines
-from agent_memory.text.private import split_private, without_private
-from agent_memory.text.secrets import redact
+from agent_memory.text.private import without_private
+from agent_memory.text.secrets import redact, redact_captured
 
 # From a file's path to its path in the repository, or to None.
 Locate = Callable[[str], str | None]
-# Around what is kept, this much is redacted with it: more than any secret's length.
-_CONTEXT_CHARS = 20_000
+# Redaction reads about this much in a second. Only the start is kept of more, since a table's end needs its header.
+_MAX_CHARS = 2_000_000
 _RECALLED = re.compile(
     rf"(?s:<({FENCE_TAG}|hook_context|system-reminder)\b[^<>]*>.*?</\1>)"
     rf"|(?s:<{FENCE_TAG} note=.*)|(?m:^\W*\[Memory \d+\] \(\d{{4}}-.*(?:\n  .*)*\n?)"
@@ -27,19 +27,21 @@ _RECALLED = re.compile(
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # What a command is given after its first line is often a file's content.
 _INLINE_INPUT = re.compile(r"(?s)(<<-?\s*['\"]?\w+['\"]?[^\n]*)\n.*")
-_SHORTEST_PRIVATE = 4
 _WORKING_COMMANDS = 5
 
 
-def digest(turn: Turn, locate: Locate) -> dict[str, object] | None:
-    """The arguments of a `CapturedTurn`. None for a turn that is not to be kept."""
+def digest(turn: Turn, locate: Locate, asked: str = "", *, is_kept_out: bool = False) -> dict[str, object] | None:
+    """The arguments of a `CapturedTurn`. None for a turn that is not to be kept.
+
+    `asked` is the answer before it, which may have asked for a password.
+    """
     files = changed_files(turn, locate)
     if turn.is_command and not files:
         return None
     known_by: dict[str, object] = {"key": key_of(turn.key), "session": _label(turn.session), "at": _seconds(turn.at)}
-    if is_private(turn):
+    if is_kept_out or is_private(turn):
         return known_by | {"private": True}
-    cleaner = Cleaner(turn.prompts)
+    cleaner = Cleaner()
     failures = [
         {
             "command": cleaner.command(failed.line),
@@ -50,7 +52,7 @@ def digest(turn: Turn, locate: Locate) -> dict[str, object] | None:
     ]
     return known_by | {
         "branch": _label(turn.branch or ""),
-        "prompt": cleaner.text("\n\n".join(turn.prompts), limits.PROMPT_CHARS),
+        "prompt": cleaner.text("\n\n".join(turn.prompts), limits.PROMPT_CHARS, asked),
         "answer": cleaner.text(turn.answer, limits.ANSWER_CHARS),
         "files": files,
         "failures": failures,
@@ -65,9 +67,9 @@ def changed_files(turn: Turn, locate: Locate) -> list[str]:
 
 def working_commands(turns: Sequence[Turn]) -> list[str]:
     """Those that succeeded when they were last run, the latest first."""
-    last = {one.line: (turn, one) for turn in turns if not is_private(turn) for one in turn.commands}
-    worked = [(turn, one) for turn, one in last.values() if one.output is None and not only_looks(one.line)]
-    return [Cleaner(turn.prompts).command(one.line) for turn, one in reversed(worked[-_WORKING_COMMANDS:])]
+    last = {one.line: one for turn in turns if not is_private(turn) for one in turn.commands}
+    worked = [one for one in last.values() if one.output is None and not only_looks(one.line)]
+    return [Cleaner().command(one.line) for one in reversed(worked[-_WORKING_COMMANDS:])]
 
 
 def key_of(name: object) -> str:
@@ -76,13 +78,8 @@ def key_of(name: object) -> str:
 
 
 class Cleaner:
-    def __init__(self, prompts: Sequence[str] = ()) -> None:
-        pieces = (piece.strip() for prompt in prompts for piece in split_private(prompt)[1])
-        # The agent may repeat them.
-        self._private = [piece for piece in pieces if len(piece) >= _SHORTEST_PRIVATE]
-
-    def text(self, text: str, chars: int) -> str:
-        return shorten(self._clean(text), chars)
+    def text(self, text: str, chars: int, asked: str = "") -> str:
+        return shorten(self._clean(text, asked), chars)
 
     def command(self, line: str) -> str:
         return shorten(" ".join(_INLINE_INPUT.sub(r"\1 …", self._clean(line)).split()), limits.COMMAND_CHARS)
@@ -91,12 +88,10 @@ class Cleaner:
         """The first line stays whole, since failures are compared by it."""
         return "\n".join(error_lines(self._clean(output)))[: limits.ERROR_CHARS].rstrip()
 
-    def _clean(self, text: str) -> str:
+    def _clean(self, text: str, asked: str = "") -> str:
         # Colour codes would hide a secret from the patterns.
         text = _RECALLED.sub("", without_private(_UNSTORABLE.sub("", ESCAPES.sub("", text))))
-        for piece in self._private:
-            text = text.replace(piece, "")
-        return redact(shorten(text.strip(), 2 * _CONTEXT_CHARS)).text
+        return redact_captured(text.strip()[:_MAX_CHARS], asked=asked).text
 
 
 def _label(value: object) -> str:

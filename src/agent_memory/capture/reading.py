@@ -1,14 +1,14 @@
 """Reading the turns of a transcript, from any place where an earlier reading stopped."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from agent_memory.clients import Client
 from agent_memory.clients.transcript import header_of, lines_of
 from agent_memory.clients.turns import Turn, TurnLog
 from agent_memory.text.private import without_private
 
-# A hook reads the last turn again each time, so one that has grown to this is continued in a new part.
+# A turn is held in memory, so one that has grown to this is continued in a new part.
 _MAX_TURN_BYTES = 16 * 2**20
 
 
@@ -19,13 +19,12 @@ class Reading:
         self._client, self._path = client, path
         self._log = TurnLog(os.path.splitext(os.path.basename(path))[0], folder, branch)  # noqa: PTH119, PTH122
         self.unreadable = 0
-        self.is_complete = False
 
     @property
     def last_turn(self) -> Turn:
         return self._log.turn
 
-    def ended_turns(self, start: int = 0, part: str = "", is_enough: Callable[[], bool] = bool) -> Iterator[Turn]:
+    def ended_turns(self, start: int = 0, part: str = "") -> Iterator[Turn]:
         """All but the last turn. `part` is the key of a turn that is continued at `start`."""
         log = self._log
         try:
@@ -47,14 +46,6 @@ class Reading:
             log.turn.session = log.turn.session or log.session
             while log.ended:
                 yield log.ended.pop(0)
-            if log.turn.start > start and is_enough():
-                return
-        self.is_complete = True
-
-    def finished_turns(self, start: int = 0) -> Iterator[Turn]:
-        yield from self.ended_turns(start)
-        if self.last_turn.key and self.last_turn.answer:
-            yield self.last_turn
 
 
 def is_private(turn: Turn) -> bool:

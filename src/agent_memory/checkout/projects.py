@@ -7,7 +7,6 @@ repository on this machine had that name first. Each answer is recorded in proje
 import itertools
 import os
 import shlex
-import threading
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
@@ -17,12 +16,11 @@ from pathlib import Path
 from agent_memory.checkout.identity import Checkout, Comparison, remote_address
 from agent_memory.checkout.mcp_json import Entry, nearest_entry
 from agent_memory.checkout.repository import GLOBAL_NAME, Repository, default_project, find_repository
-from agent_memory.state import Lock, read_state, state_folder, write_state
+from agent_memory.state import locked, read_state, state_folder, write_state
 
 # Leaves room for a suffix within the limit on names.
 _NAME_CHARS = 90
 _MAX_EARLIER_FOLDERS = 10
-_THREAD_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True, slots=True)
@@ -244,13 +242,9 @@ def _editing(*, save: bool = True) -> Iterator[_Registry]:
     if not save:
         yield _Registry.load()
         return
-    with _THREAD_LOCK:
-        lock = Lock(state_folder("projects.json.lock"))
-        try:
-            yield (registry := _Registry.load())
-            write_state(state_folder("projects.json"), asdict(registry), durable=True)
-        finally:
-            lock.release()
+    with locked(file := state_folder("projects.json")):
+        yield (registry := _Registry.load())
+        write_state(file, asdict(registry), durable=True)
 
 
 def _notice(checkout: Checkout, *, suggest_install: bool = True) -> str | None:

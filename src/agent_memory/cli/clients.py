@@ -39,6 +39,9 @@ def install(
     capture: Annotated[
         bool | None, typer.Option(help="Remember each turn. On, unless it was off or the server is a team's.")
     ] = None,
+    shared: Annotated[
+        bool, typer.Option("--shared", help="Put Claude Code's hooks in .claude/settings.json, to commit for the team.")
+    ] = False,
     with_past: Annotated[bool, typer.Option("--learn", help="Then run `learn`.")] = False,
     others: Annotated[
         bool, typer.Option("--others", help="Only print settings for Cursor, VS Code and Claude Desktop.")
@@ -47,26 +50,30 @@ def install(
 ) -> None:
     """Add the server, recall and capture to Claude Code, Codex or Gemini CLI."""
     from agent_memory.config import load_settings
-    from agent_memory.installation.endpoint import snippets
-    from agent_memory.installation.plan import Choices, plan_install, record_project
+    from agent_memory.installation.destination import snippets
+    from agent_memory.installation.plan import Choices, exclude_uncaptured_sessions, plan_install, record_project
 
     settings, target = load_settings(), _target(_client(client), user)
-    plan, endpoint = plan_install(settings, target, Choices(url=url, project=project, capture=capture))
+    plan, destination = plan_install(
+        settings, target, Choices(url=url, project=project, capture=capture, shared=shared)
+    )
     if others:
-        found = snippets(settings, endpoint, for_user=user)
+        found = snippets(settings, destination, for_user=user)
         echo("\n\n".join(f"{snippet.client}, in {snippet.file}:\n{snippet.text}" for snippet in found))
         return
+    if not dry_run:
+        exclude_uncaptured_sessions(target)
     _apply_plan(plan, target, dry_run, "Already installed; nothing to change.")
     if not dry_run:
-        record_project(target, endpoint)
-    echo(f"Server: {endpoint.url}")
-    if with_past and not endpoint.is_local:
+        record_project(target, destination)
+    echo(f"Server: {destination.url}")
+    if with_past and not destination.is_local:
         echo("Nothing was learnt: `learn` writes to a store, and not to a server. Run it with the team's MEMORY_DB.")
     elif with_past and not find_repository(os.curdir):
         echo("Nothing was learnt, as this is no git repository. Run `agent-memory learn` in each of yours.")
     elif with_past:
         echo("")
-        learn(project=endpoint.project, dry_run=dry_run)
+        learn(project=destination.project, sessions=False if capture is False else None, dry_run=dry_run)
     if not dry_run:
         echo(f"\nNext: {target.client.next_step}")
 
@@ -89,9 +96,9 @@ def hook(
     url: Annotated[str | None, typer.Option(help="Instead of the server in .mcp.json.")] = None,
     project: Annotated[str | None, typer.Option(help="Instead of the installed project.")] = None,
     max_tokens: Annotated[str | None, typer.Option(help="The budget for what is recalled.")] = None,
-    user: Annotated[bool, typer.Option("--user", help="Stay silent where a repository has its own hooks.")] = False,
+    user: Annotated[bool, typer.Option("--user", help="Stay silent where a repository's own hooks run.")] = False,
     client: ClientOption = "claude",
-    plugin: Annotated[bool, typer.Option("--plugin", help="Stay silent where `install` has added hooks.")] = False,
+    plugin: Annotated[bool, typer.Option("--plugin", help="Stay silent where the hooks of `install` run.")] = False,
     start: Annotated[
         bool, typer.Option("--start", help="Start a local server, and tell the user of an outage.")
     ] = False,

@@ -16,8 +16,7 @@ from agent_memory.checkout.repository import find_repository
 from agent_memory.cli.common import JsonOption, echo, examples, print_json
 from agent_memory.errors import AgentMemoryError, InvalidInputError
 from agent_memory.hooks import autostart
-from agent_memory.hooks.project import local_url
-from agent_memory.hooks.transport import Deadline, Server
+from agent_memory.hooks.transport import local_port, local_url, relay_port
 from agent_memory.installation import ManagerName
 
 if TYPE_CHECKING:
@@ -43,6 +42,9 @@ def serve(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Instead of MEMORY_MCP_PORT.")] = None,
     project: Annotated[str | None, typer.Option(help="With --stdio, the project of calls that name none.")] = None,
     detached: Annotated[bool, typer.Option("--detached", hidden=True, help="As a hook starts it.")] = False,
+    relay: Annotated[
+        bool, typer.Option("--relay", hidden=True, help="Only answer hooks, for a team's server.")
+    ] = False,
 ) -> None:
     """Run the MCP server."""
     from agent_memory.config import load_settings
@@ -50,14 +52,17 @@ def serve(
     if project and not stdio:
         raise InvalidInputError("--project goes with --stdio. Over HTTP, put it in the URL: /mcp?project=NAME.")
     if detached and port:
-        _serve_with_log(Path(autostart.log_file(port)), port)
+        _serve_with_log(Path(autostart.log_file(port)), port, relay=relay)
         return
     settings = load_settings()
     logs.configure(settings.log_level)
     if stdio:
+        from agent_memory.checkout.projects import find_project
         from agent_memory.server.stdio import serve_stdio
 
-        serve_stdio(settings, project)
+        # A name in a repository's settings may have been copied from another's.
+        is_installed = project and project == nearest_entry(os.curdir, find_repository(os.curdir)).project
+        serve_stdio(settings, find_project(Path.cwd(), project).name if is_installed else project)
     else:
         # One that a session started gives way.
         autostart.stop(port or settings.port)
@@ -73,7 +78,7 @@ def stop(
     from agent_memory.memory.admin.status import probe_port
 
     port = port or _installed_port() or load_settings().port
-    if autostart.stop(port):
+    if any([autostart.stop(port), autostart.stop(relay_port())]):
         echo("Stopped the server.")
     elif probe_port(port).kind == "server":
         echo("The server was started by hand or as a service, and is left running. End it there.")
@@ -148,7 +153,7 @@ def serve_as_task(variables: list[str], log: Annotated[Path, typer.Option()]) ->
     _serve_with_log(log, None)
 
 
-def _serve_http(settings: "Settings", host: str, port: int | None) -> None:
+def _serve_http(settings: "Settings", host: str, port: int | None, *, is_autostarted: bool = False) -> None:
     with _without_garbage_collection():
         from agent_memory.embedding import Embedder
         from agent_memory.installation.service import network_variables_in_file
@@ -160,7 +165,9 @@ def _serve_http(settings: "Settings", host: str, port: int | None) -> None:
         from agent_memory.server import commands
         from agent_memory.server.http import HttpServer
 
-    server = HttpServer(settings.model_copy(update={"port": port or settings.port}), host, embedder)
+    server = HttpServer(
+        settings.model_copy(update={"port": port or settings.port}), host, embedder, is_autostarted=is_autostarted
+    )
     announce_server(port or settings.port, commands.SERVER_ID, commands.KEY)
     server.serve_until_stopped()
 
@@ -178,7 +185,7 @@ def _without_garbage_collection() -> Iterator[None]:
         gc.enable()
 
 
-def _serve_with_log(file: Path, port: int | None) -> None:
+def _serve_with_log(file: Path, port: int | None, *, relay: bool = False) -> None:
     """With nobody at a terminal, the error that ends the process goes into the log too."""
     from agent_memory.config import load_settings
 
@@ -188,7 +195,12 @@ def _serve_with_log(file: Path, port: int | None) -> None:
         logging.getLogger("agent_memory").setLevel(settings.log_level.upper())
         # It must not keep a repository's folder in use.
         os.chdir(file.parent)
-        _serve_http(settings, "127.0.0.1", port)
+        if relay and port:
+            from agent_memory.server.relay import Relay
+
+            Relay(port).serve_until_stopped()
+        else:
+            _serve_http(settings, "127.0.0.1", port, is_autostarted=port is not None)
     except Exception as error:
         log.error("The server ended: %s", error if isinstance(error, AgentMemoryError) else logs.describe_bug(error))
         raise typer.Exit(1) from None
@@ -197,4 +209,4 @@ def _serve_with_log(file: Path, port: int | None) -> None:
 def _installed_port() -> int | None:
     """That of this repository's entry, on which its sessions start a server."""
     url = nearest_entry(os.curdir, find_repository(os.curdir)).url
-    return Server(url, Deadline(0)).own_port if url else None
+    return local_port(url) if url else None

@@ -19,7 +19,9 @@ _INTERRUPTED = 130
 def learn(
     project: ProjectOption = None,
     commits: Annotated[int, typer.Option(min=0, help="How many recent commits to read.")] = limits.LEARNT_COMMITS,
-    sessions: Annotated[bool, typer.Option(help="Read the transcripts of Claude Code, Codex and Gemini CLI.")] = True,
+    sessions: Annotated[
+        bool | None, typer.Option(help="Read the clients' transcripts. On, unless capture is switched off here.")
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Count what is new, and store nothing.")] = False,
     as_json: JsonOption = False,
 ) -> None:
@@ -28,9 +30,12 @@ def learn(
     It adds nothing twice, so it can be stopped and run again. From then on, a running server picks up new commits.
     """
     from agent_memory import operations
+    from agent_memory.installation.plan import is_capture_off
 
     if not (repository := find_repository(os.curdir)):
         raise InvalidInputError("This folder is not in a git repository. Run `learn` in the one to learn from.")
+    if sessions is None and not (sessions := not is_capture_off(repository)):
+        echo("No sessions are read, as capture is switched off here. --sessions reads the earlier ones.", err=True)
     try:
         with open_project(project, read_only=dry_run) as ctx, progress_bar("Learning") as update:
             if (project or ctx.project or "").strip().lower() == GLOBAL:

@@ -1,7 +1,4 @@
-"""The coding agents that we serve. Each is one module, behind the interface in `base`.
-
-Hooks import this package, so it keeps to the cheapest parts of the standard library.
-"""
+"""The coding agents that we serve. Each is one module, behind the interface in `base`."""
 
 from agent_memory.clients.base import Client
 from agent_memory.clients.claude import Claude

@@ -54,9 +54,6 @@ class Client:
     def server_entry(self, url: str, token_variable: str | None) -> Json:
         raise NotImplementedError
 
-    def session_folder(self, payload: Json) -> str:
-        return str(payload.get("cwd") or os.curdir)
-
     def opened_files(self, payload: Json) -> list[str]:
         """Those that a tool call reads or changes."""
         raise NotImplementedError

@@ -24,7 +24,7 @@ class Claude(Client):
     name = "claude"
     title = "Claude Code"
     folder = ".claude"
-    events = {  # noqa: RUF012
+    events = {
         "SessionStart": ("SessionStart", ""),
         "UserPromptSubmit": ("UserPromptSubmit", ""),
         "PreToolUse": ("PreToolUse", "|".join(_FILE_TOOLS)),
@@ -53,10 +53,6 @@ class Claude(Client):
     def server_entry(self, url: str, token_variable: str | None) -> Json:
         headers = {"headers": {"Authorization": f"Bearer ${{{token_variable}}}"}} if token_variable else {}
         return {"type": "http", "url": url, **headers}
-
-    def session_folder(self, payload: Json) -> str:
-        """The one that the session began in, whose .mcp.json the tools use, even after the agent has left it."""
-        return os.environ.get("CLAUDE_PROJECT_DIR") or super().session_folder(payload)
 
     def opened_files(self, payload: Json) -> list[str]:
         return _files(payload["tool_input"]) if payload.get("tool_name") in _FILE_TOOLS else []

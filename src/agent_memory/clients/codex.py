@@ -19,7 +19,7 @@ class Codex(Client):
     name = "codex"
     title = "Codex"
     folder = ".codex"
-    events = {  # noqa: RUF012
+    events = {
         "SessionStart": ("SessionStart", ""),
         "UserPromptSubmit": ("UserPromptSubmit", ""),
         "PreToolUse": ("PreToolUse", "apply_patch"),

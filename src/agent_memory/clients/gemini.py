@@ -19,7 +19,7 @@ class Gemini(Client):
     name = "gemini"
     title = "Gemini CLI"
     folder = ".gemini"
-    events = {  # noqa: RUF012
+    events = {
         "SessionStart": ("SessionStart", ""),
         "UserPromptSubmit": ("BeforeAgent", ""),
         # A hook before a tool cannot add context.

@@ -129,15 +129,17 @@ def default_home() -> Path:
     return platformdirs.user_data_path("agent-memory", appauthor=False)
 
 
-def load_settings(environ: Mapping[str, str] | None = None) -> Settings:
+def load_settings(environ: Mapping[str, str] | None = None, cwd: Path | None = None) -> Settings:
     """Read the environment over the `.env` beside the config file. An empty value counts as unset."""
     given = _non_empty(os.environ if environ is None else environ)
-    config_path = Path(given.get("MEMORY_CONFIG") or default_home() / CONFIG_NAME).expanduser().absolute()
+    config_path = (cwd := cwd or Path.cwd()) / Path(
+        given.get("MEMORY_CONFIG") or default_home() / CONFIG_NAME
+    ).expanduser()
     names = {field.alias or "" for field in Settings.model_fields.values()} | {"GEMINI_API_KEY"}
     values = _with_absolute_paths(
         _non_empty(read_env_file(config_path.parent / ".env", names, given)), config_path.parent
     )
-    values |= _with_absolute_paths(given, Path.cwd())
+    values |= _with_absolute_paths(given, cwd)
     values.setdefault("MEMORY_DB", str(default_home() / "memory.db"))
     if "GEMINI_API_KEY" in values:
         values.setdefault("GOOGLE_API_KEY", values["GEMINI_API_KEY"])

@@ -1,12 +1,9 @@
 """The clients' hooks.
 
-Each is a new process that the user waits for, so this package imports only the cheapest parts of the standard
-library: no pathlib, typing, dataclasses, subprocess or http.client. The server chooses and fences what is recalled.
+`agent-memory hook` is a new process that the user waits for, so `command`, `transport` and `autostart` import only
+what is quick to import. They forward the event to the local server, where the other modules handle it.
 """
 
-SERVER_NAME = "agent-memory"
-TOKEN_VARIABLE = "MEMORY_TOKEN"
-CAPTURE_VARIABLE = "MEMORY_CAPTURE"
 # Claude Code's names. Each client says which of them it has, and what it calls them.
 EVENTS = (
     "SessionStart",
@@ -22,35 +19,28 @@ EVENTS = (
 CONNECT = "Connect"
 # Tells our hooks from the user's, however the program is named and quoted.
 HOOK_COMMAND = rf"""(?:^|[\s/\\'"])agent[-_]memory(?:\.(?i:exe))?['"]? hook (?:{"|".join((*EVENTS, CONNECT))})\b"""
+# Ends each installed command, in sh and in PowerShell. Some clients block the prompt when a hook's program is missing.
+NEVER_FAIL = " ; exit 0"
+
+# The route's body is the client's own event. The command sends its options in a header, and an http hook in the query.
 PATH = "/hooks"
+OPTIONS_HEADER = "X-Memory-Options"
+# In the reply: what the command prints on standard error.
+LOG_HEADER = "X-Memory-Log"
 # `hook Connect` has the client send this header, so that the tools do not use the wrong store either.
 OTHER_STORE_HEADER = "X-Memory-Other-Store"
 OTHER_STORE = (
     "agent-memory is off in this session: the server on its port has another store than this session's MEMORY_DB. "
     "Run `agent-memory stop` and start again, or set another MEMORY_MCP_PORT and run `agent-memory install`."
 )
-BRIEF_METHOD = "brief"
-RECALL_METHOD = "recall_for_prompt"
-FILE_METHOD = "recall_for_file"
-FAILURE_METHOD = "recall_for_failure"
-CAPTURE_METHOD = "capture"
-LAST_WRITE_METHOD = "last_write"
-# The tools that take a project.
-SCOPED_TOOLS = (
-    "ingest_memory",
-    "query_memory",
-    "search_memories",
-    "get_memories",
-    "update_memory",
-    "related_memories",
-    "consolidate_memories",
-    "maintain_memory",
-    "forget_memory",
-    "memory_stats",
-    "load_document",
-    "read_document",
-)
+# The promise is 2 s, which must also cover the interpreter's start on a busy machine.
+_WAIT_SECONDS, _MAX_WAIT_SECONDS = 1.5, 600
 
 
-class RefusedError(Exception):
-    """The hook was called wrongly, or the server refused: something that the user can fix."""
+def wait_seconds(setting: str | None) -> float:
+    """From the value of MEMORY_HOOK_WAIT."""
+    try:
+        seconds = float(setting or "")
+    except ValueError:
+        return _WAIT_SECONDS
+    return seconds if 0 < seconds <= _MAX_WAIT_SECONDS else _WAIT_SECONDS

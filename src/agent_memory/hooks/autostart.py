@@ -28,9 +28,16 @@ def log_file(port: int) -> str:
     return os.path.join(state_folder("server"), f"{port}.log")
 
 
-def ensure_running(port: int, deadline: Deadline, wait_longer: Callable[[], None], *, replace_outdated: bool) -> None:
+def ensure_running(
+    port: int,
+    deadline: Deadline,
+    wait_longer: Callable[[], None],
+    *,
+    replace_outdated: bool = False,
+    relay: bool = False,
+) -> None:
     """Returns once something listens on the port, or the server has failed. Any other server is left as it is."""
-    if _is_listening(port):
+    if is_listening(port):
         record = _running(port)
         if record and replace_outdated and _is_outdated(record):
             wait_longer()
@@ -42,12 +49,12 @@ def ensure_running(port: int, deadline: Deadline, wait_longer: Callable[[], None
     else:
         wait_longer()
     has_started = False
-    while not _is_listening(port):
+    while not is_listening(port):
         if (handle := _claim(port)) is not None:
             try:
                 if has_started:
                     return
-                _spawn(port, handle)
+                _spawn(port, handle, relay)
                 has_started = True
             finally:
                 os.close(handle)
@@ -58,7 +65,7 @@ def wait_for_another_to_start(port: int, seconds: float) -> None:
     """A server that is outdated does not count, as it is about to be replaced."""
     until = time.monotonic() + seconds
     while time.monotonic() < until:
-        if not _is_outdated(record) if (record := _running(port)) else _is_listening(port):
+        if not _is_outdated(record) if (record := _running(port)) else is_listening(port):
             return
         time.sleep(_POLL_SECONDS)
 
@@ -83,11 +90,12 @@ def stop(port: int, only: object = None) -> bool:
     return pid is not None
 
 
-def _spawn(port: int, handle: int) -> None:
+def _spawn(port: int, handle: int, relay: bool) -> None:
     import subprocess
 
     # -P: a repository must not be able to stand in for the package.
     command = [sys.executable, "-P", "-m", "agent_memory", "serve", "--port", str(port), "--detached"]
+    command += ["--relay"] if relay else []
     quiet = subprocess.DEVNULL
     if sys.platform == "win32":
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
@@ -149,7 +157,7 @@ def _record_file(port: int) -> str:
     return os.path.join(state_folder("server"), f"{port}.json")
 
 
-def _is_listening(port: int) -> bool:
+def is_listening(port: int) -> bool:
     probe = _socket.socket()
     try:
         probe.settimeout(0.3)

@@ -1,38 +1,46 @@
-"""`agent-memory hook EVENT`: whatever happens, it ends soon and with status 0, since status 2 erases a prompt."""
+"""`agent-memory hook EVENT`: start the server if need be, forward the event, and print the reply.
 
+Whatever happens, it ends soon and with status 0, since status 2 erases a prompt.
+"""
+
+# ruff: noqa: PTH100, PTH109
 import _thread
 import json
 import os
 import sys
 import time
-from contextlib import suppress
 
-from agent_memory.clients import CLIENTS
-from agent_memory.hooks import CONNECT, EVENTS, RefusedError
-from agent_memory.hooks.context import Hook
-from agent_memory.hooks.events import HANDLERS, is_scoped_call
-from agent_memory.hooks.project import gives_way, project_and_url
-from agent_memory.hooks.transport import Deadline, Server
+from agent_memory import hooks, names
+from agent_memory.hooks.transport import Deadline, local_port, local_url, post, relay_port
 
-# The promise is 2 s, which must also cover the interpreter's start on a busy machine.
-_TIMEOUT_SECONDS = 1.5
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 # More for a server that is starting, and still inside the client's own timeout.
 _START_SECONDS = 12
 # Claude Code gives a `headersHelper` 10 s.
 _CONNECT_SECONDS, _HOOK_HEAD_START_SECONDS = 9, 2
-# Time to tell the user that the deadline has passed.
-_GRACE_SECONDS = 0.2
-_TIMEOUT_VARIABLE = "MEMORY_HOOK_WAIT"
-_FLAGS = ("--user", "--plugin", "--start", "--capture", "--here", "--verbose")
+# Time to note the session and tell the user, once the deadline has passed.
+_GRACE_SECONDS = 1.2
+_FLAGS = ("--user", "--plugin", "--start", "--capture", "--verbose")
 _VALUES = ("--url", "--project", "--max-tokens", "--client")
 _STARTING_EVENTS = ("SessionStart", "UserPromptSubmit")
+_FORWARDED_VARIABLES = (
+    *("MEMORY_DB", "MEMORY_CONFIG", "MEMORY_HOOK_WAIT", "MEMORY_HOOK_QUIET"),
+    *(names.CAPTURE_VARIABLE, names.TOKEN_VARIABLE),
+)
+
+
+class UsageError(Exception):
+    """The hook was called wrongly."""
 
 
 def run_and_exit(words: list[str]) -> None:
-    output_lock, deadline = _thread.allocate_lock(), Deadline(_timeout())
+    output_lock, deadline = _thread.allocate_lock(), _deadline()
 
     def watchdog() -> None:
-        # Socket timeouts do not cover a name lookup, or an input that is never closed.
+        # Socket timeouts do not cover an input that is never closed.
         while (left := deadline.at + _GRACE_SECONDS - time.monotonic()) > 0:
             time.sleep(left)
         with output_lock:
@@ -51,89 +59,108 @@ def run_and_exit(words: list[str]) -> None:
 def run(words: list[str], deadline: Deadline | None = None) -> str:
     """What the hook prints for the event on standard input."""
     try:
-        return _answer(*_parse(words), deadline or Deadline(_timeout()))
+        options, deadline = _parse(words), deadline or _deadline()
+        return _connect(options, deadline) if options["event"] == hooks.CONNECT else _forward(options, deadline)
     except Exception as error:
-        _explain(error, verbose="--verbose" in words)
+        if "--verbose" in words or isinstance(error, UsageError):
+            _log(str(error) or type(error).__name__)
         return ""
 
 
-def _answer(event: str, options: dict[str, str], deadline: Deadline) -> str:
-    if event == CONNECT:
-        return _wait_for_server(deadline)
-    payload = json.loads(sys.stdin.buffer.read().decode(errors="replace").removeprefix("\ufeff"))
-    if not (client := CLIENTS.get(options.get("--client", "claude"))):
-        raise RefusedError(f"--client must be one of {', '.join(CLIENTS)}.")
-    folder = client.session_folder(payload)
-    if gives_way(client, folder, options) and not is_scoped_call(payload):
-        return ""
-    project, url = project_and_url(folder, options)
-    if "--verbose" in options:
-        print(f"agent-memory hook: project {project!r} at {url}", file=sys.stderr, flush=True)
-    hook = Hook(client, event, payload, folder, project, options, Server(url, deadline))
+def _forward(options: "dict[str, Any]", deadline: Deadline) -> str:
+    body = sys.stdin.buffer.read().decode(errors="replace").removeprefix("\ufeff")
+    # Claude Code's tools use the .mcp.json of the folder that it began in, even after the agent has left it.
+    began_in = options.get("client", "claude") == "claude" and os.environ.get("CLAUDE_PROJECT_DIR")
+    options["folder"] = os.path.abspath(began_in or json.loads(body).get("cwd") or os.curdir)
+    if not options.get("url"):
+        options["url"], project = _installed_server(options["folder"])
+        options.setdefault("project", None if options.get("user") else project)
+    port = local_port(options["url"])
+    options["is_remote"] = port is None
     try:
-        if not hook.session.is_first_to_answer(event, payload, [sys.argv[0], options]):
-            return ""
-        try:
-            if "--start" in options and event in _STARTING_EVENTS:
-                _start_server(hook, deadline)
-            context = HANDLERS[event](hook)
-        except (OSError, RefusedError) as error:
-            hook.problem, context = error, ""
-        if hook.problem:
-            _explain(hook.problem, verbose="--verbose" in options)
-        return hook.output(context)
-    finally:
-        hook.session.close()
+        if port is None or (options.get("start") and options["event"] in _STARTING_EVENTS):
+            _start_server(port, options, body, deadline)
+        return _post(port or relay_port(), options, body, deadline)
+    except OSError as error:
+        from agent_memory.hooks.offline import answer_without_server
+
+        if options.get("verbose"):
+            _log(f"{options['url']}: {error}")
+        return answer_without_server(options, body, error)
 
 
-def _start_server(hook: Hook, deadline: Deadline) -> None:
-    """One that has failed to start once is not waited for again."""
-    if (port := hook.server.own_port) is not None:
-        from agent_memory.hooks import autostart
+def _installed_server(folder: str) -> tuple[str, str | None]:
+    """The session's variables may stand in .mcp.json, so the server cannot read it for us."""
+    from agent_memory.checkout.mcp_json import nearest_entry
+    from agent_memory.checkout.repository import find_repository
 
-        def wait_longer() -> None:
-            deadline.at += 0 if hook.session.told_of_problem else _START_SECONDS
-
-        autostart.ensure_running(port, deadline, wait_longer, replace_outdated=hook.event == "SessionStart")
+    entry = nearest_entry(folder, find_repository(folder))
+    return entry.url or local_url(), entry.project
 
 
-def _wait_for_server(deadline: Deadline) -> str:
-    """The session's hook should start it, since Claude Code keeps API keys from this command. It adds no header."""
+def _start_server(port: int | None, options: "dict[str, Any]", body: str, deadline: Deadline) -> None:
+    from agent_memory.hooks import autostart
+
+    def wait_longer() -> None:
+        from agent_memory.hooks.offline import has_failed_before
+
+        deadline.at += 0 if has_failed_before(body) else _START_SECONDS
+
+    is_start = options["event"] == "SessionStart"
+    autostart.ensure_running(port or relay_port(), deadline, wait_longer, replace_outdated=is_start, relay=not port)
+
+
+def _connect(options: "dict[str, Any]", deadline: Deadline) -> str:
+    """The headers for the tools. The session's hook should start the server, since this command gets no API keys."""
     from agent_memory.hooks import autostart
 
     deadline.at = time.monotonic() + _CONNECT_SECONDS
-    if (port := Server(os.environ.get("CLAUDE_CODE_MCP_SERVER_URL", ""), deadline).own_port) is not None:
-        with suppress(OSError):
+    options |= {"url": os.environ.get("CLAUDE_CODE_MCP_SERVER_URL", ""), "folder": options["cwd"]}
+    if port := local_port(options["url"]):
+        try:
             autostart.wait_for_another_to_start(port, _HOOK_HEAD_START_SECONDS)
-            autostart.ensure_running(port, deadline, lambda: None, replace_outdated=False)
+            autostart.ensure_running(port, deadline, lambda: None)
+            return _post(port, options, "{}", deadline) or "{}\n"
+        except OSError:
+            pass
     return "{}\n"
 
 
-def _explain(error: Exception, *, verbose: bool) -> None:
-    if verbose or isinstance(error, RefusedError):
-        print(f"agent-memory hook: {str(error) or type(error).__name__}", file=sys.stderr, flush=True)
+def _post(port: int, options: "dict[str, Any]", body: str, deadline: Deadline) -> str:
+    sent = {hooks.OPTIONS_HEADER: json.dumps(options | {"seconds": deadline.time_left()})}
+    status, headers, reply = post(port, hooks.PATH, sent, body.encode(), deadline)
+    if status != 200:
+        raise ConnectionError(f"Port {port} answered {status}. If agent-memory was upgraded, restart its server.")
+    for line in json.loads(headers.get(hooks.LOG_HEADER.lower(), "[]")):
+        _log(line)
+    return reply.decode()
 
 
-def _timeout() -> float:
-    try:
-        seconds = float(os.environ[_TIMEOUT_VARIABLE])
-    except (KeyError, ValueError):
-        return _TIMEOUT_SECONDS
-    return seconds if 0 < seconds <= 600 else _TIMEOUT_SECONDS
-
-
-def _parse(words: list[str]) -> tuple[str, dict[str, str]]:
-    events = {event.lower(): event for event in (*EVENTS, CONNECT)}
-    event, options = None, {}
-    remaining = iter(words)
+def _parse(words: list[str]) -> "dict[str, Any]":
+    """Also takes what the server needs to know of this process."""
+    events = {event.lower(): event for event in (*hooks.EVENTS, hooks.CONNECT)}
+    environ = {name: os.environ[name] for name in _FORWARDED_VARIABLES if name in os.environ}
+    options: dict[str, Any] = {"program": sys.argv[0], "cwd": os.getcwd(), "environ": environ}
+    # cmd.exe passes the end of an installed command on as arguments.
+    remaining = iter(words[: words.index(";")] if ";" in words else words)
     for word in remaining:
         name, equals, value = word.partition("=")
         if name in _VALUES:
-            options[name] = value if equals else next(remaining, "")
+            options[name[2:].replace("-", "_")] = value if equals else next(remaining, "")
         elif word in _FLAGS:
-            options[word] = ""
-        elif event or not (event := events.get(word.lower().replace("-", "").replace("_", ""))):
-            raise RefusedError(f"{name!r} is not an option or one of {', '.join(EVENTS)}. See `hook --help`.")
-    if not event:
-        raise RefusedError(f"Name the event: {', '.join(EVENTS)}.")
-    return event, options
+            options[word[2:]] = True
+        elif "event" not in options and (event := events.get(word.lower().replace("-", "").replace("_", ""))):
+            options["event"] = event
+        elif word != "--here":
+            raise UsageError(f"{name!r} is not an option or one of {', '.join(hooks.EVENTS)}. See `hook --help`.")
+    if "event" not in options:
+        raise UsageError(f"Name the event: {', '.join(hooks.EVENTS)}.")
+    return options
+
+
+def _deadline() -> Deadline:
+    return Deadline(hooks.wait_seconds(os.environ.get("MEMORY_HOOK_WAIT")))
+
+
+def _log(line: str) -> None:
+    print(f"agent-memory hook: {line}", file=sys.stderr, flush=True)

@@ -2,9 +2,9 @@
 
 import json
 
+from agent_memory import operations
 from agent_memory.clients.transcript import records_of, size_of
-from agent_memory.hooks import LAST_WRITE_METHOD
-from agent_memory.hooks.context import Hook
+from agent_memory.hooks.hook import Hook
 
 _TURNS, _TURNS_WITH_CAPTURE = 10, 50
 _REMINDERS = (
@@ -30,9 +30,9 @@ _TRANSCRIPT_BYTES = 8 * 2**20
 def after_turn(hook: Hook, *, is_captured: bool) -> str:
     session = hook.session
     # Context from this hook continues the turn, which then stops again: that is no new turn, and gets no reminder.
-    continued = bool(hook.payload.get("stop_hook_active"))
+    continued = bool(hook.event.payload.get("stop_hook_active"))
     session.turns += not continued
-    if not _can_save(hook) or continued or hook.payload.get("permission_mode") == "plan":
+    if not _can_save(hook) or continued or hook.event.payload.get("permission_mode") == "plan":
         return ""
     level = session.turns // (_TURNS_WITH_CAPTURE if is_captured else _TURNS)
     if level <= session.reminders:
@@ -48,7 +48,7 @@ def after_turn(hook: Hook, *, is_captured: bool) -> str:
 def before_compaction(hook: Hook) -> str:
     """The model cannot act here, and to block can fail the request. Plain output goes to the summary's writer."""
     session = hook.session
-    unknown = not session.asked_before
+    unknown = session.newest_id is None
     session.compacted_unsaved = _can_save(hook) and (session.turns > 0 or session.in_turn or unknown)
     return _COMPACTION_PROMPT if session.compacted_unsaved else ""
 
@@ -60,27 +60,28 @@ def after_compaction(hook: Hook) -> str:
 
 def _can_save(hook: Hook) -> bool:
     """Also brings the count of unsaved turns up to date."""
-    reply, session = hook.server.ask(LAST_WRITE_METHOD, project=hook.project), hook.session
+    reply, session = hook.run(operations.LAST_WRITE), hook.session
     # The transcript tells this session's saves from its neighbours'. Without one, any save counts.
-    if size_of(hook.transcript):
+    if size_of(hook.event.transcript):
         # All are read, so that none is counted later.
         saves = [
-            _shows_a_save(hook, path) for path in (hook.transcript, *hook.client.side_transcripts(hook.transcript))
+            _shows_a_save(hook, path)
+            for path in (hook.event.transcript, *hook.event.client.side_transcripts(hook.event.transcript))
         ]
     else:
-        saves = [session.asked_before and reply["id"] != session.newest_id]
-    session.newest_id, session.asked_before = reply["id"], True
+        saves = [session.newest_id not in (None, reply.id)]
+    session.newest_id = reply.id
     if any(saves):
         session.turns = session.reminders = 0
-    return bool(reply["can_write"])
+    return reply.can_write
 
 
 def _shows_a_save(hook: Hook, path: str) -> bool:
     size, read = size_of(path), hook.session.read_up_to.get(path, 0)
     hook.session.read_up_to[path] = size
     lines = records_of(path, start=read if read <= size else 0, last_bytes=_TRANSCRIPT_BYTES, containing=b'"tool_')
-    return size != read and hook.client.has_saved(lines)
+    return size != read and hook.event.client.has_saved(lines)
 
 
 def _where(hook: Hook) -> str:
-    return f" (project {json.dumps(hook.project, ensure_ascii=False)})"
+    return f" (project {json.dumps(hook.event.project.name, ensure_ascii=False)})"

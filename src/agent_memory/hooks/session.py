@@ -1,11 +1,17 @@
-"""What the hooks remember of one session: ids and counts, in a small file outside any repository."""
+"""What the hooks remember of one session: ids and counts, in a small file that outlasts the server."""
 
-# ruff: noqa: PTH108, PTH118
-import os
 import time
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
 
-from agent_memory.state import Lock, SavedAttributes, state_folder
+from pydantic import BaseModel
+
+from agent_memory.hooks.event import Event, Level
+from agent_memory.state import file_name, locked, state_folder
+from agent_memory.state_model import StateModel
 
 _MAX_AGE_SECONDS = 30 * 24 * 3600
 _MAX_SHOWN = 2000
@@ -14,58 +20,93 @@ _SAME_EVENT_SECONDS = 30
 _MAX_ANSWERED = 16
 
 
-class Session(SavedAttributes):
-    def __init__(self, session_id: object, scope: str) -> None:
-        self.shown: list[object] = []
-        # Checksums of the paths that were asked about.
-        self.files: list[int] = []
-        # Turns that have ended since the last write, and the reminders that they drew.
-        self.turns = 0
-        self.reminders = 0
-        self.in_turn = False
-        self.compacted_unsaved = False
-        # By transcript, for counting saves.
-        self.read_up_to: dict[str, int] = {}
-        self.newest_id: object = 0
-        self.asked_before = False
-        self.told_of_problem = False
-        # For each recent event: its checksum, that of the hook that answered it, and the time.
-        self.answered: list[list[int]] = []
-        name = "".join(filter(str.isalnum, str(session_id)))[:64]
-        checksum = zlib.crc32(ascii((session_id, scope)).encode())
-        path = os.path.join(state_folder("sessions"), f"{name}-{checksum:08x}.json")
-        # Files are read in parallel, and each hook must see what the one before it showed.
-        lock = Lock(f"{path}.lock")
-        super().__init__(path)
-        self._lock = lock
+class Seen(BaseModel):
+    """What is in one model's context. A sub-agent has its own, and has seen nothing of its parent's."""
 
-    def record_shown(self, ids: object) -> None:
-        if isinstance(ids, list):
-            self.shown = [*self.shown, *ids][-_MAX_SHOWN:]
+    keys: list[str] = []
+    # Checksums of the paths that it has opened.
+    files: list[int] = []
+
+    def add(self, keys: tuple[str, ...]) -> None:
+        self.keys = [*self.keys, *keys][-_MAX_SHOWN:]
 
     def has_opened(self, path: str) -> bool:
-        return zlib.crc32(path.encode()) in self.files
+        return _checksum(path) in self.files
 
-    def record_opened(self, path: str) -> None:
-        self.files = [*self.files, zlib.crc32(path.encode())][-_MAX_SHOWN:]
+    def add_opened(self, path: str) -> None:
+        self.files = [*self.files, _checksum(path)][-_MAX_SHOWN:]
 
-    def is_first_to_answer(self, event: str, payload: object, hook: object) -> bool:
+
+class Session(StateModel):
+    seen: dict[str, Seen] = {}
+    # For each level whose command hooks have run: the options that its http hooks take over.
+    levels: dict[Level, dict[str, Any]] = {}
+    has_other_store: bool = False
+    # Checksums of the notices that the user has had.
+    told: list[int] = []
+    # For each recent event: its checksum, that of the hook that answered it, and the time.
+    answered: list[tuple[int, int, float]] = []
+
+    # Turns that have ended since the last save, and the reminders that they drew.
+    turns: int = 0
+    reminders: int = 0
+    in_turn: bool = False
+    compacted_unsaved: bool = False
+    # By transcript, for counting saves.
+    read_up_to: dict[str, int] = {}
+    # Of the project's newest note. None until it has been asked for.
+    newest_id: int | None = None
+
+    def seen_by(self, event: Event) -> Seen:
+        return self.seen.setdefault(f"{event.scope} {event.sub_agent}", Seen())
+
+    def is_first_to_answer(self, event: Event) -> bool:
         """False where another of our hooks, installed in another place, has answered this very event."""
-        asked, own = (zlib.crc32(ascii(part).encode()) for part in ((event, payload), hook))
+        options = event.options
+        asked = _checksum((event.name, event.scope, event.payload))
+        own = _checksum((options.program, options.level, options.max_tokens))
         recent = [entry for entry in self.answered if entry[2] > time.time() - _SAME_EVENT_SECONDS]
         if any(entry[0] == asked and entry[1] != own for entry in recent):
             return False
-        self.answered = [*recent, [asked, own, int(time.time())]][-_MAX_ANSWERED:]
+        self.answered = [*recent, (asked, own, time.time())][-_MAX_ANSWERED:]
         return True
 
-    def close(self) -> None:
-        self.save()
-        self._lock.release()
+    def was_told(self, notice: str) -> bool:
+        return _checksum(notice) in self.told
 
-    def remove_expired(self) -> None:
+    def tell_once(self, notice: str, event: Event) -> str:
+        """Empty if the user has had it. Where that cannot be recorded, only the session's start tells them."""
+        if self.was_told(notice) or event.sub_agent:
+            return ""
+        self.told.append(_checksum(notice))
+        return notice if self.save() or event.name == "SessionStart" else ""
+
+
+def read_session(session_id: str) -> Session:
+    return Session.load(_file(session_id))
+
+
+@contextmanager
+def open_session(session_id: str, wait: float) -> Iterator[Session]:
+    """Files are read in parallel, and each hook must see what the one before it showed."""
+    with locked(_file(session_id), wait):
+        session = read_session(session_id)
         try:
-            for entry in os.scandir(state_folder("sessions")):
-                if entry.stat().st_mtime < time.time() - _MAX_AGE_SECONDS:
-                    os.unlink(entry)
-        except OSError:
-            pass
+            yield session
+        finally:
+            session.save()
+
+
+def remove_expired_sessions() -> None:
+    with suppress(OSError):
+        for file in Path(state_folder("sessions")).iterdir():
+            if file.stat().st_mtime < time.time() - _MAX_AGE_SECONDS:
+                file.unlink()
+
+
+def _file(session_id: str) -> Path:
+    return Path(state_folder("sessions"), file_name(session_id))
+
+
+def _checksum(value: object) -> int:
+    return zlib.crc32(ascii(value).encode())

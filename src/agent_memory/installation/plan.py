@@ -1,24 +1,33 @@
 """Planning `install` and `uninstall`, for any client."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from agent_memory.capture import cursors, uncaptured
+from agent_memory.checkout.git import Git, GitError
 from agent_memory.checkout.mcp_json import Entry, expand_variables, nearest_entry, project_in
-from agent_memory.checkout.projects import install_project
+from agent_memory.checkout.projects import belongs_to, install_project, places_of
 from agent_memory.checkout.repository import Repository, find_repository
 from agent_memory.clients import CLIENTS, Client
 from agent_memory.config import Settings
 from agent_memory.errors import InvalidInputError
-from agent_memory.hooks import CAPTURE_VARIABLE, SERVER_NAME, TOKEN_VARIABLE
-from agent_memory.hooks.capturing import consent_file
-from agent_memory.hooks.project import local_url
+from agent_memory.hooks import autostart
+from agent_memory.hooks.installed import is_capture_off_in
+from agent_memory.hooks.transport import PortTakenError, local_port, local_url, relay_port
+from agent_memory.hooks.watching import consent_file
 from agent_memory.installation import instructions
 from agent_memory.installation import settings as entries
+from agent_memory.installation.destination import COMMAND, Destination, checked_address, portable_command
 from agent_memory.installation.edits import File, Plan
-from agent_memory.installation.endpoint import COMMAND, Endpoint, checked_address, portable_command
+from agent_memory.installation.hook_forms import HookForm, option_in
 from agent_memory.installation.registry import PriorState, Registry, open_registry
+from agent_memory.names import CAPTURE_VARIABLE, SERVER_NAME, TOKEN_VARIABLE
 from agent_memory.schemas.admin import StatsRequest
+from agent_memory.sockets import is_own_listener
+
+_GIT_SECONDS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +75,8 @@ class Choices:
     url: str | None = None
     project: str | None = None
     capture: bool | None = None
+    # Hooks for the whole team, in the settings that are committed.
+    shared: bool = False
 
 
 class _Files:
@@ -82,7 +93,7 @@ class _Files:
         self.commands = [command for file in self.hooks for command in entries.installed_commands(file)]
 
 
-def plan_install(settings: Settings, target: Target, choices: Choices) -> tuple[Plan, Endpoint]:
+def plan_install(settings: Settings, target: Target, choices: Choices) -> tuple[Plan, Destination]:
     client, files = target.client, _Files(target)
     registry_file, registry = open_registry(settings.config_path)
     if not files.commands and not _half_installed(files, registry, target):
@@ -92,36 +103,42 @@ def plan_install(settings: Settings, target: Target, choices: Choices) -> tuple[
     on_stdio = "command" in entry
     if on_stdio and (choices.url or choices.project):
         raise files.servers.error(f'has your own "{SERVER_NAME}" command, which --url and --project would replace')
-    endpoint, kept_apart = _endpoint(settings, target, choices, entry.get("httpUrl") or entry.get("url"))
+    destination, kept_apart = _destination(settings, target, choices, entry.get("httpUrl") or entry.get("url"))
     program = portable_command()
     if not on_stdio:
-        entries.add_server(client, files.servers, endpoint, program)
-    consent = File(Path(consent_file(expand_variables(endpoint.address).partition("?")[0].rstrip("/"))), private=True)
-    capture = _captures(choices, files.commands, endpoint, consent)
-    entries.add_hooks(client, files.hooks, program, _hook_options(target, endpoint, capture=capture))
-    if target.root:
-        entries.approve_server(client, files.hooks)
+        entries.add_server(client, files.servers, destination, program)
+    consent = File(consent_file(expand_variables(destination.address)), private=True)
+    capture = _captures(choices, files.commands, destination, consent)
+    form = HookForm(client=client, program=program, options=_hook_options(target, destination, capture=capture))
+    _place_hooks(
+        target, files, form, destination, prior := registry.priors.get(str(target.home), PriorState()), choices
+    )
+    _remove_emptied(files.hooks, prior)
     instructions.add_block(instructions.file_for_block(files.instructions))
     for file, definition in files.agents.items():
         if file.text is None or (instructions.is_unedited(file.text) and file.text.split() != definition.split()):
             file.text = definition
     registry_file.set_content(registry.model_dump(exclude_defaults=True))
 
-    notes = [*_edited_agents(files), *_warnings(settings, client, endpoint, given=choices.url is not None)]
+    notes = [*_edited_agents(files), *_warnings(settings, client, destination, given=choices.url is not None)]
     notes += [kept_apart] if kept_apart else []
     if on_stdio:
         notes.append(
             f'Kept your own "{SERVER_NAME}" command in {files.servers.path.name}. The hooks need an HTTP server.'
         )
-    if target.root and program != [COMMAND]:
-        notes.append(f"{COMMAND} is not on the PATH, so the hooks name its place on this machine.")
-    notes.append(_capture_notice(endpoint, is_on=capture and (not endpoint.needs_token or consent.text is not None)))
-    return Plan(files.all, [registry_file, consent], notes), endpoint
+    if target.root and program != [COMMAND] and len(files.hooks) == 1:
+        notes.append(f"{COMMAND} is not on the PATH, so the hooks name its place on this machine. Do not commit them.")
+    notes.append(
+        _capture_notice(destination, is_on=capture and (not destination.needs_token or consent.text is not None))
+    )
+    return Plan(files.all, [registry_file, consent, *_git_exclusion(target, files)], notes), destination
 
 
-def record_project(target: Target, endpoint: Endpoint) -> None:
+def record_project(target: Target, destination: Destination) -> None:
     if target.root:
-        install_project(target.repository or target.root, endpoint.project, Entry(endpoint.project, endpoint.url))
+        install_project(
+            target.repository or target.root, destination.project, Entry(destination.project, destination.url)
+        )
 
 
 def plan_uninstall(settings: Settings, target: Target, elsewhere: Target | None) -> Plan:
@@ -138,7 +155,7 @@ def plan_uninstall(settings: Settings, target: Target, elsewhere: Target | None)
     others = elsewhere.hook_files() if elsewhere else []
     for file in others:
         entries.remove_hooks(
-            client, file, PriorState(approved=True), lambda line: (" --user" in line) == (not target.root)
+            client, file, PriorState(approved=True), lambda line: (option_in(line, "user") is None) == bool(target.root)
         )
     needed = _instructions_of_other_clients(target)
     for file in files.instructions:
@@ -152,10 +169,72 @@ def plan_uninstall(settings: Settings, target: Target, elsewhere: Target | None)
     folders = [folder for folder in (target.agents, target.home) if str(folder) not in prior.paths]
     ours = any(file.changed for file in files.all)
     notes = _edited_agents(files)
-    if any(map(entries.installed_commands, others)):
+    if any(map(entries.installed_hooks, others)):
         command = "uninstall --user" if target.root else "uninstall"
         notes.append(f"The hooks in {others[0].path.parent} still run here. `{COMMAND} {command}` removes them.")
-    return Plan([*files.all, *others], [registry_file], notes, folders if ours else ())
+    return Plan([*files.all, *others], [registry_file, *_git_exclusion(target, files)], notes, folders if ours else ())
+
+
+def is_capture_off(repository: Repository) -> bool:
+    """For any client, in this repository or else in the user's own settings."""
+    return any(is_capture_off_in(client, repository.root, repository.main, or_user=True) for client in CLIENTS.values())
+
+
+def exclude_uncaptured_sessions(target: Target) -> None:
+    """Those since capture was switched off here, also if no hook of theirs has said so. Call it before a change."""
+    files = [file for file in target.hook_files() if any(" --start" in line for line in entries.installed_hooks(file))]
+    if target.repository and files and is_capture_off_in(target.client, str(target.root)):
+        since, places = min(file.path.stat().st_mtime for file in files), places_of(target.repository)
+        for path, folder in target.client.transcripts(places):
+            is_new = belongs_to(folder, places) and Path(path).stat().st_mtime > since
+            if is_new and not cursors.is_known(path):
+                uncaptured.exclude(path)
+
+
+def _place_hooks(
+    target: Target, files: _Files, form: HookForm, destination: Destination, prior: PriorState, choices: Choices
+) -> None:
+    """Hooks that name this machine's paths or port go into the client's local settings, where it has any."""
+    shared, own = files.hooks[0], files.hooks[-1 if target.root else 0]
+    if target.client.name == "claude" and "${" not in destination.address:
+        form = replace(form, http_port=local_port(destination.address) or relay_port())
+    kept = []
+    if shared is not own and (choices.shared or _has_committed_hooks(target, shared)):
+        for_the_team = replace(form, program=[COMMAND], http_port=None)
+        if form.program == [COMMAND]:
+            # They can run here, so no others are needed.
+            form, own = for_the_team, shared
+        else:
+            entries.add_hooks(for_the_team, shared)
+            kept = [shared]
+    others = [file for file in files.hooks if file not in (own, *kept)]
+    entries.add_hooks(form, own, others)
+    for file in others:
+        entries.remove_hooks(target.client, file, prior)
+    if target.root:
+        entries.approve_server(target.client, own, files.hooks)
+
+
+def _has_committed_hooks(target: Target, settings: File) -> bool:
+    if any(line.startswith(f"{COMMAND} hook") for line in entries.installed_hooks(settings)):
+        with suppress(GitError):
+            return bool(Git(str(target.root), _GIT_SECONDS).run("ls-files", "--", str(settings.path)))
+    return False
+
+
+def _git_exclusion(target: Target, files: _Files) -> list[File]:
+    """Keeps the local settings out of git for as long as any worktree has them, and changes no committed file."""
+    if not target.repository or not target.root or len(files.hooks) == 1:
+        return []
+    local, exclude = files.hooks[-1], File(Path(target.repository.git_folder, "info", "exclude"))
+    name = local.path.relative_to(target.root).as_posix()
+    lines, text = f"\n# {SERVER_NAME}\n/{name}\n", exclude.text or ""
+    elsewhere = (Path(root, name) for root in target.repository.worktrees())
+    if entries.installed_hooks(local):
+        exclude.text = text if f"/{name}" in text.split() else text + lines
+    elif lines in text and local.text is None and not any(one != local.path and one.exists() for one in elsewhere):
+        exclude.text = text.replace(lines, "")
+    return [exclude]
 
 
 def _half_installed(files: _Files, registry: Registry, target: Target) -> bool:
@@ -170,11 +249,13 @@ def _prior_state(files: _Files, target: Target) -> PriorState:
         paths=[str(path) for path in (target.home, target.agents, *(file.path for file in present)) if path.exists()],
         blanks={str(file.path): file.text or "" for file in present if _is_empty(file)},
     )
-    entries.record_prior(target.client, prior, files.servers, files.hooks[0])
+    entries.record_prior(target.client, prior, files.servers, files.hooks)
     return prior
 
 
-def _endpoint(settings: Settings, target: Target, choices: Choices, present: object) -> tuple[Endpoint, str | None]:
+def _destination(
+    settings: Settings, target: Target, choices: Choices, present: object
+) -> tuple[Destination, str | None]:
     """What is not given stays as it was installed: here, in another worktree or for Claude Code."""
     installed = nearest_entry(str(target.root), target.repository) if target.root else Entry()
     address = installed.url
@@ -184,54 +265,60 @@ def _endpoint(settings: Settings, target: Target, choices: Choices, present: obj
     address = address or local_url(settings.port)
     name = StatsRequest.of(project=choices.project or project_in(address) or installed.project).project
     if not target.root:
-        return Endpoint(address, name), None
+        return Destination(address, name), None
     chosen = name if choices.project or project_in(choices.url or "") else None
     project, notice = install_project(target.repository or target.root, chosen, Entry(name, address), dry_run=True)
-    return Endpoint(address, project), notice
+    return Destination(address, project), notice
 
 
-def _captures(choices: Choices, commands: Sequence[str], endpoint: Endpoint, consent: File) -> bool:
+def _captures(choices: Choices, commands: Sequence[str], destination: Destination, consent: File) -> bool:
     """Whether the hooks are to capture. To a team's server, they do so only for a user who has asked for it."""
-    if endpoint.needs_token and choices.capture is not None:
-        consent.text = f"{endpoint.address}\n" if choices.capture else None
+    if destination.needs_token and choices.capture is not None:
+        consent.text = f"{destination.address}\n" if choices.capture else None
     if choices.capture is not None:
         return choices.capture
-    # The hooks of the first release have neither option.
+    # Without --start, nobody has chosen for these hooks yet.
     if earlier := [command for command in commands if " --start" in command]:
         return any(" --capture" in command for command in earlier)
-    return not endpoint.needs_token
+    return not destination.needs_token
 
 
-def _hook_options(target: Target, endpoint: Endpoint, *, capture: bool) -> list[str]:
+def _hook_options(target: Target, destination: Destination, *, capture: bool) -> dict[str, str | bool]:
     # Claude Code's hooks in a repository find the server in its .mcp.json.
-    is_default = target.client.name == "claude"
-    options = [] if target.root else ["--user"]
-    options += [] if is_default else ["--client", target.client.name]
-    options += [] if is_default and target.root else ["--url", endpoint.url]
-    options += ["--project", endpoint.project] if endpoint.project and not is_default else []
-    return [*options, "--start", *(["--capture"] if capture else [])]
+    is_claude = target.client.name == "claude"
+    options: dict[str, str | bool] = {
+        "user": not target.root,
+        "client": not is_claude and target.client.name,
+        "url": not (is_claude and target.root) and destination.url,
+        "project": not is_claude and (destination.project or False),
+        "start": True,
+        "capture": capture,
+    }
+    return {name: value for name, value in options.items() if value}
 
 
-def _capture_notice(endpoint: Endpoint, *, is_on: bool) -> str:
+def _capture_notice(destination: Destination, *, is_on: bool) -> str:
     if not is_on:
-        return f"Sessions are not captured{' to this server' * endpoint.needs_token}. --capture switches that on."
+        return f"Sessions are not captured{' to this server' * destination.needs_token}. --capture switches that on."
     return (
-        f"Sessions are captured {'to that server' if endpoint.needs_token else 'on this machine'}: prompts, final "
+        f"Sessions are captured {'to that server' if destination.needs_token else 'on this machine'}: prompts, final "
         "answers, file names and failed commands, without secrets or <private>…</private>. "
         f"To stop, run `{COMMAND} install --no-capture`, or set {CAPTURE_VARIABLE}=off."
     )
 
 
-def _warnings(settings: Settings, client: Client, endpoint: Endpoint, *, given: bool) -> list[str]:
+def _warnings(settings: Settings, client: Client, destination: Destination, *, given: bool) -> list[str]:
     notes = []
     local = local_url(settings.port)
-    if not given and endpoint.is_local and f":{settings.port}/" not in endpoint.url:
+    if not given and destination.is_local and f":{settings.port}/" not in destination.url:
         notes.append(f"Kept the installed URL. To use this machine's MEMORY_MCP_PORT, add --url {local}")
-    if endpoint.needs_token:
+    if destination.needs_token:
         notes.append(f"Start {client.title} with {TOKEN_VARIABLE} set. The token is not written to any file.")
-    if endpoint.needs_token and endpoint.is_local:
+    if destination.needs_token and destination.is_local:
         notes.append(f"A session starts no server that needs a token. Run `{COMMAND} serve` or `service install`.")
-    if endpoint.is_unencrypted:
+    if (port := local_port(destination.url)) and autostart.is_listening(port) and not is_own_listener(port):
+        notes.append(str(PortTakenError(port)))
+    if destination.is_unencrypted:
         notes.append("This URL is plain HTTP: the token and your prompts will cross the network unencrypted.")
     return notes
 

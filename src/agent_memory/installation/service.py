@@ -21,7 +21,7 @@ from agent_memory.config import Settings, load_settings
 from agent_memory.config.env_file import read_env_file
 from agent_memory.errors import ConfigError
 from agent_memory.installation import ManagerName
-from agent_memory.installation.endpoint import absolute_command
+from agent_memory.installation.destination import absolute_command
 
 DESCRIPTION = "Long-term memory for coding agents"
 _COMMAND_SECONDS = 60

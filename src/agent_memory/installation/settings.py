@@ -4,21 +4,20 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from agent_memory.clients import Client
-from agent_memory.hooks import CONNECT, HOOK_COMMAND, SERVER_NAME, TOKEN_VARIABLE
+from agent_memory.hooks import CONNECT, HOOK_COMMAND
+from agent_memory.installation.destination import Destination
 from agent_memory.installation.edits import File
-from agent_memory.installation.endpoint import Endpoint
+from agent_memory.installation.hook_forms import FORM_KEYS, HookForm, as_line, is_ours, option_in
 from agent_memory.installation.registry import PriorState
+from agent_memory.names import SERVER_NAME, TOKEN_VARIABLE
 
 Json = dict[str, Any]
 ContainerT = TypeVar("ContainerT", dict[str, Any], list[Any])
 _HELPER = "headersHelper"
-# A hook ends itself within 2 s, or 14 s if it starts the server. This is for an interpreter that cannot even start.
-_HOOK_TIMEOUT_SECONDS = 20
-_RELEASED_TIMEOUT_SECONDS = 10
 
 
 def server_entry(client: Client, servers: File) -> Json | None:
@@ -26,27 +25,34 @@ def server_entry(client: Client, servers: File) -> Json | None:
     return _child(servers, listed, SERVER_NAME, dict) if SERVER_NAME in listed else None
 
 
+def installed_hooks(settings: File) -> list[str]:
+    """The command or URL of each of our hooks, under whichever event."""
+    return [as_line(hook) for _, _, hook in _our_hooks(settings, settings.content())]
+
+
 def installed_commands(settings: File) -> list[str]:
-    """Those of our hooks, under whichever event."""
-    return [command_line(hook) for _, _, hook in _our_hooks(settings, settings.content())]
+    return [line for line in installed_hooks(settings) if not line.startswith("http://")]
 
 
-def record_prior(client: Client, prior: PriorState, servers: File, settings: File) -> None:
-    for file in {servers: None, settings: None}:
+def has_args(settings: File) -> bool:
+    return any("args" in hook for _, _, hook in _our_hooks(settings, settings.content()))
+
+
+def record_prior(client: Client, prior: PriorState, servers: File, places: list[File]) -> None:
+    for file in dict.fromkeys([servers, *places]):
         content = file.content()
         prior.containers += [_label(file, keys) for keys in _containers(client, content)]
     if (entry := server_entry(client, servers)) is not None:
         keys = {*client.server_entry("", TOKEN_VARIABLE), *entry.keys() & {"httpUrl"}} - {"headers"}
         prior.entry = {key: entry.get(key) for key in sorted(keys)}
         prior.authorization = _has_authorization(_child(servers, entry, "headers", dict))
-    if client.approval_key:
-        prior.approved = SERVER_NAME in _child(settings, settings.content(), client.approval_key, list)
+    prior.approved = _is_approved(client, places)
 
 
-def add_server(client: Client, servers: File, endpoint: Endpoint, program: list[str]) -> None:
+def add_server(client: Client, servers: File, destination: Destination, program: list[str]) -> None:
     content = servers.content()
     entry = _child(servers, _child(servers, content, client.servers_key, dict), SERVER_NAME, dict)
-    ours = client.server_entry(endpoint.url, TOKEN_VARIABLE if endpoint.needs_token else None)
+    ours = client.server_entry(destination.url, TOKEN_VARIABLE if destination.needs_token else None)
     headers = ours.pop("headers", None)
     entry |= ours
     # Gemini CLI's older name for the URL, which would win.
@@ -56,7 +62,7 @@ def add_server(client: Client, servers: File, endpoint: Endpoint, program: list[
     if client.has_connect_command and (_HELPER not in entry or _is_our_helper(entry)):
         words = [*program, "hook", CONNECT]
         entry[_HELPER] = subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
-        if endpoint.needs_token:
+        if destination.needs_token:
             del entry[_HELPER]
     servers.set_content(content)
 
@@ -77,50 +83,32 @@ def remove_server(client: Client, servers: File, prior: PriorState) -> None:
     _prune(client, servers, content, prior)
 
 
-def hook_groups(client: Client, program: list[str], options: list[str]) -> dict[str, Json]:
-    """Under the client's name for each event."""
-    groups = {}
-    for event, (named, tools) in client.events.items():
-        # Only an entry that serves every repository needs to be told the project.
-        if event == "PreToolUse" and client.own_tools and {"--user", "--plugin"}.intersection(options):
-            tools = f"{tools}|{client.own_tools}"
-        hook = {"type": "command", **_command([*program, "hook", event, *options])}
-        hook["timeout"] = _HOOK_TIMEOUT_SECONDS * client.timeout_units_per_second
-        groups[named] = ({"matcher": tools} if tools else {}) | {"hooks": [hook]}
-    return groups
-
-
-def add_hooks(client: Client, places: list[File], program: list[str], options: list[str]) -> None:
-    """One that is there already is brought up to date where it stands. The others join it, or go to the first place."""
-    wanted = hook_groups(client, program, options)
-    missing = dict(wanted)
-    for settings in places:
-        content = settings.content()
-        for event, group, hook in _our_hooks(settings, content):
-            if event in wanted:
-                _update(group, hook, wanted[event])
-                missing.pop(event, None)
-        settings.set_content(content)
-    settings = next(filter(installed_commands, places), places[0])
-    content = settings.content()
-    for event, group in missing.items():
-        _child(settings, _child(settings, content, "hooks", dict), event, list).append(group)
+def add_hooks(form: HookForm, settings: File, moved_from: Sequence[File] = ()) -> None:
+    """One that is there already is brought up to date. One from another file brings the user's changes along."""
+    content, wanted = settings.content(), form.groups()
+    present = {event for event, _, _ in _our_hooks(settings, content)}
+    for other in moved_from:
+        for event, group, hook in _our_hooks(other, other.content()):
+            wanted |= {event: group | {"hooks": [hook]}} if event in wanted else {}
+    for event in [event for event in wanted if event not in present]:
+        _child(settings, _child(settings, content, "hooks", dict), event, list).append(wanted[event])
+    ours = {named: event for event, (named, _) in form.client.events.items()}
+    for event, group, hook in _our_hooks(settings, content):
+        if event in ours:
+            _update(group, hook, form.hook(ours[event], option_in(as_line(hook), "max-tokens")), form.groups()[event])
     settings.set_content(content)
 
 
-def approve_server(client: Client, places: list[File]) -> None:
-    if key := client.approval_key:
-        if any(SERVER_NAME in _child(settings, settings.content(), key, list) for settings in places):
-            return
-        settings = next(filter(installed_commands, places), places[0])
-        _child(settings, content := settings.content(), key, list).append(SERVER_NAME)
+def approve_server(client: Client, settings: File, places: list[File]) -> None:
+    if client.approval_key and not _is_approved(client, places):
+        _child(settings, content := settings.content(), client.approval_key, list).append(SERVER_NAME)
         settings.set_content(content)
 
 
 def remove_hooks(client: Client, settings: File, prior: PriorState, which: Callable[[str], bool] = bool) -> None:
-    """`which` is asked of each command."""
+    """`which` is asked of each command or URL."""
     content = settings.content()
-    if not (found := [one for one in _our_hooks(settings, content) if which(command_line(one[2]))]):
+    if not (found := [one for one in _our_hooks(settings, content) if which(as_line(one[2]))]):
         return
     for event, group, hook in found:
         group["hooks"] = [other for other in group["hooks"] if other is not hook]
@@ -131,25 +119,18 @@ def remove_hooks(client: Client, settings: File, prior: PriorState, which: Calla
     _prune(client, settings, content, prior)
 
 
-def command_line(hook: Json) -> str:
-    arguments = hook.get("args")
-    if isinstance(arguments, list):
-        return shlex.join(map(str, [hook.get("command"), *arguments]))
-    return str(hook.get("command"))
+def _is_approved(client: Client, places: list[File]) -> bool:
+    key = client.approval_key
+    return bool(key) and any(SERVER_NAME in _child(file, file.content(), key or "", list) for file in places)
 
 
-def _update(group: Json, hook: Json, wanted: Json) -> None:
-    """The user's timeout and the like stay, and so does a budget that they gave."""
-    new = dict(wanted["hooks"][0])
-    if budget := re.findall(r"--max-tokens[ =](\d+)", command_line(hook)):
-        new |= _command([*shlex.split(command_line(new)), "--max-tokens", budget[0]])
-    if hook.get("timeout") != _RELEASED_TIMEOUT_SECONDS:
-        del new["timeout"]
-    if "args" not in new:
-        hook.pop("args", None)
-    hook |= new
-    if len(group["hooks"]) == 1 and str(wanted.get("matcher")).startswith(f"{group.get('matcher')}|"):
-        group["matcher"] = wanted["matcher"]
+def _update(group: Json, hook: Json, new: Json, new_group: Json) -> None:
+    """The user's timeout and the like stay, and so does a matcher of their own."""
+    kept = {key: hook[key] for key in hook if key not in FORM_KEYS and hook.get("type") == new["type"]}
+    hook.clear()
+    hook |= new | kept
+    if len(group["hooks"]) == 1 and str(new_group.get("matcher")).startswith(f"{group.get('matcher')}|"):
+        group["matcher"] = new_group["matcher"]
 
 
 def _our_hooks(settings: File, content: Json) -> list[tuple[str, Json, Json]]:
@@ -164,16 +145,8 @@ def _our_hooks(settings: File, content: Json) -> list[tuple[str, Json, Json]]:
         (event, group, hook)
         for event, group in groups
         for hook in (group["hooks"] if isinstance(group.get("hooks"), list) else ())
-        if isinstance(hook, dict) and re.search(HOOK_COMMAND, command_line(hook))
+        if isinstance(hook, dict) and is_ours(hook)
     ]
-
-
-def _command(words: list[str]) -> Json:
-    line = shlex.join(words)
-    # Windows may run it in either of two shells, which quote differently. With `args` it uses none.
-    if os.name == "nt" and line != " ".join(words):
-        return {"command": words[0], "args": words[1:]}
-    return {"command": line}
 
 
 def _is_our_helper(entry: Json) -> bool:

@@ -26,8 +26,6 @@ class Usage(NamedTuple):
     # Those that are marked as used, and linked to each other.
     ids: tuple[int, ...]
     recalls: tuple[Recall, ...]
-    # A hook found these stale and asked again, so its session never saw the reply that had them.
-    withdrawn: tuple[int, ...]
 
 
 class UsageLog:
@@ -36,9 +34,9 @@ class UsageLog:
     def __init__(self) -> None:
         self._recalls: deque[Usage] = deque(maxlen=_MAX_RECALLS)
 
-    def record(self, ids: Iterable[int], *recalls: Recall, withdrawn: Iterable[int] = ()) -> None:
-        usage = Usage(tuple(ids), recalls, tuple(withdrawn))
-        if usage.ids or usage.withdrawn or any(recall.tokens for recall in recalls):
+    def record(self, ids: Iterable[int], *recalls: Recall) -> None:
+        usage = Usage(tuple(ids), recalls)
+        if usage.ids or any(recall.tokens for recall in recalls):
             self._recalls.append(usage)
 
     def drain(self) -> list[Usage]:

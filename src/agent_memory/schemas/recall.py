@@ -25,12 +25,15 @@ from agent_memory.schemas.fields import (
     Source,
     TokenBudget,
     When,
-    text_within,
 )
 from agent_memory.schemas.memories import Hit
 
 _MAX_DEPTH = 3
-_REASON_CHARS = 5000
+# Some twenty short memories: under 1% of a model's context.
+BRIEF_TOKENS = 1200
+TokenCount = Annotated[int, Field(ge=0, le=1_000_000)]
+Moment = Literal["start", "compaction", "prompt", "file", "failure"]
+Section = Literal["last_session", "pinned", "preferences", "todos", "decisions", "matches", "others"]
 
 
 class SessionRequest(Request):
@@ -41,9 +44,6 @@ class SessionRequest(Request):
     session: Name | None = None
     # The checkout's. A memory from another branch says so.
     branch: Source | None = None
-    # What a hook found in its own working tree, by id. Without it, the server looks in the checkout that it knows.
-    stale: dict[Id, Annotated[str, text_within(_REASON_CHARS)]] | None = Field(None, max_length=1000)
-    max_tokens: TokenBudget
 
 
 class QueryRequest(Request):
@@ -120,9 +120,12 @@ class RelatedReply(Reply):
         return fenced("\n".join(hit.line() for hit in self.results)) + more
 
 
-class BriefRequest(SessionRequest):
-    # Some twenty short memories: under 1% of a model's context.
-    max_tokens: TokenBudget = 1200
+class BriefRequest(Request):
+    project: Project | None = None
+    max_tokens: TokenBudget = BRIEF_TOKENS
+
+
+class StartRequest(SessionRequest):
     # Open with where the last session on this branch stopped, or after a compaction with this session's own work.
     recap: Literal["last", "own"] | None = None
     # The root of the session's worktree, if the server is on its machine.
@@ -139,28 +142,50 @@ class BriefReply(Reply):
     # Fenced, or empty where there is nothing to say.
     text: str
     ids: tuple[int, ...]
-    # What to pass as `shown` from now on, besides what was passed.
+    # What a session remembers of each entry, so as not to show it twice.
     keys: tuple[str, ...] = ()
     left_out: int | None = None
     # One line for the user.
     summary: str | None = None
-    # For a hook: what the memories that are shown say of the code.
-    citations: tuple[dict[str, Any], ...] | None = None
 
     def readable(self) -> str:
         return self.text or "There is nothing to recall."
 
 
+class RecallReply(Reply):
+    """Memories that a session may be shown. Its own machine checks them against the code, and fits them in."""
+
+    title: str
+    sections: dict[Section, tuple[Hit, ...]] = {}
+    # After a compaction: lines on the session's own work.
+    own_work: tuple[str, ...] = ()
+    # How many memories there were to choose from, where the reader should know that some are left out.
+    total: int = 0
+    # What the memories say of the code.
+    citations: tuple[dict[str, Any], ...] = ()
+    # To pass as `shown` from now on, if anything of this is shown.
+    keys: tuple[str, ...] = ()
+    for_the_agent: str | None = None
+    for_the_user: str | None = None
+
+
+class ShownRequest(Request):
+    project: Project | None = None
+    session: Name | None = None
+    moment: Moment
+    # By id, the tokens that each memory took: as an entry, or by its first words only.
+    entries: dict[Id, TokenCount] = Field(max_length=1000)
+    titles: dict[Id, TokenCount] = Field(max_length=1000)
+
+
 class RecallRequest(SessionRequest):
     prompt: Annotated[Query, NotBlank]
-    max_tokens: TokenBudget = 600
 
 
 class FileRequest(SessionRequest):
     # From the repository's root.
     path: Annotated[FilePath, NotBlank]
     earlier_paths: Files = ()
-    max_tokens: TokenBudget = 300
 
 
 class LastWriteRequest(Request):

@@ -6,7 +6,7 @@ from pydantic import AwareDatetime, Field
 
 from agent_memory import limits
 from agent_memory.schemas.base import Reply, join_lines, pluralize
-from agent_memory.schemas.fields import Files, Name, Project, Query, Request, TokenBudget
+from agent_memory.schemas.fields import Files, Name, Project, Query, Request
 from agent_memory.schemas.recall import SessionRequest
 from agent_memory.schemas.search import SearchReply
 
@@ -52,7 +52,6 @@ class FailureRequest(SessionRequest):
     command: Query
     # Its lines that name the cause and sum up.
     error: Query
-    max_tokens: TokenBudget = 400
 
 
 class LearnRequest(Request):

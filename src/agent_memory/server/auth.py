@@ -19,6 +19,7 @@ from agent_memory.hooks import OTHER_STORE, OTHER_STORE_HEADER, PATH
 from agent_memory.memory.admin.tokens import RateLimiter, authenticate, tokens_in_use
 from agent_memory.memory.context import Context
 from agent_memory.records import OWNER, Access
+from agent_memory.sockets import is_loopback
 
 _CHALLENGE = {"WWW-Authenticate": 'Bearer realm="agent-memory"'}
 _REFUSED = -32001
@@ -137,11 +138,6 @@ def context_of(request: Request, ctx: Context) -> Context:
     if project and request.client:
         project = project_of_client(project, request.client)
     return replace(ctx, access=access, project=project)
-
-
-def is_loopback(host: str) -> bool:
-    address = _address(host)
-    return address.is_loopback if address else host == "localhost"
 
 
 def _host_name(host: str) -> str:

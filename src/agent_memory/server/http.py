@@ -21,26 +21,29 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from agent_memory import __version__, limits, operations
+from agent_memory import __version__, hooks, limits, operations
 from agent_memory.app import SERVER_EMBEDDER_WAIT, App
 from agent_memory.config import Settings
 from agent_memory.embedding import Embedder
 from agent_memory.errors import AgentMemoryError, ConfigError, InvalidInputError, NotFoundError, StoreError
-from agent_memory.hooks import SERVER_NAME
+from agent_memory.hooks.answering import Answerer
 from agent_memory.memory.admin import heap
 from agent_memory.memory.admin.tokens import list_tokens
 from agent_memory.memory.context import Context
+from agent_memory.names import SERVER_NAME
 from agent_memory.server import commands
-from agent_memory.server.auth import AuthMiddleware, caller_of, context_of, is_loopback
+from agent_memory.server.auth import AuthMiddleware, caller_of, context_of
 from agent_memory.server.calls import Calls
 from agent_memory.server.exchange import Exchanges
+from agent_memory.server.hook_route import hook_route
 from agent_memory.server.metrics import Metrics
+from agent_memory.sockets import is_loopback
 from agent_memory.store.migrations import STORE_ID_KEY
 from agent_memory.store.queries import integrity, meta
 
 log = logging.getLogger(__name__)
 
-_LOOPBACK = "127.0.0.1"
+LOOPBACK = "127.0.0.1"
 _DRAIN_SECONDS = 5
 # Inside the ten seconds after which Docker kills.
 _EXIT_SECONDS = 9
@@ -52,23 +55,22 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class HttpServer(uvicorn.Server):
-    def __init__(self, settings: Settings, host: str = _LOOPBACK, embedder: Embedder | None = None) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        host: str = LOOPBACK,
+        embedder: Embedder | None = None,
+        *,
+        is_autostarted: bool = False,
+    ) -> None:
         exposed = not is_loopback(host)
         if exposed:
             _require_a_token(settings, host)
-        self._listener = _listen(host, settings.port)
+        self._listener = listen(host, settings.port)
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}/mcp"
         self.app = App(settings, embedder=embedder, embedder_wait=SERVER_EMBEDDER_WAIT)
-        config = uvicorn.Config(
-            build_web_app(self.app.context, exposed=exposed),
-            log_config=None,
-            access_log=False,
-            proxy_headers=False,
-            server_header=False,
-            ws="none",
-            timeout_graceful_shutdown=_DRAIN_SECONDS,
-        )
-        super().__init__(config)
+        answerer = Answerer(settings.port, settings.db, is_autostarted=is_autostarted)
+        super().__init__(uvicorn_config(build_web_app(self.app.context, answerer, exposed=exposed)))
 
     def serve_until_stopped(self) -> None:
         heap.share_between_threads()
@@ -99,7 +101,19 @@ class HttpServer(uvicorn.Server):
             log.error("agent-memory is at %s, but every call will fail until this is fixed: %s", self.url, error)
 
 
-def build_web_app(ctx: Context, *, exposed: bool) -> ASGIApp:
+def uvicorn_config(app: ASGIApp) -> uvicorn.Config:
+    return uvicorn.Config(
+        app,
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+    )
+
+
+def build_web_app(ctx: Context, answerer: Answerer, *, exposed: bool) -> ASGIApp:
     metrics = Metrics(ctx)
     calls = Calls(metrics)
     exchanges = Exchanges(ctx, calls, MAX_BODY_BYTES)
@@ -136,6 +150,7 @@ def build_web_app(ctx: Context, *, exposed: bool) -> ASGIApp:
         Route("/mcp/", endpoint),
         Route("/operations/{name}", serve_operation, methods=["POST"]),
         Route("/commands", partial(commands.serve_command, ctx, calls), methods=["GET", "POST"]),
+        Route(hooks.PATH, hook_route(answerer, ctx), methods=["POST"]),
         Route("/health", serve_health),
         Route("/metrics", serve_metrics),
     ]
@@ -178,7 +193,7 @@ def _require_a_token(settings: Settings, host: str) -> None:
             )
 
 
-def _listen(host: str, port: int) -> socket.socket:
+def listen(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:

@@ -20,7 +20,7 @@ from agent_memory.errors import AgentMemoryError, InvalidInputError, NotFoundErr
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall.brief import briefed_projects
 from agent_memory.server.auth import context_of
-from agent_memory.server.calls import Calls, tool_result
+from agent_memory.server.calls import Calls, Identify, tool_result
 from agent_memory.server.consent import Call, ask_before_promoting
 from agent_memory.server.tools import TOOLS, Tool
 
@@ -65,7 +65,7 @@ def build_server(ctx: Context, calls: Calls) -> Server[Any]:
         call: Call, params: types.CallToolRequestParams
     ) -> types.CallToolResult | types.InputRequiredResult:
         try:
-            result = await _call_tool(calls, call, params, identify(call))
+            result = await _call_tool(calls, call, params, partial(identify, call))
         except AgentMemoryError as error:
             result = tool_result(error)
         return result if isinstance(result, types.InputRequiredResult) else types.CallToolResult.model_validate(result)
@@ -99,7 +99,7 @@ def _definition(tool: Tool) -> types.Tool:
 
 
 async def _call_tool(
-    calls: Calls, call: Call, params: types.CallToolRequestParams, ctx: Context
+    calls: Calls, call: Call, params: types.CallToolRequestParams, identify: Identify
 ) -> dict[str, Any] | types.InputRequiredResult:
     """With the user's consent where it is needed, and with progress where the client asks for it."""
     if not (tool := TOOLS.get(params.name)):
@@ -107,12 +107,18 @@ async def _call_tool(
         raise InvalidInputError(f"There is no tool {params.name[:100]!a}. Try {', '.join(close)}.")
     arguments = params.arguments or {}
     if tool.operation is operations.MAINTAIN:
-        confirmed = await calls.in_thread(tool.name, partial(ask_before_promoting, call, params, ctx), slow=True)
+        confirmed = await calls.in_thread(tool.name, lambda: ask_before_promoting(call, params, identify()), slow=True)
         if isinstance(confirmed, types.InputRequiredResult):
             return confirmed
-        ctx = confirmed
+        return await _with_progress(calls, call, tool, lambda: confirmed, arguments)
+    return await _with_progress(calls, call, tool, identify, arguments)
+
+
+async def _with_progress(
+    calls: Calls, call: Call, tool: Tool, identify: Identify, arguments: dict[str, Any]
+) -> dict[str, Any]:
     if not tool.operation.slow or (call.meta or {}).get("progress_token") is None:
-        return await calls.call_tool(tool, lambda: ctx, arguments)
+        return await calls.call_tool(tool, identify, arguments)
     messages = deque([f"Running {tool.name}"], maxlen=1)
 
     async def report() -> None:
@@ -122,7 +128,7 @@ async def _call_tool(
 
     async with anyio.create_task_group() as group:
         group.start_soon(report)
-        result = await calls.call_tool(tool, lambda: replace(ctx, progress=messages.append), arguments)
+        result = await calls.call_tool(tool, lambda: replace(identify(), progress=messages.append), arguments)
         group.cancel_scope.cancel()
     return result
 

@@ -10,7 +10,6 @@ from mcp.shared.exceptions import MCPError
 from agent_memory.memory.recall.context_block import ContextBlock
 from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
 from agent_memory.schemas.memories import Hit
-from agent_memory.schemas.recall import BriefRequest
 from agent_memory.text.budget import count_tokens
 
 PIECES = ["<", "</", "＜", "/", ">", " ", "\n", "\r", "\u2028", "\x1b", "\u200b", "\u0301", "缓存", "🚀", "word " * 40]
@@ -21,7 +20,7 @@ TEXTS = st.lists(st.sampled_from(PIECES), min_size=1, max_size=20).map("".join)
 def fit(title, heading, texts, budget):
     when = datetime(2026, 1, 1, tzinfo=UTC)
     same = {"source": "", "project": "p", "created_at": when, "occurred_at": when, "kind": "fact", "trust": "agent"}
-    block = ContextBlock(BriefRequest(max_tokens=budget), title, len(texts))
+    block = ContextBlock(title, budget, total=len(texts))
     block.fill([(heading, Hit(id=n, text=text, **same)) for n, text in enumerate(texts, 1)])
     return block.reply()
 

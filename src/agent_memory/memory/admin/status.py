@@ -10,9 +10,9 @@ from datetime import timedelta
 from typing import Any, Literal
 
 from agent_memory import __version__
-from agent_memory.hooks import SERVER_NAME, TOKEN_VARIABLE
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents import inbox
+from agent_memory.names import SERVER_NAME, TOKEN_VARIABLE
 from agent_memory.records import now
 from agent_memory.schemas.admin import ParkedJob, StatsReply, StatsRequest, StatusReply
 from agent_memory.store.backend import DAILY, Backup

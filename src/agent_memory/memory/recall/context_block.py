@@ -1,12 +1,14 @@
 """Fitting memories into a session's context, within a budget of tokens."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from agent_memory.memory.recall.stale import marked
+from agent_memory.records import DEFAULT_IMPORTANCE
 from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.memories import Hit
-from agent_memory.schemas.recall import BriefReply, SessionRequest
+from agent_memory.schemas.recall import BriefReply, RecallReply, Section, SessionRequest
 from agent_memory.text.budget import clip, count_tokens, first_words
 
 # Claude Code swaps more than 10,000 characters for a file's path. This is 9,100, which leaves room for a reminder.
@@ -17,6 +19,16 @@ _TITLE_TOKENS = 22
 _TRUNCATED = " … (cut; get_memories has it all)"
 _TITLES_HEADING = "Other notes, by their first words; get_memories has them whole:"
 _SUMMARY_CHARS = 110
+_OWN_WORK = "This session so far:"
+# In the order in which they are shown.
+_HEADINGS: dict[Section, str] = {
+    "last_session": "Where the last session stopped:",
+    "pinned": "Pinned:",
+    "preferences": "Preferences:",
+    "todos": "Open todos:",
+    "decisions": "Recent decisions:",
+    "matches": "",
+}
 
 
 def key_of(hit: Hit) -> str:
@@ -37,8 +49,10 @@ def unseen(hits: Iterable[Hit], request: SessionRequest) -> list[Hit]:
 class ContextBlock:
     """Entries are added in the order of their priority, and shown under their headings."""
 
-    request: SessionRequest
     title: str
+    max_tokens: int
+    # The checkout's. A memory from another branch says so.
+    branch: str | None = None
     # How many memories there were to choose from, where the reader should know that some are left out.
     total: int = 0
     _sections: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -47,8 +61,10 @@ class ContextBlock:
 
     def fill(self, entries: Sequence[tuple[str, Hit]], *, share: float = 1.0) -> None:
         """Add (heading, hit) pairs within that share of the budget. Long ones are cut, and then grow into the rest."""
+        if not entries:
+            return
         reserve = int(self._room() * (1 - share))
-        each = max(self._room() // min(len(entries) or 1, 4), _MIN_ENTRY_TOKENS)
+        each = max(self._room() // min(len(entries), 4), _MIN_ENTRY_TOKENS)
         for allowance in (each, _MAX_TOKENS):
             for heading, hit in entries:
                 present = self._sections.get(heading, {}).get(key_of(hit), "")
@@ -65,17 +81,13 @@ class ContextBlock:
                 entries = self._sections.setdefault(heading, {})
                 entries[f"line:{len(entries)}"] = line
 
-    def list_titles(self, hits: Iterable[Hit]) -> None:
+    def list_titles(self, hits: Iterable[Hit], shown: Collection[str]) -> None:
         """A title does not count as having seen its memory, which a prompt may still recall."""
         for hit in hits:
             line = self._line(hit.model_copy(update={"text": first_words(hit.text, _TITLE_TOKENS)}), _MAX_TOKENS)
-            if (key := f"title:{key_of(hit)}") not in self.request.shown and _cost(line) <= self._room(_TITLES_HEADING):
+            if (key := f"title:{key_of(hit)}") not in shown and _cost(line) <= self._room(_TITLES_HEADING):
                 self._sections.setdefault(_TITLES_HEADING, {})[key] = line
                 self._titled[key] = hit
-
-    @property
-    def shown(self) -> list[Hit]:
-        return [*self._hits.values(), *self._titled.values()]
 
     def costs(self, text: str) -> tuple[Counter[int], Counter[int]]:
         """The tokens of the reply's text, shared out by memory id: among its entries, and among its titles."""
@@ -88,8 +100,8 @@ class ContextBlock:
                 costs[hit.id] += round(tokens * sizes[key] / own)
         return entries, titles
 
-    def reply(self, order: Sequence[str] = ()) -> BriefReply:
-        """`order` lists the headings as they are to be shown."""
+    def reply(self) -> BriefReply:
+        order = (_OWN_WORK, *_HEADINGS.values())
         sections = {
             heading: self._sections[heading] for heading in (*order, *self._sections) if heading in self._sections
         }
@@ -105,7 +117,7 @@ class ContextBlock:
 
     def _room(self, *headings: str) -> int:
         sections: dict[str, dict[str, str]] = {heading: {} for heading in headings} | self._sections
-        return min(self.request.max_tokens, _MAX_TOKENS) - count_tokens(self._text(sections, self.total))
+        return min(self.max_tokens, _MAX_TOKENS) - count_tokens(self._text(sections, self.total))
 
     def _text(self, sections: Mapping[str, Mapping[str, str]], left_out: int) -> str:
         lines = [line for heading, entries in sections.items() for line in (heading, *entries.values())]
@@ -115,12 +127,34 @@ class ContextBlock:
     def _line(self, hit: Hit, tokens: int) -> str:
         """Empty where not even its labels fit."""
         _, at, branch = hit.source.lstrip("@").partition("@")
-        is_elsewhere = at and branch and "://" not in hit.source and self.request.branch not in (None, branch)
+        is_elsewhere = at and branch and "://" not in hit.source and self.branch not in (None, branch)
         line = hit.line(f"branch {branch}" if is_elsewhere else None)
         if count_tokens(line) <= tokens:
             return line
         line = clip(line, max(tokens - count_tokens(_TRUNCATED), 0))
         return line + _TRUNCATED if ") " in line else ""
+
+
+def lay_out(
+    found: RecallReply, stale: Mapping[int, str], tokens: int, branch: str | None = None, shown: Collection[str] = ()
+) -> ContextBlock:
+    def entries(*sections: Section) -> list[tuple[str, Hit]]:
+        return [(_HEADINGS[one], hit) for one in sections for hit in marked(found.sections.get(one, ()), stale)]
+
+    block = ContextBlock(found.title, tokens, branch, found.total)
+    block.add_lines(_OWN_WORK, found.own_work)
+    block.fill(entries("last_session"), share=1 / 3)
+    # Rules come first, but leave a third to the rest. Of todos and decisions, the old ones are dropped first.
+    block.fill(rules := entries("pinned", "preferences"), share=2 / 3)
+    block.fill(sorted(entries("todos", "decisions"), key=lambda entry: _priority(entry[1]), reverse=True))
+    block.fill(rules)
+    block.fill(entries("matches"))
+    block.list_titles(marked(found.sections.get("others", ()), stale), shown)
+    return block
+
+
+def _priority(hit: Hit) -> tuple[object, ...]:
+    return hit.importance if hit.importance is not None else DEFAULT_IMPORTANCE, hit.occurred_at, hit.id
 
 
 def _cost(line: str) -> int:

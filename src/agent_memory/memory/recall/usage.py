@@ -10,7 +10,9 @@ from itertools import combinations
 from agent_memory.errors import StoreError
 from agent_memory.memory.context import Context, Usage
 from agent_memory.records import GLOBAL, Edge, now
+from agent_memory.schemas.base import Reply
 from agent_memory.schemas.memories import Hit
+from agent_memory.schemas.recall import ShownRequest
 from agent_memory.store import Tx, batched
 from agent_memory.store.queries import graph, memories, recalls
 from agent_memory.store.queries.recalls import Recall
@@ -29,6 +31,18 @@ def record_search(ctx: Context, project: str | None, costs: Sequence[tuple[Hit, 
     for hit, cost in costs:
         tokens[hit.id] += cost
     ctx.usage.record(tokens, Recall(project=project or GLOBAL, moment="search", tokens=tokens))
+
+
+def record_shown(ctx: Context, request: ShownRequest) -> Reply:
+    """What a hook has put into a session's context."""
+    with ctx.read() as tx:
+        permitted = memories.by_ids(tx, [*request.entries, *request.titles])
+    entries, titles = ({id_: one[id_] for id_ in one if id_ in permitted} for one in (request.entries, request.titles))
+    recall = Recall(project=request.project or GLOBAL, session=request.session, moment=request.moment, tokens=entries)
+    # The notes of a brief are together by chance.
+    together = () if request.moment in ("start", "compaction") else entries
+    ctx.usage.record(together, recall, replace(recall, moment="title", tokens=titles))
+    return Reply()
 
 
 def flush(ctx: Context) -> None:
@@ -65,8 +79,6 @@ def _mark_used(tx: Tx, replies: Sequence[tuple[int, ...]]) -> None:
 def _log(tx: Tx, batch: Sequence[Usage]) -> None:
     existing = memories.mark_seen(tx, {id_ for usage in batch for recall in usage.recalls for id_ in recall.tokens})
     for usage in batch:
-        if usage.withdrawn:
-            recalls.withdraw(tx, usage.recalls[0].session, usage.withdrawn)
         recalls.add(tx, usage.recalls, existing)
     recalls.trim(tx)
 

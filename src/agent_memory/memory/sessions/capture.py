@@ -193,7 +193,7 @@ def _written(draft: _Draft) -> Memory:
 
 
 def _redacted(turn: CapturedTurn) -> CapturedTurn:
-    """A hook has done so too, but it may be of an older release."""
+    """The sender has done so too, but a team's server cannot rely on that."""
     redactor = Redactor()
     clean = redactor.clean
     failures = tuple(

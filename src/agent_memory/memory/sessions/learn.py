@@ -9,9 +9,10 @@ from itertools import islice
 from pathlib import Path
 
 from agent_memory import limits
-from agent_memory.capture.cursors import first_capturable
-from agent_memory.capture.digest import digest
+from agent_memory.capture import uncaptured
+from agent_memory.capture.cursors import Cursor
 from agent_memory.capture.reading import Reading
+from agent_memory.capture.turns import new_turns
 from agent_memory.checkout.commits import commit_ids
 from agent_memory.checkout.git import Git, GitError
 from agent_memory.checkout.projects import belongs_to, places_of
@@ -106,6 +107,8 @@ class _Run:
             for path, folder in client.transcripts(places)
             if (root := belongs_to(folder, places))
         ]
+        for _, name, path, *_ in found:
+            uncaptured.remember_turns(CLIENTS[name], path)
         return [partial(self._learn_transcript, CLIENTS[name], *rest) for _, name, *rest in sorted(found, reverse=True)]
 
     def _learn_commits(self, ids: Sequence[str]) -> None:
@@ -118,8 +121,7 @@ class _Run:
     def _learn_transcript(self, client: Client, path: str, folder: str, root: str) -> None:
         reading = Reading(client, path, folder)
         locate = lru_cache(maxsize=1000)(Repository(root).relative_path)
-        digests = (digest(turn, locate) for turn in reading.finished_turns(first_capturable(path)))
-        turns = map(CapturedTurn.parse, filter(None, digests))
+        turns = map(CapturedTurn.parse, new_turns(Cursor(client=client.name, path=path), locate, reading=reading))
         try:
             while batch := list(islice(turns, limits.LIST_ITEMS)):
                 self._learn_turns(batch)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from agent_memory.records import Memory, now
 from agent_memory.schemas.memories import Hit
-from agent_memory.schemas.recall import BriefRequest, RecallRequest
+from agent_memory.schemas.recall import RecallRequest, StartRequest
 from agent_memory.store import Tx
 from agent_memory.store.queries import activity
 from agent_memory.text.budget import clip, count_tokens, first_words, last_words
@@ -21,7 +21,7 @@ _MAX_SESSIONS = 3
 _FIRST_SENTENCE = re.compile(r".*?(?:[.!?](?=\s)|\n|$)", re.DOTALL)
 
 
-def last_session(tx: Tx, request: BriefRequest | RecallRequest) -> list[Hit]:
+def last_session(tx: Tx, request: StartRequest | RecallRequest) -> list[Hit]:
     """The last one on this branch, if there is one."""
     newest = activity.newest(tx, request.project, 1, branch=request.branch, besides_session=request.session)
     if not newest or not newest[0].session:
@@ -47,7 +47,7 @@ def asked_for(tx: Tx, request: RecallRequest, prompt: str) -> list[Hit] | None:
     return [_summary(group) if group[0].kind == "episode" else Hit.of(group[0]) for group in groups] or None
 
 
-def own_work(tx: Tx, request: BriefRequest) -> list[str]:
+def own_work(tx: Tx, request: StartRequest) -> list[str]:
     """The files that this session has changed and the commands that worked, the latest first."""
     episodes = activity.newest(tx, request.project, _MAX_EPISODES, session=request.session) if request.session else []
     files = [*request.files, *(path for one in episodes for path in one.files)]

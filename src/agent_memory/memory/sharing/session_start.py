@@ -8,12 +8,12 @@ from agent_memory.checkout.repository import Repository, find_repository
 from agent_memory.errors import AgentMemoryError
 from agent_memory.logs import describe_bug
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall.brief import brief
+from agent_memory.memory.recall.brief import recall_at_start
 from agent_memory.memory.sharing.incoming import take_in
 from agent_memory.memory.sharing.run import Run, on_this_machine, open_run
 from agent_memory.records import GLOBAL, OWNER
-from agent_memory.schemas.base import join_lines, join_sentences, pluralize
-from agent_memory.schemas.recall import BriefReply, BriefRequest
+from agent_memory.schemas.base import join_sentences, pluralize
+from agent_memory.schemas.recall import RecallReply, StartRequest
 from agent_memory.schemas.sharing import FOLDER
 from agent_memory.store.queries import meta
 
@@ -26,18 +26,17 @@ _FOR_THE_AGENT = f"{_MENTION} If the user trusts them, the user can run `agent-m
 _FOR_THE_USER = f"{_MENTION} `agent-memory sync` takes them in."
 
 
-def brief_after_taking_in(ctx: Context, request: BriefRequest) -> BriefReply:
+def start_session(ctx: Context, request: StartRequest) -> RecallReply:
     """A cloned repository is a stranger's text, so until a person has agreed its folder is only mentioned."""
     repository = find_repository(request.root) if request.root and ctx.access == OWNER else None
     if not repository or request.project is None or request.project == GLOBAL:
-        return brief(ctx, request)
+        return recall_at_start(ctx, request)
     if _may_take_in(ctx, repository, request.project):
-        # A hook that has found something stale is asking for the second time.
-        told = None if request.stale else _take_in_briefly(ctx, repository, request.project)
-        return _with_notice(brief(ctx, request), told, told)
+        told = _take_in_briefly(ctx, repository, request.project)
+        return _with_notice(recall_at_start(ctx, request), told, told)
     if Path(repository.root, FOLDER).is_dir():
-        return _with_notice(brief(ctx, request), _FOR_THE_AGENT, _FOR_THE_USER)
-    return brief(ctx, request)
+        return _with_notice(recall_at_start(ctx, request), _FOR_THE_AGENT, _FOR_THE_USER)
+    return recall_at_start(ctx, request)
 
 
 def allow_taking_in(run: Run) -> None:
@@ -86,6 +85,5 @@ def _outcome(run: Run) -> str:
     )
 
 
-def _with_notice(reply: BriefReply, for_the_agent: str | None, for_the_user: str | None) -> BriefReply:
-    summary = join_sentences(for_the_user, reply.summary) or None
-    return reply.model_copy(update={"text": join_lines(reply.text, for_the_agent), "summary": summary})
+def _with_notice(reply: RecallReply, for_the_agent: str | None, for_the_user: str | None) -> RecallReply:
+    return reply.model_copy(update={"for_the_agent": for_the_agent, "for_the_user": for_the_user})

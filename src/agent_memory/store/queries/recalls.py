@@ -56,13 +56,6 @@ def add(tx: Tx, new: Iterable[Recall], existing: Collection[int]) -> None:
         tx.execute(recalls.insert(), rows)
 
 
-def withdraw(tx: Tx, session: str | None, memory_ids: Collection[int]) -> None:
-    """Remove the session's last reply that had one of these memories."""
-    own = _COLUMN.session == session
-    last = tx.execute(select(func.max(_COLUMN.at)).where(own, _COLUMN.memory_id.in_(list(memory_ids)))).scalar()
-    tx.execute(delete(recalls).where(own, _COLUMN.at == last))
-
-
 def trim(tx: Tx) -> None:
     newest = tx.execute(select(func.max(_COLUMN.id))).scalar() or 0
     for too_old in (_COLUMN.id <= newest - MAX_ROWS, _COLUMN.at < now() - MAX_AGE):

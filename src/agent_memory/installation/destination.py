@@ -13,8 +13,8 @@ from urllib.parse import quote, urlsplit
 from agent_memory.checkout.mcp_json import expand_variables
 from agent_memory.config import Settings
 from agent_memory.errors import InvalidInputError
-from agent_memory.hooks import SERVER_NAME, TOKEN_VARIABLE
-from agent_memory.hooks.transport import is_loopback
+from agent_memory.names import SERVER_NAME, TOKEN_VARIABLE
+from agent_memory.sockets import is_loopback
 
 COMMAND = "agent-memory"
 
@@ -27,7 +27,7 @@ class Snippet:
 
 
 @dataclass(frozen=True, slots=True)
-class Endpoint:
+class Destination:
     address: str
     project: str | None
 
@@ -83,11 +83,11 @@ def portable_command() -> list[str]:
     return [COMMAND] if shutil.which(COMMAND, path=os.pathsep.join(folders)) else absolute_command()
 
 
-def snippets(settings: Settings, endpoint: Endpoint, *, for_user: bool) -> list[Snippet]:
+def snippets(settings: Settings, destination: Destination, *, for_user: bool) -> list[Snippet]:
     """For the clients that `install` does not set up."""
-    url, home = endpoint.url, "~/" if for_user else ""
+    url, home = destination.url, "~/" if for_user else ""
     bearer = {"Authorization": f"Bearer ${{env:{TOKEN_VARIABLE}}}"}
-    editor_headers = {"headers": bearer} if endpoint.needs_token else {}
+    editor_headers = {"headers": bearer} if destination.needs_token else {}
     return [
         Snippet("Cursor", f"{home}.cursor/mcp.json", _servers_json({"url": url} | editor_headers)),
         Snippet(
@@ -95,19 +95,19 @@ def snippets(settings: Settings, endpoint: Endpoint, *, for_user: bool) -> list[
             'the file that "MCP: Open User Configuration" opens' if for_user else ".vscode/mcp.json",
             _servers_json({"type": "http", "url": url} | editor_headers, "servers"),
         ),
-        Snippet("Claude Desktop", "claude_desktop_config.json", _servers_json(_desktop_entry(settings, endpoint))),
+        Snippet("Claude Desktop", "claude_desktop_config.json", _servers_json(_desktop_entry(settings, destination))),
     ]
 
 
-def _desktop_entry(settings: Settings, endpoint: Endpoint) -> dict[str, Any]:
+def _desktop_entry(settings: Settings, destination: Destination) -> dict[str, Any]:
     """Its file can only start a program, which gets none of the shell's environment."""
-    if not endpoint.is_local:
-        bridge = ["-y", "mcp-remote", endpoint.url, "--header", "Authorization:${AUTHORIZATION}"]
-        words = [*bridge, "--allow-http"] if endpoint.is_unencrypted else bridge
+    if not destination.is_local:
+        bridge = ["-y", "mcp-remote", destination.url, "--header", "Authorization:${AUTHORIZATION}"]
+        words = [*bridge, "--allow-http"] if destination.is_unencrypted else bridge
         return {"command": "npx", "args": words, "env": {"AUTHORIZATION": "Bearer YOUR_TOKEN"}}
     program, *words = [*absolute_command(), "serve", "--stdio"]
-    if endpoint.project:
-        words += ["--project", endpoint.project]
+    if destination.project:
+        words += ["--project", destination.project]
     store = "YOUR_POSTGRESQL_URL" if settings.is_postgres else settings.db
     variables = {"MEMORY_DB": store, "MEMORY_CONFIG": str(settings.config_path)}
     overridden = {name: value for name, value in variables.items() if os.environ.get(name)}

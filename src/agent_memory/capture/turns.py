@@ -1,0 +1,72 @@
+"""From a transcript to what may be stored of its new turns, for hooks and for `learn` alike."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from agent_memory.capture import uncaptured
+from agent_memory.capture.cursors import Cursor
+from agent_memory.capture.digest import Locate, digest
+from agent_memory.capture.reading import Reading
+from agent_memory.clients import CLIENTS, Client
+from agent_memory.clients.transcript import lines_of, size_of
+from agent_memory.clients.turns import Turn
+from agent_memory.text.private import PrivateWords
+
+# In a transcript's bytes, however the tag's case is written and its brackets are escaped.
+_TAG_TRACES = (b"rivate>", b"RIVATE>", b"rivate >", b"rivate\\u003e")
+_LABELS = ("key", "session", "at")
+
+
+def new_turns(
+    cursor: Cursor, locate: Locate, late_answer: str = "", reading: Reading | None = None
+) -> Iterator[dict[str, Any]]:
+    """The arguments of each `CapturedTurn`. The cursor moves along, to be saved once those are stored."""
+    client, size = CLIENTS[cursor.client], size_of(cursor.path)
+    if cursor.stored_up_to > size or cursor.start > size:
+        cursor.start = cursor.stored_up_to = 0
+    first = max(cursor.stored_up_to, uncaptured.first_capturable(cursor.path))
+    reading = reading or Reading(client, cursor.path, cursor.folder, cursor.branch or None)
+    kept_out, private, before = uncaptured.KeptOut(), PrivateWords(), Turn("", cursor.start)
+    for turn in _with_last(reading, cursor.start, late_answer):
+        # The next reading must meet the question that this turn answers, and every private word so far.
+        if not private and turn.prompts:
+            cursor.start = before.start
+        for prompt in turn.prompts:
+            private.add(prompt)
+        cursor.stored_up_to, version = max(turn.start, first), f"{turn.key} {turn.steps}"
+        is_complete = turn.answer or turn is not reading.last_turn
+        is_new = turn.key and is_complete and turn.start >= first and version != cursor.sent
+        # One that was kept out is recorded like a private one, so that a "go on" after it stays out too.
+        if is_new and (kept := digest(turn, locate, before.answer, is_kept_out=turn in kept_out)):
+            cursor.sent = version
+            yield _without(private, kept)
+        before = turn if turn.prompts else before
+    cursor.size = size
+
+
+def private_words(client: Client, path: str, folder: str) -> PrivateWords:
+    """Those of all the session's prompts so far."""
+    words = PrivateWords()
+    if size_of(path) and any(next(lines_of(path, containing=trace), None) for trace in _TAG_TRACES):
+        for turn in _with_last(Reading(client, path, folder), 0):
+            for prompt in turn.prompts:
+                words.add(prompt)
+    return words
+
+
+def _with_last(reading: Reading, start: int, late_answer: str = "") -> Iterator[Turn]:
+    yield from reading.ended_turns(start)
+    if late_answer.strip() and not reading.last_turn.answer:
+        reading.last_turn.latest["late"] = late_answer
+    yield reading.last_turn
+
+
+def _without(private: PrivateWords, turn: dict[str, Any]) -> dict[str, Any]:
+    """A name with a gap in it names nothing, so such a file or branch is left out."""
+    if not private or turn.get("private"):
+        return turn
+    names = {
+        "files": [path for path in turn["files"] if not private.occur_in(path)],
+        "branch": "" if private.occur_in(turn["branch"]) else turn["branch"],
+    }
+    return {name: value if name in _LABELS else private.removed_from(value) for name, value in turn.items()} | names

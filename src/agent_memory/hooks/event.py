@@ -1,0 +1,151 @@
+"""One event of a client, with the options of the hook that sent it, and the place where it happened."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import field_validator
+
+from agent_memory.checkout.mcp_json import nearest_entry, project_in
+from agent_memory.checkout.projects import Found, find_project
+from agent_memory.checkout.repository import Repository, find_repository
+from agent_memory.clients import CLIENTS, Client
+from agent_memory.clients.base import Json
+from agent_memory.config import load_settings
+from agent_memory.errors import InvalidInputError
+from agent_memory.hooks import CONNECT, EVENTS
+from agent_memory.hooks.transport import address_of
+from agent_memory.schemas.fields import Request, TokenBudget, project_key
+
+# Where a hook is installed. Where several run, the first of these answers.
+Level = Literal["repository", "user", "plugin"]
+_NO = ("0", "false", "no", "off", "never", "none", "disabled")
+
+
+class Options(Request):
+    """Those of `agent-memory hook`, and then what that command knows of its process."""
+
+    event: str
+    client: str = "claude"
+    url: str = ""
+    project: str | None = None
+    max_tokens: TokenBudget | None = None
+    user: bool = False
+    plugin: bool = False
+    start: bool = False
+    capture: bool = False
+    verbose: bool = False
+
+    # Empty for an http hook.
+    program: str = ""
+    cwd: str = ""
+    # The folder that the session began in.
+    folder: str = ""
+    environ: Mapping[str, str] = {}
+    is_remote: bool = False
+    # How long the command will still wait.
+    seconds: float | None = None
+
+    @field_validator("event", "client")
+    @classmethod
+    def _known(cls, value: str, field: Any) -> str:
+        if value not in (known := CLIENTS if field.field_name == "client" else (*EVENTS, CONNECT)):
+            raise ValueError(f"must be one of {', '.join(known)}.")
+        return value
+
+    @property
+    def level(self) -> Level:
+        return "plugin" if self.plugin else "user" if self.user else "repository"
+
+    @cached_property
+    def store(self) -> str:
+        """The store that the session's variables name, or the default one."""
+        return store_name(load_settings(self.environ, Path(self.cwd)).db)
+
+
+@dataclass(frozen=True)
+class Event:
+    options: Options
+    payload: Json
+
+    @property
+    def name(self) -> str:
+        return self.options.event
+
+    @property
+    def client(self) -> Client:
+        return CLIENTS[self.options.client]
+
+    @property
+    def session_id(self) -> str:
+        return str(self.payload.get("session_id") or "")
+
+    @property
+    def sub_agent(self) -> str:
+        return str(self.payload.get("agent_id") or "") if "ToolUse" in self.name else ""
+
+    @property
+    def cwd(self) -> Path:
+        """Where the agent is now."""
+        return Path(self.options.cwd, str(self.payload.get("cwd") or self.options.folder))
+
+    @property
+    def folder(self) -> str:
+        return self.options.folder or str(self.cwd)
+
+    @property
+    def transcript(self) -> str:
+        path = self.payload.get("transcript_path")
+        return str(Path(self.options.cwd, path)) if path and isinstance(path, str) else ""
+
+    @cached_property
+    def repository(self) -> Repository | None:
+        return _outermost(self.folder)
+
+    @cached_property
+    def checkout(self) -> Repository | None:
+        """The worktree that the agent is in now, unless it has left for another repository."""
+        own, current = self.repository, _outermost(str(self.cwd))
+        return current if own and current and own.git_folder == current.git_folder else own
+
+    @cached_property
+    def project(self) -> Found:
+        named = self.options.project
+        if not named and (in_url := project_in(self.options.url)):
+            named = None if nearest_entry(self.folder, find_repository(self.folder)).project else in_url
+        # The user's own settings are never a copy of another repository's, so a name in them needs no check.
+        if named and self.options.user:
+            return Found(project_key(named))
+        return find_project(Path(self.folder), named)
+
+    @property
+    def scope(self) -> str:
+        """The server and the project, which together make one memory."""
+        return f"{address_of(self.options.url)} {self.project.name}"
+
+
+def parse_payload(body: str | bytes) -> Json:
+    try:
+        payload = json.loads(body)
+    except (ValueError, RecursionError):
+        payload = None
+    if not isinstance(payload, dict):
+        raise InvalidInputError("The event must be a JSON object.")
+    return payload
+
+
+def is_off(setting: str | None) -> bool:
+    return (setting or "").strip().strip("\"'").lower() in _NO
+
+
+def store_name(db: str) -> str:
+    """One name for each store, without a password."""
+    return db.rpartition("@")[2].partition("?")[0] if "://" in db else str(Path(db).resolve())
+
+
+def _outermost(folder: str) -> Repository | None:
+    repository = find_repository(folder)
+    return repository and repository.outermost

@@ -1,0 +1,60 @@
+"""What a handler works with: the event, its session, a way to run operations, and the answer so far."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from agent_memory import operations
+from agent_memory.checkout.staleness import Citation, find_stale
+from agent_memory.errors import AgentMemoryError
+from agent_memory.hooks.event import Event
+from agent_memory.hooks.output import Output
+from agent_memory.hooks.session import Session
+from agent_memory.hooks.transport import Deadline
+from agent_memory.memory.recall.context_block import lay_out
+from agent_memory.operations import Operation, ReplyT
+from agent_memory.schemas.base import join_lines, join_sentences
+from agent_memory.schemas.recall import Moment, RecallReply
+
+# Of the time that is left.
+_STALE_CHECK_SHARE = 1 / 3
+
+
+class Runner(Protocol):
+    """Runs an operation on this process's store, or on a team's server."""
+
+    def __call__(self, operation: Operation[Any, ReplyT], arguments: Mapping[str, Any], /) -> ReplyT: ...
+
+
+@dataclass(frozen=True)
+class Hook:
+    event: Event
+    session: Session
+    runner: Runner
+    deadline: Deadline
+    output: Output
+
+    def run(self, operation: Operation[Any, ReplyT], **arguments: Any) -> ReplyT:
+        return self.runner(operation, {"project": self.event.project.name, **arguments})
+
+    def recall(self, operation: Operation[Any, RecallReply], moment: Moment, tokens: int, **arguments: Any) -> str:
+        """Ask for memories, check them against the working tree, and fit them into `tokens`."""
+        event, seen = self.event, self.session.seen_by(self.event)
+        branch, session_id = event.checkout.branch if event.checkout else None, event.session_id[:200]
+        found = self.run(operation, shown=seen.keys, session=session_id, branch=branch, **arguments)
+        stale: dict[int, str] = {}
+        if event.checkout and found.citations:
+            citations = [Citation(**one) for one in found.citations]
+            stale = find_stale(event.checkout, citations, self.deadline.time_left() * _STALE_CHECK_SHARE)
+        block = lay_out(found, stale, event.options.max_tokens or tokens, branch, seen.keys)
+        reply = block.reply()
+        # An answer that comes too late is never shown.
+        self.deadline.time_left()
+        if reply.text:
+            seen.add((*reply.keys, *found.keys))
+            entries, titles = block.costs(reply.text)
+            with suppress(AgentMemoryError):
+                self.run(operations.RECORD_SHOWN, session=session_id, moment=moment, entries=entries, titles=titles)
+        self.output.summary = join_sentences(found.for_the_user, reply.summary) or self.output.summary
+        return join_lines(reply.text, found.for_the_agent)

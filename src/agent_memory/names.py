@@ -1,0 +1,5 @@
+"""Names that clients' settings, the hooks and the server must agree on."""
+
+SERVER_NAME = "agent-memory"
+TOKEN_VARIABLE = "MEMORY_TOKEN"
+CAPTURE_VARIABLE = "MEMORY_CAPTURE"
