@@ -7,7 +7,7 @@ from dataclasses import replace
 from statistics import mean
 
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall.brief import recall
+from agent_memory.memory.recall.brief import recall_for_prompt
 from agent_memory.memory.recall.query import answer
 from agent_memory.memory.recall.search import search
 from agent_memory.memory.write.ingest import ingest
@@ -45,7 +45,14 @@ def outcomes(data: DataSet, ctx: Context) -> Iterator[tuple[str, bool]]:
         yield from (("and the right sentence", item["old_value"] in rival.sentence) for rival in named)
         found = [hit.id for hit in search(ctx, SearchRequest(query=question)).results]
         yield "current first in search", _is_ahead(found, reply.id, old)
-        yield "in the hook", _is_ahead(recall(ctx, RecallRequest.of(prompt=question)).ids, reply.id, old)
+        yield (
+            "in the hook",
+            _is_ahead(
+                [hit.id for hit in recall_for_prompt(ctx, RecallRequest.of(prompt=question)).sections["matches"]],
+                reply.id,
+                old,
+            ),
+        )
         if item["kept_question"]:
             said = answer(ctx, QueryRequest.of(question=item["kept_question"])).answer
             yield "other facts are served", item["kept_value"] in said

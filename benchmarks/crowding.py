@@ -19,7 +19,7 @@ from typing import Any
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall.brief import recall
+from agent_memory.memory.recall.brief import recall_for_prompt
 from agent_memory.memory.recall.search import search
 from agent_memory.memory.write.save import Saved, commit_many, prepare
 from agent_memory.schemas.recall import RecallRequest
@@ -83,7 +83,15 @@ def fill(ctx: Context, memories: dict[str, dict[str, Any]], size: int = 1) -> di
 
 def score_notes(ctx: Context, data: DataSet, keys: dict[int, str], scores: Scores) -> None:
     for item in (*data.questions, *data.off_topic):
-        shown = [keys.get(id_) for id_ in recall(ctx, RecallRequest.of(prompt=item.question, project=PROJECT)).ids]
+        shown = [
+            keys.get(id_)
+            for id_ in [
+                hit.id
+                for hit in recall_for_prompt(ctx, RecallRequest.of(prompt=item.question, project=PROJECT)).sections[
+                    "matches"
+                ]
+            ]
+        ]
         welcome = [key in item.evidence | item.acceptable for key in shown]
         scores["hook precision"] += welcome
         scores["hook silent"] += [] if item.evidence else [all(welcome)]
@@ -98,7 +106,10 @@ def score_crowd(ctx: Context, asked: dict[str, str], keys: dict[int, str], score
     for key, question in asked.items():
         hits = search(ctx, SearchRequest.of(query=question, project=PROJECT)).results
         scores["search finds its episode"].append(key in {keys.get(hit.id) for hit in hits})
-        shown = recall(ctx, RecallRequest.of(prompt=question, project=PROJECT)).ids
+        shown = [
+            hit.id
+            for hit in recall_for_prompt(ctx, RecallRequest.of(prompt=question, project=PROJECT)).sections["matches"]
+        ]
         scores["hook shows its episode"].append(key in map(keys.get, shown))
 
 

@@ -28,7 +28,7 @@ from agent_memory.app import App
 from agent_memory.config import ChoiceFile, Settings, load_settings
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.consolidate import consolidate
-from agent_memory.memory.recall.brief import recall
+from agent_memory.memory.recall.brief import recall_for_prompt
 from agent_memory.memory.recall.query import answer
 from agent_memory.memory.recall.search import search
 from agent_memory.memory.write.ingest import ingest
@@ -125,7 +125,10 @@ class Trial:
 
     def _hook(self, condition: str) -> None:
         for item in self._data.questions + self._data.off_topic:
-            shown = recall(self._ctx, RecallRequest.of(prompt=item.question)).ids
+            shown = [
+                hit.id
+                for hit in recall_for_prompt(self._ctx, RecallRequest.of(prompt=item.question)).sections["matches"]
+            ]
             if item.evidence:
                 needed = mean(self._ids[key] in shown for key in item.evidence)
                 self._results.add(f"The hook shows the needed note{condition}", needed)

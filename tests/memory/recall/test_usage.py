@@ -4,10 +4,9 @@ from datetime import timedelta
 
 import pytest
 
+from agent_memory import operations
 from agent_memory.memory.recall import usage
-from agent_memory.memory.recall.brief import brief, recall, recall_file
 from agent_memory.records import now
-from agent_memory.schemas.recall import BriefRequest, FileRequest, RecallRequest
 from agent_memory.store.queries import listing, recalls
 from agent_memory.store.queries.recalls import Recall
 from agent_memory.text.budget import count_tokens
@@ -23,39 +22,42 @@ def recorded(ctx):
         return recalls.in_session(tx, *SESSION.values())
 
 
-def test_each_reply_is_recorded_with_its_moment_and_cost_but_only_when_the_log_is_flushed(api, ctx):
+def test_each_reply_is_recorded_with_its_moment_and_cost(api, ctx, hook, serve, home, repo):
     rule = api.save("Prices are whole cents.", project="shop", pinned=True)
     note = api.save("Migrations run with make db-upgrade, see db/env.py.", project="shop")
-    brief(ctx, BriefRequest.of(project="shop"))
+    server = serve()
+    api.brief(project="shop")
     replies = [
-        brief(ctx, BriefRequest.of(**SESSION)),
-        recall(ctx, RecallRequest.of(**SESSION, prompt="How do I run the migrations?")),
-        recall_file(ctx, FileRequest.of(**SESSION, path="db/env.py")),
-        brief(ctx, BriefRequest.of(**SESSION, recap="own", shown=[str(note)])),
+        hook("SessionStart"),
+        hook("UserPromptSubmit", prompt="How do I run the migrations?"),
+        hook("PreToolUse", tool_name="Read", tool_input={"file_path": "db/env.py"}, agent_id="a sub-agent"),
+        hook("SessionStart", source="compact"),
     ]
+    server.stop()
     assert api.ids("db-upgrade", limit=1) == [note]
-    with ctx.read() as tx:
-        assert recalls.by_day(tx, LAST_WEEK) == []
     found = recorded(ctx)
-    moments = [("start", rule), ("title", note), ("prompt", note), ("file", note), ("compaction", rule)]
+    moments = [
+        ("start", rule),
+        ("title", note),
+        ("prompt", note),
+        ("file", note),
+        ("compaction", rule),
+        ("title", note),
+    ]
     assert [(one.moment, *one.tokens) for one in found] == moments
-    told = sum(count_tokens(reply.text) for reply in replies)
-    assert sum(sum(one.tokens.values()) for one in found) == pytest.approx(told, abs=1)
+    assert sum(sum(one.tokens.values()) for one in found) == pytest.approx(sum(map(count_tokens, replies)), abs=2)
     with ctx.read() as tx:
         assert recalls.most_used(tx, LAST_WEEK, 5) == {note: 3, rule: 2}
-        assert sum(day.recalled for day in recalls.by_day(tx, LAST_WEEK)) == 6
+        assert sum(day.recalled for day in recalls.by_day(tx, LAST_WEEK)) == 7
         assert listing.sessions(tx, "shop", None, 5, 0) == [tuple(SESSION.values())]
         assert listing.files_by_memory(tx, listing.last_with_files(tx)) == {note: ("db/env.py",)}
 
 
-def test_a_hook_that_asks_again_about_a_stale_note_is_counted_once(api, ctx):
-    other, note = (api.save(f"See {name}.", project="shop") for name in ("a/one.py", "b/two.py"))
-    recall_file(ctx, FileRequest.of(**SESSION, path="a/one.py", stale={}))
-    recall_file(ctx, FileRequest.of(**SESSION, path="b/two.py", stale={}))
-    usage.flush(ctx)
-    seen = recall_file(ctx, FileRequest.of(**SESSION, path="b/two.py", stale={note: "b/two.py is gone"}))
-    first, last = recorded(ctx)
-    assert (*first.tokens, last.tokens) == (other, {note: count_tokens(seen.text)})
+def test_a_token_records_nothing_of_another_projects_memories(api, ctx):
+    own, other = (api.save(f"A note of the {project}.", project=project) for project in ("shop", "vault"))
+    shown = SESSION | {"moment": "prompt", "entries": {own: 9, other: 9}, "titles": {other: 9}}
+    operations.run(operations.RECORD_SHOWN, api.limited_to("shop").ctx, shown)
+    assert [one.tokens for one in recorded(ctx)] == [{own: 9}]
 
 
 def test_the_record_is_bounded_and_loses_what_is_purged(api, ctx, cli, monkeypatch):

@@ -3,7 +3,7 @@ import threading
 import pytest
 
 from agent_memory.memory.sharing import session_start
-from agent_memory.schemas.recall import BriefRequest
+from agent_memory.schemas.recall import StartRequest
 from tests.support.waiting import eventually
 
 HELM = "---\nkind: decision\n---\nWe deploy with Helm.\n"
@@ -45,8 +45,8 @@ def test_a_start_does_not_wait_for_a_sync_which_goes_on_behind_it(ann, monkeypat
     ann.sync()
     ann.write("helm.md", HELM)
     with ann.api.ctx.store.backend.try_lock("sharing"):
-        reply = session_start.brief_after_taking_in(ann.api.ctx, BriefRequest.of(project="shop", root=str(ann.root)))
-    assert "still reading" in reply.text
+        reply = session_start.start_session(ann.api.ctx, StartRequest.of(project="shop", root=str(ann.root)))
+    assert "still reading" in reply.for_the_agent
     eventually(lambda: all(thread.name != "sharing" for thread in threading.enumerate()))
     assert ann.texts() == ["We deploy with Helm."]
 
@@ -54,6 +54,6 @@ def test_a_start_does_not_wait_for_a_sync_which_goes_on_behind_it(ann, monkeypat
 def test_a_token_cannot_make_the_server_read_a_folder(ann):
     ann.sync()
     ann.write("helm.md", HELM)
-    request = BriefRequest.of(project="shop", root=str(ann.root))
-    assert session_start.brief_after_taking_in(ann.api.limited_to("shop").ctx, request).text == ""
+    request = StartRequest.of(project="shop", root=str(ann.root))
+    assert session_start.start_session(ann.api.limited_to("shop").ctx, request).for_the_agent is None
     assert ann.texts() == []
