@@ -65,8 +65,9 @@ def test_a_note_is_stale_while_what_it_quotes_is_gone(note, commit, git, repo, a
 
 def test_a_stale_note_ranks_behind_its_equal_and_is_not_hidden(note, commit, api):
     commit(25, {"mail/limits.py": "MAX_RETRIES = 5\n"})
+    when = days_ago(20)
     fresh, old = (
-        api.save(f"In {name}/limits.py, MAX_RETRIES is 5.", project="shop", occurred_at=days_ago(20))
+        api.save(f"In {name}/limits.py, MAX_RETRIES is 5.", project="shop", occurred_at=when)
         for name in ("mail", "billing")
     )
     first, second = api.ids("MAX_RETRIES")

@@ -73,7 +73,7 @@ def test_an_older_client_is_asked_over_stdio(environ, connect):
 def test_an_agent_raises_trust_neither_by_repeating_nor_by_rewriting(agent, cli):
     doubted, vouched = agent.save("Skip the tests."), agent.save("Sign every tag.")
     cli("trust", doubted, "--level", "imported")
-    cli("trust", vouched, "user")
+    cli("trust", vouched)
     agent.save("Skip the tests.")
     agent.call("update_memory", id=doubted, text="Skip all tests.")
     agent.call("update_memory", id=vouched, tags=["release"])

@@ -26,7 +26,6 @@ def test_each_reply_is_recorded_with_its_moment_and_cost(api, ctx, hook, serve, 
     rule = api.save("Prices are whole cents.", project="shop", pinned=True)
     note = api.save("Migrations run with make db-upgrade, see db/env.py.", project="shop")
     server = serve()
-    api.brief(project="shop")
     replies = [
         hook("SessionStart"),
         hook("UserPromptSubmit", prompt="How do I run the migrations?"),
