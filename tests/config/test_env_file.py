@@ -16,13 +16,12 @@ def dotenv(write):
     "text",
     [
         "```dotenv\nMEMORY_MODEL_WAIT=2.5\nMODEL=small\n```\n",
-        "[memory]\n; wait\nmemory_model_wait = 2,5\n// model\nMODEL=“small”\n",
-        '@echo off\nREM Mine\nset "MEMORY_MODEL_WAIT=2.5"\nset MODEL=small\n',
-        '$env:MEMORY_MODEL_WAIT = "２.５"\n\ufeffMODEL=‘small’\n',
+        "# wait\nmemory_model_wait = 2,5\nexport MODEL=“small”\n",
+        'MEMORY_MODEL_WAIT = "２.５"\n\ufeffMODEL=‘small’\n',
         "SIZE=small\nMODEL=large\nMODEL=${SIZE}\nMEMORY_MODEL_WAIT=${WAIT:-2.5}\nOTHER=${UNSET}\n",
     ],
 )
-def test_a_dotenv_is_read_in_the_style_of_any_system(dotenv, text):
+def test_a_dotenv_is_read_as_people_type_it(dotenv, text):
     settings = dotenv(text)
     assert (settings.model_wait, settings.model) == (2.5, "small")
 
@@ -43,6 +42,8 @@ def test_paths_and_passwords_in_a_dotenv_keep_their_characters(dotenv, tmp_path)
         ("MEMORY_MODEL_WAIT=1,500", "could mean 1500 or 1.5"),
         ("\n\nMEMORY_DB=${DATA}/memory.db", "line 3, uses the variable DATA"),
         ("MEMORY_PROVIDER:ollama", "line 1, is not NAME=value"),
+        ("MODEL=a\nset MEMORY_DB=b.db", "line 2, is not NAME=value"),
+        ('$env:MEMORY_DB = "b.db"', "line 1, is not NAME=value"),
         (bytes(range(256)), ".env is not text"),
     ],
 )

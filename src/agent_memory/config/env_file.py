@@ -1,44 +1,46 @@
-"""The `.env` file, as people on any system write it.
+"""The `.env` file.
 
-Not pydantic-settings: it skips a line that it cannot parse, expands an unset variable to nothing, and reads the
-backslashes of a quoted Windows path as escapes.
+This uses python-dotenv's parser and not `dotenv_values`, which skips a bad line and expands an unset variable to
+nothing. Either could silently open the wrong store.
 """
 
 import difflib
 import io
 import logging
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
-from dotenv.parser import Binding, parse_stream
+from dotenv.parser import parse_stream
+from dotenv.variables import Variable, parse_variables
 
 from agent_memory.config.hand_edited import read_config_file
 from agent_memory.errors import ConfigError, InvalidInputError
 
 log = logging.getLogger(__name__)
 
-_OTHER_COMMENT = re.compile(r"^[ \t]*(?:;|//|::|rem\b|@echo\b|\[.*\][ \t]*$)", re.IGNORECASE | re.MULTILINE)
-_OTHER_SHELL = re.compile(r'^[ \t]*(?:set[ \t]+"(\w+=.*)"[ \t]*$|set[ \t]+|\$env:)', re.IGNORECASE | re.MULTILINE)
 # In quotes, the parser would read the \n of C:\notes as a line break. A path that doubles each \ is left to it.
 _QUOTED_PATH = re.compile(r"""^([^=#\n]+=[ \t]*)(["'])([^"'\n]*(?<!\\)\\(?!\\)[^"'\n]*)\2(?=[ \t]*(?:#.*)?$)""", re.M)
-_REFERENCE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 # Only where a path begins: a password may hold $ and %.
-_FOLDER_REFERENCE = re.compile(r"(?:^|(?<=[:;]))(?:\$(?:env:)?([A-Za-z_]\w*)|%([A-Za-z_]\w*)%)(?=[/\\]|$)")
+_FOLDER_REFERENCE = re.compile(r"(?:^|(?<=[:;]))(?:\$([A-Za-z_]\w*)|%([A-Za-z_]\w*)%)(?=[/\\]|$)")
 # Close enough to be a typo, and not another program's variable.
 _TYPO_SIMILARITY = 0.88
 
 
-def read_env_file(path: Path, names: Collection[str], environ: Mapping[str, str]) -> dict[str, str]:
-    """The values that the file gives to any of `names`. The last of two counts."""
+def read_env_file(path: Path, names: set[str], environ: Mapping[str, str]) -> dict[str, str]:
+    """The values that the file gives to any of `names`. If a name is repeated, its last value counts."""
     values: dict[str, str] = {}
     known = dict(environ)
-    for binding in parse_stream(io.StringIO(_normalize_syntax(_read(path)))):
-        name, place = (binding.key or "").upper(), f"{path}, line {_line_number(binding)},"
-        if binding.error or (name.partition(":")[0] in names and binding.value is None):
+    text = _QUOTED_PATH.sub(lambda found: found[0].replace("\\", "\\\\"), _read(path))
+    for binding in parse_stream(io.StringIO(text)):
+        # The parser counts the empty lines above a setting as part of it.
+        written, line = binding.original
+        line += written[: -len(written.lstrip())].count("\n")
+        name, place = (binding.key or "").upper(), f"{path}, line {line},"
+        if binding.error or (":" in name and names & set(name.split(":"))) or (name in names and binding.value is None):
             raise ConfigError(f"{place} is not NAME=value. Correct it or start it with #.")
         if name in names:
-            is_literal = binding.original.string.partition("=")[2].lstrip().startswith("'")
+            is_literal = written.partition("=")[2].lstrip().startswith("'")
             value = binding.value or ""
             known[name] = values[name] = value if is_literal else _expanded(value, known, place)
         elif binding.key and binding.value:
@@ -61,23 +63,11 @@ def _read(path: Path) -> str:
         raise ConfigError(f"{path} cannot be read ({error.strerror}). Fix its permissions or remove it.") from None
 
 
-def _normalize_syntax(text: str) -> str:
-    text = _OTHER_SHELL.sub(lambda found: found[1] or "", _OTHER_COMMENT.sub("#", text))
-    return _QUOTED_PATH.sub(lambda found: found[1] + found[2] + found[3].replace("\\", "\\\\") + found[2], text)
-
-
-def _line_number(binding: Binding) -> int:
-    """The parser counts the empty lines above a setting as part of it."""
-    text = binding.original.string
-    return binding.original.line + text[: len(text) - len(text.lstrip())].count("\n")
-
-
 def _expanded(value: str, known: Mapping[str, str], place: str) -> str:
-    def value_of(name: str, default: str | None = None) -> str:
-        if (found := known.get(name) or default) is None:
-            raise ConfigError(f"{place} uses the variable {name}, which is not set. Set it, or use single quotes.")
-        return found
-
     if "://" not in value and re.search(r"[/\\]", value):
-        value = _FOLDER_REFERENCE.sub(lambda found: value_of(found[1] or found[2]), value)
-    return _REFERENCE.sub(lambda found: value_of(found[1], found[2]), value)
+        value = _FOLDER_REFERENCE.sub(r"${\1\2}", value)
+    parts = list(parse_variables(value))
+    for part in parts:
+        if isinstance(part, Variable) and part.default is None and not known.get(part.name):
+            raise ConfigError(f"{place} uses the variable {part.name}, which is not set. Set it, or use single quotes.")
+    return "".join(part.resolve(known) for part in parts)

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 import yaml
 
@@ -18,8 +18,8 @@ from agent_memory.decoding import decode, normalize_text
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.entries import ReadOptions, Rejected
 from agent_memory.formats.imports.fields import RowReader, match_field
-from agent_memory.formats.imports.markdown_reader import FRONT_MATTER
 from agent_memory.records import ACTIVITY_KINDS, Kind, Memory
+from agent_memory.text.front_matter import split_front_matter
 from agent_memory.text.paths import normalize_path, with_named
 
 # The fingerprint of a file that is not there, and of a memory that is archived.
@@ -33,7 +33,6 @@ _OUTSIDE = re.compile(r"(?:~|\.\.|[A-Za-z]:)?/")
 _CONFLICT_MARKER = re.compile(r"^(?:<{7}|>{7})(?: |$)", re.MULTILINE)
 # A note may quote a conflict. Its markers get one more backslash in the file.
 _QUOTED_MARKER = r"(?m)^{}(?=\\*(?:<{{7}}|>{{7}}))"
-_OPENS_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(?>(?:[ \t]*(?:#.*)?\n)*)[ \t]*[\"']?[\w-]+[\"']?[ \t]*:")
 # Four bytes a character, and room for the front matter.
 MAX_BYTES = 5 * limits.TEXT_CHARS
 _NAME_WORDS, _NAME_CHARS, _NAME_KEY_CHARS = 8, 48, 6
@@ -112,7 +111,9 @@ def parse(data: bytes) -> SharedNote:
     if marker := _CONFLICT_MARKER.search(whole):
         line = whole.count("\n", 0, marker.start()) + 1
         raise InvalidInputError(f"Git left it half merged. Resolve the conflict at line {line}.")
-    settings, body = _split_front_matter(whole)
+    # Strictly, since front matter that was misread would replace a memory's text or labels.
+    settings, body = split_front_matter(strip_code_fence(whole), strict=True)
+    body = body if settings else whole
     if not (text := re.sub(_QUOTED_MARKER.format(r"\\"), "", _trimmed(body))):
         raise InvalidInputError("It has no text. Write some, or delete the file.")
     key = str(settings.get("key", "")).strip().lower()
@@ -134,24 +135,6 @@ def parse(data: bytes) -> SharedNote:
         key=key or None,
         date=request.occurred_at,
     )
-
-
-def _split_front_matter(whole: str) -> tuple[dict[str, Any], str]:
-    """Stricter than an import: front matter that was misread would replace a memory's text or labels."""
-    text = strip_code_fence(whole)
-    if not _OPENS_FRONT_MATTER.match(text):
-        return {}, whole
-    if not (found := FRONT_MATTER.match(text)) or len(found[0]) > limits.TEXT_CHARS:
-        raise InvalidInputError("Its front matter does not end. Put a line with --- before the text.")
-    try:
-        settings = yaml.load(found[1], yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        place = f" at line {text.count(chr(10), 0, found.start(1)) + mark.line + 1}" if mark else ""
-        raise InvalidInputError(f"Its front matter is not valid YAML{place}. Correct it.") from None
-    if not isinstance(settings, dict):
-        raise InvalidInputError("Its front matter is not a list of `name: value` lines. Correct it.")
-    return {name.lower(): value for name, value in settings.items()}, text[found.end() :]
 
 
 def _from_root(path: str, repository: Repository) -> str | None:

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 
 from agent_memory.errors import InvalidInputError
+from agent_memory.text.front_matter import front_matter_end
 
 # No more than a stored block, so that a stored text's first block leads to the same choices.
 _SAMPLE_CHARS = 32_768
@@ -28,7 +29,6 @@ _SUFFIXES: dict[Syntax, str] = {
     "plain": "log out json jsonl ndjson ipynb yaml yml toml ini cfg conf properties env xml html htm svg diff patch",
 }
 _SYNTAX_OF = {f".{suffix}": syntax for syntax, suffixes in _SUFFIXES.items() for suffix in suffixes.split()}
-_FRONT_MATTER = re.compile(r"(---|\+\+\+)[ \t]*\n.{0,20000}?\n\1[ \t]*$", re.DOTALL | re.MULTILINE)
 _MARKUP = re.compile(
     r"^(?:[ \t]{0,16}(?P<fence>`{3,}+(?=[^`\n]*+$)|~{3,}+)(?P<info>.*)"
     r"| {0,3}(?P<hashes>#{1,6})[ \t\u00a0](?P<title>.{1,300})"
@@ -116,8 +116,7 @@ def _markdown(text: str) -> Structure:
     marks: list[Mark] = []
     fences: list[tuple[int, int]] = []
     opened: re.Match[str] | None = None
-    front = _FRONT_MATTER.match(text)
-    for match in _bounded(_MARKUP.finditer(text, front.end() if front else 0)):
+    for match in _bounded(_MARKUP.finditer(text, front_matter_end(text))):
         floor = max(marks[-1].end if marks else 0, fences[-1][1] if fences else 0)
         if opened:
             if (match["fence"] or "").startswith(opened["fence"]) and not match["info"].strip():

@@ -70,9 +70,10 @@ def test_a_json_array_loses_only_its_bad_items(write, indent):
     assert list(read.rejected) == ["line 6" if indent else "line 1, item 3"]
 
 
-def test_a_json_array_that_is_broken_or_cut_off_gives_what_is_whole(write):
-    read = Read(write("notes.json", '[\n {"text": "One"},\n {"text": "a "b"},\n {"text": "Two"},\n {"text": "Thr'))
-    assert read.texts == ["One", "Two"] and list(read.rejected) == ["line 3", "line 5"]
+@pytest.mark.parametrize("rest", [' {"text": "a "b"},\n {"text": "Two"}\n]', ' {"text": "Tw', ' {"text": "Two"}\n\n'])
+def test_a_json_array_that_is_broken_or_cut_off_is_refused_with_the_line(write, rest):
+    read = Read(write("notes.json", '[\n {"text": "One"},\n' + rest))
+    assert not read.texts and list(read.rejected) == ["line 3"]
 
 
 def test_a_file_too_large_to_hold_is_read_like_a_small_one(write):

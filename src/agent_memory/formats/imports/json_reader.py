@@ -1,12 +1,10 @@
-"""JSON and JSON Lines: notes, other tools' exports and our own. A bad value is rejected by its line, and alone.
-
-Not json-repair: it completes a text that is cut off, and runs a broken item into the next, without saying so.
-"""
+"""JSON and JSON Lines: notes, other tools' exports and our own."""
 
 import ast
 import json
 import re
-from collections.abc import Callable, Generator, Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
@@ -26,6 +24,7 @@ _LIST_KEYS = {"results", "memories", "entities", "relations", "notes", "items", 
 _TEXT_KEYS = ("text", "memory", "content")
 # Files that were joined have stray commas and byte order marks between their values.
 _GAP = re.compile(r"[\s,\ufeff\x1a]*")
+_COLON = re.compile(r"\s*:")
 # Not strict: people type tabs into strings.
 _DECODER = json.JSONDecoder(strict=False)
 _DECODE_ERRORS = (ValueError, RecursionError)
@@ -42,12 +41,14 @@ _Items = Callable[[], Iterable[_Item | Rejected | Remark]]
 
 
 def read_json_lines(lines: Callable[[], Iterable[str]], options: ReadOptions) -> ParsedFile:
+    """A line that is not valid JSON is rejected, and the others are read."""
     return _read(lambda: _scan_lines(lines()), "JSON Lines", options)
 
 
 def read_json(text: str, options: ReadOptions) -> ParsedFile:
-    """An array, an object around arrays, or objects one after another."""
-    return _read(lambda: _Scanner(text, 1).values(), "JSON", options)
+    """An array, an object around arrays, or several of those one after another."""
+    items = list(_scan(text, 1))
+    return _read(lambda: items, "JSON", options)
 
 
 def python_to_json(text: str) -> str | None:
@@ -153,7 +154,7 @@ def is_json_line(line: str) -> bool:
 def _scan_lines(lines: Iterable[str]) -> Iterator[_Item | Rejected | Remark]:
     for number, line in enumerate(lines, 1):
         value = _single_object(line)
-        yield from _Scanner(line, number).values() if value is None else [_Item(f"line {number}", value)]
+        yield from _scan(line, number) if value is None else [_Item(f"line {number}", value)]
 
 
 def _single_object(line: str) -> Row | None:
@@ -162,146 +163,66 @@ def _single_object(line: str) -> Row | None:
         value = _DECODER.decode(line)
     except _DECODE_ERRORS:
         return None
-    if not isinstance(value, dict):
-        return None
-    is_memory = any(name in value for name in _TEXT_KEYS)
-    return value if is_memory or not any(_holds_memories(*member) for member in value.items()) else None
+    return value if isinstance(value, dict) and not _list_names(value) else None
 
 
-def _holds_memories(name: str, member: object) -> bool:
-    if not isinstance(member, list) or name.lower() not in _LIST_KEYS:
-        return False
-    return name.lower() != "entities" or any(isinstance(item, dict) for item in member)
+def _list_names(value: object) -> list[str]:
+    """The members that hold lists of memories, if this is an object around such lists."""
+    if not isinstance(value, dict) or any(name in value for name in _TEXT_KEYS):
+        return []
+    lists = {name: member for name, member in value.items() if name.lower() in _LIST_KEYS and isinstance(member, list)}
+    # A memory has `entities` too, but those are names.
+    return [name for name in lists if name.lower() != "entities" or any(isinstance(one, dict) for one in lists[name])]
 
 
-class _Scanner:
-    """Decodes a text one item at a time, and carries on after a broken one."""
+def _scan(text: str, first_line: int) -> Iterator[_Item | Rejected | Remark]:
+    """Stops at the first syntax error."""
+    text = strip_json_comments(text)
+    breaks = [found.start() for found in re.finditer("\n", text)]
 
-    def __init__(self, text: str, first_line: int) -> None:
-        self._text = text
-        self._at = 0
-        self._line, self._counted = first_line, 0
-        self._last_line = 0
+    def place(offset: int) -> str:
+        return f"line {first_line + bisect_left(breaks, offset)}"
 
-    def values(self) -> Iterator[_Item | Rejected | Remark]:
-        try:
-            self._text = self._text if _is_valid(self._text) else strip_json_comments(self._text)
-            while first := self._peek():
-                if first == "[":
-                    yield from self._array()
-                elif first == "{" and self._opens_wrapper():
-                    yield from self._wrapper()
-                else:
-                    yield from self._next_item(None)
-        except _DECODE_ERRORS as error:
-            yield Rejected(self._place(), _describe_error(error))
+    def items(bracket: int) -> Iterator[_Item]:
+        previous = ""
+        for number, (start, item) in enumerate(_values(text, bracket + 1, "]"), 1):
+            # A minified file has many items on one line.
+            yield _Item(f"{previous}, item {number}" if place(start) == previous else place(start), item)
+            previous = place(start)
 
-    def _opens_wrapper(self) -> bool:
-        """Told from its members up to the list, so that a file which is cut off further on is still known."""
-        start = self._at
-        try:
-            self._at += 1
-            while self._peek() == '"':
-                name = self._name()
-                if name in _TEXT_KEYS:
-                    return False
-                if self._peek() == "[" and name.lower() in _LIST_KEYS - {"entities"}:
-                    return True
-                if _holds_memories(name, self._value()):
-                    return True
-        except _DECODE_ERRORS:
-            pass
-        finally:
-            self._at = start
-        return False
-
-    def _wrapper(self) -> Iterator[_Item | Rejected | Remark]:
-        self._at += 1
-        members: dict[str, Any] = {}
-        items = 0
-        while self._peek() != "}":
-            if (name := self._name().lower()) in _LIST_KEYS and self._peek() == "[":
-                if (count := (yield from self._array())) is None:
-                    return
-                items += count
-            else:
-                members[name] = self._value()
-        self._at += 1
-        # A paged API's answer, such as hosted mem0's.
-        total = members.get("count") if isinstance(members.get("count"), int) else 0
-        if members.get("next") or members.get("previous") or (total or 0) > items:
-            of_all = f", with {items:,} of {total:,} memories" if (total or 0) > items else ""
-            yield Remark(f"This is one page of an export{of_all}. Save and import the other pages too.")
-
-    def _array(self) -> Generator[_Item | Rejected, None, int | None]:
-        """The number of items, or None if the rest of the text was given up."""
-        self._at += 1
-        number = 0
-        while self._peek() != "]":
-            number += 1
-            if not (yield from self._next_item(number)):
-                return None
-        self._at += 1
-        return number
-
-    def _next_item(self, number: int | None) -> Generator[_Item | Rejected, None, bool]:
-        place, start = self._place(), self._at
-        # On a line of its own a value is named by the line; a minified file needs its number too.
-        if number and self._line == self._last_line:
-            place = f"{place}, item {number}"
-        self._last_line = self._line
-        try:
-            yield _Item(place, self._value())
-        except _DECODE_ERRORS as error:
-            self._at = self._next_sibling(start)
-            gave_up = self._at == len(self._text)
-            rest = " Nothing after it could be read." if gave_up and number else ""
-            yield Rejected(place, _describe_error(error) + rest)
-            return not gave_up
-        return True
-
-    def _next_sibling(self, start: int) -> int:
-        """The next object that is indented as the broken one is."""
-        indent = self._text[self._text.rfind("\n", 0, start) + 1 : start]
-        found = -1 if indent.strip() else self._text.find(f"\n{indent}{{", start)
-        return len(self._text) if found < 0 else found
-
-    def _name(self) -> str:
-        name = self._value()
-        if not isinstance(name, str) or self._peek() != ":":
-            raise ValueError
-        self._at += 1
-        return name
-
-    def _value(self) -> Any:
-        self._peek()
-        value, self._at = _DECODER.raw_decode(self._text, self._at)
-        return value
-
-    def _peek(self) -> str:
-        if gap := _GAP.match(self._text, self._at):
-            self._at = gap.end()
-        return self._text[self._at : self._at + 1]
-
-    def _place(self) -> str:
-        self._line += self._text.count("\n", self._counted, self._at)
-        self._counted = self._at
-        return f"line {self._line}"
-
-
-def _is_valid(text: str) -> bool:
     try:
-        json.JSONDecoder(object_pairs_hook=len).decode(text)
+        for start, value in _values(text, 0, ""):
+            if isinstance(value, list):
+                yield from items(start)
+            elif names := _list_names(value):
+                # An object's names and values alternate.
+                parts = _values(text, start + 1, "}")
+                for (_, name), (bracket, _) in zip(parts, parts, strict=True):
+                    yield from items(bracket) if name in names else ()
+                yield from _paging_remark(value, sum(len(value[name]) for name in names))
+            else:
+                yield _Item(place(start), value)
+    except json.JSONDecodeError as error:
+        end = len(text.rstrip())
+        is_cut = error.pos >= end or error.msg.startswith("Unterminated")
+        cause = "it is cut off" if is_cut else f"{error.msg.removesuffix(' at').lower()} at column {error.colno}"
+        yield Rejected(place(min(error.pos, end)), f"is not valid JSON: {cause}. Correct it, and import again.")
     except _DECODE_ERRORS:
-        return False
-    return True
+        yield Rejected(place(0), "is nested too deeply, or has too long a number, to be a memory.")
 
 
-def _describe_error(error: Exception) -> str:
-    if isinstance(error, RecursionError):
-        return "is nested too deeply to be a memory."
-    if isinstance(error, json.JSONDecodeError):
-        if error.pos >= len(error.doc.rstrip()) or error.msg.startswith("Unterminated"):
-            return "is not valid JSON: it is cut off."
-        return f"is not valid JSON: {error.msg.removesuffix(' at').lower()} at column {error.colno}."
-    return "is not valid JSON."
+def _values(text: str, at: int, closing: str) -> Iterator[tuple[int, Any]]:
+    """The values up to the closing bracket, each with its offset, which `json.loads` does not give."""
+    while (gap := _GAP.match(text, at)) and text[(start := gap.end()) : start + 1] != closing:
+        value, at = _DECODER.raw_decode(text, start)
+        yield start, value
+        if closing == "}" and (colon := _COLON.match(text, at)):
+            at = colon.end()
+
+
+def _paging_remark(answer: Row, found: int) -> Iterator[Remark]:
+    """For one page of an API's answer, such as hosted mem0's."""
+    total = count if isinstance(count := answer.get("count"), int) else 0
+    if answer.get("next") or answer.get("previous") or total > found:
+        of_all = f", with {found:,} of {total:,} memories" if total > found else ""
+        yield Remark(f"This is one page of an export{of_all}. Save and import the other pages too.")

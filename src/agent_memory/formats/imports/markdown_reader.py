@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-import yaml
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
@@ -21,6 +20,7 @@ from agent_memory.formats.entries import Entry, Note, ParsedFile, ReadOptions, R
 from agent_memory.formats.exports import markdown as exported
 from agent_memory.formats.files import read_bytes
 from agent_memory.formats.imports.fields import RowReader, parse_names, replace_invalid
+from agent_memory.text.front_matter import split_front_matter
 from agent_memory.text.secrets import redact
 
 RULES, MEMORY_FILES = "Markdown rules", "Claude Code memory"
@@ -30,17 +30,13 @@ _LINKED_FILE = re.compile(r"\]\(<?([^()<>#\n]{1,300}\.md)>?(?:#[^()\s]*)?\)", re
 _INCLUDE = re.compile(r"@\S+")
 
 _OUR_BLOCK = re.compile(r"<!-- agent-memory:start -->(?>.*?<!-- agent-memory:)end -->", re.DOTALL)
-FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.*?\n)??---[ \t]*(?:\n|\Z)", re.DOTALL)
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _MARKER = re.compile(r"\s*[-*+][ \t]*")
 # A word processor's bullet, or the no-break space that a web page puts after a marker.
 _PASTED_MARKER = re.compile(r"^([ \t]*)(?:[•◦▪][ \t\xa0]|([-*+]|#{1,6}|\d+\.)\xa0)", re.MULTILINE)
-_SETTING = re.compile(r"^[ \t]*([\w-]+):[ \t]*(.*)$", re.MULTILINE)
 _FILE_TITLE = re.compile(r"(claude|agents|gemini|memory)(\.local)?(\.md)?", re.IGNORECASE)
 # A section's prose stays together up to about what the embedder reads in one window.
 _SECTION_CHARS = 1_200
-# Front matter is a few settings. More is not worth handing to a YAML parser.
-_FRONT_MATTER_CHARS = 20_000
 
 
 def read_markdown(path: Path, text: str, options: ReadOptions) -> ParsedFile:
@@ -207,18 +203,10 @@ class _Rule:
 
 
 def _split_front_matter(text: str) -> tuple[dict[str, Any], str]:
-    """The settings, and the rest with its line numbers unchanged. The block that `install` writes is dropped."""
-    text = _OUR_BLOCK.sub(_as_blank_lines, text)
-    found = FRONT_MATTER.match(text)
-    if not found or len(found[0]) > _FRONT_MATTER_CHARS or not _SETTING.search(found[1] or "empty:"):
-        return {}, text
-    try:
-        # Every value stays a string, so "no" is not False and a time is read by one rule.
-        settings = yaml.load(found[1] or "", yaml.BaseLoader)
-    except (yaml.YAMLError, RecursionError, ValueError):
-        # Models write descriptions with unquoted colons.
-        settings = {name: value.strip().strip("\"'") for name, value in _SETTING.findall(found[1])}
-    return settings if isinstance(settings, dict) else {}, _as_blank_lines(found) + text[found.end() :]
+    """The rest keeps its line numbers. The block that `install` writes is dropped."""
+    text = _OUR_BLOCK.sub(lambda block: "\n" * block[0].count("\n"), text)
+    settings, body = split_front_matter(text, strict=False)
+    return settings, "\n" * (text.count("\n") - body.count("\n")) + body
 
 
 def _split_rules(text: str) -> Iterator[_Rule]:
@@ -283,7 +271,3 @@ def _without_marker(item: str) -> str:
 def _introduces(paragraph: str) -> bool:
     is_bold_label = paragraph.startswith("**") and paragraph.endswith("**") and "\n" not in paragraph
     return paragraph.rstrip("*_").endswith((":", "：")) or is_bold_label
-
-
-def _as_blank_lines(found: re.Match[str]) -> str:
-    return "\n" * found[0].count("\n")
