@@ -33,6 +33,11 @@ def test_other_code_pages_are_read(encoding, text):
     assert decode(text.encode(encoding)) == text
 
 
+@pytest.mark.parametrize("text", ["Use +ZeVnLIqe- as the id.", "x ~{<:Ky2;S{#,NpJ)l6HK!#~} y"])
+def test_ascii_is_never_taken_for_an_escaped_encoding(text):
+    assert decode(text.encode()) == text
+
+
 def test_a_coloured_log_is_text():
     log = "\x1b[31mERROR\x1b[0m disk full\x1b(B\n" * 20
     assert decode(log.encode()) == log

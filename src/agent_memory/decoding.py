@@ -1,4 +1,4 @@
-"""Bytes as text, however an editor, a shell or a spreadsheet saved them."""
+"""Decoding text files, in whatever encoding they were saved."""
 
 import codecs
 import re
@@ -16,7 +16,13 @@ def detect_encoding(data: bytes) -> str:
 
     sample = _TERMINAL_CONTROLS.sub(b" ", data)
     guesses = chardet.detect_all(
-        sample, ignore_threshold=True, max_bytes=len(data) + 1, compat_names=False, prefer_superset=True
+        sample,
+        ignore_threshold=True,
+        max_bytes=len(data) + 1,
+        compat_names=False,
+        prefer_superset=True,
+        # These would turn plain ASCII, such as "+ZeVnLIqe-" in a key, into other letters.
+        exclude_encodings=("utf-7", "hz"),
     )
     best = max(guesses, key=lambda guess: guess["confidence"] + _head_start(guess["encoding"] or ""))
     if best["encoding"] is None:
@@ -37,7 +43,7 @@ def codec_name(encoding: str) -> str:
     try:
         "a".encode(encoding)
     except (LookupError, ValueError):
-        raise InvalidInputError(f"{encoding!r} is no known encoding. Name one such as utf-8 or cp1251.") from None
+        raise InvalidInputError(f"{encoding!r} is not a known encoding. Name one such as utf-8 or cp1251.") from None
     return codecs.lookup(encoding).name
 
 

@@ -1,4 +1,4 @@
-"""Size limits that the tools enforce."""
+"""Size limits."""
 
 TEXT_CHARS = 100_000
 QUERY_CHARS = 10_000
@@ -10,7 +10,7 @@ NAME_CHARS = 200
 LIST_ITEMS = 100
 RESULTS = 50
 DOCUMENT_BYTES = 50 * 1024 * 1024
-# Of a file to import, unless it is one of our own exports, which are read line by line.
+# Our own exports are exempt, since they are read line by line.
 IMPORT_BYTES = 100 * 1024 * 1024
 DEFAULT_CALLS_PER_MINUTE = 600
 # Ids are signed 64-bit integers in both back ends.

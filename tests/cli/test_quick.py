@@ -39,7 +39,7 @@ def test_a_running_server_answers_commands_with_their_usual_output(typed, spawn,
         assert typed(*words)[:3] == (usual.code, usual.out, usual.err)
     cli("token", "create", "ci")
     assert typed("list", "--all-projects") == (0, cli("list", "--all-projects").out, "", False)
-    assert server.http("/commands", b"{}")[0] == 403
+    assert server.http("/commands", b"{}", {"X-Command-Key": "wrong"})[0] == 403
 
     # Through its `.env`, the same variables now mean other settings.
     (tmp_path / ".env").write_text("MODEL=another\n")
@@ -58,4 +58,4 @@ def test_a_note_is_not_sent_to_another_program_on_the_servers_port(typed, spawn)
     with socket.create_server(("127.0.0.1", server.port)) as listener:
         assert typed("add", "The client is Quillfeather.")[0] == 0
         with listener.accept()[0] as connection:
-            assert connection.recv(2**16).endswith(b"X-Command-Key: \r\nContent-Length: 0\r\n\r\n")
+            assert (sent := connection.recv(2**16)).endswith(b"\r\n\r\n") and b"Key" not in sent

@@ -1,6 +1,7 @@
-"""Running git to read a checkout, within a deadline. A path reaches it on its input, or after `--` as a literal."""
+"""Running git to read a checkout, within a deadline. Pass paths on its input, or after `--`."""
 
 import os
+import subprocess
 import time
 
 from agent_memory.checkout.programs import find_program
@@ -11,7 +12,7 @@ _OVERRIDES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_GLOB_PATHSPECS"
 
 
 class GitError(Exception):
-    """There is no git, or it failed or took too long. Nothing can be told then."""
+    """Git is missing, failed or took too long."""
 
     def __init__(self, partial: bytes = b"") -> None:
         self.partial = partial
@@ -23,8 +24,6 @@ class Git:
         self._deadline = time.monotonic() + seconds
 
     def run(self, *words: str, given: bytes = b"") -> bytes:
-        import subprocess
-
         if not (program := find_program("git", self.root)):
             raise GitError
         environ = {name: value for name, value in os.environ.items() if name not in _OVERRIDES}
@@ -48,7 +47,7 @@ class Git:
         return fields(self.run(*words))
 
     def commits_since(self, moment: int) -> list[tuple[int, str]]:
-        """HEAD's own line since then, oldest first and with times, after the last commit before it with the time 0."""
+        """HEAD's first-parent commits since then, with times, oldest first. The one before them leads, with time 0."""
         listed = self.run("rev-list", "--timestamp", "--first-parent", f"--max-age={max(moment, 0)}", "HEAD", "--")
         later = [(int(seconds), commit) for seconds, commit in map(str.split, listed.decode().splitlines())]
         return [(0, f"{later[-1][1]}^" if later else "HEAD"), *reversed(later)]

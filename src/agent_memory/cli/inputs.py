@@ -1,4 +1,4 @@
-"""What commands take in: paths as the user typed them, and standard input up to a limit."""
+"""Input to commands: paths as the user typed them, and standard input up to a limit."""
 
 import glob
 import os
@@ -17,9 +17,7 @@ from agent_memory.decoding import decode, encoding_note, encoding_of
 from agent_memory.errors import InvalidInputError
 
 STANDARD_STREAM = "-"
-EncodingOption = Annotated[
-    str | None, typer.Option(help="Such as cp1251 or mac-roman, in place of the detected encoding.")
-]
+EncodingOption = Annotated[str | None, typer.Option(help="Override the detected encoding, as in cp1251 or mac-roman.")]
 # In UTF-32, with a byte order mark.
 _NOTE_BYTES = 4 * (limits.TEXT_CHARS + 1)
 _BLOCK_BYTES = 2**20
@@ -34,7 +32,7 @@ def expand_path(given: Path | str) -> Path:
 
 
 def expand_paths(given: Iterable[Path | str]) -> list[Path]:
-    """They leave wildcards to it too."""
+    """Also expand wildcards, which shells on Windows do not."""
     paths: list[Path] = []
     for path in map(expand_path, given):
         matches = [] if os.path.lexists(path) else sorted(glob.glob(str(path), recursive=True))  # noqa: PTH207

@@ -4,20 +4,20 @@ This runs before Typer is imported. Whatever it does not recognise, or the serve
 """
 
 # ruff: noqa: PTH100, PTH109, PTH118
-import _socket
 import json
 import os
 import zlib
 
-from agent_memory import sockets
 from agent_memory.cli.everyday import ALL_PROJECTS, COMMANDS, FLAG, JSON, MANY, Command, Values
 from agent_memory.cli.output import echo, fail, remark, terminal_columns
 from agent_memory.hooks.autostart import PACKAGE, last_change
+from agent_memory.hooks.transport import Deadline, post
 from agent_memory.state import read_state, state_folder, write_state
 
 # The others may call a model, which must happen with this shell's keys.
 _QUICK = ("search", "list", "show", "related", "add")
-_GREETING_SECONDS = 1.0
+_PATH = "/commands"
+_GREETING_SECONDS, _ANSWER_SECONDS = 1.0, 600.0
 
 
 def announce_server(port: int, server_id: str, key: str) -> None:
@@ -37,11 +37,15 @@ def run_on_server(words: list[str]) -> bool:
         port = record.get("port")
         if not isinstance(port, int) or record.get("code") != last_change():
             return False
-        # Before anything is sent: another program may have the port by now, or the server may be suspended.
-        if _request(port, "GET", "", b"", _GREETING_SECONDS).decode("latin-1") != record.get("id"):
+        # Nothing is sent before the server has proved who it is. A tunnel may have the port, or it may be suspended.
+        if post(port, _PATH, {}, b"", Deadline(_GREETING_SECONDS))[2].decode("latin-1") != record.get("id"):
             return False
         # If the server dies now, the command runs again here. That is safe, since `add` recognises a duplicate.
-        reply = json.loads(_request(port, "POST", str(record.get("key")), json.dumps(call).encode(), None))
+        key = {"X-Command-Key": str(record.get("key"))}
+        status, _, body = post(port, _PATH, key, json.dumps(call).encode(), Deadline(_ANSWER_SECONDS))
+        if status != 200:
+            return False
+        reply = json.loads(body)
     except (OSError, ValueError):
         return False
     try:
@@ -102,22 +106,6 @@ def _call(command: Command, values: Values) -> Values:
         "all_projects": ALL_PROJECTS.name in values,
         "view": {"as_json": JSON.name in values, "columns": terminal_columns(), "lines_per_hit": command.lines_per_hit},
         "folder": os.getcwd(),
-        # The server declines unless these give the same settings as its own.
+        # The server declines unless these give the same settings as its own. A `.env` can refer to any of them.
         "environ": dict(os.environ),
     }
-
-
-def _request(port: int, method: str, key: str, body: bytes, timeout: float | None) -> bytes:
-    """The reply's body. `http.client` would double the time that a command takes."""
-    head = f"{method} /commands HTTP/1.0\r\nHost: 127.0.0.1\r\nX-Command-Key: {key}\r\nContent-Length: {len(body)}"
-    if not sockets.is_own_listener(port):
-        raise ConnectionRefusedError
-    connection = _socket.socket()
-    try:
-        connection.settimeout(timeout)
-        connection.connect(("127.0.0.1", port))
-        connection.sendall(f"{head}\r\n\r\n".encode() + body)
-        status, _, content = b"".join(iter(lambda: connection.recv(2**16), b"")).partition(b"\r\n\r\n")
-    finally:
-        connection.close()
-    return content if status.split()[1:2] == [b"200"] else b""

@@ -1,4 +1,4 @@
-"""Undoing what copying and hand-editing add to a file. Each line keeps its number."""
+"""Cleaning up files that were pasted or edited by hand. Line numbers do not change."""
 
 import re
 from pathlib import Path
@@ -32,7 +32,7 @@ def strip_code_fence(text: str) -> str:
 
 
 def strip_json_comments(text: str) -> str:
-    """With spaces in place of comments and of a comma before a closing bracket."""
+    """Replace comments and trailing commas with spaces."""
     return _STRING_OR_TRAILING_COMMA.sub(_blanked, _STRING_OR_COMMENT.sub(_blanked, text))
 
 

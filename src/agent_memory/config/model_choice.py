@@ -1,4 +1,4 @@
-"""The provider and model in force: memory-config.json, else the environment, else the defaults."""
+"""The current provider and model: memory-config.json, else the environment, else the defaults."""
 
 import difflib
 import json

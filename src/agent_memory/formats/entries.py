@@ -1,4 +1,4 @@
-"""What a file's reader is told, and the entries that it yields. Exports are written from `Record`s too."""
+"""The options of a file's reader, and the entries that it yields. Exports are written from `Record`s too."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,13 +18,13 @@ class ReadOptions:
     text_column: str | None = None
     date_order: DateOrder | None = None
     encoding: str | None = None
-    # Whether the trust levels in one of our own exports are believed.
+    # Whether the trust levels in one of our own exports are kept.
     keep_trust: bool = True
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Note:
-    """A text from elsewhere, which is stored as a new note is."""
+    """An imported text, which is stored like a new note."""
 
     place: str
     request: IngestRequest
@@ -65,7 +65,7 @@ class Record:
 class Origin:
     """The records that follow come from one store."""
 
-    # It had handed out ids at least up to this one.
+    # The highest id that it is known to have used.
     last_id: int = 0
     # Whether its records may bring memories that are already here up to date.
     trusted: bool = False
@@ -88,11 +88,11 @@ class Remark:
 
 @dataclass(frozen=True, slots=True)
 class WholeFile:
-    """The entries up to the next of these are all that one Markdown file states."""
+    """Starts a Markdown file. The entries up to the next `WholeFile` are its whole content."""
 
     path: Path
     source: str
-    # An instruction file or a memory file, and so one whose edits supersede.
+    # True for instruction and memory files, where a line that was removed supersedes its memory.
     is_tracked: bool
 
 
@@ -108,6 +108,6 @@ class ParsedFile:
 
 
 def short_repr(value: object) -> str:
-    """A value from a file, short enough and safe to stand in a message."""
+    """A value from a file, short enough and safe to put in a message."""
     text = value if isinstance(value, str) else type(value).__name__ if isinstance(value, dict | list) else str(value)
     return repr(text if len(text) <= 40 else f"{text[:37]}...")

@@ -1,4 +1,4 @@
-"""From a file's bytes to its text. Only HTML, PDFs and notebooks get other lines than they have on disk."""
+"""Extracting a file's text. Line numbers match the file's, except for HTML, PDFs and notebooks."""
 
 import html
 import io
@@ -71,7 +71,7 @@ class Extracted:
     syntax: Syntax = "plain"
     # What was left out or may be misread, as a sentence for the user.
     warning: str | None = None
-    # Set if it takes a model to read all of it. `text` is then what could be read without one.
+    # Set if a model is needed to read all of it. `text` is then what could be read without one.
     media_type: str | None = None
 
 
@@ -111,7 +111,7 @@ def _match_signature(signatures: dict[str, bytes], data: bytes) -> str | None:
 
 
 def _from_text(name: str, suffix: str, text: str) -> Extracted:
-    warning = "It is named as a PDF but is none, and was read as text." if suffix == ".pdf" else None
+    warning = "It is not really a PDF, so it was read as text." if suffix == ".pdf" else None
     if suffix in (".html", ".htm", ".xhtml") or (suffix in ("", ".pdf") and _HTML_START.match(text)):
         return _from_html(text, warning)
     if suffix == ".ipynb" and (cells := _notebook_as_markdown(text)) is not None:
@@ -134,7 +134,7 @@ def _unescape_xml(reference: re.Match[str]) -> str:
 
 
 def _if_printable(letter: str, escape: str) -> str:
-    """The file means the same with such a letter written out."""
+    """Only such letters can be unescaped without changing what the file means."""
     return letter if letter.isprintable() and not letter.isascii() else escape
 
 
@@ -230,7 +230,7 @@ def _from_pdf(data: bytes) -> Extracted:
         text="".join(f"{page_mark(number)}\n{text}\n\n" for number, text in texts.items()),
         syntax="pages",
         warning=" ".join(warning for warning in warnings if warning) or None,
-        # A model's reading is looser than the PDF's own text, so a cover or a figure is no reason to prefer it.
+        # A model's transcript is less exact than the PDF's own text, so use it only if most pages are scans.
         media_type="application/pdf" if 2 * len(scanned) > len(pages) or not texts else None,
     )
 

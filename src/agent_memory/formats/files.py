@@ -29,7 +29,7 @@ _Rules = tuple[tuple[Path, GitIgnoreSpec], ...]
 
 
 class NothingToLoadError(InvalidInputError):
-    """The file is sound, but empty or of a kind that is not read."""
+    """The file is readable, but empty or of an unsupported type."""
 
 
 class UnreadableError(InvalidInputError):
@@ -37,7 +37,7 @@ class UnreadableError(InvalidInputError):
 
 
 def read_bytes(path: Path) -> bytes:
-    """`path` has its links resolved. If one has taken the place of a part of it since, the file is refused."""
+    """`path` must have its links resolved. It is refused if part of it has become a link since."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise NothingToLoadError("It is a folder. Name a file." if path.is_dir() else "It is not a regular file.")
@@ -64,19 +64,19 @@ def printable_path(path: Path | str) -> str:
 @dataclass(frozen=True, slots=True)
 class WalkEntry:
     path: Path
-    # Why it is skipped. A skipped folder is reported in place of its files.
+    # Why it is skipped. A skipped folder is reported instead of its files.
     reason: str | None = None
     # The folder could not be listed.
     failed: bool = False
 
     @property
     def is_clutter(self) -> bool:
-        """Whether some program left it there, unseen by the user."""
+        """Whether it is hidden or temporary, and so not worth reporting."""
         return self.reason in (_HIDDEN, _TEMPORARY)
 
 
 def walk(root: Path, *, everything: bool = False, rules_above: bool = True) -> Iterator[WalkEntry]:
-    """`root` has its links resolved. `everything` also takes hidden, ignored and generated files."""
+    """`root` must have its links resolved. `everything` includes hidden, ignored and generated files."""
     stack = [(root, _rules_above(root) if rules_above and not everything else ())]
     while stack:
         folder, rules = stack.pop()
@@ -122,8 +122,8 @@ def _skip_reason(path: Path, is_folder: bool, rules: _Rules) -> str | None:
 
 
 def _symlink_reason(path: Path, entry: os.DirEntry[str], root: Path) -> str | None:
-    """Links are not followed: a checkout could point one at any file of its user's."""
-    # A junction on Windows passes for a plain folder.
+    """Links are not followed: a checkout could point one at any of the user's files."""
+    # A junction on Windows looks like a plain folder.
     if not entry.is_symlink() and not (entry.is_dir() and Path(os.path.realpath(path)) != path):
         return None
     inside = Path(os.path.realpath(path)).is_relative_to(root)
@@ -131,7 +131,7 @@ def _symlink_reason(path: Path, entry: os.DirEntry[str], root: Path) -> str | No
 
 
 def _rules_above(root: Path) -> _Rules:
-    """Those of the repository that the folder lies in. They do not apply if they ignore the very folder asked for."""
+    """The enclosing repository's ignore rules. They do not apply if they ignore `root` itself."""
     top = next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), None)
     if top is None:
         return ()
@@ -153,7 +153,7 @@ def _rules_in(folder: Path, name: str) -> _Rules:
 
 
 def _is_pattern(line: str) -> bool:
-    """Git ignores a line that is no pattern."""
+    """Git ignores a line that is not a valid pattern."""
     try:
         GitIgnoreSpec.from_lines([line])
     except (ValueError, re.error):

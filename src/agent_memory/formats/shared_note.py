@@ -1,4 +1,4 @@
-"""A shared memory as a Markdown file: front matter with what lasts, and then its text."""
+"""A shared memory as a Markdown file: front matter with its labels, then its text."""
 
 import hashlib
 import re
@@ -24,7 +24,7 @@ from agent_memory.text.paths import normalize_path, with_named
 
 # The fingerprint of a file that is not there, and of a memory that is archived.
 ABSENT = ""
-# What a file and its memory must agree on. The date only comes with a text.
+# What a file and its memory must agree on. The date is synced only when the text changes.
 FIELDS = ("text", "kind", "tags", "files", "recall_when")
 # A file cannot set its own trust, project, importance or pin.
 _READ_FIELDS = {*FIELDS[1:], "category", "occurred_at"}
@@ -51,7 +51,7 @@ class SharedNote:
 
     @classmethod
     def of(cls, memory: Memory, key: str, repository: Repository) -> Self:
-        """A path of this machine is given from the repository's root, or else left out."""
+        """Absolute paths are made relative to the repository, or left out."""
         files = (_from_root(path, repository) for path in memory.files)
         return cls(
             text=memory.text,
@@ -73,7 +73,7 @@ class SharedNote:
 
 
 def differing_fields(one: str, other: str) -> set[str]:
-    """Of two fingerprints."""
+    """The fields in which two fingerprints differ."""
     if ABSENT in (one, other):
         return set() if one == other else set(FIELDS)
     return {name for name, a, b in zip(FIELDS, one.split("."), other.split("."), strict=True) if a != b}
@@ -110,7 +110,7 @@ def parse(data: bytes) -> SharedNote:
     whole = decode(data)
     if marker := _CONFLICT_MARKER.search(whole):
         line = whole.count("\n", 0, marker.start()) + 1
-        raise InvalidInputError(f"Git left it half merged. Resolve the conflict at line {line}.")
+        raise InvalidInputError(f"It has a merge conflict. Resolve the conflict at line {line}.")
     # Strictly, since front matter that was misread would replace a memory's text or labels.
     settings, body = split_front_matter(strip_code_fence(whole), strict=True)
     body = body if settings else whole

@@ -94,7 +94,7 @@ class ExportReply(Reply):
         if not self.left_out:
             return None
         others = pluralize(self.left_out, "memory", "memories")
-        return f"That is the project {self.project} alone, without {others} outside it. --all-projects exports all."
+        return f"That is only the project {self.project}, without {others} outside it. --all-projects exports all."
 
 
 class MoveReply(Reply):

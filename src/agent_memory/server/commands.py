@@ -22,15 +22,17 @@ from agent_memory.server.calls import Calls
 SERVER_ID, KEY = secrets.token_hex(16), secrets.token_hex(16)
 # The settings that decide a command's output.
 _SHARED_SETTINGS = {"db", "config_path", "embedding_model", "reranker", "provider", "model"}
+# The time zone, and where the default store is.
+_SHARED_VARIABLES = ("TZ", "XDG_DATA_HOME")
 
 
 async def serve_command(ctx: Context, calls: Calls, request: Request) -> Response:
-    """GET gives the server's id. To a POST, an empty reply means that the command must run by itself."""
+    """A request without a key gets the server's id. 409 means that the command must run by itself."""
     if not caller_of(request).is_own_user:
         return Response(status_code=403)
-    if request.method != "POST":
+    if not (key := request.headers.get("x-command-key")):
         return Response(SERVER_ID)
-    if not secrets.compare_digest(request.headers.get("x-command-key", "").encode(), KEY.encode()):
+    if not secrets.compare_digest(key.encode(), KEY.encode()):
         return Response(status_code=403)
     call = json.loads(await request.body())
     notes: list[str] = []
@@ -39,7 +41,7 @@ async def serve_command(ctx: Context, calls: Calls, request: Request) -> Respons
         output = await calls.in_thread(call["operation"], lambda: _answer(ctx, call))
     except AgentMemoryError as error:
         return Response(json.dumps({"error": str(error), "notes": notes}))
-    return Response(None if output is None else json.dumps({"output": output, "notes": notes}))
+    return Response(status_code=409) if output is None else Response(json.dumps({"output": output, "notes": notes}))
 
 
 def _answer(ctx: Context, call: Mapping[str, Any]) -> str | None:
@@ -58,4 +60,4 @@ def _has_same_settings(ours: Settings, environ: Mapping[str, str]) -> bool:
     except ConfigError:
         return False
     is_same = all(getattr(ours, name) == getattr(theirs, name) for name in _SHARED_SETTINGS)
-    return is_same and environ.get("TZ") == os.environ.get("TZ")
+    return is_same and all(environ.get(name) == os.environ.get(name) for name in _SHARED_VARIABLES)

@@ -149,7 +149,7 @@ def build_web_app(ctx: Context, answerer: Answerer, *, exposed: bool) -> ASGIApp
         Route("/mcp", endpoint),
         Route("/mcp/", endpoint),
         Route("/operations/{name}", serve_operation, methods=["POST"]),
-        Route("/commands", partial(commands.serve_command, ctx, calls), methods=["GET", "POST"]),
+        Route("/commands", partial(commands.serve_command, ctx, calls), methods=["POST"]),
         Route(hooks.PATH, hook_route(answerer, ctx), methods=["POST"]),
         Route("/health", serve_health),
         Route("/metrics", serve_metrics),

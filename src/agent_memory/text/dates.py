@@ -169,7 +169,7 @@ _TIME_MENTION = re.compile(
 
 
 def find_dates(text: str, now: datetime) -> list[DatePhrase]:
-    """ "Yesterday" and "last week" are this machine's, counted from `now`. A named date is UTC's, as in filters."""
+    """Relative dates such as "yesterday" are in this machine's time zone. Named dates are in UTC, as in filters."""
     phrases: list[DatePhrase] = []
     for pattern, parse in _PATTERNS:
         for match in pattern.finditer(text):

@@ -148,7 +148,7 @@ def test_a_file_cannot_raise_itself_or_leave_its_project(ann):
 @pytest.mark.parametrize(
     ("damage", "cause"),
     [
-        (lambda data: data + b"<<<<<<< HEAD\na\n=======\nb\n>>>>>>> theirs\n", "half merged"),
+        (lambda data: data + b"<<<<<<< HEAD\na\n=======\nb\n>>>>>>> theirs\n", "merge conflict"),
         (lambda data: data.replace(b"kind: general", b"kind: [general"), "not valid YAML at line"),
         (lambda data: b"", "no text"),
     ],

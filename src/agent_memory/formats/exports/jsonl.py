@@ -1,7 +1,7 @@
 """Our own export: JSON Lines with a first line that states its version, a line for each memory, and a last line.
 
 Every later release must read what this writes. A new optional field keeps the version, as readers ignore fields
-that they do not know; anything that an earlier reader would get wrong raises it.
+that they do not know. Raise the version for any change that an earlier reader would get wrong.
 """
 
 import json
@@ -39,7 +39,7 @@ _HEADER, _FOOTER = "agent-memory-export", "agent-memory-end"
 # JSON allows these raw, but many tools end a line at them.
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
 
-# What a store holds may be past today's limits for new input, and must still come back.
+# Stored text may exceed today's limits for new input, and must still be importable.
 Text = Annotated[str, text_within(limits.DOCUMENT_BYTES)]
 # PostgreSQL indexes these, which it can only up to a size.
 Label = Annotated[str, text_within(limits.SOURCE_CHARS)]
@@ -168,7 +168,7 @@ def is_export(start: bytes) -> bool:
 
 
 def projects_in(lines: Iterable[bytes]) -> Iterator[str]:
-    """That of each memory of an export."""
+    """The project of each memory in an export."""
     for line in lines:
         with suppress(ValueError, LookupError, TypeError):
             yield json.loads(line)["project"]
@@ -176,7 +176,7 @@ def projects_in(lines: Iterable[bytes]) -> Iterator[str]:
 
 def _as_dict(record: Record) -> dict[str, Any]:
     memory = record.memory
-    # An edge stands once, with its later end.
+    # An edge is written once, with the later of its two memories.
     edges = [edge for edge in record.edges if max(edge.source_id, edge.target_id) == memory.id]
     content = {"type": memory.role} | {name: getattr(memory, name) for name in _MEMORY_FIELDS}
     content |= {
@@ -203,7 +203,7 @@ class ExportReader:
 
     def __init__(self, options: ReadOptions) -> None:
         self._options = options
-        # Lines since the first line of an export whose last line is still to come.
+        # Lines read since the header. None outside an export.
         self._count: int | None = None
 
     @staticmethod
@@ -259,7 +259,7 @@ class ExportReader:
             replace(Version(memory_id=line.id, **dict(old)), revision=own)
             for old, own in zip(line.versions, earlier, strict=True)
         )
-        # Only a whole export vouches for its lines.
+        # Trust and pins are kept only for the lines of a whole export.
         if self._count is None or not self._options.keep_trust:
             memory = replace(memory, trust="imported", pinned=False)
             versions = tuple(replace(old, trust="imported", pinned=False) for old in versions)

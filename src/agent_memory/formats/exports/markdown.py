@@ -1,4 +1,4 @@
-"""A store as pages for people: a folder for each project, a page for each kind, and documents as they are."""
+"""The Markdown export: a folder for each project, a page for each kind, and documents unchanged."""
 
 import re
 import unicodedata
@@ -146,7 +146,7 @@ def _time(moment: datetime) -> str:
 
 
 def _file_name(wanted: str, longest: int | None) -> str:
-    """One name that every file system takes, and that leads nowhere else. A long one keeps its end."""
+    """A name that is valid on every file system, with no path in it. A long one keeps its end."""
     name = re.sub(r"[^\w.-]+", "-", unicodedata.normalize("NFC", wanted))
     name = (name[-longest:] if longest else name).strip(".-") or "unnamed"
     return f"_{name}" if _WINDOWS_DEVICE.match(name) else name

@@ -1,4 +1,4 @@
-"""The memory.db of Google's always-on-memory-agent. A model filled in its columns, so none is taken on trust."""
+"""The memory.db of Google's always-on-memory-agent. A model filled in its columns, so each is validated."""
 
 import json
 import math
@@ -22,7 +22,7 @@ _ID = re.compile(r"(?:memory ?)?#?(\d{1,18})(?:\.0)?", re.IGNORECASE)
 
 
 def read_always_on(old: AlwaysOnStore, options: ReadOptions) -> Iterator[Entry]:
-    """Memories keep their ids. Insights, which were numbered apart, follow them."""
+    """Memories keep their ids. Insights, which had their own numbering, follow them."""
     yield Origin(last_id=old.last_id)
     projects: dict[int, str] = {}
     for row in old.memories:

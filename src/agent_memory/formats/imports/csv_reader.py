@@ -20,7 +20,7 @@ _SEPARATORS = (",", ";", "\t", "|")
 # No sheet has more than a screen of titles above its header.
 _HEADER_WITHIN_LINES = 50
 _LONGEST_HEADER = 20_000
-# "text", "memory", "content" and "raw_text" are headers wherever they stand. A cell of data may say "note".
+# "text", "memory", "content" and "raw_text" mark a header on any line. A cell of data may say "note".
 _CERTAIN_ALIASES = 4
 _TOTAL = re.compile(r"(?:(?:grand |sub-?)?totals?|sum|summe|gesamt|somme):?", re.IGNORECASE)
 _DIVIDER = re.compile(r"[\s:=+-]*")
@@ -64,23 +64,23 @@ def read_csv(lines: Lines, header: Header, options: ReadOptions) -> Iterator[Ent
     # A longer cell must be read whole to be refused whole.
     csv.field_size_limit(max(csv.field_size_limit(), limits.DOCUMENT_BYTES))
     text_column = _text_column(header, options)
-    # One column holds the text in every row: another, such as "Description", does not stand in where it is empty.
+    # One column holds the text in every row: another, such as "Description", is not used if it is empty.
     options = replace(options, text_column=text_column)
     reader = RowReader(options, lambda: (row for _, row in _rows(lines, header, text_column)))
     if any(line.strip('\n\t ,;|"') and not line.startswith("sep=") for line in islice(lines(), header.line - 1)):
-        yield Remark(f"The header is on line {header.line}. What stands above it was taken for a title.")
+        yield Remark(f"The header is on line {header.line}. The lines above it were skipped as a title.")
     for place, row in _rows(lines, header, text_column):
         if isinstance(row, str):
             yield Rejected(place, row)
         elif _is_total(row, text_column):
-            yield Remark(f"{place.capitalize()} was taken for a row of totals.")
+            yield Remark(f"{place.capitalize()} was skipped as a row of totals.")
         else:
             yield reader.read(place, row)
     yield from reader.remarks()
 
 
 def _is_total(row: dict[str, str], text_column: str) -> bool:
-    """The word, and then only figures."""
+    """A word such as "Total", followed only by numbers."""
     first, *rest = [cell for cell in row.values() if cell] or [""]
     has_no_words = row.get(text_column, "") in ("", first) and not any(char.isalpha() for cell in rest for char in cell)
     return has_no_words and bool(_TOTAL.fullmatch(first))
@@ -133,7 +133,7 @@ def _by_name(names: tuple[str, ...], cells: list[str]) -> dict[str, str]:
 
 
 def _split(lines: Iterator[str], header: Header) -> Iterator[tuple[int, list[str] | None]]:
-    """Rows with their first line's number. A stray quote costs its own line, and not those after it."""
+    """Rows with their first line's number. A stray quote spoils only its own line."""
     again: deque[str] = deque()
     taken: list[str] = []
 

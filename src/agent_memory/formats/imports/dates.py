@@ -42,8 +42,8 @@ _MONTHS = (
 class _Words(parser.parserinfo):
     """English, German, French and Spanish."""
 
-    MONTHS = [tuple(names.split()) for names in _MONTHS]  # type: ignore[misc]  # noqa: RUF012
-    JUMP = [*parser.parserinfo.JUMP, "de"]  # noqa: RUF012
+    MONTHS = [tuple(names.split()) for names in _MONTHS]  # type: ignore[misc]
+    JUMP = [*parser.parserinfo.JUMP, "de"]
 
 
 _WORDS = _Words()

@@ -1,4 +1,4 @@
-"""From a row of named values to a note, whatever another tool or a person called the columns."""
+"""Turning a row of named values into a note. Each field can have several names."""
 
 import re
 import unicodedata
@@ -43,7 +43,7 @@ ALIASES = {
 }
 _FIELD_BY_ALIAS = {word: (name, rank) for name, words in ALIASES.items() for rank, word in enumerate(words.split(), 1)}
 _TIMES = ("occurred_at", "created_at", "updated_at")
-# Other tools' bookkeeping, whose loss is not worth a remark.
+# Other tools' internal fields, which are dropped without a remark.
 _BOOKKEEPING = {"", "id", "hash", "contenthash", "embedding", "score", "exportsource", "wait", "textlemmatized"}
 _KINDS: dict[str, Kind] = {kind: kind for kind in get_args(Kind) if kind not in ACTIVITY_KINDS}
 _KINDS |= {"task": "todo", "feedback": "preference", "user": "preference", "reference": "fact"}
@@ -64,7 +64,7 @@ def normalize_name(name: str) -> str:
 
 
 def match_field(name: str, text_column: str | None = None) -> tuple[str, int] | None:
-    """The field that a name stands for, and the rank of that alias: lower is better."""
+    """The field that a name means, and the rank of that alias: lower is better."""
     if text_column is not None and normalize_name(name) == normalize_name(text_column):
         return ("text", 0)
     found = _FIELD_BY_ALIAS.get(normalize_name(name))
@@ -72,7 +72,7 @@ def match_field(name: str, text_column: str | None = None) -> tuple[str, int] | 
 
 
 def replace_invalid(text: str) -> str:
-    """For what only describes a memory, and is not worth refusing it for."""
+    """For labels and summaries, where a bad character is no reason to reject the memory."""
     return _INVALID_CHARS.sub("\ufffd", text)
 
 
@@ -88,7 +88,7 @@ def parse_names(value: object, max_chars: int = limits.NAME_CHARS) -> tuple[str,
 
 
 class RowReader:
-    """Reads the rows of one file. `all_rows` reads them once more, should a date be ambiguous."""
+    """Reads the rows of one file. `all_rows` reads them again if a date is ambiguous."""
 
     def __init__(self, options: ReadOptions, all_rows: Callable[[], Iterable[object]] = tuple) -> None:
         self._options = options
@@ -97,7 +97,7 @@ class RowReader:
         self._ignored: dict[str, None] = {}
 
     def read(self, place: str, row: Row, source: str = "", written: datetime | None = None) -> Note | Rejected:
-        """`source` and `written`, the time of the file, stand in where the row has none of its own."""
+        """`source` and `written`, the time of the file, are used if the row has none."""
         try:
             return self._note(place, self._by_field(row), source, written)
         except (InvalidInputError, ValueError) as error:
@@ -108,7 +108,7 @@ class RowReader:
             listed = ", ".join(map(short_repr, names[:_NAMES_IN_A_REMARK])) + (
                 ", ..." * (len(names) > _NAMES_IN_A_REMARK)
             )
-            yield Remark(f"These fields have no place in a memory, and were left out: {listed}.")
+            yield Remark(f"These fields are not known, and were left out: {listed}.")
 
     def _by_field(self, row: Row) -> dict[str, Any]:
         best: dict[str, tuple[int, str]] = {}

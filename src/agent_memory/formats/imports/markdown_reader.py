@@ -143,7 +143,7 @@ def _is_one_memory(path: Path, settings: dict[str, Any]) -> bool:
 
 
 def _flattened(settings: dict[str, Any]) -> dict[str, Any]:
-    """`type` and `modified` stand at the top, or under `metadata`."""
+    """`type` and `modified` are at the top level, or under `metadata`."""
     nested = settings.get("metadata")
     return {name.lower(): value for name, value in ((nested if isinstance(nested, dict) else {}) | settings).items()}
 
@@ -172,7 +172,7 @@ def _markdown_in(folder: Path) -> list[Path]:
 
 
 def _read_text(path: Path, options: ReadOptions) -> tuple[str, str | None]:
-    """Also what to tell the user of its encoding."""
+    """The text, and a note on its encoding if it is not Unicode."""
     data = read_bytes(path.resolve())
     encoding = encoding_of(data, options.encoding)
     return strip_code_fence(decode(data, encoding)), encoding_note(encoding)
