@@ -149,9 +149,6 @@ class Embedder:
     def encode_query_soon(self, text: str) -> Future[Encoded]:
         return self._soon(partial(self.encode_query, text))
 
-    def embed_soon(self, texts: Sequence[str], pooled: Sequence[bool]) -> Future[list[Embedding]]:
-        return self._soon(partial(self.embed, texts, pooled=pooled))
-
     def close(self) -> None:
         self._loader.close()
 

@@ -19,7 +19,7 @@ from agent_memory.errors import InvalidInputError
 from agent_memory.formats.entries import ReadOptions, Rejected
 from agent_memory.formats.imports.fields import RowReader, match_field
 from agent_memory.records import ACTIVITY_KINDS, Kind, Memory
-from agent_memory.text.front_matter import split_front_matter
+from agent_memory.text.front_matter import front_matter_end, split_front_matter
 from agent_memory.text.paths import normalize_path, with_named
 
 # The fingerprint of a file that is not there, and of a memory that is archived.
@@ -94,13 +94,14 @@ def file_name(note: SharedNote) -> str:
     return f"{'-'.join(words)[:_NAME_CHARS] or 'note'}-{(note.key or '')[:_NAME_KEY_CHARS]}.md"
 
 
-def render(note: SharedNote) -> bytes:
+def render(note: SharedNote, replacing: bytes | None = None) -> bytes:
+    """`replacing` is the file's present content, whose fields that we do not read are kept."""
     labels = {name: list(getattr(note, name)) for name in FIELDS[2:] if getattr(note, name)}
     settings = {"key": note.key, "kind": note.kind, **labels}
     front = yaml.safe_dump(settings, allow_unicode=True, sort_keys=False, width=limits.TEXT_CHARS)
     date = f"date: {note.date.isoformat(timespec='seconds').replace('+00:00', 'Z')}\n" if note.date else ""
     text = re.sub(_QUOTED_MARKER.format(""), r"\\", _trimmed(note.text))
-    return f"---\n{front}{date}---\n\n{text}\n".encode()
+    return f"---\n{front}{date}{_other_fields(replacing) if replacing else ''}---\n\n{text}\n".encode()
 
 
 def parse(data: bytes) -> SharedNote:
@@ -119,7 +120,7 @@ def parse(data: bytes) -> SharedNote:
     key = str(settings.get("key", "")).strip().lower()
     if key and not _KEY.fullmatch(key):
         raise InvalidInputError("Its `key` is not one word of up to 64 letters and digits. Restore or remove it.")
-    row = {name: value for name, value in settings.items() if (match_field(name) or ("",))[0] in _READ_FIELDS}
+    row = {name: value for name, value in settings.items() if _is_read(name)}
     entry = RowReader(ReadOptions()).read("", row | {"text": text})
     if isinstance(entry, Rejected):
         raise InvalidInputError(entry.reason)
@@ -135,6 +136,21 @@ def parse(data: bytes) -> SharedNote:
         key=key or None,
         date=request.occurred_at,
     )
+
+
+def _other_fields(data: bytes) -> str:
+    """Copied as YAML nodes and not as values, so that each keeps its spelling and its type."""
+    text = strip_code_fence(decode(data))
+    if not split_front_matter(text, strict=True)[0]:
+        return ""
+    node = next(yaml.compose_all(text[: front_matter_end(text)].lstrip(), yaml.SafeLoader))
+    node.flow_style = False
+    node.value = [pair for pair in node.value if pair[0].value.lower() != "key" and not _is_read(pair[0].value)]
+    return str(yaml.serialize(node, allow_unicode=True, width=limits.TEXT_CHARS)) if node.value else ""
+
+
+def _is_read(name: str) -> bool:
+    return (match_field(name.lower()) or ("",))[0] in _READ_FIELDS
 
 
 def _from_root(path: str, repository: Repository) -> str | None:

@@ -168,6 +168,17 @@ class Tx:
     ) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
 
+    def upsert(self, table: Table, rows: Sequence[Mapping[str, Any]], update: Iterable[str] | None = None) -> None:
+        """Insert rows. Where the primary key exists, set the `update` columns instead: by default, all those given."""
+        if not rows:
+            return
+        insert, key = self.backend.upsert(table), table.primary_key.columns.keys()
+        changes = {name: insert.excluded[name] for name in (rows[0] if update is None else update) if name not in key}
+        if changes:
+            self.execute(insert.on_conflict_do_update(index_elements=key, set_=changes), rows)
+        else:
+            self.execute(insert.on_conflict_do_nothing(), rows)
+
     def run(self, statement: Statement, *parameters: Mapping[str, Any]) -> list[Sequence[Any]]:
         """A quicker `execute`, for a statement that is built once and takes no list. It runs once for each mapping."""
         return self.backend.run(self.connection, statement, parameters or ({},))

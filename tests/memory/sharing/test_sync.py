@@ -231,3 +231,13 @@ def test_an_agent_shares_where_the_server_knows_the_checkout(ann, cli):
     assert ann.api.maintain_memory("share", ids=[memory_id]).count == 1 and not ann.files()
     [change] = ann.api.maintain_memory("share", ids=[memory_id], apply=True).changes
     assert ann.root / change.reason == ann.file("Sundays")
+
+
+def test_rewriting_a_file_keeps_the_fields_that_other_tools_put_in_it(ann):
+    others = "owner: Zoë\nreviewed: true\nseen:\n- 2026-01-05\n- 'no'\n"
+    path = ann.write("staging.md", f"---\nTags: [infra]\n{others}---\n{SUNDAYS}\n")
+    ann.sync()
+    ann.api.update_memory(1, text=FRIDAYS, tags=["ops"])
+    assert (ann.actions(), ann.actions()) == (["write"], [])
+    written = path.read_text("utf-8")
+    assert f"{others}---\n\n{FRIDAYS}" in written and "infra" not in written

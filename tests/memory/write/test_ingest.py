@@ -63,3 +63,17 @@ def test_the_command_line_and_the_server_share_the_store(client, cli):
     saved = cli("add", "-", "--tag", "ops,dns", "--json", stdin="The zone file lives in infra/dns.").json()["id"]
     assert client.ids("zone file", tags="dns") == [saved]
     assert cli("show", saved, "--json").json() == client.call("get_memories", ids=[saved])
+
+
+@pytest.mark.both_backends
+def test_a_note_is_embedded_before_its_write_takes_the_lock(api, monkeypatch):
+    steps = []
+
+    def recording(name, function):
+        return lambda *arguments, **options: (function(*arguments, **options), steps.append(name))[0]
+
+    api.save("The embedder is loaded by now.")
+    monkeypatch.setattr(api.ctx.embedder, "embed", recording("embedded", api.ctx.embedder.embed))
+    monkeypatch.setattr(api.ctx.store, "write", recording("write", api.ctx.store.write))
+    api.save("The boiler in Hall B lost pressure.")
+    assert steps == ["embedded", "write"]

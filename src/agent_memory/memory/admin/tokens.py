@@ -1,6 +1,5 @@
 """Bearer tokens: making, revoking and checking them, and limiting their calls per minute across replicas."""
 
-import hashlib
 import secrets
 import threading
 import time
@@ -12,6 +11,7 @@ from agent_memory.records import Token, now
 from agent_memory.schemas.admin import TokenRequest
 from agent_memory.store import Store
 from agent_memory.store.queries import tokens
+from agent_memory.store.queries.memories import digest
 
 # Lets redaction, and secret scanners, recognise one.
 _PREFIX = "amem_"
@@ -29,6 +29,7 @@ class _Allowance:
 
 def create_token(ctx: Context, request: TokenRequest) -> tuple[Token, str]:
     """The token and its secret, which is not kept and cannot be shown again."""
+    # 192 random bits cannot be guessed, so a slow password hash would add nothing.
     secret = _PREFIX + secrets.token_hex(24)
     token = Token(
         id=0,
@@ -41,7 +42,7 @@ def create_token(ctx: Context, request: TokenRequest) -> tuple[Token, str]:
     with ctx.write() as tx:
         if any(other.name == token.name and not other.revoked_at for other in tokens.list_all(tx)):
             raise InvalidInputError(f"A token named {token.name!r} exists. Revoke it first, or choose another name.")
-        return tokens.insert(tx, token, _digest(secret)), secret
+        return tokens.insert(tx, token, digest(secret)), secret
 
 
 def list_tokens(ctx: Context) -> list[Token]:
@@ -70,7 +71,7 @@ def tokens_in_use(ctx: Context) -> bool:
 def authenticate(ctx: Context, secret: str) -> Token | None:
     """Asks the store each time, so that revoking takes effect at once on every replica."""
     with ctx.read() as tx:
-        return tokens.valid(tx, _digest(secret))
+        return tokens.valid(tx, digest(secret))
 
 
 class RateLimiter:
@@ -100,8 +101,3 @@ class RateLimiter:
         with self._store.claim() as tx:
             granted = tokens.grant_calls(tx, token, minute, max(1, token.calls_per_minute // _BLOCKS_PER_MINUTE))
         return granted, not granted
-
-
-def _digest(secret: str) -> str:
-    # 192 random bits cannot be guessed, so a slow password hash would add nothing.
-    return hashlib.sha256(secret.encode()).hexdigest()

@@ -262,5 +262,5 @@ def _clean_up(ctx: Context) -> None:
 
 
 def _run_retention(ctx: Context) -> None:
-    if (done := maintain(ctx, MaintainRequest.of(action="retention", apply=True))).count:
-        log.info("Retention archived or erased %d memories.", done.count)
+    if count := _retain(ctx, MaintainRequest.of(action="retention", apply=True)).count:
+        log.info("Retention archived or erased %d memories.", count)

@@ -14,17 +14,16 @@ from agent_memory.errors import AccessError, InvalidInputError
 from agent_memory.formats.extraction import Extracted, extract, is_media_or_pdf
 from agent_memory.formats.files import NothingToLoadError, WalkEntry, printable_path, read_bytes, walk
 from agent_memory.memory.context import Context
-from agent_memory.memory.curate.forget import forget
 from agent_memory.memory.documents import media, read
 from agent_memory.memory.documents.content import chunking_for, clean
 from agent_memory.memory.documents.save import SavedDocument, Target, is_gone, named_for_file, reuse, save, target_for
 from agent_memory.memory.documents.storage import sweep
+from agent_memory.memory.write import lifecycle
 from agent_memory.memory.write.save import project_for_write
 from agent_memory.schemas.base import join_sentences
-from agent_memory.schemas.curate import ForgetRequest
 from agent_memory.schemas.documents import DocumentRequest, FileResult, FilesReply, LoadReply, LoadRequest, LoadStatus
 from agent_memory.schemas.fence import DATA_NOTICE
-from agent_memory.store.queries import document_texts, documents, purges
+from agent_memory.store.queries import document_texts, documents, memories, purges
 from agent_memory.store.queries.documents import Document
 from agent_memory.text.outline import syntax_of
 from agent_memory.text.safe_regex import SafeRegex
@@ -90,7 +89,8 @@ def load_paths(
     sweep(ctx)
     orphans = _orphans(ctx, paths, request)
     for document in orphans if prune else ():
-        forget(ctx, ForgetRequest.of(id=document.memory.id))
+        with ctx.write() as tx:
+            lifecycle.archive(tx, memories.require(tx, document.memory.id), "forgotten")
     names = tuple(document.name for document in orphans) or None
     return FilesReply(
         files=tuple(media.warn_once(results)),

@@ -67,7 +67,7 @@ def flush_before_closing(ctx: Context) -> None:
 
 
 def _mark_used(tx: Tx, replies: Sequence[tuple[int, ...]]) -> None:
-    existing = memories.touch(tx, {id_ for ids in replies for id_ in ids}, now())
+    existing = memories.touch(tx, {id_ for ids in replies for id_ in ids}, "used_at")
     tops = (sorted(existing.intersection(ids[:_LINKED_HITS])) for ids in replies)
     pairs = Counter(pair for top in tops for pair in combinations(top, 2))
     known = {(edge.source_id, edge.target_id, edge.kind): edge for edge in graph.edges_among(tx, existing)}
@@ -77,7 +77,8 @@ def _mark_used(tx: Tx, replies: Sequence[tuple[int, ...]]) -> None:
 
 
 def _log(tx: Tx, batch: Sequence[Usage]) -> None:
-    existing = memories.mark_seen(tx, {id_ for usage in batch for recall in usage.recalls for id_ in recall.tokens})
+    shown = {id_ for usage in batch for recall in usage.recalls for id_ in recall.tokens}
+    existing = memories.touch(tx, shown, "seen_at")
     for usage in batch:
         recalls.add(tx, usage.recalls, existing)
     recalls.trim(tx)

@@ -61,7 +61,7 @@ class Folder:
         return any(not other or f"{path}/".startswith(f"{other}/") for other in self.skipped)
 
     def write(self, key: str, path: str, note: SharedNote) -> None:
-        file = self._file(path, render(note))
+        file = self._file(path, render(note, self.files[key].data if key in self.files else None))
         self._require_unchanged(key, path)
         if not self._dry_run:
             with atomic_write(self._path / path) as target:

@@ -259,8 +259,8 @@ def _index(tx: Tx, records: Sequence[Record], stored: Sequence[Memory], passages
         for revision, text in texts_of(record).items()
     ]
     indexing.attach_many(tx, revisions)
-    linking.index(tx, stored)
-    memories.mark_seen(tx, [memory.id for memory in stored])
+    linking.add_mentions(tx, stored)
+    memories.touch(tx, [memory.id for memory in stored], "seen_at")
     captures = (replace(one, memory_id=memory.id) for record, memory in pairs for one in record.captures)
     activity.put(tx, captures, replace=False)
 

@@ -1,12 +1,12 @@
 """Making a text findable: its passages, their terms and their vectors."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from agent_memory.memory.context import Context
-from agent_memory.records import Embedding, Memory, Passage, Span
+from agent_memory.records import Memory, Passage, Span
 from agent_memory.store import Tx
 from agent_memory.store.queries import document_texts, index, jobs, memories
 from agent_memory.store.queries.history import past_text
@@ -32,41 +32,18 @@ def is_pooled(memory: Memory) -> bool:
 
 
 def prepare(ctx: Context, wordings: Sequence[Wording]) -> list[Prepared]:
-    """The slow part, done before any transaction. Without an embedder the vectors are left for later."""
-    prepared, texts, pooled = _split(wordings)
-    if not (texts and ctx.can_embed()):
+    """Split and embed. This is slow, so call it before the transaction. Without an embedder, a job adds the vectors."""
+    prepared = [(*(passages_of(one.text) if one.text else ()), *map(_cue_passage, one.cues)) for one in wordings]
+    spans = [(one, passage.span) for one, own in zip(wordings, prepared, strict=True) for passage in own]
+    if not (spans and ctx.can_embed()):
         return prepared
-    return _with_embeddings(prepared, ctx.embedder.embed(texts, pooled=pooled))
+    texts = [searchable(span, one.text[span.start : span.end]) for one, span in spans]
+    embeddings = iter(ctx.embedder.embed(texts, pooled=[one.pooled for one, _ in spans]))
+    return [tuple(replace(passage, embedding=next(embeddings)) for passage in own) for own in prepared]
 
 
 def prepare_notes(ctx: Context, notes: Sequence[Memory]) -> list[Prepared]:
-    return prepare(ctx, list(map(_wording, notes)))
-
-
-def prepare_soon(ctx: Context, note: Memory) -> Callable[[], Prepared]:
-    """Returns with one passage still being embedded, which is no longer than a transaction may wait for."""
-    prepared, texts, pooled = _split([_wording(note)])
-    if not ctx.can_embed():
-        return lambda: prepared[0]
-    done, running = ctx.embedder.embed(texts[:-1], pooled=pooled[:-1]), ctx.embedder.embed_soon(texts[-1:], pooled[-1:])
-    return lambda: _with_embeddings(prepared, done + running.result())[0]
-
-
-def _wording(memory: Memory) -> Wording:
-    return Wording(memory.text, memory.recall_when, is_pooled(memory))
-
-
-def _split(wordings: Sequence[Wording]) -> tuple[list[Prepared], list[str], list[bool]]:
-    """The passages of each. Then, for all of those in a row, the text to embed and whether it is pooled."""
-    prepared = [(*(passages_of(one.text) if one.text else ()), *map(_cue_passage, one.cues)) for one in wordings]
-    spans = [(one, passage.span) for one, own in zip(wordings, prepared, strict=True) for passage in own]
-    texts = [searchable(span, one.text[span.start : span.end]) for one, span in spans]
-    return prepared, texts, [one.pooled for one, _ in spans]
-
-
-def _with_embeddings(prepared: Sequence[Prepared], embeddings: Iterable[Embedding]) -> list[Prepared]:
-    remaining = iter(embeddings)
-    return [tuple(replace(passage, embedding=next(remaining)) for passage in own) for own in prepared]
+    return prepare(ctx, [Wording(note.text, note.recall_when, is_pooled(note)) for note in notes])
 
 
 def passages_of(text: str) -> Prepared:

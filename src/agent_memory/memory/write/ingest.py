@@ -1,14 +1,13 @@
 """Storing a note or a conversation's turns: the words first, and then whatever the model can add."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import datetime
 
 from agent_memory.checkout.projects import projects_named
 from agent_memory.errors import AgentMemoryError, InvalidInputError
 from agent_memory.memory.context import Context
-from agent_memory.memory.write import enrich, indexing, save
-from agent_memory.memory.write.rivals import current_rivals, find_nearby
+from agent_memory.memory.write import enrich, save
+from agent_memory.memory.write.rivals import current_rivals
 from agent_memory.records import GLOBAL, Job, Memory
 from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.write import HOW_TO_SETTLE, IngestReply, IngestRequest
@@ -20,11 +19,9 @@ _BATCH_SIZE = 64
 
 
 def ingest(ctx: Context, request: IngestRequest) -> IngestReply:
-    draft = save.draft(_with_project_of_source(ctx, request), ctx.access, "agent")
-    passages = indexing.prepare_soon(ctx, draft.memory)
+    [draft] = save.prepare(ctx, [_with_project_of_source(ctx, request)])
     with ctx.write() as tx:
-        nearby = find_nearby(tx, draft.memory)
-        saved = save.commit(tx, replace(draft, passages=passages(), nearby=nearby))
+        saved = save.commit(tx, draft)
         # Claimed from the start, or the background worker would ask the model a second time.
         lease = enrich.lease(ctx) if request.wait else None
         is_new_note = saved.memory.role == "note" and not saved.duplicate

@@ -1,6 +1,6 @@
 """Linking a note to others: by its entities, near-duplicates and rivals, and the causes and effects that it names."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from agent_memory.claims.causes import Clause, causal_clauses, fit, follows_on
 from agent_memory.memory.write import corrections, rivals
@@ -19,11 +19,11 @@ _LINKS_PER_CLAUSE = 2
 _FOLLOWS_ON_WEIGHT = 0.7
 
 
-def link(tx: Tx, notes: Sequence[Memory], nearby: Mapping[int, rivals.Nearby]) -> dict[int, tuple[int, ...]]:
+def link(tx: Tx, notes: Sequence[Memory]) -> dict[int, tuple[int, ...]]:
     """For new notes. Returns the near-duplicates of each."""
-    graph.add_mentions(tx, {note.id: mentioned(note) for note in notes})
+    add_mentions(tx, notes)
     _link_causes(tx, notes)
-    neighbours = rivals.find_neighbours(tx, notes, nearby)
+    neighbours = rivals.find_neighbours(tx, notes)
     rivals.link_rivals(tx, notes, neighbours)
     return corrections.link_similar(tx, notes, neighbours)
 
@@ -52,15 +52,14 @@ def unlink(tx: Tx, former_note: Memory) -> None:
     corrections.withdraw(tx, former_note)
 
 
-def index(tx: Tx, restored: Sequence[Memory]) -> None:
-    """For new memories that bring their own links and marks."""
-    graph.add_mentions(tx, {memory.id: mentioned(memory) for memory in restored})
+def add_mentions(tx: Tx, new: Sequence[Memory]) -> None:
+    """Index the entities in the text, and those that the model named."""
+    graph.add_mentions(tx, {memory.id: mentioned(memory) for memory in new})
 
 
 def index_mentions(tx: Tx, memory: Memory) -> None:
-    """Record the entities of the text and those that the model named."""
     graph.remove_mentions(tx, memory.id)
-    graph.add_mentions(tx, {memory.id: mentioned(memory)})
+    add_mentions(tx, [memory])
 
 
 def mentioned(memory: Memory) -> set[str]:

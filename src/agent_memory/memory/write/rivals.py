@@ -47,32 +47,15 @@ class Profile(NamedTuple):
     sentence: bytes | None
 
 
-# By id, best first: the notes that share a note's rare words.
-Nearby = Mapping[int, Profile]
+def find_neighbours(tx: Tx, notes: Sequence[Memory]) -> Neighbours:
+    """For each note, the most similar current notes of its project. The notes must be indexed already.
 
-
-def find_nearby(tx: Tx, unsaved: Memory) -> Nearby:
-    """The part of `find_neighbours` that needs no vector, and so can run while a new note is embedded."""
-    if unsaved.role != "note":
-        return {}
-    counts = candidates.term_counts(tx, content_words(unsaved.text))
-    ids = _sharing_rare_words(tx, unsaved, {word: count + 1 for word, count in counts.items()}, bulk=False)
-    profiles = _profiles(tx, ids)
-    return {id_: profiles[id_] for id_ in ids}
-
-
-def find_neighbours(tx: Tx, notes: Sequence[Memory], found: Mapping[int, Nearby] | None = None) -> Neighbours:
-    """Among the current notes of their project. They must be indexed already. `found` is by note id.
-
-    Vectors only order what words have found, because a search by vector takes longer in a larger store.
+    Candidates are found by their words and only ordered by vector, because a vector search slows as the store grows.
     """
-    nearby, ids = dict(found or {}), {}
-    if rest := [note for note in notes if note.id not in nearby]:
-        counts = candidates.term_counts(tx, {word for note in rest for word in content_words(note.text)})
-        ids = {note.id: _sharing_rare_words(tx, note, counts, bulk=len(notes) > 1) for note in rest}
-    profiles = _profiles(tx, {note.id for note in notes}.union(*ids.values()))
-    nearby |= {own: {id_: profiles[id_] for id_ in others} for own, others in ids.items()}
-    compared = {note.id: _closest(profiles[note.id], nearby[note.id]) for note in notes}
+    counts = candidates.term_counts(tx, {word for note in notes for word in content_words(note.text)})
+    ids = {note.id: _sharing_rare_words(tx, note, counts, bulk=len(notes) > 1) for note in notes}
+    profiles = _profiles(tx, set(ids).union(*ids.values()))
+    compared = {own: _closest(profiles[own], {id_: profiles[id_] for id_ in others}) for own, others in ids.items()}
     known = {note.id: note for note in notes}
     known |= memories.by_ids(tx, {id_ for near in compared.values() for id_, _ in near} - known.keys())
     return {own: [(known[id_], cosine) for id_, cosine in near] for own, near in compared.items()}
@@ -89,7 +72,7 @@ def _profiles(tx: Tx, ids: Collection[int]) -> dict[int, Profile]:
     }
 
 
-def _closest(own: Profile, nearby: Nearby) -> list[tuple[int, float | None]]:
+def _closest(own: Profile, nearby: Mapping[int, Profile]) -> list[tuple[int, float | None]]:
     blobs = {
         id_: other.sentence
         for id_, other in nearby.items()

@@ -7,7 +7,6 @@ from agent_memory.claims.rivals import unaddressed
 from agent_memory.errors import AccessError, AgentMemoryError, InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import deduplicate, indexing, lifecycle, linking
-from agent_memory.memory.write.rivals import Nearby
 from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Access, Memory, Role, Trust, now, role_of
 from agent_memory.schemas.fence import quoted
 from agent_memory.schemas.fields import source_project
@@ -31,8 +30,6 @@ class Draft:
     supersedes: tuple[int, ...] = ()
     redacted: tuple[str, ...] = ()
     echo: Echo | None = None
-    # The notes that share its rare words, if this transaction has looked them up already.
-    nearby: Nearby | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,8 +159,7 @@ def _store(tx: Tx, drafts: Sequence[Draft], confirm: bool) -> list[Saved]:
             fresh.setdefault(_identity(draft.memory), draft)
     notes = memories.insert_many(tx, [draft.memory for draft in fresh.values()])
     indexing.attach_many(tx, [(note, draft.passages) for note, draft in zip(notes, fresh.values(), strict=True)])
-    nearby = {note.id: one.nearby for note, one in zip(notes, fresh.values(), strict=True) if one.nearby is not None}
-    similar = linking.link(tx, [note for note in notes if note.role == "note"], nearby)
+    similar = linking.link(tx, [note for note in notes if note.role == "note"])
     known |= dict(zip(fresh, notes, strict=True))
     saved = []
     for draft in drafts:

@@ -14,7 +14,7 @@ from agent_memory.errors import NoStoreError, StoreError
 from agent_memory.store import migrations
 from agent_memory.store.backend import Mode, Statement
 from agent_memory.store.postgres import fts, locks, maintenance, schema, vectors
-from agent_memory.store.postgres.connections import Address, Pool, driver
+from agent_memory.store.postgres.connections import Address, PostgresPool, driver
 from agent_memory.store.postgres.dump import clean_dumps, dump
 from agent_memory.store.purging import CleanedCopies
 
@@ -48,7 +48,7 @@ class PostgresBackend:
     ) -> None:
         address = Address(url)
         self.location = address.shown
-        self._pool = Pool(address, stalled_seconds)
+        self._pool = PostgresPool(address, stalled_seconds)
         self._read_only, self._steps, self._stalled_seconds = read_only, steps, stalled_seconds
         self._backup_folder = backup_folder
         self._prepared = False

@@ -116,7 +116,7 @@ class Address:
         return line.rstrip(". ")
 
 
-class Pool:
+class PostgresPool:
     def __init__(self, address: Address, stalled_seconds: float) -> None:
         self._address, self._stalled_seconds = address, stalled_seconds
         self._engine = create_engine(

@@ -43,11 +43,8 @@ def not_kept(tx: Tx, project: str | None) -> list[Capture]:
 
 
 def put(tx: Tx, new: Iterable[Capture], *, replace: bool = True) -> None:
-    if rows := list({(one.key, one.project): asdict(one) for one in new}.values()):
-        statement, identity = tx.backend.upsert(captures), ["key", "project"]
-        changing = {name: statement.excluded[name] for name in ("at", "memory_id", "position", "steps")}
-        settled = statement.on_conflict_do_update(index_elements=identity, set_=changing)
-        tx.execute(settled if replace else statement.on_conflict_do_nothing(), rows)
+    rows = list({(one.key, one.project): asdict(one) for one in new}.values())
+    tx.upsert(captures, rows, update=("at", "memory_id", "position", "steps") if replace else ())
 
 
 def remove(tx: Tx, key: str, projects: Collection[str]) -> None:

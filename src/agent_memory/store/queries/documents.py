@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from datetime import datetime
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, and_, delete, func, select, update
 
@@ -140,9 +140,7 @@ def name_owner(tx: Tx, name: str, project: str) -> NameOwner | None:
 
 def label(tx: Tx, memory_id: int, name: str, **labels: str | None) -> None:
     """Name a document, and set any of library, version, origin and origin_digest."""
-    values: dict[str, Any] = {"name": name, **labels}
-    statement = tx.backend.upsert(documents).values(memory_id=memory_id, **values)
-    tx.execute(statement.on_conflict_do_update(index_elements=["memory_id"], set_=values))
+    tx.upsert(documents, [{"memory_id": memory_id, "name": name, **labels}])
 
 
 def inbox_state(tx: Tx, *, only_with_reason: bool = False) -> dict[str, InboxFile]:
@@ -157,10 +155,7 @@ def inbox_file(tx: Tx, path: str) -> InboxFile | None:
 
 
 def put_inbox_file(tx: Tx, file: InboxFile) -> None:
-    values = asdict(file)
-    tx.execute(
-        tx.backend.upsert(inbox_files).values(values).on_conflict_do_update(index_elements=["path"], set_=values)
-    )
+    tx.upsert(inbox_files, [asdict(file)])
 
 
 def drop_inbox_files(tx: Tx, paths: Collection[str]) -> None:
@@ -187,9 +182,7 @@ def allow_sending(tx: Tx, reason: str) -> int:
 
 
 def add_waiting(tx: Tx, media: WaitingMedia) -> None:
-    values = asdict(media)
-    statement = tx.backend.upsert(waiting_media).values(values)
-    tx.execute(statement.on_conflict_do_update(index_elements=["path", "project"], set_=values))
+    tx.upsert(waiting_media, [asdict(media)])
 
 
 def is_waiting(tx: Tx, path: str, project: str) -> bool:

@@ -174,8 +174,7 @@ def lease_batch(tx: Tx, notes: Sequence[Memory], eligible: Eligibility, duration
     if not _unchanged(tx, notes, eligible.condition()):
         return None
     taken = {"lease": (token := uuid.uuid4().hex), "free_at": now() + duration}
-    statement = tx.backend.upsert(leases).on_conflict_do_update(index_elements=["memory_id"], set_=taken)
-    tx.execute(statement, [taken | {"memory_id": id_, "failures": 0} for id_ in ids])
+    tx.upsert(leases, [taken | {"memory_id": id_, "failures": 0} for id_ in ids], update=taken)
     return token
 
 

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import Column, ColumnElement, Executable, delete, exists, func, select, update
 
@@ -14,7 +14,6 @@ from agent_memory.records import Memory, Passage, Span, Version, now
 from agent_memory.store.backend import Tx
 from agent_memory.store.queries import history, index, meta
 from agent_memory.store.queries.memories import by_ids, delete_rows, insert
-from agent_memory.store.store import Store
 from agent_memory.store.tables import (
     ALL_PASSAGES,
     file_names,
@@ -26,6 +25,9 @@ from agent_memory.store.tables import (
     vectors,
     vocabulary,
 )
+
+if TYPE_CHECKING:
+    from agent_memory.store.store import Store
 
 _MARKER_KEY = "probe:{}"
 # No caller ever sees such an id, and it does not advance the id counter.
@@ -126,7 +128,7 @@ def remove_broken_vectors(tx: Tx) -> None:
 
 
 @contextmanager
-def temporary_marker(store: Store) -> Iterator[str]:
+def temporary_marker(store: "Store") -> Iterator[str]:
     """Commit a random marker for the duration. A server that sees it uses this very store, and not a copy."""
     marker = secrets.token_hex(16)
     with store.write() as tx:
@@ -145,7 +147,7 @@ def has_marker(tx: Tx, marker: str) -> bool:
     return marker.isascii() and marker.isalnum() and meta.get(tx, _MARKER_KEY.format(marker)) is not None
 
 
-def check_round_trip(store: Store) -> None:
+def check_round_trip(store: "Store") -> None:
     """Store, find and delete a memory, in a transaction that nobody else ever sees."""
     word, moment = f"trial{secrets.token_hex(8)}", now()
     probe = Memory(id=_PROBE_ID, text=word, occurred_at=moment, created_at=moment, updated_at=moment)

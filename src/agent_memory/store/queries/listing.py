@@ -55,8 +55,9 @@ def pinned(tx: Tx, project: str | None, limit: int) -> Shortlist:
 
 
 def of_kind(tx: Tx, project: str | None, kind: Kind, limit: int) -> Shortlist:
-    """Unpinned notes that nothing has outdated: the important ones, and then the newest."""
-    return _shortlist(tx, _current_of_kind(tx, project, kind), limit)
+    """Current, unpinned notes: the most important first, and then the newest."""
+    filters = Filters(project=project, pinned=False, kind=kind, roles=("note",))
+    return _shortlist(tx, visible_memories(tx.access, filters), limit)
 
 
 def most_useful(tx: Tx, project: str | None, kinds: Collection[Kind], limit: int) -> list[Memory]:
@@ -194,11 +195,6 @@ def _cites_files() -> Condition:
     has_files = exists().where(file_names.c.memory_id == memories.c.id)
     has_origin = exists().where(documents.c.memory_id == memories.c.id, documents.c.origin.is_not(None))
     return (memories.c.role != "activity") & (has_files | has_origin)
-
-
-def _current_of_kind(tx: Tx, project: str | None, kind: Kind) -> Condition:
-    filters = Filters(project=project, pinned=False, kind=kind, roles=("note",))
-    return visible_memories(tx.access, filters)
 
 
 def _shortlist(

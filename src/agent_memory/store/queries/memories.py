@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import fields, replace
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, delete, or_, select, update
 
@@ -120,15 +120,9 @@ def delete_rows(tx: Tx, ids: Collection[int]) -> None:
     tx.execute(delete(meta).where(meta.c.key.in_(list(map(cues_key, ids)))))
 
 
-def touch(tx: Tx, ids: Collection[int], moment: datetime) -> set[int]:
-    """Returns those of the memories that still exist."""
-    statement = update(memories).where(memories.c.id.in_(list(ids))).values(used_at=moment)
-    return set(tx.execute(statement.returning(memories.c.id)).scalars())
-
-
-def mark_seen(tx: Tx, ids: Collection[int]) -> set[int]:
-    """Record that they were shown or imported just now. Returns those that still exist."""
-    statement = update(memories).where(memories.c.id.in_(ID_LIST)).values(seen_at=now())
+def touch(tx: Tx, ids: Collection[int], column: Literal["used_at", "seen_at"]) -> set[int]:
+    """Set that time to now. Returns the ids that still exist."""
+    statement = update(memories).where(memories.c.id.in_(ID_LIST)).values({column: now()})
     return set(tx.execute(statement.returning(memories.c.id), list_parameter(ids)).scalars())
 
 

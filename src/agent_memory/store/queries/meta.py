@@ -13,8 +13,7 @@ def get(tx: Tx, key: str) -> str | None:
 
 
 def put(tx: Tx, key: str, value: str) -> None:
-    statement = tx.backend.upsert(meta).values(key=key, value=value)
-    tx.execute(statement.on_conflict_do_update(index_elements=["key"], set_={"value": value}))
+    tx.upsert(meta, [{"key": key, "value": value}])
 
 
 def remove(tx: Tx, key: str) -> None:

@@ -46,7 +46,7 @@ def record(tx: Tx, ids: Collection[int]) -> None:
             tx.execute(delete(waiting_media).where(*queued))
         row = {"project": memory.project, "memory_id": id_, "created_at": memory.created_at}
         rows += [row | {"digest": one, "purged_at": max(now(), memory.updated_at)} for one in own or {""}]
-    tx.execute(tx.backend.upsert(purges).on_conflict_do_nothing(), rows)
+    tx.upsert(purges, rows, update=())
     tx.execute(update(shared_notes).where(shared_notes.c.memory_id.in_(list(ids))).values(path=""))
 
 

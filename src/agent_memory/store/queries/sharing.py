@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from sqlalchemy import Table, delete, select
+from sqlalchemy import delete, select
 
 from agent_memory.records import WRITTEN_ROLES, Kind, Memory
 from agent_memory.store.backend import Tx
@@ -51,8 +51,8 @@ def sightings(tx: Tx, project: str, checkout: str) -> dict[str, Sighting]:
 
 
 def put(tx: Tx, project: str, checkout: str, new_links: Collection[Link], seen: Collection[Sighting]) -> None:
-    _upsert(tx, shared_notes, [link._asdict() | {"project": project} for link in new_links])
-    _upsert(tx, shared_files, [one._asdict() | {"project": project, "checkout": checkout} for one in seen])
+    tx.upsert(shared_notes, [link._asdict() | {"project": project} for link in new_links])
+    tx.upsert(shared_files, [one._asdict() | {"project": project, "checkout": checkout} for one in seen])
 
 
 def checkouts(tx: Tx, project: str) -> list[str]:
@@ -71,10 +71,3 @@ def of_kind(tx: Tx, project: str, kind: Kind) -> list[Memory]:
 
 def shared_ids(tx: Tx) -> set[int]:
     return set(tx.execute(select(shared_notes.c.memory_id).where(shared_notes.c.file_print != "")).scalars())
-
-
-def _upsert(tx: Tx, table: Table, rows: list[dict[str, object]]) -> None:
-    if rows:
-        insert = tx.backend.upsert(table)
-        values = {column.name: insert.excluded[column.name] for column in table.c if not column.primary_key}
-        tx.execute(insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=values), rows)

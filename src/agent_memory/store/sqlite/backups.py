@@ -8,6 +8,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any
 
+from sqlalchemy import Table
+
 from agent_memory.atomic import replace_file
 from agent_memory.errors import InvalidInputError, NoStoreError, StoreError
 from agent_memory.store import migrations
@@ -163,22 +165,25 @@ def _copy_id_counters(later: Path, temp: Path) -> None:
 
 def _copy_tokens(replaced: Path, temp: Path) -> None:
     """A restore must not revive a revoked token. Only a new store without tokens takes the backup's."""
-    names = ", ".join(tokens.c.keys())
-    rows = _rows(replaced, f"SELECT {names} FROM tokens")
-    if rows is None or (not rows and store_id_of(replaced) != store_id_of(temp)):
-        return
-    with closing(connect(temp, "rw")) as copy:
-        copy.execute("DELETE FROM tokens")
-        copy.executemany(f"INSERT INTO tokens ({names}) VALUES ({', '.join('?' * len(tokens.c))})", rows)
+    rows = _rows(replaced, f"SELECT {', '.join(tokens.c.keys())} FROM tokens")
+    if rows is not None and (rows or store_id_of(replaced) == store_id_of(temp)):
+        _insert(temp, tokens, rows, clear=True)
 
 
 def _copy_excluded_turns(replaced: Path, temp: Path) -> None:
     """A turn that was purged or private must not be captured again from its transcript."""
-    names = ", ".join(captures.c.keys())
-    rows = _rows(replaced, f"SELECT {names} FROM captures WHERE memory_id IS NULL") or ()
-    with closing(connect(temp, "rw")) as copy, copy:
+    rows = _rows(replaced, f"SELECT {', '.join(captures.c.keys())} FROM captures WHERE memory_id IS NULL")
+    _insert(temp, captures, rows or ())
+
+
+def _insert(path: Path, table: Table, rows: Sequence[Sequence[Any]], *, clear: bool = False) -> None:
+    names, marks = ", ".join(table.c.keys()), ", ".join("?" * len(table.c))
+    with closing(connect(path, "rw")) as copy:
         copy.execute("BEGIN")
-        copy.executemany(f"INSERT OR IGNORE INTO captures ({names}) VALUES ({', '.join('?' * len(captures.c))})", rows)
+        if clear:
+            copy.execute(f"DELETE FROM {table.name}")
+        copy.executemany(f"INSERT OR IGNORE INTO {table.name} ({names}) VALUES ({marks})", rows)
+        copy.commit()
 
 
 def _rows(path: Path, query: str) -> list[tuple[Any, ...]] | None:

@@ -66,7 +66,7 @@ class PooledConnection(Connection):
         self.changes = 0
 
 
-class Pool:
+class SqlitePool:
     """Last in, first out: a quiet server keeps using the one connection whose cache is warm.
 
     It keeps SQLAlchemy's connections whole. Taking one from SQLAlchemy's own pool costs more than a small query.

@@ -14,8 +14,8 @@ from agent_memory.store.sqlite import errors, schema
 from agent_memory.store.sqlite.connections import (
     BUSY_SECONDS,
     OpenMode,
-    Pool,
     PooledConnection,
+    SqlitePool,
     connect,
     driver,
     quick_check,
@@ -45,7 +45,7 @@ class OpenFile:
 
     def __init__(self, files: StoreFiles, mode: OpenMode) -> None:
         self._files = files
-        self._pool = Pool(files.main, mode)
+        self._pool = SqlitePool(files.main, mode)
         before = files.snapshot()
         with ExitStack() as undo:
             # The last connection to close checkpoints the WAL, unless it is read-only.

@@ -1,4 +1,7 @@
-"""Running a statement that is built once straight on the driver. SQLAlchemy's own work is most of a small query."""
+"""Running a statement that never changes directly on SQLite's driver, to skip SQLAlchemy's work for each call.
+
+docs/benchmarks.md has what this saves.
+"""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
