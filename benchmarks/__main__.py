@@ -1,113 +1,57 @@
-"""The figures of docs/benchmarks.md that depend on search, writes and the server, in the page's order."""
+"""Measure agent-memory. The exit status is 1 if a benchmark finds a broken guarantee. See docs/benchmarks.md."""
 
 import argparse
-import tempfile
-from argparse import Namespace
-from collections.abc import Callable
-from pathlib import Path
+import importlib
+import sys
+from collections.abc import Sequence
 
-from benchmarks import (
-    ablation,
-    changes,
-    crowding,
-    latency,
-    overhead,
-    peers,
-    prompt_hook,
-    recall,
-    reranking,
-    tokens,
-    waiting,
-)
-from benchmarks.support import cases, datasets
-
-
-def _tuning_and_held_out(options: Namespace) -> dict[str, Namespace]:
-    """Only the held-out sets are given to the peers and drawn, if there are any."""
-    if not options.held_out:
-        return {"Tuning sets": options}
-    names = [data.name for data in datasets.load(options.held_out)]
-    return {
-        "Tuning sets": Namespace(**vars(options) | {"peers": None, "chart": None}),
-        "Held-out sets": Namespace(**vars(options) | {"data": options.held_out, "only": names}),
-    }
-
-
-def _on_both(run: Callable[[Namespace], None]) -> Callable[[Namespace], None]:
-    def section(options: Namespace) -> None:
-        for title, own in _tuning_and_held_out(options).items():
-            print(f"\n### {title}")
-            run(own)
-
-    return section
-
-
-def _weights(options: Namespace) -> None:
-    all_cases = cases.gather(datasets.from_arguments(options))
-    ablation.run(all_cases)
-    if options.reranker:
-        reranking.run(all_cases, options.reranker)
-
-
-def _crowding(options: Namespace) -> None:
-    histories = [data for data in datasets.from_arguments(options) if data.kind == "commits"]
-
-    def among_histories(own: Namespace) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            work = [data for data in datasets.from_arguments(own) if data.kind == "work"]
-            crowding.run([*histories, *work], Path(folder))
-
-    if histories:
-        _on_both(among_histories)(options)
-    else:
-        print("Left out, since no commit history was given.")
-
-
-def _if_work(run: Callable[[Namespace], None]) -> Callable[[Namespace], None]:
-    def section(options: Namespace) -> None:
-        if any(data.kind == "work" for data in datasets.from_arguments(options)):
-            run(options)
-        else:
-            print("Left out, since no set of work was given.")
-
-    return section
-
-
-def _waiting(options: Namespace) -> None:
-    if options.repository:
-        waiting.run(options.repository)
-    else:
-        print("Left out, since no --repository was given.")
-
-
-SECTIONS = {
-    "recall": _on_both(recall.run),
-    "weights": _weights,
-    "changes": _on_both(_if_work(changes.run)),
-    "hook": _on_both(prompt_hook.run),
-    "crowding": _crowding,
-    "tokens": tokens.run,
-    "latency": latency.run,
-    "overhead": overhead.run,
-    "waiting": _waiting,
+# Each module has `add_arguments(parser)` and `run(options)`, which may return a list of failures.
+BENCHMARKS = {
+    "recall": ("recall", "how often a search finds the evidence, beside other methods and tools"),
+    "weights": ("weights", "fit the ranking's weights, and measure what each signal adds"),
+    "tokens": ("tokens", "the size of a search's reply"),
+    "changes": ("changes", "what is recalled after a fact has changed"),
+    "prompt-hook": ("prompt_hook", "what the prompt hook shows, and when it is silent"),
+    "crowding": ("crowding", "finding notes among thousands of episodes and commits"),
+    "staleness": ("staleness", "how many stale marks are right, and what checking costs"),
+    "documents": ("documents", "answering from a long document"),
+    "redaction": ("redaction", "missed secrets and false alarms"),
+    "model": ("real_model", "what your own LLM adds"),
+    "latency": ("latency", "search and write times, by store size"),
+    "overhead": ("overhead", "calls, commands, start-up and disk use against their lower bounds"),
+    "hooks": ("hooks", "the time that each hook takes"),
+    "learning": ("learning", "`learn` on a large transcript, and searches while it runs"),
+    "large-log": ("large_log", "loading a 50 MB log into a busy server"),
+    "import": ("importing", "import and export rates"),
+    "sharing": ("sharing", "syncing a folder of shared notes"),
+    "dashboard": ("dashboard", "page load times in Chromium"),
+    "kills": ("faults.kills", "kill -9 at random moments"),
+    "contention": ("faults.contention", "many writers on one store"),
+    "damage": ("faults.damage", "flipped bits in a store"),
+    "disk": ("faults.disk", "a full disk"),
+    "soak": ("faults.soak", "resource use over a long run"),
+    "sizing": ("team.sizing", "PostgreSQL's latency and size"),
+    "parity": ("team.parity", "PostgreSQL's recall against SQLite's"),
+    "failover": ("team.failover", "killing one of two replicas"),
+    "make-tasks": ("commits", "make a data set from a git history"),
 }
 
 
-def main() -> None:
+def main(arguments: Sequence[str]) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    for module in (datasets, recall, latency, overhead):
-        module.add_arguments(parser)
-    peers.add_argument(parser)
-    parser.add_argument("--held-out", nargs="+", type=Path, metavar="DATA", help="sets that nothing was tuned on")
-    parser.add_argument("--repository", type=Path, help="a checkout to learn while searches are timed")
-    parser.add_argument("--reranker", metavar="MODEL", help="also measure this cross-encoder")
-    parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=list(SECTIONS))
-    options = parser.parse_args()
-    print("Recall is the share of a question's labelled evidence that is returned. It is not LLM-judged accuracy.")
-    for name in options.sections:
-        print(f"\n## {name.capitalize()}")
-        SECTIONS[name](options)
+    commands = parser.add_subparsers(metavar="BENCHMARK", required=True)
+    for name, (module_name, summary) in BENCHMARKS.items():
+        command = commands.add_parser(name, help=summary)
+        # Only the chosen one is imported, since some need a browser or PostgreSQL's driver.
+        if name in arguments[:1]:
+            module = importlib.import_module(f"benchmarks.{module_name}")
+            command.description = module.__doc__
+            command.set_defaults(run=module.run)
+            module.add_arguments(command)
+    options = parser.parse_args(arguments)
+    if failures := options.run(options):
+        sys.exit("\n".join(["Failed:", *failures[:20]]))
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:])

@@ -1,4 +1,4 @@
-"""A set of real tasks from any git history: `python -m benchmarks.commits REPOSITORY OUT.json`.
+"""Make a data set of real tasks from any git history.
 
 A commit that cites an earlier commit's hash is a task, and the cited commit is what a search should find. The sentence
 with the citation is removed, since it often quotes the cited title.
@@ -47,12 +47,13 @@ def _iso(seconds: int) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat()
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("repository")
     parser.add_argument("out", type=Path)
     parser.add_argument("--commits", type=int, default=2500)
-    options = parser.parse_args()
+
+
+def run(options: argparse.Namespace) -> None:
     data = {"name": f"commits-{options.out.stem}"} | build(options.repository, options.commits)
     options.out.write_text(json.dumps(data))
     print(f"{len(data['memories']):,} commits, {len(data['questions'])} tasks")

@@ -1,4 +1,4 @@
-"""What 5,000 episodes and commits in a project cost its notes, and what the notes cost them.
+"""Whether notes are still found among 5,000 episodes and commits, and episodes among notes.
 
 The crowd is the given commit histories, half of them worded as episodes. "Same subject" adds a set's own later notes as
 episodes, each of which resembles a note that a prompt needs, and counts as noise.
@@ -6,23 +6,16 @@ episodes, each of which resembles a note that a prompt needs, and counts as nois
 
 import argparse
 import shutil
-import tempfile
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from agent_memory.app import App
-from agent_memory.config import load_settings
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall.brief import recall_for_prompt
 from agent_memory.memory.recall.search import search
 from agent_memory.memory.write.save import Saved, commit_many, prepare
-from agent_memory.schemas.recall import RecallRequest
 from agent_memory.schemas.search import SearchRequest
 from agent_memory.schemas.write import IngestRequest
 from agent_memory.store import batched
@@ -30,7 +23,7 @@ from agent_memory.text.episodes import Episode, Exchange
 from benchmarks.support import datasets
 from benchmarks.support.datasets import DataSet
 from benchmarks.support.scores import print_table
-from benchmarks.support.scratch import remembering, settings_in
+from benchmarks.support.scratch import hook_shows, opened, scratch_folder
 
 PROJECT = "work"
 CROWD = 5000
@@ -65,12 +58,6 @@ def near_misses(data: DataSet) -> dict[str, dict[str, Any]]:
     }
 
 
-@contextmanager
-def opened(folder: Path) -> Iterator[Context]:
-    with App(load_settings(settings_in(folder))) as app:
-        yield replace(app.context, embedder=remembering())
-
-
 def fill(ctx: Context, memories: dict[str, dict[str, Any]], size: int = 1) -> dict[int, str]:
     keys = {}
     for batch in batched(memories, size):
@@ -83,18 +70,10 @@ def fill(ctx: Context, memories: dict[str, dict[str, Any]], size: int = 1) -> di
 
 def score_notes(ctx: Context, data: DataSet, keys: dict[int, str], scores: Scores) -> None:
     for item in (*data.questions, *data.off_topic):
-        shown = [
-            keys.get(id_)
-            for id_ in [
-                hit.id
-                for hit in recall_for_prompt(ctx, RecallRequest.of(prompt=item.question, project=PROJECT)).sections[
-                    "matches"
-                ]
-            ]
-        ]
-        welcome = [key in item.evidence | item.acceptable for key in shown]
-        scores["hook precision"] += welcome
-        scores["hook silent"] += [] if item.evidence else [all(welcome)]
+        shown = [keys.get(id_) for id_ in hook_shows(ctx, item.question, PROJECT)]
+        relevant = [key in item.evidence | item.acceptable for key in shown]
+        scores["hook precision"] += relevant
+        scores["hook silent"] += [] if item.evidence else [all(relevant)]
         if item.evidence:
             hits = search(ctx, SearchRequest.of(query=item.question, project=PROJECT)).results
             scores["search finds"] += [key in {keys.get(hit.id) for hit in hits} for key in item.evidence]
@@ -106,27 +85,33 @@ def score_crowd(ctx: Context, asked: dict[str, str], keys: dict[int, str], score
     for key, question in asked.items():
         hits = search(ctx, SearchRequest.of(query=question, project=PROJECT)).results
         scores["search finds its episode"].append(key in {keys.get(hit.id) for hit in hits})
-        shown = [
-            hit.id
-            for hit in recall_for_prompt(ctx, RecallRequest.of(prompt=question, project=PROJECT)).sections["matches"]
-        ]
+        shown = hook_shows(ctx, question, PROJECT)
         scores["hook shows its episode"].append(key in map(keys.get, shown))
 
 
-def run(sets: Sequence[DataSet], scratch: Path) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", nargs="+", type=Path, help="sets of work and commit histories, as files or folders")
+
+
+def run(options: argparse.Namespace) -> None:
+    with scratch_folder() as folder:
+        measure(datasets.load(options.data), folder)
+
+
+def measure(sets: Sequence[DataSet], scratch: Path) -> None:
     crowd = crowd_of([data for data in sets if data.kind == "commits"])
     if len(crowd) < CROWD:
         print(f"The commit histories that were given make a crowd of only {len(crowd):,}.")
     with opened(scratch / "crowd") as ctx:
         crowd_keys = fill(ctx, crowd, 200)
-    remembering().save()
     episodes = [key for key in crowd if crowd[key]["kind"] == "episode" and "\nAnswer: " in crowd[key]["text"]]
     # The same task comes up again, in its first words.
     asked = {
-        key: " ".join(crowd[key]["text"].split("\n")[0].split()[1:8]) for key in episodes[:: len(episodes) // _TASKS]
+        key: " ".join(crowd[key]["text"].split("\n")[0].split()[1:8])
+        for key in episodes[:: len(episodes) // _TASKS or 1]
     }
     rows: defaultdict[str, Scores] = defaultdict(lambda: defaultdict(list))
-    for data in (data for data in sets if data.kind == "work" and data.questions[0].family.endswith("bare")):
+    for data in datasets.uncued_work(sets):
         with opened(scratch / f"{data.name} alone") as ctx:
             score_notes(ctx, data, fill(ctx, data.memories), rows["notes alone"])
         with opened(shutil.copytree(scratch / "crowd", scratch / data.name)) as ctx:
@@ -135,12 +120,4 @@ def run(sets: Sequence[DataSet], scratch: Path) -> None:
             score_crowd(ctx, asked, keys, rows["in the crowd"])
             score_notes(ctx, data, keys | fill(ctx, near_misses(data), 200), rows["and the same subject"])
         shutil.rmtree(scratch / data.name)
-    remembering().save()
     print_table("Crowding", {row: {name: mean(own) for name, own in scores.items()} for row, scores in rows.items()})
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="+", type=Path, help="weeks of work and commit histories, as files or folders")
-    with tempfile.TemporaryDirectory() as folder:
-        run(datasets.load(parser.parse_args().data), Path(folder))

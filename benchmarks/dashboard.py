@@ -6,7 +6,6 @@ import random
 import shutil
 import subprocess
 import sys
-import tempfile
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -29,7 +28,9 @@ from agent_memory.store.queries import graph, memories, recalls
 from agent_memory.store.queries.recalls import Recall
 from benchmarks.support import splicing
 from benchmarks.support.scores import print_table
-from benchmarks.support.scratch import settings_in
+from benchmarks.support.scratch import scratch_folder, settings_in
+from benchmarks.support.server import Server
+from benchmarks.support.timing import wait_for
 from tests.support.ports import reserved_port
 
 ROOT = Path(__file__).parents[1]
@@ -77,10 +78,14 @@ def fill(folder: Path, size: int) -> None:
 def opened(browser: Browser, folder: Path) -> Iterator[Page]:
     with reserved_port() as port, reserved_port() as server_port:
         command = [sys.executable, "-m", "streamlit", "run", str(ROOT / "dashboard.py"), "--server.port", str(port)]
-        environ = os.environ | settings_in(folder) | {"MEMORY_MCP_PORT": str(server_port), "PYTHONUNBUFFERED": "1"}
-        with subprocess.Popen(command, env=environ, stdout=subprocess.PIPE, text=True) as process:
+        environ = (
+            os.environ
+            | settings_in(folder)
+            | {"XDG_STATE_HOME": str(folder.parent), "MEMORY_MCP_PORT": str(server_port)}
+        )
+        with subprocess.Popen(command, env=environ, stdout=subprocess.DEVNULL) as process:
             try:
-                next(line for line in process.stdout if "URL" in line)
+                wait_for(Server(port).health)
                 tab = browser.new_page()
                 tab.set_default_timeout(600_000)
                 tab.goto(f"http://127.0.0.1:{port}/insights")
@@ -94,7 +99,7 @@ def opened(browser: Browser, folder: Path) -> Iterator[Page]:
 
 
 def visit(tab: Page, url: str) -> tuple[float, float]:
-    """Seconds until the page is drawn, and until what it works out in the background is there too."""
+    """Seconds until the page is drawn, and until its background results have arrived too."""
     started = time.perf_counter()
     tab.evaluate(_OPEN, url)
     tab.wait_for_function(_DRAWN, arg=url.partition("?")[0].capitalize() or "Overview")
@@ -105,16 +110,17 @@ def visit(tab: Page, url: str) -> tuple[float, float]:
     return drawn, time.perf_counter() - started
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.dashboard", description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--sizes", nargs="+", type=int, default=[1_000, 100_000], metavar="N")
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--keep", type=Path, metavar="FOLDER", help="keep the stores here, and use them again")
-    options = parser.parse_args()
+
+
+def run(options: argparse.Namespace) -> None:
     times = defaultdict(list)
     with ExitStack() as stack:
-        root = options.keep.absolute() if options.keep else Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        os.environ["XDG_STATE_HOME"] = str(root / "state")
+        root = stack.enter_context(scratch_folder(options.keep))
+        os.environ["XDG_STATE_HOME"] = str(root)
         for size in options.sizes:
             if not (root / str(size)).exists():
                 fill(root / str(size), size)
@@ -129,7 +135,3 @@ def main() -> None:
         for url in PAGES
     }
     print_table("Seconds", rows, digits=2)
-
-
-if __name__ == "__main__":
-    main()

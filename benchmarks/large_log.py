@@ -6,19 +6,20 @@ Fails if the server needs 500 MB more than it did before, or if the log cannot b
 import argparse
 import itertools
 import random
-import statistics
 import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import psutil
 
-from benchmarks.faults import processes
-from benchmarks.faults.processes import Server, scratch_site
+from benchmarks.support.scores import print_table
+from benchmarks.support.server import Server
+from benchmarks.support.site import scratch_site
+from benchmarks.support.timing import Stopwatch
 
 MB = 2**20
 MOST_EXTRA_MB = 500
@@ -52,23 +53,14 @@ def write_log(path: Path, size: int) -> int:
     return path.read_bytes().partition(b"FATAL")[0].count(b"\n") + 1
 
 
-def timed(call: Callable[..., Any], *arguments: Any, **more: Any) -> tuple[Any, float]:
-    started = time.perf_counter()
-    return call(*arguments, **more), time.perf_counter() - started
-
-
-def keep_working(server: Server, label: str, done: Callable[[int], bool]) -> dict[str, list[float]]:
-    seconds: dict[str, list[float]] = {"search": [], "write": []}
+def keep_working(server: Server, watch: Stopwatch, state: str, done: Callable[[int], bool]) -> None:
     for turn in itertools.count():
-        hits, taken = timed(server.ids, "when do we deploy?")
-        if not hits:
+        if not watch.time(f"A search, {state}", server.ids, "when do we deploy?"):
             raise SystemExit("A search found nothing while the log was loading.")
-        seconds["search"].append(taken)
-        seconds["write"].append(timed(server.save, f"Job {label}-{turn} finished without errors.")[1])
+        watch.time(f"A write, {state}", server.save, f"Job {state}-{turn} finished without errors.")
         if done(turn):
-            break
+            return
         time.sleep(0.25)
-    return seconds
 
 
 def peak_memory(process: psutil.Process, stop: threading.Event) -> int:
@@ -78,58 +70,47 @@ def peak_memory(process: psutil.Process, stop: threading.Event) -> int:
     return peak
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--megabytes", type=float, default=50)
     parser.add_argument("--as-text", action="store_true", help="send the log in the call, and not as a path")
     parser.add_argument("--db", help="the URL of an empty PostgreSQL database")
-    options = parser.parse_args()
-    processes.PATIENCE_SECONDS = 3600
+
+
+def run(options: argparse.Namespace) -> list[str]:
+    watch = Stopwatch()
     with scratch_site(options.db) as site, ThreadPoolExecutor(2) as pool:
         line = write_log(path := site.folder / "service.log", int(options.megabytes * MB))
         server = site.serve(MEMORY_ALLOWED_DIRS=str(site.folder), MEMORY_BACKUPS="off")
+        server.seconds = 3600
         for note in _NOTES:
             server.save(note)
-        idle = keep_working(server, "idle", lambda turn: turn == 19)
+        keep_working(server, watch, "idle", lambda turn: turn == 19)
         process, stop = psutil.Process(server.process.pid), threading.Event()
-        memory_before, cpu_before = process.memory_info().rss, sum(process.cpu_times()[:2])
+        memory_before = process.memory_info().rss
         source = {"text": path.read_bytes().decode()} if options.as_text else {"path": str(path)}
         peak = pool.submit(peak_memory, process, stop)
         try:
-            loading = pool.submit(timed, server.call, "load_document", name=path.name, **source)
-            busy = keep_working(server, "busy", lambda _: loading.done())
-            loaded, seconds = loading.result()
-            cpu = sum(process.cpu_times()[:2]) - cpu_before
-            read = {"name": path.name}
-            found, search_seconds = timed(server.call, "search_memories", query="ledger overflowed", mode="keyword")
-            lines, lines_seconds = timed(server.call, "read_document", **read, lines=str(line))
-            matched, pattern_seconds = timed(server.call, "read_document", **read, pattern=r"(?i)ledger\s+over")
-            notes = server.call("search_memories", query="how often does billing retry?")
+            loading = pool.submit(watch.time, "The load", server.call, "load_document", name=path.name, **source)
+            keep_working(server, watch, "busy", lambda _: loading.done())
+            loaded, read = loading.result(), partial(server.call, "read_document", name=path.name)
+            search = partial(server.call, "search_memories")
+            found = [
+                watch.time("Then a keyword search", search, query="ledger overflowed", mode="keyword")["results"][:1],
+                watch.time("One line", read, lines=str(line))["text"],
+                watch.time("A pattern over all lines", read, pattern=r"(?i)ledger\s+over")["text"],
+            ]
+            notes = [hit["text"] for hit in search(query="how often does billing retry?")["results"]]
         finally:
             stop.set()
         extra = (peak.result() - memory_before) / MB
         on_disk = sum(file.stat().st_size for file in site.store.parent.glob("memory.db*")) / MB
 
-    print(f"Loaded {loaded['size'] / MB:.1f} MB, {loaded['lines']:,} lines, {loaded['chunks']:,} chunks")
-    print(f"Load: {seconds:.1f} s, with {cpu:.1f} s of the server's CPU; SQLite's files have {on_disk:.0f} MB")
-    print(f"Extra memory at the peak: {extra:.0f} MB")
-    for name in idle:
-        usual, median, worst = statistics.median(idle[name]), statistics.median(busy[name]), max(busy[name])
-        print(
-            f"{name.capitalize()}: {usual * 1000:.0f} ms idle; during the load {len(busy[name])} calls, "
-            f"median {median * 1000:.0f} ms ({median / usual:.1f}x), slowest {worst * 1000:.0f} ms"
-        )
-    print(
-        f"Right after it: keyword search {search_seconds * 1000:.0f} ms, one line {lines_seconds * 1000:.0f} ms, "
-        f"a pattern over all lines {pattern_seconds:.1f} s"
-    )
-    if not all("ledger overflowed" in text for text in (str(found["results"][:1]), lines["text"], matched["text"])):
-        raise SystemExit("The line was not found.")
-    if _NOTES[1] not in [hit["text"] for hit in notes["results"]]:
-        raise SystemExit("The log crowded out a note.")
-    if extra >= MOST_EXTRA_MB:
-        raise SystemExit(f"That is not under {MOST_EXTRA_MB} MB.")
-
-
-if __name__ == "__main__":
-    main()
+    print(f"Loaded {loaded['size'] / MB:.1f} MB, {loaded['lines']:,} lines, {loaded['chunks']:,} chunks.")
+    print(f"That took {extra:.0f} MB of extra memory at the peak, and {on_disk:.0f} MB of SQLite's files.")
+    print_table("Milliseconds", {str(label): watch.summary(label) for label in watch.times}, digits=0)
+    broken = {
+        "The line was not found.": not all("ledger overflowed" in str(one) for one in found),
+        "The log crowded out a note.": _NOTES[1] not in notes,
+        f"The load took {MOST_EXTRA_MB} MB of memory or more.": extra >= MOST_EXTRA_MB,
+    }
+    return [failure for failure, is_so in broken.items() if is_so]

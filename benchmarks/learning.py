@@ -1,32 +1,30 @@
-"""`learn` on a real repository with generated transcripts, and a capturing hook at the end of a short and a long one.
+"""`learn` on a real repository with a generated transcript, and how long a search takes while it runs.
 
 The turns are worded from the repository's commits. As in Claude Code's own, most bytes are tool output and bookkeeping.
 """
 
 import argparse
 import json
-import os
 import re
 import resource
 import subprocess
-import sys
-import tempfile
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import cycle
 from pathlib import Path
-from statistics import median
 
 from agent_memory.checkout.commits import Commit, commit_ids, read_commits
 from agent_memory.checkout.git import Git
 from benchmarks.support.scores import print_table
-from benchmarks.support.scratch import settings_in
-from tests.support.ports import reserved_port
-from tests.support.servers import ProcessServer
+from benchmarks.support.scratch import scratch_folder, settings_in
+from benchmarks.support.server import COMMAND, environment, run_command, serving
+from benchmarks.support.timing import Stopwatch
 
-_COMMAND = (sys.executable, "-m", "agent_memory")
+_IDLE_SEARCHES = 300
+# A hook's searches come one at a time.
+_PAUSE_SECONDS = 0.05
 _OUTPUT = "    static int limit = 100; /* a line of some file */\n" * 100
 _CALLS = 4
 
@@ -53,57 +51,53 @@ def turn_lines(commit: Commit, root: Path, session: str) -> Iterator[str]:
 def write_transcript(path: Path, commits: Iterator[Commit], root: Path, size: float) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
-        end = file.tell() + size
-        while file.tell() < end:
+        while file.tell() < size:
             file.writelines(turn_lines(next(commits), root, path.stem))
 
 
-def timed(words: Sequence[str], root: Path, environ: dict[str, str], given: str = "") -> tuple[float, str]:
-    started = time.perf_counter()
-    done = subprocess.run(
-        words, cwd=root, env=os.environ | environ, input=given, text=True, capture_output=True, check=True
-    )
-    return time.perf_counter() - started, done.stdout
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("repository", type=Path)
+    parser.add_argument("--megabytes", type=int, default=200, help="the size of the transcript")
 
 
-def run(root: Path, megabytes: int, scratch: Path, port: int) -> None:
+def run(options: argparse.Namespace) -> None:
+    root = options.repository.resolve()
     git = Git(str(root), 600)
-    commits = cycle(list(read_commits(git, commit_ids(git, "HEAD", 2000))))
-    environ = settings_in(scratch) | {"XDG_STATE_HOME": str(scratch), "MEMORY_MCP_PORT": str(port)}
-    environ |= dict.fromkeys(("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"), str(scratch))
-    folder = scratch / "projects" / re.sub("[^A-Za-z0-9]", "-", str(root))
-    rows = {}
+    commits = list(read_commits(git, commit_ids(git, "HEAD", 2000)))
+    with scratch_folder() as folder:
+        _learn(root, cycle(commits), options.megabytes, folder)
+    with scratch_folder() as folder:
+        _search_meanwhile(root, cycle(commit.message.partition("\n")[0] for commit in commits[:300]), folder)
+
+
+def _learn(root: Path, commits: Iterator[Commit], megabytes: int, folder: Path) -> None:
+    homes = dict.fromkeys(("CLAUDE_CONFIG_DIR", "CODEX_HOME", "GEMINI_CLI_HOME"), str(folder))
+    transcript = folder / "projects" / re.sub("[^A-Za-z0-9]", "-", str(root)) / "long.jsonl"
+    rows, watch = {}, Stopwatch()
     for size in (megabytes / 10, megabytes):
-        write_transcript(folder / "long.jsonl", commits, root, size * 2**20 - (megabytes / 10 * 2**20 if rows else 0))
-        seconds, out = timed([*_COMMAND, "learn", "--json"], root, environ | {"MEMORY_DB": str(scratch / f"{size}.db")})
+        write_transcript(transcript, commits, root, size * 2**20)
+        settings = settings_in(folder / str(size)) | homes
+        report = json.loads(watch.time(size, run_command, ["learn", "--json"], settings, cwd=root))
         peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024
-        counts = {name: json.loads(out)[name] for name in ("commits", "episodes")}
-        rows[f"{size:g} MB in one transcript"] = counts | {"seconds": seconds, "peak MB": peak}
+        counts = {name: report[name] for name in ("commits", "episodes")}
+        rows[f"{size:g} MB in one transcript"] = counts | {"seconds": watch.median(size) / 1000, "peak MB": peak}
     print_table("learn", rows, digits=0)
 
-    # The server is still embedding what was learnt, as it would be.
-    server = ProcessServer(environ | {"MEMORY_DB": str(scratch / f"{megabytes}.db")}, scratch / "server.log")
-    try:
-        times: dict[str, list[float]] = {"short": [], "long": [], "python -c pass": []}
-        for round_ in range(25):
-            for name in ("short", "long"):
-                write_transcript(path := folder / f"{name}.jsonl", commits, root, 1)
-                payload = json.dumps({"session_id": name, "transcript_path": str(path)})
-                # The first hook has all the time that it needs to pass over what `learn` has read.
-                patient = {"MEMORY_HOOK_WAIT": "600"} if round_ < 10 else {}
-                times[name].append(timed([*_COMMAND, "hook", "Stop", "--capture"], root, environ | patient, payload)[0])
-            times["python -c pass"].append(timed([sys.executable, "-c", "pass"], root, environ)[0])
-    finally:
-        server.stop()
-    bare = median(times.pop("python -c pass"))
-    ratios = {f"A {name} transcript": {"times python -c pass": median(own[10:]) / bare} for name, own in times.items()}
-    print_table("The Stop hook", ratios, digits=1)
 
+def _search_meanwhile(root: Path, questions: Iterator[str], folder: Path) -> None:
+    watch = Stopwatch()
+    with serving(folder) as server:
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("repository", type=Path)
-    parser.add_argument("--megabytes", type=int, default=200)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch, reserved_port() as port:
-        run(options.repository.resolve(), options.megabytes, Path(scratch), port)
+        def search(label: str) -> dict[str, object]:
+            time.sleep(_PAUSE_SECONDS)
+            return watch.time(label, server.call, "search_memories", query=next(questions))
+
+        command, environ = [*COMMAND, "learn", "--no-sessions"], environment(settings_in(folder))
+        with subprocess.Popen(command, cwd=root, env=environ, stdout=subprocess.DEVNULL) as learning:
+            while learning.poll() is None:
+                search("While `learn` runs")
+        while "degraded" in search("While the server embeds the rest"):
+            pass
+        for _ in range(_IDLE_SEARCHES):
+            search("Idle afterwards")
+    print_table("A search, milliseconds", {str(label): watch.summary(label) for label in watch.times}, digits=0)

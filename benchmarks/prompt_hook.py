@@ -1,4 +1,4 @@
-"""How often the prompt hook shows the needed note, how much of what it shows is welcome, and when it is silent."""
+"""How often the prompt hook shows the needed note, how much of what it shows is relevant, and when it is silent."""
 
 import argparse
 from collections import defaultdict
@@ -15,7 +15,7 @@ from benchmarks.support.datasets import DataSet, Item
 from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import filled
 
-# Most of a session's prompts are like these, and no memory bears on them. Written by a model.
+# Most of a session's prompts are like these, and no memory is relevant to them. Written by a model.
 ROUTINE = [
     "yes", "go ahead", "continue", "thanks, that works", "no, undo that", "try again", "looks good, commit it",
     "fix the typo in the docstring", "rename this variable to something clearer", "add type hints to this function",
@@ -53,30 +53,28 @@ def figures(asked: Iterable[Asked], threshold: float) -> dict[str, float]:
     values = defaultdict(list)
     for one in asked:
         item, shown = one.item, one.shown(threshold)
-        welcome = [bool(keys & (item.evidence | item.acceptable)) for keys in shown]
+        relevant = [bool(keys & (item.evidence | item.acceptable)) for keys in shown]
         if item.question in ROUTINE:
             values["silent on routine prompts"].append(not shown)
             continue
         values["shows"] += [any(key in keys for keys in shown) for key in item.evidence]
-        values["precision"] += welcome
-        values["silent"] += [] if item.evidence else [all(welcome)]
+        values["precision"] += relevant
+        values["silent"] += [] if item.evidence else [all(relevant)]
     return {name: mean(own or [0]) for name, own in values.items()}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    datasets.add_arguments(parser, datasets.HELD_OUT)
 
 
 def run(options: argparse.Namespace) -> None:
     asked = gather(data for data in datasets.from_arguments(options) if data.kind in ("work", "notes"))
     shipped = selection.HOOK_THRESHOLD
     rows = {
-        f"{family}, bar {shipped + step:.1f}{' (shipped)' * (not step)}": figures(
+        f"{family}, threshold {shipped + step:.1f}{' (shipped)' * (not step)}": figures(
             (one for one in asked if one.item.family == family), shipped + step
         )
         for family in dict.fromkeys(one.item.family for one in asked)
         for step in (-0.5, 0, 0.5)
     }
     print_table("Prompt hook", rows, digits=2)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    datasets.add_arguments(parser)
-    run(parser.parse_args())

@@ -9,7 +9,6 @@ import os
 import random
 import re
 import sys
-import tempfile
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -28,24 +27,23 @@ from agent_memory.app import App
 from agent_memory.config import ChoiceFile, Settings, load_settings
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.consolidate import consolidate
-from agent_memory.memory.recall.brief import recall_for_prompt
 from agent_memory.memory.recall.query import answer
 from agent_memory.memory.recall.search import search
 from agent_memory.memory.write.ingest import ingest
 from agent_memory.memory.write.update import update
 from agent_memory.records import Memory, now
 from agent_memory.schemas.consolidate import ConsolidateRequest
-from agent_memory.schemas.recall import QueryRequest, RecallRequest
+from agent_memory.schemas.recall import QueryRequest
 from agent_memory.schemas.search import SearchRequest
 from agent_memory.schemas.write import IngestRequest, UpdateRequest
 from agent_memory.store.queries import memories
-from benchmarks.relay import Relay
 from benchmarks.support import datasets
 from benchmarks.support.datasets import DataSet
+from benchmarks.support.relay import Relay
 from benchmarks.support.scores import print_table
+from benchmarks.support.scratch import hook_shows, scratch_folder
 
 ReplyT = TypeVar("ReplyT")
-DEFAULT_DATA = datasets.OWN_DATA / "work-held-out"
 _TURNS = 3
 
 
@@ -125,10 +123,7 @@ class Trial:
 
     def _hook(self, condition: str) -> None:
         for item in self._data.questions + self._data.off_topic:
-            shown = [
-                hit.id
-                for hit in recall_for_prompt(self._ctx, RecallRequest.of(prompt=item.question)).sections["matches"]
-            ]
+            shown = hook_shows(self._ctx, item.question)
             if item.evidence:
                 needed = mean(self._ids[key] in shown for key in item.evidence)
                 self._results.add(f"The hook shows the needed note{condition}", needed)
@@ -218,7 +213,7 @@ def sample(data: DataSet, options: argparse.Namespace) -> DataSet:
 
 @contextmanager
 def scratch_store(settings: Settings) -> Iterator[Context]:
-    with tempfile.TemporaryDirectory() as folder:
+    with scratch_folder() as folder:
         places = {"db": str(Path(folder, "memory.db")), "config_path": Path(folder, "memory-config.json")}
         with App(settings.model_copy(update=places)) as app:
             yield app.context
@@ -242,11 +237,10 @@ def chosen_settings(options: argparse.Namespace) -> Settings:
     return own.model_copy(update=fixed | {"provider": provider, "model": model})
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, nargs="*", default=[DEFAULT_DATA], help="sets of work, as in data/work")
-    parser.add_argument("--provider", choices=["lmstudio", "ollama", "gemini"], help="default: the one in force")
-    parser.add_argument("--model", help="default: the one in force")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", type=Path, nargs="*", default=[datasets.HELD_OUT], help="sets of work, as in data/work")
+    parser.add_argument("--provider", choices=["lmstudio", "ollama", "gemini"], help="default: the chosen one")
+    parser.add_argument("--model", help="default: the chosen one")
     parser.add_argument("--size", nargs="+", choices=["auto", "small", "large"], help="a column for each of these")
     parser.add_argument("--notes", type=int, help="only the first ones of each set")
     parser.add_argument("--changes", type=int, help="a seeded sample of each set's changes, and of its additions")
@@ -254,10 +248,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--wait", type=float, default=300, help="seconds that a call waits for the model")
     parser.add_argument("--transcript", type=Path, help="keep each request and reply in this file, and reuse them")
     parser.add_argument("--show", action="store_true", help="also print the model's answers and insights")
-    options = parser.parse_args(arguments)
-    sets = [sample(data, options) for data in datasets.load(options.data) if data.questions[0].family == "work, bare"]
-    if not sets:
-        parser.error("name sets of work, such as benchmarks/data/work-held-out")
+
+
+def run(options: argparse.Namespace) -> list[str]:
+    sets = [sample(data, options) for data in datasets.uncued_work(datasets.load(options.data))]
     settings = chosen_settings(options)
     with Relay(settings, settings.provider or "none", options.transcript) as relay:
         arms = {"No model": {"provider": "none"}}
@@ -268,7 +262,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 with scratch_store(relay.settings.model_copy(update=changes)) as ctx:
                     Trial(ctx, data, results[name]).run(options.batches)
     report(", ".join(data.name for data in sets), results, show=options.show)
-    return 0 if all(all(own.shares["Notes kept exactly"]) for own in results.values()) else 1
+    return [f"{name} changed a note." for name, own in results.items() if not all(own.shares["Notes kept exactly"])]
 
 
 def report(title: str, results: dict[str, Results], *, show: bool) -> None:
@@ -278,7 +272,3 @@ def report(title: str, results: dict[str, Results], *, show: bool) -> None:
     for name, own in results.items():
         lines = [f"{count} times. {why}" for why, count in own.fallbacks.most_common()] + own.texts * show
         print(*(f"{name}: {line}" for line in lines), sep="\n")
-
-
-if __name__ == "__main__":
-    sys.exit(main())

@@ -1,4 +1,4 @@
-"""Evidence recall of search_memories, beside the usual recipes and the peers, on the same texts and embedder."""
+"""Evidence recall of search_memories, beside standard methods and other tools, on the same texts and embedder."""
 
 import argparse
 import sqlite3
@@ -15,12 +15,12 @@ from agent_memory.embedding.vectors import cosines
 from agent_memory.memory.recall.search import search
 from agent_memory.schemas.search import SearchRequest
 from agent_memory.text.terms import index_terms, query_terms
-from benchmarks import chart, peers
+from benchmarks import peers
 from benchmarks.peers import mem0_peer, service
-from benchmarks.support import datasets
+from benchmarks.support import chart, datasets
 from benchmarks.support.datasets import DataSet, Item
 from benchmarks.support.scores import CUTS, Scores, print_table
-from benchmarks.support.scratch import filled, remembering
+from benchmarks.support.scratch import cached_embedder, filled
 
 OURS = "agent-memory"
 # By method and question, the keys of each hit.
@@ -30,31 +30,33 @@ _FUSION_K, _FUSED = 60, 100
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    datasets.add_arguments(parser)
+    peers.add_arguments(parser)
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw recall at 5 into this SVG or PNG")
-    parser.add_argument("--model", help="another embedding model, for us and the recipes")
+    parser.add_argument("--model", help="another embedding model, for all but the other tools")
 
 
 def run(options: argparse.Namespace) -> None:
     scores: defaultdict[str, Scores] = defaultdict(Scores)
-    doubts: defaultdict[str, list[str]] = defaultdict(list)
+    confidence: defaultdict[str, list[str]] = defaultdict(list)
     for data in datasets.from_arguments(options):
-        answers = _recipes(data, options.model)
+        answers = _baselines(data, options.model)
         for peer in (mem0_peer, service) if options.peers else ():
             answers |= peer.answers(peers.environment(options, peer.NAME), data)
-        for method, found in (answers | _ours(data, options.model, doubts)).items():
+        for method, found in (answers | _ours(data, options.model, confidence)).items():
             for item, hits in zip(data.questions, found, strict=True):
                 scores[method].add(item, [keys for keys in hits if any(data.shows(item, key) for key in keys)])
     rows = {method: own.means() for method, own in scores.items()}
     print_table("Evidence recall", rows)
-    verdicts = ("sure", "weak", "no hits")
-    shares = {kind: {name: mean(one == name for one in said) for name in verdicts} for kind, said in doubts.items()}
+    verdicts = ("confident", "weak", "no hits")
+    shares = {kind: {name: mean(one == name for one in said) for name in verdicts} for kind, said in confidence.items()}
     if shares:
-        print_table("Doubt", shares, digits=2)
+        print_table("Confidence", shares, digits=2)
     if options.chart:
         chart.draw(rows, OURS, options.chart)
 
 
-def _ours(data: DataSet, model: str | None, doubts: defaultdict[str, list[str]]) -> Answers:
+def _ours(data: DataSet, model: str | None, confidence: defaultdict[str, list[str]]) -> Answers:
     answers: Answers = defaultdict(list)
     with filled(data, model) as store:
         for item in data.questions:
@@ -62,9 +64,9 @@ def _ours(data: DataSet, model: str | None, doubts: defaultdict[str, list[str]])
             answers[f"{OURS}, no embedder"].append(store.keys_of(hit.id for hit in reply.results))
         for item in data.questions + data.off_topic:
             reply = search(store.ctx, _request(data, item, "hybrid"))
-            verdict = "weak" if reply.weak else "sure" if reply.results else "no hits"
+            verdict = "weak" if reply.weak else "confident" if reply.results else "no hits"
             if data.kind == "notes":
-                doubts[f"{item.family}, {'real' if item.evidence else 'off topic'}"].append(verdict)
+                confidence[f"{item.family}, {'real' if item.evidence else 'off topic'}"].append(verdict)
             if item.evidence:
                 answers[OURS].append(store.keys_of(hit.id for hit in reply.results))
     return answers
@@ -75,9 +77,9 @@ def _request(data: DataSet, item: Item, mode: str) -> SearchRequest:
     return SearchRequest.of(query=item.question, files=item.files, until=item.until, limit=limit, mode=mode)
 
 
-def _recipes(data: DataSet, model: str | None) -> Answers:
+def _baselines(data: DataSet, model: str | None) -> Answers:
     """They get a memory's cues and files, and a task's files, as more text."""
-    embedder = remembering(model)
+    embedder = cached_embedder(model)
     keys, texts = list(data.memories), list(data.plain_texts().values())
     stored = [embedding.sentence for embedding in embedder.embed(texts)]
     vectors = [embedder.encode_query(item.plain_text).sentence for item in data.questions]
@@ -112,10 +114,3 @@ def _fused(*lists: Sequence[int]) -> list[int]:
     for places in lists:
         points.update({place: 1 / (_FUSION_K + rank) for rank, place in enumerate(places, 1)})
     return [place for place, _ in points.most_common()]
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    for add in (datasets.add_arguments, peers.add_argument, add_arguments):
-        add(parser)
-    run(parser.parse_args())

@@ -151,17 +151,15 @@ def report_changes(sets: dict[str, list[str]]) -> int:
     return int(sum(row["changed"] for row in rows.values()))
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.redaction", description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("files", nargs="*", type=Path, metavar="FILE", help="JSON or text that holds no secret")
     parser.add_argument("--each", type=int, default=240, help="secrets for each form")
     parser.add_argument("--seed", type=int, default=1)
-    options = parser.parse_args()
+
+
+def run(options: argparse.Namespace) -> list[str]:
     rate = report_misses(list(generate(options.each, options.seed)))
     sets = {ORDINARY.name: [line for _, line in read_lines(ORDINARY)]}
     changed = report_changes(sets | {str(path): read_texts(path) for path in options.files})
-    raise SystemExit(rate > MOST_MISSED or changed > 0)
-
-
-if __name__ == "__main__":
-    main()
+    broken = {"Too many secrets were missed.": rate > MOST_MISSED, "Text without a secret was changed.": changed}
+    return [failure for failure, is_so in broken.items() if is_so]

@@ -2,26 +2,22 @@
 
 import argparse
 import subprocess
-import tempfile
-import time
-from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from statistics import median
 
 from agent_memory.app import App
 from agent_memory.checkout.repository import Repository
 from agent_memory.config import load_settings
 from agent_memory.formats.shared_note import SharedNote, file_name, render
-from agent_memory.memory.recall.brief import brief
-from agent_memory.memory.sharing.session_start import brief_after_taking_in
+from agent_memory.memory.recall.brief import recall_at_start
+from agent_memory.memory.sharing.session_start import start_session
 from agent_memory.memory.sharing.sync import sync
 from agent_memory.records import now
-from agent_memory.schemas.recall import BriefRequest
+from agent_memory.schemas.recall import StartRequest
 from agent_memory.schemas.sharing import FOLDER, SyncRequest
 from benchmarks.support.scores import print_table
-from benchmarks.support.scratch import settings_in
+from benchmarks.support.scratch import scratch_folder, settings_in
+from benchmarks.support.timing import Stopwatch
 
 
 def git(root: Path, *words: str) -> None:
@@ -42,44 +38,34 @@ def measure(folder: Path, files: int, rounds: int, db: str | None) -> dict[str, 
     (root := folder / "shop").joinpath(FOLDER).mkdir(parents=True)
     git(root, "init", "-b", "main")
     commit_files(root, range(files), 3)
-    times, cpu = defaultdict(list), defaultdict(list)
-
-    def timed(name: str, work: Callable[[], object]) -> None:
-        started, used = time.perf_counter(), time.process_time()
-        work()
-        times[name].append(1000 * (time.perf_counter() - started))
-        cpu[name].append(1000 * (time.process_time() - used))
-
+    watch = Stopwatch()
     with App(load_settings(settings_in(folder) | ({"MEMORY_DB": db} if db else {}))) as app:
-        ctx, start = replace(app.context, user_confirmed=True), BriefRequest.of(project="shop", root=str(root))
+        ctx, start = replace(app.context, user_confirmed=True), StartRequest.of(project="shop", root=str(root))
 
         def synced(expected: int) -> None:
             changes = sync(ctx, SyncRequest.of(project="shop"), Repository(str(root))).changes
             assert len(changes) == expected, changes[:3]
 
-        timed("first sync", lambda: synced(files))
+        watch.time("first sync", lambda: synced(files))
         for round_ in range(rounds):
-            timed("reading the files", lambda: [path.read_bytes() for path in (root / FOLDER).iterdir()])
-            timed("nothing to do", lambda: synced(0))
-            timed("brief alone", lambda: brief(ctx, start))
-            timed("brief at a session's start", lambda: brief_after_taking_in(ctx, start))
+            watch.time("reading the files", lambda: [path.read_bytes() for path in (root / FOLDER).iterdir()])
+            watch.time("nothing to do", lambda: synced(0))
+            watch.time("brief alone", lambda: recall_at_start(ctx, start))
+            watch.time("brief at a session's start", lambda: start_session(ctx, start))
             # On a busy machine that one may have gone on in the background, and this waits for it.
             synced(0)
             commit_files(root, range(5), 4 + round_)
-            timed("five edits pulled", lambda: synced(5))
-    bare = median(times["reading the files"])
-    return {
-        name: {"median ms": median(own), "CPU ms": median(cpu[name]), "× reading": median(own) / bare}
-        for name, own in times.items()
-    }
+            watch.time("five edits pulled", lambda: synced(5))
+    return watch.against("reading the files")
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--files", type=int, default=2000)
     parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--db", help="the URL of an empty PostgreSQL database")
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        measured = measure(Path(scratch).resolve(), options.files, options.rounds, options.db)
+
+
+def run(options: argparse.Namespace) -> None:
+    with scratch_folder() as folder:
+        measured = measure(folder, options.files, options.rounds, options.db)
     print_table(f"Syncing {options.files:,} files", measured, digits=1)

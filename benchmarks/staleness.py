@@ -1,21 +1,17 @@
-"""Stale marks on a real history, replayed, and what checking costs a hook in a large repository.
+"""Stale marks on a real history, replayed, and what checking costs in a large repository.
 
 Each commit's message and files are a note of that time, which is judged at the checkout's HEAD. A mark is right if what
 it names was in that file just after the note's own commit, which the product is not told, and is not there now.
 """
 
 import argparse
-import json
 import re
 import subprocess
-import sys
-import tempfile
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from statistics import median
 
 from agent_memory.checkout.repository import Repository
 from agent_memory.checkout.staleness import Citation, find_stale
@@ -23,20 +19,12 @@ from agent_memory.memory.recall.stale import citation_of_note
 from agent_memory.schemas.memories import Hit
 from agent_memory.text.paths import with_named
 from benchmarks.support.scores import print_table
+from benchmarks.support.scratch import scratch_folder
+from benchmarks.support.timing import Stopwatch
 
 _MARK = re.compile(
     r"`(?P<piece>.+)`(?: with (?P<value>\S+))? is no longer in (?P<place>.+)|(?P<path>.+) is (?:gone|now .+)"
 )
-# As a hook does it: in a new process that has loaded the rest of itself already.
-_CHECK = """
-import json, sys, time
-import agent_memory.hooks.command
-from agent_memory.checkout.repository import Repository
-started = time.perf_counter()
-from agent_memory.checkout.staleness import Citation, find_stale
-assert not find_stale(Repository(sys.argv[1]), [Citation(**one) for one in json.loads(sys.argv[2])], 60)
-print(1000 * (time.perf_counter() - started))
-"""
 
 
 def git(root: Path, *words: str) -> str:
@@ -44,10 +32,10 @@ def git(root: Path, *words: str) -> str:
     return subprocess.run(["git", "-C", root, *words], capture_output=True, encoding="utf-8", errors="replace").stdout
 
 
-def cite(number: int, text: str, files: list[str], seconds: float) -> dict[str, object]:
+def cite(number: int, text: str, files: list[str], seconds: float) -> Citation:
     when = datetime.fromtimestamp(seconds, UTC)
     same = {"source": "", "project": "", "created_at": when, "occurred_at": when, "kind": "general", "trust": "agent"}
-    return citation_of_note(Hit(id=number, text=text, files=with_named(files, text)[:8], **same))
+    return Citation(**citation_of_note(Hit(id=number, text=text, files=with_named(files, text)[:8], **same)))
 
 
 def replay(root: Path, notes: int, later: int, *, show: bool) -> dict[str, float]:
@@ -55,7 +43,7 @@ def replay(root: Path, notes: int, later: int, *, show: bool) -> dict[str, float
     log = git(root, "log", *options, f"--skip={later}", f"-{notes}").split("\x1e")[1:]
     counts: Counter[str] = Counter()
     for commit, seconds, message, names in (entry.split("\x1f") for entry in log):
-        citation = Citation(**cite(1, message, names.split()[:8], int(seconds)))
+        citation = cite(1, message, names.split()[:8], int(seconds))
         reasons = find_stale(Repository(str(root)), [citation], 60).get(1)
         counts.update({"notes": 1, "notes marked": bool(reasons)})
         for reason in reasons.split("; ") if reasons else ():
@@ -82,8 +70,7 @@ def _is_right(root: Path, commit: str, reason: str, all_reasons: str) -> bool:
 
 
 def cost(files: int, rounds: int = 30) -> dict[str, dict[str, float]]:
-    with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder).resolve()
+    with scratch_folder() as root:
         written = time.time() - 30 * 86_400
         _large_repository(root, files, written)
         cases = {
@@ -91,15 +78,12 @@ def cost(files: int, rounds: int = 30) -> dict[str, dict[str, float]]:
             "a quote never was there": "After changing `RETRY_LIMIT` in pkg{n}/m{n}.py, run `make check`.",
             "a path is given in part": "After changing `RETRY_LIMIT` in m{n}.py, run `make check`.",
         }
-        times = defaultdict(list)
+        watch = Stopwatch()
         for name, text in list(cases.items()) * rounds:
-            cited = json.dumps([cite(n, text.format(n=n), [], written + n) for n in (1, 2, 3)])
-            times[name].append(float(subprocess.check_output([sys.executable, "-c", _CHECK, root, cited])))
-            started = time.perf_counter()
-            subprocess.run([sys.executable, "-c", "pass"], check=True)
-            times["python -c pass"].append(1000 * (time.perf_counter() - started))
-    bare = median(times["python -c pass"])
-    return {name: {"median ms": median(own), "× bare": median(own) / bare} for name, own in times.items()}
+            cited = [cite(n, text.format(n=n), [], written + n) for n in (1, 2, 3)]
+            if watch.time(name, find_stale, Repository(str(root)), cited, 60):
+                raise SystemExit(f"A note was marked stale, though nothing changed: {name}")
+    return {name: watch.summary(name) for name in cases}
 
 
 def _large_repository(root: Path, files: int, written: float) -> None:
@@ -116,14 +100,15 @@ def _large_repository(root: Path, files: int, written: float) -> None:
     git(root, "reset", "--hard")
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("checkouts", nargs="*", type=Path, help="without any, the cost is measured")
     parser.add_argument("--notes", type=int, default=1000)
     parser.add_argument("--later", type=int, default=500, help="commits between the last note and HEAD")
     parser.add_argument("--files", type=int, default=50_000)
     parser.add_argument("--show", action="store_true", help="print each mark")
-    options = parser.parse_args()
+
+
+def run(options: argparse.Namespace) -> None:
     if options.checkouts:
         replayed = {
             root.name: replay(root.resolve(), options.notes, options.later, show=options.show)
@@ -131,4 +116,4 @@ if __name__ == "__main__":
         }
         print_table("Stale marks", replayed, digits=2)
     else:
-        print_table("Checking three notes", cost(options.files), digits=2)
+        print_table("Checking three notes, ms", cost(options.files), digits=2)

@@ -12,6 +12,8 @@ from benchmarks.support import datasets
 from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import filled
 
+add_arguments = datasets.add_arguments
+
 
 def run(options: argparse.Namespace) -> None:
     rows = {}
@@ -34,9 +36,3 @@ def run(options: argparse.Namespace) -> None:
 
 def _compact(content: object) -> str:
     return json.dumps(content, ensure_ascii=False, separators=(",", ":"))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    datasets.add_arguments(parser)
-    run(parser.parse_args())

@@ -5,14 +5,13 @@ import os
 import shlex
 import subprocess
 import sys
-from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from agent_memory.config import Settings
+from benchmarks.support.server import Server, ToolError
 from benchmarks.team import failover
-from benchmarks.team.calls import Caller, CallError
 from tests.support.pages import ROOT
 from tests.support.postgres import scratch_database
 
@@ -38,8 +37,8 @@ def test_killing_one_of_two_replicas_under_32_clients_loses_no_acknowledged_writ
     program("traefik")
     outcome = failover.Outcome()
     with failover.local_cluster(environ) as cluster:
-        with pytest.raises(CallError, match="401"), closing(Caller(cluster.read("url"))) as stranger:
-            stranger.call("memory_stats")
+        with pytest.raises(ToolError, match="401"):
+            Server(cluster.proxy().port).call("memory_stats")
         failover.write_through_a_kill(cluster, 32, 4, outcome)
     assert outcome.acknowledged_before_kill < 128
     assert (len(outcome.acknowledged), outcome.stored, outcome.lost) == (128, 128, 0)

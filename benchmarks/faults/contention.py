@@ -1,13 +1,16 @@
 """Many clients on two servers, and the command line, all writing to one store."""
 
+import argparse
 import itertools
+import statistics
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from benchmarks.faults.notes import identifier, note
-from benchmarks.faults.processes import Server, Site, ToolError
+from benchmarks.support.server import Server, ToolError
+from benchmarks.support.site import Site, scratch_site
 
 # Every client also sends this one text, which must be stored once.
 _SHARED = "The night shift hands over at six."
@@ -64,6 +67,24 @@ def _use_the_command_line(site: Site, server: Server, outcome: Outcome, finished
             outcome.backups += 1
             backup = site.folder / "backup.db"
             if not (site.succeeds("backup", backup) and site.succeeds("verify", backup)):
-                outcome.failures.append("a backup that was taken during writes is not sound")
+                outcome.failures.append("a backup that was taken during writes fails `verify`")
         if finished.is_set():
             return
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--clients", type=int, default=32)
+    parser.add_argument("--writes", type=int, default=3200)
+    parser.add_argument("--db", help="the URL of an empty PostgreSQL database")
+
+
+def run(options: argparse.Namespace) -> list[str]:
+    with scratch_site(options.db) as site:
+        outcome = contend(site, options.clients, options.writes)
+    cuts = statistics.quantiles(outcome.seconds, n=100)
+    print(
+        f"{outcome.writes:,} writes by {options.clients} clients, {outcome.commands} by the command line and "
+        f"{outcome.backups} backups: {len(outcome.failures)} failures. A write took {cuts[49] * 1000:.0f} ms at the "
+        f"median, {cuts[98] * 1000:.0f} ms at p99 and {max(outcome.seconds) * 1000:.0f} ms at most."
+    )
+    return outcome.failures

@@ -1,17 +1,18 @@
-"""Spoiling random bytes of a store. `verify` must never call it sound while a text reads differently."""
+"""Flip random bits in a store. `verify` must never pass while a text has changed."""
 
+import argparse
 import random
 import shutil
 from collections import Counter
 from dataclasses import dataclass, field
 
+from agent_memory import operations
 from agent_memory.errors import AgentMemoryError
 from agent_memory.logs import describe_bug
 from agent_memory.memory.admin.verify import verify
 from agent_memory.memory.context import Context
-from agent_memory.server.tools import TOOLS
 from benchmarks.faults.notes import note
-from benchmarks.faults.processes import Site
+from benchmarks.support.site import Site, scratch_site
 
 _NOTES = 40
 
@@ -22,20 +23,20 @@ class Outcome:
     failures: list[str] = field(default_factory=list)
 
 
-def spoil(site: Site, trials: int, rng: random.Random) -> Outcome:
+def flip_bits(site: Site, trials: int, rng: random.Random) -> Outcome:
     outcome, settings = Outcome(), site.without_embedder()
     with site.open(**settings) as app:
         _fill(app.context)
         texts = _texts(app.context)
-    sound = site.store.read_bytes()
+    intact = site.store.read_bytes()
     # Most of a small store is empty space, where nothing can be learned.
-    used = [offset for offset, byte in enumerate(sound) if byte]
+    used = [offset for offset, byte in enumerate(intact) if byte]
     for _ in range(trials):
-        spoilt, offset = bytearray(sound), rng.choice(used)
-        spoilt[offset] ^= 1 << rng.randrange(8)
+        damaged, offset = bytearray(intact), rng.choice(used)
+        damaged[offset] ^= 1 << rng.randrange(8)
         shutil.rmtree(site.store.parent)
         site.store.parent.mkdir()
-        site.store.write_bytes(spoilt)
+        site.store.write_bytes(damaged)
         try:
             with site.open(**settings) as app:
                 verdict = _judge(app.context, texts)
@@ -45,7 +46,7 @@ def spoil(site: Site, trials: int, rng: random.Random) -> Outcome:
             verdict = "bug"
             outcome.failures.append(f"byte {offset}: {describe_bug(error)}")
         if verdict == "missed":
-            outcome.failures.append(f"byte {offset}: a text changed, and the store passed as sound")
+            outcome.failures.append(f"byte {offset}: a text changed, and the store passed `verify`")
         outcome.verdicts[verdict] += 1
     return outcome
 
@@ -74,4 +75,16 @@ def _texts(ctx: Context) -> list[str]:
 
 
 def _call(ctx: Context, tool: str, /, **arguments: object) -> dict:
-    return TOOLS[tool].run(ctx, TOOLS[tool].request.parse(arguments)).structured()
+    return operations.run(operations.SERVED[tool], ctx, arguments).structured()
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--trials", type=int, default=500, help="each flips one bit")
+    parser.add_argument("--seed", type=int, default=0)
+
+
+def run(options: argparse.Namespace) -> list[str]:
+    with scratch_site() as site:
+        outcome = flip_bits(site, options.trials, random.Random(options.seed))
+    print(", ".join(f"{count} {verdict}" for verdict, count in outcome.verdicts.most_common()))
+    return outcome.failures

@@ -1,5 +1,6 @@
 """Filling a real disk under a running server, and freeing it again."""
 
+import argparse
 import itertools
 import random
 import shutil
@@ -9,7 +10,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from benchmarks.faults.notes import identifier, note
-from benchmarks.faults.processes import Server, Site, ToolError
+from benchmarks.support.server import Server, ToolError
+from benchmarks.support.site import Site, scratch_site
 
 LARGEST_DISK = 512 * 2**20
 
@@ -65,3 +67,16 @@ def _write_until_refused(server: Server, numbers: "itertools.count[int]", outcom
     if server.http("/health")[0] != 503:
         outcome.failures.append("/health did not report the full disk")
     return text
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("folder", type=Path, help="on a small disk of its own, which is filled")
+    parser.add_argument("--rounds", type=int, default=50)
+    parser.add_argument("--seed", type=int, default=0)
+
+
+def run(options: argparse.Namespace) -> list[str]:
+    with scratch_site() as site:
+        outcome = fill_and_free(site, options.folder, options.rounds, random.Random(options.seed))
+    print(f"{outcome.refusals} refusals, {len(outcome.acknowledged):,} writes: {len(outcome.failures)} failures.")
+    return outcome.failures

@@ -1,5 +1,6 @@
 """kill -9 at random moments. After each, every acknowledged write must be there and `verify` must be clean."""
 
+import argparse
 import itertools
 import os
 import random
@@ -19,7 +20,9 @@ from sqlalchemy import Connection
 from agent_memory.store.migrations import FORMAT_KEY, FORMAT_VERSION, STEPS
 from agent_memory.store.sqlite.backend import SqliteBackend
 from benchmarks.faults.notes import note, write_notes
-from benchmarks.faults.processes import CUT_OFF, Server, Site, wait_for
+from benchmarks.support.server import CUT_OFF, Server
+from benchmarks.support.site import Site, scratch_site
+from benchmarks.support.timing import wait_for
 from tests.support.scripted_provider import ScriptedProvider
 
 _CLIENTS = 4
@@ -105,7 +108,7 @@ def under_import(site: Site, kills: int, size: int, rng: random.Random) -> Tally
 
 
 def under_migration(site: Site, kills: int, size: int, rng: random.Random) -> Tally:
-    """No release needs a step yet, so this one takes every text out of the store and puts it back."""
+    """The test step takes every text out of the store and puts it back."""
     tally, promised = Tally(), _fill(site, size)
     for _ in _killed_runs(site, tally, kills, lambda: site.start(_upgrade), rng):
         [(version,)] = _rows(site, f"SELECT value FROM meta WHERE key = '{FORMAT_KEY}'")
@@ -224,3 +227,22 @@ def _step(connection: Connection) -> None:
     connection.exec_driver_sql("UPDATE memories SET text = ''")
     for memory_id, text in connection.exec_driver_sql("SELECT id, text FROM upgraded").all():
         connection.exec_driver_sql("UPDATE memories SET text = ? WHERE id = ?", (text, memory_id))
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--under", action="append", choices=list(SCENARIOS), help="one scenario; may be repeated")
+    parser.add_argument("--kills", type=int, default=50, help="for each scenario")
+    parser.add_argument("--size", type=int, default=400, help="notes in the store at the start")
+    parser.add_argument("--seed", type=int, default=0)
+
+
+def run(options: argparse.Namespace) -> list[str]:
+    print("| Under | Kills | Where they landed | Writes looked for | Failures |\n|---|---|---|---|---|")
+    failures = []
+    for name in options.under or SCENARIOS:
+        with scratch_site() as site:
+            tally = SCENARIOS[name](site, options.kills, options.size, random.Random(options.seed))
+        landed = ", ".join(f"{count} {where}" for where, count in tally.landed.most_common())
+        print(f"| {name} | {tally.kills} | {landed} | {tally.checked:,} | {len(tally.failures)} |", flush=True)
+        failures += tally.failures
+    return failures

@@ -1,5 +1,6 @@
 """A long run of mixed calls on one server, and then what it costs to leave it idle."""
 
+import argparse
 import random
 import time
 from collections.abc import Callable
@@ -11,10 +12,14 @@ from pathlib import Path
 import psutil
 
 from benchmarks.faults.notes import identifier, note, question
-from benchmarks.faults.processes import Server, Site, ToolError, wait_for
+from benchmarks.support.server import Server, ToolError
+from benchmarks.support.site import Site, scratch_site
+from benchmarks.support.timing import wait_for
 from tests.support.scripted_provider import ScriptedProvider
 
 _CLIENTS = 4
+# After the first fifth of a soak. Memory may grow with the store, whose vectors and pages are cached.
+_GROWTH_MB, _MORE_THREADS, _MORE_FILES, _LOG_MB, _IDLE_SHARE = 50, 8, 12, 32, 0.01
 # Calls in a hundred.
 _MIX = {
     "search": 38,
@@ -110,3 +115,28 @@ def _sample(process: psutil.Process, store: Path, calls: int) -> Sample:
     sizes = (process.memory_info().rss, Path(f"{store}-wal").stat().st_size, store.stat().st_size)
     resident, log, main = (size / 2**20 for size in sizes)
     return Sample(calls, resident, process.num_threads(), open_files, log, main)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--calls", type=int, default=20_000)
+    parser.add_argument("--idle", type=float, default=60, help="seconds")
+
+
+def run(options: argparse.Namespace) -> list[str]:
+    def show(at: Sample) -> None:
+        cells = f"{at.resident_mb:.0f} | {at.threads} | {at.open_files} | {at.log_mb:.1f} | {at.store_mb:.0f}"
+        print(f"| {at.calls:,} | {cells} |", flush=True)
+
+    print("| Calls | Resident MB | Threads | Open files | WAL MB | Store MB |\n|---|---|---|---|---|---|")
+    with scratch_site() as site:
+        samples, idle = soak(site, options.calls, 10, options.idle, show)
+    print(f"Idle for {options.idle:g} s, the server used {idle:.2%} of a core.")
+    warm, last = samples[1], samples[-1]
+    broken = {
+        "memory grows": last.resident_mb - warm.resident_mb > _GROWTH_MB,
+        "threads pile up": last.threads - warm.threads > _MORE_THREADS,
+        "open files pile up": last.open_files - warm.open_files > _MORE_FILES,
+        "the WAL grows": max(sample.log_mb for sample in samples) > _LOG_MB,
+        "the idle server is busy": idle >= _IDLE_SHARE,
+    }
+    return [name for name, is_so in broken.items() if is_so]

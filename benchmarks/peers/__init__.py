@@ -21,7 +21,7 @@ QUIET = {
 }
 
 
-def add_argument(parser: argparse.ArgumentParser) -> None:
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--peers", type=Path, metavar="FOLDER", help="also run the peers, installed here if need be")
     parser.add_argument(
         "--peer-python", default="3.12", help="for their environments; its sqlite3 must load extensions"

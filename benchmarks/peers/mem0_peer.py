@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import peers
 from benchmarks.support.datasets import DataSet
-from benchmarks.support.scratch import remembering
+from benchmarks.support.scratch import cached_embedder
 
 NAME = "mem0"
 
@@ -17,7 +17,7 @@ def answers(programs: Path, data: DataSet) -> dict[str, list[list[set[str]]]]:
     for key, text in data.plain_texts().items():
         keys[text].add(key)
     questions = [item.plain_text for item in data.questions]
-    vectors = {text: remembering().encode_query(text).sentence.tolist() for text in (*keys, *questions)}
+    vectors = {text: cached_embedder().encode_query(text).sentence.tolist() for text in (*keys, *questions)}
     task = {"texts": list(keys), "questions": questions, "vectors": vectors, "limit": peers.limit_for(data)}
     with tempfile.TemporaryDirectory() as folder:
         settings = peers.at_home(Path(folder)) | {"MEM0_DIR": folder}

@@ -15,7 +15,7 @@ from agent_memory.embedding import DEFAULT_MODEL, Encoded
 from agent_memory.embedding.onnx import locate
 from benchmarks import peers
 from benchmarks.support.datasets import DataSet
-from benchmarks.support.serving import Served, started
+from benchmarks.support.server import Server, started
 from tests.support.ports import reserved_port
 
 NAME = "mcp-memory-service"
@@ -33,11 +33,11 @@ _SETTINGS = {
 
 
 @contextmanager
-def serving(programs: Path, folder: Path, *, refusing_similar: bool) -> Iterator[Served]:
+def serving(programs: Path, folder: Path, *, refusing_similar: bool) -> Iterator[Server]:
     """By default it refuses a text that is like a recent one, which would lose evidence."""
     command = [programs / "memory", "server", "--streamable-http", "--sse-host", "127.0.0.1", "--sse-port"]
     settings = _settings(folder) | {"MCP_SEMANTIC_DEDUP_ENABLED": str(refusing_similar).lower()}
-    with reserved_port() as port, started([*command, str(port)], settings, port, folder / "server.log") as server:
+    with reserved_port() as port, started([*command, str(port)], settings, port, folder) as server:
         yield server
 
 
@@ -47,12 +47,12 @@ def fill(programs: Path, folder: Path, notes: Iterable[tuple[str, Encoded]]) -> 
     peers.drive(programs, Path(__file__).with_name("service_driver.py"), lines, _settings(folder))
 
 
-def store(server: Served, text: str) -> str:
-    return server.call("memory_store", content=text)["content"][0]["text"]
+def store(server: Server, text: str) -> str:
+    return server.result("memory_store", content=text)["content"][0]["text"]
 
 
-def search(server: Served, query: str, limit: int = 5, mode: str = MODES[0]) -> str:
-    return server.call("memory_search", query=query, limit=limit, mode=mode)["content"][0]["text"]
+def search(server: Server, query: str, limit: int = 5, mode: str = MODES[0]) -> str:
+    return server.result("memory_search", query=query, limit=limit, mode=mode)["content"][0]["text"]
 
 
 def answers(programs: Path, data: DataSet) -> dict[str, list[list[set[str]]]]:
@@ -81,13 +81,13 @@ def _hashes(reply: str) -> list[str]:
 
 
 def _settings(folder: Path) -> dict[str, str]:
-    _lend_model(folder / ".cache" / "mcp_memory" / "onnx_models" / "all-MiniLM-L6-v2" / "onnx")
+    _copy_model(folder / ".cache" / "mcp_memory" / "onnx_models" / "all-MiniLM-L6-v2" / "onnx")
     places = {"MCP_MEMORY_BASE_DIR": str(folder), "MCP_MEMORY_SQLITE_PATH": str(folder / "memory.db")}
     return peers.at_home(folder) | _SETTINGS | places
 
 
-def _lend_model(folder: Path) -> None:
-    """The very network that we run, with the padding to 128 tokens taken off, as it is for us."""
+def _copy_model(folder: Path) -> None:
+    """The same network that we run, with the padding to 128 tokens taken off, as it is for us."""
     files = locate(DEFAULT_MODEL)
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(files.onnx, folder / "model.onnx")

@@ -1,1 +1,1 @@
-"""What the benchmarks of search share: data sets, scratch stores and tables."""
+"""The harness that all benchmarks share: data sets, scratch stores, servers, timing and tables."""

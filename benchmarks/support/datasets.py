@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 OWN_DATA = Path(__file__).parents[1] / "data"
+HELD_OUT = OWN_DATA / "work-held-out"
 # LoCoMo's fifth category holds questions that the conversation does not answer.
 _ADVERSARIAL = 5
 
@@ -20,9 +21,9 @@ class Item:
     question: str
     # Items of one family are averaged together.
     family: str
-    # The keys of the memories that answer it. None for an off-topic question.
+    # The keys of the memories that answer it. Empty for an off-topic question.
     evidence: frozenset[str] = frozenset()
-    # Those that are not needed, but are no noise either.
+    # Memories that are not needed, but are not noise either.
     acceptable: frozenset[str] = frozenset()
     files: tuple[str, ...] = ()
     # Later memories are hidden from it.
@@ -57,18 +58,24 @@ class DataSet:
         return item.until is None or datetime.fromisoformat(self.memories[key]["occurred_at"]) <= item.until
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", nargs="*", type=Path, help="data files or folders, used with our own harder notes")
+def add_arguments(parser: argparse.ArgumentParser, default: Path = OWN_DATA) -> None:
+    parser.add_argument("data", nargs="*", type=Path, default=[default], help=f"files or folders ({default.name}/)")
     parser.add_argument("--only", nargs="+", default=(), metavar="NAME", help="only these sets, such as locomo-26")
     parser.add_argument("--questions", type=int, help="at most this many of each set, for a quick run")
 
 
 def from_arguments(options: argparse.Namespace) -> list[DataSet]:
-    sets = [data for data in load([*options.data, OWN_DATA]) if not options.only or data.name in options.only]
+    sets = [data for data in load(options.data) if not options.only or data.name in options.only]
     if not sets:
         raise SystemExit("No data set was found. See docs/benchmarks.md for the formats.")
     most = options.questions
     return [replace(data, questions=data.questions[:most], off_topic=data.off_topic[:most]) for data in sets]
+
+
+def uncued_work(sets: Iterable[DataSet]) -> list[DataSet]:
+    if not (found := [data for data in sets if data.questions[0].family == "work, no cues"]):
+        raise SystemExit("This benchmark needs sets of work, such as benchmarks/data/work-held-out.")
+    return found
 
 
 def load(paths: Iterable[Path]) -> list[DataSet]:
@@ -107,7 +114,7 @@ def _tasks(tasks: Iterable[dict[str, Any]]) -> Iterator[Item]:
 
 
 def _work(content: dict[str, Any], *, cued: bool) -> DataSet:
-    family, today = "work, cued" if cued else "work, bare", datetime.now(UTC)
+    family, today = "work, with cues" if cued else "work, no cues", datetime.now(UTC)
     # Notes of one day follow each other, as they do when they are saved one by one.
     memories = {
         note["key"]: {"text": note["text"], "kind": note["kind"]}

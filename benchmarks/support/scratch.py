@@ -13,6 +13,7 @@ from typing import Any
 
 import platformdirs
 
+from agent_memory import operations
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.embedding import Embedder, Encoded
@@ -26,7 +27,7 @@ from benchmarks.support.datasets import DataSet
 CACHE = platformdirs.user_cache_path("agent-memory-benchmarks", appauthor=False)
 
 
-class RememberingEmbedder(Embedder):
+class CachingEmbedder(Embedder):
     def __init__(self, name: str | None) -> None:
         super().__init__(name)
         name = hashlib.sha256(self.name.encode()).hexdigest()[:12]
@@ -40,13 +41,13 @@ class RememberingEmbedder(Embedder):
         wanted, found = list(zip(texts, pooled or [True] * len(texts), strict=True)), {}
         for role, is_pooled in (("passage", True), ("unpooled passage", False)):
             own = [text for text, flag in wanted if flag == is_pooled]
-            made = self._recall(role, own, partial(self._embed_anew, before_each, is_pooled))
+            made = self._cached(role, own, partial(self._embed_anew, before_each, is_pooled))
             found.update(zip(((text, is_pooled) for text in own), made, strict=True))
         return [found[one] for one in wanted]
 
     def encode_query(self, text: str) -> Encoded:
         encode = super().encode_query
-        return self._recall("query", [text], lambda new: list(map(encode, new)))[0]
+        return self._cached("query", [text], lambda new: list(map(encode, new)))[0]
 
     def save(self) -> None:
         if len(self._known) > self._saved:
@@ -59,7 +60,7 @@ class RememberingEmbedder(Embedder):
     def _embed_anew(self, before_each: Callable[[], None], is_pooled: bool, texts: Sequence[str]) -> list[Embedding]:
         return super().embed(texts, before_each, [is_pooled] * len(texts))
 
-    def _recall(self, role: str, texts: Sequence[str], make: Callable[[list[str]], list[Any]]) -> list[Any]:
+    def _cached(self, role: str, texts: Sequence[str], make: Callable[[list[str]], list[Any]]) -> list[Any]:
         new = [text for text in dict.fromkeys(texts) if (role, text) not in self._known]
         self._known.update(zip(((role, text) for text in new), make(new), strict=True))
         return [self._known[role, text] for text in texts]
@@ -76,24 +77,38 @@ class Filled:
 
 
 @cache
-def remembering(model: str | None = None) -> RememberingEmbedder:
-    embedder = RememberingEmbedder(model)
+def cached_embedder(model: str | None = None) -> CachingEmbedder:
+    embedder = CachingEmbedder(model)
     if not embedder.wait(None):
         raise SystemExit(embedder.problem)
     return embedder
 
 
 def settings_in(folder: Path) -> dict[str, str]:
-    """No LLM, and nothing that runs on a schedule."""
-    paths = {"MEMORY_DB": str(folder / "memory.db"), "MEMORY_CONFIG": str(folder / "memory-config.json")}
-    return paths | {"MEMORY_PROVIDER": "none", "MEMORY_BACKUPS": "off", "MEMORY_CONSOLIDATE_MINUTES": "off"}
+    """No LLM, nothing that runs on a schedule, and no file outside the folder."""
+    paths = {"MEMORY_DB": folder / "memory.db", "MEMORY_CONFIG": folder / "config.json", "XDG_STATE_HOME": folder}
+    switched_off = {"MEMORY_PROVIDER": "none", "MEMORY_BACKUPS": "off", "MEMORY_CONSOLIDATE_MINUTES": "off"}
+    return {name: str(path) for name, path in paths.items()} | switched_off
+
+
+@contextmanager
+def scratch_folder(keep: Path | None = None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory(prefix="benchmark-") as folder:
+        yield (keep or Path(folder)).resolve()
+
+
+@contextmanager
+def opened(folder: Path | None = None, embedder: Embedder | None = None, **settings: str) -> Iterator[Context]:
+    """The store in the folder, or else a new one. By default its embedder is the caching one."""
+    with scratch_folder(folder) as own, App(load_settings(settings_in(own) | settings)) as app:
+        yield replace(app.context, embedder=(embedder := embedder or cached_embedder()))
+    if isinstance(embedder, CachingEmbedder):
+        embedder.save()
 
 
 @contextmanager
 def filled(data: DataSet, model: str | None = None) -> Iterator[Filled]:
-    embedder = remembering(model)
-    with tempfile.TemporaryDirectory() as folder, App(load_settings(settings_in(Path(folder)))) as app:
-        ctx = replace(app.context, embedder=embedder)
+    with opened(embedder=cached_embedder(model)) as ctx:
         # Nobody saves a history note by note.
         trust: Trust = "imported" if data.kind == "commits" else "agent"
         drafts = prepare(ctx, [IngestRequest.of(**memory) for memory in data.memories.values()], trust)
@@ -102,4 +117,9 @@ def filled(data: DataSet, model: str | None = None) -> Iterator[Filled]:
             for key, draft in zip(data.memories, drafts, strict=True):
                 keys[commit(tx, draft).memory.id].add(key)
         yield Filled(ctx, keys)
-    embedder.save()
+
+
+def hook_shows(ctx: Context, prompt: str, project: str | None = None) -> Sequence[int]:
+    """The ids that the prompt hook shows in a new session."""
+    reply = operations.run(operations.RECALL_FOR_PROMPT, ctx, {"prompt": prompt, "project": project})
+    return [hit.id for hit in reply.sections["matches"]]

@@ -15,7 +15,7 @@ from agent_memory.embedding import Encoded
 from agent_memory.memory.write import indexing, save
 from agent_memory.records import OWNER
 from agent_memory.schemas.write import IngestRequest
-from benchmarks.support.scratch import remembering, settings_in
+from benchmarks.support.scratch import cached_embedder, settings_in
 
 _RUNS, _RUN_WORDS = 3, 8
 _SESSION_LENGTH = 20
@@ -39,7 +39,7 @@ def with_vectors(texts: Sequence[str], size: int) -> Iterator[tuple[str, Encoded
 
     Embedding 100,000 notes would take a quarter of an hour, and how long a search takes does not depend on it.
     """
-    embedder = remembering()
+    embedder = cached_embedder()
     for text, runs in islice(spliced(texts, seed=0), size):
         yield text, _joined([(embedder.encode_query(whole), start, end) for whole, start, end in runs])
     embedder.save()

@@ -15,12 +15,15 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from string import ascii_lowercase
+from urllib.parse import urlsplit
 
-from benchmarks.team.calls import Caller, CallError
+from benchmarks.support.server import CUT_OFF, Server, ToolError
+from benchmarks.support.timing import wait_for
 from tests.support.postgres import run_sql
 from tests.support.scripted_provider import Request, ScriptedProvider, sensible
 
@@ -33,7 +36,7 @@ AUDIT = """
     CREATE TRIGGER audit AFTER UPDATE OF summary ON memories FOR EACH ROW EXECUTE FUNCTION audit.note()
 """
 COMMITS = "SELECT (SELECT count(*) FROM audit.summaries WHERE memory_id = id) FROM memories WHERE role = 'note'"
-_PATIENCE_SECONDS = 900
+_until = partial(wait_for, pause=0.1, seconds=900)
 
 
 @dataclass
@@ -61,8 +64,8 @@ class Cluster:
     def read(self, name: str) -> str:
         return (self.folder / name).read_text().strip()
 
-    def caller(self) -> Caller:
-        return Caller(self.read("url"), self.read("token"))
+    def proxy(self) -> Server:
+        return Server(urlsplit(self.read("url")).port, token=self.read("token"))
 
     def sql(self, statement: str) -> list[tuple]:
         return run_sql(self.read("database/url"), statement)
@@ -84,7 +87,7 @@ def local_cluster(environ: Mapping[str, str]) -> Iterator[Cluster]:
             script.communicate()
 
 
-def run(clients: int, writes: int) -> Outcome:
+def fail_over(clients: int, writes: int) -> Outcome:
     outcome, calls = Outcome(), itertools.count(1)
     answering = threading.Event()
     answering.set()
@@ -96,12 +99,12 @@ def run(clients: int, writes: int) -> Outcome:
         return sensible(request) | {"summary": f"Scripted summary {mark}"}
 
     def hold_replies() -> None:
-        """So that the victim dies with jobs in hand."""
+        """So that the killed replica has jobs in progress."""
         answering.clear()
         threading.Timer(1, answering.set).start()
         time.sleep(0.5)
 
-    # The victim's leases last a multiple of this wait.
+    # The killed replica's leases last a multiple of this wait.
     patience = {"MEMORY_MODEL_WAIT": "10"}
     with ScriptedProvider(reply) as provider, local_cluster(provider.environ("lmstudio") | patience) as cluster:
         cluster.sql(AUDIT)
@@ -132,58 +135,42 @@ def write_through_a_kill(
 def _both_enrich(cluster: Cluster, outcome: Outcome) -> bool:
     """The proxy takes the replicas in turn, and each loads its agents after it starts."""
     texts = [f"Warm-up note {len(outcome.acknowledged) + number}" for number in range(2)]
-    with closing(cluster.caller()) as caller:
-        replies = [caller.call("ingest_memory", text=text) for text in texts]
+    replies = [cluster.proxy().call("ingest_memory", text=text) for text in texts]
     outcome.acknowledged |= {reply["id"]: text for reply, text in zip(replies, texts, strict=True)}
     return all(reply["enriched"] for reply in replies)
 
 
 def _write(cluster: Cluster, client: int, writes: int, outcome: Outcome) -> None:
-    with closing(cluster.caller()) as caller:
-        for number in range(writes):
-            text = f"Client {client} measured {client * 1000 + number} ms on run {number}."
+    def is_acknowledged(text: str) -> bool:
+        try:
+            outcome.acknowledged[cluster.proxy().call("ingest_memory", text=text, wait=client % 2 == 0)["id"]] = text
+        except (ToolError, *CUT_OFF) as error:
+            outcome.failures.update([str(error).partition(":")[0]])
+            return False
+        return True
 
-            def acknowledged(text: str = text) -> bool:
-                try:
-                    outcome.acknowledged[caller.call("ingest_memory", text=text, wait=client % 2 == 0)["id"]] = text
-                except CallError as error:
-                    outcome.failures.update([str(error)])
-                    return False
-                return True
-
-            _until(acknowledged)
+    for number in range(writes):
+        _until(partial(is_acknowledged, f"Client {client} measured {client * 1000 + number} ms on run {number}."))
 
 
 def _read_back(cluster: Cluster, outcome: Outcome) -> None:
-    with closing(cluster.caller()) as caller:
-        for memory_id, text in outcome.acknowledged.items():
-            try:
-                outcome.lost += caller.call("get_memories", ids=[memory_id])["memories"][0]["text"] != text
-            except CallError:
-                outcome.lost += 1
+    for memory_id, text in outcome.acknowledged.items():
+        try:
+            outcome.lost += cluster.proxy().call("get_memories", ids=[memory_id])["memories"][0]["text"] != text
+        except (ToolError, *CUT_OFF):
+            outcome.lost += 1
     outcome.stored = len(cluster.sql("SELECT id FROM memories WHERE role = 'note'"))
 
 
-def _until(condition: Callable[[], object]) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise TimeoutError(f"No progress in {_PATIENCE_SECONDS} s.")
-        time.sleep(0.1)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--clients", type=int, default=32)
     parser.add_argument("--writes", type=int, default=30, help="by each client")
-    options = parser.parse_args()
-    outcome = run(options.clients, options.writes)
+
+
+def run(options: argparse.Namespace) -> list[str]:
+    outcome = fail_over(options.clients, options.writes)
     print(f"Acknowledged writes: {len(outcome.acknowledged)}, {outcome.acknowledged_before_kill} before the kill")
     print(f"Lost: {outcome.lost}; stored: {outcome.stored}")
     print(f"Calls that failed and were sent again: {dict(outcome.failures)}")
     print(f"Model calls: {outcome.model_calls}; memories by commits of their summary: {dict(outcome.commits)}")
-    sys.exit(not outcome.passed)
-
-
-if __name__ == "__main__":
-    main()
+    return [] if outcome.passed else ["A write was lost, or a summary was not committed exactly once."]

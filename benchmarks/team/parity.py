@@ -1,7 +1,6 @@
 """Evidence recall on SQLite, and on PostgreSQL after the same store has been moved there."""
 
 import argparse
-import sys
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
@@ -18,11 +17,12 @@ from tests.support.postgres import scratch_database
 TOLERANCE = 0.02
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("url", help="a scratch server, such as one from deploy/local-postgres")
     datasets.add_arguments(parser)
-    options = parser.parse_args()
+
+
+def run(options: argparse.Namespace) -> list[str]:
     scores: defaultdict[str, Scores] = defaultdict(Scores)
     for data in datasets.from_arguments(options):
         with filled(data) as store, scratch_database(options.url) as url:
@@ -35,8 +35,5 @@ def main() -> None:
                         scores[name].add(item, store.keys_of(hit.id for hit in reply.results))
     rows = {name: own.means() for name, own in scores.items()}
     print_table("Evidence recall", rows)
-    sys.exit(any(rows["SQLite"][name] - value > TOLERANCE for name, value in rows["PostgreSQL"].items()))
-
-
-if __name__ == "__main__":
-    main()
+    worse = [name for name, value in rows["PostgreSQL"].items() if rows["SQLite"][name] - value > TOLERANCE]
+    return [f"PostgreSQL is worse at {name}." for name in worse]

@@ -5,11 +5,11 @@ Each size is a database `sizing_N` on the server that the URL names. A million m
 
 import argparse
 import random
-import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -26,12 +26,10 @@ from agent_memory.store.filters import Filters, visible_passages
 from agent_memory.store.tables import vectors
 from benchmarks.support.datasets import OWN_DATA
 from benchmarks.support.scores import print_table
-from benchmarks.support.scratch import settings_in
+from benchmarks.support.scratch import scratch_folder, settings_in
+from benchmarks.support.server import Server, serving
 from benchmarks.team import synthetic
-from benchmarks.team.calls import Caller
-from tests.support.ports import reserved_port
 from tests.support.postgres import run_sql
-from tests.support.servers import ProcessServer
 
 SEARCHES = {
     "Search": {},
@@ -105,9 +103,8 @@ class Timer:
 
 def measure(url: str, size: int, texts: Sequence[str], questions: Sequence[str]) -> list[dict[str, str]]:
     """One column each for the tables of latency, CPU time and footprint."""
-    with tempfile.TemporaryDirectory() as folder, reserved_port() as port:
-        environ = settings_in(Path(folder)) | {"MEMORY_DB": url, "MEMORY_MCP_PORT": str(port)}
-        with App(load_settings(environ)) as app:
+    with scratch_folder() as folder:
+        with App(load_settings(settings_in(folder) | {"MEMORY_DB": url})) as app:
             with app.context.read() as tx:
                 empty = tx.execute(select(vectors.c.id).limit(1)).first() is None
             if empty:
@@ -115,12 +112,9 @@ def measure(url: str, size: int, texts: Sequence[str], questions: Sequence[str])
                 run_sql(url, "VACUUM")
             app.context.can_embed()
             agreement = nearest_found(app.context, questions)
-        server = ProcessServer(environ, Path(folder) / "server.log")
-        try:
+        with serving(folder, MEMORY_DB=url) as server:
             timings = _timings(server, url, questions)
             resident = psutil.Process(server.process.pid).memory_info().rss
-        finally:
-            server.stop()
     sizes = {
         "Database, MB": run_sql(url, "SELECT pg_database_size(current_database())")[0][0],
         "All its indexes, MB": run_sql(url, _INDEX_BYTES, ["%"])[0][0],
@@ -132,32 +126,31 @@ def measure(url: str, size: int, texts: Sequence[str], questions: Sequence[str])
     return [*({name: pair[place] for name, pair in timings.items()} for place in (0, 1)), footprint]
 
 
-def _timings(server: ProcessServer, url: str, questions: Sequence[str]) -> dict[str, tuple[str, str]]:
+def _timings(server: Server, url: str, questions: Sequence[str]) -> dict[str, tuple[str, str]]:
     timer, timings = Timer(psutil.Process(server.process.pid), url), {}
     warm_up, timed = questions[: len(questions) // 4], questions[len(questions) // 4 :]
-    with closing(Caller(server.url)) as caller:
-        for name, filters in SEARCHES.items():
 
-            def search(question: str, filters: dict = filters) -> None:
-                if problem := caller.call("search_memories", query=question, **filters).get("degraded"):
-                    raise SystemExit(problem)
+    def search(filters: dict[str, object], question: str) -> None:
+        if problem := server.call("search_memories", query=question, **filters).get("degraded"):
+            raise SystemExit(problem)
 
-            for question in warm_up:
-                search(question)
-            timings[name] = timer.measure(search, timed)
-        notes = [f"Asked in run {uuid.uuid4().hex[:8]}: {question}" for question in timed]
-        timings[_WRITE] = timer.measure(lambda text: caller.call("ingest_memory", text=text, wait=False), notes)
+    for name, filters in SEARCHES.items():
+        for question in warm_up:
+            search(filters, question)
+        timings[name] = timer.measure(partial(search, filters), timed)
+    timings[_WRITE] = timer.measure(server.save, [f"Asked in run {uuid.uuid4().hex[:8]}: {one}" for one in timed])
     return timings
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("url", help="a scratch server, such as one from deploy/local-postgres")
     parser.add_argument("--sizes", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
     parser.add_argument("--questions", type=int, default=100, help="a quarter of them warm the caches")
     parser.add_argument("--data", type=Path, nargs="+", default=[OWN_DATA], help="the notes and questions to draw on")
     parser.add_argument("--keep", action="store_true", help="leave the databases, for the next run to use")
-    options = parser.parse_args()
+
+
+def run(options: argparse.Namespace) -> None:
     texts, questions = synthetic.read_sets(options.data)
     questions = random.Random(0).sample(questions, min(options.questions, len(questions)))
     columns = {}
@@ -167,7 +160,3 @@ def main() -> None:
     for place, title in enumerate(("Median / 95th percentile, ms", "CPU ms a call: replica + database", "Footprint")):
         names = next(iter(columns.values()))[place]
         print_table(title, {name: {size: tables[place][name] for size, tables in columns.items()} for name in names})
-
-
-if __name__ == "__main__":
-    main()

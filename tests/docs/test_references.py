@@ -49,9 +49,9 @@ def benchmark_help(*module_and_subcommand):
 
 
 def faults_of_a_benchmark(module, arguments):
-    usage = benchmark_help(module)
-    if arguments and re.search(rf"[{{,]{re.escape(arguments[0])}[,}}]", usage):
-        usage += benchmark_help(module, arguments[0])
+    usage = benchmark_help(module, *arguments[:1])
+    if not usage:
+        return [f"no benchmark {arguments[0]}"]
     return [f"no option {flag}" for flag in flags(arguments) - set(re.findall(r"--?[a-z][\w-]*", usage))]
 
 
@@ -63,7 +63,7 @@ def faults(line):
             program = program[program.index("agent-memory") :]
         if program[:1] == ["agent-memory"]:
             found += faults_of_our_command(program[1:])
-        elif program[:2] == ["python", "-m"] and program[2].startswith("benchmarks") and "NAME" not in program[2]:
+        elif program[:2] == ["python", "-m"] and program[2].startswith("benchmarks") and "NAME" not in program[2:4]:
             found += faults_of_a_benchmark(program[2], program[3:])
         elif program and re.match(r"(\./)?(deploy|\.ci)/", program[0]) and not (ROOT / program[0]).exists():
             found.append(f"no file {program[0]}")

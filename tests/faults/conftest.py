@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from benchmarks.faults.processes import Site
+from benchmarks.support.site import Site
 
 
 @pytest.fixture

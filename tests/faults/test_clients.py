@@ -7,7 +7,7 @@ import pytest
 
 from agent_memory import limits
 from agent_memory.server.tools import TOOLS
-from benchmarks.faults.processes import Server, ToolError, tool_call
+from benchmarks.support.server import Server, ToolError, tool_call
 from tests.support.scripted_provider import HANG, ScriptedProvider, sensible
 from tests.support.waiting import eventually
 
@@ -29,7 +29,7 @@ VALID = {
 @pytest.fixture
 def raw(server):
     """The official client cannot send a lone surrogate."""
-    return Server(None, server.port)
+    return Server(server.port)
 
 
 def send(port, body, length):

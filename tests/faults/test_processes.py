@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from benchmarks.faults import contention, kills, soak
-from benchmarks.faults.processes import ToolError
+from benchmarks.support.server import ToolError
 from tests.support.damage import posix_only
 from tests.support.scripted_provider import HANG, Raw, ScriptedProvider
 from tests.support.waiting import eventually

@@ -7,7 +7,7 @@ import pytest
 
 from agent_memory.memory.write.reindex import reindex
 from agent_memory.records import now
-from benchmarks.document_reads import handbook
+from benchmarks.documents import handbook
 from benchmarks.support import datasets
 from benchmarks.support.scores import Scores
 

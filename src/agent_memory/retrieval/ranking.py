@@ -10,7 +10,7 @@ from agent_memory.retrieval.query import Floats, ParsedQuery
 from agent_memory.retrieval.signals import Signals, measure
 from agent_memory.store.queries.candidates import Candidate
 
-# Fitted by `python -m benchmarks.fitting`, then moved by up to 40% for recall at five on the same sets. A point of
+# Fitted by `python -m benchmarks weights`, then moved by up to 40% for recall at five on the same sets. A point of
 # score is about a factor of e in the odds of being the evidence.
 FITTED = {
     "tokens": 2.4,
@@ -32,7 +32,7 @@ FITTED = {
 # Set by hand, since the data has too few cases to fit them. An exact identifier outweighs any similar one; standing
 # and staleness only reorder memories that score about the same.
 RULED = {"identifier": 6.0, "standing": 1.0, "stale": 0.5}
-# The optional cross-encoder reads this many of the best. Its weight is chosen by `python -m benchmarks.reranking`.
+# The optional cross-encoder reads this many of the best. Its weight is chosen by `python -m benchmarks weights`.
 RERANKED = 20
 WEIGHTS = FITTED | RULED | {"reranker": 0.1}
 # A link of full strength lifts a memory to this far below the one that it is linked to.

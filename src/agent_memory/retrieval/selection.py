@@ -15,7 +15,7 @@ from agent_memory.retrieval.succession import later_first
 
 # A miss costs an agent more than a weak hit. So the weak threshold, on the cosine, is just under the worst real
 # question of the data sets. The sure one, on `similarity`, flags nine in ten off-topic ones. Both are relative to the
-# embedder's baseline, and so suit other models too. `python -m benchmarks.fitting` shows the trade-offs.
+# embedder's baseline, and so suit other models too. `python -m benchmarks weights` shows the trade-offs.
 WEAK_THRESHOLD = 0.15
 SURE_THRESHOLD = 0.365
 # The weak threshold for a query that shares no word with any candidate.
@@ -28,7 +28,7 @@ _SURE_WORDS, _SURE_WORDS_KEYWORD = 0.75, 0.5
 _DOCUMENT_SHARE = 0.6
 # An episode or a commit was not written to be recalled, and among thousands some match by chance. So one must lead a
 # note by this much, and takes this share of the hits at most while notes wait that are not far behind.
-# `python -m benchmarks.crowding` shows what they trade.
+# `python -m benchmarks crowding` shows what they trade.
 _ACTIVITY_COST, _ACTIVITY_SHARE, _FAR_BEHIND = 2.0, 0.2, 9.0
 HitT = TypeVar("HitT")
 
@@ -47,7 +47,7 @@ _MARGINS = {Relevance.UNRELATED: -math.inf, Relevance.FAINT: 5.0, Relevance.WEAK
 # Of the `files` signal: this much is the file itself, and not just its folder.
 _SAME_FILE = 0.45
 
-# For recall that nobody asked for, where a stray hit costs more than a miss. `python -m benchmarks.prompt_hook` shows
+# For recall that nobody asked for, where a stray hit costs more than a miss. `python -m benchmarks prompt-hook` shows
 # what the threshold trades.
 HOOK_THRESHOLD = 4.8
 # Among thousands of episodes and commits, one needs more, and either this share of the words or this cosine.

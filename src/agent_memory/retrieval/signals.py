@@ -30,7 +30,7 @@ _LASTING_KINDS = ("fact", "decision", "preference")
 # With this many candidates, half of what their mean says is believed.
 _HALF_BELIEVED = 8
 # A document's parallel sections may be alike just because they are on the query's topic. Chosen on
-# `python -m benchmarks.document_reads`, from 0, a half and 1.
+# `python -m benchmarks documents`, from 0, a half and 1.
 _CHUNK_BELIEF = 0.5
 _CONTEXT_SIGNALS = ("answer", "lead_up", "words_around", "vector_around")
 

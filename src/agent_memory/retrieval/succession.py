@@ -11,7 +11,7 @@ from agent_memory.retrieval.ranking import Choice, Ranked
 from agent_memory.retrieval.signals import in_period
 
 # The log odds that a later note has the current answer: a logistic regression on the tuning sets of
-# `python -m benchmarks.changes`, made stricter for all but the best hit and for long prompts, which are tasks and not
+# `python -m benchmarks changes`, made stricter for all but the best hit and for long prompts, which are tasks and not
 # questions about one fact.
 _BIAS, _STRENGTH, _IS_BEST, _AT_STAKE, _SHARED_MATCH, _LENGTH = -5.3, 18.0, 4.9, 2.4, 12.7, -5.0
 # A question is no more exact for having fewer terms than this.

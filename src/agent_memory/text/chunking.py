@@ -28,7 +28,7 @@ FENCE_CHUNKS = 4
 _MAX_CHUNKS = 500_000
 _PATH_SEPARATOR = " > "
 # A paragraph stays whole up to the chunk size, but short ones are combined only up to this fraction of it: each extra
-# topic in a chunk blurs its vector. `python -m benchmarks.document_reads` shows the effect.
+# topic in a chunk blurs its vector. `python -m benchmarks documents` shows the effect.
 _PROSE_FILL = 0.6
 _PROSE_SYNTAXES = ("markdown", "pages", "plain")
 _LINES = (_RECORD, _LINE, _SENTENCE, _WORD)

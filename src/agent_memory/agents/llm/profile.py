@@ -9,7 +9,7 @@ from agent_memory.records import ModelChoice, Provider
 
 # LM Studio and Ollama load a model with 4,096 tokens unless told otherwise. Gemini's figure only bounds the bill.
 _CONTEXT_TOKENS: dict[Provider, int] = {"lmstudio": 4096, "ollama": 4096, "gemini": 32_768}
-# A 1.7B model was so far off in `benchmarks.real_model` that one of twice its size is not trusted either.
+# A 1.7B model was so far off in `python -m benchmarks model` that one of twice its size is not trusted either.
 SMALL_BILLIONS = 4
 _SIZE = re.compile(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([bm])(?![a-z\d])", re.I)
 _CLOUD_NAME = re.compile(r":(.*-)?cloud$", re.I)

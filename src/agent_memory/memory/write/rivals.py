@@ -18,7 +18,7 @@ from agent_memory.store.tables import ALL_PASSAGES
 from agent_memory.text.terms import STOP_TERMS
 
 _MAX_RIVALS = 3
-# `python -m benchmarks.changes` shows what it trades: old notes that are named, against new ones that name none.
+# `python -m benchmarks changes` shows what it trades: old notes that are named, against new ones that name none.
 THRESHOLD = 0.228
 # A weaker link is not worth the writer's time, but a question about its very sentence may still show the later note.
 _LINK_THRESHOLD = 0.15

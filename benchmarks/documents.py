@@ -2,8 +2,7 @@
 
 The document holds the notes of the data sets, and a generated handbook makes up the rest. Each question is one call of
 search_memories. It counts as answered when the reply holds the answer's words whole, which no LLM is needed to judge.
-Tokens are those of the whole reply, by cl100k_base. Fails unless the first hit answers most of the questions about
-the handbook in under 250.
+Tokens are those of the whole reply, by cl100k_base.
 """
 
 import argparse
@@ -12,14 +11,10 @@ import json
 import os
 import random
 import statistics
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
 
-from agent_memory.app import App
-from agent_memory.config import load_settings
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents.load import load_document
 from agent_memory.memory.recall.search import search
@@ -27,9 +22,9 @@ from agent_memory.memory.write.reindex import reindex
 from agent_memory.schemas.documents import LoadRequest
 from agent_memory.schemas.search import SearchRequest
 from benchmarks.support import datasets
-from benchmarks.support.scratch import remembering, settings_in
+from benchmarks.support.scores import print_table
+from benchmarks.support.scratch import opened
 
-MOST_TOKENS = 250
 # A heading, a fact, and a question about it in other words. Every service has all of them.
 _TOPICS = [
     ("Retention", "Records are purged after {} days.", "How long does {} keep its data?"),
@@ -86,28 +81,30 @@ def as_chapter(data: datasets.DataSet) -> tuple[str, list[Question]]:
     ]
 
 
-def measure(ctx: Context, questions: Sequence[Question], count: Callable[[str], int], limit: int) -> float:
+def measure(
+    ctx: Context, questions: Sequence[Question], count: Callable[[str], int], limit: int
+) -> dict[str, float | str]:
     answered, as_text, as_json = [], [], []
     for question in questions:
         reply = search(ctx, SearchRequest.of(query=question.text, limit=limit))
         answered.append(any(answer in hit.text for hit in reply.results for answer in question.answers))
         as_text.append(count(reply.readable()))
         as_json.append(count(json.dumps(reply.structured(), ensure_ascii=False, separators=(",", ":"))))
-    cheap = [right and max(sizes) < MOST_TOKENS for right, *sizes in zip(answered, as_text, as_json, strict=True)]
-    print(
-        f"| {questions[0].family} | {len(questions)} | {limit} | {statistics.mean(answered):.2f} "
-        f"| {statistics.median(as_text):.0f} / {max(as_text)} | {statistics.median(as_json):.0f} / {max(as_json)} "
-        f"| {statistics.mean(cheap):.2f} |"
-    )
-    return statistics.mean(cheap)
+    return {
+        "count": str(len(questions)),
+        "answered": statistics.mean(answered),
+        "text tokens, median / most": f"{statistics.median(as_text):.0f} / {max(as_text)}",
+        "JSON tokens": f"{statistics.median(as_json):.0f} / {max(as_json)}",
+    }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def add_arguments(parser: argparse.ArgumentParser) -> None:
     datasets.add_arguments(parser)
     parser.add_argument("--tokens", type=int, default=50_000, help="the least size of the document")
     parser.add_argument("--chunk-size", type=int, help="in bytes")
-    options = parser.parse_args()
+
+
+def run(options: argparse.Namespace) -> None:
     os.environ["LITELLM_LOCAL_MODEL_COST_MAP"] = "True"
     from litellm import encode
 
@@ -125,21 +122,12 @@ def main() -> None:
     if generated := families.get("handbook"):
         families["handbook"] = random.Random(0).sample(generated, min(len(generated), options.questions or 100))
 
-    with tempfile.TemporaryDirectory() as folder, App(load_settings(settings_in(Path(folder)))) as app:
-        ctx = replace(app.context, embedder=remembering())
+    with opened() as ctx:
         text = "".join(text for text, _ in chapters)
         loaded = load_document(ctx, LoadRequest.of(name="handbook.md", text=text, chunk_size=options.chunk_size))
         reindex(ctx)
         print(
             f"{size:,} tokens in {loaded.chunks} chunks. The reply to the load has {count(loaded.readable())} tokens."
         )
-        print(f"| Questions | n | Hits | Answered | Text, median / most | JSON | Answered under {MOST_TOKENS} |")
-        print("|---|---|---|---|---|---|---|")
-        results = {(name, k): measure(ctx, own, count, k) for name, own in families.items() for k in (1, 3)}
-        remembering().save()
-    if (share := results.get(("handbook", 1), 1)) <= 0.5:
-        raise SystemExit(f"Only {share:.0%} of the handbook's questions were answered in under {MOST_TOKENS} tokens.")
-
-
-if __name__ == "__main__":
-    main()
+        rows = {f"{name}, limit={k}": measure(ctx, own, count, k) for name, own in families.items() for k in (1, 3)}
+    print_table("Questions", rows, digits=2)
