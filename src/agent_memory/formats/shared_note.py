@@ -144,9 +144,9 @@ def _other_fields(data: bytes) -> str:
     if not split_front_matter(text, strict=True)[0]:
         return ""
     node = next(yaml.compose_all(text[: front_matter_end(text)].lstrip(), yaml.SafeLoader))
-    node.flow_style = False
-    node.value = [pair for pair in node.value if pair[0].value.lower() != "key" and not _is_read(pair[0].value)]
-    return str(yaml.serialize(node, allow_unicode=True, width=limits.TEXT_CHARS)) if node.value else ""
+    pairs = [pair for pair in node.value if pair[0].value.lower() != "key" and not _is_read(pair[0].value)]
+    others = yaml.MappingNode(node.tag, pairs, flow_style=False)
+    return str(yaml.serialize(others, allow_unicode=True, width=limits.TEXT_CHARS)) if pairs else ""
 
 
 def _is_read(name: str) -> bool:

@@ -35,7 +35,7 @@ _MAX_PARAMETERS = 5000
 @dataclass(frozen=True, slots=True)
 class Backup:
     path: Path
-    # Why it was made: daily, manual, upgrade, replaced, rescued or damaged.
+    # Why it was made: daily, manual, upgrade, adopted, replaced, rescued or damaged.
     reason: str
     made_at: datetime
     size: int
@@ -102,7 +102,7 @@ class Backend(Protocol):
         """None for a database server, which has its own tools."""
 
     def transaction(self, mode: Mode) -> AbstractContextManager[Connection]:
-        """Create or upgrade the store if that is due, and turn the driver's failures into StoreError."""
+        """Creates or upgrades the store if needed, and turns the driver's errors into StoreError."""
 
     def try_lock(self, task: str) -> AbstractContextManager[bool]:
         """Try to take a scheduled task's cross-process lock, without waiting."""
@@ -180,7 +180,7 @@ class Tx:
             self.execute(insert.on_conflict_do_nothing(), rows)
 
     def run(self, statement: Statement, *parameters: Mapping[str, Any]) -> list[Sequence[Any]]:
-        """A quicker `execute`, for a statement that is built once and takes no list. It runs once for each mapping."""
+        """A faster `execute`, for a constant statement without list parameters. It runs once for each mapping."""
         return self.backend.run(self.connection, statement, parameters or ({},))
 
 

@@ -60,7 +60,7 @@ def _add_sessions_and_sharing(connection: Connection) -> None:
 
 
 def _quantise_sentences(connection: Connection) -> None:
-    """From half floats. One that is damaged stays so, for `verify` to find."""
+    """Convert the vectors from half floats to bytes. A damaged vector stays damaged, so that `verify` finds it."""
     batch = select(vectors.c.id, vectors.c.sentence).order_by(vectors.c.id).limit(_BATCH)
     rewrite = update(vectors).where(vectors.c.id == bindparam("own")).values(sentence=bindparam("bytes"))
     last = 0
@@ -104,7 +104,7 @@ GENERATION_KEY = "generation"
 SCRUB_DUE_KEY = "scrub_due"
 UPGRADED_FROM_KEY = "upgraded_from"
 UPGRADED_AT_KEY = "upgraded_at"
-# Where a back end keeps no list of its backups.
+# The path of the backup, for a back end that cannot list its backups.
 UPGRADE_BACKUP_KEY = "upgrade_backup"
 
 

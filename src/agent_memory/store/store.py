@@ -40,7 +40,7 @@ class Store:
         return move(self.backend, target.backend, progress)
 
     def refuse_own_file(self, path: Path) -> None:
-        """Writing there would destroy the store, and even reading would drop this process's locks on it."""
+        """Raise if the path is the store. Writing to it would destroy it, and even reading would drop our locks."""
         if path.exists() and any(own.exists() and path.samefile(own) for own in self.backend.files):
             raise InvalidInputError(f"{path} is the store itself, which MEMORY_DB points at. Name another file.")
 

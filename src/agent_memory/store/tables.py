@@ -246,7 +246,7 @@ vectors = Table(
     Column("model", Text, nullable=False),
     Column("sentence", LargeBinary, nullable=False),
     Column("tokens", LargeBinary, nullable=False),
-    # Tells at once whether another model's vectors are left.
+    # Makes it cheap to check whether another model's vectors remain.
     Index("vectors_by_model", "model"),
     sqlite_autoincrement=True,
 )
@@ -286,7 +286,7 @@ mentions = Table(
     sqlite_with_rowid=False,
 )
 
-# The notes that came from an instruction file or a memory file. `held` is false once an edit has taken one out.
+# The notes that came from an instruction file or a memory file. `held` is false once the file no longer has the note.
 imported_files = Table(
     "imported_files",
     metadata,
@@ -325,7 +325,7 @@ purges = Table(
     Column("purged_at", Timestamp, primary_key=True),
 )
 
-# What was recalled into which session, a row for each memory. It is bounded, and holds no text.
+# Which memories were shown to which session. The table's size is limited, and it holds no text.
 recalls = Table(
     "recalls",
     metadata,
@@ -357,7 +357,7 @@ shared_notes = Table(
     Index("shared_notes_by_memory", "memory_id"),
 )
 
-# See `Sighting` in queries/sharing.py.
+# See `SeenFile` in queries/sharing.py.
 shared_files = Table(
     "shared_files",
     metadata,
@@ -445,12 +445,12 @@ inbox_files = Table(
     "inbox_files",
     metadata,
     Column("path", Text, primary_key=True),
-    # Its size and timestamps when it was last loaded, and the SHA-256 of its bytes.
+    # The file's size and timestamps when it was last loaded, and the SHA-256 of its bytes.
     Column("signature", Text, nullable=False),
     Column("digest", Text),
     Column("status", Text, nullable=False),
     Column("reason", Text),
-    # Loads of this signature that began and never ended.
+    # How many loads of this version of the file started and never finished.
     Column("attempts", Integer, nullable=False),
 )
 
@@ -489,7 +489,7 @@ tokens = Table(
     Column("calls_per_minute", Integer, nullable=False),
     Column("created_at", Timestamp, nullable=False),
     Column("revoked_at", Timestamp),
-    # How many calls the replicas together have been granted in the minute of that number.
+    # The rate limit: a minute, counted from 1970, and how many calls all replicas together were granted in it.
     Column("minute", BigInteger, nullable=False, default=0),
     Column("granted", Integer, nullable=False, default=0),
     sqlite_autoincrement=True,

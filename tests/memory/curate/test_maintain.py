@@ -3,8 +3,6 @@
 import pytest
 
 from agent_memory.memory.curate import maintain
-from agent_memory.memory.recall.brief import brief
-from agent_memory.schemas.recall import BriefRequest
 from tests.support.damage import tamper
 from tests.support.transfer import bring_in
 from tests.support.waiting import eventually
@@ -100,7 +98,7 @@ def test_retention_runs_by_itself_only_where_it_is_scheduled(agent, serve, conne
 def test_being_shown_in_a_brief_counts_as_use(agent):
     agent.save("Never restate the code in a comment.", project="shop", kind="preference", occurred_at=LONG_AGO)
     idle = agent.save("The kettle leaks.", project="plant", occurred_at=LONG_AGO)
-    assert "restate" in brief(agent.ctx, BriefRequest.of(project="shop", session="s")).text
+    assert "restate" in agent.api.brief(project="shop").text
     assert changes(agent, "retention", apply=True) == {idle: "archive"}
 
 

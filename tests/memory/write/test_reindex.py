@@ -56,7 +56,7 @@ def test_without_a_model_words_still_work_and_a_server_catches_up_later(open_api
 
 def test_reindex_does_nothing_twice_unless_asked(cli):
     cli("add", NOTE)
-    assert "Every passage has its vectors" in cli("reindex").out
+    assert "Every passage already has vectors" in cli("reindex").out
     assert "Embedded 1 " in cli("reindex", "--all").out
     assert len(cli("search", PARAPHRASE, "--json").json()["results"]) == 1
 

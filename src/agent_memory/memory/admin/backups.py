@@ -60,7 +60,7 @@ def restore(settings: Settings, source: Path, *, force: bool = False) -> Restore
 
 @contextmanager
 def scratch_copy(settings: Settings, backup: Path) -> Iterator[Settings]:
-    """Settings under which a backup can be opened, and even upgraded, without a change to its file."""
+    """Settings that open a temporary copy of a backup, so that the backup itself is never changed or upgraded."""
     if not backup.is_file() or not backup.stat().st_size:
         raise InvalidInputError(f"{backup} is missing or empty. `agent-memory restore` lists the backups.")
     with scratch_backup(backup.absolute(), None if settings.is_postgres else Path(settings.db)) as copy:
@@ -126,7 +126,7 @@ def _back_up_if_due(ctx: Context, backups: Backups) -> None:
     backups.remove_temp_files()
     # A store that was deleted and recreated must not rotate away the only backups of the old one.
     own = [backup for backup in backups.find(DAILY) if backups.store_id(backup) == store_id]
-    # Absolute, since a backup dated in the future by a wrong clock must not postpone every later one.
+    # abs(), because a backup that a wrong clock dated in the future must not postpone all later ones.
     if (is_empty and not own) or any(abs(now() - backup.made_at) < _INTERVAL for backup in own):
         return
     if warning := ctx.store.backend.disk_warning(size):

@@ -1,4 +1,4 @@
-"""Checking all that a working memory depends on. Each failure names its fix."""
+"""Checking the settings, store, server, embedder and model. Each failure says how to fix it."""
 
 import difflib
 import os
@@ -18,7 +18,7 @@ from agent_memory.store import scratch_store
 from agent_memory.store.backend import Backend
 from agent_memory.store.queries import integrity
 
-# Closer than any two of the real names are to each other.
+# How similar a variable's name must be to a setting's to count as a typo. No two real settings are this similar.
 _TYPO_CUTOFF = 0.88
 
 
@@ -135,7 +135,7 @@ def _check_server(probe: PortProbe, location: str, comparable: bool) -> str:
     if health.get("status") != "ok":
         raise ConfigError(f"The server cannot use its store: {health.get('cause')}")
     if not comparable:
-        raise ConfigError("The server is fit, but this shell's store is not. Give both the same MEMORY_DB and user.")
+        raise ConfigError("The server works, but this shell's store does not. Give both the same MEMORY_DB and user.")
     if not health.get("mark_seen"):
         raise ConfigError(
             f"The server uses {health.get('store', 'another store')}, and this shell {location}. "

@@ -12,13 +12,13 @@ _INTERVAL_SECONDS = 15.0
 
 
 def share_between_threads() -> None:
-    """What one thread frees, another can then use. It only counts for threads that start later."""
+    """Let each thread reuse the memory that others free. This affects only threads that start later."""
     if _GLIBC:
         _GLIBC.mallopt(_M_ARENA_MAX, 1)
 
 
 def trim(_: Context) -> float | None:
-    """Returns to the system what a large call, such as a document's load, has freed."""
+    """Return freed memory to the system, for example after loading a large document."""
     if not _GLIBC:
         return None
     _GLIBC.malloc_trim(ctypes.c_size_t(0))

@@ -14,7 +14,7 @@ from agent_memory.store.queries import documents, jobs
 
 
 def choose_model(ctx: Context, request: ModelRequest) -> ModelReply:
-    """A choice that does not work yet is kept, with its problem: the provider may be started later."""
+    """A choice that does not work yet is saved anyway, since the provider may start later. The reply says why."""
     if request.send_media and (request.reset or (request.provider or ctx.chooser.current().provider) != "gemini"):
         raise InvalidInputError("Only Gemini reads media. Run `agent-memory model gemini --send-media`.")
     if request.reset:

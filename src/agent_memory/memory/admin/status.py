@@ -97,7 +97,7 @@ def describe_server(ctx: Context) -> str:
     if probe.kind != "server":
         return "not running" if probe.kind == "free" else f"not running; port {ctx.settings.port} is taken"
     if probe.health.get("status") != "ok":
-        return f"{probe.url}, unwell: {probe.health.get('cause')}"
+        return f"{probe.url}, unhealthy: {probe.health.get('cause')}"
     store = probe.health.get("store", ctx.store.backend.location)
     return probe.url if store == ctx.store.backend.location else f"{probe.url}, on {store}"
 

@@ -94,7 +94,7 @@ class RateLimiter:
             return 0
 
     def _reserve(self, token: Token, minute: int) -> tuple[int, bool]:
-        """Further calls, and whether they are the last of this minute."""
+        """Reserve more calls. Returns how many, and whether they are the last for this minute."""
         if not self._store.backend.shared:
             # With no replicas to agree with, a read need never wait for a write.
             return token.calls_per_minute, True

@@ -1,4 +1,4 @@
-"""Checking a whole store, and rebuilding what is derived. The text itself is never changed."""
+"""Checking a whole store, and rebuilding its indexes and other derived data. The text itself is never changed."""
 
 import enum
 import uuid
@@ -45,9 +45,9 @@ class _Report:
 
 
 class _Defect(enum.Enum):
-    UNREADABLE = "a value cannot be right"
+    UNREADABLE = "a value is invalid"
     TEXT = "the checksum fails"
-    PASSAGES = "what search holds differs from the text"
+    PASSAGES = "the indexed passages differ from the text"
     LABELS = "the index of tags, files, entities and summaries is wrong"
 
     @property

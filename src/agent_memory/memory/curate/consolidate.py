@@ -166,7 +166,7 @@ def _run(ctx: Context, claim: _Claim, *, background: bool) -> ConsolidateReply:
 
 def _commit(ctx: Context, claim: _Claim, proposal: Insight) -> ConsolidateReply:
     notes = claim.batch.notes
-    # A small model joins any notes with "and". For unrelated ones it must also say which are connected.
+    # A small model will join any notes with "and", so an insight from unrelated notes needs a stated connection.
     text = proposal.text if claim.batch.related or proposal.connections else None
     passages = indexing.prepare(ctx, [indexing.Wording(text)])[0] if text else ()
     with ctx.write() as tx:
@@ -209,7 +209,7 @@ def _with_remaining(ctx: Context, reply: ConsolidateReply, project: str | None) 
         has_notes = insights.projects_with_work(tx, project, Eligibility(now()))
         notes = insights.count_waiting(tx, project) if has_notes else 0
         episodes = distil.count_waiting(ctx, tx, project)
-    if episodes and distil.obstacle(ctx):
+    if episodes and distil.why_blocked(ctx):
         episodes = 0
     return reply.model_copy(update={"remaining": notes + episodes or None})
 

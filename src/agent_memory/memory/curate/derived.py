@@ -1,4 +1,4 @@
-"""Storing a model's own words, tied to the memories that they came from."""
+"""Saving an insight that a model wrote, linked to the memories that it came from."""
 
 from collections.abc import Sequence
 
@@ -19,7 +19,7 @@ def save_insight(
         kind=kind,
         source=source,
         project=sources[0].project,
-        # A model's words never have a person's trust, nor more than their least trusted source.
+        # An insight is never trusted more than its least trusted source, and never as much as a person.
         trust="imported" if any(one.trust == "imported" for one in sources) else "agent",
         author=tx.access.author,
         occurred_at=max(one.occurred_at for one in sources),

@@ -22,7 +22,7 @@ from agent_memory.store.queries.insights import Eligibility
 _IDLE = timedelta(minutes=30)
 # Each gets about 450 tokens of a 4,096-token context.
 BATCH_EPISODES = 6
-# Episodes that failed more often are left, or the newest session could use up each day's budget.
+# Episodes that failed more often are skipped. Otherwise the newest session could use up every day's budget.
 _MAX_FAILURES = 1
 # The day in UTC, and the calls made on it by all servers of the store.
 _SPENT = "distil.calls"
@@ -32,22 +32,22 @@ def count_waiting(ctx: Context, tx: Tx, project: str | None) -> int:
     return insights.count_episodes(tx, project, _eligible(), now() - _IDLE) if ctx.settings.distil_calls else 0
 
 
-def obstacle(ctx: Context) -> str | None:
-    """Why no session can be distilled now. Raises ModelError if the model cannot be asked about."""
+def why_blocked(ctx: Context) -> str | None:
+    """Why no session can be distilled now, or None. Raises ModelError if the provider cannot be reached."""
     with ctx.read() as tx:
         if _spent_today(tx) >= ctx.settings.distil_calls:
-            return f"Today's calls for it are used up (MEMORY_DISTIL_CALLS is {ctx.settings.distil_calls})."
+            return f"Today's budget of model calls is used up (MEMORY_DISTIL_CALLS is {ctx.settings.distil_calls})."
     if not ctx.models.reads_sessions():
         return str(errors.withheld())
     return str(too_small()) if ctx.models.profile().small else None
 
 
 def distil(ctx: Context, project: str | None, *, background: bool) -> ConsolidateReply | None:
-    """One batch of one session. None if there is none to take."""
+    """Distil one batch of one session's episodes. Returns None if none are waiting."""
     with ctx.read() as tx:
         if not count_waiting(ctx, tx, project):
             return None
-    if why := obstacle(ctx):
+    if why := why_blocked(ctx):
         return ConsolidateReply(consolidated=0, note=f"Finished sessions wait to be distilled. {why}")
     with ctx.write() as tx:
         failures = insights.next_episodes(tx, project, _eligible(), now() - _IDLE, BATCH_EPISODES)
@@ -88,7 +88,7 @@ def _commit(ctx: Context, episodes: Sequence[Memory], token: str, lessons: Seque
 
 
 def _is_known(tx: Tx, lesson: Lesson, episodes: Sequence[Memory]) -> bool:
-    """Also where the user has forgotten it, so that it does not come back."""
+    """A lesson that the user has forgotten counts as known, so that it does not come back."""
     same = history.with_texts(tx, [lesson.text]).values()
     earlier = memories.by_ids(tx, insights.derived_from(tx, [one.id for one in episodes])).values()
     return any(

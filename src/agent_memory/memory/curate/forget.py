@@ -32,7 +32,7 @@ def forget(ctx: Context, request: ForgetRequest) -> ForgetReply:
             capture.forget_until_now(tx, request.session, targets[-1].project)
         changed = False
         for target in targets:
-            # An earlier one may have changed it.
+            # Read it again: archiving an earlier target may have changed it.
             before = memories.require(tx, target.id)
             after = _restore(tx, before) if request.undo else _archive(tx, before)
             changed |= after.state != before.state
@@ -132,7 +132,7 @@ def _describe_failures(copies: CleanedCopies) -> str:
 
 
 def _merged_into(tx: Tx, memory: Memory) -> int | None:
-    """The last note of a chain of merges, whose purge takes the others with it."""
+    """The note at the end of a chain of merges. Purging it also purges the others."""
     chain = [memory.id]
     while memory.state == "merged" and memory.replaced_by and memory.replaced_by not in chain:
         chain.append(memory.replaced_by)
@@ -146,7 +146,9 @@ def _archive(tx: Tx, memory: Memory) -> Memory:
 
 def _restore(tx: Tx, memory: Memory) -> Memory:
     if memory.state == "stale":
-        raise InvalidInputError(f"Memory {memory.id} rests on text that has changed. Consolidate to derive it anew.")
+        raise InvalidInputError(
+            f"Memory {memory.id} was derived from text that has changed. Consolidate to rebuild it."
+        )
     return memory if memory.state == "current" else lifecycle.restore(tx, memory)
 
 

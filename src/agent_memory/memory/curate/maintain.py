@@ -1,4 +1,4 @@
-"""Maintenance of the store, on request and on a schedule. A request is a preview unless applied."""
+"""Maintaining the store, on request and on a schedule. A request only previews its changes unless `apply` is set."""
 
 import logging
 from collections.abc import Callable, Collection, Sequence
@@ -52,7 +52,7 @@ class _RetentionPlan:
 def maintain(ctx: Context, request: MaintainRequest) -> MaintainReply:
     actions = {
         "merge_duplicates": _merge,
-        "retention": _retain,
+        "retention": _retention,
         "promote": _promote,
         "review": _review,
         "share": _share,
@@ -133,11 +133,11 @@ def _share(ctx: Context, request: MaintainRequest) -> MaintainReply:
     written = {one.id: one.path for one in done.changes if one.action == "write"}
     changes = [_change(note, "share", reason=written[id_]) for id_, note in named.items() if id_ in written]
     others = [one.line(dry_run=done.dry_run) for one in done.changes if one.action != "write"]
-    where = f"The files are in {checkout.root}, and a commit passes them on."
+    where = f"The files are in {checkout.root}. Commit them to share them."
     return _reply(request, changes, join_sentences(*others, changes and where) or "They are shared already.")
 
 
-def _retain(ctx: Context, request: MaintainRequest) -> MaintainReply:
+def _retention(ctx: Context, request: MaintainRequest) -> MaintainReply:
     if ctx.access.can_write:
         usage.flush(ctx)
     with _transaction(ctx, request) as tx:
@@ -146,7 +146,7 @@ def _retain(ctx: Context, request: MaintainRequest) -> MaintainReply:
             _apply_retention(tx, plan)
     if request.apply:
         forget.finish_purge(ctx)
-    # What cannot be undone comes first, so that it is not truncated from a long list.
+    # Irreversible changes come first, so that a truncated list still shows them.
     changes = [_change(note, "purge") for note in plan.to_purge]
     changes += [_change(note, "archive") for note in plan.to_archive]
     counts = f"{len(plan.to_archive)} to archive, which undo restores, and {len(plan.to_purge)} to erase for good."
@@ -155,7 +155,7 @@ def _retain(ctx: Context, request: MaintainRequest) -> MaintainReply:
 
 def _plan_retention(tx: Tx, scope: Filters, ids: Collection[int] = ()) -> _RetentionPlan:
     condition = in_scope(tx.access, scope.project, only_project=scope.only_project)
-    # That one person has not used a shared note is no reason to remove the team's file.
+    # A shared note is kept even if this user never needs it, because archiving it would remove the team's file.
     shared = sharing.shared_ids(tx)
     unused, expired = (
         {note.id: note for note in found if (not ids or note.id in ids) and note.id not in shared}
@@ -164,9 +164,9 @@ def _plan_retention(tx: Tx, scope: Filters, ids: Collection[int] = ()) -> _Reten
             memories.expired(tx, condition, now() - _PURGE_AFTER, _IMPORTANCE_THRESHOLD),
         )
     )
-    # A correction stays for as long as what it corrects, which would otherwise pass for current.
+    # Keep a correction as long as the note that it corrects, which would otherwise look current.
     needed = {newer for older, newer in history.corrections(tx, condition).items() if older not in unused}
-    # To purge an episode would erase what was distilled from it.
+    # Erasing an episode would also erase the notes that were distilled from it.
     cited = insights.cited_episodes(tx)
     to_purge = tuple(note for note in expired.values() if note.id not in cited)
     return _RetentionPlan(tuple(note for note in unused.values() if note.id not in needed), to_purge)
@@ -262,5 +262,5 @@ def _clean_up(ctx: Context) -> None:
 
 
 def _run_retention(ctx: Context) -> None:
-    if count := _retain(ctx, MaintainRequest.of(action="retention", apply=True)).count:
+    if count := _retention(ctx, MaintainRequest.of(action="retention", apply=True)).count:
         log.info("Retention archived or erased %d memories.", count)

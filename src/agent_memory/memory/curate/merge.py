@@ -1,4 +1,4 @@
-"""Folding notes that say the same into one. The others stay, and can be restored."""
+"""Merging duplicate notes into one. The duplicates are archived, and can be restored."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence

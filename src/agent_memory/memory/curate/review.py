@@ -1,4 +1,4 @@
-"""What needs a look: memories that the checkout no longer agrees with, and rivals that nobody has settled."""
+"""Listing memories to review: those whose code has changed, and those that a later note may have made outdated."""
 
 import shlex
 from collections.abc import Collection, Sequence
@@ -27,7 +27,7 @@ def stale_memories(ctx: Context, tx: Tx, scope: Filters, ids: Collection[int]) -
 
 
 def stale_among(ctx: Context, tx: Tx, found: Sequence[Memory]) -> tuple[list[Change], list[str]]:
-    """Also the projects that could not be checked, as this machine knows no checkout of them."""
+    """Also returns the projects that could not be checked, because no checkout of them is known on this machine."""
     unknown = {project for project in {one.project for one in found} if not stale.checkout_of(ctx, tx, project)}
     changes = []
     for batch in batched([one for one in found if one.project not in unknown], _BATCH_SIZE):
@@ -50,7 +50,7 @@ def describe_rivals(tx: Tx, links: Sequence[Edge]) -> list[Change]:
 
 
 def command_to_drop(note_id: int, text: str, sentence: str) -> str:
-    """It cuts the sentence, or forgets a note that says nothing else."""
+    """The command that removes the sentence, or forgets the note if that is its only sentence."""
     if len(sentences(text)) == 1:
         return _command("forget", note_id)
     return _command("update", note_id, f"--old={sentence}", "--new=")
@@ -80,7 +80,7 @@ def _reload(tx: Tx, memory: Memory) -> str:
 
 
 def _correction(note: Memory, reason: str) -> str:
-    """Only after a rename is the new text known."""
+    """The command that fixes the note. It has placeholders, unless a file was renamed and the new text is known."""
     for old in note.files:
         if new := reason.partition(f"{old} is now ")[2].partition("; ")[0]:
             if note.text.count(old) == 1:

@@ -40,7 +40,7 @@ _UNREAD = "unread"
 
 
 def problem_files(tx: Tx) -> list[FileProblem]:
-    """Files of the inbox that were not loaded in full, and media that no model has read; the failed ones first."""
+    """Inbox files that were not fully loaded, and media that is still waiting. Failures come first."""
     found = {
         media.path: FileProblem(
             path=media.path,
@@ -54,7 +54,7 @@ def problem_files(tx: Tx) -> list[FileProblem]:
         # A "warning" was loaded, though perhaps incompletely.
         status = file.status if file.status in ("failed", "skipped") else "warning"
         found.setdefault(file.path, FileProblem(path=file.path, status=status, reason=file.reason or ""))
-    # Paths on the server are not for the holder of a limited token.
+    # A token that is limited to some projects may not see the server's paths.
     shown = found.values() if tx.access.projects is None else ()
     return list(warn_once(sorted(shown, key=lambda file: (file.status != "failed", file.path))))
 

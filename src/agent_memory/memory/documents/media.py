@@ -31,7 +31,7 @@ NEEDS_GEMINI = (
     "Only Gemini reads images, audio, video and scans. "
     "To send it to Google, run `agent-memory model gemini` and load it again, or add `--send-media` to send all."
 )
-_ALSO_NEEDS_GEMINI = "It waits for Gemini too."
+_ALSO_NEEDS_GEMINI = "It needs Gemini too."
 # How the text of such a document begins, so that nobody takes it for the file's own words.
 DESCRIPTION_PREFIX = "A model's reading of"
 QUEUED = "It is queued for Gemini."
@@ -44,7 +44,7 @@ _File = TypeVar("_File", FileResult, FileProblem)
 
 
 def describe(ctx: Context, data: bytes, extracted: Extracted, target: Target, *, background: bool) -> SavedDocument:
-    """Raises ModelError. Unless in the `background`, it waits for the model only as long as any tool does."""
+    """Save the model's description as a document, or raise ModelError. A `background` call may wait longer."""
     media_type = extracted.media_type or ""
     description = ctx.models.describe_media(data, media_type, background=background)
     text = f"{DESCRIPTION_PREFIX} {target.name} ({media_type}):\n\n{sanitize_text(description)}\n"
@@ -143,7 +143,7 @@ def _describe_queued(ctx: Context, media: WaitingMedia) -> None:
         target = target if media.replaces else named_for_file(tx, target)
         before = documents.named(tx, target.name, target.project)
     extracted = extract(media.path, data)
-    # A scan's own text was stored when it was queued. If that has been forgotten or purged, the rest is not wanted.
+    # A scan's typed pages were stored when it was queued. If the user has forgotten them, do not send the rest.
     if not extracted.text or (before and before.memory.state == "current"):
         describe(ctx, data, extracted, target, background=True)
     _drop(ctx, media)

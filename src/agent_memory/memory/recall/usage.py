@@ -1,4 +1,4 @@
-"""Recording what was recalled: each memory is marked as used and logged, and edges among those of a reply grow."""
+"""Recording what was recalled: marking it as used, logging it, and linking memories that are returned together."""
 
 import threading
 from collections import Counter
@@ -46,7 +46,7 @@ def record_shown(ctx: Context, request: ShownRequest) -> Reply:
 
 
 def flush(ctx: Context) -> None:
-    """Usage is only a hint, so what a failure drops is not retried."""
+    """Write the buffered usage to the store. It is only a hint, so a batch that fails is not retried."""
     for batch in batched(ctx.usage.drain(), _BATCH_SIZE):
         with ctx.store.write() as tx:
             _mark_used(tx, [usage.ids for usage in batch])

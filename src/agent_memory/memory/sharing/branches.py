@@ -1,7 +1,7 @@
-"""Whether a file that differs from its memory was changed, or is only the version that another branch has.
+"""Deciding whether a file that differs from its memory was really changed, or is just another branch's version.
 
-Edits, pulls and reverts are changes. Where the memory follows a version that this checkout has not merged, the file is
-a change only if it was edited here too, to something that the memory never was.
+Edits, pulls and reverts are changes. If the memory has a version that this checkout has not merged, the file counts as
+changed only if it was also edited here, to a text that the memory never had.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from agent_memory.checkout.git import Git, GitError
 from agent_memory.checkout.history import FolderHistory
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.shared_note import ABSENT, parse
-from agent_memory.memory.sharing.run import Run, on_this_machine
+from agent_memory.memory.sharing.run import SyncState, with_host
 from agent_memory.schemas.sharing import FOLDER
 from agent_memory.store.queries.sharing import Link
 
@@ -34,11 +34,11 @@ class Difference:
         return self.found != ABSENT and self.found not in self.link.past_prints
 
 
-def changed_files(run: Run, *, take_files: bool) -> list[str]:
-    """The keys whose file was edited or deleted. Git is asked only about what is not as at the last sync."""
+def changed_files(run: SyncState, *, take_files: bool) -> list[str]:
+    """The keys whose file was edited or deleted. Git is asked only about what has changed since the last sync."""
     changed, differences = [], []
     for key in sorted(run.keys & run.links.keys()):
-        link, found, seen = run.links[key], run.file_print(key), run.sightings.get(key)
+        link, found, seen = run.links[key], run.file_print(key), run.seen_files.get(key)
         # A purge blanks the path, so a purged memory's file can be found only in a checkout that has it.
         if found == link.file_print or not run.path(key):
             continue
@@ -61,7 +61,7 @@ def changed_files(run: Run, *, take_files: bool) -> list[str]:
     return changed
 
 
-def committed_removals(run: Run, links: Sequence[Link]) -> set[str]:
+def committed_removals(run: SyncState, links: Sequence[Link]) -> set[str]:
     """The keys of those missing files that a commit on this branch has removed since they were last synced.
 
     A file also goes missing through `git clean`, or when a new clone replaces one with commits that were never pushed.
@@ -78,9 +78,9 @@ def committed_removals(run: Run, links: Sequence[Link]) -> set[str]:
 class Branches:
     """Asks git each question once, for all of the files together. Raises GitError."""
 
-    def __init__(self, run: Run, differences: Sequence[Difference]) -> None:
+    def __init__(self, run: SyncState, differences: Sequence[Difference]) -> None:
         self._checkout, self._root = run.checkout, run.repository.root
-        self._host = on_this_machine(run.ctx, "")
+        self._host = with_host(run.ctx, "")
         self._history = _history_of(self._root)
         self._paths = {path for one in differences for path in (one.path, one.link.path) if path}
         self._committed = cache(lambda folder: _history_of(folder).committed(self._paths))
@@ -96,17 +96,17 @@ class Branches:
             # Not committed, so somebody did it here.
             return one.found != one.before
         if one.found == ABSENT and one.path not in self._touched("HEAD"):
-            # This branch never had it. Unless no commit ever did, it is another's.
+            # This branch never had the file. If any commit did, it belongs to another branch.
             return one.before == link.file_print and one.path not in self._touched("--all", "--reflog")
-        is_news = one.is_unknown and one.before not in (None, one.found)
+        is_new_version = one.is_unknown and one.before not in (None, one.found)
         if self._is_uncommitted_elsewhere(link, link.path or one.path):
-            return is_news
+            return is_new_version
         if commit := self._commit_of_link(one, *self._unmerged):
             since_fork = ("HEAD", f"^{commit}")
             # A squash or a rebase brings a version in another commit.
             was_merged = self._commit_of_link(one, *since_fork) is not None
             return was_merged or (one.is_unknown and one.path in self._versions(*since_fork))
-        return link.checkout == self._checkout or is_news or self._commit_of_link(one, "HEAD") is not None
+        return link.checkout == self._checkout or is_new_version or self._commit_of_link(one, "HEAD") is not None
 
     def _commit_of_link(self, one: Difference, *revisions: str) -> str | None:
         """The latest of these commits that made the version that the memory follows."""
@@ -115,7 +115,7 @@ class Branches:
         return next((commit for commit, data in versions if self._fingerprint(data, link.key) == link.file_print), None)
 
     def _is_uncommitted_elsewhere(self, link: Link, path: str) -> bool:
-        # Another machine's checkout keeps its host's name in front, and so is no folder here.
+        # Another machine's checkout keeps its host prefix, so it matches no folder here.
         root = link.checkout.removeprefix(self._host)
         if link.checkout in ("", self._checkout) or not Path(root, ".git").exists():
             return False
@@ -135,7 +135,7 @@ def _history_of(root: str) -> FolderHistory:
 
 
 def _fingerprint(data: bytes | None, key: str) -> str | None:
-    """A merge that took one note for another's rename may leave either at the other's path."""
+    """ABSENT if the file has another key: a merge can mistake one note for a rename of another."""
     try:
         note = None if data is None else parse(data)
     except InvalidInputError:

@@ -12,10 +12,10 @@ from agent_memory.errors import InvalidInputError
 from agent_memory.formats.files import printable_path, walk
 from agent_memory.formats.shared_note import MAX_BYTES, SharedNote, parse, render
 from agent_memory.schemas.sharing import FOLDER
-from agent_memory.store.queries.sharing import Link, Sighting
+from agent_memory.store.queries.sharing import Link, SeenFile
 
 KEY_CHARS = 12
-# It tells people what the folder is.
+# A README describes the folder, and is not a memory.
 _README = "readme.md"
 
 
@@ -26,7 +26,7 @@ class File:
     fingerprint: str
     checksum: str
     data: bytes
-    # None where the bytes were known, and so were not parsed.
+    # None if the file is unchanged since the last sync, and so was not parsed.
     parsed: SharedNote | None
 
     @property
@@ -37,14 +37,14 @@ class File:
 class Folder:
     """Paths are from the folder, with forward slashes."""
 
-    def __init__(self, root: str, links: Iterable[Link], sightings: Iterable[Sighting], *, dry_run: bool) -> None:
+    def __init__(self, root: str, links: Iterable[Link], seen_files: Iterable[SeenFile], *, dry_run: bool) -> None:
         self._path, self._dry_run = Path(root, FOLDER), dry_run
         if Path(os.path.realpath(self._path)) != self._path or self._path.is_file():
             raise InvalidInputError(f"{self._path} is a link or a file, and was not followed. Make it a folder.")
         self._key_at = {link.path: link.key for link in links}
-        self._known = {one.checksum: one for one in sightings}
+        self._known = {one.checksum: one for one in seen_files}
         self.files: dict[str, File] = {}
-        # The reason, by the path of a file or of a whole folder.
+        # Why each file or subfolder could not be read, by path.
         self.skipped: dict[str, str] = {}
         start = len(self._path.as_posix()) + 1
         for entry in walk(self._path, rules_above=False) if self._path.exists() else ():

@@ -1,4 +1,4 @@
-"""Taking into the store the files that were added, edited or deleted. Nothing here writes to the folder."""
+"""Applying added, edited and deleted files to the store. Nothing here writes to the folder."""
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -11,7 +11,7 @@ from agent_memory.formats.shared_note import ABSENT, FIELDS, SharedNote, differi
 from agent_memory.memory.context import Context
 from agent_memory.memory.sharing.branches import changed_files, committed_removals
 from agent_memory.memory.sharing.folder import File
-from agent_memory.memory.sharing.run import Run
+from agent_memory.memory.sharing.run import SyncState
 from agent_memory.memory.write import indexing, lifecycle, save
 from agent_memory.memory.write.update import update
 from agent_memory.records import OWNER, Memory, now
@@ -26,9 +26,11 @@ from agent_memory.store.queries.sharing import Link
 _BATCH_SIZE = 64
 
 
-def take_in(run: Run, *, take_files: bool = False, attended: bool = True, archive: bool = True) -> None:
-    """Unless it is `attended`, so that somebody reads the report, a conflict is left for a later run."""
-    _leave_out_skipped(run)
+def read_files(
+    run: SyncState, *, take_files: bool = False, resolve_conflicts: bool = True, archive: bool = True
+) -> None:
+    """Pass `resolve_conflicts=False` if nobody will read the report: conflicts are then left for a later run."""
+    _exclude_unreadable(run)
     files = run.folder.files
     new = [files[key] for key in run.keys - run.links.keys()]
     _follow_renames(run)
@@ -37,7 +39,7 @@ def take_in(run: Run, *, take_files: bool = False, attended: bool = True, archiv
         link = run.links[key]
         if (memory := run.memory(link)) and not _has_other_files(run, link):
             with run.skipping_on_error(key):
-                _update(run, files[key], link, memory, attended=attended)
+                _update(run, files[key], link, memory, resolve_conflicts=resolve_conflicts)
         else:
             run.links[key] = link._replace(memory_id=None, memory_print=ABSENT)
             new.append(files[key])
@@ -49,10 +51,10 @@ def take_in(run: Run, *, take_files: bool = False, attended: bool = True, archiv
     missing = [run.links[key] for key in changed if key not in files]
     committed = committed_removals(run, missing)
     for link in missing:
-        _delete(run, link, attended=attended, archive=archive, committed=link.key in committed)
+        _delete(run, link, resolve_conflicts=resolve_conflicts, archive=archive, committed=link.key in committed)
 
 
-def _leave_out_skipped(run: Run) -> None:
+def _exclude_unreadable(run: SyncState) -> None:
     """A file that cannot be read has not been deleted."""
     for path, reason in run.folder.skipped.items():
         run.report("skip", path, note=reason)
@@ -60,26 +62,26 @@ def _leave_out_skipped(run: Run) -> None:
         run.keys -= {key for key in run.keys - run.folder.files.keys() if run.folder.is_skipped(run.path(key))}
 
 
-def _follow_renames(run: Run) -> None:
+def _follow_renames(run: SyncState) -> None:
     for key, file in run.folder.files.items():
         if (link := run.links.get(key)) and link.memory_id and link.file_print == file.fingerprint:
             run.links[key] = link._replace(path=file.path)
 
 
-def _has_other_files(run: Run, link: Link) -> bool:
-    return any(twin.file_print != ABSENT for twin in run.twins(link))
+def _has_other_files(run: SyncState, link: Link) -> bool:
+    return any(other.file_print != ABSENT for other in run.other_links(link))
 
 
-def _update(run: Run, file: File, link: Link, memory: Memory, *, attended: bool) -> None:
-    """Field by field. Where both sides changed one, the file's value holds, and the memory's is in its history."""
+def _update(run: SyncState, file: File, link: Link, memory: Memory, *, resolve_conflicts: bool) -> None:
+    """Merge field by field. If both sides changed a field, the file wins and the memory's value goes to its history."""
     note, own = file.note, run.memory_print(link)
     theirs = differing_fields(file.fingerprint, link.file_print if own else ABSENT)
     ours = differing_fields(own, link.memory_print)
     clashes = theirs & ours & differing_fields(file.fingerprint, own)
-    if clashes and not attended:
-        _put_off(run, link)
+    if clashes and not resolve_conflicts:
+        _postpone(run, link)
         return
-    # With its files given, a path does not go with the text that named it while the file still lists it.
+    # Always pass `files`, or a path that the file still lists would be dropped when the text stops naming it.
     values: dict[str, Any] = {name: getattr(note, name) for name in theirs | ({"files"} - ours)}
     if note.has_text(memory.text):
         values.pop("text", None)
@@ -88,7 +90,7 @@ def _update(run: Run, file: File, link: Link, memory: Memory, *, attended: bool)
         run.memories[memory.id], redacted = replace(memory, **values, state="current", role="note"), None
     else:
         run.memories[memory.id], redacted = _revise(run.ctx, memory, values, _date(note))
-    run.agree(file, memory.id, ahead=ours - theirs)
+    run.mark_synced(file, memory.id, ahead=ours - theirs)
     if clashes and own:
         fields = " and ".join(name for name in FIELDS if name in clashes)
         kept = f"It now has the file's {fields}, and `agent-memory show {memory.id} --history` has its own."
@@ -102,12 +104,12 @@ def _update(run: Run, file: File, link: Link, memory: Memory, *, attended: bool)
 def _revise(
     ctx: Context, memory: Memory, values: Mapping[str, Any], date: datetime | None
 ) -> tuple[Memory, tuple[str, ...] | None]:
-    """Returns it as it is afterwards, and the kinds of secrets that were redacted."""
+    """Returns the updated memory, and the kinds of secrets that were redacted."""
     is_dated = "text" in values and date and date > memory.occurred_at
     request = UpdateRequest.of(id=memory.id, **values, occurred_at=date if is_dated else None)
     with ctx.write() as tx:
         memory = _restored(tx, memory.id)
-        # First, so that a file's words never have more trust, even for a moment.
+        # Lower the trust first, so that text from a file is never trusted more, even briefly.
         if request.text and memory.trust != "imported":
             lifecycle.revise(tx, memory, trust="imported")
     redacted = update(ctx, request).redacted
@@ -115,8 +117,8 @@ def _revise(
         return memories.require(tx, memory.id), redacted
 
 
-def _add(run: Run, files: Sequence[File]) -> None:
-    """A text that the project has already is linked to its memory."""
+def _add(run: SyncState, files: Sequence[File]) -> None:
+    """Add a memory for each file. If the project already has the text, link that memory instead."""
     drafts = {file.key: _draft(file.note, run.project) for file in files}
     known: dict[str, Memory] = {}
     with suppress(NoStoreError), run.ctx.read() as tx:
@@ -132,7 +134,7 @@ def _add(run: Run, files: Sequence[File]) -> None:
     run.memories |= {memory.id: memory for memory in stored.values()}
     for file in (file for file in files if file.key in run.keys):
         memory_id = stored[file.key].id if file.key in stored else None
-        run.agree(file, memory_id)
+        run.mark_synced(file, memory_id)
         repeated = file.key in known and "The store had its text already."
         run.report("add", file.path, memory_id, join_sentences(repeated, _redaction_note(drafts[file.key].redacted)))
 
@@ -143,7 +145,7 @@ def _draft(note: SharedNote, project: str) -> save.Draft:
     return save.draft(request, OWNER, "imported")
 
 
-def _store(run: Run, drafts: Mapping[str, save.Draft], known: Mapping[str, Memory]) -> dict[str, Memory]:
+def _store(run: SyncState, drafts: Mapping[str, save.Draft], known: Mapping[str, Memory]) -> dict[str, Memory]:
     notes = [draft.memory for draft in drafts.values()]
     prepared = indexing.prepare_notes(run.ctx, notes)
     embedded = [replace(draft, passages=own) for draft, own in zip(drafts.values(), prepared, strict=True)]
@@ -160,30 +162,31 @@ def _store(run: Run, drafts: Mapping[str, save.Draft], known: Mapping[str, Memor
     return stored
 
 
-def _delete(run: Run, link: Link, *, attended: bool, archive: bool, committed: bool) -> None:
-    """A memory that is not archived is now ahead of its file, which is then written again."""
+def _delete(run: SyncState, link: Link, *, resolve_conflicts: bool, archive: bool, committed: bool) -> None:
+    """Handle a missing file. If its memory was edited meanwhile, the edit wins and the file is written again."""
     memory, own = run.memory(link), run.memory_print(link)
     if _has_other_files(run, link):
-        run.agree_on_none(link._replace(memory_id=None))
+        run.mark_removed(link._replace(memory_id=None))
     elif not (memory and own and archive):
-        run.agree_on_none(link)
+        run.mark_removed(link)
     elif own == link.memory_print:
         if not committed:
+            # It may be an accident, such as `git clean`.
             return
-        run.agree_on_none(link)
+        run.mark_removed(link)
         run.memories[memory.id] = replace(memory, state="forgotten")
         if not run.dry_run:
             with run.ctx.write() as tx:
                 lifecycle.archive(tx, memories.require(tx, memory.id), "forgotten")
         run.report("archive", link.path, memory.id)
-    elif attended:
-        run.agree_on_none(link)
+    elif resolve_conflicts:
+        run.mark_removed(link)
         run.report("conflict", link.path, memory.id, "The file was deleted, and is written again from the memory.")
     else:
-        _put_off(run, link)
+        _postpone(run, link)
 
 
-def _put_off(run: Run, link: Link) -> None:
+def _postpone(run: SyncState, link: Link) -> None:
     run.keys.discard(link.key)
     run.report("conflict", run.path(link.key), link.memory_id)
 

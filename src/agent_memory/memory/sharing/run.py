@@ -1,4 +1,4 @@
-"""What one sync works on: a checkout's files, the shared memories, and the links that say when they last agreed.
+"""The state of one sync: a checkout's files, the shared memories, and the links that record when they last matched.
 
 Links are saved last. After an interruption the next run finds both sides changed alike, which is no conflict.
 """
@@ -20,27 +20,27 @@ from agent_memory.records import GLOBAL, OWNER, Memory
 from agent_memory.schemas.sharing import FOLDER, Action, FileChange, SyncReply
 from agent_memory.store import Tx
 from agent_memory.store.queries import memories, sharing
-from agent_memory.store.queries.sharing import Link, Sighting
+from agent_memory.store.queries.sharing import Link, SeenFile
 
 _PAST_PRINTS = 20
 _LOCK_SECONDS, _LOCK_POLL_SECONDS = 600, 0.05
 
 
-class Run:
-    """A dry run changes only what is held here."""
+class SyncState:
+    """A dry run changes only this object, and neither the store nor the files."""
 
     def __init__(self, ctx: Context, repository: Repository, project: str, *, dry_run: bool) -> None:
         self.ctx, self.repository, self.project, self.dry_run = ctx, repository, project, dry_run
-        self.checkout = on_this_machine(ctx, repository.root)
+        self.checkout = with_host(ctx, repository.root)
         self.head = repository.head or ""
         self._saved: dict[str, Link] = {}
-        self.sightings: dict[str, Sighting] = {}
+        self.seen_files: dict[str, SeenFile] = {}
         with suppress(NoStoreError), ctx.read() as tx:
             self._saved = sharing.links(tx, project)
-            self.sightings = sharing.sightings(tx, project, self.checkout)
+            self.seen_files = sharing.seen_files(tx, project, self.checkout)
         self.links = dict(self._saved)
-        self.folder = Folder(repository.root, self.links.values(), self.sightings.values(), dry_run=dry_run)
-        # Those that this run answers for. One that it cannot settle is taken out, and so is looked at again next time.
+        self.folder = Folder(repository.root, self.links.values(), self.seen_files.values(), dry_run=dry_run)
+        # The keys that this run syncs. One that fails is removed from the set, so the next run tries it again.
         self.keys = {*self.links, *self.folder.files}
         self.changes: list[FileChange] = []
 
@@ -71,24 +71,24 @@ class Run:
         is_kept = memory.state == "current" or (memory.state == "merged" and memory.replaced_by not in self.memories)
         return SharedNote.of(memory, link.key, self.repository) if is_kept else None
 
-    def twins(self, link: Link) -> list[Link]:
-        """Two people may have shared the same words, which are one memory with two keys."""
+    def other_links(self, link: Link) -> list[Link]:
+        """The memory's other links. If two people share the same text, it is one memory with two files."""
         own = link.memory_id
         return [other for other in self.links.values() if other.memory_id == own and other.key != link.key and own]
 
-    def agree(self, file: File, memory_id: int | None, ahead: Collection[str] = ()) -> None:
-        """`ahead` names the fields in which the memory has a change that the file still lacks."""
+    def mark_synced(self, file: File, memory_id: int | None, ahead: Collection[str] = ()) -> None:
+        """Record that the file and the memory match, except for the fields in `ahead`, which the file still lacks."""
         before = self.links.get(file.key, Link(file.key))
         past = (*(one for one in before.past_prints if one != file.fingerprint), file.fingerprint)[-_PAST_PRINTS:]
         link = Link(file.key, memory_id, file.fingerprint, ABSENT, self.checkout, file.path, past, self.head or None)
         own = with_fields_of(self.memory_print(link), before.memory_print, ahead)
         self.links[file.key] = link._replace(memory_print=own)
         # A memory that has come back does not bring back the other files that it once had.
-        for twin in self.twins(link):
-            if twin.file_print == ABSENT:
-                self.links[twin.key] = twin._replace(memory_id=None, memory_print=ABSENT)
+        for other in self.other_links(link):
+            if other.file_print == ABSENT:
+                self.links[other.key] = other._replace(memory_id=None, memory_print=ABSENT)
 
-    def agree_on_none(self, link: Link) -> None:
+    def mark_removed(self, link: Link) -> None:
         self.links[link.key] = link._replace(file_print=ABSENT, memory_print=ABSENT, checkout=self.checkout)
 
     def report(self, action: Action, path: str, memory_id: int | None = None, note: str | None = None) -> None:
@@ -116,47 +116,47 @@ class Run:
         # A file's name has the first words of its text, which a later purge must not leave here.
         links = [link if link.file_print else link._replace(path="") for link in self.links.values()]
         links = [link for link in links if link != self._saved.get(link.key)]
-        sightings = [one for one in map(self._sighting, self.keys) if one != self.sightings.get(one.key)]
-        if links or sightings:
+        seen_files = [one for one in map(self._seen_file, self.keys) if one != self.seen_files.get(one.key)]
+        if links or seen_files:
             with self.ctx.write() as tx:
                 existing = memories.existing(tx, [link.memory_id for link in links if link.memory_id])
                 links = [link if link.memory_id in existing else link._replace(memory_id=None) for link in links]
-                if not self.sightings:
+                if not self.seen_files:
                     self._drop_removed_checkouts(tx)
-                sharing.put(tx, self.project, self.checkout, links, sightings)
+                sharing.put(tx, self.project, self.checkout, links, seen_files)
 
-    def _sighting(self, key: str) -> Sighting:
+    def _seen_file(self, key: str) -> SeenFile:
         file, found = self.folder.files.get(key), self.file_print(key)
         is_left = found != self.links[key].file_print
-        return Sighting(key, found, file.checksum if file else "", self.head if is_left else None)
+        return SeenFile(key, found, file.checksum if file else "", self.head if is_left else None)
 
     def _drop_removed_checkouts(self, tx: Tx) -> None:
-        host = on_this_machine(self.ctx, "")
+        host = with_host(self.ctx, "")
         own = (one for one in sharing.checkouts(tx, self.project) if one.startswith(host))
         sharing.remove_checkouts(tx, [one for one in own if not Path(one.removeprefix(host)).exists()])
 
 
 @contextmanager
-def open_run(ctx: Context, repository: Repository, project: str, *, dry_run: bool = False) -> Iterator[Run]:
-    """One at a time for each store."""
+def open_sync(ctx: Context, repository: Repository, project: str, *, dry_run: bool = False) -> Iterator[SyncState]:
+    """Waits for any other sync of this store, and saves the links at the end."""
     if ctx.access != OWNER:
-        raise AccessError("A token cannot reach the server's files. Run `agent-memory share` in your checkout.")
+        raise AccessError("A token cannot reach the server's files. SyncState `agent-memory share` in your checkout.")
     if project == GLOBAL:
-        raise InvalidInputError("Every project sees the global memories, so no repository's files may be among them.")
+        raise InvalidInputError("A repository's files cannot be synced into `global`, which every project sees.")
     if dry_run:
-        yield Run(ctx, repository, project, dry_run=True)
+        yield SyncState(ctx, repository, project, dry_run=True)
         return
     deadline = time.monotonic() + _LOCK_SECONDS
     while time.monotonic() < deadline:
         with ctx.store.backend.try_lock("sharing") as locked:
             if locked:
-                yield (run := Run(ctx, repository, project, dry_run=False))
+                yield (run := SyncState(ctx, repository, project, dry_run=False))
                 run.save()
                 return
         time.sleep(_LOCK_POLL_SECONDS)
     raise AgentMemoryError("Another sync of this store is still running. Try again when it has ended.")
 
 
-def on_this_machine(ctx: Context, path: str) -> str:
-    """Where several machines use the store, the same path may be on each."""
+def with_host(ctx: Context, path: str) -> str:
+    """Add the host's name if several machines use the store, since the same path may exist on each."""
     return (f"{socket.gethostname()}:" if ctx.store.backend.shared else "") + printable_path(path)

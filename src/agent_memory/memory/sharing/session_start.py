@@ -9,8 +9,8 @@ from agent_memory.errors import AgentMemoryError
 from agent_memory.logs import describe_bug
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall.brief import recall_at_start
-from agent_memory.memory.sharing.incoming import take_in
-from agent_memory.memory.sharing.run import Run, on_this_machine, open_run
+from agent_memory.memory.sharing.incoming import read_files
+from agent_memory.memory.sharing.run import SyncState, open_sync, with_host
 from agent_memory.records import GLOBAL, OWNER
 from agent_memory.schemas.base import join_sentences, pluralize
 from agent_memory.schemas.recall import RecallReply, StartRequest
@@ -39,7 +39,7 @@ def start_session(ctx: Context, request: StartRequest) -> RecallReply:
     return recall_at_start(ctx, request)
 
 
-def allow_taking_in(run: Run) -> None:
+def allow_taking_in(run: SyncState) -> None:
     """For all of the repository's worktrees. An agent cannot agree to it."""
     if run.ctx.user_confirmed and not run.dry_run and not _may_take_in(run.ctx, run.repository, run.project):
         with run.ctx.write() as tx:
@@ -53,7 +53,7 @@ def _may_take_in(ctx: Context, repository: Repository, project: str) -> bool:
 
 
 def _consent_key(ctx: Context, repository: Repository) -> str:
-    return f"sharing {on_this_machine(ctx, str(repository.git_folder))}"
+    return f"sharing {with_host(ctx, str(repository.git_folder))}"
 
 
 def _take_in_briefly(ctx: Context, repository: Repository, project: str) -> str | None:
@@ -62,8 +62,8 @@ def _take_in_briefly(ctx: Context, repository: Repository, project: str) -> str 
 
     def work() -> None:
         try:
-            with open_run(ctx, repository, project) as run:
-                take_in(run, attended=False)
+            with open_sync(ctx, repository, project) as run:
+                read_files(run, resolve_conflicts=False)
             told.append(_outcome(run))
         except Exception as error:
             cause = error if isinstance(error, AgentMemoryError) else describe_bug(error)
@@ -76,7 +76,7 @@ def _take_in_briefly(ctx: Context, repository: Repository, project: str) -> str 
     return told[-1] or None
 
 
-def _outcome(run: Run) -> str:
+def _outcome(run: SyncState) -> str:
     left = sum(change.action in ("skip", "conflict") for change in run.changes)
     taken = len(run.changes) - left
     return join_sentences(

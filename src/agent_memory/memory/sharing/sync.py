@@ -1,4 +1,4 @@
-"""Sharing memories, and syncing them both ways: files are taken in, and then memories are written out."""
+"""Sharing memories and syncing them both ways: first files are read into the store, then memories are written out."""
 
 import uuid
 
@@ -7,8 +7,8 @@ from agent_memory.errors import InvalidInputError
 from agent_memory.formats.shared_note import ABSENT, SharedNote, file_name
 from agent_memory.memory.context import Context
 from agent_memory.memory.sharing.folder import KEY_CHARS
-from agent_memory.memory.sharing.incoming import take_in
-from agent_memory.memory.sharing.run import Run, open_run
+from agent_memory.memory.sharing.incoming import read_files
+from agent_memory.memory.sharing.run import SyncState, open_sync
 from agent_memory.memory.sharing.session_start import allow_taking_in
 from agent_memory.records import GLOBAL, Memory
 from agent_memory.schemas.base import join_ids, join_sentences
@@ -17,24 +17,24 @@ from agent_memory.store.queries import memories, sharing
 from agent_memory.store.queries.sharing import Link
 
 _MISSING = "The memory is kept until a commit removes the file, or you forget it."
-_KEPT = "This store keeps what is taken back. Those who pull the removal archive it."
+_KEPT = "This store keeps the memory. Other people's stores archive it when they pull the removal."
 
 
 def sync(ctx: Context, request: SyncRequest, repository: Repository) -> SyncReply:
-    with open_run(ctx, repository, request.project, dry_run=request.dry_run) as run:
-        take_in(run, take_files=request.take_files)
-        _write_out(run)
+    with open_sync(ctx, repository, request.project, dry_run=request.dry_run) as run:
+        read_files(run, take_files=request.take_files)
+        _write_files(run)
     allow_taking_in(run)
     return run.reply()
 
 
 def share(ctx: Context, request: ShareRequest, repository: Repository) -> SyncReply:
-    """Only the named memories are synced. An edit of their files is taken in first, so that none is overwritten."""
+    """Sync only the named memories. Edits to their files are read first, so that none is overwritten."""
     named = _named(ctx, request)
-    with open_run(ctx, repository, request.project, dry_run=request.dry_run) as run:
+    with open_sync(ctx, repository, request.project, dry_run=request.dry_run) as run:
         run.memories |= named
-        _narrow(run, named)
-        take_in(run, archive=False)
+        _limit_to(run, named)
+        read_files(run, archive=False)
         links = [link for link in run.links.values() if link.memory_id in named]
         unshared = sorted(named.keys() - {link.memory_id for link in links})
         if request.undo:
@@ -43,7 +43,7 @@ def share(ctx: Context, request: ShareRequest, repository: Repository) -> SyncRe
             for memory_id in unshared:
                 run.keys.add(key := uuid.uuid4().hex[:KEY_CHARS])
                 run.links[key] = Link(key, memory_id)
-        _write_out(run, force=not request.undo)
+        _write_files(run, force=not request.undo)
     allow_taking_in(run)
     if not named:
         return run.reply(f"{request.project} has no memory of the kind {request.kind}.")
@@ -76,15 +76,15 @@ def _named(ctx: Context, request: ShareRequest) -> dict[int, Memory]:
     return {memory.id: memory for memory in found}
 
 
-def _narrow(run: Run, named: dict[int, Memory]) -> None:
-    """To their keys, and to new files that have their words, which so need no second file."""
+def _limit_to(run: SyncState, named: dict[int, Memory]) -> None:
+    """Limit the run to these memories' files, and to new files with the same text, so that none gets a second file."""
     texts = {memory.text for memory in named.values()}
     run.keys = {key for key, link in run.links.items() if link.memory_id in named}
     run.keys |= {key for key, file in run.folder.files.items() if key not in run.links and file.note.text in texts}
 
 
-def _write_out(run: Run, *, force: bool = False) -> None:
-    """A file that only another branch has is not brought here, except by `force`."""
+def _write_files(run: SyncState, *, force: bool = False) -> None:
+    """A file that exists only on another branch is not written here, unless `force` is set."""
     for key in sorted(run.keys, key=lambda key: (run.links[key].memory_id or 0, key)):
         link = run.links[key]
         note, found = run.note(link), run.file_print(key)
@@ -99,22 +99,22 @@ def _write_out(run: Run, *, force: bool = False) -> None:
             run.report("leave", run.path(key), link.memory_id, _MISSING if found == ABSENT else None)
 
 
-def _write(run: Run, link: Link, note: SharedNote) -> None:
+def _write(run: SyncState, link: Link, note: SharedNote) -> None:
     if run.file_print(link.key) != note.fingerprint():
         run.links[link.key] = link._replace(path=(path := run.path(link.key) or file_name(note)))
         run.folder.write(link.key, path, note)
         run.report("write", path, link.memory_id)
-    run.agree(run.folder.files[link.key], link.memory_id)
+    run.mark_synced(run.folder.files[link.key], link.memory_id)
 
 
-def _remove(run: Run, link: Link) -> None:
+def _remove(run: SyncState, link: Link) -> None:
     if file := run.folder.files.get(link.key):
         run.folder.remove(file)
         run.report("remove", file.path, link.memory_id, _why_removed(run, link))
-    run.agree_on_none(link)
+    run.mark_removed(link)
 
 
-def _why_removed(run: Run, link: Link) -> str | None:
+def _why_removed(run: SyncState, link: Link) -> str | None:
     if not (memory := run.memory(link)):
         return None
     if memory.replaced_by and memory.replaced_by not in run.memories:

@@ -32,8 +32,8 @@ def adopt_if_foreign(ctx: Context) -> None:
 
 
 def _import_records(ctx: Context, tx: Tx, old: always_on.AlwaysOnStore) -> str:
-    """Vectors are left to the background, so that a server is up at once."""
-    # Imported late, since every start runs this module and hardly any needs these.
+    """Embedding is left to the background, so that the server starts quickly."""
+    # Imported here because every start runs this module, and almost none needs these.
     from agent_memory.formats.entries import Origin, ReadOptions
     from agent_memory.formats.imports.always_on import FORMAT, read_always_on
     from agent_memory.memory.transfer.importing import batches_of

@@ -23,7 +23,7 @@ _PAGE_SIZE = 500
 
 
 def export(ctx: Context, request: ExportRequest, stream: BinaryIO | None = None) -> ExportReply:
-    """With `stream`, the lines go there, and the path only names it."""
+    """If `stream` is given, the export is written to it, and the path is used only in the reply."""
     path = Path(os.path.realpath(request.path))
     ctx.store.refuse_own_file(path)
     as_pages = stream is None and (request.markdown or path.is_dir())
@@ -115,7 +115,7 @@ def _write_lines(lines: Iterable[str], stream: BinaryIO) -> None:
 
 
 def _write_file(lines: Iterable[str], path: Path) -> None:
-    """An earlier export stays until the new one is whole. Like the store, the file is its owner's alone."""
+    """An earlier export is replaced only once the new one is complete. Only its owner can read the file."""
     if path.exists() and not path.is_file():
         with path.open("wb") as pipe:
             _write_lines(lines, pipe)
@@ -150,7 +150,7 @@ def _write_pages(records: Iterable[Record], folder: Path) -> list[str]:
 
 
 def _earlier_export(folder: Path) -> list[Path]:
-    """Its files are replaced, so that purged text does not live on in them. Anything else in the folder stays."""
+    """The files of an earlier export in this folder. They are deleted, so that they keep no purged text."""
     index = folder / markdown.INDEX
     if index.is_file() and (text := index.read_text("utf-8", "replace")).startswith(markdown.MARK):
         return [folder / path for path in markdown.listed_files(text)]

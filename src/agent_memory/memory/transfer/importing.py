@@ -1,4 +1,4 @@
-"""Importing a file in batches. Each is one transaction, and what is there is skipped, so a rerun carries on."""
+"""Importing a file, one transaction for each batch. Known texts are skipped, so running it again resumes."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -14,7 +14,7 @@ from agent_memory.formats.imports.detection import parse_file
 from agent_memory.formats.imports.markdown_reader import MEMORY_FILES, RULES
 from agent_memory.memory.context import Context
 from agent_memory.memory.transfer.matching import KnownTexts, PurgeFilter
-from agent_memory.memory.transfer.reimport import WholeFiles
+from agent_memory.memory.transfer.reimport import InstructionFiles
 from agent_memory.memory.transfer.report import ImportReport
 from agent_memory.memory.transfer.restoring import RecordImporter, clean_descriptions
 from agent_memory.memory.write import indexing, save
@@ -49,9 +49,9 @@ def import_file(ctx: Context, request: ImportRequest) -> ImportReply:
     parsed, report = parse_file(request.path, options), ImportReport()
     default = ctx.here.project if ctx.here and request.project is None else None
     entries = (_in_project(entry, default) for entry in parsed.entries) if default else parsed.entries
-    reported, files = 0, WholeFiles(ctx.access, request.project or default)
+    reported, files = 0, InstructionFiles(ctx.access, request.project or default)
     with ThreadPoolExecutor(1, "import") as executor:
-        steps = _steps(ctx, request, batches_of(files.noting(entries), report), report, executor)
+        steps = _steps(ctx, request, batches_of(files.track(entries), report), report, executor)
         for commit in _prefetch(steps):
             commit()
             if report.seen >= reported + _PROGRESS_EVERY:
@@ -59,7 +59,7 @@ def import_file(ctx: Context, request: ImportRequest) -> ImportReply:
                 ctx.progress(f"{report.seen:,} so far")
     if files:
         with suppress(NoStoreError), ctx.read() if request.dry_run else ctx.write() as tx:
-            report.superseded = files.settle(tx, request.path, dry_run=request.dry_run)
+            report.superseded = files.supersede_removed(tx, request.path, dry_run=request.dry_run)
     if (report.stored or report.updated) and not request.dry_run:
         _wake_background(ctx, report)
     if default and report.stored:
@@ -78,7 +78,7 @@ def _in_project(entry: Entry, default: str) -> Entry:
 
 
 def batches_of(entries: Iterable[Entry], report: ImportReport) -> Iterator[Batch]:
-    """Runs of notes, or of one store's records. A document is a batch by itself."""
+    """Group the entries into batches of plain notes, or of one export's records. A document gets its own batch."""
     batch, chars = Batch([], [], Origin()), 0
     ids: set[int] = set()
     for entry in entries:
@@ -87,7 +87,7 @@ def batches_of(entries: Iterable[Entry], report: ImportReport) -> Iterator[Batch
         elif isinstance(entry, Remark):
             report.remark(entry.text)
         elif not isinstance(entry, WholeFile):
-            # An id that comes again belongs to another store, as in lines picked from several exports.
+            # A repeated id comes from another store, as when lines from several exports are joined.
             repeated = isinstance(entry, Record) and entry.memory.id in ids
             origin = entry if isinstance(entry, Origin) else Origin() if repeated else batch.origin
             if origin is not batch.origin or chars > _BATCH_CHARS or not _has_room(batch, entry):
@@ -134,7 +134,7 @@ def _finish(ctx: Context, records: RecordImporter) -> None:
 
 
 def _prefetch(steps: Iterator[Callable[[], None]]) -> Iterator[Callable[[], None]]:
-    """So that the next batch is embedded while this one is written."""
+    """Stay one step ahead, so that the next batch is embedded while this one is written."""
     if waiting := next(steps, None):
         for step in steps:
             yield waiting
@@ -226,12 +226,12 @@ class _NoteImporter:
 
 
 def _covers(stored: Memory, note: Note, draft: Draft) -> bool:
-    """Whether the note has nothing to add. What was edited or forgotten in this store is not restored."""
+    """Whether the stored memory makes the note redundant. Edited and forgotten memories do, and are not restored."""
     new = draft.memory
     if stored.role != new.role or stored.project != new.project:
         return False
     if stored.text != new.text or stored.state == "forgotten":
         return True
-    # Said again on a later date, a fact that was corrected meanwhile holds again.
+    # A fact that was corrected, and is then stated again with a later date, is true again.
     repeated_later = note.dated and new.occurred_at > stored.occurred_at
     return not (repeated_later or draft.supersedes)

@@ -1,4 +1,4 @@
-"""Which of a file's memories the store has already: in any state, and also where they have been edited since."""
+"""Finding which of a file's memories the store already has, even if they were edited, archived or purged since."""
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -16,7 +16,7 @@ _IMMUTABLE_FIELDS = ("role", "project", "source", "created_at")
 
 @dataclass(frozen=True, slots=True)
 class Match:
-    """The stored memory that a record stands for."""
+    """The stored memory that corresponds to an exported record."""
 
     memory: Memory
     history: tuple[Version, ...]
@@ -50,7 +50,7 @@ class KnownTexts:
         return found
 
     def matches(self, tx: Tx, records: Sequence[Record], taken: Collection[int]) -> dict[int, Match]:
-        """By the record's id. No memory stands for two records, since a store may hold one text twice."""
+        """By the record's id. A memory matches at most one record, since an export may have the same text twice."""
         by_text = self.with_texts(tx, {text for record in records for text in texts_of(record).values()})
         chosen: dict[int, tuple[Memory, bool]] = {}
         used: set[int] = set()

@@ -1,4 +1,4 @@
-"""An instruction file or a memory file states all that holds. What an edit took out of one is superseded."""
+"""Importing an instruction file, such as CLAUDE.md, again. Notes that were removed from it are superseded."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,16 +11,17 @@ from agent_memory.records import Access, Memory, now
 from agent_memory.store import Tx
 from agent_memory.store.queries import imported_files, memories
 
-# Of the content words. Below it, a rule was removed and not reworded.
+# The share of content words that a reworded rule keeps. Below it, the rule counts as removed.
 _REWORDED = 0.25
 
 
-class WholeFiles:
+class InstructionFiles:
     def __init__(self, access: Access, project: str | None) -> None:
         self._access, self._project = access, save.project_for_write(access, project)
         self._files: dict[WholeFile, list[Note]] = {}
 
-    def noting(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+    def track(self, entries: Iterable[Entry]) -> Iterator[Entry]:
+        """Pass the entries through, and remember which notes each file has."""
         file = None
         for entry in entries:
             if isinstance(entry, WholeFile):
@@ -30,7 +31,7 @@ class WholeFiles:
             if file and isinstance(entry, Note):
                 self._files[file].append(entry)
             elif file and isinstance(entry, Rejected):
-                # What could not be read is not thereby withdrawn.
+                # A line that could not be read has not been removed, so leave this file's notes alone.
                 del self._files[file]
                 file = None
             yield entry
@@ -38,8 +39,8 @@ class WholeFiles:
     def __bool__(self) -> bool:
         return bool(self._files)
 
-    def settle(self, tx: Tx, imported: Path, *, dry_run: bool) -> int:
-        """After the notes are stored. Returns how many earlier ones are superseded."""
+    def supersede_removed(self, tx: Tx, imported: Path, *, dry_run: bool) -> int:
+        """Call this after the notes are stored. Returns how many earlier notes were superseded."""
         stated = {str(file.path): self._stored(tx, notes) for file, notes in self._files.items()}
         sources = {str(file.path): file.source for file in self._files}
         known = imported_files.paths(tx, self._project)
@@ -82,7 +83,7 @@ class WholeFiles:
         return {one.id: one for one in found if one.project == self._project and one.role == "note"}
 
     def _untracked(self, tx: Tx, source: str, present: Mapping[int, Memory]) -> dict[int, bool]:
-        """For notes imported without a path. Many files are named CLAUDE.md, but the rules of one share its time."""
+        """Find a file's notes that were imported without its path. Many files share a name, so match the time too."""
         found = imported_files.untracked(tx, self._project, source)
         times = {note.occurred_at for note in found if note.id in present}
         others = [note for note in found if note.id not in present]
@@ -91,5 +92,5 @@ class WholeFiles:
 
 
 def _is_as_imported(note: Memory) -> bool:
-    """What was said, edited or confirmed here no longer rests on the file alone."""
+    """A note that was edited, repeated or trusted in this store no longer depends on the file alone."""
     return note.trust == "imported" and note.revision == 1 and not note.confirmations

@@ -1,4 +1,4 @@
-"""Importing the records of one other store, with their history and links."""
+"""Importing another store's exported records, with their history and links."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -52,7 +52,7 @@ class RecordImporter:
         self._taken: set[int] = set()
 
     def start(self, records: Sequence[Record], executor: Executor) -> Callable[[], None]:
-        """Begin to embed what is new. Calling the result commits it. A document comes alone."""
+        """Start embedding the new records. Call the result to commit them. A document is always alone in its batch."""
         records = self.cleaned(records)
         if records and records[0].document:
             return lambda: self._restore_document(records[0], dry_run=False)
@@ -89,7 +89,7 @@ class RecordImporter:
         return [kept for record in clean if (kept := self._purged.record(record))]
 
     def write(self, tx: Tx, records: Sequence[Record], prepared: Mapping[str, indexing.Prepared]) -> None:
-        """The vectors of a text that was not prepared are left to the background."""
+        """Texts that are missing from `prepared` are embedded later, in the background."""
 
         def passages(text: str) -> indexing.Prepared:
             return prepared.get(text) or indexing.passages_of(text)
@@ -168,7 +168,7 @@ def clean_descriptions(memory: Memory, redactor: Redactor) -> Memory:
 
 
 def _clean_record(record: Record, redactor: Redactor) -> Record:
-    """All but a document's text, which is redacted as it is loaded."""
+    """Redact everything except a document's text, which is redacted when it is loaded."""
 
     def clean(text: str | None) -> str | None:
         return text and redactor.clean(text)
@@ -224,7 +224,7 @@ def _insert_records(tx: Tx, records: Sequence[Record], passages: Passages) -> li
 
 
 def _overwrite_record(tx: Tx, old: Memory, record: Record, passages: Passages) -> None:
-    """Bring a memory up to a later state of itself."""
+    """Update a memory from a later export of it."""
     new = _unlinked(record.memory)
     if (new.text, new.state) != (old.text, old.state):
         insights.invalidate(tx, old.id)
@@ -250,7 +250,7 @@ def _claim_ids(tx: Tx, ids: Sequence[int]) -> bool:
 
 
 def _index(tx: Tx, records: Sequence[Record], stored: Sequence[Memory], passages: Passages) -> None:
-    """Earlier texts too, for `as_of`."""
+    """Index the records, including their earlier texts, which `as_of` searches."""
     pairs = list(zip(records, stored, strict=True))
     history.add_versions(tx, [replace(old, memory_id=memory.id) for record, memory in pairs for old in record.versions])
     revisions = [
@@ -335,7 +335,7 @@ class _Links:
             self._relinked.add(record.memory.id)
 
     def write(self, tx: Tx, records: Iterable[Record]) -> None:
-        """For records that have just been mapped."""
+        """Write the links that these records complete. Call `map_id` for each of them first."""
         ready = []
         for record in records:
             for link in (*self._waiting.pop(record.memory.id, ()), *_links_of(record)):

@@ -1,4 +1,4 @@
-"""Finding a note's near-duplicates, and marking the older of two where the newer changes it."""
+"""Finding a note's near-duplicates, and marking an older note as outdated when a newer one changes its fact."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -10,7 +10,7 @@ from agent_memory.records import Edge, Memory, now
 from agent_memory.store import Tx
 from agent_memory.store.queries import graph, history, insights, memories
 
-# Of the content words. Below it, two notes of four words would count as alike with two in common.
+# The share of content words that near-duplicates have in common. Any lower, and two of four words would be enough.
 NEAR = 0.6
 # Notes that share less have no sentence in common that is worth looking for.
 _MIN_OVERLAP = 0.1
@@ -23,7 +23,7 @@ def link_similar(tx: Tx, notes: Sequence[Memory], neighbours: Neighbours) -> dic
     links: list[Edge] = []
     similar = {}
     for note in notes:
-        weights = marks.weigh(note, [other for other, _ in neighbours[note.id]])
+        weights = marks.compare_with(note, [other for other, _ in neighbours[note.id]])
         similar[note.id] = tuple(sorted(weights, key=weights.__getitem__, reverse=True)[:_MAX_REPORTED])
         links += [_link(note.id, id_, weights[id_]) for id_ in similar[note.id]]
     graph.put_edges(tx, links)
@@ -32,12 +32,12 @@ def link_similar(tx: Tx, notes: Sequence[Memory], neighbours: Neighbours) -> dic
 
 
 def relink_similar(tx: Tx, note: Memory) -> None:
-    """After it came back, or lost its mark."""
+    """For a note that was restored, or is no longer outdated."""
     link_similar(tx, [note], find_neighbours(tx, [note]))
 
 
-def withdraw(tx: Tx, corrector: Memory) -> None:
-    """A note has gone or says something else now: judge again each one that it outdated."""
+def recheck_outdated(tx: Tx, corrector: Memory) -> None:
+    """After a note was removed or rewritten, check again each note that it had outdated."""
     freed = history.outdated_by(tx, [corrector.id])
     history.mark_outdated(tx, dict.fromkeys(note.id for note in freed))
     for note in freed:
@@ -45,8 +45,8 @@ def withdraw(tx: Tx, corrector: Memory) -> None:
             relink_similar(tx, memories.require(tx, note.id))
 
 
-def hand_over(tx: Tx, corrector: Memory, successor: Memory) -> None:
-    """What the replaced note outdated stays so, unless its successor says just that again."""
+def transfer_marks(tx: Tx, corrector: Memory, successor: Memory) -> None:
+    """Notes that `corrector` outdated are now outdated by its successor, unless the successor agrees with them."""
     marks: dict[int, int | None] = {}
     for note in history.outdated_by(tx, [corrector.id]):
         agrees = note.id == successor.id or compare(note.text, successor.text) == "restates"
@@ -60,14 +60,14 @@ def outdate(tx: Tx, older: Memory, newer: Memory) -> None:
 
 
 class _Marks:
-    """The `outdated_by` of some notes. Of the later notes that speak to a note, the latest decides."""
+    """Pending changes to `outdated_by`. If several later notes restate or change a note, the latest one decides."""
 
     def __init__(self, known: Mapping[int, Memory]) -> None:
         self._known = known
         self._set: dict[int, int | None] = {}
 
-    def weigh(self, note: Memory, others: Sequence[Memory]) -> dict[int, float]:
-        """Judge a note against each of the others, and return how alike the near-duplicates among them are."""
+    def compare_with(self, note: Memory, others: Sequence[Memory]) -> dict[int, float]:
+        """Compare a note with each of the others. Returns the similarity of each near-duplicate."""
         weights = {}
         for other in sorted(others, key=_when):
             older, newer = sorted((note, other), key=_when)

@@ -1,4 +1,4 @@
-"""What an exact repeat does to the note that it repeats."""
+"""Handling a new note whose text is exactly that of a stored one."""
 
 from datetime import timedelta
 from typing import Any
@@ -16,7 +16,7 @@ _MAX_CHAIN = 200
 def record_repeat(
     tx: Tx, known: Memory, repeat: Memory, prepared: indexing.Prepared, *, confirm: bool
 ) -> tuple[Memory, str | None]:
-    """Returns the note as it is now, and what the caller should know about it.
+    """Returns the updated note, and a remark for the caller if there is one.
 
     Importing a file again confirms nothing, so without `confirm` only a later date can revive a fact.
     """
@@ -47,7 +47,7 @@ def _revive(tx: Tx, known: Memory, repeat: Memory) -> tuple[Memory, str]:
     revived = lifecycle.revive(tx, known, at)
     # The two are known to conflict, though the wording may not show it.
     if successor and successor.project == known.project and compare(successor.text, known.text) != "restates":
-        corrections.hand_over(tx, successor, revived)
+        corrections.transfer_marks(tx, successor, revived)
         corrections.outdate(tx, successor, revived)
         return revived, f"It was {was} and is current again; Memory {successor.id} is now outdated."
     return revived, f"It was {was} and is current again."
@@ -65,7 +65,7 @@ def _last_successor(tx: Tx, memory: Memory) -> Memory | None:
 
 
 def _additions(known: Memory, repeat: Memory) -> dict[str, Any]:
-    """A repeat adds what it states, and takes nothing away."""
+    """A repeat can add labels or set the kind, pin or importance, but it never removes anything."""
     wanted: dict[str, Any] = {
         **lifecycle.combined_labels([known, repeat]),
         "pinned": known.pinned or repeat.pinned,

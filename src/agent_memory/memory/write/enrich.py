@@ -1,4 +1,4 @@
-"""Adding the IngestAgent's summary, labels, cues and marks to text that is already committed."""
+"""Adding a model's summary, labels and cues to a saved note, and marking the notes that it says are outdated."""
 
 import logging
 import time
@@ -32,7 +32,7 @@ _BACKOFF_BY_CAUSE: dict[Cause, float] = {
 }
 _MAX_BACKOFF_SECONDS = 3600.0
 _MAX_RIVALS = 3
-# Of a longer rival, the model sees only the sentence at stake.
+# For a longer rival, the model sees only the disputed sentence.
 _WHOLE_RIVAL_CHARS = 600
 
 
@@ -81,7 +81,7 @@ def enrich_pending(ctx: Context) -> float | None:
 
 def _run(ctx: Context, job: Job, memory: Memory | None, *, background: bool) -> bool:
     """Whether the memory was enriched. After a ModelError the job is back in the queue, or parked."""
-    # What its owner has forgotten is not sent to a provider.
+    # A forgotten note is never sent to a provider.
     if not (memory and memory.role == "note" and memory.state == "current" and memory.revision == job.revision):
         with ctx.write() as tx:
             jobs.finish(tx, job)
@@ -102,7 +102,7 @@ def _run(ctx: Context, job: Job, memory: Memory | None, *, background: bool) -> 
 
 
 def _rivals(tx: Tx, note: Memory) -> dict[Memory, Evidence]:
-    """The earlier notes that it may outdate and that are not marked yet, each as the model is to see it."""
+    """The earlier notes that it may outdate and that are not marked yet, with the text to show the model."""
     links = [link for link in graph.rivals_of(tx, note.id) if link.weight >= THRESHOLD][:_MAX_RIVALS]
     known = memories.by_ids(tx, [link.source_id for link in links]) if links else {}
     shown = {}
@@ -142,7 +142,7 @@ def _apply(tx: Tx, job: Job, extraction: Extraction, cues: indexing.Prepared, sh
 
 
 def _has_callers_cues(tx: Tx, note: Memory) -> bool:
-    """The model's own cues are written anew for a new text. They are known by their checksum."""
+    """A caller's cues are kept, but the model's are replaced when the text changes. A checksum tells them apart."""
     return bool(note.recall_when) and meta.get(tx, meta.cues_key(note.id)) != _checksum(note.recall_when)
 
 

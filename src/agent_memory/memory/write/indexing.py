@@ -1,4 +1,4 @@
-"""Making a text findable: its passages, their terms and their vectors."""
+"""Indexing a text for search: splitting it into passages, and giving each its terms and vectors."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -19,7 +19,7 @@ Prepared = tuple[NewPassage, ...]
 
 
 class Wording(NamedTuple):
-    """What is indexed of one memory. The text is empty where only its cues are new."""
+    """The text and cues of one memory. The text is empty if only the cues have changed."""
 
     text: str
     cues: Sequence[str] = ()
@@ -27,7 +27,7 @@ class Wording(NamedTuple):
 
 
 def is_pooled(memory: Memory) -> bool:
-    """What was saved on purpose is little, and pooling its tokens cost recall. For what comes in bulk it did not."""
+    """Pooling token vectors saves space. It lowered recall for saved notes, but not for text that comes in bulk."""
     return memory.role not in ("note", "insight") or memory.trust == "imported"
 
 
@@ -65,7 +65,7 @@ def searchable(span: Span, piece: str) -> str:
 
 
 def attach(tx: Tx, memory: Memory, prepared: Sequence[NewPassage]) -> None:
-    """Index the memory's present revision."""
+    """Index the memory's current revision."""
     attach_many(tx, [(memory, prepared)])
 
 
@@ -78,7 +78,7 @@ def attach_many(tx: Tx, batch: Sequence[tuple[Memory, Sequence[NewPassage]]]) ->
 
 
 def refresh(tx: Tx, before: Memory, after: Memory, prepared: Sequence[NewPassage] = ()) -> None:
-    """After a change of labels. A cue that is not among `prepared` is embedded in the background."""
+    """Update the index after tags, files or cues change. Cues missing from `prepared` are embedded later."""
     if (before.tags, before.files) != (after.tags, after.files):
         refresh_hints(tx, after)
     if before.recall_when != after.recall_when:
@@ -87,7 +87,7 @@ def refresh(tx: Tx, before: Memory, after: Memory, prepared: Sequence[NewPassage
 
 
 def refresh_hints(tx: Tx, memory: Memory) -> None:
-    """After a change of tags, files, summary, entities or topics."""
+    """Update the search terms that come from the tags, files, summary, entities and topics."""
     index.set_hints(tx, memory, hint_terms(memory))
 
 

@@ -1,4 +1,4 @@
-"""A memory's state changes after its first write, each with its side effects."""
+"""Revising, replacing, archiving and restoring a memory, with the side effects of each."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -14,7 +14,7 @@ from agent_memory.store.queries import history, insights, jobs, memories
 def revise(
     tx: Tx, memory: Memory, until: datetime | None = None, *, cues: indexing.Prepared = (), **changes: Any
 ) -> Memory:
-    """Start a new version. The old one is kept as valid until then, by default until now."""
+    """Start a new version. The old one goes into the history as valid up to `until`, which defaults to now."""
     moment = now()
     history.close_version(tx, memory, until or min(moment, memory.ended_at or moment))
     revised = memories.change(tx, memory, **changes, version=memory.version + 1, updated_at=moment)
@@ -24,7 +24,7 @@ def revise(
 
 
 def combined_labels(notes: Sequence[Memory]) -> dict[str, Any]:
-    """The lists of several notes as those of one, within their limits. The first note's come first."""
+    """Merge the notes' tags, files and cues, in order, up to the limit of each list."""
     most = {"tags": limits.LIST_ITEMS, "files": limits.LIST_ITEMS, "recall_when": limits.CUES}
     lists = {name: dict.fromkeys(item for note in notes for item in getattr(note, name)) for name in most}
     return {name: tuple(items)[: most[name]] for name, items in lists.items()}
@@ -35,14 +35,14 @@ def replace(tx: Tx, memory: Memory, successor: Memory, state: State, at: datetim
     ended_at = max(at, memory.occurred_at)
     history.end_versions_by(tx, memory.id, ended_at)
     _end(tx, memory, state, ended_at=ended_at, replaced_by=successor.id)
-    corrections.hand_over(tx, memory, successor)
+    corrections.transfer_marks(tx, memory, successor)
 
 
 def archive(tx: Tx, memory: Memory, state: State) -> Memory:
-    """A superseded memory keeps its successor and its end, for `restore` to go back to."""
+    """A superseded memory keeps its successor and end date, so that `restore` can return it to that state."""
     kept = {} if memory.state == "superseded" else {"ended_at": now(), "replaced_by": None}
     archived = _end(tx, memory, state, **kept)
-    corrections.withdraw(tx, archived)
+    corrections.recheck_outdated(tx, archived)
     return archived
 
 
@@ -54,7 +54,7 @@ def restore(tx: Tx, memory: Memory) -> Memory:
 
 
 def revive(tx: Tx, memory: Memory, at: datetime) -> Memory:
-    """A fact that had ended is valid again from this time on. Its history keeps the gap."""
+    """Make an ended memory valid again from `at`. Its history shows the gap."""
     return _resume(tx, revise(tx, memory, min(memory.ended_at or at, at), **_current_fields(), occurred_at=at))
 
 

@@ -20,7 +20,7 @@ _FOLLOWS_ON_WEIGHT = 0.7
 
 
 def link(tx: Tx, notes: Sequence[Memory]) -> dict[int, tuple[int, ...]]:
-    """For new notes. Returns the near-duplicates of each."""
+    """Link new notes. Returns the near-duplicates of each."""
     add_mentions(tx, notes)
     _link_causes(tx, notes)
     neighbours = rivals.find_neighbours(tx, notes)
@@ -29,10 +29,10 @@ def link(tx: Tx, notes: Sequence[Memory]) -> dict[int, tuple[int, ...]]:
 
 
 def relink(tx: Tx, note: Memory, *, in_part: bool) -> tuple[int, ...]:
-    """After a change of text. A later note stays linked while the sentence at stake stands, and else is settled."""
+    """Link a note whose text changed. It stays a later note's rival only if it still has the disputed sentence."""
     followers = graph.followers(tx, [note.id])
     kept = [edge for edge in followers if (edge.reason or "") in note.text]
-    # What is left of a note after one fact was changed is no news to any other.
+    # Changing one fact does not make the rest of the note new, so it keeps its rivals and gets no others.
     kept += graph.rivals_of(tx, note.id) if in_part else []
     graph.remove_edges(tx, note.id)
     graph.put_edges(tx, kept)
@@ -42,14 +42,14 @@ def relink(tx: Tx, note: Memory, *, in_part: bool) -> tuple[int, ...]:
     if not in_part:
         rivals.link_rivals(tx, [note], neighbours, settled={edge.target_id for edge in followers})
     similar = corrections.link_similar(tx, [note], neighbours)[note.id]
-    corrections.withdraw(tx, note)
+    corrections.recheck_outdated(tx, note)
     return similar
 
 
 def unlink(tx: Tx, former_note: Memory) -> None:
     graph.remove_edges(tx, former_note.id)
     graph.remove_mentions(tx, former_note.id)
-    corrections.withdraw(tx, former_note)
+    corrections.recheck_outdated(tx, former_note)
 
 
 def add_mentions(tx: Tx, new: Sequence[Memory]) -> None:
@@ -69,7 +69,7 @@ def mentioned(memory: Memory) -> set[str]:
 
 
 def inferred_causal_edges(memory: Memory, others: Collection[Memory]) -> list[Edge]:
-    """Links between a memory and others near it that no write could make, as the explanation came first."""
+    """Causal links that could not be stored at write time, because the explaining note was saved before its cause."""
     own = [edge for clause in causal_clauses(memory.text) for edge in _edges_for_clause(memory, clause, others)]
     clauses = ((other, clause) for other in others for clause in causal_clauses(other.text))
     return own + [edge for other, clause in clauses for edge in _edges_for_clause(other, clause, [memory])]
@@ -81,7 +81,7 @@ def _link_causes(tx: Tx, notes: Sequence[Memory]) -> None:
     clauses = [(note, clause, query_terms(clause.text)) for note in notes for clause in causal_clauses(note.text)]
     counts = candidates.term_counts(tx, {term for *_, terms in clauses for term in terms}) if clauses else {}
     for note, clause, terms in clauses:
-        # The note itself is one of the passages that a term stands in.
+        # The counts include the note itself.
         rare = sorted((term for term in terms if 1 < counts.get(term, 0) <= _RARE_PASSAGES), key=counts.__getitem__)
         ids = graph.neighbours_by_words(tx, rare[:_MAX_TERMS], _notes_near(note), _MAX_CANDIDATES) if rare else []
         if wanted := {*ids, *clause.cited} - {note.id}:

@@ -1,4 +1,4 @@
-"""Embedding what has no vectors of the present model. Each batch is committed, so a stop loses one at most."""
+"""Embedding passages that have no vectors from the current model. An interruption loses at most one batch."""
 
 import time
 from collections.abc import Callable
@@ -65,7 +65,7 @@ def reindex(ctx: Context, *, everything: bool = False, advance: Callable[[int, i
 
 
 def embed_newest(ctx: Context, seconds: float) -> int:
-    """For about that long, unless a server is at it. Returns the number of passages that are left."""
+    """Embed for about that long, unless a server is already doing it. Returns how many passages are left."""
     if ctx.can_embed():
         deadline = time.monotonic() + seconds
         while _embed_batch(ctx) is not None and time.monotonic() < deadline:
@@ -136,7 +136,7 @@ def _embed_batch(ctx: Context) -> int | None:
 
 
 def _next_batch(tx: Tx, model: str, foreground: Foreground) -> tuple[list[Passage], list[int]]:
-    """Passages to embed, and the jobs that end with them."""
+    """The passages to embed next, and the jobs that will then be finished."""
     batch: list[Passage] = []
     finished: list[int] = []
     for job_id, memory_id in index.embed_jobs(tx, _BATCH_SIZE).items():

@@ -1,4 +1,7 @@
-"""Finding the notes that a new one may speak of, at a cost that does not grow with the store, and linking them."""
+"""Finding and linking a note's rivals: earlier notes on the same subject, which it may make outdated.
+
+The cost does not grow with the size of the store.
+"""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -18,20 +21,20 @@ from agent_memory.store.tables import ALL_PASSAGES
 from agent_memory.text.terms import STOP_TERMS
 
 _MAX_RIVALS = 3
-# `python -m benchmarks changes` shows what it trades: old notes that are named, against new ones that name none.
+# `python -m benchmarks changes` shows the trade-off between missed rivals and false alarms.
 THRESHOLD = 0.228
-# A weaker link is not worth the writer's time, but a question about its very sentence may still show the later note.
+# Links between this and THRESHOLD are not reported to the writer, but search can still use them.
 _LINK_THRESHOLD = 0.15
-# Of the runners-up in a small store of notes.
+# The typical strength of a note's fourth to sixth best rivals in a small store.
 _USUAL_STRENGTH = 0.2
-# The turns of a conversation return to their topics without changing anything.
+# Subtracted for two turns of conversations, which often return to a topic without changing any fact.
 _TURNS_COST = 0.15
-# A note's rarest words are looked up until they stand in this many passages together.
+# A note's words are looked up, rarest first, until they occur in this many passages in total.
 _POSTINGS, _MAX_TERMS = 3000, 24
 _PASSAGES = 23
-# An import looks less far, which still finds repeats and plain changes.
+# Smaller limits for an import, which still find repeats and obvious changes.
 _BULK_TERMS, _BULK_PASSAGES = 6, 12
-# Of those, the ones that are compared statement by statement.
+# How many of the candidates are compared sentence by sentence.
 _COMPARED = 6
 _SENTENCE_CHARS = 500
 
@@ -40,7 +43,7 @@ Neighbours = Mapping[int, Sequence[tuple[Memory, float | None]]]
 
 
 class Profile(NamedTuple):
-    """A note as the index holds it, since analysing each neighbour's text again would be most of a write's time."""
+    """A note's words and vector, read from the index. Analysing each neighbour again would dominate a write's time."""
 
     words: set[str]
     model: str | None
@@ -102,7 +105,7 @@ def link_rivals(tx: Tx, notes: Sequence[Memory], neighbours: Neighbours, settled
 
 
 def current_rivals(tx: Tx, note: Memory) -> tuple[RivalStatement, ...]:
-    """Without those that the same call has superseded."""
+    """Leaves out rivals that are no longer current, such as those that this write has superseded."""
     links = [link for link in graph.rivals_of(tx, note.id) if link.weight >= THRESHOLD]
     older = memories.by_ids(tx, [link.source_id for link in links]) if links else {}
     current = (link for link in links if older[link.source_id].state == "current")
@@ -110,7 +113,7 @@ def current_rivals(tx: Tx, note: Memory) -> tuple[RivalStatement, ...]:
 
 
 def may_follow(newer: Memory, older: Memory) -> bool:
-    """An undated line of a file is not newer than what was said here, just because it was read later."""
+    """An imported line without a date is not newer than a note written here just because it was imported later."""
     return older.trust == "imported" or not _is_undated(newer)
 
 
@@ -141,7 +144,7 @@ def _links(note: Memory, near: Sequence[tuple[Memory, float | None]], rarity: Ra
 
 def _sharing_rare_words(tx: Tx, note: Memory, counts: Mapping[str, int], *, bulk: bool) -> list[int]:
     most_terms, passages = (_BULK_TERMS, _BULK_PASSAGES) if bulk else (_MAX_TERMS, _PASSAGES)
-    # The note itself is one of the passages that a word stands in.
+    # The counts include the note itself.
     shared = sorted((counts[word], word) for word in content_words(note.text) if counts.get(word, 0) > 1)[:most_terms]
     spent = accumulate((count for count, _ in shared), initial=0)
     terms = [word for (_, word), before in zip(shared, spent, strict=False) if before < _POSTINGS]

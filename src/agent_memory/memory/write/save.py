@@ -1,4 +1,4 @@
-"""Committing notes. Every write path makes a `draft`, embeds it, and calls `commit` or `commit_many`."""
+"""Saving notes. Every write path makes a `draft`, embeds it, and calls `commit` or `commit_many`."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ from agent_memory.text.paths import normalize_path, with_named
 from agent_memory.text.secrets import Redactor
 
 RECALLED = "Nothing was stored: this text was recalled from the store. Save only what is new, in your own words."
-RECALLED_IN_PART = "Recalled text was left out, as the store has it already."
+RECALLED_IN_PART = "Recalled text was left out, because the store already has it."
 _MAX_QUOTED, _QUOTED_TOKENS = 3, 40
 
 
@@ -39,7 +39,7 @@ class Saved:
     similar: tuple[int, ...] = ()
     superseded: tuple[int, ...] = ()
     notes: tuple[str, ...] = ()
-    # The text was a reply of ours, and `memory` is the first that it quoted.
+    # The text was one of our own replies, so nothing was stored. `memory` is the first memory that it quoted.
     recalled: bool = False
 
 
@@ -51,7 +51,7 @@ def prepare(ctx: Context, requests: Sequence[IngestRequest], trust: Trust = "age
 
 
 def draft(request: IngestRequest, access: Access, trust: Trust) -> Draft:
-    """Redacted, and as yet without passages."""
+    """Redact a request and turn it into an unsaved memory. Its passages are added later."""
     redactor = Redactor()
     echo = find_echo(request.text)
     text = redactor.clean(echo.own if echo and echo.own else request.text)
@@ -99,7 +99,7 @@ def commit(tx: Tx, draft: Draft, *, confirm: bool = True) -> Saved:
 
 
 def commit_many(tx: Tx, drafts: Sequence[Draft], *, confirm: bool = True) -> list[Saved | AgentMemoryError]:
-    """An outcome for each draft. One that is refused writes nothing. An import passes `confirm=False`."""
+    """Returns a result or an error for each draft. Imports pass `confirm=False`: their repeats confirm nothing."""
     outcomes: list[Saved | AgentMemoryError] = []
     start = 0
     for end in range(1, len(drafts) + 1):
@@ -111,7 +111,7 @@ def commit_many(tx: Tx, drafts: Sequence[Draft], *, confirm: bool = True) -> lis
 
 
 def project_for_write(access: Access, project: str | None, source: str = "") -> str:
-    """The named project, else the repo of `<repo>@<branch>`, else a token's only project, else global."""
+    """The first of: the named project, the repo in a `<repo>@<branch>` source, a token's only project, global."""
     if project is not None:
         return project
     if repo := source_project(source):
@@ -127,18 +127,18 @@ def _commit_batch(tx: Tx, drafts: Sequence[Draft], confirm: bool) -> list[Saved 
 
 
 def _validate(tx: Tx, draft: Draft) -> Saved | AgentMemoryError | None:
-    """None where the draft may be stored."""
+    """Returns None if the draft may be stored, and otherwise its outcome."""
     try:
         memories.require_access(tx.access, draft.memory.project)
         for old_id in draft.supersedes:
             if memories.require(tx, old_id).role == "document":
                 raise InvalidInputError(f"Memory {old_id} is a document. Load it again, or forget it.")
-        return _as_recalled(tx, draft)
+        return _check_for_echo(tx, draft)
     except (AccessError, InvalidInputError, NotFoundError) as refusal:
         return refusal
 
 
-def _as_recalled(tx: Tx, draft: Draft) -> Saved | None:
+def _check_for_echo(tx: Tx, draft: Draft) -> Saved | None:
     whole = draft.echo is not None and not draft.echo.own
     ids = draft.echo.ids if draft.echo and whole else cited_ids(draft.memory.text)
     cited = memories.by_ids(tx, ids) if ids else {}
@@ -151,7 +151,7 @@ def _as_recalled(tx: Tx, draft: Draft) -> Saved | None:
 
 
 def _store(tx: Tx, drafts: Sequence[Draft], confirm: bool) -> list[Saved]:
-    """The new texts go in with one statement a table, and then the repeats are counted."""
+    """Insert the new texts in bulk, and then record the repeats."""
     known = history.with_texts(tx, {draft.memory.text for draft in drafts})
     fresh: dict[tuple[Role, str, str], Draft] = {}
     for draft in drafts:
@@ -181,7 +181,7 @@ def _supersede(tx: Tx, saved: Saved, draft: Draft) -> Saved:
         if old.state == "current":
             lifecycle.replace(tx, old, saved.memory, "superseded", draft.memory.occurred_at)
             done.append(old_id)
-            notes += _also_hidden(old, saved.memory)
+            notes += _warn_of_hidden_facts(old, saved.memory)
         elif old.replaced_by != saved.memory.id:
             successor = f" by Memory {old.replaced_by}, which was left as it is" if old.replaced_by else ""
             notes.append(f"Memory {old_id} was {old.state} already{successor}.")
@@ -189,7 +189,7 @@ def _supersede(tx: Tx, saved: Saved, draft: Draft) -> Saved:
     return replace(saved, similar=similar, superseded=tuple(done), notes=tuple(notes))
 
 
-def _also_hidden(old: Memory, new: Memory) -> list[str]:
+def _warn_of_hidden_facts(old: Memory, new: Memory) -> list[str]:
     if not (lost := unaddressed(old.text, new.text)):
         return []
     listed = " ".join(f"“{quoted(clip(' '.join(one.split()), _QUOTED_TOKENS))}”" for one in lost[:_MAX_QUOTED])

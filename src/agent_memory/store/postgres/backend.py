@@ -141,7 +141,7 @@ class PostgresBackend:
             self._pool.commit(connection)
 
     def _upgrade(self, backup: Path) -> None:
-        # The backup goes unless the store changes: a server tries again with each call.
+        # Delete the backup unless the store is upgraded. A server retries on every call, and would pile them up.
         with ExitStack() as undo:
             undo.callback(backup.unlink)
             with self._write_lock(), self._pool.begin("write") as (connection, _):

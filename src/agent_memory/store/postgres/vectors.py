@@ -1,4 +1,4 @@
-"""Nearest vectors: a shortlist by their signs, from an HNSW index or a scan, put in order by the cosine.
+"""Nearest vectors: a shortlist by binary quantisation (their signs), from an HNSW index or a scan, reranked by cosine.
 
 The index is half the size of one on half floats, so it stays in memory, and a scan of all the passages that pass a
 narrow filter is cheap too.
@@ -60,9 +60,9 @@ _MAX_EF_SEARCH = 1000
 # What it costs to get one passage from the graph and test it, in passages of a plain scan.
 _GRAPH_COST = 8
 _MAX_SCAN_TUPLES = 100_000
-# Where the tenth nearest is more than this share of the usual distance away, nothing leads a walk of the graph to it.
+# If the tenth result is further than this share of the average distance, the HNSW search has probably missed some.
 _LOW_CONTRAST, _CONTRAST_RANK, _SAMPLED = 0.65, 10, 100
-# A scan of this many signs takes about half a second. A larger store makes do with the graph.
+# Scanning this many vectors takes about half a second. A larger store uses only the index.
 _MAX_SCANNED = 2_500_000
 
 
@@ -195,7 +195,7 @@ class _Shortlist:
         return passes.correlate(signs).scalar_subquery()
 
     def _scanned(self, near: Select[int, float]) -> Select[int, float]:
-        """The sum hides the distance from the index."""
+        """Adding zero stops the planner from using the HNSW index."""
         return near.order_by(self._distance + literal_column("0"), signs.c.passage_id.desc())
 
     def _fetch(self, near: Select[int, float]) -> list[_Near]:
@@ -205,14 +205,14 @@ class _Shortlist:
 
 
 def _signs_of(vector: NDArray[np.float32]) -> bytes:
-    """Of its own dimensions, and of those of rotated copies: the Hartley transform after flips of sign."""
+    """The signs of the vector and of rotated copies of it. A rotation flips signs and applies the Hartley transform."""
     spectra = np.fft.fft(vector * _flips(len(vector)))
     return np.packbits(np.vstack([vector, spectra.real - spectra.imag]).ravel() > 0).tobytes()
 
 
 @cache
 def _flips(width: int) -> NDArray[np.float32]:
-    """From a hash and no random generator, since they are part of the format."""
+    """Derived from a hash and not from a random generator, because they are part of the store's format."""
     copies = -(-_MIN_BITS // width) - 1
     noise = np.frombuffer(hashlib.shake_256(b"vector_signs").digest(copies * width), np.uint8)
     return np.where(noise & 1, 1, -1).astype(np.float32).reshape(copies, width)

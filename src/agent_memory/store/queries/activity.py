@@ -14,7 +14,7 @@ from agent_memory.store.tables import captures, memories
 from agent_memory.text.dates import Period
 
 _COLUMN = memories.c
-# As a literal, without which SQLite would not know that the partial index applies.
+# A literal and not a parameter, or SQLite would not use the partial index.
 _IS_ACTIVITY = _COLUMN.role == literal_column("'activity'")
 # With `occurred_at`, or SQLite would scan the index of all memories' projects.
 _ANY = select(_COLUMN.occurred_at).where(_IS_ACTIVITY).limit(1)
@@ -52,7 +52,7 @@ def remove(tx: Tx, key: str, projects: Collection[str]) -> None:
 
 
 def in_session(tx: Tx, session: str, project: str | None) -> list[Memory]:
-    """Of any kind and in any state."""
+    """The session's memories, of any kind and in any state."""
     return matching(tx, _COLUMN.session == session, in_scope(tx.access, project, only_project=True))
 
 

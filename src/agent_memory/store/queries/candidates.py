@@ -27,7 +27,7 @@ from agent_memory.text.dates import Period
 
 # How many memories before and after one are its context.
 CONTEXT_WINDOW = 2
-# About what a note's statements are taken from.
+# How many of a note's first passages are used when it is compared with other notes.
 _COMPARED_PASSAGES = 12
 _OWN_VECTOR = vectors.c.passage_id == passages.c.id
 _OF_MODEL = and_(_OWN_VECTOR, vectors.c.model == bindparam("model"))
@@ -140,7 +140,7 @@ def terms_starting(tx: Tx, prefix: str, limit: int) -> list[str]:
 
 
 def by_ids(tx: Tx, passage_ids: Collection[int], model: str | None) -> list[Candidate]:
-    """For ids that have passed a filter already."""
+    """Checks no access: the ids must already have passed a filter."""
     return _read(tx, _BY_IDS, passage_ids, {"model": model})
 
 
@@ -152,7 +152,7 @@ def text_passages(tx: Tx, memory_ids: Collection[int]) -> list[TextPassage]:
 def leading_passages(
     tx: Tx, memory_ids: Collection[int], where: Condition, model: str | None, besides: Collection[int]
 ) -> list[Candidate]:
-    """The cues and the first few passages of each memory, of those that pass `where`, besides these passages."""
+    """Each memory's cues and first few passages, if they pass `where` and are not in `besides`."""
     return _read(tx, _select_first_passages(where), memory_ids, {"model": model} | list_parameter(besides, "others"))
 
 

@@ -63,7 +63,7 @@ def similar_edges(tx: Tx, visible: Condition, min_weight: float) -> list[Edge]:
 
 
 def rivals_of(tx: Tx, note_id: int) -> list[Edge]:
-    """The links from the earlier notes that it follows, likeliest first."""
+    """The links from the earlier notes that this one may outdate, strongest first."""
     return sorted(map(_edge, tx.run(_RIVALS, {"note": note_id})), key=lambda edge: -edge.weight)
 
 
@@ -86,7 +86,7 @@ def remove_edges(tx: Tx, memory_id: int) -> None:
 
 
 def remove_unused_edges(tx: Tx, since: datetime) -> None:
-    """Links that only recall made, and that no recall has renewed."""
+    """Delete the links that only searches created, and that no search has renewed since then."""
     tx.execute(delete(edges).where(edges.c.origin == "recall", edges.c.touched_at < since))
 
 

@@ -1,4 +1,4 @@
-"""What memories said before, and which of them repeat, replace and correct which."""
+"""Earlier versions of memories, and the links between memories that replace or correct each other."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict
@@ -62,7 +62,7 @@ def past_text(tx: Tx, memory_id: int, revision: int) -> str | None:
 
 
 def with_texts(tx: Tx, texts: Collection[str]) -> dict[tuple[Role, str, str], Memory]:
-    """By role, project and text. Of several, a current one, or else the newest."""
+    """The memories with these texts, by role, project and text. Prefers a current one, and then the newest."""
     found = rows.with_digests(tx, [rows.digest(text) for text in texts])
     found.sort(key=lambda memory: memory.state == "current")
     return {(memory.role, memory.project, memory.text): memory for memory in found}

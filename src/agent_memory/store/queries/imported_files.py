@@ -1,4 +1,4 @@
-"""Which notes came from which instruction file, and whether it still holds them."""
+"""Which notes came from which instruction file, and whether the file still has them."""
 
 from collections.abc import Collection, Mapping
 

@@ -82,7 +82,7 @@ def cited_episodes(tx: Tx) -> set[int]:
 def invalidate(tx: Tx, memory_id: int) -> None:
     """After a memory changed or was removed: its insights become stale, and their sources are queued again."""
     source = memories.alias("source")
-    # What was distilled from an episode is meant to outlast its retention.
+    # A distilled note stays when retention archives its episode.
     aged = exists().where(source.c.id == memory_id, source.c.role == "activity", source.c.state == "expired")
     derived = select(insight_sources.c.insight_id).where(insight_sources.c.memory_id == memory_id, ~aged)
     retire = update(memories).where(memories.c.id.in_(derived), memories.c.state != "stale")

@@ -31,7 +31,7 @@ def add(tx: Tx, kind: JobKind, memory: Memory, *, claim_for: timedelta | None = 
 
 
 def add_embeddings(tx: Tx, new: Sequence[Memory]) -> None:
-    """Activity is due from when it happened, so that the recent past is embedded first, and notes before either."""
+    """Jobs run newest first. Activity is dated when it happened, so notes come first, and then recent activity."""
     if rows := [
         {"kind": "embed", "memory_id": one.id, "revision": one.revision, "attempts": 0}
         | {"due_at": min(one.occurred_at, now()) if one.role == "activity" else now()}
@@ -82,7 +82,7 @@ def parked(tx: Tx, limit: int, kind: JobKind | None = None) -> list[Job]:
 
 
 def last_failed(tx: Tx, besides: str) -> Job | None:
-    """The newest job whose last attempt failed with another error than that. One that has succeeded is gone."""
+    """The newest unfinished job whose last attempt failed with an error other than `besides`."""
     statement = select(*_COLUMNS).join(memories).where(jobs.c.error != besides, permitted(tx.access))
     row = tx.execute(statement.order_by(jobs.c.id.desc()).limit(1)).first()
     return Job(**row._mapping) if row else None

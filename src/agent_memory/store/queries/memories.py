@@ -67,7 +67,7 @@ def reindex_labels(tx: Tx, memory: Memory) -> None:
 
 
 def by_ids(tx: Tx, ids: Collection[int]) -> dict[int, Memory]:
-    """Those of the memories that exist for this caller, in any state."""
+    """The memories that exist and that this caller may see, in any state."""
     found = map(_memory, tx.run(_BY_IDS, list_parameter(ids)) if ids else ())
     return {memory.id: memory for memory in found if tx.access.allows(memory.project)}
 
@@ -92,7 +92,7 @@ def matching(
 
 
 def ids_in(tx: Tx, project: str | None) -> list[int]:
-    """In any state; of one project alone, or of all."""
+    """The ids of one project's memories, or of all, in any state."""
     statement = select(memories.c.id).where(in_scope(tx.access, project, only_project=True))
     return list(tx.execute(statement.order_by(memories.c.id)).scalars())
 

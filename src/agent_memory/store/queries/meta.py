@@ -21,5 +21,5 @@ def remove(tx: Tx, key: str) -> None:
 
 
 def cues_key(memory_id: int) -> str:
-    """Under it is the checksum of the cues that a model wrote for the memory."""
+    """The key for the checksum of the cues that a model wrote for this memory."""
     return f"enrich.cues.{memory_id}"

@@ -1,4 +1,4 @@
-"""The record of which memories were recalled, into which session and at what cost. It holds no text.
+"""The log of which memories were shown to which session, and how many tokens they took. It holds no text.
 
 Only the dashboard reads it, as the store's owner, so no query here checks a token's projects.
 """

@@ -1,4 +1,4 @@
-"""Which memories are shared under which key, and what each checkout last held of them."""
+"""Which memories are shared under which key, and the state of their files in each checkout."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from agent_memory.store.tables import memories, shared_files, shared_notes
 
 
 class Link(NamedTuple):
-    """A file's key and its memory, with their fingerprints when they last agreed. It outlasts both."""
+    """A file's key and its memory, with the fingerprint of each at the last sync. It stays after both are deleted."""
 
     key: str
     memory_id: int | None = None
@@ -22,20 +22,20 @@ class Link(NamedTuple):
     # Where they agreed: the checkout, and the file's path in its folder.
     checkout: str = ""
     path: str = ""
-    # The latest of the values that `file_print` has had.
+    # The most recent values of `file_print`.
     past_prints: tuple[str, ...] = ()
     # The checkout's commit when they agreed. Only a later commit can record the file's removal.
     head: str | None = None
 
 
-class Sighting(NamedTuple):
-    """A key's file as one checkout had it at its last sync."""
+class SeenFile(NamedTuple):
+    """The state of a shared file in one checkout, at that checkout's last sync."""
 
     key: str
     file_print: str
     # Of its path and bytes, so that it need not be parsed again.
     checksum: str
-    # Set where it differed from its link and was left alone: the checkout's commit at that time.
+    # If the file differed from its link and was left alone: the checkout's commit at that time.
     head: str | None = None
 
 
@@ -44,13 +44,13 @@ def links(tx: Tx, project: str) -> dict[str, Link]:
     return {row[0]: Link(*row) for row in tx.execute(statement)}
 
 
-def sightings(tx: Tx, project: str, checkout: str) -> dict[str, Sighting]:
+def seen_files(tx: Tx, project: str, checkout: str) -> dict[str, SeenFile]:
     own = (shared_files.c.project == project, shared_files.c.checkout == checkout)
-    statement = select(*(shared_files.c[name] for name in Sighting._fields)).where(*own)
-    return {row[0]: Sighting(*row) for row in tx.execute(statement)}
+    statement = select(*(shared_files.c[name] for name in SeenFile._fields)).where(*own)
+    return {row[0]: SeenFile(*row) for row in tx.execute(statement)}
 
 
-def put(tx: Tx, project: str, checkout: str, new_links: Collection[Link], seen: Collection[Sighting]) -> None:
+def put(tx: Tx, project: str, checkout: str, new_links: Collection[Link], seen: Collection[SeenFile]) -> None:
     tx.upsert(shared_notes, [link._asdict() | {"project": project} for link in new_links])
     tx.upsert(shared_files, [one._asdict() | {"project": project, "checkout": checkout} for one in seen])
 

@@ -116,7 +116,7 @@ class SqliteBackend:
             finally:
                 connection.exec_driver_sql("PRAGMA temp_store=MEMORY")
             if not file.checkpoint(_SCRUB_WAIT_SECONDS):
-                raise StoreError(f"A reader keeps erased text in {self.path}-wal. Close it, and purge again.")
+                raise StoreError(f"An open reader keeps erased text in {self.path}-wal. Close it, and purge again.")
         return clean_copies(self._files, purges)
 
     def size(self, connection: Connection) -> int:

@@ -67,9 +67,9 @@ class PooledConnection(Connection):
 
 
 class SqlitePool:
-    """Last in, first out: a quiet server keeps using the one connection whose cache is warm.
+    """Reuses the most recently returned connection, whose cache is warm.
 
-    It keeps SQLAlchemy's connections whole. Taking one from SQLAlchemy's own pool costs more than a small query.
+    It pools SQLAlchemy's Connection objects, because taking one from SQLAlchemy's pool costs more than a small query.
     """
 
     def __init__(self, path: Path, mode: OpenMode) -> None:
@@ -80,7 +80,7 @@ class SqlitePool:
 
     @contextmanager
     def borrow(self) -> Iterator[PooledConnection]:
-        """What was not committed on the driver is rolled back."""
+        """Anything that is not committed on the driver is rolled back afterwards."""
         with self._lock:
             idle = self._idle.pop() if self._idle else None
         connection = idle or PooledConnection(self._engine)

@@ -40,7 +40,7 @@ def missing(path: Path) -> StoreError:
 
 def busy(path: Path, seconds: float) -> StoreError:
     return StoreError(
-        f"Another writer has kept {path} to itself for {seconds:g} s, and nothing was saved. "
+        f"Another writer has locked {path} for {seconds:g} s, and nothing was saved. "
         "Let it finish, or end it if it is stuck, and try again."
     )
 

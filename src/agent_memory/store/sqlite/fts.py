@@ -24,8 +24,8 @@ _SCHEMA = (
 )
 _UNTOKENISED = re.compile(r"[\x00-\x20\x7f\"']")
 
-# A search reads about this many postings, divided among its terms. For a term that has more than its share, and so says
-# little, it reads the newest.
+# A search reads about this many postings, divided among its terms. A term with more than its share is too common to
+# matter much, so only its newest postings are read.
 _POSTINGS_BUDGET = 40_000
 _MIN_POSTINGS = 2_000
 _NO_LIMIT = -1

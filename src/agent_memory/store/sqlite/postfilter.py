@@ -12,7 +12,7 @@ from agent_memory.store.sqlite import prepared
 from agent_memory.store.tables import memories, passages
 
 Ids = NDArray[np.int64]
-# Gives that many of the best passages, in order: of all passages, or of those that it is given.
+# Takes a count and optionally some passage ids. Returns the best passages among those, or among all, in order.
 Ranking = Callable[[int, Ids | None], Ids]
 
 # Testing more passages one by one costs about as much as listing all that pass.

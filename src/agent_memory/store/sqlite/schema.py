@@ -127,7 +127,9 @@ def _create_file(files: StoreFiles) -> None:
         os.close(os.open(files.main, os.O_CREAT | os.O_EXCL | os.O_WRONLY, PRIVATE_FILE))
     sync_folder(files.main.parent)
     if backups_of(files.main):
-        log.warning("%s was missing, and is begun anew. `agent-memory restore` lists its backups.", files.main)
+        log.warning(
+            "%s was missing, so an empty store was created. `agent-memory restore` lists its backups.", files.main
+        )
 
 
 def _assign_file_id(files: StoreFiles, *, is_copy: bool) -> None:

@@ -33,7 +33,7 @@ class _Rows:
     passage_ids: Ids
     # One array of 64 dimensions after another, so that a scan runs along memory.
     signs: NDArray[np.uint64]
-    # Each vector as it is stored, and what makes its length 1.
+    # Each vector as it is stored, and the factor that normalises it.
     quantised: NDArray[np.int8]
     scales: NDArray[np.float32]
 
