@@ -62,10 +62,9 @@ def test_a_misspelt_setting_is_pointed_out(dotenv, caplog):
     [
         ('```json\n{\n  // Mine\n  "Provider": "Ollama", /* x */ "model": "a//b",\n}\n```', "a//b", ""),
         ("{“provider”: “ollama”, “model”: “a”}", "a", ""),
-        ("{'provider': 'ollama', 'model': 'a', '$schema': 'x'}", "a", ""),
+        ("{'provider': 'ollama', 'model': 'a'}", "", "line 1 is not valid JSON"),
         ('{"provider": "ollama", "model": "a", "colour": 1}', "a", "without its key 'colour'"),
         ('{"provider": "ollama", "model_name": "a"}', "", "not applied: it has the key 'model_name'"),
-        ('{"model": "a", "Model": "b"}', "", "two values"),
         ('{"provider": "ollama",\n"model": "a', "", "line 2 is not valid JSON"),
         (bytes(range(256)), "", "not applied: it is not text"),
     ],

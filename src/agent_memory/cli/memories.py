@@ -32,7 +32,9 @@ def _register(name: str, command: Command) -> None:
 
 
 def _parameter(option: Option) -> Parameter:
-    about = typer.Argument(help=option.help) if option.is_positional else typer.Option(*option.flags, help=option.help)
+    about = typer.Option(*option.flags, help=option.help, metavar=None if option.kind == FLAG else "<value>")
+    if option.is_positional:
+        about = typer.Argument(help=option.help)
     default = Parameter.empty if option.required else None
     return Parameter(
         option.name, Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[_TYPES[option.kind], about]

@@ -51,7 +51,7 @@ def import_(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Say what would happen, and change nothing.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Bring in memories from an export, a file of notes or another tool.
+    """Import memories from an export, a file of notes or another tool.
 
     Takes JSON Lines, JSON, CSV, CLAUDE.md, AGENTS.md, Claude Code's memory folder, the MCP memory server's graph,
     mem0's and mcp-memory-service's exports, and always-on-memory-agent's memory.db. What is already there is skipped,
@@ -95,7 +95,7 @@ def export(
     force: Annotated[bool, typer.Option("--force", help="Replace a file that is not an earlier export.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Write out memories, history, links, insights and documents, for `import` to take back."""
+    """Export memories, history, links, insights and documents, for `import` to take back."""
     from agent_memory.operations import EXPORT, run
 
     if file == STANDARD_STREAM and markdown:

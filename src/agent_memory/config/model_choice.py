@@ -1,6 +1,5 @@
 """The current provider and model: memory-config.json, else the environment, else the defaults."""
 
-import difflib
 import json
 from dataclasses import replace
 from pathlib import Path
@@ -19,7 +18,6 @@ DEFAULT_MODELS: dict[Provider, str] = {
     "none": "",
 }
 _KEYS = {"provider", "model"}
-_COMMENT_KEYS = ("$", "_", "/", "#", "comment", "note", "description")
 
 
 class ChoiceFile:
@@ -92,22 +90,15 @@ class ChoiceFile:
 
 
 def _parse(text: str) -> dict[str, object]:
-    """The keys that have a value, in lower case. Raises ValueError if the file is invalid or ambiguous."""
-    # No name holds a quote, so those of Python and of word processors can only be meant as JSON's.
-    text = strip_json_comments(text if '"' in text else text.translate(str.maketrans("'‘’", '"""')))
+    """The keys that have a value, in lower case. Raises ValueError if the file is invalid."""
     try:
-        pairs = json.loads(text, object_pairs_hook=tuple) if text.strip() else ()
+        content = json.loads(text) if (text := strip_json_comments(text)).strip() else {}
     except json.JSONDecodeError as error:
         raise ValueError(f"line {error.lineno} is not valid JSON ({error.msg})") from None
-    if not isinstance(pairs, tuple):
+    if not isinstance(content, dict):
         raise ValueError('it must be an object such as {"provider": "ollama", "model": "llama3.2"}')
-    fields: dict[str, object] = {}
-    for written, value in pairs:
-        key = written.strip().lower()
-        if value not in (None, "") and not key.startswith(_COMMENT_KEYS) and fields.setdefault(key, value) != value:
-            raise ValueError(f"it gives {key!r} two values")
-    missing = _KEYS - fields.keys()
-    for key in sorted(fields.keys() - _KEYS):
-        if missing == _KEYS or difflib.get_close_matches(key, missing):
-            raise ValueError(f'it has the key {key!r}, and only "provider" and "model" are known')
+    fields = {key.strip().lower(): value for key, value in content.items() if value not in (None, "")}
+    # Beside both known keys another is harmless, but otherwise it may be a misspelling of one.
+    if (unknown := fields.keys() - _KEYS) and _KEYS - fields.keys():
+        raise ValueError(f'it has the key {min(unknown)!r}, and only "provider" and "model" are known')
     return fields
