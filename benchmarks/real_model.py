@@ -22,7 +22,7 @@ from typing import Any, TypeVar
 from agent_memory.agents import ModelError
 from agent_memory.agents.grounding import CITATION, content_stems
 from agent_memory.agents.llm.catalog import check_choice
-from agent_memory.agents.llm.dispatch import start_loading
+from agent_memory.agents.scheduling import start_loading
 from agent_memory.app import App
 from agent_memory.config import ChoiceFile, Settings, load_settings
 from agent_memory.memory.context import Context

@@ -16,9 +16,9 @@ from agent_memory.memory.write.indexing import texts_of
 from agent_memory.records import now
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.candidates import Retriever
-from agent_memory.retrieval.pool import Pool
+from agent_memory.retrieval.pool import CandidatePool
 from agent_memory.retrieval.query import ParsedQuery, parse_query
-from agent_memory.retrieval.ranking import RULED, Choice, Ranked, rank
+from agent_memory.retrieval.ranking import FIXED, Choice, Ranked, rank
 from agent_memory.schemas.search import SearchRequest
 from agent_memory.store.filters import Filters
 from benchmarks.support.datasets import DataSet, Item
@@ -37,15 +37,15 @@ class Case:
     data: DataSet
     item: Item
     question: ParsedQuery
-    pool: Pool
+    pool: CandidatePool
     # For each candidate.
     keys: Sequence[set[str]]
     texts: Sequence[str]
 
     @cached_property
-    def ruled(self) -> Ranked:
+    def fixed(self) -> Ranked:
         """With every signal, and the scores that no fitting changes."""
-        return rank(self.question, self.pool, RULED)
+        return rank(self.question, self.pool, FIXED)
 
     def hits(self, weights: Weights) -> list[Choice]:
         return selection.best(selection.relevant(rank(self.question, self.pool, weights)), max(CUTS))
@@ -84,20 +84,20 @@ def fit(cases: Iterable[Case], names: Sequence[str]) -> dict[str, float]:
     rows = [_row(case, names, _SHARES[case.data.kind] / sizes[case.data.kind]) for case in cases]
     width = max(len(target) for _, _, target in rows)
     signals = np.zeros((len(rows), width, len(names)))
-    ruled, targets = np.full((len(rows), width), -1e4), np.zeros((len(rows), width))
-    for number, (own_signals, own_ruled, target) in enumerate(rows):
+    fixed, targets = np.full((len(rows), width), -1e4), np.zeros((len(rows), width))
+    for number, (own_signals, own_fixed, target) in enumerate(rows):
         filled_part = (number, slice(len(target)))
-        signals[filled_part], ruled[filled_part], targets[filled_part] = own_signals, own_ruled, target
+        signals[filled_part], fixed[filled_part], targets[filled_part] = own_signals, own_fixed, target
 
     def loss(weights: NDArray[np.float64]) -> tuple[float, NDArray[np.float64]]:
-        scores = np.einsum("qcs,s->qc", signals, weights) + ruled
+        scores = np.einsum("qcs,s->qc", signals, weights) + fixed
         log_odds = scores - logsumexp(scores, axis=1, keepdims=True)
         error = np.exp(log_odds) * targets.sum(axis=1, keepdims=True) - targets
         value = -(targets * log_odds).sum() + _RIDGE / 2 * (weights @ weights)
         return value, np.einsum("qc,qcs->s", error, signals) + _RIDGE * weights
 
     best = minimize(loss, np.ones(len(names)), jac=True, method="L-BFGS-B", bounds=[(0, None)] * len(names))
-    return dict(zip(names, best.x.tolist(), strict=True)) | RULED
+    return dict(zip(names, best.x.tolist(), strict=True)) | FIXED
 
 
 def folds(cases: Sequence[Case]) -> Iterator[tuple[list[Case], list[Case]]]:
@@ -117,6 +117,6 @@ def cross_validate(cases: Sequence[Case], names: Sequence[str]) -> Scores:
 def _row(
     case: Case, names: Sequence[str], weight: float
 ) -> tuple[NDArray[np.float32], NDArray[np.float32], list[float]]:
-    ranked = case.ruled
+    ranked = case.fixed
     target = [weight * len(keys & case.item.evidence) / len(case.item.evidence) for keys in case.keys]
     return np.stack([ranked.signals[name] for name in names], axis=1), ranked.scores, target

@@ -4,6 +4,6 @@ import agent_memory.cli.main
 import agent_memory.server.http
 import agent_memory.server.protocol  # noqa: F401
 import benchmarks.support.site  # noqa: F401
-from agent_memory.agents.llm import runtime
+from agent_memory.agents import runtime
 
 runtime.warm_up("lmstudio")

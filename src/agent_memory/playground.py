@@ -9,12 +9,12 @@ from google.adk.agents import Context as CallbackContext
 from google.adk.agents import LlmAgent
 from google.genai import types
 
-from agent_memory.agents import Evidence, consolidate, distil, ingest, query
-from agent_memory.agents.llm import errors, runtime
-from agent_memory.agents.llm.dispatch import start_loading
-from agent_memory.agents.llm.providers import Endpoint
+from agent_memory.agents import Evidence, consolidate, distil, ingest, query, runtime
+from agent_memory.agents.llm import errors
+from agent_memory.agents.llm.providers import ModelConnection
 from agent_memory.agents.lookups import Lookups
 from agent_memory.agents.prompt import Agent, PromptBuilder
+from agent_memory.agents.scheduling import start_loading
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.errors import AgentMemoryError, InvalidInputError, NotFoundError
@@ -71,7 +71,7 @@ _AGENTS: dict[str, tuple[Agent, _Task, str]] = {
 def root_agent(name: str) -> LlmAgent:
     agent, task, description = _AGENTS[name]
     # By invocation. The store stays open for the tools until the agent is done.
-    runs: dict[str, tuple[runtime.Run, ExitStack]] = {}
+    runs: dict[str, tuple[runtime.AgentRun, ExitStack]] = {}
 
     async def begin(callback_context: CallbackContext) -> types.Content | None:
         parts = (callback_context.user_content and callback_context.user_content.parts) or []
@@ -85,7 +85,7 @@ def root_agent(name: str) -> LlmAgent:
     def report(callback_context: CallbackContext) -> types.Content:
         run, opened = runs.pop(callback_context.invocation_id)
         opened.close()
-        choice = run.endpoint.choice
+        choice = run.connection.choice
         verdict = str(run.error) if run.error else f"The server would keep:\n{_code_block(repr(run.result))}"
         replied = f"It replied:\n{_code_block(run.reply)}\n" if run.reply else ""
         return _said(
@@ -101,13 +101,15 @@ def root_agent(name: str) -> LlmAgent:
     )
 
 
-def _open(task: _Task, typed: str) -> tuple[runtime.Run, ExitStack]:
+def _open(task: _Task, typed: str) -> tuple[runtime.AgentRun, ExitStack]:
     """Looks the provider and model up for each message, as the server does."""
     with ExitStack() as opened:
         ctx = opened.enter_context(App(load_settings(), read_only=True)).context
-        endpoint = Endpoint(ctx.settings, ctx.models.choice(), ctx.models.profile(), seconds=ctx.settings.model_wait)
-        start_loading(endpoint.choice.provider).result()
-        return runtime.Run(endpoint, task(ctx, typed)), opened.pop_all()
+        connection = ModelConnection(
+            ctx.settings, ctx.models.choice(), ctx.models.profile(), seconds=ctx.settings.model_wait
+        )
+        start_loading(connection.choice.provider).result()
+        return runtime.AgentRun(connection, task(ctx, typed)), opened.pop_all()
 
 
 def _said(text: str) -> types.Content:

@@ -3,7 +3,7 @@
 import json
 
 from agent_memory.agents import Evidence, consolidate, ingest, query
-from agent_memory.agents.llm.profile import Profile
+from agent_memory.agents.llm.profile import ModelProfile
 from tests.support.samples import NOTE, QUESTION
 
 EVIDENCE = [
@@ -20,7 +20,7 @@ def parse(prompt, reply):
 
 
 def extraction_of(reply, note=NOTE, rivals=()):
-    return parse(ingest.build_prompt(note, Profile(), rivals), reply)
+    return parse(ingest.build_prompt(note, ModelProfile(), rivals), reply)
 
 
 def description_of(reply):
@@ -28,8 +28,8 @@ def description_of(reply):
 
 
 def answer_to(reply, question=QUESTION, evidence=EVIDENCE):
-    return parse(query.build_prompt(question, evidence, Profile()), reply)
+    return parse(query.build_prompt(question, evidence, ModelProfile()), reply)
 
 
 def insight_of(text=INSIGHT, connections=()):
-    return parse(consolidate.build_prompt(EVIDENCE, Profile()), {"insight": text, "connections": connections})
+    return parse(consolidate.build_prompt(EVIDENCE, ModelProfile()), {"insight": text, "connections": connections})

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent_memory.agents import ModelError, consolidate, distil
-from agent_memory.agents.llm.profile import Profile
+from agent_memory.agents.llm.profile import ModelProfile
 from tests.agents.replies import EVIDENCE, INSIGHT, answer_to, description_of, extraction_of, insight_of, parse
 from tests.support.samples import SECRET
 
@@ -49,11 +49,11 @@ def test_any_reply_gives_something_storable_or_a_model_error(reply):
         assert answer.citations and known >= set(answer.citations)
         kept.append(answer.text)
     with suppress(ModelError):
-        insight = parse(consolidate.build_prompt(EVIDENCE, Profile()), reply)
+        insight = parse(consolidate.build_prompt(EVIDENCE, ModelProfile()), reply)
         assert all(known >= {link.source_id, link.target_id} for link in insight.connections)
         kept.append(insight.text or "none")
     with suppress(ModelError):
-        lessons = parse(distil.build_prompt(EVIDENCE, Profile()), reply)
+        lessons = parse(distil.build_prompt(EVIDENCE, ModelProfile()), reply)
         assert all(lesson.episodes and known >= set(lesson.episodes) for lesson in lessons)
         kept += [lesson.text for lesson in lessons]
     with suppress(ModelError):

@@ -1,5 +1,6 @@
 import itertools
 import json
+import random
 import shlex
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +9,7 @@ import pytest
 
 from agent_memory.checkout.projects import find_project
 from agent_memory.errors import InvalidInputError
+from agent_memory.state import state_folder, write_state
 
 pytestmark = pytest.mark.usefixtures("home")
 
@@ -211,3 +213,23 @@ def test_a_client_that_uses_a_copied_url_saves_to_its_own_repositorys_project(se
         monkeypatch.chdir(folder)
         _, reply = server.http("/operations/ingest_memory?project=api", b'{"text": "Deploys are on Tuesdays."}')
         assert json.loads(reply)["project"] == project
+
+
+def test_which_checkouts_share_a_project_does_not_depend_on_the_order_in_which_they_are_seen(
+    starter, clone, monkeypatch, tmp_path
+):
+    repositories = {starter: "starter"}
+    for number, name in enumerate(("starter", "shop", "shop", "blog")):
+        repositories[clone(starter, f"copy-{number}", origin=f"me/{name}")] = name
+    for seed in range(10):
+        monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / f"state-{seed}"))
+        order = random.Random(seed).sample(list(repositories), len(repositories))
+        pairs = {(repositories[folder], find_project(folder).name) for folder in order * 2}
+        assert len(pairs) == len({project for _, project in pairs}) == 3, pairs
+
+
+def test_repositories_that_an_earlier_release_gave_one_name_are_separated(committed):
+    folders = [name_in_settings(committed(f"{owner}/api"), "api") for owner in "ab"]
+    recorded = [{"project": "api", "folder": str(folder), "installed": True} for folder in folders]
+    write_state(state_folder("projects.json"), {"checkouts": recorded})
+    assert [find_project(one).name for one in reversed(folders)] == ["b-api", "api"]

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from agent_memory.agents.llm.dispatch import start_loading
+from agent_memory.agents.scheduling import start_loading
 from agent_memory.embedding import DEFAULT_MODEL
 from agent_memory.embedding.onnx import locate
 from tests.support.scripted_provider import ScriptedProvider

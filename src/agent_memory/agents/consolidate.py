@@ -7,6 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import AliasChoices, BeforeValidator, Field, OnErrorOmit
 
+from agent_memory.agents.evidence import Evidence, fence, fit_evidence
 from agent_memory.agents.grounding import (
     CITATION,
     MIN_STEMS,
@@ -18,9 +19,9 @@ from agent_memory.agents.grounding import (
     words,
 )
 from agent_memory.agents.llm import errors
-from agent_memory.agents.llm.profile import Profile
+from agent_memory.agents.llm.profile import ModelProfile
 from agent_memory.agents.output import Output, Prose, integers
-from agent_memory.agents.prompt import Agent, Evidence, Prompt, fence, fit_evidence, message_budget, reply_budget
+from agent_memory.agents.prompt import Agent, AgentPrompt, message_budget, reply_budget
 
 _MIN_SENTENCE_WORDS = 3
 _CAUSED_BY = re.compile(r"caused[ _]by|because|due[ _]to|results?[ _]from", re.I)
@@ -28,13 +29,15 @@ _CAUSES = re.compile(r"caus|le(ads?|d)[ _]to|results?[ _]in", re.I)
 _MemoryId = Annotated[int, BeforeValidator(lambda value: ids[0] if len(ids := integers(value)) == 1 else None)]
 
 
-class Link(Output):
+class ProposedLink(Output):
     from_id: _MemoryId = Field(validation_alias=AliasChoices("from_id", "from"))
     to_id: _MemoryId = Field(validation_alias=AliasChoices("to_id", "to"))
     relationship: Annotated[str, BeforeValidator(str)] = Field("", json_schema_extra={"enum": ["related", "causes"]})
 
 
-_Links = Annotated[list[OnErrorOmit[Link]], BeforeValidator(lambda value: value if isinstance(value, list) else [])]
+_Links = Annotated[
+    list[OnErrorOmit[ProposedLink]], BeforeValidator(lambda value: value if isinstance(value, list) else [])
+]
 
 
 class ConsolidateOutput(Output):
@@ -68,15 +71,15 @@ class Insight:
     connections: tuple[Connection, ...] = ()
 
 
-def build_prompt(evidence: Sequence[Evidence], model: Profile) -> Prompt[Insight]:
+def build_prompt(evidence: Sequence[Evidence], model: ModelProfile) -> AgentPrompt[Insight]:
     share = message_budget(AGENT.instruction, model.context) // len(evidence)
     shown = [fit_evidence(item, share) for item in evidence]
     schema = ConsolidateOutput.model_json_schema()
-    link = schema.pop("$defs")["Link"]
+    link = schema.pop("$defs")["ProposedLink"]
     for end in ("from_id", "to_id"):
         link["properties"][end]["enum"] = sorted({item.id for item in shown})
     schema["properties"]["connections"].update(items=link, minItems=0, maxItems=len(shown))
-    return Prompt(AGENT, fence(shown), schema, reply_budget(model.context), lambda output: _check(output, shown))
+    return AgentPrompt(AGENT, fence(shown), schema, reply_budget(model.context), lambda output: _check(output, shown))
 
 
 def _check(output: ConsolidateOutput, evidence: Sequence[Evidence]) -> Insight:
@@ -101,7 +104,7 @@ def _check_combines(claim: str, evidence: Sequence[Evidence]) -> None:
         raise errors.invalid_reply("it only repeats a memory")
 
 
-def _connections(links: Sequence[Link], known: set[int]) -> tuple[Connection, ...]:
+def _connections(links: Sequence[ProposedLink], known: set[int]) -> tuple[Connection, ...]:
     by_pair: dict[tuple[int, int], Connection] = {}
     for link in links:
         low, high = sorted((link.from_id, link.to_id))

@@ -7,12 +7,13 @@ from typing import Annotated, Literal
 
 from pydantic import AliasChoices, BeforeValidator, Field, OnErrorOmit
 
+from agent_memory.agents.evidence import Evidence, fence, fit_evidence
 from agent_memory.agents.grounding import CITATION, check_grounded, source_text, strip_ids, trace, words
 from agent_memory.agents.llm import errors
 from agent_memory.agents.llm.errors import ModelError
-from agent_memory.agents.llm.profile import Profile
+from agent_memory.agents.llm.profile import ModelProfile
 from agent_memory.agents.output import Output, Prose, integers
-from agent_memory.agents.prompt import Agent, Evidence, Prompt, fence, fit_evidence, message_budget, reply_budget
+from agent_memory.agents.prompt import Agent, AgentPrompt, message_budget, reply_budget
 
 MAX_NOTES = 3
 # A decision with its reason, or a cause with its fix, takes at least this many.
@@ -64,7 +65,7 @@ def too_small() -> ModelError:
     return errors.too_small("distil sessions")
 
 
-def build_prompt(episodes: Sequence[Evidence], model: Profile) -> Prompt[tuple[Lesson, ...]]:
+def build_prompt(episodes: Sequence[Evidence], model: ModelProfile) -> AgentPrompt[tuple[Lesson, ...]]:
     if model.small:
         raise too_small()
     share = message_budget(AGENT.instruction, model.context) // len(episodes)
@@ -74,11 +75,11 @@ def build_prompt(episodes: Sequence[Evidence], model: Profile) -> Prompt[tuple[L
     note["properties"]["episodes"]["items"]["enum"] = sorted(item.id for item in shown)
     schema["properties"]["notes"].update(items=note, minItems=0, maxItems=MAX_NOTES)
     tokens = reply_budget(model.context)
-    return Prompt(AGENT, fence(shown), schema, tokens, lambda output: _check(output, shown), private=True)
+    return AgentPrompt(AGENT, fence(shown), schema, tokens, lambda output: _check(output, shown), private=True)
 
 
 def _check(output: DistilOutput, episodes: Sequence[Evidence]) -> tuple[Lesson, ...]:
-    """A bad note costs only itself, unless it leaves none."""
+    """A bad note is dropped. The reply fails only if every note is bad."""
     lessons, refusals = [], []
     for note in output.notes[: 2 * MAX_NOTES]:
         try:
@@ -95,7 +96,8 @@ def _lesson(note: ProposedNote, episodes: Sequence[Evidence]) -> Lesson:
     claim = strip_ids(text, episodes)
     if len(words(claim)) < _MIN_WORDS or text.endswith("?"):
         raise errors.invalid_reply("it is not a sentence")
-    # By its words and not by its list, so that forgetting an episode retires all that came from it.
+    # Sources are found from the note's words, not the model's list, so that forgetting an episode reliably withdraws
+    # its notes.
     cited = trace(claim, "", note.episodes, episodes)
     check_grounded(claim, source_text(item for item in episodes if item.id in cited), AGENT.instruction, _MIN_OVERLAP)
     return Lesson(text, "decision" if note.kind.lower() == "decision" else "finding", tuple(sorted(cited)))

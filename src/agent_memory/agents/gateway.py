@@ -10,12 +10,13 @@ from typing import Any
 
 from agent_memory.agents import consolidate, distil, ingest, query
 from agent_memory.agents.consolidate import Insight
+from agent_memory.agents.evidence import Evidence
 from agent_memory.agents.llm import errors
-from agent_memory.agents.llm.dispatch import Dispatcher, start_loading
 from agent_memory.agents.llm.errors import ModelError
-from agent_memory.agents.llm.profile import Profile, assumed
+from agent_memory.agents.llm.profile import ModelProfile, assumed
 from agent_memory.agents.lookups import Library, Lookups
-from agent_memory.agents.prompt import Evidence, Prompt, T
+from agent_memory.agents.prompt import AgentPrompt, T
+from agent_memory.agents.scheduling import CallScheduler, start_loading
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice
 
@@ -28,13 +29,13 @@ _RETRY_TEMPERATURE = 0.6
 class ModelGateway:
     """Each agent's method runs it once unless it has to retry, and returns a checked result or raises ModelError.
 
-    A `background` call has no caller waiting: it gets more time, and gives way to calls that have one.
+    A `background` call has no caller waiting: it gets more time, and yields to calls that have one.
     """
 
     def __init__(self, settings: Settings, choose: Callable[[], ModelChoice]) -> None:
         self._settings = settings
         self._choose = choose
-        self._dispatcher = Dispatcher(settings)
+        self._scheduler = CallScheduler(settings)
         self._lock = threading.Lock()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._in_flight: set[Future[Any]] = set()
@@ -60,27 +61,27 @@ class ModelGateway:
     def reads_media(self) -> bool:
         return self._choose().provider == "gemini"
 
-    def profile(self) -> Profile:
+    def profile(self) -> ModelProfile:
         """Raises ModelError if there is no model, or its provider is not running."""
         choice = self._chosen()
         try:
-            return self._wait(lambda: asyncio.wait_for(self._dispatcher.profile(choice), self.longest_wait()))
+            return self._wait(lambda: asyncio.wait_for(self._scheduler.profile(choice), self.longest_wait()))
         except TimeoutError:
             raise errors.timed_out(choice.provider, self.longest_wait()) from None
 
     def reads_sessions(self) -> bool:
-        """Whether the model may be shown episodes and commits. Raises as `profile` does."""
+        """Whether the model may be shown episodes and commits. Raises ModelError, like `profile`."""
         if self._settings.send_sessions:
             return True
         return not assumed(self._settings, self._chosen()).hosted and not self.profile().hosted
 
     def has_callers(self) -> bool:
         """Whether someone is waiting for the model now."""
-        return self._dispatcher.callers > 0
+        return self._scheduler.callers > 0
 
     def longest_wait(self, *, background: bool = False) -> float:
         """The longest that a call can take, in seconds."""
-        return self._dispatcher.timeout(background)
+        return self._scheduler.timeout(background)
 
     def enrich(
         self,
@@ -120,12 +121,12 @@ class ModelGateway:
             raise errors.disabled()
         return choice
 
-    def _ask(self, build: Callable[[Profile], Prompt[T]], background: bool = False, again: bool = False) -> T:
+    def _ask(self, build: Callable[[ModelProfile], AgentPrompt[T]], background: bool = False, again: bool = False) -> T:
         temperature = _RETRY_TEMPERATURE if again else 0.0
         return self._run(self._chosen(), lambda model: replace(build(model), temperature=temperature), background)
 
-    def _run(self, choice: ModelChoice, build: Callable[[Profile], Prompt[T]], background: bool) -> T:
-        result: T = self._wait(lambda: self._dispatcher.call(choice, build, background))
+    def _run(self, choice: ModelChoice, build: Callable[[ModelProfile], AgentPrompt[T]], background: bool) -> T:
+        result: T = self._wait(lambda: self._scheduler.call(choice, build, background))
         return result
 
     def _wait(self, start: Callable[[], Coroutine[Any, Any, T]]) -> T:

@@ -5,15 +5,15 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
+from agent_memory.agents.evidence import Evidence
 from agent_memory.agents.llm import errors
-from agent_memory.agents.prompt import Evidence
 from agent_memory.text.terms import STOP_WORDS
 
 _IDS = r"#?\d+(?:\s?(?:,|;|&|and|, and)\s?(?:memory\s?)?#?\d+){0,20}"
 CITATION = re.compile(rf"[\[(【]\s?memor(?:y|ies)[\s:_-]{{0,2}}(?:id\s?)?{_IDS}\s?[\])】]|\bmemory #\d+", re.I)
 NO_ANSWER = re.compile(r"\W*(unknown|none|null|n/?a|i (do not|don't) know)\W*$", re.I)
 _MENTION = re.compile(r"\bmemory[ _]?(\d+)\b", re.I)
-# Numbers that point at something, and are no facts.
+# Line and memory numbers, which are not facts.
 _POINTER = re.compile(r"\blines? \d+(?:(?:-|–| to )\d+)?|\bderived from [\d, ]+|\bMemory \d+")
 _WORD = re.compile(r"[\u3040-\u9fff\uac00-\ud7af]|[^\W_\u3040-\u9fff\uac00-\ud7af]+")
 _REDACTED = re.compile(r"\[REDACTED:\w+\]")
@@ -47,10 +47,10 @@ _AS_A_NAME = re.compile(
     r"\W*\Z|[.!]|\s+\d+\.\d|\s\(|(?:,|\s+and|\s+or)\s+[A-Z]|['’]s\b"
     r"|\s+(?:is|was|has|does|did|will|[a-z]{2,}(?:[^su\W]s|ed)\s+(?:the|an?|it|them|all|our|as))\b"
 )
-# Openers that may stand alone or be a subject, beside the stop words.
+# Words besides the stop words that may open a sentence without being a name.
 _NO_NAMES = STOP_WORDS | _SPELLED.keys() | {"yes", "no", "never", "always", "nothing", "nobody", "none", "memory"}
 _ORDINARY_ENDINGS = ("ly", "ing", "tion", "ment", "thing", "one", "body")
-# As from Postgres to PostgreSQL, or to a plural.
+# A name may gain this many letters, as from Postgres to PostgreSQL, or in a plural.
 _SUFFIX_CHARS = 3
 
 

@@ -17,22 +17,13 @@ from pydantic import (
 )
 
 from agent_memory import limits
+from agent_memory.agents.evidence import Evidence, fence, fit, fit_evidence
 from agent_memory.agents.grounding import check_grounded, content_stems, words
 from agent_memory.agents.llm import errors
 from agent_memory.agents.llm.errors import ModelError
-from agent_memory.agents.llm.profile import Profile
+from agent_memory.agents.llm.profile import ModelProfile
 from agent_memory.agents.output import Output, Text, find_object, integers, load_json, sanitize
-from agent_memory.agents.prompt import (
-    MIN_CONTEXT,
-    Agent,
-    Evidence,
-    Prompt,
-    fence,
-    fit,
-    fit_evidence,
-    message_budget,
-    reply_budget,
-)
+from agent_memory.agents.prompt import MIN_CONTEXT, Agent, AgentPrompt, message_budget, reply_budget
 from agent_memory.schemas.fields import IMPORTANCE_WORDS
 from agent_memory.text.budget import count_tokens
 
@@ -134,7 +125,7 @@ class Extraction:
     topics: tuple[str, ...] = ()
     importance: float | None = None
     recall_when: tuple[str, ...] = ()
-    # Of the rivals that were shown.
+    # The ids of the shown rivals that the note replaces.
     outdates: tuple[int, ...] = ()
 
 
@@ -149,10 +140,10 @@ AGENT = Agent("IngestAgent", _instruction(cues=True, rivals=True), IngestOutput)
 
 
 def build_prompt(
-    note: str, model: Profile, rivals: Sequence[Evidence] = (), *, cues: bool = True
-) -> Prompt[Extraction]:
+    note: str, model: ModelProfile, rivals: Sequence[Evidence] = (), *, cues: bool = True
+) -> AgentPrompt[Extraction]:
     """`rivals` are earlier notes that this one may outdate. With `cues`, it also asks when the note will be needed."""
-    # A small model marked one true note in five, and its cues made the prompt hook speak up more often in vain.
+    # A small model wrongly marked one true note in five, and its cues made the prompt hook show more noise.
     rivals = rivals if not model.small and model.context >= _MIN_CONTEXT_FOR_RIVALS else ()
     cues = cues and not model.small and model.context > MIN_CONTEXT
     instruction = _instruction(cues=cues, rivals=bool(rivals))
@@ -163,16 +154,16 @@ def build_prompt(
     message = f"<note>\n{fit(note, budget - count_tokens(earlier))}\n</note>{earlier}"
     ids = [item.id for item in shown]
     check = partial(_check, note=note, instruction=instruction, rivals=ids, cues=cues)
-    return Prompt(AGENT, message, _schema(ids, cues=cues), reply_budget(model.context), check, instruction)
+    return AgentPrompt(AGENT, message, _schema(ids, cues=cues), reply_budget(model.context), check, instruction)
 
 
-def build_media_prompt(data: bytes, mime_type: str) -> Prompt[str]:
+def build_media_prompt(data: bytes, mime_type: str) -> AgentPrompt[str]:
     schema = MediaOutput.model_json_schema()
     # The instruction asks for all of a note's fields, so the schema must too.
     schema["properties"] |= _schema((), cues=False)["properties"]
     schema["required"] = list(schema["properties"])
     agent = Agent(AGENT.name, _instruction(cues=False, rivals=False), MediaOutput)
-    return Prompt(agent, _MEDIA_MESSAGE, schema, 32_768, _check_media, media=(data, mime_type))
+    return AgentPrompt(agent, _MEDIA_MESSAGE, schema, 32_768, _check_media, media=(data, mime_type))
 
 
 def _schema(rivals: Sequence[int], *, cues: bool) -> dict[str, Any]:

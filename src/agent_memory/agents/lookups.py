@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, Protocol
 
-from agent_memory.agents.prompt import Evidence, escape, fence, fit_all
+from agent_memory.agents.evidence import Evidence, escape, fence, fit_all
 from agent_memory.errors import AgentMemoryError
 
 MAX_LOOKUPS = 3
@@ -30,7 +30,7 @@ class Library(Protocol):
 
 
 class Lookups:
-    """What the model has looked up for one question. It outlasts a retry, and so do its limits."""
+    """What the model has looked up for one question. The results and the limits carry over to a retry."""
 
     def __init__(self, library: Library, seconds: float) -> None:
         self.library = library

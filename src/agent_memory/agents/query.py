@@ -6,12 +6,13 @@ from typing import Annotated, Any
 
 from pydantic import AliasChoices, BeforeValidator, Field
 
+from agent_memory.agents.evidence import Evidence, fence, fit, fit_all
 from agent_memory.agents.grounding import CITATION, NO_ANSWER, check_grounded, source_text, strip_ids, trace
 from agent_memory.agents.llm import errors
-from agent_memory.agents.llm.profile import Profile
+from agent_memory.agents.llm.profile import ModelProfile
 from agent_memory.agents.lookups import Lookups
 from agent_memory.agents.output import Output, Prose, find_object, integers, strip_reasoning
-from agent_memory.agents.prompt import Agent, Evidence, Prompt, fence, fit, fit_all, message_budget, reply_budget
+from agent_memory.agents.prompt import Agent, AgentPrompt, message_budget, reply_budget
 from agent_memory.text.budget import count_tokens
 
 _TASK = (
@@ -57,8 +58,8 @@ class Answer:
 
 
 def build_prompt(
-    question: str, evidence: Sequence[Evidence], model: Profile, lookups: Lookups | None = None
-) -> Prompt[Answer]:
+    question: str, evidence: Sequence[Evidence], model: ModelProfile, lookups: Lookups | None = None
+) -> AgentPrompt[Answer]:
     """Shows as much of the evidence, which comes best first, as fits. Tools are offered only before any lookup."""
     # Asked about a changed fact, a small model often gave the old value.
     if model.small:
@@ -77,7 +78,7 @@ def build_prompt(
     sources = schema["properties"]["sources"]
     sources["items"]["enum"] = sorted({item.id for item in shown})
     sources["maxItems"] = min(len(shown), sources["maxItems"])
-    return Prompt(
+    return AgentPrompt(
         AGENT,
         f"{fence(shown)}\nQuestion: {asked}",
         schema,

@@ -1,4 +1,4 @@
-"""A repository's commit messages, without merges, bots or anyone's address."""
+"""Reading commit messages, without merges, bots' commits or email addresses."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -17,14 +17,14 @@ _IN_BRACKETS = re.compile(rf" ?<{_ADDRESS}>")
 
 class Commit(NamedTuple):
     hash: str
-    # When it was written, in seconds. A rebase keeps that.
+    # The author date in seconds, which a rebase keeps.
     at: int
     message: str
     files: tuple[str, ...]
 
 
 def commit_ids(git: Git, head: str, count: int, besides: Sequence[str] = ()) -> list[str]:
-    """Newest first, without those that lead to `besides`."""
+    """Newest first, leaving out `besides` and their ancestors."""
     excluded = (f"^{commit}" for commit in besides)
     return git.run("rev-list", "--no-merges", "--ignore-missing", f"-{count}", head, *excluded, "--").decode().split()
 

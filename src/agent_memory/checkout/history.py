@@ -11,7 +11,7 @@ _FORMAT = ("--no-show-signature", "--no-color", "-z", "--format=%H")
 
 
 class FolderHistory:
-    """Paths are from the folder. A version is a file's bytes, or None where there is no file. Raises GitError."""
+    """Paths are relative to the folder. A version is a file's bytes, or None for no file. Raises GitError."""
 
     def __init__(self, git: Git, folder: str) -> None:
         self._git, self._prefix = git, f"{folder}/"
@@ -38,11 +38,11 @@ class FolderHistory:
         return changes
 
     def unmerged_revisions(self) -> tuple[str, ...]:
-        """All that HEAD does not contain. `--all` alone has only the latest stash."""
+        """Revisions for every commit that HEAD lacks. `--all` alone would cover only the latest stash."""
         return "--all", *self._git.run("stash", "list", "--format=%H").decode().split(), "^HEAD"
 
     def left_out(self) -> set[str]:
-        """By a sparse checkout."""
+        """The files that a sparse checkout leaves out."""
         listed = self._git.names("ls-files", "-t", "-z", "--", self._prefix)
         return {line[2:].removeprefix(self._prefix) for line in listed if line.startswith("S ")}
 

@@ -9,12 +9,11 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from agent_memory.checkout.repository import Repository, ancestors, read_text
-
-_SERVER_NAME = "agent-memory"
+from agent_memory.names import SERVER_NAME
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class McpEntry:
     project: str | None = None
     # None for an entry that runs a command.
     url: str | None = None
@@ -31,14 +30,16 @@ class Entry:
         return "" if parts.hostname in ("127.0.0.1", "localhost", "::1") else parts.netloc.rpartition("@")[2]
 
 
-def nearest_entry(folder: str | Path, repository: Repository | None, environ: Mapping[str, str] = os.environ) -> Entry:
+def nearest_entry(
+    folder: str | Path, repository: Repository | None, environ: Mapping[str, str] = os.environ
+) -> McpEntry:
     """From the folder up to its repository's root, then in other worktrees, since the file may not be committed."""
     folders = ancestors(folder)
     if repository:
         outer = repository.outermost
         root = Path(outer.root if Path(outer.root) in folders else repository.root)
         folders = [*folders[: folders.index(root) + 1], *map(Path, outer.worktrees())]
-    return next(filter(None, (_entry_in(one, environ) for one in folders)), Entry())
+    return next(filter(None, (_entry_in(one, environ) for one in folders)), McpEntry())
 
 
 def project_in(url: str) -> str | None:
@@ -50,12 +51,12 @@ def expand_variables(text: str, environ: Mapping[str, str] = os.environ) -> str:
     return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", lambda found: environ.get(found[1]) or found[2] or "", text)
 
 
-def _entry_in(folder: Path, environ: Mapping[str, str]) -> Entry | None:
+def _entry_in(folder: Path, environ: Mapping[str, str]) -> McpEntry | None:
     try:
-        server = json.loads(read_text(folder / ".mcp.json"))["mcpServers"][_SERVER_NAME]
+        server = json.loads(read_text(folder / ".mcp.json"))["mcpServers"][SERVER_NAME]
         if url := expand_variables(server.get("url", ""), environ):
-            return Entry(project_in(url), url, folder)
+            return McpEntry(project_in(url), url, folder)
         words = server["args"]
-        return Entry(str(words[words.index("--project") + 1]), None, folder)
+        return McpEntry(str(words[words.index("--project") + 1]), None, folder)
     except (ValueError, LookupError, TypeError, AttributeError):
         return None

@@ -14,7 +14,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from agent_memory.checkout.identity import Checkout, Comparison, remote_address
-from agent_memory.checkout.mcp_json import Entry, nearest_entry
+from agent_memory.checkout.mcp_json import McpEntry, nearest_entry
 from agent_memory.checkout.repository import GLOBAL_NAME, Repository, default_project, find_repository
 from agent_memory.state import locked, read_state, state_folder, write_state
 
@@ -55,7 +55,7 @@ def find_project(folder: Path, named: str | None = None, environ: Mapping[str, s
 
 
 def install_project(
-    place: Repository | Path, chosen: str | None, entry: Entry, *, dry_run: bool = False
+    place: Repository | Path, chosen: str | None, entry: McpEntry, *, dry_run: bool = False
 ) -> tuple[str, str | None]:
     """Record an installation, and return its project and a notice. A name that the user chose is never refused."""
     if isinstance(place, Repository) and (outer := place.outermost) is not place:
@@ -166,7 +166,7 @@ class _Registry:
     def resolve(self, name: str) -> str:
         return self.aliases.get(name, name)
 
-    def unchanged_record(self, now: Checkout, entry: Entry, asked: str | None) -> Checkout | None:
+    def unchanged_record(self, now: Checkout, entry: McpEntry, asked: str | None) -> Checkout | None:
         own = _key(entry.project)
         for one in self.checkouts:
             if (one.folder, one.birth, one.remotes) == (now.folder, now.birth, now.remotes):
@@ -175,7 +175,7 @@ class _Registry:
                 return one if is_complete and is_decided and own in (None, one.project, *one.refused) else None
         return None
 
-    def register(self, now: Checkout, entry: Entry, asked: str | None) -> Checkout:
+    def register(self, now: Checkout, entry: McpEntry, asked: str | None) -> Checkout:
         """Add or update the record. `entry` holds the checkout's own settings, and `asked` is one more name."""
         comparison = Comparison(now, self.checkouts)
         before = comparison.own_record()
@@ -226,7 +226,7 @@ class _Registry:
         return (one for one in itertools.chain(plain, hashed) if self.resolve(one) not in taken)
 
 
-def _look_up(place: Repository | Path, entry: Entry, asked: str | None) -> Checkout:
+def _look_up(place: Repository | Path, entry: McpEntry, asked: str | None) -> Checkout:
     """The checkout's record. The usual case, in which nothing has changed, writes nothing."""
     now, known = Checkout.at(place), _Registry.load()
     if (record := known.unchanged_record(now, entry, asked)) and record.head == now.head:

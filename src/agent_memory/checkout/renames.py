@@ -1,8 +1,8 @@
-"""Where a file went, and what it was called before."""
+"""Following a file through renames, forwards and backwards."""
 
-# ruff: noqa: PTH118
 import os
 import zlib
+from pathlib import Path
 
 from agent_memory.checkout.git import Git, GitError, fields
 from agent_memory.checkout.repository import Repository
@@ -17,7 +17,7 @@ _MAX_KEPT = 2000
 
 
 def later_name(git: Git, path: str) -> str | None:
-    """For a path that is gone. Followed step by step, as a file that was also edited is soon unlike its old self."""
+    """Where a missing file is now. Renames are followed one by one, since edits soon hide the likeness from git."""
     staged = dict(_pairs(git.names("diff-index", "--cached", *_RENAMES, "HEAD", "--")))
     for _ in range(_MAX_STEPS):
         moves = staged
@@ -25,22 +25,22 @@ def later_name(git: Git, path: str) -> str | None:
             moves = dict(_pairs(git.names("show", *_OF_COMMITS, last.decode(), "--")))
         if path not in moves:
             return None
-        if os.path.lexists(os.path.join(git.root, path := moves[path])):
+        if os.path.lexists(Path(git.root, path := moves[path])):
             return path
     return None
 
 
 def earlier_names(repository: Repository, path: str) -> list[str]:
-    """Those that no file has taken since. This runs on every read, so git is asked only after HEAD has moved."""
+    """The file's old paths that no other file uses now. Cached, so git runs only after HEAD has moved."""
     before, names = _recent_renames(repository), [path]
     while len(names) <= _MAX_STEPS and (old := before.get(names[-1])) and old not in names:
         names.append(old)
-    return [name for name in names[1:] if not os.path.lexists(os.path.join(repository.root, name))]
+    return [name for name in names[1:] if not os.path.lexists(Path(repository.root, name))]
 
 
 def _recent_renames(repository: Repository) -> dict[str, str]:
     """From each new path to the old one."""
-    file = os.path.join(state_folder("renames"), f"{zlib.crc32(ascii(repository.root).encode()):08x}.json")
+    file = state_folder(f"renames/{zlib.crc32(ascii(repository.root).encode()):08x}.json")
     cached = read_state(file)
     seen, before = str(cached.get("head")), cached.get("before")
     if cached.get("root") != repository.root or not isinstance(before, dict):
@@ -50,7 +50,7 @@ def _recent_renames(repository: Repository) -> dict[str, str]:
     log = ("log", *_OF_COMMITS, "--ignore-missing", head)
     git = Git(repository.root, _SECONDS)
     try:
-        # A filter is applied before a count of commits, so the end is found first.
+        # Git would count only the commits that pass the filter, so the oldest commit is found first.
         end = git.run("rev-list", "--first-parent", f"--skip={_COMMITS}", "-1", head, "--").decode().strip()
         found = git.run(*log, *(f"^{commit}" for commit in (seen, end) if commit.isalnum()), "--")
     except GitError as failure:

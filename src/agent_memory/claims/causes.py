@@ -1,4 +1,4 @@
-"""Where a note gives a cause or a consequence, and whether another note is the one that it means."""
+"""Finding the causes and effects that a note states, and the other notes that they refer to."""
 
 import re
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ _CUE = re.compile(
     r"|(?P<effect>caus(?:ed|es|ing)|(?:led|leads|leading) to|result(?:ed|s|ing) in|(?:which|that) is why"
     r"|therefore|hence)) (?P<clause>(?:[^.;!?\n,]|\.(?=\w)){3,200})"
 )
-# Looking for these costs a tenth of the pattern, and most notes have none.
+# A quick test before the pattern, which is ten times as slow. Most notes have none of these.
 _HINTS = (
     "caus",
     "due to",
@@ -36,17 +36,17 @@ _FOLLOWS_ON = re.compile(
     re.IGNORECASE,
 )
 _CITATION = re.compile(r"\bmemory #?(\d{1,18})\b", re.IGNORECASE)
-_MOST_CLAUSES = 3
+_MAX_CLAUSES = 3
 _LEADING_SENTENCES = 2
 # Chosen so that one stray shared word never links two notes.
-_LEAST_SHARE = 0.5
+_MIN_SHARE = 0.5
 _NAME_BONUS = 0.25
 
 
 @dataclass(frozen=True, slots=True)
 class Clause:
     text: str
-    # Whether it names what brought the note's subject about, or what came of it.
+    # True for a cause of the note's subject, and False for an effect.
     is_cause: bool
 
     @property
@@ -60,24 +60,24 @@ def causal_clauses(text: str) -> list[Clause]:
     if not any(hint in lowered for hint in _HINTS):
         return []
     found = [Clause(text[slice(*cue.span("clause"))], bool(cue["cause"])) for cue in _CUE.finditer(lowered)]
-    return found[:_MOST_CLAUSES]
+    return found[:_MAX_CLAUSES]
 
 
 def follows_on(text: str) -> bool:
-    """Whether the note opens as the consequence of whatever was said before it."""
+    """Whether the note opens with a phrase such as "as a result"."""
     return _FOLLOWS_ON.match(text) is not None
 
 
 def fit(clause: Clause, text: str) -> float:
     """From 0.5 to 1 where the text is about what the clause names, else 0."""
     words = content_words(clause.text)
-    # An acronym, such as "API", stands in too many notes to tell which is meant.
+    # An acronym such as "API" is in too many notes to identify one.
     names = {entity_key(name) for name in find_entities(f"of {clause.text}") if not (name.isalpha() and name.isupper())}
     return max((_fit(words, names, claim) for claim in _leading_claims(text, clause)), default=0.0)
 
 
 def _leading_claims(text: str, clause: Clause) -> list[str]:
-    """A note that only gives the same reason is a sibling, and not the cause."""
+    """The note's opening without its own reasons, since giving the same reason does not make it the cause."""
     opening = "\n".join(sentences(text)[:_LEADING_SENTENCES])
     for own in causal_clauses(opening):
         if own.is_cause == clause.is_cause:
@@ -90,4 +90,4 @@ def _fit(words: frozenset[str], names: set[str], sentence: str) -> float:
         return 0.0
     named = not names.isdisjoint(map(entity_key, find_entities(sentence)))
     share = len(shared) / len(words) + _NAME_BONUS * named
-    return min(share, 1.0) if share >= _LEAST_SHARE and (named or len(shared) > 1) else 0.0
+    return min(share, 1.0) if share >= _MIN_SHARE and (named or len(shared) > 1) else 0.0

@@ -1,6 +1,6 @@
-"""The plain changes of a fact: the same sentence with another number, version or name, or negated.
+"""Detecting simple changes of a fact: the same sentence negated, or with another number, version or name.
 
-To mark a true fact as outdated does more harm than to miss a change, which `rivals` still links.
+Marking a true fact as outdated is worse than missing a change, which `rivals` still reports.
 """
 
 import re
@@ -18,7 +18,8 @@ _NEGATION = re.compile(r"\b(?:no longer|not|never)\b|n['’]t\b|(?<=\bcan)not\b"
 _NUMBER = re.compile(r"[v$€£]?\d[\d.,:]*[a-z%]{0,3}", re.IGNORECASE)
 _UNIT_GAP = re.compile(r"(?<=\d) (?=(?:[kmgt]i?b|ms)\b)", re.IGNORECASE)
 _FILLER = frozenset(("the", "a", "an", "now", "again", "do", "does"))
-# A number after one of these says which thing is meant, and a name after one of those for whom it holds.
+# A number after these words identifies a thing, as in "PR 12". A name after a scope word says whom the fact applies to.
+# Neither is a value that changed.
 _NUMBERED = frozenset(("pr", "issu", "ticket", "step", "phase", "sprint", "build", "shard", "host", "day"))
 _SCOPES = frozenset(("for", "of", "in"))
 _LEADS_TO_A_NAME = frozenset(("is", "are", "use", "with", "on", "to"))
@@ -35,11 +36,11 @@ class _Statement:
 
 
 def compare(older: str, newer: str) -> Verdict | None:
-    """A note is changed when its first statement is, or when another is and all the rest stands."""
+    """A note has changed if its first statement has, or if another has and all the others are repeated."""
     new, verdicts = list(_statements(newer)), list[Verdict | None]()
     for statement in _statements(older):
         verdicts.append(_verdict(statement, new))
-        # As for most pairs of notes, which saves reading the rest.
+        # True of most pairs, so the rest is seldom read.
         if verdicts[0] is None:
             return None
     if "changes" not in verdicts:
@@ -48,7 +49,7 @@ def compare(older: str, newer: str) -> Verdict | None:
 
 
 def _verdict(old: _Statement, newer: Sequence[_Statement]) -> Verdict | None:
-    # Seldom any, which saves stemming the rest.
+    # Filtering by length first saves stemming most statements.
     newer = [new for new in newer if len(new.written) == len(old.written)]
     same = [new for new in newer if new.keys == old.keys]
     if any(new.negated == old.negated for new in same):

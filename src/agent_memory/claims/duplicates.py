@@ -7,7 +7,7 @@ from functools import lru_cache
 from agent_memory.claims.changes import compare
 from agent_memory.claims.sentences import content_words
 
-# Of the content words. Below it, two notes are about different things, whoever asks for their merge.
+# Notes that share fewer content words than this are never merged, even on request.
 _MIN_OVERLAP = 0.4
 _TYPOGRAPHY = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"'})
 # A line's indentation can carry meaning, and so stays a token. A full stop after a word ends a sentence.
@@ -31,8 +31,8 @@ def same_wording(one: str, other: str) -> bool:
 def compatible(one: str, other: str) -> bool:
     """Whether two wordings are on one topic, with the same names, values, symbols and negations."""
     return same_wording(one, other) or (
-        _particulars(one) <= _spellings(other)
-        and _particulars(other) <= _spellings(one)
+        _names_and_values(one) <= _possible_names_and_values(other)
+        and _names_and_values(other) <= _possible_names_and_values(one)
         and len(_NEGATION.findall(one)) == len(_NEGATION.findall(other))
         and overlap(one, other) >= _MIN_OVERLAP
         and "changes" not in (compare(one, other), compare(other, one))
@@ -51,12 +51,12 @@ def _tokens(text: str) -> tuple[str, ...]:
     return tuple(tokens[:-1] if tokens[-1:] == ["."] and not text.rstrip()[-2:-1].isspace() else tokens)
 
 
-def _particulars(text: str) -> set[str]:
-    """All that is not an ordinary word in lower case."""
+def _names_and_values(text: str) -> set[str]:
+    """Names, numbers and symbols: every token that is not an ordinary lower-case word."""
     bare = {token.strip("`\"'(),;:") for token in _tokens(text)} - {"", "."}
     return {token for token in bare if token.strip() and not (token.islower() and _PLAIN_WORD.fullmatch(token))}
 
 
-def _spellings(text: str) -> set[str]:
+def _possible_names_and_values(text: str) -> set[str]:
     """A name that opens a sentence looks like an ordinary word."""
-    return _particulars(text) | {word for word in _PLAIN_WORD.findall(text) if word.istitle()}
+    return _names_and_values(text) | {word for word in _PLAIN_WORD.findall(text) if word.istitle()}

@@ -1,6 +1,6 @@
-"""Whether a note speaks of the same thing as an earlier one, and of which of its statements.
+"""Finding rivals: earlier notes on the same subject, which a new note may contradict.
 
-Similarity cannot tell a change from an addition, and need not: the writer is asked, and a reader sees both.
+Similarity cannot tell a change from an addition, so the writer is asked, and a reader sees both notes.
 """
 
 import math
@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from agent_memory.claims.sentences import content_words, statements
 
-# A rival's strength: the cosine, the words of the whole notes, and those of their closest statements.
+# Weights in a rival's strength: the cosine, the words of the whole notes, and those of their closest statements.
 _MEANING, _WHOLE, _STATEMENT = 0.47, 0.2, 0.33
-# A statement with less than this share of its words in another note is not spoken of there.
-_SPOKEN_OF = 0.3
+# A note addresses a statement if it has at least this share of its words.
+_MIN_ADDRESSED = 0.3
 
 
 class Rival(NamedTuple):
@@ -32,7 +32,7 @@ class Rarity:
         self._mass = cache(self._sum)
 
     def likeness(self, one: frozenset[str], other: frozenset[str]) -> float:
-        """A cosine."""
+        """The cosine of the two sets, with each word weighted by its rarity."""
         shared = one & other
         return self._sum(shared) / math.sqrt(self._mass(one) * self._mass(other)) if shared else 0.0
 
@@ -49,14 +49,14 @@ def rivalry(older: str, newer: str, rarity: Rarity, cosine: float | None) -> Riv
     for candidate, own in statements(older).items():
         if not own.isdisjoint(theirs) and (likeness := max(rarity.likeness(own, claim) for claim in claims)) > best:
             best, sentence = likeness, candidate
-    # Without vectors the words must do, and they run about half as high.
+    # Without vectors, word overlap stands in for the cosine. It is about half as high, so both overlaps are added.
     meaning = min(whole + best, 1) if cosine is None else cosine
     return Rival(_MEANING * meaning + _WHOLE * whole + _STATEMENT * best, sentence)
 
 
 def unaddressed(older: str, newer: str) -> list[str]:
-    """The older note's statements that the newer does not speak of. The closest one is taken to be its subject."""
+    """The older note's statements that the newer one does not address, apart from the closest one."""
     theirs = content_words(newer)
     shares = {one: len(own & theirs) / len(own) for one, own in statements(older).items() if len(own) > 1}
     subject = max(shares, key=shares.__getitem__, default=None)
-    return [sentence for sentence, share in shares.items() if sentence != subject and share < _SPOKEN_OF]
+    return [sentence for sentence, share in shares.items() if sentence != subject and share < _MIN_ADDRESSED]

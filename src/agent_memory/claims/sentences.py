@@ -1,4 +1,4 @@
-"""A note as the statements that it makes, and their content words."""
+"""Splitting a note into sentences and their content words."""
 
 import re
 from collections.abc import Mapping
@@ -6,9 +6,9 @@ from functools import lru_cache
 
 from agent_memory.text.terms import CACHED_WORDS, STOP_WORDS, stem, words
 
-# A longer note is a report, of which one changed figure outdates little. The limit also bounds a write's work.
+# Only this much of a note is compared. A longer one is a report, which one changed figure hardly outdates.
 LONGEST_NOTE = 3000
-# A batch of an import, with the notes that it is compared to.
+# Enough for one batch of an import and the notes that it is compared with.
 CACHED_NOTES = 2048
 _SENTENCE = re.compile(r"(?>(?:[^.!?;\n。`]++|`[^`\n]{1,200}`|`|[.!?;](?=\S)|(?<=e\.g|i\.e)\.)+)[.!?。]?")
 

@@ -9,19 +9,19 @@ from agent_memory.text.paths import base_name, is_same_file
 
 
 @dataclass(slots=True)
-class Entry:
+class TreeNode:
     path: str
     # False where the checkout is known and does not have it.
     exists: bool
     # About it, or about anything in it.
     memory_ids: list[int] = field(default_factory=list)
-    children: dict[str, "Entry"] = field(default_factory=dict)
+    children: dict[str, "TreeNode"] = field(default_factory=dict)
 
 
 class FileTree:
     def __init__(self, files_by_memory: Mapping[int, Iterable[str]], tracked: Iterable[str] | None) -> None:
         """`tracked` are the checkout's files. Without them, the tree has the paths that memories name."""
-        self.root = Entry("", exists=True)
+        self.root = TreeNode("", exists=True)
         self.has_checkout = tracked is not None
         self._by_name: defaultdict[str, set[str]] = defaultdict(set)
         for path in tracked or ():
@@ -33,7 +33,7 @@ class FileTree:
                 if not entry.memory_ids or entry.memory_ids[-1] != memory_id:
                     entry.memory_ids.append(memory_id)
 
-    def ancestry(self, path: str) -> list[Entry] | None:
+    def ancestry(self, path: str) -> list[TreeNode] | None:
         """From the root to that entry. None if there is none."""
         ancestry = [self.root]
         for name in _names(self._completed(path)):
@@ -48,11 +48,11 @@ class FileTree:
         fitting = [whole for whole in same_name if whole.endswith(path.rstrip("/")) and is_same_file(whole, path)]
         return fitting[0] if len(fitting) == 1 else path
 
-    def _add(self, path: str, *, exists: bool) -> Iterator[Entry]:
+    def _add(self, path: str, *, exists: bool) -> Iterator[TreeNode]:
         entry = self.root
         for name in _names(path):
             if name not in entry.children:
-                entry.children[name] = Entry(f"{entry.path}/{name}".lstrip("/"), exists)
+                entry.children[name] = TreeNode(f"{entry.path}/{name}".lstrip("/"), exists)
             entry = entry.children[name]
             yield entry
 

@@ -1,4 +1,4 @@
-"""The embedding model: from a text to its vectors, or the reason why it is not ready."""
+"""The embedding model: turns text into vectors, or says why it is not ready."""
 
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -21,7 +21,7 @@ _WINDOW_TOKENS = 256
 _PASSAGE_WINDOWS = 8
 _UNKNOWN_TOKENS = ("[UNK]", "<unk>")
 DEFAULT_MODEL = "Xenova/all-MiniLM-L6-v2"
-# Fewer texts than this are done before more threads would pay; more threads than this starve the rest of a laptop.
+# More threads do not pay off for fewer texts than this, and more than four would slow a laptop down.
 _TEXTS_PER_THREAD = 8
 _MAX_THREADS = min(os.cpu_count() or 1, 4)
 # Each question is compared with the other questions' answers, which are in its field but off its topic.
@@ -147,17 +147,17 @@ class Embedder:
         return self._encoder().query(text)
 
     def encode_query_soon(self, text: str) -> Future[Encoded]:
-        return self._soon(partial(self.encode_query, text))
+        return self._submit(partial(self.encode_query, text))
 
     def close(self) -> None:
         self._loader.close()
 
-    def _soon(self, work: Callable[[], Result]) -> Future[Result]:
-        """On another thread, which leaves the interpreter to the caller while the network runs."""
+    def _submit(self, work: Callable[[], Result]) -> Future[Result]:
+        """Run on another thread. ONNX Runtime releases the GIL, so the caller can work meanwhile."""
         try:
             return self._threads.submit(work)
         except RuntimeError:
-            # A pool takes no work once the main thread has ended, though other threads and `atexit` may go on.
+            # An executor refuses work once the main thread has ended, though other threads and `atexit` may still run.
             (done := Future[Result]()).set_result(work())
             return done
 

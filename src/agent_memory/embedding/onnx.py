@@ -68,7 +68,7 @@ class OnnxModel:
     """Safe to call from several threads. Each call runs on its caller's thread, so nothing spins when idle."""
 
     def __init__(self, files: ModelFiles) -> None:
-        # Read once, as the runtime is imported.
+        # ONNX Runtime reads this when it is imported.
         os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         os.environ.setdefault("TOKENIZERS_PARALLELISM", "false")
         import onnxruntime
@@ -78,7 +78,7 @@ class OnnxModel:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         options.log_severity_level = 4
-        # One text at a time, and each of another length, so a plan for one shape's memory is seldom used again.
+        # Every text has a different length, so a memory plan for one shape is seldom reused.
         options.add_free_dimension_override_by_name("batch_size", 1)
         options.enable_mem_pattern = False
         self._session = onnxruntime.InferenceSession(str(files.onnx), options, providers=["CPUExecutionProvider"])
@@ -164,7 +164,7 @@ class Loader(Generic[Model]):
         cause = " ".join(str(error).split())[:200].rstrip(".")
         cause = cause if isinstance(error, EmbedderError) else f"{type(error).__name__}: {cause}"
         failure = (
-            f"The {self._purpose} {self._name} cannot be loaded ({cause}). It is tried again by itself; "
+            f"The {self._purpose} {self._name} cannot be loaded ({cause}). Loading is retried automatically. "
             f"{self._setting} takes a Hugging Face name or a folder."
         )
         if self._failure is None:

@@ -1,4 +1,4 @@
-"""What the encoder gives, how it is stored, and how it is compared."""
+"""The encoder's vectors: how they are quantised, stored and compared."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Encoded:
 
 
 def pool_tokens(tokens: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Adds up the two most alike, again and again. Repeats, stop words and punctuation go first."""
+    """Repeatedly merge the two most similar tokens. Repeats, stop words and punctuation merge first."""
     sums, products = tokens.copy(), np.vecdot(tokens[:, None], tokens)
     is_left = np.ones(len(tokens), bool)
     norms = np.ones(len(tokens), np.float32)
@@ -87,12 +87,12 @@ def cosines(blobs: Sequence[bytes], *vectors: NDArray[np.float32]) -> NDArray[np
 
 
 class QueryTokens(NamedTuple):
-    """At two bits a dimension, its sign and whether it is large, so that a product with stored signs is a bit count."""
+    """Two bits a dimension, for sign and size, so that a dot product with stored signs is a bit count."""
 
-    # By word of 64 dimensions, and then by token.
+    # Indexed by 64-bit word, then by token.
     signs: NDArray[np.uint64]
     large: NDArray[np.uint64]
-    # For each token, what its dimensions weigh together. A large one counts three times.
+    # Each token's total weight. A large dimension counts three times.
     totals: NDArray[np.float32]
     stored_bytes: int
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from agent_memory.capture import cursors, uncaptured
 from agent_memory.checkout.git import Git, GitError
-from agent_memory.checkout.mcp_json import Entry, expand_variables, nearest_entry, project_in
+from agent_memory.checkout.mcp_json import McpEntry, expand_variables, nearest_entry, project_in
 from agent_memory.checkout.projects import belongs_to, install_project, places_of
 from agent_memory.checkout.repository import Repository, find_repository
 from agent_memory.clients import CLIENTS, Client
@@ -137,7 +137,7 @@ def plan_install(settings: Settings, target: Target, choices: Choices) -> tuple[
 def record_project(target: Target, destination: Destination) -> None:
     if target.root:
         install_project(
-            target.repository or target.root, destination.project, Entry(destination.project, destination.url)
+            target.repository or target.root, destination.project, McpEntry(destination.project, destination.url)
         )
 
 
@@ -257,7 +257,7 @@ def _destination(
     settings: Settings, target: Target, choices: Choices, present: object
 ) -> tuple[Destination, str | None]:
     """What is not given stays as it was installed: here, in another worktree or for Claude Code."""
-    installed = nearest_entry(str(target.root), target.repository) if target.root else Entry()
+    installed = nearest_entry(str(target.root), target.repository) if target.root else McpEntry()
     address = installed.url
     if choices.url is not None:
         address = checked_address(choices.url)
@@ -267,7 +267,7 @@ def _destination(
     if not target.root:
         return Destination(address, name), None
     chosen = name if choices.project or project_in(choices.url or "") else None
-    project, notice = install_project(target.repository or target.root, chosen, Entry(name, address), dry_run=True)
+    project, notice = install_project(target.repository or target.root, chosen, McpEntry(name, address), dry_run=True)
     return Destination(address, project), notice
 
 

@@ -1,4 +1,4 @@
-"""Choosing the few passages that are ranked: by words, meaning, file and date, then their context and their links."""
+"""Choosing the passages to rank: first by words, meaning, file and date, then their neighbours and links."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from agent_memory.records import SAVED_ROLES, now
-from agent_memory.retrieval.pool import Link, Pool, compare
+from agent_memory.retrieval.pool import CandidatePool, Link, compare
 from agent_memory.retrieval.query import ParsedQuery
 from agent_memory.retrieval.ranking import rank
 from agent_memory.store import Tx
@@ -15,17 +15,17 @@ from agent_memory.store.queries import activity, candidates, graph, memories
 from agent_memory.store.queries.candidates import Candidate
 from agent_memory.text.paths import base_name
 
-# Candidates from keyword and from vector search, and the finalists that get their context: a base, plus some for each
-# hit that is asked for. More added under 0.01 to recall on commit histories.
+# How many candidates each search returns, and how many finalists get their neighbours: a base, plus some for each
+# requested hit. Larger numbers added under 0.01 to recall on commit histories.
 _CANDIDATES, _CANDIDATES_PER_HIT = 9, 3
-# A task's description has many words that lead astray, so the base is tripled above this many terms.
+# A long query has many misleading words, so the base is tripled above this many terms.
 _LONG_QUERY_TERMS = 20
 _FINALISTS, _FINALISTS_PER_HIT = 4, 2
-# The newest memories of each file at hand, for this many files.
+# How many of the newest memories are taken for each of the query's files, and for how many files.
 _PER_FILE, _MAX_FILES = 12, 8
 # Links are followed from this many of the best.
 _LINK_SOURCES = 3
-# Notes further apart in time than this are not one course of events.
+# Notes further apart in time than this are not treated as a sequence.
 _MAX_TIME_GAP = timedelta(hours=6)
 _WHEN_STRENGTH, _SEQUENCE_STRENGTH = 0.4, 0.9
 
@@ -41,7 +41,7 @@ class Retriever:
     def where(self) -> Condition:
         return candidates.visible(self.tx.access, self.filters)
 
-    def matches(self) -> Pool:
+    def matches(self) -> CandidatePool:
         """The passages that match the query directly."""
         found = self._search(self.where)
         if self.query.periods:
@@ -53,8 +53,8 @@ class Retriever:
         found += candidates.by_ids(self.tx, about_files - {one.id for one in found}, self.query.model)
         return compare(self.query, found)
 
-    def in_context(self, matches: Pool) -> Pool:
-        """The best of the matches with their other parts, the memories around them and those they are linked to."""
+    def in_context(self, matches: CandidatePool) -> CandidatePool:
+        """The best matches, plus their other passages, their neighbours in a session and their linked memories."""
         ranked = rank(self.query, matches)
         ordered = [ranked.pool.candidates[i] for i in ranked.order]
         finalists = set(_first_memories(ordered, _FINALISTS + _FINALISTS_PER_HIT * self.limit))
@@ -82,7 +82,7 @@ class Retriever:
     def _search(self, where: Condition, known: Collection[Candidate] = ()) -> list[Candidate]:
         query, backend, connection = self.query, self.tx.backend, self.tx.connection
         seen = {candidate.id for candidate in known}
-        ids = set(backend.match_words(connection, query.sought, where, self._count) if query.literal else ())
+        ids = set(backend.match_words(connection, query.lookup_terms, where, self._count) if query.literal else ())
         ids.update(candidates.latest(self.tx, where, self.limit) if query.only_date else ())
         # Read while the query is still being embedded.
         found = candidates.by_ids(self.tx, ids - seen, query.model)
@@ -103,7 +103,7 @@ class Retriever:
 
     def _links_in_time(self, memory_id: int) -> Iterator[Link]:
         memory, direction = memories.require(self.tx, memory_id), self.query.asks_sequence
-        # In a session, the context signals have the neighbours already.
+        # Within a session, the context signals already cover the neighbours.
         if memory.role != "note" or (memory.session and not direction):
             return
         visible = visible_memories(self.tx.access, self.filters)
@@ -114,7 +114,7 @@ class Retriever:
 
 
 def lanes(tx: Tx, filters: Filters) -> list[Filters]:
-    """Activity is searched apart from what was saved, and after it. There is so much that it would fill one pool."""
+    """Episodes and commits get a search of their own, or their sheer number would crowd out the notes."""
     if filters.kind or not activity.exists_in(tx, filters.project):
         return [filters]
     return [replace(filters, roles=SAVED_ROLES), replace(filters, roles=("activity",))]

@@ -1,4 +1,4 @@
-"""The candidates under consideration, each compared with the query. Pure."""
+"""The candidates of a search, and how each compares with the query. No I/O."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -16,13 +16,13 @@ from agent_memory.store.queries.candidates import Candidate
 
 # The weight of a term from the tags or the IngestAgent's output, relative to one in the text itself.
 _HINT_WEIGHT = 0.8
-# Stand-ins where vectors are missing or cannot tell: the token similarity of a shared word, and the cosine of a passage
-# that contains every word. Both are typical of the default model.
+# Used when a passage has no vectors, or the model does not know a word: the token similarity of a shared word, and the
+# cosine of a passage that contains every word. Both are typical of the default model.
 _SHARED_WORD_SIMILARITY = 0.7
 _ALL_WORDS_COSINE = 0.6
 # An identifier in more passages than this is a common word.
 _RARE_PASSAGES = 20
-# The rows of `Pool.matches` that come before those of the terms.
+# The rows of `CandidatePool.matches` that come before those of the terms.
 _COSINE, _PLAIN_COSINE, _RARE_IDENTIFIER, _FIRST_TERM = range(4)
 
 
@@ -35,29 +35,29 @@ class Link(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Pool:
+class CandidatePool:
     """An array's last axis is the candidates. Similarity runs from 0, for unrelated texts, to 1."""
 
     candidates: Sequence[Candidate]
-    # How they match, in one array since it is cut and joined whole. The properties below name its rows.
+    # All comparisons with the query, in one array that is quick to slice and join. The properties name its rows.
     matches: Floats
     first_identifier: int
     first_token: int
-    # The exception, with a row for each: its sentence vector, or zeros.
+    # Unlike the other arrays, one row for each candidate: its sentence vector, or zeros.
     vectors: Floats
     # The ids of memories that follow each other in a session.
     windows: Sequence[Sequence[int]] = ()
     links: Sequence[Link] = ()
     # From a note to a later one that may outdate it.
     followers: Sequence[Edge] = ()
-    # The ids of the memories that the checkout no longer agrees with.
+    # The ids of the memories whose code has changed.
     stale: Collection[int] = ()
     # The reranker's scores, by passage id.
     rerank_scores: Mapping[int, float] = field(default_factory=dict)
 
     @property
     def cosine(self) -> Floats:
-        """With the weighted vector of the query."""
+        """Against the query's vector, weighted towards its rare words."""
         return self.matches[_COSINE, :]
 
     @property
@@ -66,12 +66,12 @@ class Pool:
 
     @property
     def rare_identifier(self) -> Floats:
-        """Whether each contains any rare one of the query's identifiers."""
+        """Whether each candidate contains a rare identifier from the query."""
         return self.matches[_RARE_IDENTIFIER, :]
 
     @property
     def matched(self) -> Floats:
-        """Whether each contains each of the query's terms."""
+        """Whether each candidate contains each of the query's terms."""
         return self.matches[_FIRST_TERM : self.first_identifier]
 
     @property
@@ -97,7 +97,7 @@ class Pool:
         return replace(self, candidates=[*self.candidates, *other.candidates], matches=matches, vectors=vectors)
 
     def by_memory(self) -> Self:
-        """A note's passages and cues as one candidate: the best of each array, shown by its best passage of text."""
+        """Merge a note's passages and cues into one candidate, with their best scores and its best passage."""
         keys = [(one.memory_id, one.id if one.role == "document" else 0) for one in self.candidates]
         if len(set(keys)) == len(keys):
             return self
@@ -122,7 +122,7 @@ class Pool:
         )
 
 
-def compare(query: ParsedQuery, candidates: Sequence[Candidate]) -> Pool:
+def compare(query: ParsedQuery, candidates: Sequence[Candidate]) -> CandidatePool:
     contains = _term_matrix((*query.terms, *query.identifiers), candidates)
     matched, identifiers = contains[: len(query.terms)] * query.literal, contains[len(query.terms) :]
     is_rare = np.array([count <= _RARE_PASSAGES for _, count in query.identifiers.values()], np.float32)
@@ -131,7 +131,7 @@ def compare(query: ParsedQuery, candidates: Sequence[Candidate]) -> Pool:
     if embedding := query.embedding:
         closest = embedding.spelling @ closest
         _compare_vectors(embedding, candidates, vectors, cosine, closest)
-    return Pool(
+    return CandidatePool(
         candidates=candidates,
         matches=np.concatenate([cosine, (is_rare @ identifiers)[None], matched, identifiers, closest]),
         first_identifier=_FIRST_TERM + len(matched),
@@ -155,7 +155,7 @@ def _term_matrix(terms: Sequence[str], candidates: Sequence[Candidate]) -> Float
 def _compare_vectors(
     embedding: QueryEmbedding, candidates: Sequence[Candidate], vectors: Floats, cosine: Floats, closest: Floats
 ) -> None:
-    """Replaces what the words suggested, for the candidates that have vectors."""
+    """Overwrite the word-based estimates, for the candidates that have vectors."""
     size = len(embedding.vector)
     embedded = {i: one for i, one in enumerate(candidates) if one.sentence and len(one.sentence) == size}
     if not embedded:

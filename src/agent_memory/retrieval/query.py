@@ -29,8 +29,9 @@ Floats = NDArray[np.float32]
 # In a long prompt, only the terms and tokens with the highest weights are compared.
 _MAX_TERMS = 32
 _MAX_TOKENS = 48
-# A word is common in this share of the passages, and this many at least. The rarest few never are.
-_COMMON_SHARE, _COMMON_PASSAGES, _ALWAYS_SOUGHT = 0.06, 200, 4
+# A word is too common to look up if it is in more than this share and this number of passages. The query's rarest few
+# words are always looked up.
+_COMMON_SHARE, _COMMON_PASSAGES, _ALWAYS_LOOKED_UP = 0.06, 200, 4
 # On the IDF scale, where a word in one passage of a hundred has 4.6. Stop words do carry some of the meaning.
 _STOP_WORD_WEIGHT = 1.0
 # How much more a task's title counts than its description. Chosen on commit histories, from 2, 3 and 5.
@@ -50,13 +51,13 @@ _SEQUENCE = re.compile(r"\b(?:happened|came|did \w+ do)(?: \w+)? (?:(?P<earlier>
 @dataclass(frozen=True, slots=True, kw_only=True)
 class QueryEmbedding:
     baseline: Baseline
-    # The sentence's own vector, and the same shifted towards its rare words.
+    # The query's plain vector, and the same vector shifted towards its rare words.
     plain: Floats
     vector: Floats
     tokens: QueryTokens
     # These sum to 1.
     weights: Floats
-    # For each token (rows), the share of its word that each term is.
+    # Maps tokens (rows) to the terms of their word (columns). Each row sums to 1 or 0.
     spelling: Floats
     known: NDArray[np.bool_]
     # The share of the plain words that are one token. It is low in a language that the model cannot read.
@@ -70,15 +71,15 @@ class ParsedQuery:
     # Each term's share of the summed IDF.
     weights: Floats
     # The terms and identifiers that candidates are looked up by.
-    sought: tuple[str, ...]
+    lookup_terms: tuple[str, ...]
     # Whether a word is in no memory, and so may be a typo.
     has_unknown_word: bool
     # Whole identifiers, each with its share of the query and the number of passages that contain it.
     identifiers: Mapping[str, tuple[float, int]]
-    # Folded words that may name a speaker, and those with a capital, which may be short for a name.
+    # Case-folded words that may name a speaker, and capitalised ones that may be short for a name.
     names: frozenset[str]
     nicknames: tuple[str, ...]
-    # The files at hand, and those that the text names.
+    # The files that the caller passed, and those that the text names.
     files: tuple[str, ...]
     # The moment from which ages are counted.
     now: datetime
@@ -97,7 +98,7 @@ class ParsedQuery:
 
     @property
     def embedding(self) -> QueryEmbedding | None:
-        """It is made on another thread, so whatever can do without it should come first."""
+        """Waits for another thread, so do any work that does not need it first."""
         return self.wait_for_embedding()
 
 
@@ -112,16 +113,16 @@ def parse_query(
     until: datetime | None = None,
     encoding: Future[Encoded] | None = None,
 ) -> list[ParsedQuery]:
-    """For each lane, since a word is weighed by how rare it is there. The text is embedded once, if it is not yet."""
+    """One for each set of filters, since a word's weight depends on its rarity there. The text is embedded once."""
     encoded = (embedder, encoding or embedder.encode_query_soon(prompt.text)) if embedder else None
     found = [word for word in words(prompt.text) if word.terms]
     joined = _joined_forms(prompt.text, found)
     wanted = {ALL_PASSAGES, *(term for word in found for term in word.terms), *joined}
     counts = [candidates.term_counts(tx, wanted, activity=lane.only_activity) for lane in lanes]
-    return [_weighed(prompt, found, joined, own, encoded, now, until, literal=literal) for own in counts]
+    return [_weigh_terms(prompt, found, joined, own, encoded, now, until, literal=literal) for own in counts]
 
 
-def _weighed(
+def _weigh_terms(
     prompt: Prompt,
     found: Sequence[Word],
     joined: Sequence[str],
@@ -138,7 +139,7 @@ def _weighed(
     terms = _top_terms(idf, counts)
     title, _, description = prompt.request.partition("\n")
     in_title = set(query_terms(title)) if description else set()
-    # A date in pasted output is no period that the person asks about.
+    # A date in pasted output is not what the user is asking about.
     dates = find_dates(prompt.request, now)
     weights = [_weight(word, idf, dates) for word in found]
     names, nicknames = _names(text, found)
@@ -148,7 +149,7 @@ def _weighed(
         text=text,
         terms=terms,
         weights=np.array(_fractions([idf[term] * (_TITLE_WEIGHT if term in in_title else 1) for term in terms]), "f4"),
-        sought=_telling({*terms, *identifiers}, counts) if encoded else (*{*terms, *identifiers},),
+        lookup_terms=_without_common({*terms, *identifiers}, counts) if encoded else (*{*terms, *identifiers},),
         has_unknown_word=not counts.keys() >= keys,
         identifiers=identifiers,
         names=names,
@@ -181,11 +182,11 @@ def _top_terms(idf: Mapping[str, float], counts: Mapping[str, int]) -> tuple[str
     return (*stored[: math.ceil(len(stored) * kept)], *unknown[: math.ceil(len(unknown) * kept)])
 
 
-def _telling(terms: Collection[str], counts: Mapping[str, int]) -> tuple[str, ...]:
-    """A common word takes longest to look up, and seldom decides who is a candidate. It still counts in the ranking."""
+def _without_common(terms: Collection[str], counts: Mapping[str, int]) -> tuple[str, ...]:
+    """Drop common words, which are slow to look up and seldom find a candidate. They still count in ranking."""
     common = max(_COMMON_SHARE * counts.get(ALL_PASSAGES, 0), _COMMON_PASSAGES)
     stored = sorted((counts[term], term) for term in terms if term in counts)
-    left_out = {term for count, term in stored[_ALWAYS_SOUGHT:] if count > common}
+    left_out = {term for count, term in stored[_ALWAYS_LOOKED_UP:] if count > common}
     return tuple(term for term in terms if term not in left_out)
 
 

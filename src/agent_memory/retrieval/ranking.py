@@ -1,11 +1,11 @@
-"""The ranking: a weighted sum of named signals. Pure."""
+"""The ranking: a weighted sum of named signals. No I/O."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from agent_memory.retrieval.pool import Pool
+from agent_memory.retrieval.pool import CandidatePool
 from agent_memory.retrieval.query import Floats, ParsedQuery
 from agent_memory.retrieval.signals import Signals, measure
 from agent_memory.store.queries.candidates import Candidate
@@ -29,12 +29,12 @@ FITTED = {
     "date": 1.4,
     "tells_time": 1.2,
 }
-# Set by hand, since the data has too few cases to fit them. An exact identifier outweighs any similar one; standing
-# and staleness only reorder memories that score about the same.
-RULED = {"identifier": 6.0, "standing": 1.0, "stale": 0.5}
+# Not fitted, since the data has too few cases. An exact identifier outweighs any similar one. `standing` and `stale`
+# only reorder memories that score about the same.
+FIXED = {"identifier": 6.0, "standing": 1.0, "stale": 0.5}
 # The optional cross-encoder reads this many of the best. Its weight is chosen by `python -m benchmarks weights`.
 RERANKED = 20
-WEIGHTS = FITTED | RULED | {"reranker": 0.1}
+WEIGHTS = FITTED | FIXED | {"reranker": 0.1}
 # A link of full strength lifts a memory to this far below the one that it is linked to.
 _LINK_GAP = 0.5
 
@@ -43,7 +43,7 @@ _LINK_GAP = 0.5
 class Ranked:
     query: ParsedQuery
     # With one candidate for each note, and one for each of a document's chunks.
-    pool: Pool
+    pool: CandidatePool
     signals: Signals
     # Each signal's part of the score.
     shares: Signals
@@ -62,7 +62,7 @@ class Choice:
     newer: int | None = None
 
 
-def rank(query: ParsedQuery, pool: Pool, weights: Mapping[str, float] = WEIGHTS) -> Ranked:
+def rank(query: ParsedQuery, pool: CandidatePool, weights: Mapping[str, float] = WEIGHTS) -> Ranked:
     pool = pool.by_memory()
     signals = measure(query, pool)
     weighted = np.array([signals[name] for name in weights]) * np.array([*weights.values()], np.float32)[:, None]
@@ -75,7 +75,7 @@ def rank(query: ParsedQuery, pool: Pool, weights: Mapping[str, float] = WEIGHTS)
     return Ranked(query, pool, signals, shares, scores, sorted(range(len(keys)), key=keys.__getitem__, reverse=True))
 
 
-def _link_boosts(pool: Pool, scores: Floats) -> Floats:
+def _link_boosts(pool: CandidatePool, scores: Floats) -> Floats:
     best_passage = {pool.candidates[index].memory_id: index for index in np.argsort(scores).tolist()}
     boosts = np.zeros_like(scores)
     for source_id, target_id, strength in pool.links:

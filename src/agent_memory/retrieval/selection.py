@@ -1,4 +1,4 @@
-"""From a ranking to the hits that are worth returning: how relevant each one is, and where to cut. Pure."""
+"""Choosing which ranked passages to return: how relevant each is, and where to cut. No I/O."""
 
 import math
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -7,15 +7,15 @@ from typing import TypeVar
 
 import numpy as np
 
-from agent_memory.retrieval.pool import Pool
+from agent_memory.retrieval.pool import CandidatePool
 from agent_memory.retrieval.query import Floats, ParsedQuery
 from agent_memory.retrieval.ranking import Choice, Ranked
 from agent_memory.retrieval.signals import in_period
 from agent_memory.retrieval.succession import later_first
 
-# A miss costs an agent more than a weak hit. So the weak threshold, on the cosine, is just under the worst real
-# question of the data sets. The sure one, on `similarity`, flags nine in ten off-topic ones. Both are relative to the
-# embedder's baseline, and so suit other models too. `python -m benchmarks weights` shows the trade-offs.
+# A miss costs an agent more than a weak hit. So the weak threshold, a cosine, is just below the worst real question in
+# the data sets. The sure threshold, on `similarity`, flags nine in ten off-topic questions. Both are relative to the
+# embedder's baseline, so they suit other models too. `python -m benchmarks weights` shows the trade-offs.
 WEAK_THRESHOLD = 0.15
 SURE_THRESHOLD = 0.365
 # The weak threshold for a query that shares no word with any candidate.
@@ -24,11 +24,11 @@ _NO_WORDS_THRESHOLD = 0.2
 _TOKEN_THRESHOLD = 0.58
 # The share of the query's words that makes a hit sure, with an embedder and without one.
 _SURE_WORDS, _SURE_WORDS_KEYWORD = 0.75, 0.5
-# The share of the hits that documents may take while a sure note waits.
+# The largest share of the hits that documents may take, if a sure note would otherwise be left out.
 _DOCUMENT_SHARE = 0.6
-# An episode or a commit was not written to be recalled, and among thousands some match by chance. So one must lead a
-# note by this much, and takes this share of the hits at most while notes wait that are not far behind.
-# `python -m benchmarks crowding` shows what they trade.
+# Among thousands of episodes and commits, some match by chance. So one must beat a note by this many points to go ahead
+# of it, and together they get at most this share of the hits, unless the notes are far behind. `python -m benchmarks
+# crowding` shows the trade-offs.
 _ACTIVITY_COST, _ACTIVITY_SHARE, _FAR_BEHIND = 2.0, 0.2, 9.0
 HitT = TypeVar("HitT")
 
@@ -44,32 +44,31 @@ class Relevance(IntEnum):
 _LEVELS = tuple(Relevance)
 # How many points behind the best a passage may be. Tighter margins cost recall on commit histories.
 _MARGINS = {Relevance.UNRELATED: -math.inf, Relevance.FAINT: 5.0, Relevance.WEAK: 7.0, Relevance.SURE: math.inf}
-# Of the `files` signal: this much is the file itself, and not just its folder.
+# From this value on, the `files` signal means the same file, and not just the same folder.
 _SAME_FILE = 0.45
 
-# For recall that nobody asked for, where a stray hit costs more than a miss. `python -m benchmarks prompt-hook` shows
-# what the threshold trades.
+# For the prompt hook, where a wrong hit costs more than a miss. `python -m benchmarks prompt-hook` shows the trade-off.
 HOOK_THRESHOLD = 4.8
-# Among thousands of episodes and commits, one needs more, and either this share of the words or this cosine.
+# An episode or a commit needs a higher score, and also this share of the prompt's words or this cosine.
 ACTIVITY_HOOK_THRESHOLD = 9.0
 _ACTIVITY_WORDS, _ACTIVITY_COSINE = 0.5, 0.6
-# The share of a signal that does not count as a match. Some only order memories that match, and a long prompt has close
-# tokens in any note.
+# How much of each signal the prompt hook ignores. Some signals only order memories that already match, and a long
+# prompt has similar tokens in any note.
 _DISCOUNTS = dict.fromkeys(("age", "subject", "tells_time", "answer", "lead_up", "words_around", "vector_around"), 1.0)
 _DISCOUNTS |= {"lasting": 1.0, "stale": 1.0, "tokens": 0.5}
-# Runners-up are mostly noise, so each point behind the best costs this many more. A memory that the session has
-# seen counts as this much worse there, which lets the next best through.
+# Runners-up are mostly noise, so each point behind the best hit costs this many more. If the session has already seen
+# the best hit, it counts as this much lower, which lets the next one through.
 _BEHIND_COST, _SEEN_COST = 4.0, 2.0
 # Pasted output shares words with many notes.
 _PASTED_COST = 1.0
-# A chunk was not written to be recalled, and a document has many that match by chance.
+# A document has many chunks, and some match by chance.
 _CHUNK_COST = 2.0
 # To a model that cannot read a language, all texts in it look alike. Such a prompt must share some of its words.
 _FLUENT, _SHARED_WORDS = 0.7, 0.2
 
 
 def relevant(ranked: Ranked) -> list[Choice]:
-    """Best first: a note once, by its best passage, and behind whatever corrects it; a document with each chunk."""
+    """Best first. A note appears once, after any note that corrects it. A document appears once for each chunk."""
     level = _relevance_levels(ranked)
     if max(level) < Relevance.WEAK:
         return []
@@ -114,7 +113,7 @@ def best(choices: list[Choice], limit: int) -> list[Choice]:
 
 
 def merged(saved: Sequence[tuple[float, HitT]], activity: Sequence[tuple[float, HitT]], limit: int) -> list[HitT]:
-    """Two lists with their scores, each in its own order. What was saved keeps most places, unless it is far behind."""
+    """Merge two scored lists, keeping each one's order. Notes get most places, unless they are far behind."""
     best_activity = max((score for score, _ in activity), default=0)
     protected = sum(score >= best_activity - _FAR_BEHIND for score, _ in saved)
     room = max(limit - protected, int(limit * _ACTIVITY_SHARE + 0.01), 1)
@@ -125,7 +124,7 @@ def merged(saved: Sequence[tuple[float, HitT]], activity: Sequence[tuple[float, 
     return [*hits, *(hit for _, hit in notes + others)][:limit]
 
 
-def similarity(query: ParsedQuery, pool: Pool) -> Floats:
+def similarity(query: ParsedQuery, pool: CandidatePool) -> Floats:
     """A stray shared word raises both similarities without making a passage relevant, so some of it is subtracted."""
     return np.asarray((pool.cosine + _token_share(query, pool) - query.weights @ pool.matched / 4) / 2, np.float32)
 
@@ -143,7 +142,7 @@ def _match(ranked: Ranked) -> Floats:
     return np.asarray(match, np.float32)
 
 
-def _token_share(query: ParsedQuery, pool: Pool) -> Floats:
+def _token_share(query: ParsedQuery, pool: CandidatePool) -> Floats:
     """The root makes a fair match of every token count for more than a perfect match of a few."""
     return np.asarray((query.embedding or query).weights @ np.sqrt(np.maximum(pool.closest, 0)), np.float32)
 

@@ -1,4 +1,4 @@
-"""The named signals of each candidate. Pure: nothing here reads the store or the clock."""
+"""Computing each candidate's ranking signals. Nothing here reads the store or the clock."""
 
 import math
 from collections import Counter
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from agent_memory.records import ACTIVITY_KINDS, DEFAULT_IMPORTANCE
-from agent_memory.retrieval.pool import Pool
+from agent_memory.retrieval.pool import CandidatePool
 from agent_memory.retrieval.query import Floats, ParsedQuery
 from agent_memory.store.queries.candidates import CONTEXT_WINDOW, Candidate
 from agent_memory.text.paths import is_inside, is_same_file
@@ -27,16 +27,16 @@ _DAY_SECONDS = 86_400
 _AGEING_KINDS = ("general", *ACTIVITY_KINDS)
 _LASTING_DAYS = 7
 _LASTING_KINDS = ("fact", "decision", "preference")
-# With this many candidates, half of what their mean says is believed.
-_HALF_BELIEVED = 8
-# A document's parallel sections may be alike just because they are on the query's topic. Chosen on
-# `python -m benchmarks documents`, from 0, a half and 1.
-_CHUNK_BELIEF = 0.5
+# `distinct` is unreliable among few candidates. With this many, it counts half.
+_HALF_WEIGHT_CANDIDATES = 8
+# A document's sections may be alike just because they are all on the query's topic, so `distinct` counts less for them.
+# Chosen from 0, 0.5 and 1 with `python -m benchmarks documents`.
+_CHUNK_WEIGHT = 0.5
 _CONTEXT_SIGNALS = ("answer", "lead_up", "words_around", "vector_around")
 
 
-def measure(query: ParsedQuery, pool: Pool) -> Signals:
-    # 1 or 0, as their lengths are.
+def measure(query: ParsedQuery, pool: CandidatePool) -> Signals:
+    # Unit vectors give 1, and missing ones 0.
     has_vector = np.vecdot(pool.vectors, pool.vectors)
     of_vectors = {"overall": _overall(query, pool, has_vector), "distinct": _distinctness(pool, has_vector)}
     return of_vectors | _match_signals(query, pool) | _context_signals(query, pool) | _memory_signals(query, pool)
@@ -49,7 +49,7 @@ def in_period(query: ParsedQuery, candidates: Sequence[Candidate]) -> NDArray[np
     return np.array([one.role != "document" and any(a <= one.timestamp < z for a, z in spans) for one in candidates])
 
 
-def _match_signals(query: ParsedQuery, pool: Pool) -> Signals:
+def _match_signals(query: ParsedQuery, pool: CandidatePool) -> Signals:
     by_term, by_token = _unit(query.weights), _unit((query.embedding or query).weights)
     shares = _floats([share for share, _ in query.identifiers.values()])
     return {
@@ -62,8 +62,8 @@ def _match_signals(query: ParsedQuery, pool: Pool) -> Signals:
     }
 
 
-def _context_signals(query: ParsedQuery, pool: Pool) -> Signals:
-    """What the memories around one in its session add to its own match. Outside a session that is nothing."""
+def _context_signals(query: ParsedQuery, pool: CandidatePool) -> Signals:
+    """What a memory's neighbours in its session add to its own match. Zero outside a session."""
     if not pool.windows:
         return dict.fromkeys(_CONTEXT_SIGNALS, np.zeros(len(pool.candidates), np.float32))
     before, after = _neighbours(pool)
@@ -79,7 +79,7 @@ def _context_signals(query: ParsedQuery, pool: Pool) -> Signals:
     }
 
 
-def _memory_signals(query: ParsedQuery, pool: Pool) -> Signals:
+def _memory_signals(query: ParsedQuery, pool: CandidatePool) -> Signals:
     candidates = pool.candidates
     named = {subject for subject in {candidate.subject for candidate in candidates} if _is_named(subject, query)}
     wants_time = query.asks_when or bool(query.periods)
@@ -97,11 +97,11 @@ def _memory_signals(query: ParsedQuery, pool: Pool) -> Signals:
 
 
 def _unit(weights: Floats) -> Floats:
-    """Of length 1, and not of sum 1: matching a third of a long query is more evidence than a third of a short one."""
+    """Scale to length 1, not sum 1: matching a third of a long query says more than a third of a short one."""
     return weights / max(math.hypot(*weights.tolist()), 1e-9)
 
 
-def _overall(query: ParsedQuery, pool: Pool, has_vector: Floats) -> Floats:
+def _overall(query: ParsedQuery, pool: CandidatePool, has_vector: Floats) -> Floats:
     """How much better or worse a note matches as a whole, with all its cues, than in its best part."""
     if not (embedding := query.embedding):
         return np.zeros(len(pool.candidates), np.float32)
@@ -110,14 +110,14 @@ def _overall(query: ParsedQuery, pool: Pool, has_vector: Floats) -> Floats:
     return np.asarray((whole - pool.cosine) * has_vector * (known > 0.999), np.float32)
 
 
-def _distinctness(pool: Pool, has_vector: Floats) -> Floats:
-    """Against hubness: a text that resembles all the other candidates also resembles most queries."""
+def _distinctness(pool: CandidatePool, has_vector: Floats) -> Floats:
+    """Penalise hubs: a text that resembles all the other candidates also resembles most queries."""
     if (count := round(float(has_vector @ has_vector))) < 3:
         return np.zeros(len(pool.candidates), np.float32)
     to_others = (np.vecdot(pool.vectors, has_vector @ pool.vectors) - 1) / (count - 1)
-    by_role = _floats([_CHUNK_BELIEF if one.role == "document" else 1 for one in pool.candidates])
-    belief = count / (count + _HALF_BELIEVED) * by_role
-    return np.asarray((to_others @ has_vector / count - to_others) * has_vector * belief, np.float32)
+    by_role = _floats([_CHUNK_WEIGHT if one.role == "document" else 1 for one in pool.candidates])
+    weight = count / (count + _HALF_WEIGHT_CANDIDATES) * by_role
+    return np.asarray((to_others @ has_vector / count - to_others) * has_vector * weight, np.float32)
 
 
 @lru_cache(maxsize=4096)
@@ -130,7 +130,7 @@ def _shared_files(query: ParsedQuery, candidates: Sequence[Candidate]) -> Floats
     if not query.files:
         return np.zeros(len(candidates), np.float32)
     asked = _path_terms(query.files)
-    # A path from another folder on, or a folder around it, stands for the path itself.
+    # The end of a path, or a folder that contains it, counts as the path itself.
     held = [
         (_path_terms(files) & asked).union(*(_path_terms((path,)) for path in query.files if _covers(files, path)))
         for files in (one.files for one in candidates)
@@ -163,7 +163,7 @@ def _floats(values: Sequence[float]) -> Floats:
     return np.array(values, np.float32)
 
 
-def _neighbours(pool: Pool) -> tuple[list[Indexes], list[Indexes]]:
+def _neighbours(pool: CandidatePool) -> tuple[list[Indexes], list[Indexes]]:
     """For one step and for two, the index of each candidate's neighbour, or its own if it has none in the pool."""
     own = np.arange(len(pool.candidates))
     memory_ids = [candidate.memory_id for candidate in pool.candidates]
@@ -203,11 +203,11 @@ def _time_proximity(query: ParsedQuery, candidates: Sequence[Candidate]) -> Floa
 @lru_cache(maxsize=256)
 def _standing(feedback: int, importance: float, confirmations: int, pinned: bool) -> float:
     """A prior between -1 and 1, from feedback, importance, confirmations and pinning. Feedback counts most."""
-    upheld = confirmations / (confirmations + 1) + pinned
-    return 0.65 * feedback / (abs(feedback) + 0.5) + 0.3 * (importance - DEFAULT_IMPORTANCE) + 0.1 * upheld
+    endorsed = confirmations / (confirmations + 1) + pinned
+    return 0.65 * feedback / (abs(feedback) + 0.5) + 0.3 * (importance - DEFAULT_IMPORTANCE) + 0.1 * endorsed
 
 
-def _rerank_scores(pool: Pool) -> Floats:
+def _rerank_scores(pool: CandidatePool) -> Floats:
     """A passage that the reranker did not read counts as the worst that it did."""
     if not pool.rerank_scores:
         return np.zeros(len(pool.candidates), np.float32)

@@ -1,4 +1,4 @@
-"""Putting a later note just ahead of the one that it may outdate, so that the reader meets it first. Pure."""
+"""Putting a later note just ahead of the one that it may outdate, so that it is read first. No I/O."""
 
 import math
 from collections import defaultdict
@@ -13,16 +13,16 @@ from agent_memory.retrieval.signals import in_period
 # The log odds that a later note has the current answer: a logistic regression on the tuning sets of
 # `python -m benchmarks changes`, made stricter for all but the best hit and for long prompts, which are tasks and not
 # questions about one fact.
-_BIAS, _STRENGTH, _IS_BEST, _AT_STAKE, _SHARED_MATCH, _LENGTH = -5.3, 18.0, 4.9, 2.4, 12.7, -5.0
-# A question is no more exact for having fewer terms than this.
+_BIAS, _STRENGTH, _IS_BEST, _ASKS_ABOUT_CHANGE, _SHARED_MATCH, _LENGTH = -5.3, 18.0, 4.9, 2.4, 12.7, -5.0
+# Queries with fewer terms than this are all treated as this long.
 _SHORT_TERMS = 4
 _MAX_AHEAD = 2
-# Half of this, in the `files` signal, tells two notes apart.
+# A difference of half this much in the `files` signal separates two notes.
 _FILES_APART = 0.2
 
 
 def later_first(choices: Iterable[Choice], ranked: Ranked) -> Iterator[Choice]:
-    """Each behind its correction, and behind the later notes on its subject that also bear on the query."""
+    """Put each choice after its correction, and after later notes on its subject that also match the query."""
     candidates = ranked.pool.candidates
     place = {candidates[index].memory_id: index for index in reversed(ranked.order)}
     followers = _followers(ranked, place)
@@ -64,13 +64,13 @@ def _followers(ranked: Ranked, place: dict[int, int]) -> dict[int, list[int]]:
     for link in pool.followers:
         if link.source_id in place and link.target_id in place:
             older, newer = place[link.source_id], place[link.target_id]
-            at_stake = content_words(link.reason or "")
+            changed_words = content_words(link.reason or "")
             shared = float((query.embedding or query).weights @ pool.closest[:, [older, newer]].min(axis=1))
             odds = (
                 _BIAS
                 + _STRENGTH * link.weight
                 + _IS_BEST * (older in leading)
-                + _AT_STAKE * float(query.weights @ [term in at_stake for term in query.terms])
+                + _ASKS_ABOUT_CHANGE * float(query.weights @ [term in changed_words for term in query.terms])
                 + _SHARED_MATCH * shared
                 + _LENGTH * math.log1p(max(len(query.terms), _SHORT_TERMS))
             )

@@ -18,7 +18,7 @@ from starlette.responses import Response
 from starlette.types import ASGIApp
 
 from agent_memory import operations
-from agent_memory.agents.llm.dispatch import IMPORTING_FRAMEWORK
+from agent_memory.agents.scheduling import IMPORTING_FRAMEWORK
 from agent_memory.app import PRELOAD_AFTER_SECONDS
 from agent_memory.memory.context import Context
 from agent_memory.server.auth import context_of

@@ -238,7 +238,7 @@ def test_one_overflow_shortens_one_prompt_and_two_shorten_all_for_a_while(
     models, later = gateway(name), time.monotonic() + 3600
     for provider.queue in ([overflow], [], [overflow], []):
         models.enrich(NOTE * 900)
-    monkeypatch.setattr("agent_memory.agents.llm.dispatch.time", SimpleNamespace(monotonic=lambda: later))
+    monkeypatch.setattr("agent_memory.agents.scheduling.time", SimpleNamespace(monotonic=lambda: later))
     models.enrich(NOTE * 900)
     full, short, *rest = (len(request.prompt) for request in provider.requests)
     assert full > 2 * short and rest == [full, full, short, short, full]

@@ -1,1 +1,1 @@
-"""Calling a provider: its models, HTTP and errors, the scheduling of calls, and ADK's runtime."""
+"""Calling a provider: its address, its models, HTTP and errors."""

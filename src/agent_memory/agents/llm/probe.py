@@ -11,7 +11,7 @@ import httpx
 from agent_memory.agents.llm.addresses import address
 from agent_memory.agents.llm.errors import ModelError
 from agent_memory.agents.llm.http import CONNECT_SECONDS, ProviderClient, api_key
-from agent_memory.agents.llm.profile import SMALL_BILLIONS, Profile, assumed, is_small
+from agent_memory.agents.llm.profile import SMALL_BILLIONS, ModelProfile, assumed, is_small
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice
 
@@ -19,7 +19,7 @@ _WAIT_SECONDS = CONNECT_SECONDS + 2
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, httpx.InvalidURL)
 
 
-async def fetch_profile(settings: Settings, choice: ModelChoice) -> Profile:
+async def fetch_profile(settings: Settings, choice: ModelChoice) -> ModelProfile:
     """Raises only if the provider is not running."""
     profile = assumed(settings, choice)
     if choice.provider != "gemini":
@@ -37,7 +37,7 @@ async def fetch_profile(settings: Settings, choice: ModelChoice) -> Profile:
     return profile if settings.model_size == "auto" else replace(profile, small=settings.model_size == "small")
 
 
-async def _ollama(client: ProviderClient, settings: Settings, model: str, known: Profile) -> Profile:
+async def _ollama(client: ProviderClient, settings: Settings, model: str, known: ModelProfile) -> ModelProfile:
     shown = (await client.post(f"{address(settings, 'ollama')}/api/show", json={"model": model})).json()
     details = shown.get("details") or {}
     return replace(
@@ -49,7 +49,9 @@ async def _ollama(client: ProviderClient, settings: Settings, model: str, known:
     )
 
 
-async def _openai_compatible(client: ProviderClient, settings: Settings, model: str, known: Profile) -> Profile:
+async def _openai_compatible(
+    client: ProviderClient, settings: Settings, model: str, known: ModelProfile
+) -> ModelProfile:
     """OpenAI's API says none of this, so each server's own is tried."""
     root = address(settings, "lmstudio").removesuffix("/v1")
     client.headers["Authorization"] = f"Bearer {api_key(settings, 'lmstudio')}"
@@ -71,7 +73,7 @@ async def _openai_compatible(client: ProviderClient, settings: Settings, model: 
     return known
 
 
-def _lm_studio(listing: Mapping[str, Any], model: str, known: Profile) -> Profile:
+def _lm_studio(listing: Mapping[str, Any], model: str, known: ModelProfile) -> ModelProfile:
     models = [one for one in listing["models"] if one["type"] == "llm"]
     names = ([one["key"], *one.get("variants", ()), *(on["id"] for on in one["loaded_instances"])] for one in models)
     ours: Mapping[str, Any] = next((one for one, own in zip(models, names, strict=True) if model in own), {})
@@ -83,16 +85,16 @@ def _lm_studio(listing: Mapping[str, Any], model: str, known: Profile) -> Profil
     )
 
 
-def _lm_studio_v0(listing: Mapping[str, Any], model: str, known: Profile) -> Profile:
+def _lm_studio_v0(listing: Mapping[str, Any], model: str, known: ModelProfile) -> ModelProfile:
     loaded = {one["id"] for one in listing["data"] if one["state"] == "loaded" and one["type"] != "embeddings"}
     return replace(known, evicts=bool(loaded) and model not in loaded)
 
 
-def _llama_server_size(listing: Mapping[str, Any], model: str, known: Profile) -> Profile:
+def _llama_server_size(listing: Mapping[str, Any], model: str, known: ModelProfile) -> ModelProfile:
     """A server with one model answers to any name."""
     [ours] = [one for one in listing["data"] if one["id"] == model] or listing["data"]
     return replace(known, small=ours["meta"]["n_params"] / 1e9 < SMALL_BILLIONS)
 
 
-def _llama_server_tools(properties: Mapping[str, Any], _: str, known: Profile) -> Profile:
+def _llama_server_tools(properties: Mapping[str, Any], _: str, known: ModelProfile) -> ModelProfile:
     return replace(known, calls_tools=bool(properties["chat_template_caps"]["supports_tools"]))

@@ -9,18 +9,18 @@ from agent_memory.records import ModelChoice, Provider
 
 # LM Studio and Ollama load a model with 4,096 tokens unless told otherwise. Gemini's figure only bounds the bill.
 _CONTEXT_TOKENS: dict[Provider, int] = {"lmstudio": 4096, "ollama": 4096, "gemini": 32_768}
-# A 1.7B model was so far off in `python -m benchmarks model` that one of twice its size is not trusted either.
+# A 1.7B model did so badly in `python -m benchmarks model` that one of twice its size is not trusted either.
 SMALL_BILLIONS = 4
 _SIZE = re.compile(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([bm])(?![a-z\d])", re.I)
 _CLOUD_NAME = re.compile(r":(.*-)?cloud$", re.I)
 
 
 @dataclass(frozen=True, slots=True)
-class Profile:
+class ModelProfile:
     context: int = 4096
-    # It is spared the tasks at which small models did more harm than good.
+    # A small model is not given the tasks at which such models did more harm than good.
     small: bool = False
-    # Also where the provider does not say, since a refusal costs only one request.
+    # Assumed if the provider does not say, since a refusal costs only one request.
     calls_tools: bool = True
     takes_schema: bool = True
     # Not known to run on this machine.
@@ -31,10 +31,10 @@ class Profile:
     evicts: bool | None = None
 
 
-def assumed(settings: Settings, choice: ModelChoice) -> Profile:
+def assumed(settings: Settings, choice: ModelChoice) -> ModelProfile:
     """From the settings and the model's name alone."""
     elsewhere = choice.provider == "gemini" or not is_this_machine(address(settings, choice.provider))
-    return Profile(
+    return ModelProfile(
         context=settings.model_context or _CONTEXT_TOKENS[choice.provider],
         small=choice.provider != "gemini" and is_small(choice.model),
         hosted=elsewhere or (choice.provider == "ollama" and bool(_CLOUD_NAME.search(choice.model))),

@@ -1,4 +1,4 @@
-"""One request through ADK's model class for a provider. Only `dispatch.start_loading` may be first to import this."""
+"""One request through ADK's model class for a provider. Only `scheduling.start_loading` may be first to import this."""
 
 import asyncio
 import logging
@@ -17,26 +17,26 @@ from agent_memory.agents.llm import errors
 from agent_memory.agents.llm.addresses import address
 from agent_memory.agents.llm.errors import PROVIDER_NAMES, ModelError
 from agent_memory.agents.llm.http import ProviderClient, api_key, tls_context, vertex_credentials
-from agent_memory.agents.llm.profile import Profile
+from agent_memory.agents.llm.profile import ModelProfile
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice
 
 _GEMINI_REPLY_TOKENS = 8192
 _LITELLM_ENVIRONMENT = {
-    # Or its import downloads a price list.
+    # Otherwise its import downloads a price list.
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    # Or its import reads any .env above the working directory.
+    # Otherwise its import reads any .env above the working directory.
     "LITELLM_MODE": "PRODUCTION",
 }
 
 
 @dataclass(frozen=True, slots=True)
-class Endpoint:
+class ModelConnection:
     settings: Settings
     choice: ModelChoice
-    profile: Profile
+    profile: ModelProfile
     client_type: type[ProviderClient] = ProviderClient
-    # A limit for each request, where no dispatcher keeps a deadline.
+    # A limit for each request, where no scheduler sets a deadline.
     seconds: float | None = None
 
     async def send(self, request: LlmRequest) -> LlmResponse:
@@ -80,7 +80,7 @@ class Endpoint:
             options |= {
                 "client": AsyncHTTPHandler(client=client),
                 "think": "low" if self.profile.always_thinks else False,
-                # Or Ollama drops the start of a long prompt, instructions included, and says nothing.
+                # Otherwise Ollama drops the start of a long prompt, instructions included, and says nothing.
                 "extra_body": {"truncate": False, "shift": False},
             }
             # Only when asked for: Ollama reloads a model whenever the context length changes.

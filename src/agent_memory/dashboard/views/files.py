@@ -7,7 +7,7 @@ import streamlit as st
 
 from agent_memory.checkout.git import Git, GitError
 from agent_memory.dashboard import background, cards, markup, widgets
-from agent_memory.dashboard.file_tree import Entry, FileTree
+from agent_memory.dashboard.file_tree import FileTree, TreeNode
 from agent_memory.dashboard.markup import Html, tag
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall.stale import checkout_of
@@ -54,13 +54,13 @@ def _read_tree(ctx: Context, project: str) -> FileTree:
     return FileTree(named, None)
 
 
-def _draw_tree(project: str, ancestry: Sequence[Entry]) -> None:
+def _draw_tree(project: str, ancestry: Sequence[TreeNode]) -> None:
     """The folders down to the open one, and what is in that."""
     chosen = ancestry[-1]
     folders = ancestry if chosen.children else ancestry[:-1]
     inside = sorted(folders[-1].children.values(), key=lambda one: (not one.exists, not one.children, one.path.lower()))
 
-    def row(entry: Entry, depth: int) -> Html:
+    def row(entry: TreeNode, depth: int) -> Html:
         name = f"{base_name(entry.path) or project}{'/' if entry.children else ''}"
         styles = {"chosen": entry is chosen, "gone": not entry.exists, "quiet": not entry.memory_ids}
         return tag(
@@ -72,7 +72,7 @@ def _draw_tree(project: str, ancestry: Sequence[Entry]) -> None:
             style=f"padding-left:{0.5 + 0.8 * depth:g}rem",
         )
 
-    def draw(page: Sequence[Entry]) -> None:
+    def draw(page: Sequence[TreeNode]) -> None:
         above = (row(folder, depth) for depth, folder in enumerate(folders))
         markup.show(tag("nav", *above, *(row(entry, len(folders)) for entry in page), class_="tree"))
 
@@ -80,7 +80,7 @@ def _draw_tree(project: str, ancestry: Sequence[Entry]) -> None:
     widgets.paged(inside, draw, _ENTRIES_SHOWN, "tree-page", start)
 
 
-def _draw_memories(ctx: Context, project: str, entry: Entry) -> None:
+def _draw_memories(ctx: Context, project: str, entry: TreeNode) -> None:
     count = pluralize(len(entry.memory_ids), "memory", "memories")
     gone = None if entry.exists else markup.chip("not in the checkout", "bad")
     markup.show(

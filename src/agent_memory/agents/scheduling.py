@@ -1,6 +1,6 @@
 """Scheduling model calls: loading ADK, one deadline, a concurrency limit, retries, and priority for callers.
 
-The dispatcher runs on the gateway's event loop, so it needs no locks.
+The scheduler runs on the gateway's event loop, so it needs no locks.
 """
 
 import asyncio
@@ -13,12 +13,12 @@ from typing import Any
 
 from agent_memory.agents.llm import errors
 from agent_memory.agents.llm.errors import PROVIDER_NAMES, Cause, ModelError
-from agent_memory.agents.llm.profile import Profile
+from agent_memory.agents.llm.profile import ModelProfile
 from agent_memory.agents.prompt import MIN_CONTEXT, PromptBuilder
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice, Provider
 
-# How long a provider's word on a model is trusted, and how long a limit that a refusal showed.
+# How long a model's profile is cached, and how long a limit that a refusal revealed is remembered.
 _PROFILE_SECONDS = 60.0
 _LIMIT_SECONDS = 600.0
 # LM Studio's and llama-server's default number of parallel requests.
@@ -56,7 +56,7 @@ def start_loading(provider: Provider) -> Future[None]:
 def _import_adk(load: Future[None], provider: Provider) -> None:
     try:
         with IMPORTING_FRAMEWORK:
-            from agent_memory.agents.llm import runtime
+            from agent_memory.agents import runtime
 
             runtime.warm_up(provider)
     except Exception as error:
@@ -71,7 +71,7 @@ class _ModelState:
     """What earlier calls have shown about one model."""
 
     slots: asyncio.Semaphore
-    profile: Profile | None = None
+    profile: ModelProfile | None = None
     profile_until: float = 0.0
     # Fields of the profile that refusals have corrected, each until a time: the user may load the model anew.
     limits: dict[str, tuple[Any, float]] = field(default_factory=dict)
@@ -83,7 +83,7 @@ class _ModelState:
     def limit(self, **fields: Any) -> None:
         self.limits |= {name: (value, time.monotonic() + _LIMIT_SECONDS) for name, value in fields.items()}
 
-    def limited(self, profile: Profile) -> Profile:
+    def limited(self, profile: ModelProfile) -> ModelProfile:
         current = {name: value for name, (value, until) in self.limits.items() if until > time.monotonic()}
         return replace(profile, **current)
 
@@ -94,7 +94,7 @@ class _ModelState:
         self.overflowed_until = time.monotonic() + _LIMIT_SECONDS
 
 
-class Dispatcher:
+class CallScheduler:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._states: dict[tuple[Provider, str], _ModelState] = {}
@@ -104,13 +104,13 @@ class Dispatcher:
     def timeout(self, background: bool) -> float:
         return self._settings.model_wait * (_BACKGROUND_FACTOR if background else 1)
 
-    async def profile(self, choice: ModelChoice, *, background: bool = False) -> Profile:
+    async def profile(self, choice: ModelChoice, *, background: bool = False) -> ModelProfile:
         """Raises at once, without waiting for ADK, if a local server is not running."""
         state = self._state(choice)
         # What is loaded can change at any moment.
         outdated = background and state.profile is not None and state.profile.evicts is not None
         if state.profile is None or outdated or time.monotonic() > state.profile_until:
-            # A server starts without its HTTP client.
+            # Imported late, so that a server starts without loading httpx.
             from agent_memory.agents.llm.probe import fetch_profile
 
             state.profile = await fetch_profile(self._settings, choice)
@@ -138,7 +138,7 @@ class Dispatcher:
                 profile = await self.profile(choice, background=background)
         except TimeoutError:
             raise errors.timed_out(choice.provider, self.timeout(background)) from None
-        # A task that is not for this model is refused without waiting for ADK.
+        # Raises if the task does not suit this model, without waiting for ADK.
         build(profile)
         if background and profile.evicts and not self._settings.model_may_evict:
             raise errors.would_evict(choice)
@@ -211,13 +211,13 @@ class Dispatcher:
         return result
 
     async def _with_retries(self, choice: ModelChoice, build: PromptBuilder, state: _ModelState) -> Any:
-        from agent_memory.agents.llm.providers import Endpoint
-        from agent_memory.agents.llm.runtime import Run, run_agent
+        from agent_memory.agents.llm.providers import ModelConnection
+        from agent_memory.agents.runtime import AgentRun, run_agent
 
         profile = first = state.limited(await self.profile(choice))
         try:
             for attempt in itertools.count(1):
-                run = Run(Endpoint(self._settings, choice, profile), build)
+                run = AgentRun(ModelConnection(self._settings, choice, profile), build)
                 try:
                     return await run_agent(run)
                 except ModelError as error:
@@ -241,7 +241,7 @@ class Dispatcher:
         return self._states[key]
 
 
-async def _for_retry(profile: Profile, error: ModelError, attempt: int, *, can_shorten: bool) -> Profile:
+async def _for_retry(profile: ModelProfile, error: ModelError, attempt: int, *, can_shorten: bool) -> ModelProfile:
     """The profile to try next, after any pause. Raises the error if another attempt would not help."""
     if error.cause == "schema_refused" and profile.takes_schema:
         return replace(profile, takes_schema=False)

@@ -1,6 +1,6 @@
-"""The agents as ADK runs them, with their callbacks and tools. Only `dispatch.start_loading` may import this first.
+"""The agents as ADK runs them, with their callbacks and tools. Only `scheduling.start_loading` may import this first.
 
-The server and `adk web` build the same `LlmAgent`. What belongs to one call is in a `Run`, which the callbacks look up.
+The server and `adk web` build the same `LlmAgent`. The state of one call is in an `AgentRun`, which callbacks look up.
 """
 
 import asyncio
@@ -27,28 +27,28 @@ from agent_memory.agents import ingest
 from agent_memory.agents.llm import errors
 from agent_memory.agents.llm.errors import ModelError
 from agent_memory.agents.llm.http import ProviderClient
-from agent_memory.agents.llm.profile import Profile
-from agent_memory.agents.llm.providers import Endpoint, import_litellm
+from agent_memory.agents.llm.profile import ModelProfile
+from agent_memory.agents.llm.providers import ModelConnection, import_litellm
 from agent_memory.agents.lookups import TOOL_NAMES, Lookups, function_tools
 from agent_memory.agents.output import Output
-from agent_memory.agents.prompt import MIN_CONTEXT, Agent, Prompt, PromptBuilder
+from agent_memory.agents.prompt import MIN_CONTEXT, Agent, AgentPrompt, PromptBuilder
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice, Provider
 
 # How servers answer a request with tools when they, or the model's chat template, have none.
 _TOOL_REFUSALS = ("rejected", "schema_refused", "server_error")
-_running: ContextVar["Run"] = ContextVar("running")
-_sending: ContextVar["Run"] = ContextVar("sending")
+_running: ContextVar["AgentRun"] = ContextVar("running")
+_sending: ContextVar["AgentRun"] = ContextVar("sending")
 
 
 @dataclass(slots=True)
-class Run:
+class AgentRun:
     """One agent's work on one message: a single request, or with tools up to four."""
 
-    endpoint: Endpoint
+    connection: ModelConnection
     build: PromptBuilder
-    prompt: Prompt[Any] = field(init=False)
-    # The model's last reply as it came, then repaired, and what the check made of it.
+    prompt: AgentPrompt[Any] = field(init=False)
+    # The model's last reply as it came, after repair, and after the check.
     reply: str = ""
     output: Output | None = None
     result: Any = None
@@ -56,8 +56,8 @@ class Run:
     refused_tools: bool = False
 
     def __post_init__(self) -> None:
-        self.prompt = self.build(self.endpoint.profile)
-        if self.prompt.private and self.endpoint.profile.hosted and not self.endpoint.settings.send_sessions:
+        self.prompt = self.build(self.connection.profile)
+        if self.prompt.private and self.connection.profile.hosted and not self.connection.settings.send_sessions:
             raise errors.withheld()
 
     @property
@@ -70,7 +70,7 @@ class Run:
         """A request has either tools or a schema: under a schema's grammar, a local model cannot call a tool."""
         if self.prompt.lookups and not self.prompt.lookups.is_open:
             # All that was found goes into one message, as not every server takes tool results without tools.
-            self.prompt = self.build(self.endpoint.profile)
+            self.prompt = self.build(self.connection.profile)
         prompt, config = self.prompt, request.config
         parts = [types.Part(text=prompt.message)]
         if prompt.media:
@@ -78,17 +78,17 @@ class Run:
         request.contents = [types.Content(role="user", parts=parts), *(_tool_turns(request) if prompt.lookups else ())]
         config.system_instruction = f"You are the {prompt.agent.name}. {prompt.instruction or prompt.agent.instruction}"
         config.max_output_tokens, config.temperature = prompt.max_tokens, prompt.temperature
-        schema = prompt.schema if self.endpoint.profile.takes_schema and not prompt.lookups else None
+        schema = prompt.schema if self.connection.profile.takes_schema and not prompt.lookups else None
         config.response_schema, config.response_json_schema = None, schema
         config.response_mime_type = "application/json" if schema else None
         if not prompt.lookups:
             config.tools = None
 
     async def send(self, request: LlmRequest) -> LlmResponse:
-        """A model that makes nothing of the tools is asked once more, without them."""
+        """A model that cannot use the tools is asked again, without them."""
         if lookups := self.prompt.lookups:
             try:
-                response = await self.endpoint.send(request)
+                response = await self.connection.send(request)
                 if _calls_tools(response) or self.prompt.agent.output.is_in(_text_of(response)):
                     return response
                 self.refused_tools = True
@@ -98,7 +98,7 @@ class Run:
                 self.refused_tools = error.cause != "server_error"
             lookups.close()
             self.prepare(request)
-        return await self.endpoint.send(request)
+        return await self.connection.send(request)
 
     def repair(self, response: LlmResponse) -> None:
         """Leave the bare JSON that ADK validates against the output schema."""
@@ -124,7 +124,7 @@ class _ChosenModel(BaseLlm):
 
     @property
     def capabilities(self) -> LlmCapabilities:
-        # `Run.prepare` decides between the two for each request.
+        # `AgentRun.prepare` decides between the two for each request.
         return LlmCapabilities(output_schema_and_tools=True)
 
     async def generate_content_async(
@@ -138,12 +138,14 @@ class _ChosenModel(BaseLlm):
         yield response
 
 
-def build_agent(agent: Agent, run_of: Callable[[Context], Run], **options: Any) -> LlmAgent:
+def build_agent(agent: Agent, run_of: Callable[[Context], AgentRun], **options: Any) -> LlmAgent:
     def prepare(callback_context: Context, llm_request: LlmRequest) -> None:
         _sending.set(run := run_of(callback_context))
         run.prepare(llm_request)
 
-    async def after_model(step: Callable[[Run, LlmResponse], None], run: Run, reply: LlmResponse) -> LlmResponse | None:
+    async def after_model(
+        step: Callable[[AgentRun, LlmResponse], None], run: AgentRun, reply: LlmResponse
+    ) -> LlmResponse | None:
         try:
             # A long reply takes long to repair, and other calls share the event loop.
             if not run.error:
@@ -153,10 +155,10 @@ def build_agent(agent: Agent, run_of: Callable[[Context], Run], **options: Any) 
         return None
 
     async def repair(callback_context: Context, llm_response: LlmResponse) -> LlmResponse | None:
-        return await after_model(Run.repair, run_of(callback_context), llm_response)
+        return await after_model(AgentRun.repair, run_of(callback_context), llm_response)
 
     async def check(callback_context: Context, llm_response: LlmResponse) -> LlmResponse | None:
-        return await after_model(Run.check, run_of(callback_context), llm_response)
+        return await after_model(AgentRun.check, run_of(callback_context), llm_response)
 
     def limit_lookups(tool: BaseTool, args: dict[str, Any], tool_context: Context) -> dict[str, str] | None:
         return None if run_of(tool_context).lookups.admit(tool.name, args) else {"result": "No more lookups."}
@@ -180,7 +182,7 @@ def _shared(agent: Agent) -> LlmAgent:
     return build_agent(agent, lambda _: _running.get())
 
 
-async def run_agent(run: Run) -> Any:
+async def run_agent(run: AgentRun) -> Any:
     """The checked result. Raises ModelError."""
     agent = _shared(run.prompt.agent)
     # A new service for each call, since a service keeps every session until it is deleted.
@@ -274,6 +276,6 @@ def warm_up(provider: Provider) -> None:
     if provider != "gemini":
         import_litellm()
     settings = Settings.model_validate({"MEMORY_DB": "", "MEMORY_CONFIG": "", "GOOGLE_API_KEY": "warm-up"})
-    endpoint = Endpoint(settings, ModelChoice(provider, "warm-up"), Profile(), _StubClient)
+    connection = ModelConnection(settings, ModelChoice(provider, "warm-up"), ModelProfile(), _StubClient)
     with contextlib.suppress(ModelError):
-        asyncio.run(run_agent(Run(endpoint, lambda model: ingest.build_prompt("warm-up", model))))
+        asyncio.run(run_agent(AgentRun(connection, lambda model: ingest.build_prompt("warm-up", model))))
