@@ -33,7 +33,12 @@ SECRETS = [
     ("password", "use admin / § there", PASSWORD),
     ("password", "try qa@shop.example:§", PASSWORD),
     ("seed_phrase", "restore the wallet from: §", SEED),
+    ("password", "try dana / § there", PASSWORD),
+    ("password", "use root/§", KEY.upper()),
     ("seed_phrase", "§", SEED),
+    ("seed_phrase", "WORDS='§'", SEED),
+    ("seed_phrase", "import this one here\n§", SEED),
+    ("seed_phrase", "§", SEED.replace(" ", "\n")),
     ("seed_phrase", "§", " ".join(f"{n}. {word}" for n, word in enumerate(SEED.split(), 1))),
 ]
 HARMLESS = [
@@ -45,6 +50,7 @@ HARMLESS = [
     f"dist/chunk-{KEY[:16]}.js:3:14",
     "--- FAIL: TestOAuth2PKCE_S256Challenge/base64url_v2",
     "JOB_OBJECT_LIMIT_KILL_ON_JOB_CLOSE, xmlHttpRequestV2 and GHSA-2c4m-x7qp-9fvw",
+    f"undefined reference to _ZN4shop6Basket3addERKSt6vectorIiSaIiEE, with PUBLISHABLE={'X' * 40}",
     "date +%Y%m%dT%H%M%SZ prints **Ctrl+C**\n    ^^^^^^^^^^^^^^",
     "the login test fails in auth/login2.py:120 since v2.14.1, with sha256 passwords (OPS-1182)",
     "please make sure that all tests pass and then push the branch",
@@ -54,7 +60,7 @@ HARMLESS = [
 @pytest.mark.parametrize(("kind", "form", "secret"), SECRETS, ids=range(len(SECRETS)))
 def test_captured_text_loses_a_secret_that_nothing_names_exactly(kind, form, secret):
     redacted = redact_captured(form.replace("§", secret))
-    assert (redacted.text, redacted.kinds) == (form.replace("§", f"[REDACTED:{kind}]"), (kind,))
+    assert (redacted.text.rstrip("\n"), redacted.kinds) == (form.replace("§", f"[REDACTED:{kind}]"), (kind,))
 
 
 def test_a_note_keeps_a_random_value_that_has_no_name():

@@ -29,6 +29,8 @@ _MIN_KEY_CHARS = 16
 # 96 bits. Abbreviated commit hashes and span ids are shorter.
 _MIN_HEX_CHARS = 24
 _COMMIT_CHARS = 40
+# With fewer, it is a placeholder or padding.
+_MIN_DISTINCT_CHARS = 7
 # How far before a value the start of its path or URL is looked for.
 _PATH_CHARS = 200
 
@@ -45,6 +47,8 @@ _ID_LABEL = re.compile(
     # A checksum in go.sum, an inline image, or a public SSH key.
     r"|(?:\bh1:|;base64,|-(?:rsa|ed25519|nistp\d+) )\Z"
 )
+# A linker's name for a function of C++ or Rust.
+_MANGLED_SYMBOL = re.compile(r"(?<![A-Za-z0-9])_Z")
 _FOLDER = re.compile(r"(?:^|[/\\])(?:\.?[a-z]{3,}|Users)[/\\]")
 _URL = re.compile(r"://|\w\.[a-z]{2,}/|[?&]\w+=")
 _EXTENSION = re.compile(r"\.[a-z]{2,5}(?![\w.-])")
@@ -76,7 +80,7 @@ def _is_readable(piece: re.Match[str]) -> bool:
 
 
 def _is_random(value: str) -> bool:
-    if len(value) < _MIN_KEY_CHARS:
+    if len(value) < _MIN_KEY_CHARS or len(set(value)) < _MIN_DISTINCT_CHARS:
         return False
     pieces = re.split(r"[-_/+]", value.rstrip("="))
     if len(pieces) > 1:
@@ -84,7 +88,7 @@ def _is_random(value: str) -> bool:
         mixes_case = any(re.search(r"[a-z]\d*+[A-Z]", piece) for piece in pieces)
         return any(map(_is_random, pieces)) or (mixes_case and randomness(value) > MAX_NAME_BITS)
     if is_hex(value):
-        return len(value) >= _MIN_HEX_CHARS and not value.isdigit() and len(set(value)) > 6
+        return len(value) >= _MIN_HEX_CHARS and not value.isdigit()
     has_numbers = len(re.findall(r"\d+", value)) > 1
     return randomness(value) > (MAX_WORD_BITS if has_numbers else MAX_NAME_BITS)
 
@@ -98,7 +102,7 @@ def _looks_generated(word: str, min_bits: float) -> bool:
 
 def _is_id_or_path(text: str, start: int, end: int) -> bool:
     before = text[max(0, start - _PATH_CHARS) : start]
-    if _ID_LABEL.search(before[-30:]):
+    if _ID_LABEL.search(before[-30:]) or (start and _MANGLED_SYMBOL.match(text, start - 1)):
         return True
     # A URL's path may hold a key. That of a file or a branch does not.
     path = re.split(r"""[\s"'`(]""", before)[-1]
@@ -115,11 +119,11 @@ _MAX_PASSWORD_CHARS = 100
 _PASSWORD = rf"pass(?:wor[dt]|wd|phrase|code)|mot de passe|\b(?:pw|mdp)\b|{'|'.join(PASSWORD_TRANSLATIONS)}"
 _LOGIN = re.compile(
     rf"(?<!redacted:)(?:{_PASSWORD})"
-    r"|\b(?:(?:log|sign)(?:g?ed|g?ing)?[ -]?[io]n(?:to)?|cred(?:ential)?s|user(?:name)?(?=[:=]))\b",
+    r"|\b(?:(?:log|sign)(?:g?ed|g?ing)?[ -]?[io]n(?:to)?|cred(?:ential)?s|user(?:name)?(?=[:=]| \S{1,60},? pass))\b",
     re.IGNORECASE,
 )
-# `admin / ...`, or an e-mail address and what follows it.
-_ACCOUNT = re.compile(r"(?:\b(?:admin|root)|\w@\w[\w-]{0,60}+\.[a-z.]{2,20}+)`?(?: [/|:] |[:/] ?)")
+# The first half of a login pair: `dana / `, or with any separator, `admin`, `root` or an e-mail address.
+_ACCOUNT = re.compile(r"\b[a-z]{2,20}+`? / |(?:\b(?:admin|root)|\w@\w[\w-]{0,60}+\.[a-z.]{2,20}+)`?(?: [/|:] |[:/] ?)")
 # Scripts that are written without spaces end a token.
 _TOKEN = re.compile(rf"[!-~\xa1-\u0dff\u1e00-\u1fff]{{1,{_MAX_PASSWORD_CHARS}}}")
 # What may stand before a password in one token: `admin:`, `admin/`, `user=`, or an opening quote.
@@ -166,7 +170,7 @@ def _is_likely_password(value: Value) -> bool:
         return not is_name and _looks_generated(word, 2 * MAX_NAME_BITS) and shape(value) is Shape.RANDOM
     if _MADE_UP.search(word):
         return shape(value) >= Shape.MIXED
-    return _looks_generated(word, MAX_NAME_BITS if word.isalpha() else MAX_WORD_BITS)
+    return _is_random(word) or _looks_generated(word, MAX_NAME_BITS if word.isalpha() else MAX_WORD_BITS)
 
 
 # --- Replies

@@ -7,8 +7,11 @@ from agent_memory.text.secrets.values import Secret
 
 # BIP 39 phrases have this many words, of three to eight letters. Wallets may number them.
 _LENGTHS = (12, 15, 18, 21, 24)
-_WORD = r"(?:\d{1,2}[.)] ?)?[a-z]{3,8}+(?![\w'/-]|\.\w)"
-_PHRASE = re.compile(rf"(?<![\w'./-]){_WORD}(?:,?(?: {{1,4}}|\r?\n){_WORD}){{11,}}")
+_WORD = r"(?:\d{1,2}[.)] ?)?[a-z]{3,8}+(?![\w/-]|[.']\w)"
+_SPACE = r",? {1,4}"
+# A line that is a whole phrase does not continue the line above it.
+_SPACE_OR_LINE_BREAK = r",?(?: {1,4}|\r?\n(?!(?:\w{3,8} ){11}))"
+_PHRASE = re.compile(rf"(?<![\w./-]){_WORD}(?:(?:{_SPACE}{_WORD}){{11,}}|(?:{_SPACE_OR_LINE_BREAK}{_WORD}){{11,}})")
 # Twelve words of prose nearly always have several of these, and a seed phrase seldom has one.
 _FUNCTION_WORD = re.compile(
     r"\b(?:the|and|for|with|are|was|not|but|from|has|have|that|this|then|when|you|your|can|should|will|all|any|its"
@@ -19,7 +22,7 @@ _NAMES = ("nemonic", "NEMONIC", "hrase", "HRASE")
 _NAME = re.compile("|".join(_NAMES))
 # Room for a few words after the name, and the longest phrase.
 _AFTER_NAME_CHARS = 400
-_ABOUT_A_WALLET = re.compile(r"seed|recovery|wallet", re.IGNORECASE)
+_ABOUT_A_WALLET = re.compile(r"seed|recovery|backup|wallet", re.IGNORECASE)
 _CONTEXT_CHARS = 100
 
 
