@@ -75,6 +75,8 @@ WRITTEN = [
     ("api_key", "DATADOG_APP_KEY=§", KEY),
     ("api_key", "AccountName=a;AccountKey=§;Suffix=b", KEY + "=="),
     ("slack_webhook", "https://hooks.slack.com/services/§", "T01/B02/" + KEY),
+    ("password", "MYSQL_ROOT_PASSWORD=§", "root"),
+    ("password", '{"password": "§"}', "1234"),
     ("password", "Contraseña: §", PASSWORD),
     ("password", "비밀번호=§", PASSWORD),
     ("password", "create user ci identified by '§';", "swordfish"),

@@ -46,6 +46,7 @@ HARMLESS = [
     f"image@sha256:{DIGEST}",
     f'"request_id": "req_{KEY}"',
     f"/var/folders/k2/{KEY.lower()}/T/TestSaveAll2291734/001",
+    f"~/Library/Developer/Shop-{KEY.lower()}/Build",
     f"git switch agent/fix-login-{KEY[:24]}",
     f"dist/chunk-{KEY[:16]}.js:3:14",
     "--- FAIL: TestOAuth2PKCE_S256Challenge/base64url_v2",

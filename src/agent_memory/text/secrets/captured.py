@@ -49,7 +49,7 @@ _ID_LABEL = re.compile(
 )
 # A linker's name for a function of C++ or Rust.
 _MANGLED_SYMBOL = re.compile(r"(?<![A-Za-z0-9])_Z")
-_FOLDER = re.compile(r"(?:^|[/\\])(?:\.?[a-z]{3,}|Users)[/\\]")
+_FOLDER = re.compile(r"(?:^|[/\\])\.?[A-Z]?[a-z]{3,}[/\\]")
 _URL = re.compile(r"://|\w\.[a-z]{2,}/|[?&]\w+=")
 _EXTENSION = re.compile(r"\.[a-z]{2,5}(?![\w.-])")
 

@@ -81,6 +81,10 @@ _PLAIN_NAME = re.compile(
     r"|(?>(?:[a-z]{1,12}+[_.(\[]++)+)[a-z]{0,12}"
     r"|\w{0,30}(?:Key|Token|Secret)(?:[A-Z][a-z]+){0,3}s?"
 )
+_SHORT_ASSIGNMENT = re.compile(
+    r"""["']?(?: ?= ?|: )(?P<quote>["']?)(?!(?i:true|none|null|todo|empty|text|pass|x+)\b)"""
+    r"(?P<value>[a-z0-9][A-Za-z0-9!@#]{2,4})(?P=quote)(?=[;,)}]?(?:\s|$))"
+)
 _NOT_IN_A_KEY = re.compile(r"""[\\\[\]{}<>"' ]""")
 _ONE_RUN = re.compile(r"[A-Za-z0-9]{16,}")
 _CAMEL_CASE = re.compile(r"[a-z]*+\d*+(?:[A-Z]++[a-z]{2,}+\d*+|[A-Z]++\d*+$){1,6}")
@@ -140,6 +144,8 @@ def find(text: str) -> Iterator[Secret]:
             if name and _is_secret(name, pair, text[pair.value.end : pair.value.end + 20]):
                 value_ends[kind][-1] = values.end_of_long_value(text, pair.value)
                 yield Secret(pair.value.start, value_ends[kind][-1], kind)
+        if kind == "password" and (short := _short_password(text, start, end)):
+            yield short
         if pair := pairs.value_before(text, start, end):
             name = _read_name(text, kind, start, end)
             if name and _is_distant_secret(name, pair.value) and not _is_hash_before_a_name(name, pair):
@@ -176,6 +182,21 @@ def _keywords(blocks: Iterable[tuple[int, str]]) -> Iterator[tuple[int, int, str
             if literal in block
             for keyword in re.finditer(pattern, block)
         )
+
+
+def _short_password(text: str, start: int, end: int) -> Secret | None:
+    """Too short for the other rules, so it counts only as a literal that is assigned to the full word."""
+    assigned = _SHORT_ASSIGNMENT.match(text, end)
+    name = assigned and _read_name(text, "password", start, end)
+    if not assigned or not name or name.is_abbreviation or _is_on_off_setting(name):
+        return None
+    value = Value(assigned["value"], assigned.start("value"), quoted=True)
+    is_literal = assigned["quote"] or name.keyword.isupper() or not value.text.isalpha()
+    return Secret(value.start, value.end, "password") if is_literal and shape(value) >= Shape.WORD else None
+
+
+def _is_on_off_setting(name: _Name) -> bool:
+    return _SETTING_VERB.fullmatch("".join(split_words(name.prefix)[:1]).lower()) is not None
 
 
 def _read_heading(heading: Value) -> _Name | None:
@@ -272,8 +293,7 @@ def _min_shape_for_password(name: _Name, pair: Pair, following: str) -> Shape | 
 def _min_shape_when_assigned(name: _Name, pair: Pair, following: str) -> Shape:
     """A plain word is a password where it can be neither a variable, nor a type, nor the start of a sentence."""
     value = pair.value.text
-    first_word = "".join(split_words(name.prefix)[:1]).lower()
-    if _SETTING_VERB.fullmatch(first_word) or (name.is_abbreviation and name.keyword.islower()):
+    if _is_on_off_setting(name) or (name.is_abbreviation and name.keyword.islower()):
         return Shape.MIXED
     if pair.value.quoted:
         is_label = value.istitle() or value.isupper() or not value.isascii()
