@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_memory.text.secrets import Redactor, redact
+from agent_memory.text.secrets import Redactor, redact, redact_in_parts
 from benchmarks import redaction
 from tests.support.scripted_provider import ScriptedProvider
 from tests.support.waiting import eventually
@@ -190,6 +190,14 @@ def test_redaction_only_removes_keeps_line_numbers_and_has_nothing_to_do_a_secon
         position = text.index(kept, position) + len(kept)
     again = redact(redacted.text)
     assert (again.text, again.kinds) == (redacted.text, ())
+
+
+@given(st.lists(pieces, max_size=12).map("\n\n".join), st.integers(1, 80))
+def test_wherever_a_text_is_cut_into_parts_it_loses_the_same_secrets(text, chars):
+    parts = list(redact_in_parts(text, chars))
+    assert "".join(part.text for part in parts) == redact(text).text
+    assert {kind for part in parts for kind in part.kinds} == set(redact(text).kinds)
+    assert all(part.text.endswith("\n") for part in parts[:-1])
 
 
 @pytest.mark.parametrize("filler", ["key:", "pw=a;", 'password="', "\\", "://a:", "mysql -p", "a,password\n", "eyJ"])

@@ -122,7 +122,7 @@ def test_a_name_hides_its_secrets_however_far_below_it_they_stand(no_embedder, a
 def test_loading_a_file_again_removes_a_secret_that_an_earlier_release_stored(no_embedder, api, tmp_path):
     (tmp_path / "a.txt").write_text(f"GH={TOKEN}\n")
     with pytest.MonkeyPatch.context() as earlier:
-        earlier.setattr("agent_memory.memory.documents.content.redact", Redacted)
+        earlier.setattr("agent_memory.memory.documents.content.redact_in_parts", lambda text, _: [Redacted(text)])
         load_paths(api.ctx, DocumentRequest(), [tmp_path / "a.txt"])
     assert TOKEN in api.read_document("a.txt", lines="1").text
     [file] = load_paths(api.ctx, DocumentRequest(), [tmp_path / "a.txt"]).files

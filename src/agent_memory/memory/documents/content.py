@@ -12,7 +12,7 @@ from agent_memory.schemas.documents import DocumentRequest
 from agent_memory.store.queries.document_texts import TextStats
 from agent_memory.text.chunking import CHUNK_BYTES, ChunkingOptions
 from agent_memory.text.outline import Syntax, method_for
-from agent_memory.text.secrets import redact
+from agent_memory.text.secrets import redact_in_parts
 
 # One emoji makes Python store a whole string at four bytes a character. Split into parts of this size, only the parts
 # that have one pay for it.
@@ -44,11 +44,11 @@ def clean(text: str) -> Content:
     if size > limits.DOCUMENT_BYTES:
         limit = limits.DOCUMENT_BYTES >> 20
         raise InvalidInputError(f"The text has {size:,} bytes as UTF-8 and the limit is {limit} MB. Split it.")
-    # Before it is split, since a table's header or a name may stand any distance above its secret.
-    redacted = redact(_COLOUR.sub("", text))
-    if not redacted.text or redacted.text.isspace():
+    parts = list(redact_in_parts(_COLOUR.sub("", text), _PART_CHARS))
+    if all(part.text.isspace() for part in parts):
         raise InvalidInputError("It holds no text.")
-    return Content(split(redacted.text), redacted.kinds)
+    kinds = dict.fromkeys(kind for part in parts for kind in part.kinds)
+    return Content((part.text for part in parts), tuple(kinds))
 
 
 def measure(parts: Iterable[str]) -> TextStats:

@@ -16,7 +16,7 @@ from agent_memory.store.queries.document_texts import BLOCK_CHARS, Block, Damage
 from agent_memory.store.queries.documents import Document
 from agent_memory.store.queries.index import NewPassage
 from agent_memory.text.chunking import ChunkingOptions, split_parts
-from agent_memory.text.secrets import redact
+from agent_memory.text.secrets import has_secret
 
 # Other writers wait for one batch at most: some tens of milliseconds.
 _BATCH_CHARS = 4 * BLOCK_CHARS
@@ -96,7 +96,7 @@ def text_is_intact(tx: Tx, document: Document) -> bool:
 
 def holds_secrets(tx: Tx, document: Document) -> bool:
     """Whether the stored text has a secret that an earlier release missed. The text must be intact."""
-    return bool(redact(document_texts.full_text(tx, document.text)).kinds)
+    return has_secret(document_texts.full_text(tx, document.text))
 
 
 def chunks_are_intact(tx: Tx, document: Document) -> bool:

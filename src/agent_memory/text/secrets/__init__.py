@@ -9,6 +9,7 @@ come through here, so every pattern must run in linear time, and runs only if th
 """
 
 import unicodedata
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
@@ -16,7 +17,7 @@ from itertools import chain
 from agent_memory.text.secrets import captured, commands, formats, names, seed_phrases
 from agent_memory.text.secrets.values import Secret
 
-__all__ = ["Redacted", "Redactor", "redact", "redact_captured"]
+__all__ = ["Redacted", "Redactor", "has_secret", "redact", "redact_captured", "redact_in_parts"]
 
 # Shorter text cannot hold a secret. This skips most fields, which are empty or one word.
 _MIN_TEXT_CHARS = 8
@@ -35,7 +36,7 @@ def redact(text: str, *, any_case: bool = False) -> Redacted:
 
     `any_case` also finds known formats in lower case, as in a stored tag or project name.
     """
-    return _replace(text, lambda text: _find(text, any_case))
+    return _redact(text, lambda text: _find(text, any_case))
 
 
 def redact_captured(text: str, *, asked: str = "") -> Redacted:
@@ -43,27 +44,58 @@ def redact_captured(text: str, *, asked: str = "") -> Redacted:
 
     `asked` is what the agent said just before. If that asks for a secret, a bare value in `text` is the reply.
     """
-    return _replace(text, lambda text: chain(_find(text, any_case=False), captured.find(text, asked)))
+    return _redact(text, lambda text: chain(_find(text, any_case=False), captured.find(text, asked)))
 
 
-def _replace(text: str, find: Callable[[str], Iterable[Secret]]) -> Redacted:
-    kinds: dict[str, None] = {}
+def redact_in_parts(text: str, chars: int) -> Iterator[Redacted]:
+    """Redact a large text without making a whole copy of it. Each part ends at a line break after about `chars`."""
+    secrets = deque(_merge(_find(text, any_case=False)))
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + chars) + 1 or len(text)
+        inside = []
+        while secrets and secrets[0].start < end:
+            inside.append(secret := secrets.popleft())
+            if secret.end >= end:
+                end = text.find("\n", secret.end) + 1 or len(text)
+        part = _replace(text, inside, start, end)
+        again = redact(part) if inside else Redacted(part)
+        yield Redacted(again.text, tuple(dict.fromkeys([*(secret.kind for secret in inside), *again.kinds])))
+        start = end
+
+
+def has_secret(text: str) -> bool:
+    return any(_find(text, any_case=False))
+
+
+def _redact(text: str, find: Callable[[str], Iterable[Secret]]) -> Redacted:
+    kinds: list[str] = []
     for _ in range(_MAX_PASSES):
-        # The sort is stable, so where two rules find one secret, the more specific rule names its kind.
-        secrets = sorted(find(text), key=lambda secret: secret.start)
-        if not secrets:
+        if not (secrets := _merge(find(text))):
             break
-        pieces: list[str] = []
-        done = 0
-        for start, end, kind in secrets:
-            if start >= done:
-                pieces += (text[done:start], f"[REDACTED:{kind}]")
-                kinds[kind] = None
-            if end > done:
-                pieces.append("\n" * text.count("\n", max(start, done), end))
-                done = end
-        text = "".join((*pieces, text[done:]))
-    return Redacted(text, tuple(kinds))
+        kinds += (secret.kind for secret in secrets)
+        text = _replace(text, secrets, 0, len(text))
+    return Redacted(text, tuple(dict.fromkeys(kinds)))
+
+
+def _merge(secrets: Iterable[Secret]) -> list[Secret]:
+    """In order and without overlaps. Where two rules find one secret, the first and more specific names its kind."""
+    merged: list[Secret] = []
+    for secret in sorted(secrets, key=lambda secret: secret.start):
+        if not merged or secret.start >= merged[-1].end:
+            merged.append(secret)
+        elif secret.end > merged[-1].end:
+            merged[-1] = merged[-1]._replace(end=secret.end)
+    return merged
+
+
+def _replace(text: str, secrets: Iterable[Secret], start: int, end: int) -> str:
+    """`text[start:end]` with a marker for each secret, followed by the line breaks that the secret had."""
+    pieces: list[str] = []
+    for secret in secrets:
+        pieces += (text[start : secret.start], f"[REDACTED:{secret.kind}]", "\n" * text.count("\n", *secret[:2]))
+        start = secret.end
+    return "".join((*pieces, text[start:end]))
 
 
 class Redactor:

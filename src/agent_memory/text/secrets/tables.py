@@ -79,13 +79,8 @@ def _read_rows(
             break
         if layout.ends_at_blank_line and not line.strip():
             break
-        if layout.delimiter == "|":
-            # Regular expressions and pipelines have this character too.
-            is_row = fits or rows
-        else:
-            # Prose after the table has a space after each comma.
-            is_row = not gap or layout.is_spaced or not all(cell[0].startswith(" ") for cell in row[1:])
-        if len(row) == 1 or not is_row:
+        is_prose = gap and not layout.is_spaced and all(cell[0].startswith(" ") for cell in row[1:])
+        if len(row) == 1 or (is_prose and layout.delimiter != "|"):
             gap += 1
             continue
         if (gap or not fits) and _is_another_header(row, is_wanted):
