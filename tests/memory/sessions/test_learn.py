@@ -100,6 +100,13 @@ def test_a_server_picks_them_up_by_itself(cli, api, commit, serve):
     assert eventually(lambda: commits(api)) == ["Add the cart"]
 
 
+def test_a_commit_message_loses_a_random_value_and_keeps_a_hash(cli, api, commit):
+    key, reverted = "Zk3Jd8sLq0Pw" + "7Xn2Vb5Mc9Rt", "9fceb02d0ae598e95dc970b74767f19372d61af8"
+    commit(f"Switch the mailer to {key} after {reverted}")
+    cli("learn")
+    assert commits(api) == [f"Switch the mailer to [REDACTED:secret] after {reverted}"]
+
+
 def test_an_export_carries_what_was_learnt_and_what_was_purged(cli, commit, tmp_path):
     commit("Add the cart")
     commit("Add a regrettable remark")
