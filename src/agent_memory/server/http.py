@@ -44,7 +44,7 @@ from agent_memory.store.queries import integrity, meta
 log = logging.getLogger(__name__)
 
 LOOPBACK = "127.0.0.1"
-_DRAIN_SECONDS = 5
+_DRAIN_SECONDS, _KEEP_ALIVE_SECONDS = 5, 120
 # Inside the ten seconds after which Docker kills.
 _EXIT_SECONDS = 9
 _HEADERS = {"X-Service": SERVER_NAME, "Cache-Control": "no-store"}
@@ -109,6 +109,8 @@ def uvicorn_config(app: ASGIApp) -> uvicorn.Config:
         proxy_headers=False,
         server_header=False,
         ws="none",
+        # Longer than a client keeps an idle connection, or a hook might be sent on one that is closing.
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
     )
 
