@@ -49,7 +49,7 @@ _BACKGROUND_TASKS: dict[str, Callable[[Context], float | None]] = {
 SERVER_EMBEDDER_WAIT = 3.0
 COMMAND_EMBEDDER_WAIT = 300.0
 # Imports and background tasks keep the interpreter busy, so whoever started a server is served first.
-PRELOAD_AFTER_SECONDS = 0.5
+_BACKGROUND_AFTER_SECONDS = 0.5
 
 
 class App:
@@ -82,7 +82,7 @@ class App:
         if self.context.reranker:
             self.context.reranker.start()
         tasks = {name: partial(task, self.context) for name, task in _BACKGROUND_TASKS.items()}
-        self._scheduler = Scheduler(self.context.wakeups, tasks, PRELOAD_AFTER_SECONDS)
+        self._scheduler = Scheduler(self.context.wakeups, tasks, _BACKGROUND_AFTER_SECONDS)
 
     def begin_stop(self) -> None:
         """End model calls and background tasks, so that calls in flight can reply at once."""

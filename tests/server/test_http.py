@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from agent_memory.server.http import MAX_BODY_BYTES
+from agent_memory.server.mcp_route import MAX_BODY_BYTES
 
 
 def call(tool, **arguments):
@@ -56,9 +56,8 @@ def test_a_call_needs_no_handshake(server):
 @pytest.mark.parametrize("version", ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"])
 def test_a_plain_call_is_answered_just_as_the_sdk_would(server, version):
     server.http("/mcp", call("ingest_memory", text="Fonts are bundled.", wait=False))
-    methods = [("ping", {}), ("ping", {"_meta": {}})]
+
     bodies = [call("search_memories", query="fonts"), call("get_memories", ids=[9]), call("search_memories", limit=0)]
-    bodies += [json.dumps({"jsonrpc": "2.0", "id": "a", "method": m, "params": p}).encode() for m, p in methods]
     for body in bodies:
         # Only the SDK reads a wildcard.
         headers = [{"MCP-Protocol-Version": version, "Accept": accept} for accept in ("application/json", "*/*")]

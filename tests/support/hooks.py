@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_memory.server.relay import Relay
+from agent_memory.server.http import Relay
 
 
 @pytest.fixture

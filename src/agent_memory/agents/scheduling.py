@@ -37,8 +37,6 @@ _BACKGROUND_FACTOR = 4
 _GRACE_SECONDS = 1.0
 
 _loads: dict[Provider, Future[None]] = {}
-# The MCP SDK and ADK share packages, and two threads that import those in a different order can deadlock.
-IMPORTING_FRAMEWORK = threading.Lock()
 _loads_lock = threading.Lock()
 
 
@@ -55,10 +53,9 @@ def start_loading(provider: Provider) -> Future[None]:
 
 def _import_adk(load: Future[None], provider: Provider) -> None:
     try:
-        with IMPORTING_FRAMEWORK:
-            from agent_memory.agents import runtime
+        from agent_memory.agents import runtime
 
-            runtime.warm_up(provider)
+        runtime.warm_up(provider)
     except Exception as error:
         message = f"Google ADK cannot be loaded ({type(error).__name__}: {error}). Install agent-memory again."
         load.set_exception(ModelError("unavailable", message))

@@ -196,7 +196,7 @@ def _serve_with_log(file: Path, port: int | None, *, relay: bool = False) -> Non
         # It must not keep a repository's folder in use.
         os.chdir(file.parent)
         if relay and port:
-            from agent_memory.server.relay import Relay
+            from agent_memory.server.http import Relay
 
             Relay(port).serve_until_stopped()
         else:

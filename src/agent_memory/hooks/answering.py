@@ -13,7 +13,7 @@ from agent_memory import hooks, names, operations
 from agent_memory.checkout.projects import find_project
 from agent_memory.config.settings import default_home
 from agent_memory.errors import AgentMemoryError
-from agent_memory.hooks.event import Event, Options, parse_payload, store_name
+from agent_memory.hooks.event import Event, Options, parse_object, store_name
 from agent_memory.hooks.handlers import HANDLERS, own_tool
 from agent_memory.hooks.hook import Hook, Runner
 from agent_memory.hooks.installed import higher_levels, outdated_settings
@@ -68,7 +68,7 @@ class Answerer:
 
     def _event(self, given: Mapping[str, Any], body: bytes) -> Event:
         """An http hook takes over what the session's last command hook knew."""
-        event = Event(Options.parse(given), parse_payload(body))
+        event = Event(Options.parse(given), parse_object(body))
         if event.options.program:
             return event
         inherited = read_session(event.session_id).levels.get(event.options.level, {})

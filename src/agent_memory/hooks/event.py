@@ -127,13 +127,13 @@ class Event:
         return f"{address_of(self.options.url)} {self.project.name}"
 
 
-def parse_payload(body: str | bytes) -> Json:
+def parse_object(body: str | bytes) -> Json:
     try:
         payload = json.loads(body)
     except (ValueError, RecursionError):
         payload = None
     if not isinstance(payload, dict):
-        raise InvalidInputError("The event must be a JSON object.")
+        raise InvalidInputError("The input must be a JSON object.")
     return payload
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from agent_memory.hooks.event import Event, Options, parse_payload
+from agent_memory.hooks.event import Event, Options, parse_object
 from agent_memory.hooks.installed import higher_levels
 from agent_memory.hooks.output import NO_ANSWER, Output
 from agent_memory.hooks.session import open_session, read_session
@@ -15,7 +15,7 @@ _LOCK_SECONDS = 0.1
 
 
 def answer_without_server(options: Mapping[str, Any], body: str, error: OSError) -> str:
-    event, output = Event(Options.parse(options), parse_payload(body)), Output()
+    event, output = Event(Options.parse(options), parse_object(body)), Output()
     with open_session(event.session_id, _LOCK_SECONDS) as session:
         session.levels.setdefault(event.options.level, {})
         if higher_levels(event) & session.levels.keys():
@@ -31,4 +31,4 @@ def answer_without_server(options: Mapping[str, Any], body: str, error: OSError)
 
 def has_failed_before(body: str) -> bool:
     """A server that did not start is not waited for again."""
-    return read_session(str(parse_payload(body).get("session_id") or "")).was_told(NO_ANSWER)
+    return read_session(str(parse_object(body).get("session_id") or "")).was_told(NO_ANSWER)
