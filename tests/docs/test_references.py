@@ -51,7 +51,7 @@ def benchmark_help(*module_and_subcommand):
 def faults_of_a_benchmark(module, arguments):
     usage = benchmark_help(module, *arguments[:1])
     if not usage:
-        return [f"no benchmark {arguments[0]}"]
+        return ["no such benchmark"]
     return [f"no option {flag}" for flag in flags(arguments) - set(re.findall(r"--?[a-z][\w-]*", usage))]
 
 
