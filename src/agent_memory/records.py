@@ -11,8 +11,9 @@ Provider = Literal["lmstudio", "ollama", "gemini", "none"]
 # All share one table, so one id sequence and one set of filters serve them. Activity is what nobody chose to save:
 # episodes and commits. It is searched, but never summarised, linked or merged.
 Role = Literal["note", "insight", "document", "activity"]
-# Only "current" is served by default. "expired" is archived by retention; "stale" is an insight whose source changed.
-State = Literal["current", "superseded", "forgotten", "merged", "expired", "stale"]
+# Only "current" is served by default. "expired" is archived by retention.
+# "invalidated" is an insight whose source has changed.
+State = Literal["current", "superseded", "forgotten", "merged", "expired", "invalidated"]
 JobKind = Literal["enrich", "embed"]
 
 TRUST_LEVELS: tuple[Trust, ...] = get_args(Trust)

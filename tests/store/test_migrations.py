@@ -150,3 +150,15 @@ def test_media_that_waited_in_an_older_store_is_held_after_the_upgrade(cli, db, 
     cli("load", write("a.png", PNG), check=False)
     to_format_1(db)
     assert "1 media file that you loaded earlier" in cli("model", "gemini", check=False).out
+
+
+def test_an_insight_that_an_older_store_or_export_calls_stale_is_invalidated(cli, db, tmp_path):
+    cli("add", "Deploys go out on Tuesdays.")
+    to_format_1(db)
+    tamper(db, "UPDATE memories SET state = 'stale', ended_at = created_at")
+    exported = cli("export", "-").out
+    assert rows(db, "SELECT state FROM memories") == [("invalidated",)]
+    (old := tmp_path / "old.jsonl").write_text(exported.replace('"invalidated"', '"stale"'))
+    assert '"stale"' in old.read_text()
+    cli("import", old, MEMORY_DB=(new := tmp_path / "new.db"))
+    assert rows(new, "SELECT state FROM memories") == [("invalidated",)]

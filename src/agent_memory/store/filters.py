@@ -87,7 +87,7 @@ def unindexed(where: Condition) -> Condition:
 
 def _state_filter(filters: Filters) -> Condition:
     if filters.include_inactive:
-        return memories.c.state != "stale"
+        return memories.c.state != "invalidated"
     if filters.as_of is None:
         return memories.c.state == "current"
     # A forgotten memory is hidden at every point in time. A superseded, merged or expired one was valid once.

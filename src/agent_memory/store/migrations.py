@@ -73,6 +73,7 @@ def _quantise_sentences(connection: Connection) -> None:
 
 def _add_purges(connection: Connection) -> None:
     purges.create(connection)
+    connection.execute(update(memories).where(memories.c.state == "stale").values(state="invalidated"))
     connection.exec_driver_sql("ALTER TABLE waiting_media ADD COLUMN may_send BOOLEAN DEFAULT false NOT NULL")
     # A store that was older than format 4 has just got this table, with all of today's columns.
     if "head" not in {column["name"] for column in inspect(connection).get_columns("shared_notes")}:

@@ -13,7 +13,7 @@ from datetime import datetime
 from itertools import accumulate, pairwise
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from agent_memory import limits
 from agent_memory.errors import InvalidInputError
@@ -110,7 +110,10 @@ class _Line(_Model):
     type: Annotated[Role, Lowered]
     id: Id
     text: Annotated[Text, NotBlank]
-    state: Annotated[State, Lowered] = "current"
+    # Exports of format 5 and earlier call an invalidated insight "stale".
+    state: Annotated[State, BeforeValidator(lambda state: "invalidated" if state == "stale" else state), Lowered] = (
+        "current"
+    )
     source: Text = ""
     project: Project = GLOBAL
     session: Label | None = None

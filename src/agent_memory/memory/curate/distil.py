@@ -94,7 +94,7 @@ def _is_known(tx: Tx, lesson: Lesson, episodes: Sequence[Memory]) -> bool:
     return any(
         overlap(known.text, lesson.text) >= NEAR
         for known in (*same, *earlier)
-        if known.state != "stale" and known.role != "activity" and known.project == episodes[0].project
+        if known.state != "invalidated" and known.role != "activity" and known.project == episodes[0].project
     )
 
 

@@ -141,11 +141,11 @@ def _merged_into(tx: Tx, memory: Memory) -> int | None:
 
 
 def _archive(tx: Tx, memory: Memory) -> Memory:
-    return memory if memory.state in ("forgotten", "stale") else lifecycle.archive(tx, memory, "forgotten")
+    return memory if memory.state in ("forgotten", "invalidated") else lifecycle.archive(tx, memory, "forgotten")
 
 
 def _restore(tx: Tx, memory: Memory) -> Memory:
-    if memory.state == "stale":
+    if memory.state == "invalidated":
         raise InvalidInputError(
             f"Memory {memory.id} was derived from text that has changed. Consolidate to rebuild it."
         )

@@ -23,7 +23,7 @@ from agent_memory.text.chunking import ChunkingOptions
 from agent_memory.text.secrets import Redactor
 
 # The state of a document during its first load: no read serves it, not even one that asks for the inactive.
-_UNFINISHED: State = "stale"
+_UNFINISHED: State = "invalidated"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

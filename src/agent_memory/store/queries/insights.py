@@ -80,13 +80,13 @@ def cited_episodes(tx: Tx) -> set[int]:
 
 
 def invalidate(tx: Tx, memory_id: int) -> None:
-    """After a memory changed or was removed: its insights become stale, and their sources are queued again."""
+    """After a memory changed or was removed: invalidate its insights, and queue their sources again."""
     source = memories.alias("source")
     # A distilled note stays when retention archives its episode.
     aged = exists().where(source.c.id == memory_id, source.c.role == "activity", source.c.state == "expired")
     derived = select(insight_sources.c.insight_id).where(insight_sources.c.memory_id == memory_id, ~aged)
-    retire = update(memories).where(memories.c.id.in_(derived), memories.c.state != "stale")
-    retired = tx.execute(retire.values(state="stale", ended_at=now()).returning(memories.c.id)).scalars().all()
+    retire = update(memories).where(memories.c.id.in_(derived), memories.c.state != "invalidated")
+    retired = tx.execute(retire.values(state="invalidated", ended_at=now()).returning(memories.c.id)).scalars().all()
     sources = select(insight_sources.c.memory_id).where(insight_sources.c.insight_id.in_(retired))
     waiting_again = or_(memories.c.id == memory_id, memories.c.id.in_(sources))
     tx.execute(update(memories).where(waiting_again).values(consolidated_at=None))
@@ -135,7 +135,7 @@ def partners(project: str, eligible: Eligibility) -> ColumnElement[bool]:
     in_an_insight = exists().where(
         insight_sources.c.memory_id == memories.c.id,
         insight_sources.c.insight_id == insight.c.id,
-        insight.c.state != "stale",
+        insight.c.state != "invalidated",
     )
     unused = or_(memories.c.consolidated_at.is_(None), ~in_an_insight.correlate(memories))
     present = passages.c.revision == memories.c.revision
