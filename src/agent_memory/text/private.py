@@ -16,7 +16,7 @@ ValueT = TypeVar("ValueT")
 # In backticks, the tag is only spoken of.
 _OPENING = re.compile(r"(?i)(?<!`)<private\s*>|<private\s*>(?!`)")
 # Each attempt ends at the next tag, which keeps it linear. Of nested pairs, `_OPENING` then finds the outer one.
-_PAIR = re.compile(r"(?is)<private\s*>(?!`)(?>(?:(?!</?private\s*>).)*)</private\s*>")
+_PAIR = re.compile(r"(?is)<private\s*>(?!`)(?>(?:[^<]++|<(?!/?private\s*>))*)</private\s*>")
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー"
 _WORD = regex.compile(rf"(?V1)(?P<unspaced>[{_UNSPACED}]+)|[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]+")
 _PART = regex.compile(r"\p{N}+|\p{Lu}+(?!\p{Ll})|\p{L}\p{Ll}*")
