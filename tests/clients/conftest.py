@@ -29,7 +29,9 @@ def confined(switched_off, tmp_path, home, environ, cli):
     }
     path = os.pathsep.join((str(Path(sys.executable).parent), os.environ["PATH"]))
     proxies = dict.fromkeys(("HTTPS_PROXY", "HTTP_PROXY"), switched_off) | {"NO_PROXY": "127.0.0.1"}
-    yield kept | proxies | environ | {"PATH": path, "TMPDIR": str(tmp_path), "MEMORY_HOOK_WAIT": "19"}
+    # For `install` too, which sets the http hooks' timeout by it.
+    environ["MEMORY_HOOK_WAIT"] = "19"
+    yield kept | proxies | environ | {"PATH": path, "TMPDIR": str(tmp_path)}
     cli("stop")
 
 

@@ -122,3 +122,21 @@ def test_the_plugin_is_valid_and_serves_this_repository_once_beside_install(
     assert [f"{TOOL_PREFIX}read_document"] in offered
     cli("install")
     assert run(claude("-p", "Hello.")).count("Never deploy on Fridays") == 1
+
+
+def test_hooks_run_in_a_worktree_and_a_server_that_stops_blocks_no_tool(cli, api, repo, git, trust, claude, run):
+    (repo / "tax.py").write_text("RATE = 0.2\n")
+    git(repo, "add", "-A")
+    git(repo, "commit", "-m", "Add the rate")
+    cli("install")
+    trust()
+    api.save("Never deploy on Fridays.", project="shop", pinned=True)
+    api.save(f"{'Mind how invoices add up. ' * 5}Amounts are rounded per line.", project="shop", files=["tax.py"])
+    read = ("Read", {"file_path": str(repo / ".claude/worktrees/side/tax.py")})
+    allowed = ("--permission-mode", "default", "--allowedTools", "Bash,Write")
+    write = ("Write", {"file_path": str(repo / ".claude/worktrees/side/vat.py"), "content": "VAT = 1\n"})
+    sent = run(
+        claude("-p", "Hello.", "--worktree", "side", *allowed), read, ("Bash", {"command": "agent-memory stop"}), write
+    )
+    assert "Never deploy on Fridays" in sent and "rounded per line" in sent and "Stopped the server" in sent
+    assert (repo / ".claude/worktrees/side/vat.py").exists()

@@ -285,3 +285,12 @@ def test_hooks_that_could_block_a_prompt_are_named_once(cli, hook, server, repo)
     settings.write_text(settings.read_text().replace(" ; exit 0", ""))
     assert hook("SessionStart", session_id="s2") == "" and "`agent-memory install`" in hook.told_user
     assert hook("SessionStart", session_id="s3") == "" and hook.told_user is None
+
+
+@pytest.mark.parametrize("has_server", [True, False])
+def test_the_user_is_told_when_the_sessions_settings_cannot_be_read(serve, hook, repo, tmp_path, has_server):
+    if has_server:
+        serve()
+    (tmp_path / ".env").write_text("MEMORY_MODEL_SIZE=enormous\n")
+    assert hook("SessionStart", "--start", "--capture", transcript_path="new.jsonl") == ""
+    assert ("MEMORY_MODEL_SIZE" if has_server else "doctor") in hook.told_user

@@ -51,6 +51,7 @@ def behind(scope: str) -> list[Cursor]:
                 found.append(cursor)
             elif changed < time.time() - _MAX_AGE_SECONDS:
                 file.unlink()
+                file.with_suffix(".json.lock").unlink(missing_ok=True)
     return found
 
 

@@ -12,12 +12,12 @@ from typing import Any
 from agent_memory import hooks, names, operations
 from agent_memory.checkout.projects import find_project
 from agent_memory.config.settings import default_home
-from agent_memory.errors import AgentMemoryError
+from agent_memory.errors import AgentMemoryError, ConfigError
 from agent_memory.hooks.event import Event, Options, parse_object, store_name
 from agent_memory.hooks.handlers import HANDLERS, own_tool
 from agent_memory.hooks.hook import Hook, Runner
 from agent_memory.hooks.installed import higher_levels, outdated_settings
-from agent_memory.hooks.output import NO_ANSWER, REFUSED, Output
+from agent_memory.hooks.output import NO_ANSWER, REFUSED, HookOutput
 from agent_memory.hooks.remote import UnreachableError, run_remotely
 from agent_memory.hooks.session import Session, open_session, read_session
 from agent_memory.hooks.transport import Deadline, local_url
@@ -48,7 +48,7 @@ class Answerer:
         self, given: Mapping[str, Any], body: bytes, identify: Callable[[], Context] | None
     ) -> tuple[str, list[str]]:
         """What the hook prints, and its lines for standard error. A failure must never stop the user's work."""
-        output = Output()
+        output = HookOutput()
         try:
             event = self._event(given, body)
             if event.name == hooks.CONNECT:
@@ -60,6 +60,9 @@ class Answerer:
             return output.text(event), output.log
         except TimeoutError:
             return "", ["The time was up."] if given.get("verbose") else []
+        except ConfigError as error:
+            # The session's own settings cannot be read, so nobody can say which store it means.
+            return json.dumps({"systemMessage": str(error)}) * (given.get("event") == "SessionStart"), [str(error)]
         except AgentMemoryError as error:
             return "", [str(error)]
         except Exception as error:
@@ -74,7 +77,7 @@ class Answerer:
         inherited = read_session(event.session_id).levels.get(event.options.level, {})
         return Event(Options.parse({"url": local_url(self._port), **given, **inherited}), event.payload)
 
-    def _handle(self, event: Event, output: Output, identify: Callable[[], Context] | None) -> None:
+    def _handle(self, event: Event, output: HookOutput, identify: Callable[[], Context] | None) -> None:
         options = event.options
         wait = options.seconds or hooks.wait_seconds(options.environ.get("MEMORY_HOOK_WAIT"))
         deadline = Deadline(wait - _REPLY_SECONDS)

@@ -9,7 +9,7 @@ from agent_memory import operations
 from agent_memory.checkout.staleness import Citation, find_stale
 from agent_memory.errors import AgentMemoryError
 from agent_memory.hooks.event import Event
-from agent_memory.hooks.output import Output
+from agent_memory.hooks.output import HookOutput
 from agent_memory.hooks.session import Session
 from agent_memory.hooks.transport import Deadline
 from agent_memory.memory.recall.context_block import lay_out
@@ -33,7 +33,7 @@ class Hook:
     session: Session
     runner: Runner
     deadline: Deadline
-    output: Output
+    output: HookOutput
 
     def run(self, operation: Operation[Any, ReplyT], **arguments: Any) -> ReplyT:
         return self.runner(operation, {"project": self.event.project.name, **arguments})

@@ -14,7 +14,7 @@ _UNHEARD_EVENTS = ("PreCompact", "SessionEnd")
 
 
 @dataclass
-class Output:
+class HookOutput:
     # For the model.
     context: str = ""
     updated_input: Json | None = None

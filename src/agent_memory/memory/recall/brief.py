@@ -9,11 +9,10 @@ from typing import Any
 from agent_memory import limits
 from agent_memory.embedding import Embedder
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall import spelling, stale
+from agent_memory.memory.recall import failures, recap, spelling, stale
 from agent_memory.memory.recall.context_block import lay_out, seen_ids, unseen
 from agent_memory.memory.recall.hits import to_hits, with_newer
 from agent_memory.memory.recall.usage import record_shown
-from agent_memory.memory.sessions import failures, recap
 from agent_memory.records import Memory, now
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.candidates import Retriever, lanes
