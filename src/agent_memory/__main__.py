@@ -1,6 +1,7 @@
 """The `agent-memory` command."""
 
 import gc
+import os
 import sys
 
 
@@ -11,14 +12,19 @@ def main() -> None:
 
         run_and_exit(sys.argv[2:])
 
+    # Imports make no garbage, yet the collector would go through their objects many times.
+    gc.disable()
     from agent_memory.cli.quick import run_on_server
 
-    if not run_on_server(sys.argv[1:]):
-        from agent_memory.cli.main import run
+    if run_on_server(sys.argv[1:]):
+        # The output is flushed, so skip the slow shutdown of the interpreter.
+        os._exit(0)
 
-        # What was imported is never garbage, yet the collector would go through it several times at exit.
-        gc.freeze()
-        run()
+    from agent_memory.cli.main import run
+
+    gc.freeze()
+    gc.enable()
+    run()
 
 
 if __name__ == "__main__":

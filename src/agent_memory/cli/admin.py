@@ -3,7 +3,7 @@
 import sys
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -24,7 +24,9 @@ from agent_memory.cli.common import (
 from agent_memory.cli.inputs import confirm, expand_path
 from agent_memory.errors import AgentMemoryError, InvalidInputError, StoreError
 from agent_memory.limits import DEFAULT_CALLS_PER_MINUTE
-from agent_memory.records import Token, now
+
+if TYPE_CHECKING:
+    from agent_memory.records import Token
 
 commands = typer.Typer()
 token_commands = typer.Typer(
@@ -136,6 +138,7 @@ def migrate(
 ) -> None:
     """Upgrade the store to this release's format, as a server does when it starts."""
     from agent_memory.memory.admin import backups
+    from agent_memory.records import now
 
     started = now()
     with open_context(read_only=check) as ctx:
@@ -260,7 +263,7 @@ def prune() -> None:
     echo(f"Deleted {count}. Callers {still} a token.")
 
 
-def _token_fields(token: Token) -> dict[str, Any]:
+def _token_fields(token: "Token") -> dict[str, Any]:
     return {
         "name": token.name,
         "projects": token.projects,
@@ -271,7 +274,7 @@ def _token_fields(token: Token) -> dict[str, Any]:
     }
 
 
-def _token_line(token: Token) -> str:
+def _token_line(token: "Token") -> str:
     scope = ", ".join(token.projects) if token.projects else "every project"
     state = f", revoked {token.revoked_at.astimezone():%Y-%m-%d}" if token.revoked_at else ""
     rights = "read-write" if token.can_write else "read-only"

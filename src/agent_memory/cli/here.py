@@ -9,7 +9,6 @@ from typing import Annotated, Any
 import typer
 
 from agent_memory.errors import InvalidInputError
-from agent_memory.records import GLOBAL
 
 HereOption = Annotated[bool, typer.Option("--here", help="Use this repository's project, and fail outside one.")]
 
@@ -26,6 +25,7 @@ def add_here_option(commands: typer.Typer) -> None:
 def _project_here() -> str:
     from agent_memory.checkout.projects import find_project
     from agent_memory.checkout.repository import find_repository
+    from agent_memory.records import GLOBAL
 
     if (project := find_project(Path.cwd()).name) == GLOBAL and not find_repository(str(Path.cwd())):
         raise InvalidInputError("--here needs a git repository, and this folder is not in one. Pass --project.")

@@ -9,7 +9,6 @@ from agent_memory import limits
 from agent_memory.checkout.repository import find_repository
 from agent_memory.cli.common import JsonOption, ProjectOption, echo, examples, open_project, print_reply, progress_bar
 from agent_memory.errors import InvalidInputError
-from agent_memory.records import GLOBAL
 
 commands = typer.Typer()
 _INTERRUPTED = 130
@@ -31,6 +30,7 @@ def learn(
     """
     from agent_memory import operations
     from agent_memory.installation.plan import is_capture_off
+    from agent_memory.records import GLOBAL
 
     if not (repository := find_repository(os.curdir)):
         raise InvalidInputError("This folder is not in a git repository. Run `learn` in the one to learn from.")
