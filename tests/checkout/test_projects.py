@@ -233,3 +233,17 @@ def test_repositories_that_an_earlier_release_gave_one_name_are_separated(commit
     recorded = [{"project": "api", "folder": str(folder), "installed": True} for folder in folders]
     write_state(state_folder("projects.json"), {"checkouts": recorded})
     assert [find_project(one).name for one in reversed(folders)] == ["b-api", "api"]
+
+
+def test_a_name_that_a_repository_has_left_is_not_given_to_another(cli, committed):
+    assert find_project(first := committed("a/api")).name == "api"
+    assert find_project(name_in_settings(first, "gateway")).name == "gateway"
+    assert find_project(committed("b/api")).name == "b-api"
+    cli("install", "--project", "edge")
+    assert find_project(name_in_settings(committed("blog"), "b-api")).name == "blog"
+
+
+def test_a_repository_that_leaves_a_teams_server_does_not_join_a_local_project_of_that_name(committed):
+    find_project(committed("api"))
+    assert find_project(work := name_in_settings(committed("work"), "api", "https://memory.example.com")).name == "api"
+    assert find_project(name_in_settings(work, "api")).name == "work"

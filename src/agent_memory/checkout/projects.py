@@ -66,8 +66,8 @@ def install_project(
     with _editing(save=not dry_run) as registry:
         checkout = registry.register(Checkout.at(place), entry, None)
         if chosen:
+            checkout.granted = sorted({*checkout.names, chosen})
             checkout.project = chosen
-            checkout.granted = sorted({*checkout.granted, chosen})
         notice = None if chosen else _notice(checkout, suggest_install=False)
         checkout.installed, checkout.refused = True, []
     return checkout.project, notice
@@ -206,13 +206,20 @@ class _Registry:
                 was_clone = any(comparison.is_same_repository(before, one) for one in owners(name))
                 if was_clone and any(Path(one.folder).is_dir() for one in owners(name)):
                     decide(name)
+            # A name that it had on a team's server may be another repository's on this machine.
+            for name in before.names if before.server and not record.server else ():
+                decide(name)
         for name in filter(None, (_key(entry.project), asked)):
             if name not in (*record.granted, *record.refused):
                 decide(name)
         choices = itertools.chain(
             (_key(entry.project), record.project, asked), (one.project for one in related), self._free_names(record)
         )
-        record.project = next(name for name in choices if name and name not in record.refused)
+        project = next(name for name in choices if name and name not in record.refused)
+        if record.project not in ("", project, *record.refused):
+            # Its memories stay under the old name, so no other repository may take that.
+            record.granted = sorted(record.names)
+        record.project = project
         self.checkouts = [*others[:position], record, *others[position:]]
         return record
 
