@@ -17,12 +17,13 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from agent_memory.store.migrations import FORMAT_KEY, FORMAT_VERSION, STEPS
+from agent_memory.store.migrations import FORMAT_KEY, latest_version
 from agent_memory.store.sqlite.backend import SqliteBackend
 from benchmarks.faults.notes import note, write_notes
 from benchmarks.support.server import CUT_OFF, Server
 from benchmarks.support.site import Site, scratch_site
 from benchmarks.support.timing import wait_for
+from tests.support.damage import with_steps
 from tests.support.scripted_provider import ScriptedProvider
 
 _CLIENTS = 4
@@ -112,13 +113,13 @@ def under_migration(site: Site, kills: int, size: int, rng: random.Random) -> Ta
     tally, promised = Tally(), _fill(site, size)
     for _ in _killed_runs(site, tally, kills, lambda: site.start(_upgrade), rng):
         [(version,)] = _rows(site, f"SELECT value FROM meta WHERE key = '{FORMAT_KEY}'")
-        upgraded, backups = version != str(FORMAT_VERSION), list(site.store.parent.glob("backups/*-upgrade-*.db"))
+        upgraded, backups = version != str(latest_version()), list(site.store.parent.glob("backups/*-upgrade-*.db"))
         if upgraded != bool(_rows(site, "SELECT 1 FROM sqlite_master WHERE name = 'upgraded'")):
             tally.failures.append("a store is half upgraded")
         if upgraded and not backups:
             tally.failures.append("a store was upgraded without a backup")
         # The step changes nothing that this release reads, so it can verify the result.
-        _rows(site, f"UPDATE meta SET value = '{FORMAT_VERSION}' WHERE key = '{FORMAT_KEY}'")
+        _rows(site, f"UPDATE meta SET value = '{latest_version()}' WHERE key = '{FORMAT_KEY}'")
         tally.count(site, promised, "after the commit" if upgraded else "in the step" if backups else "in the backup")
     return tally
 
@@ -215,7 +216,7 @@ def _rows(site: Site, query: str) -> list[tuple]:
 
 
 def _upgrade() -> None:
-    with closing(SqliteBackend(Path(os.environ["MEMORY_DB"]), steps=(*STEPS, _step))) as backend:
+    with with_steps(_step), closing(SqliteBackend(Path(os.environ["MEMORY_DB"]))) as backend:
         backend.check_health()
 
 

@@ -21,7 +21,7 @@ from agent_memory.memory.context import Context
 from agent_memory.memory.write.save import commit, prepare
 from agent_memory.records import Embedding, Trust
 from agent_memory.schemas.write import IngestRequest
-from agent_memory.store.migrations import FORMAT_VERSION
+from agent_memory.store.migrations import latest_version
 from benchmarks.support.datasets import DataSet
 
 CACHE = platformdirs.user_cache_path("agent-memory-benchmarks", appauthor=False)
@@ -31,7 +31,7 @@ class CachingEmbedder(Embedder):
     def __init__(self, name: str | None) -> None:
         super().__init__(name)
         name = hashlib.sha256(self.name.encode()).hexdigest()[:12]
-        self._file = CACHE / f"vectors-{name}-{FORMAT_VERSION}.pickle"
+        self._file = CACHE / f"vectors-{name}-{latest_version()}.pickle"
         self._known: dict[tuple[str, str], Any] = pickle.loads(self._file.read_bytes()) if self._file.exists() else {}
         self._saved = len(self._known)
 

@@ -15,7 +15,7 @@ from pathlib import Path
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.memory.admin.backups import back_up
-from agent_memory.store.migrations import FORMAT_VERSION
+from agent_memory.store.migrations import latest_version
 from tests.compatibility import sample
 from tests.support.scripted_provider import ScriptedProvider
 
@@ -25,12 +25,12 @@ def record_store(ctx, copy):
     back_up(ctx.settings, copy)
     with closing(sqlite3.connect(copy)) as db:
         db.execute("VACUUM")
-    sample.store_file(FORMAT_VERSION).write_bytes(gzip.compress(copy.read_bytes(), mtime=0))
+    sample.store_file(latest_version()).write_bytes(gzip.compress(copy.read_bytes(), mtime=0))
     answers = [
         {"tool": tool, "arguments": arguments, "answer": sample.lasting(sample.call(ctx, tool, **arguments))}
         for tool, arguments in calls
     ]
-    _write(sample.answers_file(FORMAT_VERSION), answers)
+    _write(sample.answers_file(latest_version()), answers)
 
 
 def _write(path, content):
@@ -49,7 +49,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder, ScriptedProvider() as provider:
         places = {"MEMORY_DB": f"{folder}/memory.db", "MEMORY_CONFIG": f"{folder}/memory-config.json"}
         with App(load_settings(provider.environ() | places)) as app:
-            if unreleased or not sample.store_file(FORMAT_VERSION).exists():
+            if unreleased or not sample.store_file(latest_version()).exists():
                 record_store(app.context, Path(folder, "copy.db"))
 
 

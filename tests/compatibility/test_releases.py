@@ -9,7 +9,7 @@ import pytest
 from agent_memory.memory.admin.tokens import authenticate
 from agent_memory.memory.admin.verify import verify
 from agent_memory.records import Access
-from agent_memory.store.migrations import FORMAT_VERSION
+from agent_memory.store.migrations import latest_version
 from tests.compatibility import sample
 
 
@@ -22,7 +22,7 @@ def without_additions(answer, recorded):
     return answer
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+@pytest.fixture(params=range(1, latest_version() + 1))
 def version(request, db):
     Path(db).parent.mkdir()
     Path(db).write_bytes(gzip.decompress(sample.store_file(request.param).read_bytes()))
@@ -40,12 +40,12 @@ def test_a_store_of_each_format_gives_the_answers_that_it_gave(version, ctx):
 
 
 def test_a_store_of_each_format_is_upgraded_to_the_tables_of_a_new_one(version, cli, db, tmp_path):
-    assert cli("migrate", "--json").json().get("upgraded_from", FORMAT_VERSION) == version
+    assert cli("migrate", "--json").json().get("upgraded_from", latest_version()) == version
     cli("migrate", MEMORY_DB=tmp_path / "new.db")
     assert sample.structure(db) == sample.structure(tmp_path / "new.db"), "a table has changed, and needs a migration"
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION), indirect=True)
+@pytest.mark.parametrize("version", range(1, latest_version()), indirect=True)
 def test_a_purge_reaches_the_backup_before_an_upgrade_and_leaves_it_in_its_format(version, cli):
     backup = Path(cli("migrate", "--json").json()["backup"])
     before = sample.structure(backup)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from agent_memory.store.migrations import FORMAT_VERSION
+from agent_memory.store.migrations import latest_version
 from tests.support.damage import obeying_file_modes, posix_only, rows, spoil_table, tamper
 
 NEWER = "UPDATE meta SET value = '999' WHERE key = 'agent_memory_format'"
@@ -99,7 +99,7 @@ def test_a_store_that_a_newer_release_upgrades_is_refused(server, client, db):
     kept = client.save("Keep this.")
     tamper(db, NEWER)
     assert_unwell(server, client, "newer than this release")
-    tamper(db, NEWER.replace("999", str(FORMAT_VERSION)))
+    tamper(db, NEWER.replace("999", str(latest_version())))
     assert_well(server, client, kept)
 
 

@@ -10,9 +10,9 @@ import pytest
 
 from agent_memory.embedding import sentence_vector
 from agent_memory.errors import StoreError
-from agent_memory.store.migrations import FORMAT_VERSION, STEPS
+from agent_memory.store.migrations import latest_version
 from agent_memory.store.sqlite.backend import SqliteBackend
-from tests.support.damage import dump, rows, tamper
+from tests.support.damage import dump, rows, tamper, with_steps
 from tests.support.postgres import run_sql, scratch_database
 from tests.support.samples import PNG
 
@@ -30,7 +30,7 @@ def lose_memories(connection):
 
 
 def open_with(store, *steps, read_only=False):
-    with closing(SqliteBackend(store, steps=(*STEPS, *steps), read_only=read_only)) as backend:
+    with with_steps(*steps), closing(SqliteBackend(store, read_only=read_only)) as backend:
         backend.check_health()
 
 
@@ -51,7 +51,7 @@ def test_an_upgrade_is_backed_up_and_the_backup_is_the_way_back(cli, store):
     assert dump(backup) == before
     assert "newer" in cli("status", check=False).err
     cli("restore", backup, "--yes")
-    assert cli("migrate", "--check", "--json").json()["format"] == FORMAT_VERSION
+    assert cli("migrate", "--check", "--json").json()["format"] == latest_version()
 
 
 @pytest.mark.parametrize("bad_step", [fail, lose_memories])
@@ -65,7 +65,8 @@ def test_a_store_gets_all_steps_or_none(store, bad_step):
 def test_a_backup_of_an_older_format_is_upgraded_as_it_is_restored(cli, store, tmp_path):
     cli("backup", tmp_path / "old.db")
     open_with(store, add_column)
-    SqliteBackend(store, steps=(*STEPS, add_column)).backups.restore(tmp_path / "old.db", force=False)
+    with with_steps(add_column):
+        SqliteBackend(store).backups.restore(tmp_path / "old.db", force=False)
     assert rows(store, "SELECT text, colour FROM memories") == [("Keep this.", "red")]
 
 

@@ -6,9 +6,11 @@ import sqlite3
 import sys
 from contextlib import closing, contextmanager
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
+from agent_memory.store import migrations
 from tests.support.postgres import run_sql
 
 _CAPABILITY_VERSION_3 = 0x20080522
@@ -62,3 +64,8 @@ def obeying_file_modes():
     finally:
         sets[0] = effective
         assert libc.capset(header, sets) == 0
+
+
+def with_steps(*steps):
+    """Within this context, the process is a later release that has these migrations too."""
+    return patch.object(migrations, "STEPS", (*migrations.STEPS, *steps))

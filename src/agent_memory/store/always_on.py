@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from agent_memory import limits
 from agent_memory.errors import InvalidInputError
 from agent_memory.store import migrations
-from agent_memory.store.sqlite import errors, fts
+from agent_memory.store.sqlite import errors, search
 from agent_memory.store.sqlite.connections import OpenMode, connect, driver, passive_mode, single_engine
 from agent_memory.store.sqlite.copies import copy_store
 from agent_memory.store.sqlite.files import StoreFiles, WriteLock
@@ -120,7 +120,7 @@ def upgrading(path: Path) -> Iterator[Upgrade | None]:
                 connection.exec_driver_sql(f"DROP TABLE IF EXISTS {table}")
             connection.exec_driver_sql("PRAGMA user_version=0")
             migrations.create(connection)
-            fts.create(connection)
+            search.create_word_index(connection)
             yield Upgrade(old, connection, backup)
         except Exception:
             backup.unlink()

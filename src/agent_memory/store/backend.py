@@ -1,6 +1,6 @@
 """What a database must provide, and the transaction that queries run in."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import datetime
@@ -18,6 +18,8 @@ from agent_memory.store.purging import CleanedCopies
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql, sqlite
+
+    from agent_memory.store.sqlite.backups import Backups
 
     Upsert = sqlite.Insert | postgresql.Insert
 
@@ -56,30 +58,6 @@ class Restored:
     kept: Path | None
 
 
-class Backups(Protocol):
-    """The backups of a store that is a file. None of this opens the store for writing, so it works on a damaged one."""
-
-    @property
-    def folder(self) -> Path: ...
-
-    def find(self, reason: str | None = None) -> list[Backup]:
-        """Newest first."""
-
-    def store_id(self, backup: Backup) -> str | None:
-        """Which store it is a copy of. None if it cannot be read."""
-
-    def create(self, target: Path | None, *, force: bool) -> Path:
-        """Copy the store, whatever its format. With no target, or a folder, the copy is named by its time."""
-
-    def create_daily(self, replacing: Sequence[Backup], between_steps: Callable[[], None]) -> Path:
-        """`replacing` is deleted once the new copy is complete. `between_steps` may raise to cancel."""
-
-    def remove_temp_files(self) -> None:
-        """Delete the temporary files of copies that were interrupted."""
-
-    def restore(self, source: Path, *, force: bool) -> Restored: ...
-
-
 class Backend(Protocol):
     @property
     def location(self) -> str:
@@ -98,7 +76,7 @@ class Backend(Protocol):
         """The files that hold its data on this machine, with links resolved."""
 
     @property
-    def backups(self) -> Backups | None:
+    def backups(self) -> "Backups | None":
         """None for a database server, which has its own tools."""
 
     def transaction(self, mode: Mode) -> AbstractContextManager[Connection]:

@@ -1,7 +1,7 @@
 """The store's format: how a new one is made, and the numbered steps that bring an older one up to date."""
 
 import uuid
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 
@@ -26,8 +26,6 @@ from agent_memory.store.tables import (
     vectors,
 )
 from agent_memory.text.paths import base_name, find_paths
-
-Step = Callable[[Connection], None]
 
 _BATCH = 2000
 
@@ -89,14 +87,13 @@ def _add_purges(connection: Connection) -> None:
 
 
 # STEPS[0] turns format 1 into format 2, and so on. A released step never changes.
-STEPS: tuple[Step, ...] = (
+STEPS: tuple[Callable[[Connection], None], ...] = (
     _add_files_and_cues,
     _replace_signatures,
     _add_sessions_and_sharing,
     _quantise_sentences,
     _add_purges,
 )
-FORMAT_VERSION = len(STEPS) + 1
 FORMAT_KEY = "agent_memory_format"
 STORE_ID_KEY = "store_id"
 # Changed by each restore, which invalidates what processes have cached.
@@ -122,7 +119,17 @@ class NewerStoreError(StoreError):
         )
 
 
-def stored_version(connection: Connection, location: str, steps: Sequence[Step] = STEPS) -> int | None:
+def latest_version() -> int:
+    return len(STEPS) + 1
+
+
+def require_latest(version: int, location: str) -> None:
+    """For a process that only reads, and so cannot upgrade the store."""
+    if version < latest_version():
+        raise StoreError(f"{location} has the older format {version}. Run `agent-memory migrate`.")
+
+
+def stored_version(connection: Connection, location: str) -> int | None:
     """The store's format, or None for an empty database. Anything that cannot be opened is refused."""
     inspector = inspect(connection)
     tables = inspector.get_table_names()
@@ -130,32 +137,32 @@ def stored_version(connection: Connection, location: str, steps: Sequence[Step] 
         return None
     ours = meta.name in tables and {column["name"] for column in inspector.get_columns(meta.name)} >= {"key", "value"}
     recorded = connection.scalar(select(meta.c.value).where(meta.c.key == FORMAT_KEY)) if ours else None
-    return known_version(recorded, location, steps)
+    return known_version(recorded, location)
 
 
-def known_version(recorded: object, location: str, steps: Sequence[Step] = STEPS) -> int:
+def known_version(recorded: object, location: str) -> int:
     version = int(str(recorded)) if str(recorded).isdecimal() else 0
     if version < 1:
         raise ForeignStoreError(location)
-    if version > len(steps) + 1:
-        raise NewerStoreError(location, version, len(steps) + 1)
+    if version > latest_version():
+        raise NewerStoreError(location, version, latest_version())
     return version
 
 
-def create(connection: Connection, steps: Sequence[Step] = STEPS) -> None:
+def create(connection: Connection) -> None:
     metadata.create_all(connection, checkfirst=False)
-    _set_meta(connection, {FORMAT_KEY: str(len(steps) + 1), STORE_ID_KEY: uuid.uuid4().hex})
+    _set_meta(connection, {FORMAT_KEY: str(latest_version()), STORE_ID_KEY: uuid.uuid4().hex})
 
 
-def upgrade(connection: Connection, version: int, steps: Sequence[Step] = STEPS, backup: Path | None = None) -> None:
+def upgrade(connection: Connection, version: int, backup: Path | None = None) -> None:
     """Runs in the caller's transaction, so a store has all of the steps or none."""
-    if version > len(steps):
+    if version == latest_version():
         return
-    for step in steps[version - 1 :]:
+    for step in STEPS[version - 1 :]:
         step(connection)
     history = {UPGRADED_FROM_KEY: str(version), UPGRADED_AT_KEY: now().isoformat()}
     history |= {UPGRADE_BACKUP_KEY: str(backup)} if backup else {}
-    _set_meta(connection, {FORMAT_KEY: str(len(steps) + 1)} | history)
+    _set_meta(connection, {FORMAT_KEY: str(latest_version())} | history)
 
 
 def _set_meta(connection: Connection, values: dict[str, str]) -> None:

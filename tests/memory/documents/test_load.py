@@ -182,7 +182,7 @@ def test_two_loads_of_one_name_leave_one_whole_document(no_embedder, ctx, api):
         assert len(set(pool.map(load_own, ["left", "right"]))) == 1
     assert api.read_document("shared", pattern="[a-z]").text in ("1: left\n3002: left", "1: right\n3002: right")
     with ctx.read() as tx:
-        [document] = documents.list_all(tx)
+        [document] = documents.current(tx, None)
         assert text_is_intact(tx, document) and chunks_are_intact(tx, document)
 
 
@@ -192,7 +192,7 @@ def test_damage_is_an_error_and_loading_again_mends_it(no_embedder, ctx, api, db
     with pytest.raises(StoreError, match="damaged"):
         api.read_document("run.log", pattern="overflow")
     with ctx.read() as tx:
-        assert not text_is_intact(tx, *documents.list_all(tx))
+        assert not text_is_intact(tx, *documents.current(tx, None))
     assert api.load_document("run.log", text=log(3000)).status == "replaced"
     assert api.read_document("run.log", lines="3000").text == "line 3000: heartbeat ok"
 
@@ -201,7 +201,7 @@ def test_lost_chunks_are_rebuilt_from_the_text(ctx, api, db):
     loaded = api.load_document("guide.md", text=GUIDE)
     run_sql(db, "DELETE FROM passages WHERE position = 3")
     with ctx.read() as tx:
-        assert not chunks_are_intact(tx, *documents.list_all(tx))
+        assert not chunks_are_intact(tx, *documents.current(tx, None))
     rebuild(ctx, loaded.id)
     assert api.hits("cold storage", mode="keyword")[0].lines == "20-22"
 

@@ -14,10 +14,10 @@ from agent_memory.config import load_settings
 from agent_memory.errors import StoreError
 from agent_memory.records import OWNER
 from agent_memory.store import Tx
-from agent_memory.store.migrations import STEPS
 from agent_memory.store.postgres.backend import PostgresBackend
 from agent_memory.store.queries import jobs, meta
 from benchmarks.team import failover
+from tests.support.damage import with_steps
 from tests.support.postgres import run_sql
 from tests.support.scripted_provider import ScriptedProvider, sensible
 from tests.support.waiting import eventually
@@ -51,7 +51,8 @@ def test_replicas_that_start_together_create_and_upgrade_the_store_once(replica,
     def step(connection):
         connection.exec_driver_sql("INSERT INTO meta VALUES ('step ' || gen_random_uuid(), pg_sleep(0.2)::text)")
 
-    at_once([replica(steps=[*STEPS, step]) for _ in range(3)], touch)
+    with with_steps(step):
+        at_once([replica() for _ in range(3)], touch)
     assert run_sql(db, "SELECT count(*) FROM meta WHERE key LIKE 'step %'") == [(1,)]
     with pytest.raises(StoreError, match="newer than this release"):
         touch(old[0])
@@ -60,8 +61,8 @@ def test_replicas_that_start_together_create_and_upgrade_the_store_once(replica,
 def test_an_upgrade_that_fails_changes_nothing(replica, db):
     touch(replica())
     steps = [lambda connection, sql=sql: connection.exec_driver_sql(sql) for sql in ("DROP TABLE tags", "SELECT 1/0")]
-    with pytest.raises(StoreError, match="division by zero"):
-        touch(replica(steps=[*STEPS, *steps]))
+    with pytest.raises(StoreError, match="division by zero"), with_steps(*steps):
+        touch(replica())
     touch(replica())
     assert run_sql(db, "SELECT count(*) FROM tags") == [(0,)]
 

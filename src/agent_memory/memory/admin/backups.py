@@ -13,8 +13,7 @@ from agent_memory.memory.context import Context
 from agent_memory.records import now
 from agent_memory.schemas.admin import BackupList, BackupReply, ListedBackup, MigrateReply, RestoreReply
 from agent_memory.schemas.transfer import MoveReply
-from agent_memory.store import Store, scratch_backup
-from agent_memory.store.backend import DAILY, Backups
+from agent_memory.store import Backups, Store, scratch_backup
 from agent_memory.store.migrations import (
     FORMAT_KEY,
     STORE_ID_KEY,
@@ -123,9 +122,9 @@ def _back_up_if_due(ctx: Context, backups: Backups) -> None:
     with ctx.read() as tx:
         store_id, is_empty = meta.get(tx, STORE_ID_KEY), integrity.is_empty(tx)
         size = tx.backend.size(tx.connection)
-    backups.remove_temp_files()
+    backups.remove_stale_temp_files()
     # A store that was deleted and recreated must not rotate away the only backups of the old one.
-    own = [backup for backup in backups.find(DAILY) if backups.store_id(backup) == store_id]
+    own = backups.dailies(store_id)
     # abs(), because a backup that a wrong clock dated in the future must not postpone all later ones.
     if (is_empty and not own) or any(abs(now() - backup.made_at) < _INTERVAL for backup in own):
         return

@@ -69,9 +69,7 @@ def status(ctx: Context, request: StatsRequest = _WHOLE_STORE) -> StatusReply:
         unembedded = index.count_unembedded(tx, ctx.embedder.name)
         parked = jobs.parked(tx, _MAX_SHOWN)
         files = inbox.problem_files(tx)
-    backups = backend.backups
-    dailies = backups.find(DAILY) if backups else []
-    own = [backup for backup in dailies if backups and backups.store_id(backup) == store_id]
+    dailies, own = (backend.backups.find(DAILY), backend.backups.dailies(store_id)) if backend.backups else ([], [])
     others = [backup for backup in dailies if backup not in own]
     warnings = [*_warnings(stats), *_file_warnings(ctx, size, own, others)]
     return StatusReply(

@@ -10,7 +10,7 @@ from agent_memory.agents.llm import errors
 from agent_memory.embedding import sentence_vector
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate import distil
-from agent_memory.memory.curate.derived import save_insight
+from agent_memory.memory.curate.distil import save_insight
 from agent_memory.memory.write import indexing
 from agent_memory.memory.write.enrich import lease
 from agent_memory.records import Edge, Memory, Passage, now

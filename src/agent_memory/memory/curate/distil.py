@@ -8,11 +8,10 @@ from agent_memory.agents.distil import too_small
 from agent_memory.agents.llm import errors
 from agent_memory.claims.duplicates import overlap
 from agent_memory.memory.context import Context
-from agent_memory.memory.curate.derived import save_insight
-from agent_memory.memory.write import indexing
+from agent_memory.memory.write import indexing, linking
 from agent_memory.memory.write.corrections import NEAR
 from agent_memory.memory.write.enrich import lease
-from agent_memory.records import Memory, now
+from agent_memory.records import Kind, Memory, now
 from agent_memory.schemas.consolidate import ConsolidateReply
 from agent_memory.store import Tx
 from agent_memory.store.queries import history, insights, memories, meta
@@ -109,3 +108,28 @@ def _spent_today(tx: Tx) -> int:
 
 def _spend(tx: Tx, calls: int) -> None:
     meta.put(tx, _SPENT, f"{now().date().isoformat()} {max(_spent_today(tx) + calls, 0)}")
+
+
+def save_insight(
+    tx: Tx, text: str, passages: indexing.Prepared, sources: Sequence[Memory], kind: Kind = "general", source: str = ""
+) -> Memory:
+    moment = now()
+    insight = Memory(
+        id=memories.UNSAVED,
+        text=text,
+        role="insight",
+        kind=kind,
+        source=source,
+        project=sources[0].project,
+        # An insight is never trusted more than its least trusted source, and never as much as a person.
+        trust="imported" if any(one.trust == "imported" for one in sources) else "agent",
+        author=tx.access.author,
+        occurred_at=max(one.occurred_at for one in sources),
+        created_at=moment,
+        updated_at=moment,
+    )
+    insight = memories.insert(tx, insight)
+    indexing.attach(tx, insight, passages)
+    linking.index_mentions(tx, insight)
+    insights.add_sources(tx, insight.id, [one.id for one in sources])
+    return insight

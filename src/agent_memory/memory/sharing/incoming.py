@@ -10,9 +10,8 @@ from agent_memory.errors import AgentMemoryError, NoStoreError
 from agent_memory.formats.shared_note import ABSENT, FIELDS, SharedNote, differing_fields
 from agent_memory.memory.context import Context
 from agent_memory.memory.sharing.branches import changed_files, committed_removals
-from agent_memory.memory.sharing.folder import File
-from agent_memory.memory.sharing.run import SyncState
-from agent_memory.memory.write import indexing, lifecycle, save
+from agent_memory.memory.sharing.run import File, SyncState
+from agent_memory.memory.write import lifecycle, save
 from agent_memory.memory.write.update import update
 from agent_memory.records import OWNER, Memory, now
 from agent_memory.schemas.base import join_sentences
@@ -146,9 +145,7 @@ def _draft(note: SharedNote, project: str) -> save.Draft:
 
 
 def _store(run: SyncState, drafts: Mapping[str, save.Draft], known: Mapping[str, Memory]) -> dict[str, Memory]:
-    notes = [draft.memory for draft in drafts.values()]
-    prepared = indexing.prepare_notes(run.ctx, notes)
-    embedded = [replace(draft, passages=own) for draft, own in zip(drafts.values(), prepared, strict=True)]
+    embedded = save.embed(run.ctx, drafts.values())
     with run.ctx.write() as tx:
         stored = {key: _restored(tx, old.id) for key, old in known.items()}
         for key, outcome in zip(drafts, save.commit_many(tx, embedded, confirm=False), strict=True):

@@ -6,9 +6,8 @@ from agent_memory.checkout.repository import Repository
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.shared_note import ABSENT, SharedNote, file_name
 from agent_memory.memory.context import Context
-from agent_memory.memory.sharing.folder import KEY_CHARS
 from agent_memory.memory.sharing.incoming import read_files
-from agent_memory.memory.sharing.run import SyncState, open_sync
+from agent_memory.memory.sharing.run import KEY_CHARS, SyncState, open_sync
 from agent_memory.memory.sharing.session_start import allow_taking_in
 from agent_memory.records import GLOBAL, Memory
 from agent_memory.schemas.base import join_ids, join_sentences

@@ -37,8 +37,7 @@ def _import_records(ctx: Context, tx: Tx, old: always_on.AlwaysOnStore) -> str:
     from agent_memory.formats.entries import Origin, ReadOptions
     from agent_memory.formats.imports.always_on import FORMAT, read_always_on
     from agent_memory.memory.transfer.importing import batches_of
-    from agent_memory.memory.transfer.matching import PurgeFilter
-    from agent_memory.memory.transfer.report import ImportReport
+    from agent_memory.memory.transfer.matching import ImportReport, PurgeFilter
     from agent_memory.memory.transfer.restoring import RecordImporter
 
     report = ImportReport()

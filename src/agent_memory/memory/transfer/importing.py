@@ -1,10 +1,8 @@
 """Importing a file, one transaction for each batch. Known texts are skipped, so running it again resumes."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
 from itertools import groupby
 from typing import NamedTuple
 
@@ -13,11 +11,10 @@ from agent_memory.formats.entries import Entry, Note, Origin, ReadOptions, Recor
 from agent_memory.formats.imports.detection import parse_file
 from agent_memory.formats.imports.markdown_reader import MEMORY_FILES, RULES
 from agent_memory.memory.context import Context
-from agent_memory.memory.transfer.matching import KnownTexts, PurgeFilter
+from agent_memory.memory.transfer.matching import ImportReport, KnownTexts, PurgeFilter
 from agent_memory.memory.transfer.reimport import InstructionFiles
-from agent_memory.memory.transfer.report import ImportReport
 from agent_memory.memory.transfer.restoring import RecordImporter, clean_descriptions
-from agent_memory.memory.write import indexing, save
+from agent_memory.memory.write import save
 from agent_memory.memory.write.save import Draft
 from agent_memory.records import Memory
 from agent_memory.schemas.fields import source_project
@@ -49,14 +46,8 @@ def import_file(ctx: Context, request: ImportRequest) -> ImportReply:
     parsed, report = parse_file(request.path, options), ImportReport()
     default = ctx.here.project if ctx.here and request.project is None else None
     entries = (_in_project(entry, default) for entry in parsed.entries) if default else parsed.entries
-    reported, files = 0, InstructionFiles(ctx.access, request.project or default)
-    with ThreadPoolExecutor(1, "import") as executor:
-        steps = _steps(ctx, request, batches_of(files.track(entries), report), report, executor)
-        for commit in _prefetch(steps):
-            commit()
-            if report.seen >= reported + _PROGRESS_EVERY:
-                reported = report.seen
-                ctx.progress(f"{report.seen:,} so far")
+    files = InstructionFiles(ctx.access, request.project or default)
+    _import_batches(ctx, request, batches_of(files.track(entries), report), report)
     if files:
         with suppress(NoStoreError), ctx.read() if request.dry_run else ctx.write() as tx:
             report.superseded = files.supersede_removed(tx, request.path, dry_run=request.dry_run)
@@ -106,11 +97,8 @@ def batches_of(entries: Iterable[Entry], report: ImportReport) -> Iterator[Batch
         yield batch
 
 
-def _steps(
-    ctx: Context, request: ImportRequest, batches: Iterable[Batch], report: ImportReport, executor: Executor
-) -> Iterator[Callable[[], None]]:
-    """Yielding a step starts its embedding, and calling it commits."""
-    purged = purges.Purged()
+def _import_batches(ctx: Context, request: ImportRequest, batches: Iterable[Batch], report: ImportReport) -> None:
+    purged, reported = purges.Purged(), 0
     with suppress(NoStoreError), ctx.read() as tx:
         purged = purges.load(tx)
     purge_filter = PurgeFilter(purged, report, include=request.include_purged)
@@ -118,28 +106,18 @@ def _steps(
     for origin, group in groupby(batches, lambda batch: batch.origin):
         records = RecordImporter(ctx, origin, report, purge_filter, enrich=request.enrich)
         for batch in group:
-            if batch.notes:
-                yield partial(notes.dry_run, batch.notes) if request.dry_run else notes.start(batch.notes, executor)
+            if batch.records:
+                records.add(batch.records, dry_run=request.dry_run)
             elif request.dry_run:
-                yield partial(records.dry_run, batch.records)
+                notes.preview(batch.notes)
             else:
-                yield records.start(batch.records, executor)
+                notes.add(batch.notes)
+            if report.seen >= reported + _PROGRESS_EVERY:
+                reported = report.seen
+                ctx.progress(f"{report.seen:,} so far")
         if origin.last_id and not request.dry_run:
-            yield partial(_finish, ctx, records)
-
-
-def _finish(ctx: Context, records: RecordImporter) -> None:
-    with ctx.write() as tx:
-        records.finish(tx)
-
-
-def _prefetch(steps: Iterator[Callable[[], None]]) -> Iterator[Callable[[], None]]:
-    """Stay one step ahead, so that the next batch is embedded while this one is written."""
-    if waiting := next(steps, None):
-        for step in steps:
-            yield waiting
-            waiting = step
-        yield waiting
+            with ctx.write() as tx:
+                records.finish(tx)
 
 
 def _wake_background(ctx: Context, report: ImportReport) -> None:
@@ -166,13 +144,23 @@ class _NoteImporter:
         self._known = KnownTexts()
         self._previewed: set[int] = set()
 
-    def start(self, notes: Sequence[Note], executor: Executor) -> Callable[[], None]:
-        """Begin to embed the new ones. Calling the result commits them."""
-        new = self._new(notes)
-        passages = executor.submit(indexing.prepare_notes, self._ctx, [draft.memory for _, draft in new])
-        return lambda: self._commit(new, passages.result())
+    def add(self, notes: Sequence[Note]) -> None:
+        if not (new := self._new(notes)):
+            return
+        drafts = save.embed(self._ctx, [draft for _, draft in new])
+        with self._ctx.write() as tx:
+            outcomes = save.commit_many(tx, drafts, confirm=False)
+            for (note, _), outcome in zip(new, outcomes, strict=True):
+                if isinstance(outcome, AgentMemoryError):
+                    self._report.reject(note.place, str(outcome))
+                elif outcome.duplicate:
+                    self._report.already_there += 1
+                else:
+                    self._report.add(outcome.memory)
+                    if self._enrich and outcome.memory.role == "note" and outcome.memory.summary is None:
+                        jobs.add(tx, "enrich", outcome.memory)
 
-    def dry_run(self, notes: Sequence[Note]) -> None:
+    def preview(self, notes: Sequence[Note]) -> None:
         for _, draft in self._new(notes):
             if (identity := hash((draft.memory.project, draft.memory.text))) in self._previewed:
                 self._report.already_there += 1
@@ -207,22 +195,6 @@ class _NoteImporter:
             draft = replace(draft, memory=clean_descriptions(described, redactor))
         self._report.add_redacted((*note.redacted, *draft.redacted, *redactor.kinds))
         return draft
-
-    def _commit(self, new: Sequence[tuple[Note, Draft]], passages: Sequence[indexing.Prepared]) -> None:
-        if not new:
-            return
-        drafts = [replace(draft, passages=prepared) for (_, draft), prepared in zip(new, passages, strict=True)]
-        with self._ctx.write() as tx:
-            outcomes = save.commit_many(tx, drafts, confirm=False)
-            for (note, _), outcome in zip(new, outcomes, strict=True):
-                if isinstance(outcome, AgentMemoryError):
-                    self._report.reject(note.place, str(outcome))
-                elif outcome.duplicate:
-                    self._report.already_there += 1
-                else:
-                    self._report.add(outcome.memory)
-                    if self._enrich and outcome.memory.role == "note" and outcome.memory.summary is None:
-                        jobs.add(tx, "enrich", outcome.memory)
 
 
 def _covers(stored: Memory, note: Note, draft: Draft) -> bool:

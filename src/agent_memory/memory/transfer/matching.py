@@ -1,17 +1,82 @@
-"""Finding which of a file's memories the store already has, even if they were edited, archived or purged since."""
+"""Sorting an import's memories into new, known and purged ones, and keeping the totals."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+import math
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from agent_memory.formats.entries import Record
-from agent_memory.memory.transfer.report import ImportReport
 from agent_memory.records import Memory, Version, now
+from agent_memory.schemas.base import local_day
+from agent_memory.schemas.transfer import ImportReply, Problem
 from agent_memory.store import Tx
 from agent_memory.store.queries import history, memories
 from agent_memory.store.queries.purges import Purged
 
+_PREVIEWED = 5
+_PREVIEW_CHARS = 160
 _IMMUTABLE_FIELDS = ("role", "project", "source", "created_at")
+
+
+@dataclass(slots=True)
+class ImportReport:
+    stored: int = 0
+    updated: int = 0
+    superseded: int = 0
+    already_there: int = 0
+    purged: int = 0
+    rejected: list[Problem] = field(default_factory=list)
+    redacted: dict[str, None] = field(default_factory=dict)
+    remarks: dict[str, None] = field(default_factory=dict)
+    by_project: Counter[str] = field(default_factory=Counter)
+    first_stored: list[Memory] = field(default_factory=list)
+
+    @property
+    def seen(self) -> int:
+        return self.stored + self.updated + self.already_there + self.purged + len(self.rejected)
+
+    def add(self, memory: Memory) -> None:
+        self.stored += 1
+        self.by_project[memory.project] += 1
+        if len(self.first_stored) < _PREVIEWED:
+            self.first_stored.append(memory)
+
+    def reject(self, place: str, reason: str) -> None:
+        self.rejected.append(Problem(place=place, reason=reason))
+
+    def remark(self, text: str) -> None:
+        self.remarks[text] = None
+
+    def add_redacted(self, kinds: Iterable[str]) -> None:
+        self.redacted.update(dict.fromkeys(kinds))
+
+    def reply(self, format_name: str, *, dry_run: bool) -> ImportReply:
+        return ImportReply(
+            format=format_name,
+            dry_run=dry_run or None,
+            stored=self.stored,
+            updated=self.updated,
+            superseded=self.superseded or None,
+            already_there=self.already_there,
+            purged=self.purged or None,
+            rejected=tuple(sorted(self.rejected, key=_line)),
+            redacted=tuple(self.redacted) or None,
+            notes=tuple(self.remarks) or None,
+            preview=tuple(map(_previewed, self.first_stored)) if dry_run and self.stored else None,
+        )
+
+
+def _line(problem: Problem) -> float:
+    """The sort key: the store may reject a line after the reader has rejected later ones."""
+    found = re.match(r"line (\d+)", problem.place)
+    return int(found[1]) if found else math.inf
+
+
+def _previewed(memory: Memory) -> str:
+    words = " ".join(memory.text.split())
+    labels = ", ".join((local_day(memory.occurred_at), memory.project, memory.kind, *memory.tags))
+    return f"  ({labels}) {words[:_PREVIEW_CHARS]}{'...' * (len(words) > _PREVIEW_CHARS)}"
 
 
 @dataclass(frozen=True, slots=True)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -15,8 +14,7 @@ from agent_memory.formats.entries import DocumentBody, Origin, Record
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents import save
 from agent_memory.memory.documents.content import Content, clean
-from agent_memory.memory.transfer.matching import KnownTexts, Match, PurgeFilter, texts_of
-from agent_memory.memory.transfer.report import ImportReport
+from agent_memory.memory.transfer.matching import ImportReport, KnownTexts, Match, PurgeFilter, texts_of
 from agent_memory.memory.write import indexing, linking
 from agent_memory.memory.write.save import clean_cues, clean_files
 from agent_memory.records import WRITTEN_ROLES, Edge, Memory
@@ -51,35 +49,23 @@ class RecordImporter:
         # The store's memories that are already matched to a record.
         self._taken: set[int] = set()
 
-    def start(self, records: Sequence[Record], executor: Executor) -> Callable[[], None]:
-        """Start embedding the new records. Call the result to commit them. A document is always alone in its batch."""
+    def add(self, records: Sequence[Record], *, dry_run: bool) -> None:
+        """A document is always alone in its batch."""
         records = self.cleaned(records)
         if records and records[0].document:
-            return lambda: self._restore_document(records[0], dry_run=False)
-        with self._ctx.read() as tx:
+            return self._restore_document(records[0], dry_run=dry_run)
+        matches: Mapping[int, Match] = {}
+        with suppress(NoStoreError), self._ctx.read() as tx:
             matches = self._known.matches(tx, records, self._taken)
+        if dry_run:
+            return self._count(records, matches)
         wanted = [record for record in records if self._needs_vectors(record, matches.get(record.memory.id))]
         pooled = {text: indexing.is_pooled(one.memory) for one in wanted for text in texts_of(one).values()}
         cues = {record.memory.text: record.memory.recall_when for record in wanted}
         wordings = [indexing.Wording(text, cues.get(text, ()), pooled[text]) for text in pooled]
-        passages = executor.submit(indexing.prepare, self._ctx, wordings)
-
-        def commit() -> None:
-            prepared = dict(zip(pooled, passages.result(), strict=True))
-            with self._ctx.write() as tx:
-                self.write(tx, records, prepared)
-
-        return commit
-
-    def dry_run(self, records: Sequence[Record]) -> None:
-        records = self.cleaned(records)
-        if records and records[0].document:
-            self._restore_document(records[0], dry_run=True)
-            return
-        matches: Mapping[int, Match] = {}
-        with suppress(NoStoreError), self._ctx.read() as tx:
-            matches = self._known.matches(tx, records, self._taken)
-        self._count(records, matches)
+        prepared = dict(zip(pooled, indexing.prepare(self._ctx, wordings), strict=True))
+        with self._ctx.write() as tx:
+            return self.write(tx, records, prepared)
 
     def cleaned(self, records: Sequence[Record]) -> list[Record]:
         """Redacted, and without what was purged."""

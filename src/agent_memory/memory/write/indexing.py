@@ -42,8 +42,8 @@ def prepare(ctx: Context, wordings: Sequence[Wording]) -> list[Prepared]:
     return [tuple(replace(passage, embedding=next(embeddings)) for passage in own) for own in prepared]
 
 
-def prepare_notes(ctx: Context, notes: Sequence[Memory]) -> list[Prepared]:
-    return prepare(ctx, [Wording(note.text, note.recall_when, is_pooled(note)) for note in notes])
+def wording_of(note: Memory) -> Wording:
+    return Wording(note.text, note.recall_when, is_pooled(note))
 
 
 def passages_of(text: str) -> Prepared:

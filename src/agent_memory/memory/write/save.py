@@ -1,12 +1,15 @@
 """Saving notes. Every write path makes a `draft`, embeds it, and calls `commit` or `commit_many`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
 
+from agent_memory.claims.changes import compare
 from agent_memory.claims.rivals import unaddressed
 from agent_memory.errors import AccessError, AgentMemoryError, InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
-from agent_memory.memory.write import deduplicate, indexing, lifecycle, linking
+from agent_memory.memory.write import corrections, indexing, lifecycle, linking
 from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Access, Memory, Role, Trust, now, role_of
 from agent_memory.schemas.fence import quoted
 from agent_memory.schemas.fields import source_project
@@ -21,6 +24,8 @@ from agent_memory.text.secrets import Redactor
 RECALLED = "Nothing was stored: this text was recalled from the store. Save only what is new, in your own words."
 RECALLED_IN_PART = "Recalled text was left out, because the store already has it."
 _MAX_QUOTED, _QUOTED_TOKENS = 3, 40
+_TICK = timedelta(microseconds=1)
+_MAX_CHAIN = 200
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +50,11 @@ class Saved:
 
 def prepare(ctx: Context, requests: Sequence[IngestRequest], trust: Trust = "agent") -> list[Draft]:
     """Redact and embed, outside any transaction."""
-    drafts = [draft(request, ctx.access, trust) for request in requests]
-    prepared = indexing.prepare_notes(ctx, [one.memory for one in drafts])
+    return embed(ctx, [draft(request, ctx.access, trust) for request in requests])
+
+
+def embed(ctx: Context, drafts: Collection[Draft]) -> list[Draft]:
+    prepared = indexing.prepare(ctx, [indexing.wording_of(one.memory) for one in drafts])
     return [replace(item, passages=passages) for item, passages in zip(drafts, prepared, strict=True)]
 
 
@@ -167,7 +175,7 @@ def _store(tx: Tx, drafts: Sequence[Draft], confirm: bool) -> list[Saved]:
         if fresh.pop(_identity(note), None):
             saved.append(Saved(note, similar=similar.get(note.id, ()), notes=(RECALLED_IN_PART,) if draft.echo else ()))
         else:
-            note, remark = deduplicate.record_repeat(tx, note, draft.memory, draft.passages, confirm=confirm)
+            note, remark = _record_repeat(tx, note, draft.memory, draft.passages, confirm=confirm)
             saved.append(Saved(note, duplicate=True, notes=(remark,) if remark else ()))
     return saved
 
@@ -202,3 +210,66 @@ def _warn_of_hidden_facts(old: Memory, new: Memory) -> list[str]:
 
 def _identity(note: Memory) -> tuple[Role, str, str]:
     return note.role, note.project, note.text
+
+
+def _record_repeat(
+    tx: Tx, known: Memory, repeat: Memory, prepared: indexing.Prepared, *, confirm: bool
+) -> tuple[Memory, str | None]:
+    """Returns the updated note, and a remark for the caller if there is one.
+
+    Importing a file again confirms nothing, so without `confirm` only a later date can revive a fact.
+    """
+    if not confirm and repeat.occurred_at in (repeat.created_at, known.occurred_at):
+        return known, None
+    # An earlier note of the same batch may have changed it.
+    known = memories.require(tx, known.id)
+    if known.state == "merged" and (survivor := _last_successor(tx, known)) and survivor.ended_at is None:
+        known = survivor
+    if not confirm:
+        return _revive(tx, known, repeat) if known.outdated_by or known.state == "superseded" else (known, None)
+    note = None
+    if known.state != "current" or known.outdated_by:
+        known, note = _revive(tx, known, repeat)
+    if changes := _additions(known, repeat):
+        known = lifecycle.revise(tx, known, cues=prepared, **changes)
+    return memories.change(tx, known, confirmations=known.confirmations + 1, used_at=now()), note
+
+
+def _revive(tx: Tx, known: Memory, repeat: Memory) -> tuple[Memory, str]:
+    was = "outdated" if known.state == "current" else known.state
+    successor = _last_successor(tx, known)
+    at = repeat.occurred_at
+    if successor and at <= successor.occurred_at:
+        if at != repeat.created_at:
+            return known, f"It is still {was}: this repeat is dated before Memory {successor.id}."
+        at = successor.occurred_at + _TICK
+    revived = lifecycle.revive(tx, known, at)
+    # The two are known to conflict, though the wording may not show it.
+    if successor and successor.project == known.project and compare(successor.text, known.text) != "restates":
+        corrections.transfer_marks(tx, successor, revived)
+        corrections.outdate(tx, successor, revived)
+        return revived, f"It was {was} and is current again; Memory {successor.id} is now outdated."
+    return revived, f"It was {was} and is current again."
+
+
+def _last_successor(tx: Tx, memory: Memory) -> Memory | None:
+    """The current note at the end of its chain of replacements and corrections."""
+    last = memory
+    for _ in range(_MAX_CHAIN):
+        following = last.replaced_by or last.outdated_by
+        if not following or following == memory.id or not (found := memories.by_ids(tx, [following])):
+            break
+        last = found[following]
+    return last if last.id != memory.id and last.state == "current" and last.role == "note" else None
+
+
+def _additions(known: Memory, repeat: Memory) -> dict[str, Any]:
+    """A repeat can add labels or set the kind, pin or importance, but it never removes anything."""
+    wanted: dict[str, Any] = {
+        **lifecycle.combined_labels([known, repeat]),
+        "pinned": known.pinned or repeat.pinned,
+        "kind": known.kind if repeat.kind == "general" else repeat.kind,
+    }
+    if repeat.importance_given:
+        wanted |= {"importance": repeat.importance, "importance_given": True}
+    return {name: value for name, value in wanted.items() if value != getattr(known, name)}

@@ -13,9 +13,9 @@ from sqlalchemy.dialects import postgresql
 from agent_memory.errors import NoStoreError, StoreError
 from agent_memory.store import migrations
 from agent_memory.store.backend import Mode, Statement
-from agent_memory.store.postgres import fts, locks, maintenance, schema, vectors
+from agent_memory.store.postgres import fts, locks, schema, vectors
+from agent_memory.store.postgres.bulk import clean_dumps, dump
 from agent_memory.store.postgres.connections import Address, PostgresPool, driver
-from agent_memory.store.postgres.dump import clean_dumps, dump
 from agent_memory.store.purging import CleanedCopies
 
 log = logging.getLogger(__name__)
@@ -33,9 +33,9 @@ class PostgresBackend:
     match_words = staticmethod(fts.match)
     nearest = staticmethod(vectors.nearest)
     vectors_added = staticmethod(vectors.add)
-    find_damage = staticmethod(maintenance.find_damage)
-    word_index_agrees = staticmethod(maintenance.word_index_agrees)
-    rebuild_indexes = staticmethod(maintenance.rebuild_indexes)
+    find_damage = staticmethod(schema.find_damage)
+    word_index_agrees = staticmethod(schema.word_index_agrees)
+    rebuild_indexes = staticmethod(schema.rebuild_indexes)
 
     def __init__(
         self,
@@ -43,13 +43,12 @@ class PostgresBackend:
         backup_folder: Path,
         *,
         read_only: bool = False,
-        steps: Sequence[migrations.Step] = migrations.STEPS,
         stalled_seconds: float = locks.STALLED_SECONDS,
     ) -> None:
         address = Address(url)
         self.location = address.shown
         self._pool = PostgresPool(address, stalled_seconds)
-        self._read_only, self._steps, self._stalled_seconds = read_only, steps, stalled_seconds
+        self._read_only, self._stalled_seconds = read_only, stalled_seconds
         self._backup_folder = backup_folder
         self._prepared = False
         self._writer = threading.Lock()
@@ -62,7 +61,7 @@ class PostgresBackend:
         with self._write_lock() if mode == "write" else nullcontext(), self._pool.begin(mode, _SELECT_FORMAT) as opened:
             connection, version = opened
             # Another replica may have upgraded the store, or someone restored an older one.
-            if migrations.known_version(version, self.location, self._steps) <= len(self._steps):
+            if migrations.known_version(version, self.location) < migrations.latest_version():
                 self._prepared = False
                 raise StoreError(f"{self.location} has gone back to format {version}. Try again, which upgrades it.")
             yield connection
@@ -85,7 +84,7 @@ class PostgresBackend:
 
     def scrub(self) -> CleanedCopies:
         with self._pool.outside_transaction() as connection:
-            maintenance.scrub(connection, self.location)
+            schema.scrub(connection, self.location)
             purged = connection.exec_driver_sql("SELECT digest, purged_at FROM purges").all()
         return clean_dumps(self._backup_folder, purged)
 
@@ -119,10 +118,10 @@ class PostgresBackend:
         if self._prepared:
             return
         with self._pool.begin("read") as (connection, _):
-            version = schema.stored_version(connection, self.location, self._steps)
-            is_older = version is not None and version <= len(self._steps)
-            if is_older and self._read_only:
-                raise StoreError(f"{self.location} has the older format {version}. Run `agent-memory migrate`.")
+            version = schema.stored_version(connection, self.location)
+            is_older = version is not None and version < migrations.latest_version()
+            if version and self._read_only:
+                migrations.require_latest(version, self.location)
             # From a snapshot, and not under the write lock, which other replicas take from a writer that seems stalled.
             backup = dump(connection, self._backup_folder) if is_older else None
         if version is None and self._read_only:
@@ -136,8 +135,8 @@ class PostgresBackend:
     def _create(self) -> None:
         with self._write_lock(), self._pool.begin("write") as (connection, _):
             # Another replica may have been first to the lock.
-            if schema.stored_version(connection, self.location, self._steps) is None:
-                schema.create(connection, self.location, self._steps)
+            if schema.stored_version(connection, self.location) is None:
+                schema.create(connection, self.location)
             self._pool.commit(connection)
 
     def _upgrade(self, backup: Path) -> None:
@@ -145,16 +144,13 @@ class PostgresBackend:
         with ExitStack() as undo:
             undo.callback(backup.unlink)
             with self._write_lock(), self._pool.begin("write") as (connection, _):
-                version = schema.stored_version(connection, self.location, self._steps)
-                if version is None or version > len(self._steps):
+                version = schema.stored_version(connection, self.location)
+                if version is None or version == migrations.latest_version():
                     return
-                migrations.upgrade(connection, version, self._steps, backup)
+                migrations.upgrade(connection, version, backup)
                 schema.create_id_triggers(connection)
                 if version < vectors.SINCE_FORMAT:
-                    maintenance.rebuild_vector_index(connection)
+                    schema.rebuild_vector_index(connection)
                 undo.pop_all()
                 self._pool.commit(connection)
-        latest = len(self._steps) + 1
-        log.warning(
-            "Upgraded %s from format %d to %d. It was first dumped to %s.", self.location, version, latest, backup
-        )
+        log.warning("Upgraded %s from format %d. It was first dumped to %s.", self.location, version, backup)

@@ -1,18 +1,24 @@
-"""Copying a SQLite store into an empty database: rows by COPY first, and indexes and references afterwards."""
+"""Copying a whole store: from SQLite into an empty database, and out to a script for psql before an upgrade."""
 
+import gzip
 import hashlib
 import marshal
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Table, TypeDecorator, delete, func, select, type_coerce
+from sqlalchemy import ColumnElement, Connection, Table, TypeDecorator, delete, func, inspect, select, type_coerce
 
+from agent_memory.atomic import TEMP_SUFFIX, atomic_write
 from agent_memory.errors import InvalidInputError, StoreError
+from agent_memory.records import now
 from agent_memory.store.backend import Backend, batched
-from agent_memory.store.postgres import maintenance, schema
+from agent_memory.store.postgres import schema
 from agent_memory.store.postgres.connections import driver
+from agent_memory.store.postgres.vectors import signs
+from agent_memory.store.purging import CleanedCopies
 from agent_memory.store.tables import memories, meta, metadata, tokens
 
 _FETCH_ROWS = 500
@@ -31,6 +37,19 @@ _DROP_AND_RECREATE = """
     UNION ALL
     SELECT format('DROP TRIGGER %%I ON %%s', tgname, tgrelid::regclass), pg_get_triggerdef(oid) FROM pg_trigger
     WHERE tgrelid = ANY(%(tables)s::regclass[]) AND NOT tgisinternal
+"""
+_START = b"""\
+-- Load with `gunzip -c FILE | psql URL` into a store that the earlier release has just created.
+\\set ON_ERROR_STOP on
+SET client_encoding = 'UTF8';
+BEGIN;
+DELETE FROM meta;
+"""
+_PREFIX = "postgres-upgrade-"
+_DROPPED_TABLES = ("signatures",)
+_SEQUENCES = """
+    SELECT format('SELECT setval(%%L, %%s);', sequencename, last_value) FROM pg_sequences
+    WHERE schemaname = current_schema() AND last_value IS NOT NULL AND sequencename = ANY(%(names)s)
 """
 
 
@@ -85,7 +104,7 @@ def bulk_load(connection: Connection) -> Iterator[None]:
     for table in schema.numbered_tables():
         schema.claim_id(connection, connection.scalar(select(func.max(table.c.id))) or 0, table)
     connection.exec_driver_sql(f"ANALYZE {', '.join(names)}")
-    maintenance.rebuild_vector_index(connection)
+    schema.rebuild_vector_index(connection)
 
 
 def copy_rows(connection: Connection, table: Table, rows: Iterable[Sequence[Any]]) -> None:
@@ -139,3 +158,37 @@ def _as_stored(column: ColumnElement[Any]) -> ColumnElement[Any]:
 
 def _has_rows(connection: Connection, table: Table) -> bool:
     return connection.execute(select(table.c.id).limit(1)).first() is not None
+
+
+def dump(connection: Connection, folder: Path) -> Path:
+    """Uses COPY, because a server's machine may not have `pg_dump`."""
+    file = folder / f"{_PREFIX}{now():%Y%m%dT%H%M%S%f}.sql.gz"
+    # The tables as they are, since they have the earlier format.
+    ordered = (name for name, _ in inspect(connection).get_sorted_table_and_fkc_names())
+    tables = [name for name in ordered if name in (*metadata.tables, signs.name, *_DROPPED_TABLES)]
+    sequences = connection.exec_driver_sql(_SEQUENCES, {"names": [f"{name}_id_seq" for name in tables]}).scalars().all()
+    try:
+        with atomic_write(file, private=True) as raw, gzip.open(raw, "wb", compresslevel=1) as script:
+            script.write(_START)
+            for table in tables:
+                script.write(f'COPY "{table}" FROM stdin;\n'.encode())
+                with driver(connection).cursor().copy(f'COPY "{table}" TO STDOUT') as rows:
+                    script.writelines(rows)
+                script.write(b"\\.\n")
+            script.write("\n".join((*sequences, "COMMIT;\n")).encode())
+    except OSError as error:
+        raise StoreError(
+            f"The store was not upgraded, since its backup cannot be written to {folder}: {error.strerror}. "
+            "Make room there, or run `agent-memory migrate` on another machine."
+        ) from None
+    return file
+
+
+def clean_dumps(folder: Path, purged: Sequence[tuple[str, int]]) -> CleanedCopies:
+    """A dump does not name its columns and so cannot be edited. One that holds purged text is deleted."""
+    result = CleanedCopies()
+    if purged:
+        result.delete_unfinished(folder.glob(f".{_PREFIX}*{TEMP_SUFFIX}"))
+        for file in sorted(folder.glob(f"{_PREFIX}*.sql.gz")):
+            result.delete_if_affected([file], purged)
+    return result

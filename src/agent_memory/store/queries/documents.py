@@ -112,11 +112,6 @@ def from_folder(tx: Tx, prefix: str, project: str) -> list[Document]:
     return _matching(tx, inside, memories.c.project == project, memories.c.state == "current")
 
 
-def list_all(tx: Tx) -> list[Document]:
-    """In any state, by id."""
-    return sorted(_matching(tx), key=lambda document: document.memory.id)
-
-
 def current(tx: Tx, project: str | None, *, offset: int = 0, limit: int | None = None) -> list[Document]:
     return _matching(tx, in_scope(tx.access, project), memories.c.state == "current", offset=offset, limit=limit)
 

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from sqlite3 import Error as DriverError
@@ -18,13 +18,13 @@ from agent_memory.records import Embedding
 from agent_memory.store import migrations
 from agent_memory.store.backend import Mode
 from agent_memory.store.purging import CleanedCopies
-from agent_memory.store.sqlite import errors, fts, prepared, schema
-from agent_memory.store.sqlite.backups import SqliteBackups
+from agent_memory.store.sqlite import errors, prepared, schema, search
+from agent_memory.store.sqlite.backups import Backups
 from agent_memory.store.sqlite.connections import driver, quick_check, run_check
+from agent_memory.store.sqlite.copies import SELECT_PURGES, clean_copies
 from agent_memory.store.sqlite.file_monitor import FileMonitor, FileState, OpenFile
 from agent_memory.store.sqlite.files import StoreFiles, WriteLock, locked
-from agent_memory.store.sqlite.purging import SELECT_PURGES, clean_copies
-from agent_memory.store.sqlite.vectors import VectorCache
+from agent_memory.store.sqlite.search import VectorCache
 
 # SQLite restarts its WAL at 4 MiB, but only at a moment without readers, which a busy server may never have.
 _MAX_WAL_BYTES = 16 * 2**20
@@ -42,19 +42,16 @@ _FORMAT_AND_GENERATION = (
 class SqliteBackend:
     shared = False
     upsert = staticmethod(sqlite.insert)
-    match_words = staticmethod(fts.match)
+    match_words = staticmethod(search.match_words)
     run = staticmethod(prepared.run)
 
-    def __init__(
-        self, path: Path, *, read_only: bool = False, steps: Sequence[migrations.Step] = migrations.STEPS
-    ) -> None:
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
         self.path = path.absolute()
-        self._steps = steps
         self._files = StoreFiles(self.path)
         self.files = (self._files.main, self._files.wal, self._files.shm)
-        self.backups = SqliteBackups(self._files, steps)
+        self.backups = Backups(self._files)
         self._write_lock = WriteLock(self._files)
-        self._monitor = FileMonitor(self._files, self._write_lock, steps, read_only=read_only)
+        self._monitor = FileMonitor(self._files, self._write_lock, read_only=read_only)
         self._cache_lock = threading.Lock()
         self._cached_for: tuple[OpenFile, str | None] | None = None
         self._vectors = VectorCache()
@@ -68,13 +65,13 @@ class SqliteBackend:
     @contextmanager
     def transaction(self, mode: Mode) -> Iterator[Connection]:
         with self._file(writing=mode != "read") as file, file.connect() as connection:
-            connection.raw.execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
+            driver(connection).execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
             info = connection.info
             vectors = info["vectors"] = self._check_format(file, connection)
             try:
                 with nullcontext() if mode == "read" else vectors.rollback_on_error():
                     yield connection
-                    connection.raw.commit()
+                    driver(connection).commit()
             finally:
                 info.pop("vectors", None)
 
@@ -106,7 +103,7 @@ class SqliteBackend:
 
     def scrub(self) -> CleanedCopies:
         with self.transaction("write") as connection:
-            fts.compact(connection)
+            search.compact_word_index(connection)
             purges = driver(connection).execute(SELECT_PURGES).fetchall()
         with self._file(writing=True) as file, file.connect() as connection:
             # VACUUM builds a second copy of the store, which must not be in memory.
@@ -198,7 +195,7 @@ class SqliteBackend:
     def _check_format(self, file: OpenFile, connection: Connection) -> VectorCache:
         """Another process may have upgraded or restored the store. This first read also starts the snapshot."""
         version, generation = driver(connection).execute(_FORMAT_AND_GENERATION).fetchone()
-        if migrations.known_version(version, self.location, self._steps) <= len(self._steps):
+        if migrations.known_version(version, self.location) < migrations.latest_version():
             self._monitor.reopen()
             raise StoreError(f"{self.path} has gone back to format {version}. Try again, which upgrades it.")
         with self._cache_lock:

@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+import time
 import uuid
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
@@ -14,35 +15,48 @@ from agent_memory.atomic import replace_file
 from agent_memory.errors import InvalidInputError, NoStoreError, StoreError
 from agent_memory.store import migrations
 from agent_memory.store.backend import DAILY, Backup, Restored
-from agent_memory.store.migrations import GENERATION_KEY, Step
+from agent_memory.store.migrations import GENERATION_KEY
 from agent_memory.store.queries.memories import digest
 from agent_memory.store.sqlite import errors, schema
 from agent_memory.store.sqlite.connections import BUSY_SECONDS, connect, passive_mode, single_engine
-from agent_memory.store.sqlite.copies import backups_of, copy_store, remove_stale_temp_files, store_id_of, temp_database
+from agent_memory.store.sqlite.copies import (
+    SELECT_PURGES,
+    backups_of,
+    copy_store,
+    erase_from,
+    store_id_of,
+    temp_database,
+    temp_files,
+)
 from agent_memory.store.sqlite.files import NO_FILE_ID, PRIVATE_FOLDER, StoreFiles, WriteLock
-from agent_memory.store.sqlite.purging import SELECT_PURGES, erase_from
 from agent_memory.store.tables import captures, tokens
 
 _IDS_SHOWN = 5
+# A copy that is being written is touched far more often than this.
+_STALE_SECONDS = 3600
 _CURRENT_NOTES = "SELECT id FROM memories WHERE role = 'note' AND state = 'current'"
 
 
-class SqliteBackups:
-    def __init__(self, files: StoreFiles, steps: Sequence[Step]) -> None:
-        self._files, self._steps = files, steps
+class Backups:
+    """None of this opens the store for writing, so it also works on a damaged one."""
+
+    def __init__(self, files: StoreFiles) -> None:
+        self._files = files
         self.folder = files.backups
 
     def find(self, reason: str | None = None) -> list[Backup]:
         return backups_of(self._files.main, reason)
 
-    def store_id(self, backup: Backup) -> str | None:
-        return store_id_of(backup.path)
+    def dailies(self, store_id: str | None) -> list[Backup]:
+        """Newest first, and without those of an earlier store at this path."""
+        return [backup for backup in self.find(DAILY) if store_id_of(backup.path) == store_id]
 
     def create(self, target: Path | None, *, force: bool) -> Path:
+        """With no target, or a folder, the copy is named by its time."""
         files = self._files
         with errors.translated(files.main):
             with suppress(migrations.NewerStoreError):
-                if schema.detect_format(files, self._steps) is None:
+                if schema.detect_format(files) is None:
                     raise NoStoreError(f"There is no store at {files.main}, so nothing was backed up. Check MEMORY_DB.")
             if target is None or target.is_dir():
                 target = files.backup_path("manual", target)
@@ -62,8 +76,11 @@ class SqliteBackups:
                 old.path.unlink(missing_ok=True)
         return target
 
-    def remove_temp_files(self) -> None:
-        remove_stale_temp_files(self._files.main)
+    def remove_stale_temp_files(self) -> None:
+        for temp in temp_files(self._files.main):
+            with suppress(OSError):
+                if time.time() - temp.stat().st_mtime > _STALE_SECONDS:
+                    shutil.rmtree(temp) if temp.is_dir() else temp.unlink()
 
     def restore(self, source: Path, *, force: bool) -> Restored:
         """The store is changed only once a checked and upgraded copy of `source` is ready beside it."""
@@ -75,24 +92,24 @@ class SqliteBackups:
         with errors.translated(files.main):
             files.main.parent.mkdir(parents=True, exist_ok=True, mode=PRIVATE_FOLDER)
             with temp_database(files.main) as temp:
-                _prepare(source, temp, self._steps, force)
+                _prepare(source, temp, force)
                 with WriteLock(files).acquire():
                     purged = _repeat_purges(files, temp)
                     count = len(_rows(temp, _CURRENT_NOTES) or ())
-                    return Restored(count, purged, _replace(files, temp, self._steps))
+                    return Restored(count, purged, _replace(files, temp))
 
 
 def _is_backup(path: Path) -> bool:
     return store_id_of(path) is not None and StoreFiles(path).file_id() == NO_FILE_ID
 
 
-def _prepare(source: Path, temp: Path, steps: Sequence[Step], force: bool) -> None:
+def _prepare(source: Path, temp: Path, force: bool) -> None:
     copy_store(source, temp)
     with single_engine(temp, "rw").connect() as connection:
-        version = migrations.stored_version(connection, str(source), steps)
+        version = migrations.stored_version(connection, str(source))
         if version is None:
             raise InvalidInputError(f"{source} is empty, and nothing was restored. Name another backup.")
-        schema.upgrade(connection, version, steps)
+        schema.upgrade(connection, version)
     with closing(connect(temp, "rw")) as copy:
         copy.text_factory = lambda data: data.decode(errors="replace")
         rows = copy.execute("SELECT id, text, digest FROM memories")
@@ -112,14 +129,14 @@ def _repeat_purges(files: StoreFiles, temp: Path) -> int:
     return erase_from(temp, list({row for source in sources for row in _rows(source, SELECT_PURGES) or ()}))
 
 
-def _replace(files: StoreFiles, temp: Path, steps: Sequence[Step]) -> Path | None:
+def _replace(files: StoreFiles, temp: Path) -> Path | None:
     for copy in backups_of(files.main)[:1]:
         _copy_id_counters(copy.path, temp)
     if not files.main.exists():
         _rename_into_place(files, temp)
         return None
     try:
-        kept = _back_up_current(files, steps)
+        kept = _back_up_current(files)
     except errors.DamagedError:
         kept = _move_aside(files)
         install = _rename_into_place
@@ -132,10 +149,10 @@ def _replace(files: StoreFiles, temp: Path, steps: Sequence[Step]) -> Path | Non
     return kept
 
 
-def _back_up_current(files: StoreFiles, steps: Sequence[Step]) -> Path:
+def _back_up_current(files: StoreFiles) -> Path:
     # Another program's database is refused. A newer store is not: this is the way back from an upgrade.
     with errors.translated(files.main), suppress(migrations.NewerStoreError):
-        if schema.detect_format(files, steps) is None:
+        if schema.detect_format(files) is None:
             raise errors.DamagedError(files.main, "it is empty")
     kept = files.backup_path("replaced")
     copy_store(files.main, kept)

@@ -1,14 +1,11 @@
 """Opening a SQLite file, always through SQLite: closing it any other way would drop this process's locks on it."""
 
 import sqlite3
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from sqlalchemy import Connection, Engine, NullPool, create_engine
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import Connection, Engine, NullPool, QueuePool, create_engine
 
 # "immutable" reads only the main file. It takes no lock, ignores the WAL and creates nothing.
 OpenMode = Literal["rw", "ro", "immutable"]
@@ -58,52 +55,10 @@ def connect(path: Path, mode: OpenMode) -> sqlite3.Connection:
     return connection
 
 
-class PooledConnection(Connection):
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(engine)
-        self.raw = _driver_of(self)
-        # How often the file had been seen to change when its pages were last cached.
-        self.changes = 0
-
-
-class SqlitePool:
-    """Reuses the most recently returned connection, whose cache is warm.
-
-    It pools SQLAlchemy's Connection objects, because taking one from SQLAlchemy's pool costs more than a small query.
-    """
-
-    def __init__(self, path: Path, mode: OpenMode) -> None:
-        self._engine = single_engine(path, mode)
-        self._idle: list[PooledConnection] = []
-        self._size = _POOL_SIZE
-        self._lock = threading.Lock()
-
-    @contextmanager
-    def borrow(self) -> Iterator[PooledConnection]:
-        """Anything that is not committed on the driver is rolled back afterwards."""
-        with self._lock:
-            idle = self._idle.pop() if self._idle else None
-        connection = idle or PooledConnection(self._engine)
-        try:
-            yield connection
-        finally:
-            self._put_back(connection)
-
-    def close(self) -> None:
-        with self._lock:
-            idle, self._idle, self._size = self._idle, [], 0
-        for connection in idle:
-            connection.close()
-
-    def _put_back(self, connection: PooledConnection) -> None:
-        with suppress(sqlite3.Error, DBAPIError):
-            connection.rollback()
-            connection.raw.rollback()
-            with self._lock:
-                if not connection.invalidated and len(self._idle) < self._size:
-                    self._idle.append(connection)
-                    return
-        connection.invalidate()
+def pooled_engine(path: Path, mode: OpenMode) -> Engine:
+    """Reuses the most recently returned connection, whose cache is warm."""
+    pooling = {"poolclass": QueuePool, "pool_size": _POOL_SIZE, "max_overflow": -1, "pool_use_lifo": True}
+    return create_engine("sqlite://", creator=lambda: connect(path, mode), hide_parameters=True, **pooling)
 
 
 def single_engine(path: Path, mode: OpenMode) -> Engine:
@@ -134,10 +89,6 @@ def run_check(connection: sqlite3.Connection, check: Literal["quick_check", "int
 
 def driver(connection: Connection) -> sqlite3.Connection:
     """For the statements that every transaction runs, where SQLAlchemy's own work would be most of the cost."""
-    return connection.raw if isinstance(connection, PooledConnection) else _driver_of(connection)
-
-
-def _driver_of(connection: Connection) -> sqlite3.Connection:
     raw = connection.connection.driver_connection
     assert isinstance(raw, sqlite3.Connection)
     return raw

@@ -5,21 +5,14 @@ import logging
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 
+from sqlalchemy import Connection
+
 from agent_memory.errors import StoreError
-from agent_memory.store.migrations import Step
 from agent_memory.store.sqlite import errors, schema
-from agent_memory.store.sqlite.connections import (
-    BUSY_SECONDS,
-    OpenMode,
-    PooledConnection,
-    SqlitePool,
-    connect,
-    driver,
-    quick_check,
-)
+from agent_memory.store.sqlite.connections import BUSY_SECONDS, OpenMode, connect, driver, pooled_engine, quick_check
 from agent_memory.store.sqlite.copies import copy_open
 from agent_memory.store.sqlite.files import Snapshot, StoreFiles, WriteLock, locked
 
@@ -45,7 +38,7 @@ class OpenFile:
 
     def __init__(self, files: StoreFiles, mode: OpenMode) -> None:
         self._files = files
-        self._pool = SqlitePool(files.main, mode)
+        self._engine = pooled_engine(files.main, mode)
         before = files.snapshot()
         with ExitStack() as undo:
             # The last connection to close checkpoints the WAL, unless it is read-only.
@@ -63,12 +56,12 @@ class OpenFile:
         self._recheck_at = 0.0
 
     @contextmanager
-    def connect(self) -> Iterator[PooledConnection]:
-        with self._pool.borrow() as connection:
-            if connection.changes != self._changes:
+    def connect(self) -> Iterator[Connection]:
+        with self._engine.connect() as connection:
+            if connection.info.get("changes", 0) != self._changes:
                 # Cached pages would hide what another program did to the file.
-                connection.changes = self._changes
-                connection.raw.execute("PRAGMA shrink_memory")
+                connection.info["changes"] = self._changes
+                driver(connection).execute("PRAGMA shrink_memory")
             yield connection
 
     def state(self) -> FileState:
@@ -134,15 +127,15 @@ class OpenFile:
     def close(self, *, checkpoint_first: bool) -> None:
         if checkpoint_first and not self._damage:
             self._reader.close()
-        self._pool.close()
+        self._engine.dispose()
         for connection in (self._spare, self._reader):
             with suppress(sqlite3.Error):
                 connection.close()
 
 
 class FileMonitor:
-    def __init__(self, files: StoreFiles, write_lock: WriteLock, steps: Sequence[Step], *, read_only: bool) -> None:
-        self._files, self._write_lock, self._steps, self._read_only = files, write_lock, steps, read_only
+    def __init__(self, files: StoreFiles, write_lock: WriteLock, *, read_only: bool) -> None:
+        self._files, self._write_lock, self._read_only = files, write_lock, read_only
         self._condition = threading.Condition()
         self._file: OpenFile | None = None
         self._users = 0
@@ -195,9 +188,9 @@ class FileMonitor:
 
     def _open(self) -> OpenFile:
         if self._read_only:
-            schema.prepare_to_read(self._files, self._steps)
+            schema.prepare_to_read(self._files)
         else:
-            schema.prepare_to_write(self._files, self._write_lock, self._steps)
+            schema.prepare_to_write(self._files, self._write_lock)
         self._file, self._reopen = OpenFile(self._files, "ro" if self._read_only else "rw"), False
         return self._file
 
@@ -239,7 +232,7 @@ class FileMonitor:
         """The old connections are kept until a store is there, because the old file may yet be put back."""
         if state is FileState.REPLACED:
             file.rescue()
-        if file.owns_wal(self._files.snapshot()) and not schema.version_of(self._files.main, "immutable", self._steps):
+        if file.owns_wal(self._files.snapshot()) and not schema.version_of(self._files.main, "immutable"):
             raise errors.DamagedError(self._files.main, "it is empty")
         with self._write_lock.acquire():
             current = self._files.snapshot()

@@ -4,7 +4,6 @@ import logging
 import os
 import secrets
 import sqlite3
-from collections.abc import Sequence
 from contextlib import closing, suppress
 from functools import cache
 from pathlib import Path
@@ -15,8 +14,7 @@ from sqlalchemy.exc import DBAPIError
 from agent_memory.atomic import sync_folder
 from agent_memory.errors import NoStoreError, StoreError
 from agent_memory.store import migrations
-from agent_memory.store.migrations import Step
-from agent_memory.store.sqlite import errors, fts
+from agent_memory.store.sqlite import errors, search
 from agent_memory.store.sqlite.connections import OpenMode, connect, passive_mode, single_engine
 from agent_memory.store.sqlite.copies import backups_of, copy_store
 from agent_memory.store.sqlite.files import NO_FILE_ID, PRIVATE_FILE, PRIVATE_FOLDER, StoreFiles, WriteLock, locked
@@ -30,52 +28,51 @@ MISSING_LOCK = "missed"
 _OBJECTS = "SELECT type, name, sql FROM sqlite_master WHERE sql IS NOT NULL"
 
 
-def prepare_to_read(files: StoreFiles, steps: Sequence[Step]) -> None:
-    version = detect_format(files, steps)
+def prepare_to_read(files: StoreFiles) -> None:
+    version = detect_format(files)
     if version is None:
         raise NoStoreError(f"There is no store at {files.main} yet. Start the server, which creates it.")
-    if version <= len(steps):
-        raise StoreError(f"{files.main} has the older format {version}. Run `agent-memory migrate`.")
+    migrations.require_latest(version, str(files.main))
 
 
-def prepare_to_write(files: StoreFiles, write_lock: WriteLock, steps: Sequence[Step]) -> None:
+def prepare_to_write(files: StoreFiles, write_lock: WriteLock) -> None:
     """Nothing is written, not even a lock file, before the file is known to be ours or empty."""
-    if detect_format(files, steps) == len(steps) + 1 and files.file_id() and _is_wal_mode(files):
+    if detect_format(files) == migrations.latest_version() and files.file_id() and _is_wal_mode(files):
         files.make_private()
         return
     files.main.parent.mkdir(parents=True, exist_ok=True, mode=PRIVATE_FOLDER)
     with write_lock.acquire():
         if not files.main.exists():
             _create_file(files)
-        version = detect_format(files, steps)
+        version = detect_format(files)
         files.make_private()
         if not files.file_id():
             _assign_file_id(files, is_copy=version is not None)
         if version is None:
-            _create_tables(files, steps)
+            _create_tables(files)
         _enable_wal(files)
-        if version is not None and version <= len(steps):
-            _back_up_and_upgrade(files, version, steps)
+        if version is not None and version < migrations.latest_version():
+            _back_up_and_upgrade(files, version)
 
 
-def version_of(path: Path, mode: OpenMode, steps: Sequence[Step]) -> int | None:
+def version_of(path: Path, mode: OpenMode) -> int | None:
     with single_engine(path, mode).connect() as connection:
         connection.exec_driver_sql("BEGIN")
-        return migrations.stored_version(connection, str(path), steps)
+        return migrations.stored_version(connection, str(path))
 
 
-def upgrade(connection: Connection, version: int, steps: Sequence[Step]) -> None:
+def upgrade(connection: Connection, version: int) -> None:
     # A step that rebuilds a table drops the old one, which must not cascade. This has no effect inside a transaction.
     connection.exec_driver_sql("PRAGMA foreign_keys=OFF")
     connection.exec_driver_sql("BEGIN IMMEDIATE")
     dangling = len(connection.exec_driver_sql("PRAGMA foreign_key_check").all())
-    migrations.upgrade(connection, version, steps)
+    migrations.upgrade(connection, version)
     if len(connection.exec_driver_sql("PRAGMA foreign_key_check").all()) > dangling:
         raise StoreError(f"The upgrade from format {version} would break references, and was undone. Please report it.")
     connection.commit()
 
 
-def detect_format(files: StoreFiles, steps: Sequence[Step]) -> int | None:
+def detect_format(files: StoreFiles) -> int | None:
     """The format of the store at this path, or None if there is none yet. Writes nothing."""
     if sqlite3.sqlite_version_info < _MIN_SQLITE:
         raise StoreError(f"This Python has SQLite {sqlite3.sqlite_version}, and 3.35 is needed. Use a newer Python.")
@@ -89,9 +86,9 @@ def detect_format(files: StoreFiles, steps: Sequence[Step]) -> int | None:
         return None
     file_id = files.file_id()
     # Without a file id, read only the main file: a leftover WAL could make it look like the store that it replaced.
-    if not file_id and (version := _main_file_version(files, steps, strict=file_id is None or snapshot.wal_size > 0)):
+    if not file_id and (version := _main_file_version(files, strict=file_id is None or snapshot.wal_size > 0)):
         return version
-    return version_of(files.main, passive_mode(files.main), steps)
+    return version_of(files.main, passive_mode(files.main))
 
 
 def missing_objects(connection: Connection) -> list[str]:
@@ -108,9 +105,9 @@ def add_missing_objects(connection: Connection) -> None:
             connection.exec_driver_sql(statement)
 
 
-def _main_file_version(files: StoreFiles, steps: Sequence[Step], *, strict: bool) -> int | None:
+def _main_file_version(files: StoreFiles, *, strict: bool) -> int | None:
     try:
-        return version_of(files.main, "immutable", steps)
+        return version_of(files.main, "immutable")
     except DBAPIError:
         if strict:
             raise
@@ -133,18 +130,18 @@ def _create_file(files: StoreFiles) -> None:
 
 
 def _assign_file_id(files: StoreFiles, *, is_copy: bool) -> None:
-    if is_copy and files.file_id() == NO_FILE_ID and _main_file_version(files, migrations.STEPS, strict=False):
+    if is_copy and files.file_id() == NO_FILE_ID and _main_file_version(files, strict=False):
         files.move_wal_aside()
     with closing(connect(files.main, "rw")) as connection:
         connection.execute(f"PRAGMA user_version={secrets.randbelow(2**31 - 1) + 1}")
         connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
 
 
-def _create_tables(files: StoreFiles, steps: Sequence[Step]) -> None:
+def _create_tables(files: StoreFiles) -> None:
     with single_engine(files.main, "rw").connect() as connection:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
-        migrations.create(connection, steps)
-        fts.create(connection)
+        migrations.create(connection)
+        search.create_word_index(connection)
         connection.commit()
 
 
@@ -160,19 +157,17 @@ def _enable_wal(files: StoreFiles) -> None:
             raise StoreError(f"The disk of {files.main} cannot hold a write-ahead log. Put MEMORY_DB on a local disk.")
 
 
-def _back_up_and_upgrade(files: StoreFiles, version: int, steps: Sequence[Step]) -> None:
+def _back_up_and_upgrade(files: StoreFiles, version: int) -> None:
     kept = files.backup_path("upgrade")
     copy_store(files.main, kept)
     try:
         with single_engine(files.main, "rw").connect() as connection:
-            upgrade(connection, version, steps)
+            upgrade(connection, version)
     except Exception:
         # The store is as it was, and a server tries again with each call.
         kept.unlink()
         raise
-    log.warning(
-        "Upgraded %s from format %d to %d. It was first copied to %s.", files.main, version, len(steps) + 1, kept
-    )
+    log.warning("Upgraded %s from format %d. It was first copied to %s.", files.main, version, kept)
 
 
 def _missing(connection: Connection) -> list[tuple[str, str, str]]:
@@ -186,7 +181,7 @@ def _expected_objects() -> list[tuple[str, str, str]]:
     try:
         with engine.begin() as connection:
             migrations.create(connection)
-            fts.create(connection)
+            search.create_word_index(connection)
             return [(kind, name, statement) for kind, name, statement in connection.exec_driver_sql(_OBJECTS)]
     finally:
         engine.dispose()
