@@ -1,4 +1,4 @@
-"""Logging that holds no memory text."""
+"""Logging that never contains the text of a memory."""
 
 import logging
 import sys
@@ -9,7 +9,7 @@ from pathlib import Path
 from agent_memory import asyncio_noise
 
 _FRAMES_SHOWN = 4
-# The file before it is kept too.
+# The log is rotated at this size, and one older file is kept.
 _FILE_BYTES = 2**20
 _OWN_LOGGER = "agent_memory"
 # Its messages are fixed sentences about connections.

@@ -21,8 +21,7 @@ from agent_memory.errors import AgentMemoryError, InvalidInputError, NotFoundErr
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.consolidate import BATCH_NOTES
 from agent_memory.memory.curate.distil import BATCH_EPISODES
-from agent_memory.memory.recall.library import StoreLibrary
-from agent_memory.memory.recall.query import fit_budget
+from agent_memory.memory.recall.query import StoreLibrary, fit_evidence
 from agent_memory.schemas.recall import QueryRequest
 from agent_memory.text.secrets import redact
 
@@ -36,7 +35,7 @@ def _ingest(_: Context, typed: str) -> PromptBuilder:
 
 def _query(ctx: Context, typed: str) -> PromptBuilder:
     library = StoreLibrary(ctx, request := QueryRequest.of(question=typed))
-    if not (found := fit_budget(request.max_tokens, library.as_evidence(library.find(typed).results))):
+    if not (found := fit_evidence(request.max_tokens, library.as_evidence(library.find(typed).results))):
         raise NotFoundError("No stored memory is relevant, so the server would not call the model.")
     library.private = ctx.models.reads_sessions()
     if not (evidence := library.screen(found)):

@@ -8,8 +8,8 @@ Kind = Literal["decision", "fact", "preference", "finding", "todo", "general", "
 Trust = Literal["imported", "agent", "user"]
 EdgeKind = Literal["semantic", "temporal", "causal", "entity"]
 Provider = Literal["lmstudio", "ollama", "gemini", "none"]
-# All share one table, so one id sequence and one set of filters serve them. Activity is what nobody chose to save:
-# episodes and commits. It is searched, but never summarised, linked or merged.
+# All roles share one table, with one id sequence and one set of filters. Activity is recorded automatically: episodes
+# and commits. It is searched, but never summarised, linked or merged.
 Role = Literal["note", "insight", "document", "activity"]
 # Only "current" is served by default. "expired" is archived by retention.
 # "invalidated" is an insight whose source has changed.
@@ -18,7 +18,7 @@ JobKind = Literal["enrich", "embed"]
 
 TRUST_LEVELS: tuple[Trust, ...] = get_args(Trust)
 PROVIDERS: tuple[Provider, ...] = get_args(Provider)
-# The project that every other project sees too. No project at all, which sees everything, is None.
+# Every project also sees the memories of this one. A project of None means all projects.
 GLOBAL = "global"
 DEFAULT_IMPORTANCE = 0.5
 ACTIVITY_KINDS: tuple[Kind, ...] = ("episode", "commit")
@@ -62,7 +62,7 @@ class Memory:
     session: str | None = None
     kind: Kind = "general"
     tags: tuple[str, ...] = ()
-    # Those that the caller gave, and those that the text names.
+    # The files that the caller gave, and those that the text names.
     files: tuple[str, ...] = ()
     # Cues: the tasks, symptoms or questions for which it will be needed.
     recall_when: tuple[str, ...] = ()
@@ -141,7 +141,7 @@ class Passage:
 
 @dataclass(frozen=True, slots=True)
 class Embedding:
-    """A passage's vectors as they are stored. Only those of one `model` can be compared."""
+    """A passage's vectors as they are stored. Only vectors of the same `model` can be compared."""
 
     model: str
     sentence: bytes
@@ -166,7 +166,7 @@ class Edge:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Capture:
-    """That a turn or a commit was taken in. It holds no text and outlasts a purge, so that nothing is taken twice."""
+    """A record that a turn or a commit was captured. It has no text and outlasts a purge, so none is captured twice."""
 
     # A hash of the turn's id, of the commit, or of a session that was forgotten up to `at`.
     key: str
@@ -174,9 +174,9 @@ class Capture:
     # A hash too. None for a commit.
     session: str | None = None
     at: datetime
-    # None where it is not kept.
+    # None if no memory holds it.
     memory_id: int | None = None
-    # Which of the episode's exchanges it is, and how much of it had been written.
+    # Its index among the episode's exchanges, and how many steps the turn had when it was captured.
     position: int = 0
     steps: int = 0
 

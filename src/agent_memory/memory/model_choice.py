@@ -57,7 +57,8 @@ class ModelChooser:
         return self._last_shared
 
     def _save_shared(self, value: str | None) -> None:
-        # The dashboard's store is read-only, so another writes. Read first, so that it never creates or upgrades one.
+        # The dashboard's connection is read-only, so open another. The read fails first if the store is missing or
+        # needs an upgrade, which the dashboard must never do.
         with self._store.read():
             pass
         with closing(Store(self._settings)) as store, store.write() as tx:

@@ -15,7 +15,7 @@ log = logging.getLogger(__name__)
 Task = Callable[[], float | None]
 _RETRY_SECONDS = 5
 _STOP_SECONDS = 3
-# So that work goes on, slowly, on a server that is never without a search.
+# The longest wait for searches to end, so that background work still advances on a busy server.
 _GIVE_WAY_SECONDS = 0.1
 
 
@@ -45,7 +45,7 @@ class Wakeups:
 
 
 class Foreground:
-    """Searches in progress. Background work waits for them, since it would take their cores and the interpreter."""
+    """Searches in progress. Background work waits for them, since it competes for the CPU and the GIL."""
 
     def __init__(self) -> None:
         self._running = 0
@@ -68,7 +68,7 @@ class Foreground:
 
 
 class Scheduler:
-    def __init__(self, wakeups: Wakeups, tasks: Mapping[str, Task], first_pause: float = 0) -> None:
+    def __init__(self, wakeups: Wakeups, tasks: Mapping[str, Task], first_pause: float) -> None:
         """A task that is woken during the first pause begins at once."""
         self._wakeups, self._first_pause = wakeups, first_pause
         self._threads = [
@@ -79,7 +79,7 @@ class Scheduler:
             thread.start()
 
     def join(self) -> None:
-        """Wait briefly for the tasks to see the stop. Their work is transactional, so one may be left behind."""
+        """Wait briefly for the tasks to stop. Their work is transactional, so it is safe to abandon one."""
         deadline = time.monotonic() + _STOP_SECONDS
         for thread in self._threads:
             thread.join(max(0, deadline - time.monotonic()))

@@ -1,4 +1,4 @@
-"""Token counts for budgets, estimated: the caller's and the model's tokenisers are not known here."""
+"""Cutting text to a budget. Tokens are estimated from bytes, since the reader's tokeniser is not known."""
 
 from bisect import bisect_right
 
@@ -26,7 +26,7 @@ def clip(text: str, tokens: int) -> str:
 
 
 def shorten(text: str, chars: int) -> str:
-    """Its start and its end, within that many characters."""
+    """Cut out the middle, so that the text has at most `chars` characters."""
     if len(text) <= chars:
         return text
     half = (chars - len(_GAP)) // 2
@@ -34,7 +34,7 @@ def shorten(text: str, chars: int) -> str:
 
 
 def first_words(text: str, tokens: int) -> str:
-    """On one line, and marked if it is cut."""
+    """The start of the text on one line, with "…" if it is cut."""
     whole = " ".join(text.split())
     start = clip(whole, tokens)
     return whole if start == whole else f"{start.rpartition(' ')[0] or start} …"

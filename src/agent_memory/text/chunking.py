@@ -13,7 +13,7 @@ from agent_memory.records import Span
 from agent_memory.text.outline import Heading, Mark, Method, Structure, Syntax, structure_of
 from agent_memory.text.safe_regex import SafeRegex
 
-# In bytes, like a note's passages, and as many as a note that is searched whole: about 170 tokens.
+# About 170 tokens, the size of the longest note that is searched whole.
 CHUNK_BYTES = 600
 # Boundaries: a piece ends where one of these matches ends.
 _BLANK_LINE = re.compile(r"\n[ \t\n]*\n")
@@ -22,11 +22,10 @@ _RECORD = re.compile(r"\n(?=\S)")
 _LINE = re.compile(r"\n")
 _SENTENCE = re.compile(r"[.!?][\"'’”)\]]?+(?:[ \t]*+\n|[ \t]++)|[。！？]|\n(?=[ \t]{0,16}(?:[-*+|>]|\d+\.))")
 _WORD = re.compile(r"\s++|[,;，、>]")
-# A code fence stays whole up to this many chunks' worth; a longer one would swamp a reply.
+# A code fence stays whole up to this many times the chunk size. A longer one would fill a reply.
 FENCE_CHUNKS = 4
 # Four times what the largest document gives at the default size.
 _MAX_CHUNKS = 500_000
-_PATH_SEPARATOR = " > "
 # A paragraph stays whole up to the chunk size, but short ones are combined only up to this fraction of it: each extra
 # topic in a chunk blurs its vector. `python -m benchmarks documents` shows the effect.
 _PROSE_FILL = 0.6
@@ -68,7 +67,7 @@ def split_text(text: str, options: ChunkingOptions) -> Chunks:
 
 
 def split_parts(parts: Sequence[str], options: ChunkingOptions) -> Chunks:
-    """For a text in parts that end where lines do. A log has no structure that spans them, and is never joined."""
+    """Split a text that is given in parts of whole lines. A log is split part by part, which takes less memory."""
     if (options.syntax, options.chunking) != ("plain", "lines"):
         return split_text("".join(parts), options)
     return Chunks(_bounded(_spans_of_parts(parts, options)), [])
@@ -101,8 +100,8 @@ def _chars_that_fit(text: str, start: int, end: int, limit: int) -> int:
     return max(1, len(room.decode(errors="ignore")))
 
 
-def _pack(text: str, parts: Iterable[_Piece], limit: int) -> Iterator[tuple[int, int]]:
-    """Runs of pieces within the limit; a larger piece is a run by itself.
+def _pack(text: str, parts: Iterable[_Piece], limit: int) -> Iterator[_Range]:
+    """Combine pieces into ranges within the limit. A larger piece is a range by itself.
 
     The cuts are content-defined, so after an edit they return to their old positions, and the chunks that follow keep
     their vectors.
@@ -204,7 +203,7 @@ def _under_heading(text: str, heading: _Piece, parts: Iterator[_Piece], limit: i
 def _blocks(
     text: str, start: int, end: int, limit: int, boundaries: Sequence[re.Pattern[str]], fences: Sequence[_Range]
 ) -> Iterator[_Piece]:
-    """Paragraphs, and fences. A fence is joined to the words that lead up to it."""
+    """Paragraphs and code fences. A fence is joined to the text that introduces it."""
     for index in range(bisect_left(fences, (start, start)), bisect_left(fences, (end, end))):
         fence_start, fence_end = fences[index]
         lead = _Piece(start, start, 0)
@@ -243,7 +242,7 @@ def _to_spans(text: str, ranges: Iterable[_Range], marks: Sequence[Mark]) -> Ite
             if mark.start > cursor and _VISIBLE.search(text, cursor, mark.start):
                 break
             path, cursor, upcoming = _push_heading(path, mark), max(cursor, mark.end), upcoming + 1
-            heading = _PATH_SEPARATOR.join(item.title for item in path) or None
+            heading = " > ".join(item.title for item in path) or None
         line, counted = line + text.count("\n", counted, start), start
         yield Span(start, end, line, line + text.count("\n", start, end), heading)
 

@@ -8,18 +8,17 @@ from datetime import UTC, datetime, timedelta
 
 from dateutil.relativedelta import relativedelta
 
-from agent_memory.text.terms import STOP_WORDS, word_list
+from agent_memory.text.terms import STOP_WORDS
 
 # "In June" may mean any June; a store is seldom older than this.
 _YEARS_BACK = 10
 
-_MONTHS = word_list("january february march april may june july august september october november december")
-_WEEKDAYS = word_list("monday tuesday wednesday thursday friday saturday sunday")
-# By their first month, as in the northern hemisphere.
+_MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
+_WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
+# Each season's first month in the northern hemisphere.
 _SEASONS = {"spring": 3, "summer": 6, "autumn": 9, "fall": 9, "winter": 12}
-_COUNTS = {"a": 1, "an": 1, "couple": 2, "few": 3} | {
-    word: number for number, word in enumerate(word_list("one two three four five six seven eight nine ten"), 1)
-}
+_NUMBERS = ("one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten")
+_COUNTS = {"a": 1, "an": 1, "couple": 2, "few": 3} | {word: number for number, word in enumerate(_NUMBERS, 1)}
 _UNITS = {
     "hour": relativedelta(hours=1),
     "day": relativedelta(days=1),
@@ -49,7 +48,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 @dataclass(frozen=True, slots=True)
 class Period:
     start: datetime
-    # The first moment after it.
+    # Exclusive.
     end: datetime
 
 
@@ -77,28 +76,26 @@ def _calendar(match: re.Match[str], now: datetime) -> Iterator[Period]:
 
 
 def _bare_year(match: re.Match[str], now: datetime) -> Iterator[Period]:
-    """ "In 2000 requests" counts something. A year in which a store may have been written needs a unit to do that."""
+    """A number before a noun is a count, as in "in 2000 requests". A recent year is one only before a unit."""
     following = (word := _NEXT_WORD.match(match.string, match.end())) and word[1].lower()
     is_recent = now.year - _YEARS_BACK <= int(match["year"]) <= now.year + 1
     if not following or following in STOP_WORDS or (is_recent and not _MEASURES.fullmatch(following)):
         yield from _calendar(match, now)
 
 
-def _start_of(unit: str, now: datetime) -> datetime:
-    day = now.replace(hour=0, minute=0, second=0, microsecond=0)
-    return {
-        "hour": day.replace(hour=now.hour),
+def _back(unit: str, count: int, now: datetime) -> Period:
+    """The hour, day, week etc. that is `count` before the current one. In local time, where a day may have 25 hours."""
+    local = now.astimezone()
+    day = local.replace(hour=0, minute=0, second=0, microsecond=0, tzinfo=None)
+    current = {
+        "hour": day.replace(hour=local.hour),
         "day": day,
         "week": day - timedelta(days=day.weekday()),
         "month": day.replace(day=1),
         "quarter": day.replace(month=day.month - (day.month - 1) % 3, day=1),
         "year": day.replace(month=1, day=1),
-    }[unit]
-
-
-def _back(unit: str, count: int, now: datetime) -> Period:
-    """On this machine's calendar. The steps are taken on its wall clock, since a day may have 23 or 25 hours."""
-    start = _start_of(unit, now.astimezone().replace(tzinfo=None)) - _UNITS[unit] * count
+    }
+    start = current[unit] - _UNITS[unit] * count
     return Period(start.astimezone(UTC), (start + _UNITS[unit]).astimezone(UTC))
 
 
@@ -119,15 +116,14 @@ def _last_or_this(match: re.Match[str], now: datetime) -> Iterator[Period]:
     yield _back(match["unit"].lower(), int(match["which"].lower() != "this"), now)
 
 
-def _named_day(match: re.Match[str], now: datetime) -> Iterator[Period]:
+def _day(match: re.Match[str], now: datetime) -> Iterator[Period]:
     yield _back("day", 2 if match["before"] else int(bool(match["yesterday"])), now)
 
 
 def _weekday(match: re.Match[str], now: datetime) -> Iterator[Period]:
     name = match["weekday"].lower()
-    day = _back(
-        "day", (now.astimezone().weekday() - _WEEKDAYS.index(name.replace("weekend", "saturday")) - 1) % 7 + 1, now
-    )
+    weekday = _WEEKDAYS.index(name.replace("weekend", "saturday"))
+    day = _back("day", (now.astimezone().weekday() - weekday - 1) % 7 + 1, now)
     yield Period(day.start, day.end + timedelta(days=name == "weekend"))
 
 
@@ -148,13 +144,10 @@ _PATTERNS: tuple[tuple[re.Pattern[str], _Parser], ...] = tuple(
         (rf"(?:past |last (?={_COUNT.replace('?P<count>', '?:')} ))(?:{_COUNT} )?{_UNIT}s?", _past),
         (rf"(?P<which>last|this|previous) {_UNIT}(?! of\b)", _last_or_this),
         (rf"(?:last|on) (?P<weekday>{'|'.join(_WEEKDAYS)}|weekend)(?! of\b)", _weekday),
-        (
-            r"(?:(?P<before>day before )?(?P<yesterday>yesterday|last night)|today|this (?:morning|afternoon))",
-            _named_day,
-        ),
+        (r"(?:(?P<before>day before )?(?P<yesterday>yesterday|last night)|today|this (?:morning|afternoon))", _day),
     )
 )
-# After the first end of a range, the second needs no word before it.
+# At the end of a range, a bare month or year needs no word such as "in" before it.
 _RANGE_ENDS: tuple[tuple[re.Pattern[str], _Parser], ...] = (
     (re.compile(_MONTH, re.IGNORECASE), _calendar),
     (re.compile(rf"{_YEAR}\b"), _bare_year),
@@ -179,15 +172,15 @@ def find_dates(text: str, now: datetime) -> list[DatePhrase]:
                     if periods := tuple(parse(match, now.astimezone(UTC))):
                         phrases.append(DatePhrase(match.start(), match.end(), periods))
     ordered = sorted(phrases, key=lambda phrase: phrase.start)
-    return [_open_ended(text, phrase, now) for phrase in _joined(text, ordered, now)]
+    return [_open_ended(text, phrase, now) for phrase in _join_ranges(text, ordered, now)]
 
 
 def mentions_time(text: str) -> bool:
     return bool(_TIME_MENTION.search(text.lower()))
 
 
-def _joined(text: str, phrases: list[DatePhrase], now: datetime) -> Iterator[DatePhrase]:
-    """ "Between A and B" and "from A to B" become one period."""
+def _join_ranges(text: str, phrases: list[DatePhrase], now: datetime) -> Iterator[DatePhrase]:
+    """Turn "between A and B" and "from A to B" into one phrase."""
     starting = {phrase.start: phrase for phrase in phrases}
     reached = 0
     for first in phrases:
@@ -216,7 +209,7 @@ def _ranges(firsts: Sequence[Period], lasts: Sequence[Period]) -> tuple[Period, 
 
 
 def _open_ended(text: str, phrase: DatePhrase, now: datetime) -> DatePhrase:
-    """ "Before May" and "since May" mean the last May that has begun."""
+    """Apply "before", "until", "after" or "since". In "since May", May is the last one that has begun."""
     if not (bound := _BOUND.search(text, max(phrase.start - 12, 0), phrase.start)):
         return phrase
     named = next((period for period in reversed(phrase.periods) if period.start < now), phrase.periods[0])

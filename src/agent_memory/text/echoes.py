@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from agent_memory.schemas.fence import DATA_NOTICE, FENCE_TAG
 
-# Perhaps inside JSON, or cut off at its end.
+# A fenced block of memories. It may be inside JSON, or be cut off at the end.
 _BLOCK = re.compile(rf"<{FENCE_TAG}(?: [^<>]{{0,200}})?>.*?(?:</{FENCE_TAG}>|\Z)", re.DOTALL)
 _CITATION = re.compile(r"\[Memory (\d{1,18})\]")
 _LISTED_ID = re.compile(r"""["']id\\?["']: ?(\d{1,18})\b""")
@@ -18,14 +18,14 @@ _WRAPPING = re.compile(
 )
 _CITATION_LABEL = re.compile(r"\[Memory \d{1,18}\](?: \([^()\n]{0,120}\)| \d{4}-\d\d-\d\d [^|\n]{0,120}\|)?")
 _WORD = re.compile(r"\w+")
-# Fewer words than this next to recalled text only introduce it, as in "From memory:".
+# Fewer words than this beside recalled text are just an introduction, as in "From memory:".
 _MIN_OWN_WORDS = 4
 _MAX_CITED = 100
 
 
 @dataclass(frozen=True, slots=True)
 class Echo:
-    # What the caller added. Empty where all of it was recalled.
+    # What the caller added to the recalled text, if anything.
     own: str
     ids: tuple[int, ...]
 

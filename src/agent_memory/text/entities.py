@@ -4,7 +4,7 @@ import re
 
 from agent_memory.text.terms import STOP_WORDS
 
-# A long text's first names say what it is about, and each name costs a row.
+# Each entity costs a row in the store, and the first ones are enough to say what a long text is about.
 _MAX_ENTITIES = 40
 _MAX_CHARS = 100
 
@@ -17,7 +17,7 @@ _NAME = re.compile(
 )
 _IDENTIFIER = re.compile(r"^--|^#|_|::|[a-z][A-Z]|[A-Z]{2}|\+\+|#$|[a-z]{2}\.[a-z]{2}|/.*[/.]|^[A-Za-z]+-?\d")
 _SENTENCE_START = re.compile(r"(?:^|[.!?:;\n])[\s\"'“(*>#-]*\Z")
-# Words that open a sentence, or stand in capitals, without naming anything.
+# Words that are often capitalised but are not names.
 _COMMON_WORDS = STOP_WORDS | frozenset(
     """
     add always another anyway ask avoid awesome build call check congrats cool create delete done even every
@@ -32,7 +32,7 @@ _COMMON_WORDS = STOP_WORDS | frozenset(
 
 
 def find_entities(text: str) -> tuple[str, ...]:
-    """Identifiers, paths, tickets and proper names, as written and in order. Each comes once."""
+    """Identifiers, paths, tickets and proper names, as written, in order and without repeats."""
     found: dict[str, str] = {}
     for match in _NAME.finditer(text):
         name = match["quoted"] or match["ticket"] or match["word"]

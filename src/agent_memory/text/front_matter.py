@@ -1,4 +1,4 @@
-"""The block of settings at the top of a Markdown file."""
+"""Front matter: the block of settings at the top of a Markdown file."""
 
 import re
 from typing import Any

@@ -12,10 +12,10 @@ from typing import Literal
 from agent_memory.errors import InvalidInputError
 from agent_memory.text.front_matter import front_matter_end
 
-# No more than a stored block, so that a stored text's first block leads to the same choices.
+# At most the size of a stored block, so that the first block of a stored text gives the same syntax and method.
 _SAMPLE_CHARS = 32_768
 _TITLE_CHARS = 160
-# More would take hundreds of megabytes to hold, and no real text has them.
+# More headings would take hundreds of megabytes, and no real text has so many.
 _MAX_MARKS = 500_000
 # Prose has an empty line at least this often, and a log does not.
 _LINES_PER_PARAGRAPH = 15
@@ -55,7 +55,7 @@ Method = Literal["lines", "paragraphs", "headings", "chars", "regex"]
 
 @dataclass(frozen=True, slots=True)
 class Mark:
-    """A heading: where it starts and ends. One with no title only closes those before it."""
+    """A heading, by its offsets. One without a title only ends the sections before it."""
 
     start: int
     end: int
@@ -72,13 +72,13 @@ class Structure:
 @dataclass(frozen=True, slots=True)
 class Heading:
     line: int
-    # 1 at the top, however the text itself numbers its levels.
+    # From 1, whatever levels the text itself uses.
     depth: int
     title: str
 
 
 def syntax_of(name: str, text: str) -> Syntax:
-    """By the name's ending, else by the look of the text."""
+    """From the file name's extension, or else guessed from the text."""
     if known := _SYNTAX_OF.get(PurePosixPath(name).suffix.lower()):
         return known
     sample = text[:_SAMPLE_CHARS]
@@ -174,13 +174,11 @@ def _with_preamble(text: str, start: int, floor: int) -> int:
 
 
 def _header_row(text: str) -> Iterator[Mark]:
-    """The first full row as wide as most, so that a title or a `sep=` line above it is passed over."""
-    lines = text[:_SAMPLE_CHARS].split("\n")[:50]
+    """The first row that fills most of the table's columns. This skips a title or a `sep=` line above it."""
+    lines = text[:_SAMPLE_CHARS].replace("\r", " ").replace("\0", " ").split("\n")[:50]
     best_guess: tuple[int, int, list[list[str]]] = (0, 0, [])
     for separator in ",;\t|":
-        rows = [
-            next(csv.reader([line.replace("\r", " ").replace("\0", " ")], delimiter=separator), []) for line in lines
-        ]
+        rows = [next(csv.reader([line], delimiter=separator), []) for line in lines]
         for width, count in Counter(len(row) for row in rows if len(row) > 1).most_common(1):
             best_guess = max(best_guess, (count, width, rows), key=lambda found: found[:2])
     _, width, rows = best_guess

@@ -9,9 +9,9 @@ from agent_memory.records import Span
 from agent_memory.text.dates import mentions_time
 from agent_memory.text.terms import fold
 
-# In bytes, which track an encoder's tokens across scripts. Small encoders are trained on 128 tokens, about 600 bytes.
+# Sizes are in bytes, which predict tokens in any script. Small encoders are trained on 128 tokens, about 600 bytes.
 WHOLE_BYTES = 600
-# A few sentences: in more, one sentence's meaning no longer shows in the passage's vector.
+# A few sentences. In a longer passage, a single sentence has too little effect on the vector.
 _PASSAGE_BYTES = 360
 # A paragraph this short is a title, and stays with what follows it.
 _TITLE_BYTES = 40
@@ -28,7 +28,7 @@ _QUESTION_MARK = regex.compile(r"\w\?+!*(?![\w.?=:])|？")
 
 @dataclass(frozen=True, slots=True)
 class Features:
-    """What a passage's form says, apart from its topic: who speaks, whether it asks, whether it mentions a time."""
+    """Ranking features of a passage: its speaker, whether it asks a question, and whether it mentions a time."""
 
     # The folded words of the label that the text opens with, separated by spaces.
     subject: str = ""
@@ -53,13 +53,9 @@ def split_passages(text: str) -> list[Span]:
     return [span for span in spans if span.end > span.start] or [Span(0, len(text))]
 
 
-def find_subject(text: str) -> str:
-    label = _LABEL.match(text)
-    return " ".join(map(fold, label[1].split())) if label else ""
-
-
 def find_features(text: str) -> Features:
-    return Features(find_subject(text), bool(_QUESTION_MARK.search(text)), mentions_time(text))
+    subject = " ".join(map(fold, label[1].split())) if (label := _LABEL.match(text)) else ""
+    return Features(subject, bool(_QUESTION_MARK.search(text)), mentions_time(text))
 
 
 def _units(text: str) -> Iterator[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""File paths: finding them in a text, giving each one spelling, and telling whether two are the same file."""
+"""File paths: finding them in a text, normalising them, and telling whether two are the same file."""
 
 import re
 from collections.abc import Iterable
@@ -21,15 +21,15 @@ _SPECIAL_NAMES = re.compile(
 _USUAL_FOLDER = re.compile(
     r"\..+|apps?|bin|cmd|config|crates|deploy|docs|infra|internal|lib|packages|pkg|scripts|src|tests?"
 )
-# Most folders have such a file, so its name alone points at none of them.
+# Many folders have such a file, so its name alone does not identify it.
 _COMMON_NAME = re.compile(r"(?:__init__|index|main|mod|lib|page|layout|routes?|types|utils|models|views|tests)\.\w+")
 _CANDIDATE = re.compile(r"(?<![\w.@/\\~$:+-])(?:[A-Za-z]:(?=[/\\]))?[\w.@/\\+-]*[./\\e][\w.@/\\+-]*")
-_PLACE = re.compile(r"(?::\d+(?:[-:]\d+)?|#L\d+(?:-L?\d+)?|::\S+)$")
+_LINE_OR_TEST = re.compile(r"(?::\d+(?:[-:]\d+)?|#L\d+(?:-L?\d+)?|::\S+)$")
 _DOMAIN = re.compile(r"[\w.-]+\.(?:com|org|net|io|dev|ai|co)$")
 
 
 def find_paths(text: str, *, absolute: bool = False) -> tuple[str, ...]:
-    """In order. A path from the file system's root is no repository's, and counts only with `absolute`."""
+    """The paths that a text names, in order. Those that lead outside a repository count only with `absolute`."""
     found: dict[str, None] = {}
     for token in text.split():
         if len(token) > limits.PATH_CHARS or "://" in token or not ("." in token or "/" in token or "file" in token):
@@ -51,7 +51,7 @@ def with_named(given: Iterable[str], text: str) -> tuple[str, ...]:
 
 def normalize_path(path: str) -> str:
     """With forward slashes, and without "./" or a line number."""
-    path = re.sub(r"/+(?:\./+)*", "/", _PLACE.sub("", path.strip().strip("`'\"")).replace("\\", "/"))
+    path = re.sub(r"/+(?:\./+)*", "/", _LINE_OR_TEST.sub("", path.strip().strip("`'\"")).replace("\\", "/"))
     return path.removeprefix("./")
 
 
@@ -60,7 +60,7 @@ def base_name(path: str) -> str:
 
 
 def is_same_file(one: str, other: str) -> bool:
-    """Notes and tracebacks give a path from any folder on, so the shorter need only end the longer."""
+    """Notes and tracebacks may leave out leading folders, so it is enough that one path ends with the other."""
     shorter, longer = sorted((one.rstrip("/"), other.rstrip("/")), key=len)
     return shorter == longer or (longer.endswith(f"/{shorter}") and not _COMMON_NAME.fullmatch(shorter))
 

@@ -27,12 +27,12 @@ _PARTS = regex.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+\]|\{\s*(?P<least>\d[\d\s]
 _COUNT = regex.compile(r"\{(?:\s|#[^\n]*\n)*+((?:\d(?:\s|#[^\n]*\n)*+)+)")
 # With comments or nested sets, brackets no longer show what a repeat applies to.
 _UNUSUAL_SYNTAX = regex.compile(r"\(\?#|\(\?[\w-]*(?:x|V1)|\[:")
-# With anchors to the whole text, lookarounds or no backtracking, a line may match alone and not among others.
-_SEES_NEIGHBOURS = regex.compile(r"\\[ABGKRXZz]|\(\?(?![:]|i\)|P<)|\(\*|[*+?}]\+|\{[^\d,]")
+# With whole-text anchors, lookarounds or possessive repeats, a line may match by itself but not inside a longer text.
+_DEPENDS_ON_CONTEXT = regex.compile(r"\\[ABGKRXZz]|\(\?(?![:]|i\)|P<)|\(\*|[*+?}]\+|\{[^\d,]")
 
 
 class SafeRegex:
-    """Make one for each use, since it tracks the CPU time that it has taken."""
+    """Create one for each use, since it tracks the CPU time that it has taken."""
 
     def __init__(self, source: str) -> None:
         if len(source) > PATTERN_CHARS:
@@ -44,7 +44,7 @@ class SafeRegex:
         try:
             self._compiled = regex.compile(source, regex.MULTILINE, cache_pattern=False)
         except Exception as error:
-            # Besides its own error, the parser raises whatever its code trips over.
+            # On some bad patterns the parser raises other exceptions than its own.
             cause = error if isinstance(error, regex.error) else "it cannot be compiled"
             raise InvalidInputError(
                 f"The pattern is not a valid regular expression: {cause}. Put \\ before ( [ * + ? to match them."
@@ -52,12 +52,12 @@ class SafeRegex:
         if self._compiled.flags & regex.REVERSE:
             raise InvalidInputError("The pattern cannot search backwards. Leave out (?r).")
         self._literal = source if regex.fullmatch(r"[\w :,/@=-]+", source) else None
-        self._ignores_neighbours = not _SEES_NEIGHBOURS.search(source)
+        self._can_prefilter = not _DEPENDS_ON_CONTEXT.search(source)
         self._credit = _CREDIT_SECONDS
         self._charged_at = time.thread_time()
 
     def first_in_each(self, lines: list[str]) -> list[int]:
-        """For each line, about where its first match is, or -1. A line also matches as it would be typed."""
+        """For each line, about where its first match is, or -1. A line also matches if its normalised form does."""
         offsets = self._first_in_each(lines)
         normalized = {
             index: plain
@@ -83,8 +83,8 @@ class SafeRegex:
         return offsets
 
     def _prefilter(self, lines: list[str]) -> Sequence[int]:
-        """The lines that may match. One search over many lines costs far less than a search for each."""
-        if not self._ignores_neighbours or not lines:
+        """The lines that may match. One search over many lines is ten times as fast as a search of each."""
+        if not self._can_prefilter or not lines:
             return range(len(lines))
         text, deadline = "\n".join(lines), time.monotonic() + _GIL_SECONDS
         found: list[int] = []
@@ -119,14 +119,14 @@ class SafeRegex:
                 self._charge(end - start)
                 return self._compiled.search(text, start, end, concurrent=True, timeout=_CREDIT_SECONDS)
         except (TimeoutError, MemoryError, RuntimeError):
-            raise _runaway() from None
+            raise _too_slow() from None
 
     def _charge(self, characters: int) -> None:
         moment = time.thread_time()
         self._credit += characters / _CHARS_PER_SECOND - (moment - self._charged_at)
         self._credit, self._charged_at = min(self._credit, _CREDIT_SECONDS), moment
         if self._credit < 0:
-            raise _runaway()
+            raise _too_slow()
 
 
 def _normalize(line: str) -> str:
@@ -134,7 +134,7 @@ def _normalize(line: str) -> str:
     return unicodedata.normalize("NFC", line).replace("\u00a0", " ").replace("\u202f", " ")
 
 
-def _runaway() -> InvalidInputError:
+def _too_slow() -> InvalidInputError:
     return InvalidInputError(
         "The pattern takes too long to match and was stopped. Simplify it: drop a leading .* and repeats of repeats."
     )

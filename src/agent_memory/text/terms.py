@@ -12,7 +12,7 @@ import regex
 import Stemmer
 
 TERM_BYTES = 100
-# Enough for the words that repeat. Hashes and ids never do, and fill a cache of any size.
+# Enough for the words that repeat. Hashes and ids never do, and would fill a cache of any size.
 CACHED_WORDS = 8192
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ーｰﾞﾟ\u3099\u309a]"
@@ -25,7 +25,7 @@ _WORD = regex.compile(
     | (?P<symbol>\p{{Emoji_Presentation}}|(?<!\S)[-+*/=<>!&|?:%^~]{{2,3}}(?!\S))""",
     regex.VERBOSE | regex.VERSION1,
 )
-# An identifier is split in stages, so that a path is also found by its file's name and a test by its function's.
+# An identifier is split in stages, so that a path is also found by its file name, and a test id by its function name.
 _SEPARATORS = tuple(map(re.compile, (r"::|://|->", r"[/\\:@]", r"\.", r"[-_]+|(?<=\+\+)(?=\d)")))
 # The T between a date and a time, and the fraction of a second.
 _TIME_MARKS = re.compile(r"[T.,](?:(?<=\d{4}-\d\d-\d\dT)(?=\d\d:\d\d)|(?<=\d\d:\d\d:\d\d[.,])\d{3,9}Z?\b)")
@@ -38,22 +38,18 @@ _CAMEL_CASE = regex.compile(
 _ACCENTS = regex.compile(r"[\u0300-\u036f\u0591-\u05bd\u064b-\u0652\s]")
 _LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "\\": "/"})
 _PROSE = regex.compile(r"\p{L}[\p{Ll}\p{Lo}\p{M}]*(?:-\p{L}[\p{Ll}\p{M}]*)*|[\p{Lu}\p{M}]+s?|\d{1,2}(?:st|nd|rd|th)?")
+# A stemmer is not thread-safe, so each thread has its own.
 _local = threading.local()
 
-
-def word_list(listing: str) -> list[str]:
-    return listing.split()
-
-
 STOP_WORDS = frozenset(
-    word_list("""
+    """
     a about after again all also am an and any anything are aren as at be because been before being both but by can
     cannot could couldn did didn do does doesn doing don during each for from had hadn has hasn have haven having he
     her here hers herself him himself his how i if in into is isn it its itself just me might more most must my myself
     no nor not of on or other our ours ourselves please shall she should shouldn so some something such than that the
     their theirs them themselves then there these they this those to too until us very was wasn we were weren what
     when where whether which while who whom whose why will with would wouldn you your yours yourself
-    """)
+    """.split()  # noqa: SIM905
 )
 
 # Irregular forms and their base. Those that are also common nouns in code ("bit", "left", "led") are left out.
@@ -61,7 +57,7 @@ _BASE_FORMS = {
     form: base
     for base, *forms in (
         group.split("/")
-        for group in word_list("""
+        for group in """
         become/became begin/began/begun break/broke/broken bring/brought build/built buy/bought catch/caught
         child/children choose/chose/chosen come/came draw/drew/drawn drink/drank/drunk drive/drove/driven
         eat/ate/eaten fall/fell/fallen feel/felt fight/fought find/found fly/flew/flown forbid/forbade/forbidden
@@ -73,7 +69,7 @@ _BASE_FORMS = {
         sleep/slept speak/spoke/spoken spend/spent stand/stood steal/stole/stolen stick/stuck swim/swam/swum
         take/took/taken teach/taught tell/told think/thought throw/threw/thrown understand/understood wake/woke/woken
         wear/wore/worn win/won woman/women write/wrote/written
-        """)
+        """.split()  # noqa: SIM905
     )
     for form in forms
 }
@@ -85,14 +81,14 @@ class Word(NamedTuple):
     start: int
     end: int
     terms: tuple[str, ...]
-    # The terms without stop words; of an unspaced run, its pairs.
+    # What a query looks for: the terms without stop words. In a script without spaces, the pairs of characters.
     keys: tuple[str, ...]
     # A path, flag, code, version or name from a program, as opposed to prose.
     is_identifier: bool = False
 
 
 def fold(text: str) -> str:
-    """Without letter case, accents and spaces."""
+    """The text without letter case, accents and spaces."""
     if text.isascii():
         return "".join(text.lower().replace("\\", "/").split())
     bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold()))
@@ -100,9 +96,9 @@ def fold(text: str) -> str:
 
 
 def words(text: str) -> Iterator[Word]:
-    for match in _WORD.finditer(_plain_times(text), concurrent=False):
+    for match in _WORD.finditer(_split_timestamps(text), concurrent=False):
         if run := match["word"]:
-            yield Word(match.start(), match.end(), *_analyse(run))
+            yield Word(match.start(), match.end(), *(_cached_analysis if len(run) <= TERM_BYTES else _analyse)(run))
         elif run := match["unspaced"]:
             characters = tuple(fold(run))
             pairs = tuple(map("".join, pairwise(characters)))
@@ -113,12 +109,9 @@ def words(text: str) -> Iterator[Word]:
 
 def index_terms(text: str) -> list[str]:
     """The terms of a stored text, in order and with repeats."""
-    # No word spans white space, and most tokens repeat, so their terms are cached.
-    return [
-        term
-        for token in _plain_times(text).split()
-        for term in (_token_terms if len(token) <= TERM_BYTES else _token_terms.__wrapped__)(token)
-    ]
+    # No word spans white space, so each token's terms can be cached.
+    tokens = _split_timestamps(text).split()
+    return [term for token in tokens for term in (_cached_terms if len(token) <= TERM_BYTES else _token_terms)(token)]
 
 
 def query_terms(text: str) -> list[str]:
@@ -128,32 +121,18 @@ def query_terms(text: str) -> list[str]:
     return list(dict.fromkeys(keys))
 
 
-@lru_cache(maxsize=CACHED_WORDS)
-def _token_terms(token: str) -> tuple[str, ...]:
+def _token_terms(token: str) -> list[str]:
     terms: list[str] = []
     for unspaced, run, symbol in _WORD.findall(token, concurrent=False):
         if run:
-            terms += dict.fromkeys(_run_terms(_without_emphasis(run), 0))
+            terms += {term: None for _, _, term in _pieces(_without_emphasis(run), 0)}
         else:
             terms += next(words(unspaced)).terms if unspaced else [symbol]
-    return tuple(terms)
-
-
-def _run_terms(run: str, stage: int) -> list[str]:
-    """The terms of `_pieces`, with repeats."""
-    terms = [stem(folded)] if (folded := fold(run)) else []
-    parts, next_stage = _parts(run, stage)
-    for part in parts:
-        terms += (_part_terms if len(part) <= TERM_BYTES else _run_terms)(part, next_stage)
     return terms
 
 
-# A log's ids and timestamps are unique, but their parts repeat.
-_part_terms = lru_cache(maxsize=CACHED_WORDS)(_run_terms)
-
-
-def _plain_times(text: str) -> str:
-    """Split timestamps, so that one is found by day and by second without a new term per line. Offsets stay."""
+def _split_timestamps(text: str) -> str:
+    """So that a log line is found by its day or its second, without a new term for each line. Offsets do not change."""
     return _TIME_MARKS.sub(lambda mark: " " * len(mark[0]), text) if ":" in text else text
 
 
@@ -162,27 +141,28 @@ def _without_emphasis(run: str) -> str:
 
 
 def _analyse(run: str) -> tuple[tuple[str, ...], tuple[str, ...], bool]:
-    # Long runs are hashes and blobs, which do not repeat.
-    return (_analyse_cached if len(run) <= TERM_BYTES else _analyse_cached.__wrapped__)(run)
-
-
-@lru_cache(maxsize=CACHED_WORDS)
-def _analyse_cached(run: str) -> tuple[tuple[str, ...], tuple[str, ...], bool]:
-    run = _without_emphasis(run)
-    pieces = [(folded, piece) for piece in _pieces(run, 0) if (folded := fold(piece))]
-    # "IT" and "US" are names, though "it" and "us" say nothing.
-    named = {folded for folded, piece in pieces if len(piece) == 2 and piece.isupper()}
-    terms = {stem(folded): folded in STOP_WORDS and folded not in named for folded, _ in pieces}
+    """A `Word`'s terms and keys, and whether it is an identifier."""
+    pieces = _pieces(run := _without_emphasis(run), 0)
+    # "IT" and "US" are names, though "it" and "us" are stop words.
+    names = {folded for piece, folded, _ in pieces if len(piece) == 2 and piece.isupper()}
+    terms = {term: folded in STOP_WORDS and folded not in names for _, folded, term in pieces}
     keys = tuple(term for term, is_stop in terms.items() if not is_stop)
     return tuple(terms), keys, bool(keys) and not _PROSE.fullmatch(run)
 
 
-def _pieces(run: str, stage: int) -> Iterator[str]:
-    """The run, then its parts, and theirs."""
-    yield run
+def _pieces(run: str, stage: int) -> list[tuple[str, str, str]]:
+    """The run, then its parts, and theirs: each as written, folded, and as a term."""
+    pieces = [(run, folded, stem(folded))] if (folded := fold(run)) else []
     parts, next_stage = _parts(run, stage)
     for part in parts:
-        yield from _pieces(part, next_stage)
+        pieces += (_cached_pieces if len(part) <= TERM_BYTES else _pieces)(part, next_stage)
+    return pieces
+
+
+# These make indexing about three times as fast. Text over TERM_BYTES bypasses them: hashes and blobs do not repeat.
+_cached_terms = lru_cache(CACHED_WORDS)(_token_terms)
+_cached_analysis = lru_cache(CACHED_WORDS)(_analyse)
+_cached_pieces = lru_cache(CACHED_WORDS)(_pieces)
 
 
 def _parts(run: str, stage: int) -> tuple[list[str], int]:
@@ -193,7 +173,7 @@ def _parts(run: str, stage: int) -> tuple[list[str], int]:
         for next_stage in range(stage + 1, _LAST_STAGE):
             if len(parts := _SEPARATORS[next_stage - 1].split(run)) > 1:
                 return parts, next_stage
-    # A hash has no parts, and the number in an error code is worth having but its one letter is not.
+    # A run with more numbers is a hash, which has no parts. Of an error code such as E0502, only the number is kept.
     if len(_NUMBER.findall(run)) <= 2 and len(parts := _CAMEL_CASE.split(run, concurrent=False)) > 1:
         return [part for part in parts if len(part) > 1], _LAST_STAGE
     return [], stage

@@ -17,12 +17,12 @@ from agent_memory.text.secrets import redact_in_parts
 # One emoji makes Python store a whole string at four bytes a character. Split into parts of this size, only the parts
 # that have one pay for it.
 _PART_CHARS = 500_000
-# A terminal's colour code runs into the word after it, and would hide that from search and from redaction.
+# A terminal's colour code joins the word after it, which would hide that word from search and from redaction.
 _COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
 
 
 class Content:
-    """A text in parts that end where lines do. It is sliced as one string is."""
+    """A text that is kept in parts of whole lines, and can be sliced like one string."""
 
     def __init__(self, parts: Iterable[str], redacted: tuple[str, ...] = ()) -> None:
         self.parts = tuple(parts)
@@ -74,7 +74,7 @@ def chunking_for(options: DocumentRequest, syntax: Syntax, sample: str) -> Chunk
 
 
 def split(text: str) -> Iterator[str]:
-    """Cut between lines."""
+    """The text in parts of whole lines."""
     start = 0
     while start < len(text):
         end = text.find("\n", start + _PART_CHARS) + 1 or len(text)

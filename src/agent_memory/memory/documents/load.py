@@ -1,4 +1,4 @@
-"""Loading a text, a file or whole folders as documents, whether a tool, a command or the inbox asks."""
+"""Loading a text, a file or whole folders as documents, for the tool, the `load` command and the inbox."""
 
 import hashlib
 import os
@@ -37,7 +37,7 @@ _TOO_LARGE = f"Media files are read up to {MEDIA_BYTES >> 20} MB. Shorten or com
 @dataclass(frozen=True, slots=True)
 class LoadResult:
     target: Target
-    # None for a media file that waits.
+    # None for a media file that has no text until a model describes it.
     saved: SavedDocument | None
     note: str | None = None
     # It is queued for a model.
@@ -77,6 +77,7 @@ def load_paths(
     if request.name and len(paths) > 1:
         raise InvalidInputError("A name is for one file or one folder. Load them one at a time, or leave it out.")
     if request.pattern:
+        # Refuse a bad pattern once, and not for each file.
         SafeRegex(request.pattern)
     plan = list({item.entry.path: item for path in paths for item in _plan(path, request, everything)}.values())
     results, pending = [], 0
@@ -85,7 +86,7 @@ def load_paths(
         result, unembedded = _load_planned(ctx, item, request, encoding)
         results.append(result)
         pending += unembedded
-    # Where no server ever runs, nothing else deletes what an interrupted load left.
+    # Without a server, nothing else deletes what an interrupted load left behind.
     sweep(ctx)
     orphans = _orphans(ctx, paths, request)
     for document in orphans if prune else ():
@@ -138,10 +139,10 @@ def load_file(
 
 
 def is_own_file(ctx: Context, path: Path) -> bool:
-    """The store, and the logs and locks that are named after it."""
+    """Whether it is the store, or one of the logs and locks that are named after it."""
     store = Path(ctx.settings.db)
-    is_named_so = path.name == store.name or path.name.startswith((f"{store.name}-", f"{store.name}."))
-    return is_named_so and not ctx.settings.is_postgres and path.parent == store.parent.resolve()
+    has_its_name = path.name == store.name or path.name.startswith((f"{store.name}-", f"{store.name}."))
+    return has_its_name and not ctx.settings.is_postgres and path.parent == store.parent.resolve()
 
 
 def _load_text(ctx: Context, request: LoadRequest) -> LoadResult:
@@ -206,10 +207,9 @@ def _reuse_if_unchanged(ctx: Context, target: Target, options: DocumentRequest) 
         except document_texts.DamagedTextError:
             return None
     chunking = before.text.options
-    unchanged = sample.startswith(media.DESCRIPTION_PREFIX) or chunking == chunking_for(
-        options, chunking.syntax, sample
-    )
-    return reuse(ctx, before, target) if unchanged else None
+    if sample.startswith(media.DESCRIPTION_PREFIX) or chunking == chunking_for(options, chunking.syntax, sample):
+        return reuse(ctx, before, target)
+    return None
 
 
 def _load_media(
@@ -227,16 +227,14 @@ def _load_media(
         else:
             _dequeue_media(ctx, target)
             return LoadResult(target, described)
-    saved = _save_extracted_text(ctx, extracted, target, options) if extracted.text else None
+    saved = None
+    if extracted.text:
+        chunking = chunking_for(options, extracted.syntax, extracted.text)
+        # Without the digest, the same file does not count as unchanged once a model can read the rest.
+        saved = save(ctx, replace(target, origin_digest=None), clean(extracted.text), chunking)
     if fits:
         media.queue(ctx, target, reason, replaces=options.name is not None)
     return LoadResult(target, saved, f"{extracted.warning} {reason}" if saved else reason, waits=fits)
-
-
-def _save_extracted_text(ctx: Context, extracted: Extracted, target: Target, options: DocumentRequest) -> SavedDocument:
-    chunking = chunking_for(options, extracted.syntax, extracted.text)
-    # Without the digest, the same file does not count as unchanged once a model can read the rest.
-    return save(ctx, replace(target, origin_digest=None), clean(extracted.text), chunking)
 
 
 def _dequeue_media(ctx: Context, target: Target) -> None:
@@ -270,6 +268,7 @@ def _plan(given: Path, options: DocumentRequest, everything: bool) -> Iterator[_
 def _load_planned(
     ctx: Context, item: _PlannedFile, options: DocumentRequest, encoding: str | None
 ) -> tuple[FileResult, int]:
+    """The file's result, and how many of its chunks are still to be embedded."""
     if item.entry.reason:
         status: LoadStatus = "failed" if item.entry.failed else "skipped"
         return FileResult(path=item.shown, status=status, reason=item.entry.reason), 0

@@ -3,9 +3,9 @@
 import difflib
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from agent_memory.errors import InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
@@ -26,7 +26,6 @@ _MIN_ENTRY_TOKENS = 40
 _PREVIEW_TOKENS = 50
 # Of a longer line that matches, only the part around the match is shown.
 _MATCH_TOKENS = 150
-_LEAD_IN_DIVISOR = 4
 # A slow but not runaway pattern stops after this much CPU time, and the reply says how far it got.
 _SCAN_SECONDS = 5.0
 
@@ -45,11 +44,7 @@ def read_document(ctx: Context, request: ReadRequest) -> ReadReply:
             excerpt = _read_matches(tx, document.text, request)
         else:
             return _outline_reply(tx, document, request)
-    about = {
-        "name": document.name,
-        "project": document.memory.project,
-        "total_lines": document.text.stats.lines,
-    }
+    about = {"name": document.name, "project": document.memory.project, "total_lines": document.text.stats.lines}
     return excerpt.model_copy(update=about | {"notice": DATA_NOTICE if excerpt.text else None})
 
 
@@ -76,7 +71,7 @@ def preview(tx: Tx, document: Document, tokens: int = _PREVIEW_TOKENS) -> str:
 
 
 def short_outline(tx: Tx, document: Document, tokens: int) -> list[str]:
-    """The upper levels, as many as fit, so that it spans the whole document where it can."""
+    """As many of the top levels of headings as fit, so that the outline covers the whole document where it can."""
     headings = document_texts.outline(tx, document.text)
     entries = _outline_entries(headings, document.text.stats.lines)
     shown: list[str] = []
@@ -123,7 +118,7 @@ def _listing(tx: Tx, request: ReadRequest) -> ReadReply:
         where = f" in {request.project!r}" if request.project is not None else ""
         note = f"There are only {total:,} documents{where}." if total else f"There are no documents{where} yet."
         return ReadReply(text="", documents=(), note=note)
-    # A client may show the model both forms.
+    # A client may show the model both the text and the structured content.
     costs = [f"{item.line()}{item.model_dump_json(exclude_none=True)}" for item in found]
     shown = found[: max(1, _count_fitting(costs, request.max_tokens))]
     has_more = (reached := request.offset + len(shown)) < total
@@ -184,7 +179,7 @@ class _Page:
     size: int = -1
 
     def take(self, *lines: str) -> bool:
-        """All of the lines, or none."""
+        """Add all of the lines if they fit, and otherwise none."""
         size = self.size + sum(len(line.encode()) + 1 for line in lines)
         if fits := tokens_in_bytes(size) <= self.tokens:
             self.lines += lines
@@ -204,7 +199,8 @@ def _read_lines(tx: Tx, text: StoredText, request: ReadRequest) -> ReadReply:
         raise InvalidInputError(f"The document ends at line {total:,}. Pass `lines` within 1-{total}.")
     last = min(wanted_last or total, total)
     page = _Page(request.max_tokens)
-    for number, whole in _numbered(document_texts.lines_from(tx, text, first)):
+    lines = chain.from_iterable(run for _, run in document_texts.lines_from(tx, text, first))
+    for number, whole in enumerate(lines, first):
         if number > last:
             break
         line = _from_offset(whole, request.offset, f"Line {first}") if number == first else whole
@@ -271,7 +267,7 @@ def _read_matches(tx: Tx, text: StoredText, request: ReadRequest) -> ReadReply:
 
 
 class _Matches:
-    """Shown as grep does: "12: " before a match, and "13- " before a line beside one."""
+    """A page of matches in grep's format: "12: " before a match, and "13- " before a line of context."""
 
     def __init__(self, request: ReadRequest) -> None:
         self._request = request
@@ -311,14 +307,10 @@ class _Matches:
         if clip(line[: 4 * tokens + 1], tokens) == line:
             return label + line
         self.shortened = True
-        start = max(0, column - tokens // _LEAD_IN_DIVISOR)
+        # Start a few words before the match.
+        start = max(0, column - tokens // 4)
         part = clip(line[start : start + 4 * tokens], tokens)
         return f"{label}{'…' if start else ''}{part}{'…' if start + len(part) < len(line) else ''}"
-
-
-def _numbered(runs: Iterable[tuple[int, list[str]]]) -> Iterator[tuple[int, str]]:
-    for first, lines in runs:
-        yield from enumerate(lines, first)
 
 
 def _from_offset(text: str, offset: int, what: str) -> str:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path, PurePath
 from typing import Literal
 
@@ -20,9 +21,9 @@ from agent_memory.store.queries import document_texts, documents, memories
 from agent_memory.store.queries.documents import Document
 from agent_memory.store.store import require_write
 from agent_memory.text.chunking import ChunkingOptions
-from agent_memory.text.secrets import Redactor
+from agent_memory.text.secrets import Redactor, has_secret
 
-# The state of a document during its first load: no read serves it, not even one that asks for the inactive.
+# The state of a document during its first load: no read returns it, even with `include_inactive`.
 _UNFINISHED: State = "invalidated"
 
 
@@ -79,14 +80,8 @@ def save(ctx: Context, target: Target, content: Content, chunking: ChunkingOptio
         version = memory.version + (memory.state != _UNFINISHED)
         return _label(tx, memories.change(tx, memory, version=version, **fresh), target)
 
-    memory, counts = write_text(
-        ctx,
-        content,
-        chunking,
-        before=before.text if before else None,
-        begin=lambda tx: _find_or_create(tx, target),
-        finish=finish,
-    )
+    begin = partial(_find_or_create, target=target)
+    memory, counts = write_text(ctx, content, chunking, before=before, begin=begin, finish=finish)
     with ctx.read() as tx:
         document = documents.require(tx, memory.id)
     return SavedDocument(document, "replaced" if before else "loaded", counts, content.redacted)
@@ -97,7 +92,8 @@ def reuse(ctx: Context, document: Document, target: Target) -> SavedDocument | N
     with ctx.read() as tx:
         if not (storage.text_is_intact(tx, document) and storage.chunks_are_intact(tx, document)):
             return None
-        if storage.holds_secrets(tx, document):
+        # The rules of redaction may have improved since it was stored.
+        if has_secret(document_texts.full_text(tx, document.text)):
             return None
         counts = VectorCounts(pending=document_texts.count_unembedded(tx, document.text, ctx.embedder.name))
     if _is_labelled(document, target):
@@ -113,7 +109,7 @@ def reuse(ctx: Context, document: Document, target: Target) -> SavedDocument | N
 def restore(
     ctx: Context, memory: Memory, name: str, text: str, chunking: ChunkingOptions, **labels: str | None
 ) -> Memory:
-    """Store a document with this row, and its id if that is free. `labels` are its library and version."""
+    """Store an imported document as `memory`, with the same id if that is free. `labels` are library and version."""
 
     def begin(tx: Tx) -> Memory:
         if owner := documents.name_owner(tx, name, memory.project):
@@ -131,11 +127,11 @@ def restore(
 
     with ctx.read() as tx:
         before = documents.named(tx, name, memory.project)
-    return write_text(ctx, clean(text), chunking, before=before.text if before else None, begin=begin, finish=finish)[0]
+    return write_text(ctx, clean(text), chunking, before=before, begin=begin, finish=finish)[0]
 
 
 def named_for_file(tx: Tx, target: Target) -> Target:
-    """The name that the file had before; else the one proposed, with more of its path if another file has that."""
+    """Use the name that the file was loaded under before. Else lengthen the proposed one until no other file has it."""
     origin = target.origin or ""
     if earlier := [document.name for document in documents.from_origin(tx, origin, target.project)]:
         return replace(target, name=target.name if target.name in earlier else earlier[0])
@@ -148,7 +144,7 @@ def named_for_file(tx: Tx, target: Target) -> Target:
 
 
 def is_gone(origin: str) -> bool:
-    """Only if certain: a file may be inaccessible, or have a name that `origin` could only spell with escapes."""
+    """False when in doubt: the file may be inaccessible, or `origin` may have escapes for bytes in its name."""
     try:
         Path(origin).stat()
     except (FileNotFoundError, NotADirectoryError):
@@ -164,7 +160,7 @@ def _find_or_create(tx: Tx, target: Target) -> Memory:
     moment = now()
     memory = Memory(
         id=memories.UNSAVED,
-        # The row stands for the document in lists; the words are read by the piece.
+        # What lists show. The document's own text is stored in blocks.
         text=f"Document: {target.name}",
         role="document",
         project=target.project,

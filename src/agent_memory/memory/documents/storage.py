@@ -1,8 +1,10 @@
-"""Writing a document's text in short transactions, hidden until the last one, and checking it afterwards."""
+"""Writing a document's text in short transactions, hidden until the last one, and checking a stored text."""
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice
 
 from agent_memory.errors import AgentMemoryError, StoreError
@@ -16,16 +18,16 @@ from agent_memory.store.queries.document_texts import BLOCK_CHARS, Block, Damage
 from agent_memory.store.queries.documents import Document
 from agent_memory.store.queries.index import NewPassage
 from agent_memory.text.chunking import ChunkingOptions, split_parts
-from agent_memory.text.secrets import has_secret
 
 # Other writers wait for one batch at most: some tens of milliseconds.
-_BATCH_CHARS = 4 * BLOCK_CHARS
-# Either takes the embedder a second or two. A document with more new text is embedded in the background.
+_BATCH_BLOCKS = 4
+_BATCH_CHARS = _BATCH_BLOCKS * BLOCK_CHARS
+# This much takes the embedder a second or two. A document with more new text is embedded in the background.
 _MAX_INLINE_CHUNKS = 64
 _MAX_INLINE_CHARS = 24_000
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class VectorCounts:
     """How many chunks were embedded now, reused their vector, or are still to be embedded."""
 
@@ -34,42 +36,41 @@ class VectorCounts:
     pending: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class _Batch:
-    blocks: list[Block]
-    first_position: int
-    passages: list[NewPassage]
-    # The offset in the text at which this batch ends.
-    end: int
-
-
 def write_text(
     ctx: Context,
     content: Content,
     chunking: ChunkingOptions,
     *,
-    before: StoredText | None,
+    before: Document | None,
     begin: Callable[[Tx], Memory],
     finish: Callable[[Tx, Memory], Memory],
 ) -> tuple[Memory, VectorCounts]:
-    """`begin` finds or makes the document's memory in the first transaction; `finish` labels it in the last."""
+    """`begin` finds or creates the document's memory in the first transaction; `finish` labels it in the last."""
     chunks = split_parts(content.parts, chunking)
+    starts, blocks = [span.start for span in chunks.spans], _blocks(content)
     vectors = _ChunkEmbedder(ctx, before, content, chunks.spans)
     staged: StoredText | None = None
     try:
-        for batch in _batches(content, chunks.spans, vectors):
+        for start in range(0, len(content), _BATCH_CHARS):
+            # The slow work is done between the transactions.
+            end = min(start + _BATCH_CHARS, len(content))
+            first = bisect_left(starts, start)
+            passages = vectors.passages(chunks.spans[first : bisect_left(starts, end)])
+            batch = list(islice(blocks, _BATCH_BLOCKS))
             with ctx.write() as tx:
-                target = staged or document_texts.stage(
+                text = staged or document_texts.stage(
                     tx, begin(tx), content.stats, chunking, len(chunks.spans), chunks.outline
                 )
-                memory = _add(tx, target, batch)
-                if batch.end == len(content):
-                    memory = finish(tx, _publish(tx, target, vectors.counts))
-            staged = target
-            _report_progress(ctx, batch.end, len(content))
+                memory = _add(tx, text, batch, passages, first)
+                if end == len(content):
+                    memory = finish(tx, _publish(tx, text, vectors.counts))
+            staged = text
+            _report_progress(ctx, end, len(content))
     except BaseException:
         if staged:
-            _abandon(ctx, staged)
+            # If even this fails, the staged text expires by itself.
+            with suppress(AgentMemoryError), ctx.write() as tx:
+                document_texts.abandon(tx, staged)
         raise
     if vectors.counts.pending:
         ctx.wakeups.wake("embed")
@@ -94,13 +95,8 @@ def text_is_intact(tx: Tx, document: Document) -> bool:
         return False
 
 
-def holds_secrets(tx: Tx, document: Document) -> bool:
-    """Whether the stored text has a secret that an earlier release missed. The text must be intact."""
-    return has_secret(document_texts.full_text(tx, document.text))
-
-
 def chunks_are_intact(tx: Tx, document: Document) -> bool:
-    """Whether every chunk is there, and was made from the words that stand in its place."""
+    """Whether every chunk is there, and was indexed from the text that is now at its offsets."""
     chunks = document_texts.chunk_digests(tx, document.text)
     pieces = document_texts.slices(tx, document.text.id, (span for span, _ in chunks))
     try:
@@ -126,72 +122,59 @@ def rebuild(ctx: Context, memory_id: int) -> None:
         indexing.refresh_hints(tx, memory)
         return memory
 
-    def begin(tx: Tx) -> Memory:
-        return memories.require(tx, memory_id)
-
-    write_text(ctx, content, document.text.options, before=document.text, begin=begin, finish=finish)
+    begin = partial(memories.require, memory_id=memory_id)
+    write_text(ctx, content, document.text.options, before=document, begin=begin, finish=finish)
 
 
 class _ChunkEmbedder:
-    """Gives each chunk the vector that it had in the text before, or a new one if few are new."""
+    """Gives each chunk the vector that it had in the previous text, or a new one if few chunks are new."""
 
-    def __init__(self, ctx: Context, before: StoredText | None, text: Content, spans: Sequence[Span]) -> None:
-        self._ctx = ctx
+    def __init__(self, ctx: Context, before: Document | None, content: Content, spans: Sequence[Span]) -> None:
+        self._ctx, self._content = ctx, content
         self._known: Mapping[str, int] = {}
         if before:
             with ctx.read() as tx:
-                self._known = document_texts.embedded_chunks(tx, before, ctx.embedder.name)
-        new = (span for span in spans if memories.digest(_searchable(text, span)) not in self._known)
+                self._known = document_texts.embedded_chunks(tx, before.text, ctx.embedder.name)
+        new = (span for span in spans if memories.digest(self._searchable(span)) not in self._known)
         sizes = [span.end - span.start for span in islice(new, _MAX_INLINE_CHUNKS + 1)]
         self._embeds = 0 < len(sizes) <= _MAX_INLINE_CHUNKS and sum(sizes) <= _MAX_INLINE_CHARS and ctx.can_embed()
         self.counts = VectorCounts()
 
-    def attach(self, text: Content, passages: list[NewPassage]) -> list[NewPassage]:
-        earlier = {item.digest: self._known[item.digest] for item in passages if item.digest in self._known}
+    def passages(self, spans: Sequence[Span]) -> list[NewPassage]:
+        passages = [indexing.analyse(span, self._content[span.start : span.end]) for span in spans]
         found = {}
-        if earlier:
+        if earlier := {item.digest: self._known[item.digest] for item in passages if item.digest in self._known}:
             with self._ctx.read() as tx:
                 kept = index.embeddings(tx, list(earlier.values()), self._ctx.embedder.name)
             found = {digest: kept[passage_id] for digest, passage_id in earlier.items() if passage_id in kept}
         new = [item for item in passages if item.digest not in found]
+        self.counts.reused += len(passages) - len(new)
         if self._embeds:
-            made = self._ctx.embedder.embed([_searchable(text, item.span) for item in new])
+            made = self._ctx.embedder.embed([self._searchable(item.span) for item in new])
             found |= {item.digest: embedding for item, embedding in zip(new, made, strict=True)}
-        self.counts = VectorCounts(
-            embedded=self.counts.embedded + len(new) * self._embeds,
-            reused=self.counts.reused + len(passages) - len(new),
-            pending=self.counts.pending + len(new) * (not self._embeds),
-        )
+            self.counts.embedded += len(new)
+        else:
+            self.counts.pending += len(new)
         return [replace(item, embedding=found.get(item.digest)) for item in passages]
 
-
-def _searchable(text: Content, span: Span) -> str:
-    return indexing.searchable(span, text[span.start : span.end])
-
-
-def _batches(text: Content, spans: Sequence[Span], vectors: _ChunkEmbedder) -> Iterator[_Batch]:
-    """The slow part, done between the transactions."""
-    line, position = 1, 0
-    for begin in range(0, len(text), _BATCH_CHARS):
-        end = min(begin + _BATCH_CHARS, len(text))
-        blocks = []
-        for start in range(begin, end, BLOCK_CHARS):
-            piece = text[start : start + BLOCK_CHARS]
-            blocks.append(Block.of(start, line, piece))
-            line += piece.count("\n")
-        first, passages = position, []
-        while position < len(spans) and (span := spans[position]).start < end:
-            passages.append(indexing.analyse(span, text[span.start : span.end]))
-            position += 1
-        yield _Batch(blocks, first, vectors.attach(text, passages), end)
+    def _searchable(self, span: Span) -> str:
+        return indexing.searchable(span, self._content[span.start : span.end])
 
 
-def _add(tx: Tx, text: StoredText, batch: _Batch) -> Memory:
+def _blocks(content: Content) -> Iterator[Block]:
+    line = 1
+    for start in range(0, len(content), BLOCK_CHARS):
+        piece = content[start : start + BLOCK_CHARS]
+        yield Block.of(start, line, piece)
+        line += piece.count("\n")
+
+
+def _add(tx: Tx, text: StoredText, blocks: list[Block], passages: list[NewPassage], first_position: int) -> Memory:
     if not document_texts.renew_staged(tx, text):
-        raise StoreError("The load was given up, because it stood still or the document was purged. Load it again.")
+        raise StoreError("The load was given up, because it stalled or the document was purged. Load it again.")
     memory = replace(memories.require(tx, text.memory_id), revision=text.revision)
-    document_texts.add_blocks(tx, text, batch.blocks)
-    index.add(tx, memory, batch.passages, batch.first_position)
+    document_texts.add_blocks(tx, text, blocks)
+    index.add(tx, memory, passages, first_position)
     return memory
 
 
@@ -206,12 +189,6 @@ def _publish(tx: Tx, text: StoredText, counts: VectorCounts) -> Memory:
 def _report_progress(ctx: Context, done: int, total: int) -> None:
     if done < total:
         if ctx.wakeups.stopping.is_set():
-            raise StoreError("The memory is closing, so the document was not loaded. Load it again.")
+            raise StoreError("agent-memory is shutting down, so the document was not loaded. Load it again.")
         if 20 * done // total > 20 * (done - _BATCH_CHARS) // total and total > 10 * _BATCH_CHARS:
             ctx.progress(f"Indexing, {100 * done // total}%")
-
-
-def _abandon(ctx: Context, text: StoredText) -> None:
-    # If even this fails, the staged text expires by itself.
-    with suppress(AgentMemoryError), ctx.write() as tx:
-        document_texts.abandon(tx, text)

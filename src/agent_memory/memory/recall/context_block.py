@@ -11,7 +11,7 @@ from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import BriefReply, RecallReply, Section, SessionRequest
 from agent_memory.text.budget import clip, count_tokens, first_words
 
-# Claude Code swaps more than 10,000 characters for a file's path. This is 9,100, which leaves room for a reminder.
+# About 9,100 characters, which leaves room for a reminder. Claude Code replaces over 10,000 with the path of a file.
 _MAX_TOKENS = 2600
 # A truncated entry shorter than this says too little to be worth including.
 _MIN_ENTRY_TOKENS = 36
@@ -32,7 +32,7 @@ _HEADINGS: dict[Section, str] = {
 
 
 def key_of(hit: Hit) -> str:
-    """What a session remembers of a hit. A new text has a new date, and so is shown again; so is another chunk."""
+    """How a session records that it has seen a hit. An edited text or another chunk has a new key, and is shown."""
     return f"{hit.id}:{hit.lines or ''}:{hit.occurred_at:%y%j%H%M%S%f}"
 
 
@@ -51,9 +51,9 @@ class ContextBlock:
 
     title: str
     max_tokens: int
-    # The checkout's. A memory from another branch says so.
+    # The checkout's branch. A memory from another branch is labelled with its own.
     branch: str | None = None
-    # How many memories there were to choose from, where the reader should know that some are left out.
+    # How many memories there were to choose from. If set, the text says how many were left out.
     total: int = 0
     _sections: dict[str, dict[str, str]] = field(default_factory=dict)
     _hits: dict[str, Hit] = field(default_factory=dict)
@@ -75,14 +75,14 @@ class ContextBlock:
                     self._hits[key_of(hit)] = hit
 
     def add_lines(self, heading: str, lines: Iterable[str]) -> None:
-        """Text that is no memory's, as far as it fits."""
+        """Add the lines that fit. They are plain text, not memories."""
         for line in map(quoted, lines):
             if _cost(line) <= self._room(heading):
                 entries = self._sections.setdefault(heading, {})
                 entries[f"line:{len(entries)}"] = line
 
     def list_titles(self, hits: Iterable[Hit], shown: Collection[str]) -> None:
-        """A title does not count as having seen its memory, which a prompt may still recall."""
+        """List memories by their first words. That does not count as seeing them, so a prompt may still recall them."""
         for hit in hits:
             line = self._line(hit.model_copy(update={"text": first_words(hit.text, _TITLE_TOKENS)}), _MAX_TOKENS)
             if (key := f"title:{key_of(hit)}") not in shown and _cost(line) <= self._room(_TITLES_HEADING):
@@ -90,7 +90,7 @@ class ContextBlock:
                 self._titled[key] = hit
 
     def costs(self, text: str) -> tuple[Counter[int], Counter[int]]:
-        """The tokens of the reply's text, shared out by memory id: among its entries, and among its titles."""
+        """The reply's tokens, divided among its memories: by id for the entries, and by id for the titles."""
         sizes = {key: _cost(line) for entries in self._sections.values() for key, line in entries.items()}
         tokens, own = count_tokens(text), sum(sizes[key] for key in (*self._hits, *self._titled))
         entries: Counter[int] = Counter()
@@ -102,9 +102,7 @@ class ContextBlock:
 
     def reply(self) -> BriefReply:
         order = (_OWN_WORK, *_HEADINGS.values())
-        sections = {
-            heading: self._sections[heading] for heading in (*order, *self._sections) if heading in self._sections
-        }
+        sections = {heading: self._sections[heading] for heading in order if heading in self._sections} | self._sections
         keys = tuple(key for entries in sections.values() for key in entries)
         hits = [self._hits[key] for key in keys if key in self._hits]
         return BriefReply(
@@ -125,7 +123,7 @@ class ContextBlock:
         return fenced("\n".join(filter(None, (quoted(self.title), *lines, more))))
 
     def _line(self, hit: Hit, tokens: int) -> str:
-        """Empty where not even its labels fit."""
+        """The hit on one line, cut to `tokens`. Empty if not even its labels fit."""
         _, at, branch = hit.source.lstrip("@").partition("@")
         is_elsewhere = at and branch and "://" not in hit.source and self.branch not in (None, branch)
         line = hit.line(f"branch {branch}" if is_elsewhere else None)

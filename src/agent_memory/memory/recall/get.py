@@ -2,6 +2,7 @@
 
 import json
 import math
+from dataclasses import asdict
 from datetime import datetime
 from itertools import chain
 
@@ -19,36 +20,33 @@ from agent_memory.store.queries.history import adjacent, versions_of
 from agent_memory.text.budget import clip, count_tokens
 
 _MAX_CHAIN = 200
-# Claude Code swaps a reply of over 50,000 characters for a short preview. This is 42,000.
+# About 42,000 characters. Claude Code replaces a reply of over 50,000 with a short preview.
 _TOOL_TOKENS = 12_000
 _MIN_TEXT_TOKENS = 10
 
 
-def get_memories(ctx: Context, request: GetRequest) -> GetReply:
-    return _get(ctx, request, request.max_tokens or math.inf)
-
-
 def get_for_tool(ctx: Context, request: GetRequest) -> GetReply:
     """Without `max_tokens`, the first memory is whole, and the others follow as far as a client accepts them."""
-    return _get(ctx, request, request.max_tokens or _TOOL_TOKENS)
+    return get_memories(ctx, request, _TOOL_TOKENS)
 
 
-def _get(ctx: Context, request: GetRequest, budget: float) -> GetReply:
+def get_memories(ctx: Context, request: GetRequest, default_tokens: float = math.inf) -> GetReply:
+    budget = request.max_tokens or default_tokens
     ids = list(dict.fromkeys(request.ids))
     shown: list[WholeMemory] = []
     with ctx.read() as tx:
         if not (found := memories.by_ids(tx, ids)):
             raise NotFoundError(f"There is no memory {join_ids(ids)}. Find its id with a search.")
-        waiting = [id_ for id_ in ids if id_ in found]
-        first, offset = _page(_whole(tx, found[waiting[0]], history=request.history), request)
-        following = (_whole(tx, found[id_], history=request.history) for id_ in waiting[1:] if not offset)
+        wanted = [id_ for id_ in ids if id_ in found]
+        first, offset = _page(_whole(tx, found[wanted[0]], history=request.history), request)
+        following = (_whole(tx, found[id_], history=request.history) for id_ in wanted[1:] if not offset)
         for memory in chain([first], following):
             if (budget := budget - cost(memory)) < 0 and shown:
                 break
             shown.append(memory)
             ctx.usage.record([memory.id])
         shown = stale.checked(ctx, tx, with_newer(tx, shown))
-    rest = waiting if offset else waiting[len(shown) :]
+    rest = wanted if offset else wanted[len(shown) :]
     more: dict[str, object] = {"offset": offset} if offset or request.offset else {}
     if request.project != ctx.project:
         more["project"] = request.project
@@ -108,23 +106,15 @@ def _history(tx: Tx, memory: Memory) -> tuple[PastVersion, ...]:
         frontier = [other for other in adjacent(tx, frontier) if other.id not in members][:_MAX_CHAIN]
         members |= {other.id: other for other in frontier}
     shown = {id_: other for id_, other in members.items() if id_ == memory.id or other.state != "forgotten"}
-    links = [*map(_past, versions_of(tx, shown))]
-    began = {link.id: link.valid_until for link in links}
-    links += [_present(other, began.get(other.id)) for other in shown.values()]
-    return tuple(sorted(links, key=lambda link: (link.valid_from, link.id, link.version)))
+    past = [_entry(old, old.memory_id, old.valid_from, old.valid_until) for old in versions_of(tx, shown)]
+    replaced_at = {entry.id: entry.valid_until for entry in past}
+    current = [
+        _entry(other, id_, max(other.occurred_at, replaced_at.get(id_) or other.occurred_at), other.ended_at)
+        for id_, other in shown.items()
+    ]
+    return tuple(sorted(past + current, key=lambda entry: (entry.valid_from, entry.id, entry.version)))
 
 
-def _past(version: Version) -> PastVersion:
-    span = {"valid_from": version.valid_from, "valid_until": version.valid_until}
-    return PastVersion.model_validate(_common_fields(version) | span | {"id": version.memory_id})
-
-
-def _present(memory: Memory, began: datetime | None) -> PastVersion:
-    span = {"valid_from": max(memory.occurred_at, began or memory.occurred_at), "valid_until": memory.ended_at}
-    return PastVersion.model_validate(_common_fields(memory) | span | {"id": memory.id})
-
-
-def _common_fields(one: Memory | Version) -> dict[str, object]:
-    always = ("version", "text", "kind", "tags", "importance", "pinned", "author")
+def _entry(one: Memory | Version, memory_id: int, start: datetime, end: datetime | None) -> PastVersion:
     lists = {"files": one.files or None, "recall_when": one.recall_when or None}
-    return {name: getattr(one, name) for name in always} | lists
+    return PastVersion.model_validate(asdict(one) | lists | {"id": memory_id, "valid_from": start, "valid_until": end})

@@ -1,4 +1,4 @@
-"""Passages as the hits of a reply, within a budget of tokens."""
+"""Turning passages into the hits of a reply, and fitting those into a token budget."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -32,20 +32,25 @@ def to_hits(tx: Tx, extras: Mapping[int, Mapping[str, Any]], as_of: datetime | N
     names = documents.names(tx, [memory.id for memory in owners.values() if memory.role == "document"])
     sources = insights.sources_of(tx, [memory.id for memory in owners.values() if memory.role == "insight"])
     hits = []
-    for passage_id, extra in extras.items():
-        if passage_id in texts:
-            passage = passages[passage_id]
-            memory = owners[passage.memory_id]
-            if memory.role == "document":
-                shown = _chunk_fields(passage, texts[passage_id]) | {"document": names.get(memory.id)}
-            else:
-                shown = _note_fields(tx, memory, passage, texts[passage_id]) | {"sources": sources.get(memory.id)}
-            hits.append(Hit.of(memory, **shown | _fields_as_of(tx, memory, as_of) | dict(extra)))
+    for passage_id in filter(texts.__contains__, extras):
+        passage, text = passages[passage_id], texts[passage_id]
+        memory, span = owners[passage.memory_id], passage.span
+        shown: dict[str, Any]
+        if memory.role == "document":
+            lines = f"{span.first_line}-{span.last_line}"
+            shown = {"text": text, "document": names.get(memory.id), "lines": lines, "heading": span.heading or None}
+        else:
+            shown = _note_fields(tx, memory, passage, text) | {"sources": sources.get(memory.id)}
+        if as_of and memory.outdated_by:
+            correction = memories.by_ids(tx, [memory.outdated_by]).get(memory.outdated_by)
+            if not correction or correction.occurred_at > as_of:
+                shown["outdated_by"] = None
+        hits.append(Hit.of(memory, **shown | dict(extras[passage_id])))
     return hits
 
 
 def with_newer(tx: Tx, hits: Sequence[HitT]) -> list[HitT]:
-    """Where there is no query for a later note to match, only a strong link is worth a mention."""
+    """Set `newer` on hits that have no query to match a later note against. Only a strong link counts."""
     links = [link for link in graph.followers(tx, [hit.id for hit in hits]) if link.weight >= _STRONG_LINK]
     later = memories.by_ids(tx, {link.target_id for link in links}) if links else {}
     current = [link for link in links if link.target_id in later and later[link.target_id].state == "current"]
@@ -64,24 +69,19 @@ def fit_budget(budget: int, hits: Sequence[Hit]) -> list[tuple[Hit, int]]:
     return kept
 
 
-def _chunk_fields(passage: Passage, text: str) -> dict[str, Any]:
-    span = passage.span
-    return {"text": text, "lines": f"{span.first_line}-{span.last_line}", "heading": span.heading or None}
-
-
 def _note_fields(tx: Tx, memory: Memory, passage: Passage, piece: str) -> dict[str, Any]:
-    is_present = passage.revision == memory.revision
-    past = [] if is_present else [old for old in versions_of(tx, [memory.id]) if old.revision == passage.revision]
-    whole = memory.text if is_present else past[0].text if past else piece
+    is_current = passage.revision == memory.revision
+    past = [] if is_current else [old for old in versions_of(tx, [memory.id]) if old.revision == passage.revision]
+    whole = memory.text if is_current else past[0].text if past else piece
     shown = {"text": whole} if len(whole) <= _WHOLE_CHARS else {"text": _excerpt(memory, whole, piece), "partial": True}
     # The summary and labels of the current text do not apply to an earlier one.
-    of_present = ("summary", "entities", "topics", "outdated_by", "files")
+    current_only = ("summary", "entities", "topics", "outdated_by", "files")
     began = min((old.valid_from for old in past), default=memory.occurred_at)
-    return shown if is_present else shown | dict.fromkeys(of_present) | {"occurred_at": began}
+    return shown if is_current else shown | dict.fromkeys(current_only) | {"occurred_at": began}
 
 
 def _excerpt(memory: Memory, whole: str, piece: str) -> str:
-    """A prompt that matched says little without its answer, and a commit's paragraph without its subject."""
+    """The passage that matched. An episode also needs its prompt and answer, and a commit its subject line."""
     if memory.role != "activity":
         return piece
     opening = [shorten(whole.partition("\n")[0], 2 * _OPENING_CHARS)]
@@ -89,13 +89,6 @@ def _excerpt(memory: Memory, whole: str, piece: str) -> str:
         opening.append(f"Answer: {shorten(exchanges[-1].answer, _ANSWER_CHARS)}")
     shown = "\n".join(opening)
     return shown if piece[:_OPENING_CHARS] in shown else f"{shown}\n… {piece}"
-
-
-def _fields_as_of(tx: Tx, memory: Memory, as_of: datetime | None) -> dict[str, Any]:
-    if as_of is None or memory.outdated_by is None:
-        return {}
-    correction = memories.by_ids(tx, [memory.outdated_by]).get(memory.outdated_by)
-    return {} if correction and correction.occurred_at <= as_of else {"outdated_by": None}
 
 
 def cost(hit: Hit) -> int:

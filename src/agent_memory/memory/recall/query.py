@@ -5,40 +5,116 @@ from dataclasses import replace
 
 from agent_memory.agents import Evidence, ModelError
 from agent_memory.agents.llm import errors
+from agent_memory.errors import InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall.library import StoreLibrary
-from agent_memory.schemas.base import join_ids, join_sentences
+from agent_memory.memory.documents.read import read_document
+from agent_memory.memory.recall import stale
+from agent_memory.memory.recall.hits import with_newer
+from agent_memory.memory.recall.related import related
+from agent_memory.memory.recall.search import search
+from agent_memory.records import ACTIVITY_KINDS
+from agent_memory.schemas.base import join_ids, join_sentences, local_day
+from agent_memory.schemas.documents import ReadRequest
 from agent_memory.schemas.fence import DATA_NOTICE, quoted
 from agent_memory.schemas.memories import Hit
-from agent_memory.schemas.recall import QueryReply, QueryRequest
+from agent_memory.schemas.recall import QueryReply, QueryRequest, RelatedRequest
+from agent_memory.schemas.search import SearchReply, SearchRequest
+from agent_memory.store.queries import documents, insights, memories
 from agent_memory.text.budget import clip, count_tokens
 from agent_memory.text.secrets import redact
 
+_MAX_HITS = 10
+_LOOKUP_HITS = 5
 _MAX_QUOTED = 3
 # The minimum that is kept of the best hit, even if a document's long name has used up the budget.
 _MIN_TOKENS = 8
 _WEAK = "Even the best evidence may be off topic."
 
 
+class StoreLibrary:
+    """The store as the QueryAgent sees it: limited to one question's project, rights and time."""
+
+    def __init__(self, ctx: Context, request: QueryRequest) -> None:
+        self._ctx, self._request = ctx, request
+        # Whether the model may read episodes and commits. If not, those found go to `withheld`.
+        self.private = False
+        self.withheld: list[Evidence] = []
+        # Everything found so far, by the first search and by lookups.
+        self.hits: list[Hit] = []
+
+    def find(self, query: str, limit: int = _MAX_HITS) -> SearchReply:
+        asked = self._request
+        # Not validated again: a placeholder can be longer than the secret that it stands for.
+        wanted = {"query": query, "project": asked.project, "files": asked.files, "as_of": asked.as_of}
+        return search(self._ctx, SearchRequest(limit=limit).model_copy(update=wanted))
+
+    def as_evidence(self, hits: Sequence[Hit]) -> list[Evidence]:
+        self.hits += hits
+        distilled: set[int] = set()
+        if derived := [hit.id for hit in hits if hit.derived]:
+            with self._ctx.read() as tx:
+                distilled = insights.from_activity(tx, derived)
+        return [
+            Evidence(hit.id, hit.text, _label(hit), hit.kind in ACTIVITY_KINDS or hit.id in distilled) for hit in hits
+        ]
+
+    def screen(self, evidence: Sequence[Evidence]) -> list[Evidence]:
+        """The evidence that the model may be shown."""
+        allowed = [item for item in evidence if self.private or not item.private]
+        self.withheld += [item for item in evidence if item not in allowed and item not in self.withheld]
+        return allowed
+
+    def search(self, query: str) -> list[Evidence]:
+        if not (query := SearchRequest.of(query=query).query).strip():
+            raise InvalidInputError("`query` is empty.")
+        return self.screen(self.as_evidence(self.find(query, _LOOKUP_HITS).results))
+
+    def related(self, memory_id: int) -> list[Evidence]:
+        self._require_present()
+        request = RelatedRequest.of(id=memory_id, project=self._request.project, limit=_LOOKUP_HITS)
+        # Only from a memory found for this question, since any other id could be in another project.
+        if not (own := [hit for hit in self.hits if hit.id == request.id]):
+            raise NotFoundError(f"Memory {request.id} is not among the memories given.")
+        found: list[Hit] = [*related(self._ctx, request).results]
+        with self._ctx.read() as tx:
+            later = memories.by_ids(tx, {id_ for hit in own for id_ in (hit.outdated_by, hit.newer) if id_})
+            first = [Hit.of(memory) for memory in later.values() if memory.state == "current"]
+            found = stale.checked(self._ctx, tx, with_newer(tx, first + [hit for hit in found if hit.id not in later]))
+        return self.screen(self.as_evidence(found))
+
+    def read(self, name: str, lines: str) -> list[Evidence]:
+        self._require_present()
+        reply = read_document(self._ctx, ReadRequest.of(name=name, lines=lines, project=self._request.project))
+        with self._ctx.read() as tx:
+            document = documents.named(tx, reply.name or "", reply.project or "")
+        if document is None or not reply.text:
+            return []
+        return self.as_evidence([Hit.of(document.memory, text=reply.text, document=document.name, lines=reply.lines)])
+
+    def _require_present(self) -> None:
+        if self._request.as_of:
+            raise InvalidInputError("The question is about an earlier time, which only search_memories can see.")
+
+
 def answer(ctx: Context, request: QueryRequest) -> QueryReply:
     question = redact(request.question)
     library = StoreLibrary(ctx, request)
     found = library.find(question.text)
-    if evidence := fit_budget(request.max_tokens, library.as_evidence(found.results)):
-        reply = _from_evidence(ctx, question.text, evidence, library, _quotable(found.results))
+    if evidence := fit_evidence(request.max_tokens, library.as_evidence(found.results)):
+        reply = _from_evidence(ctx, question.text, evidence, library, _quote_count(found.results))
     else:
         reply = QueryReply(answer="No relevant memory was found.", citations=(), mode="none", note=found.reason)
-    # The search's doubt does not apply to what the model went on to find.
-    doubted = bool(found.weak and {item.id for item in evidence}.intersection(reply.citations))
+    # A weak first search says nothing about what the model's own lookups found.
+    is_weak = bool(found.weak and {item.id for item in evidence}.intersection(reply.citations))
     notes = [
         reply.note,
-        _WEAK if doubted else None,
+        _WEAK if is_weak else None,
         *_warnings(library.hits, reply.citations),
         found.degraded and f"The search was degraded: {found.degraded}",
     ]
     return reply.model_copy(
         update={
-            "weak": doubted or reply.weak or None,
+            "weak": is_weak or reply.weak or None,
             "note": join_sentences(*notes) or None,
             "redacted": question.kinds or None,
             "notice": DATA_NOTICE if evidence else None,
@@ -46,14 +122,14 @@ def answer(ctx: Context, request: QueryRequest) -> QueryReply:
     )
 
 
-def _quotable(hits: Sequence[Hit]) -> int:
-    """A later note that went ahead of an earlier one takes no place from it, as it may change just one of its facts."""
+def _quote_count(hits: Sequence[Hit]) -> int:
+    """How many hits to quote. A note that updates another hit is extra, since it may change only one of its facts."""
     ahead = {hit.newer or hit.outdated_by for hit in hits[: 2 * _MAX_QUOTED]}
     return _MAX_QUOTED + sum(hit.id in ahead for hit in hits[:_MAX_QUOTED])
 
 
 def _from_evidence(
-    ctx: Context, question: str, evidence: Sequence[Evidence], library: StoreLibrary, quotable: int
+    ctx: Context, question: str, evidence: Sequence[Evidence], library: StoreLibrary, quote_count: int
 ) -> QueryReply:
     try:
         library.private = ctx.models.reads_sessions()
@@ -61,7 +137,7 @@ def _from_evidence(
             raise errors.withheld()
         said = ctx.models.answer(question, allowed, library)
     except ModelError as error:
-        quotes = evidence[:quotable]
+        quotes = evidence[:quote_count]
         reply = QueryReply(
             answer="\n".join(map(_quote, quotes)),
             citations=tuple(dict.fromkeys(item.id for item in quotes)),
@@ -76,7 +152,7 @@ def _from_evidence(
 
 
 def _with_later_notes(reply: QueryReply, evidence: Sequence[Evidence], hits: Sequence[Hit]) -> QueryReply:
-    """A model may answer from a note and overlook the later one that changes it. The caller can tell."""
+    """A model may answer from a note and overlook a later one that changes it, so quote that for the caller."""
     later = {id_ for hit in hits if hit.id in reply.citations for id_ in (hit.outdated_by, hit.newer)}
     if not (overlooked := [item for item in evidence if item.id in later and item.id not in reply.citations]):
         return reply
@@ -84,7 +160,7 @@ def _with_later_notes(reply: QueryReply, evidence: Sequence[Evidence], hits: Seq
 
 
 def _with_withheld(reply: QueryReply, withheld: Sequence[Evidence]) -> QueryReply:
-    """The caller may read what the model may not."""
+    """Quote the evidence that the model was not allowed to see, since the caller is."""
     if not withheld:
         return reply
     why = str(errors.withheld())
@@ -103,8 +179,8 @@ def _with_quotes(reply: QueryReply, quotes: Sequence[Evidence], note: str | None
     )
 
 
-def fit_budget(tokens: int, found: Sequence[Evidence]) -> list[Evidence]:
-    """The best that fit whole, and at least the start of the first."""
+def fit_evidence(tokens: int, found: Sequence[Evidence]) -> list[Evidence]:
+    """The first items that fit whole. If the best alone does not, its text is truncated."""
     if not found:
         return []
     best, *others = found
@@ -118,6 +194,17 @@ def fit_budget(tokens: int, found: Sequence[Evidence]) -> list[Evidence]:
             break
         evidence.append(item)
     return evidence
+
+
+def _label(hit: Hit) -> str:
+    labels = [
+        local_day(hit.occurred_at),
+        f"{hit.document}, lines {hit.lines}" if hit.lines else hit.document,
+        f"derived from {join_ids(hit.sources or ())}" if hit.derived else None,
+        "outdated" if hit.outdated_by else f"see the later Memory {hit.newer}" if hit.newer else None,
+        hit.stale and f"stale: {hit.stale}",
+    ]
+    return "; ".join(filter(None, labels))
 
 
 def _quote(item: Evidence) -> str:

@@ -1,9 +1,9 @@
-"""Walking the graph from a memory or an entity, within a bound."""
+"""Finding related memories: a beam search of the graph, from a memory or an entity."""
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cached_property
 from typing import get_args
@@ -28,11 +28,11 @@ _MAX_NEIGHBOURS = 50
 _MAX_TEMPORAL = 2
 _MAX_SEMANTIC = 12
 _MAX_ENTITIES = 20
-# Of the default embedder. Notes on one topic score above this, and unrelated notes of one project below.
+# With the default embedder, notes on one topic score above this, and unrelated notes of one project below.
 _MIN_COSINE = 0.4
-# One shared recall is chance; two are a link.
+# A link reaches this once its memories have been recalled together twice. Once may be chance.
 _MIN_STRENGTH = 0.2
-# So that being close in time ranks below sharing a cause, a topic or a name.
+# Low, so that being close in time ranks below sharing a cause, a topic or a name.
 _TEMPORAL_WEIGHT = 0.3
 
 
@@ -40,19 +40,12 @@ _TEMPORAL_WEIGHT = 0.3
 class _Step:
     target: int
     edge: EdgeKind
+    # Once the walk has taken the step, the product of the strengths along its path.
     strength: float
-    # How the target relates to the memory that the step starts from.
+    # How the target relates to `via`, the memory that the step starts from.
     relation: str
-
-
-@dataclass(frozen=True, slots=True)
-class _Reached:
-    memory: Memory
-    step: _Step
-    via: int | None
-    depth: int
-    # The product of the steps that lead here.
-    strength: float
+    via: int | None = None
+    depth: int = 1
 
 
 def related(ctx: Context, request: RelatedRequest) -> RelatedReply:
@@ -67,52 +60,43 @@ def related(ctx: Context, request: RelatedRequest) -> RelatedReply:
     )
 
 
-def _walk(tx: Tx, request: RelatedRequest, model: str) -> list[_Reached]:
-    """Nearer first, and then stronger first."""
+def _walk(tx: Tx, request: RelatedRequest, model: str) -> list[tuple[Memory, _Step]]:
+    """The memories reached, the nearest first and then the strongest."""
     start = None if request.id is None else memories.require(tx, request.id)
     own_project = start.project if start and start.project != GLOBAL else None
     filters = Filters(project=own_project if request.project is None else request.project, roles=SAVED_ROLES)
     kinds: Sequence[EdgeKind] = (request.edge,) if request.edge else get_args(EdgeKind)
-    found: list[_Reached] = []
-    seen = {start.id} if start else set()
+    found: list[tuple[Memory, _Step]] = []
     frontier = [(start, 1.0)] if start else []
     if request.entity is not None:
-        mentions = _entity_steps(tx, request.entity, filters, request.limit + 1)
-        level = _visit(tx, [(step, None, 1.0) for step in mentions], filters, seen, 1)
-        frontier = [(reached.memory, reached.strength) for reached in level[:_BEAM_WIDTH]]
+        level = _visit(tx, _entity_steps(tx, request.entity, filters, request.limit + 1), filters)
+        frontier = [(memory, step.strength) for memory, step in level[:_BEAM_WIDTH]]
         # Along another kind of edge, the memories that name the entity are only where the walk starts.
-        if "entity" in kinds:
-            found, seen = level, {reached.memory.id for reached in level}
+        found = level if "entity" in kinds else []
     for depth in range(2 if found else 1, request.depth + 1):
         if len(found) > request.limit:
             break
-        steps = []
-        for memory, strength in frontier:
-            around = _Neighbourhood(tx, memory, filters, model)
-            steps += [(step, memory.id, strength) for kind in kinds for step in around.along(kind)]
-        level = _visit(tx, steps, filters, seen, depth)
-        found += level
-        seen.update(reached.memory.id for reached in level)
-        frontier = [(reached.memory, reached.strength) for reached in level[:_BEAM_WIDTH]]
+        seen = {request.id, *(memory.id for memory, _ in found)}
+        steps = [
+            replace(step, strength=step.strength * strength, via=memory.id, depth=depth)
+            for memory, strength in frontier
+            for step in _Neighbourhood(tx, memory, filters, model).along(kinds)
+            if step.target not in seen
+        ]
+        found += (level := _visit(tx, steps, filters))
+        frontier = [(memory, step.strength) for memory, step in level[:_BEAM_WIDTH]]
     return found
 
 
-def _visit(
-    tx: Tx, steps: Iterable[tuple[_Step, int | None, float]], filters: Filters, seen: set[int], depth: int
-) -> list[_Reached]:
-    """Each new and visible memory once, by its strongest path. A causal edge beats any other kind."""
-    ordered = sorted(steps, key=lambda path: (path[0].edge != "causal", -path[0].strength * path[2]))
-    wanted = {step.target for step, *_ in ordered} - seen
-    visible = {memory.id: memory for memory in graph.visible_among(tx, wanted, filters)}
-    return [
-        _Reached(memory, step, via, depth, step.strength * before)
-        for step, via, before in ordered
-        if (memory := visible.pop(step.target, None))
-    ]
+def _visit(tx: Tx, steps: Sequence[_Step], filters: Filters) -> list[tuple[Memory, _Step]]:
+    """Each visible target once, with its strongest step. A causal edge beats any other kind."""
+    visible = {memory.id: memory for memory in graph.visible_among(tx, {step.target for step in steps}, filters)}
+    ordered = sorted(steps, key=lambda step: (step.edge != "causal", -step.strength))
+    return [(visible.pop(step.target), step) for step in ordered if step.target in visible]
 
 
 def _entity_steps(tx: Tx, entity: str, filters: Filters, limit: int) -> list[_Step]:
-    """Where the name was taken for an ordinary word, as "redis" is, the word index still has it."""
+    """Steps to the memories that name the entity. The word index finds those that write it in lower case."""
     key = entity_key(entity)
     ids = graph.mentioning(tx, key, visible_memories(tx.access, filters), limit)
     steps = [_Step(id_, "entity", 1.0, f"names {key}") for id_ in ids]
@@ -125,23 +109,23 @@ def _entity_steps(tx: Tx, entity: str, filters: Filters, limit: int) -> list[_St
     return steps
 
 
-def _hits(tx: Tx, found: Sequence[_Reached]) -> tuple[Neighbour, ...]:
-    ids = [reached.memory.id for reached in found]
+def _hits(tx: Tx, found: Sequence[tuple[Memory, _Step]]) -> tuple[Neighbour, ...]:
+    ids = [memory.id for memory, _ in found]
     names, sources = documents.names(tx, ids), insights.sources_of(tx, ids)
     return tuple(
         Neighbour.of(
-            reached.memory,
-            text=(text := clip(reached.memory.text, _TEXT_TOKENS)),
-            partial=text != reached.memory.text or None,
-            document=names.get(reached.memory.id),
-            sources=sources.get(reached.memory.id),
-            edge=reached.step.edge,
-            relation=reached.step.relation,
-            via=reached.via,
-            depth=reached.depth,
-            strength=round(reached.strength, 2),
+            memory,
+            text=(text := clip(memory.text, _TEXT_TOKENS)),
+            partial=text != memory.text or None,
+            document=names.get(memory.id),
+            sources=sources.get(memory.id),
+            edge=step.edge,
+            relation=step.relation,
+            via=step.via,
+            depth=step.depth,
+            strength=round(step.strength, 2),
         )
-        for reached in found
+        for memory, step in found
     )
 
 
@@ -151,30 +135,30 @@ def _reason(request: RelatedRequest) -> str:
     return f"No current memory is linked to {start}{along}. search_memories finds memories by their words."
 
 
+@dataclass
 class _Neighbourhood:
     """The steps from one memory. They may lead to memories that are not visible, which the walk filters out."""
 
-    def __init__(self, tx: Tx, memory: Memory, filters: Filters, model: str) -> None:
-        self._tx = tx
-        self._memory = memory
-        self._filters = filters
-        self._visible = visible_memories(tx.access, filters)
-        self._model = model
+    tx: Tx
+    memory: Memory
+    filters: Filters
+    model: str
 
-    def along(self, edge: EdgeKind) -> list[_Step]:
+    def along(self, kinds: Sequence[EdgeKind]) -> Iterator[_Step]:
         find = {"semantic": self._semantic, "temporal": self._temporal, "causal": self._causal, "entity": self._entity}
-        return sorted(find[edge](), key=lambda step: -step.strength)[:_MAX_NEIGHBOURS]
+        for kind in kinds:
+            yield from sorted(find[kind](), key=lambda step: -step.strength)[:_MAX_NEIGHBOURS]
 
     @cached_property
     def _stored(self) -> list[Edge]:
-        return graph.edges_touching(self._tx, [self._memory.id])
+        return graph.edges_touching(self.tx, [self.memory.id])
 
     @cached_property
     def _nearest(self) -> dict[int, float]:
-        return graph.neighbours_by_meaning(self._tx, self._memory, self._model, self._filters, _MAX_SEMANTIC)
+        return graph.neighbours_by_meaning(self.tx, self.memory, self.model, self.filters, _MAX_SEMANTIC)
 
     def _semantic(self) -> Iterator[_Step]:
-        own = self._memory.id
+        own = self.memory.id
         for edge in self._stored:
             if edge.kind == "semantic" and (strength := graph.edge_strength(edge, now())) >= _MIN_STRENGTH:
                 how = "recalled with" if edge.origin == "recall" else "like"
@@ -182,33 +166,35 @@ class _Neighbourhood:
         for other, cosine in self._nearest.items():
             if cosine >= _MIN_COSINE:
                 yield _Step(other, "semantic", min(cosine, 1.0), f"like Memory {own}")
-        for source in insights.sources_of(self._tx, [own]).get(own, ()) if self._memory.role == "insight" else ():
+        for source in insights.sources_of(self.tx, [own]).get(own, ()) if self.memory.role == "insight" else ():
             yield _Step(source, "semantic", 1.0, f"source of Memory {own}")
 
     def _causal(self) -> Iterator[_Step]:
-        own = self._memory.id
-        inferred = linking.inferred_causal_edges(self._memory, memories.by_ids(self._tx, self._nearest).values())
+        own = self.memory.id
+        inferred = linking.inferred_causal_edges(self.memory, memories.by_ids(self.tx, self._nearest).values())
         for edge in (*self._stored, *inferred):
             if edge.kind == "causal":
                 other, how = (edge.source_id, "cause") if edge.target_id == own else (edge.target_id, "effect")
                 yield _Step(other, "causal", graph.edge_strength(edge, now()), f"{how} of Memory {own}")
 
     def _temporal(self) -> Iterator[_Step]:
+        visible = visible_memories(self.tx.access, self.filters)
         for how in ("before", "after"):
-            found = graph.neighbours_in_time(self._tx, self._memory, self._visible, _MAX_TEMPORAL, later=how == "after")
+            found = graph.neighbours_in_time(self.tx, self.memory, visible, _MAX_TEMPORAL, later=how == "after")
             for rank, other in enumerate(found, 1):
-                days = abs(other.occurred_at - self._memory.occurred_at) / timedelta(days=1)
+                days = abs(other.occurred_at - self.memory.occurred_at) / timedelta(days=1)
                 strength = _TEMPORAL_WEIGHT / rank / (1 + math.log10(1 + days))
-                yield _Step(other.id, "temporal", strength, f"{how} Memory {self._memory.id}")
+                yield _Step(other.id, "temporal", strength, f"{how} Memory {self.memory.id}")
 
     def _entity(self) -> Iterator[_Step]:
+        visible = visible_memories(self.tx.access, self.filters)
         shared: dict[int, dict[str, float]] = defaultdict(dict)
-        for entity in graph.entities_of(self._tx, self._memory.id)[:_MAX_ENTITIES]:
-            mentions = graph.mentioning(self._tx, entity, self._visible, _MAX_NEIGHBOURS + 1)
+        for entity in graph.entities_of(self.tx, self.memory.id)[:_MAX_ENTITIES]:
+            mentions = graph.mentioning(self.tx, entity, visible, _MAX_NEIGHBOURS + 1)
             for other in mentions:
-                # A name that few memories have ties them more closely.
+                # A rare name links its memories more strongly.
                 shared[other][entity] = 0.8 / math.log2(max(len(mentions), 2))
         for other, weights in shared.items():
             strength = 1 - math.prod(1 - weight for weight in weights.values())
             names = ", ".join(list(weights)[:3])
-            yield _Step(other, "entity", strength, f"shares {names} with Memory {self._memory.id}")
+            yield _Step(other, "entity", strength, f"shares {names} with Memory {self.memory.id}")

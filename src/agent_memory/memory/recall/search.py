@@ -4,9 +4,9 @@ import difflib
 import time
 from collections.abc import Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import fields, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from agent_memory import limits
 from agent_memory.checkout.renames import earlier_names
@@ -19,7 +19,7 @@ from agent_memory.memory.write.indexing import texts_of
 from agent_memory.records import GLOBAL, now
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.candidates import Retriever, lanes
-from agent_memory.retrieval.query import parse_query
+from agent_memory.retrieval.query import ParsedQuery, parse_query
 from agent_memory.retrieval.ranking import RERANKED, WEIGHTS, Choice, Ranked, rank
 from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.fence import DATA_NOTICE
@@ -39,26 +39,10 @@ _FILTERS = [name.name for name in fields(Filters) if name.name in SearchRequest.
 _TRUNCATED_HINT = "More hits than fit. Narrow the query, filter by project, kind, tags or since, or raise max_tokens."
 
 
-@dataclass(slots=True)
-class _Result:
-    hits: list[Hit] = field(default_factory=list)
-    weak: bool = False
-    # Matches that the filters removed.
-    filtered: int = 0
-    reason: str | None = None
-    corrected: dict[str, str] = field(default_factory=dict)
-    trace: dict[str, Any] = field(default_factory=dict)
-
-
-class _Lane(NamedTuple):
-    # Each with its score, and whether it is weak.
-    hits: list[tuple[float, tuple[Hit, bool]]]
-    candidates: int
-
-
 def search(ctx: Context, request: SearchRequest) -> SearchReply:
     filters = Filters(**{name: getattr(request, name) for name in _FILTERS})
-    by_meaning = request.mode != "keyword" and bool(request.query.strip())
+    has_query = bool(request.query.strip())
+    by_meaning = has_query and request.mode != "keyword"
     embedder = ctx.embedder if by_meaning and ctx.can_embed() else None
     problems = [ctx.embedder.problem] if by_meaning and not embedder else []
     if by_meaning and ctx.reranker and not ctx.reranker.wait(ctx.embedder_wait):
@@ -67,47 +51,57 @@ def search(ctx: Context, request: SearchRequest) -> SearchReply:
     encoding = embedder.encode_query_soon(prompt.text) if embedder else None
     with ctx.foreground.call(), ctx.read() as tx:
         problems.append(reindex.degraded_reason(tx, embedder) if embedder else None)
-        found = _last_episodes(tx, filters, request) or (
-            _ranked(ctx, tx, request, prompt, filters, encoding)
-            if request.query.strip()
-            else _newest(tx, filters, request, prompt.files)
-        )
-        if not request.query.strip() and not request.as_of:
-            found.hits = stale.checked(ctx, tx, with_newer(tx, found.hits))
-        reasons = [found.reason, _unknown_project(tx, request.project)]
-    fitting = fit_budget(request.max_tokens or _DEFAULT_TOKENS, found.hits)
+        if has_query:
+            found = _last_episodes(tx, filters, request) or _ranked(ctx, tx, request, prompt, filters, encoding)
+        else:
+            found = _newest(tx, filters, request, prompt.files)
+        hits = list(found.results)
+        if not has_query and not request.as_of:
+            hits = stale.checked(ctx, tx, with_newer(tx, hits))
+        reason = join_sentences(found.reason, _unknown_project(tx, request.project))
+    fitting = fit_budget(request.max_tokens or _DEFAULT_TOKENS, hits)
     shown = [hit for hit, _ in fitting]
-    truncated = shown != found.hits
-    if request.query.strip():
+    if has_query:
         usage.record_search(ctx, request.project, fitting)
-    hints = [f"Read {typed!r} as {meant!r}." for typed, meant in found.corrected.items()]
-    return SearchReply(
-        results=tuple(shown),
-        reason=join_sentences(*reasons) or None,
-        weak=found.weak or None,
-        degraded=join_sentences(*problems) or None,
-        truncated=truncated or None,
-        hint=join_sentences(*hints, truncated and _TRUNCATED_HINT) or None,
-        filtered=found.filtered or None,
-        trace=found.trace or None,
-        notice=DATA_NOTICE if shown else None,
+    return found.model_copy(
+        update={
+            "results": tuple(shown),
+            "reason": reason or None,
+            "degraded": join_sentences(*problems) or None,
+            "truncated": shown != hits or None,
+            "hint": join_sentences(found.hint, shown != hits and _TRUNCATED_HINT) or None,
+            "notice": DATA_NOTICE if shown else None,
+        }
     )
 
 
-class _Stopwatch:
+class _Trace:
+    """What `explain` reports about a search."""
+
     def __init__(self) -> None:
-        self.laps: dict[str, float] = {}
+        self.candidates = 0
+        self._laps: dict[str, float] = {}
         self._last = time.perf_counter()
 
     def lap(self, stage: str) -> None:
         started, self._last = self._last, time.perf_counter()
-        self.laps[stage] = self.laps.get(stage, 0) + (self._last - started) * 1000
+        self._laps[stage] = self._laps.get(stage, 0) + (self._last - started) * 1000
+
+    def report(self, query: ParsedQuery, *, has_reranker: bool) -> dict[str, Any]:
+        return {
+            "terms": query.terms,
+            "periods": [f"{period.start.isoformat()}/{period.end.isoformat()}" for period in query.periods],
+            "files": query.files,
+            "weights": {name: weight for name, weight in WEIGHTS.items() if name != "reranker" or has_reranker},
+            "candidates": self.candidates,
+            "milliseconds": {stage: round(lap, 2) for stage, lap in self._laps.items()},
+        }
 
 
 def _ranked(
     ctx: Context, tx: Tx, request: SearchRequest, prompt: Prompt, filters: Filters, encoding: Future[Encoded] | None
-) -> _Result:
-    watch, embedder = _Stopwatch(), ctx.embedder if encoding else None
+) -> SearchReply:
+    trace, embedder = _Trace(), ctx.embedder if encoding else None
     literal = request.mode != "semantic" or embedder is None
     prompt, searched, corrected = _with_earlier_names(ctx, tx, request, prompt), lanes(tx, filters), dict[str, str]()
     parse = partial(parse_query, now=request.as_of or now(), lanes=searched, literal=literal, until=request.until)
@@ -115,62 +109,59 @@ def _ranked(
     if queries[0].has_unknown_word:
         prompt, corrected = spelling.correct_prompt(tx, prompt, filters, embedder)
         queries = parse(tx, prompt, embedder=embedder) if corrected else queries
-    watch.lap("question")
+    trace.lap("question")
     retrievers = [Retriever(tx, *own, request.limit) for own in zip(queries, searched, strict=True)]
-    saved, *activity = [_lane(ctx, request, retriever, watch) for retriever in retrievers]
-    query = queries[0]
-    best = selection.merged(saved.hits, activity[0].hits if activity else (), request.limit)
-    found = _Result([hit for hit, _ in best], bool(best) and all(weak for _, weak in best), corrected=corrected)
+    saved, *activity = [_search_lane(ctx, request, retriever, trace) for retriever in retrievers]
+    best, query = selection.merged(saved, activity[0] if activity else (), request.limit), queries[0]
+    filtered = 0
     if filters != (unfiltered := _without_filters(filters)):
-        found.filtered = _count_filtered(Retriever(tx, query, filters, request.limit), unfiltered)
-        watch.lap("filtered")
-    if not found.hits:
-        found.reason = _empty_reason(tx, filters, found.filtered, by_meaning=embedder is not None)
-    if not request.explain:
-        return found
-    found.trace = {
-        "terms": query.terms,
-        "periods": [f"{period.start.isoformat()}/{period.end.isoformat()}" for period in query.periods],
-        "files": query.files,
-        "weights": {name: weight for name, weight in WEIGHTS.items() if name != "reranker" or ctx.reranker},
-        "candidates": sum(lane.candidates for lane in (saved, *activity)),
-        "milliseconds": {stage: round(lap, 2) for stage, lap in watch.laps.items()},
-    }
-    return found
+        filtered = _count_filtered(Retriever(tx, query, filters, request.limit), unfiltered)
+        trace.lap("filtered")
+    return SearchReply(
+        results=tuple(hit for hit, _ in best),
+        reason=None if best else _empty_reason(tx, filters, filtered, by_meaning=embedder is not None),
+        weak=(bool(best) and all(weak for _, weak in best)) or None,
+        hint=" ".join(f"Read {typed!r} as {meant!r}." for typed, meant in corrected.items()),
+        filtered=filtered or None,
+        trace=trace.report(query, has_reranker=ctx.reranker is not None) if request.explain else None,
+    )
 
 
-def _lane(ctx: Context, request: SearchRequest, retriever: Retriever, watch: _Stopwatch) -> _Lane:
+def _search_lane(
+    ctx: Context, request: SearchRequest, retriever: Retriever, trace: _Trace
+) -> list[tuple[float, tuple[Hit, bool]]]:
+    """The best hits among saved memories, or among activity: each with its score, and whether it is weak."""
     tx, query = retriever.tx, retriever.query
     matches = retriever.matches()
-    watch.lap("candidates")
+    trace.lap("candidates")
+    trace.candidates += len(matches.candidates)
     if not matches.candidates:
-        return _Lane([], 0)
+        return []
     pool = retriever.in_context(matches)
-    watch.lap("context")
+    trace.lap("context")
     ranked = rank(query, pool)
-    watch.lap("ranking")
+    trace.lap("ranking")
     if query.embedding and ctx.reranker and ctx.reranker.model:
         ids = [ranked.pool.candidates[i].id for i in ranked.order[:RERANKED]]
         texts = texts_of(tx, ids)
         scores = ctx.reranker.model.score(query.text, list(texts.values()))
         ranked = rank(query, replace(pool, rerank_scores=dict(zip(texts, scores, strict=True))))
-        watch.lap("reranking")
+        trace.lap("reranking")
     choices, hits = _chosen(tx, request, ranked)
-    watch.lap("hits")
-    # What held at an earlier time is not judged by today's code.
+    trace.lap("hits")
+    # A search of the past is not checked against today's code.
     if reasons := {} if request.as_of else stale.stale_among(ctx, tx, hits):
         choices, hits = _chosen(tx, request, rank(query, replace(ranked.pool, stale=reasons)), choices)
         hits = stale.marked(hits, reasons)
-    watch.lap("checkout")
+    trace.lap("checkout")
     of_memory = {choice.candidate.memory_id: choice for choice in reversed(choices)}
-    scored = [(float(ranked.scores[of_memory[hit.id].index]), (hit, of_memory[hit.id].weak)) for hit in hits]
-    return _Lane(scored, len(matches.candidates))
+    return [(float(ranked.scores[of_memory[hit.id].index]), (hit, of_memory[hit.id].weak)) for hit in hits]
 
 
 def _chosen(
     tx: Tx, request: SearchRequest, ranked: Ranked, among: Sequence[Choice] = ()
 ) -> tuple[list[Choice], list[Hit]]:
-    """With `among`, the same hits in this ranking's order, so that a penalty hides none."""
+    """The best hits. With `among`, just those are reordered, so that the penalty for being stale hides none."""
     choices = selection.reordered(among, ranked) if among else selection.best(selection.relevant(ranked), request.limit)
     extras = {
         one.candidate.id: {"newer": one.newer} | (_score_fields(ranked, one.index) if request.explain else {})
@@ -180,19 +171,18 @@ def _chosen(
 
 
 def prompt_of(request: SearchRequest) -> Prompt:
-    """A query that is nothing but routine log lines is looked for as it stands."""
+    """The parsed query. If it has only routine log lines, which parsing drops, it is searched for as it is."""
     prompt = parse_prompt(request.query)
     files = tuple(dict.fromkeys((*filter(None, map(normalize_path, request.files)), *prompt.files)))
     return replace(prompt, files=files) if prompt.text else Prompt(request.query, "", files)
 
 
 def _with_earlier_names(ctx: Context, tx: Tx, request: SearchRequest, prompt: Prompt) -> Prompt:
-    """Notes follow a renamed file."""
+    """Add the files' earlier names, so that notes from before a rename are found."""
     if not request.files or not (checkout := stale.checkout_of(ctx, tx, request.project)):
         return prompt
-    return replace(
-        prompt, files=(*prompt.files, *(old for path in prompt.files for old in earlier_names(checkout, path)))
-    )
+    earlier = [old for path in prompt.files for old in earlier_names(checkout, path)]
+    return replace(prompt, files=(*prompt.files, *earlier))
 
 
 def _score_fields(ranked: Ranked, i: int) -> dict[str, Any]:
@@ -201,34 +191,39 @@ def _score_fields(ranked: Ranked, i: int) -> dict[str, Any]:
     return {"score": round(float(ranked.scores[i]), 2), "signals": signals}
 
 
-def _newest(tx: Tx, filters: Filters, request: SearchRequest, files: Sequence[str]) -> _Result:
-    """Those about the files at hand come first."""
+def _newest(tx: Tx, filters: Filters, request: SearchRequest, files: Sequence[str]) -> SearchReply:
+    """The newest memories, starting with those about `files`."""
     where = candidates.visible(tx.access, filters)
     named = candidates.by_ids(tx, candidates.naming_files(tx, set(map(base_name, files)), where, limits.RESULTS), None)
     about = [one for one in named if any(is_same_file(own, path) for own in one.files for path in files)]
     first = [one.id for one in sorted(about, key=lambda one: (one.timestamp, one.id), reverse=True)]
     ids = list(dict.fromkeys(first + candidates.latest(tx, where, request.limit)))[: request.limit]
     if ids:
-        return _Result(to_hits(tx, {passage_id: {} for passage_id in ids}, filters.as_of))
+        return _listed(tx, ids, filters)
     filtered = candidates.count(tx, candidates.visible(tx.access, _without_filters(filters)))
-    return _Result(filtered=filtered, reason=_empty_reason(tx, filters, filtered, by_meaning=False))
+    reason = _empty_reason(tx, filters, filtered, by_meaning=False)
+    return SearchReply(results=(), filtered=filtered or None, reason=reason)
 
 
-def _last_episodes(tx: Tx, filters: Filters, request: SearchRequest) -> _Result | None:
-    """For "where did we leave off?". A question that names a time is ranked as any other."""
+def _last_episodes(tx: Tx, filters: Filters, request: SearchRequest) -> SearchReply | None:
+    """The answer to "where did we leave off?". None for any other question, or one that names a time."""
     if not asks_for_recap(request.query) or find_dates(request.query, now()) or filters.kind not in (None, "episode"):
         return None
     ids = candidates.latest(tx, candidates.visible(tx.access, replace(filters, kind="episode")), request.limit)
-    return _Result(to_hits(tx, {passage_id: {} for passage_id in ids}, filters.as_of)) if ids else None
+    return _listed(tx, ids, filters) if ids else None
+
+
+def _listed(tx: Tx, passage_ids: Sequence[int], filters: Filters) -> SearchReply:
+    return SearchReply(results=tuple(to_hits(tx, {id_: {} for id_ in passage_ids}, filters.as_of)))
 
 
 def _without_filters(filters: Filters) -> Filters:
-    """The project is where a caller works, and not a filter that it might loosen."""
+    """The project stays: it is where the caller works, not a filter that it could drop."""
     return Filters(project=filters.project, include_inactive=filters.include_inactive)
 
 
 def _count_filtered(retriever: Retriever, unfiltered: Filters) -> int:
-    """How many of the memories that match without the filters do not pass them."""
+    """How many matching memories the filters remove."""
     matches = replace(retriever, filters=unfiltered).matches()
     if not matches.candidates:
         return 0

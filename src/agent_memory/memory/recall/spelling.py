@@ -1,6 +1,6 @@
-"""Typos: a word that is in no memory is corrected to a stored word that is one or two edits away."""
+"""Correcting typos: a word that is in no memory becomes a stored word that is one or two edits away."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from string import ascii_lowercase
 
@@ -31,30 +31,23 @@ _MAX_TYPOS = 3
 def correct_prompt(
     tx: Tx, prompt: Prompt, filters: Filters, embedder: Embedder | None
 ) -> tuple[Prompt, dict[str, str]]:
-    """Only what a person typed can be mistyped."""
-    is_real = embedder.knows if embedder else lambda _: False
-    request, corrected = _correct(tx, prompt.request, candidates.visible(tx.access, filters), is_real)
-    return replace(prompt, request=request), corrected
-
-
-def _correct(tx: Tx, query: str, where: Condition, is_real: Callable[[str], bool]) -> tuple[str, dict[str, str]]:
-    """The corrected query, and each correction. Only words from passages that pass `where` are candidates."""
-    plain = {
-        word: fold(query[word.start : word.end]) for word in words(query) if len(word.terms) == len(word.keys) == 1
-    }
-    long = {word: typed for word, typed in plain.items() if typed.isalpha() and _MIN_CHARS <= len(typed) <= _MAX_CHARS}
+    """The prompt with its typed part corrected, and each correction. Pasted output has no typos."""
+    query = prompt.request
+    plain = [word for word in words(query) if len(word.terms) == len(word.keys) == 1]
+    folded = {word: fold(query[word.start : word.end]) for word in plain}
+    long = {word: typed for word, typed in folded.items() if typed.isalpha() and _MIN_CHARS <= len(typed) <= _MAX_CHARS}
     stored = candidates.term_counts(tx, {word.keys[0] for word in long}, activity=True) if long else {}
-    suspects = [word for word in long if word.keys[0] not in stored and not is_real(long[word])]
+    unknown = [word for word in long if word.keys[0] not in stored and not (embedder and embedder.knows(long[word]))]
     corrected = {}
-    for word in reversed(suspects) if len(suspects) <= _MAX_TYPOS else ():
-        if correction := _correction(tx, word, long[word], where):
+    for word in reversed(unknown) if len(unknown) <= _MAX_TYPOS else ():
+        if correction := _correction(tx, word, long[word], candidates.visible(tx.access, filters)):
             corrected[query[word.start : word.end]] = correction
             query = query[: word.start] + correction + query[word.end :]
-    return query, corrected
+    return replace(prompt, request=query), corrected
 
 
 def _correction(tx: Tx, word: Word, typed: str, where: Condition) -> str | None:
-    """The vocabulary holds stems, which only suggest a word. It must be seen written out in a passage."""
+    """The index holds only stems, so the word itself is taken from a passage that the caller may see."""
     edits = 2 if len(typed) >= _TWO_EDITS_FROM else 1
     for term in _near_terms(tx, word.keys[0], typed, edits)[:_TERMS_TRIED]:
         texts = texts_of(tx, tx.backend.match_words(tx.connection, [term], where, _PASSAGES_READ)).values()
@@ -84,7 +77,7 @@ def _variants(typed: str) -> Iterator[str]:
 
 
 def _is_typo(typed: str, written: str, edits: int) -> bool:
-    # "Parser" is no mistyped "parse".
+    # "Parser" is not a typo of "parse".
     if typed.removesuffix("s") == f"{written.removesuffix('s').removesuffix('d')}r":
         return False
     return min(OSA.distance(typed, written), OSA.distance(typed.removesuffix("s"), written.removesuffix("s"))) <= edits

@@ -1,4 +1,4 @@
-"""Checking hits against their project's checkout, or telling a hook what to check in its own."""
+"""Marking hits as stale when the code that they mention has changed in their project's checkout."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -15,14 +15,14 @@ from agent_memory.schemas.memories import Hit
 from agent_memory.store import Tx
 from agent_memory.store.queries import documents, projects
 from agent_memory.text.paths import base_name
-from agent_memory.text.quotes import find_quotes, tells_of_removal
+from agent_memory.text.quotes import describes_removal, find_quotes
 
 _SECONDS = 2.0
 _MAX_QUOTES = 24
 
 
 def checkout_of(ctx: Context, tx: Tx, project: str | None) -> Repository | None:
-    """The one that the caller stands in, or else the only one that is known. A team's server has neither."""
+    """The checkout that the caller is in, or else the project's only known one. A team server has neither."""
     if project is None or project == GLOBAL:
         return None
     if ctx.here and ctx.here.project == project:
@@ -52,7 +52,7 @@ def checked(ctx: Context, tx: Tx, hits: Sequence[HitT]) -> list[HitT]:
 
 
 def citations(tx: Tx, hits: Iterable[Hit]) -> list[dict[str, Any]]:
-    """The arguments of a `Citation` for each hit that speaks of files."""
+    """The arguments of a `Citation` for each hit that mentions files or was loaded from one."""
     found: dict[int, dict[str, Any]] = {}
     for hit in hits:
         if hit.document is None and _cites_code(hit):
@@ -67,7 +67,7 @@ def citations(tx: Tx, hits: Iterable[Hit]) -> list[dict[str, Any]]:
 
 
 def citation_of_note(hit: Hit) -> dict[str, Any]:
-    retired = {sentence: tells_of_removal(sentence) for sentence in sentences(hit.text)}
+    retired = {sentence: describes_removal(sentence) for sentence in sentences(hit.text)}
     quotes: dict[tuple[str, str], bool] = {}
     for sentence, is_retired in retired.items():
         for quote in find_quotes(sentence):
@@ -76,11 +76,11 @@ def citation_of_note(hit: Hit) -> dict[str, Any]:
     for path in hit.files or ():
         naming = [is_retired for sentence, is_retired in retired.items() if base_name(path) in sentence]
         files[path] = any(naming or retired.values())
-    # A file's name in another file is no claim about that other.
+    # The names of the note's own files are not quotes to look for inside those files.
     own = [(*quote, flag) for quote, flag in quotes.items() if not any(path.endswith(quote[0]) for path in files)]
     return {"id": hit.id, "written_at": hit.occurred_at.timestamp(), "files": files, "quotes": own[:_MAX_QUOTES]}
 
 
 def _cites_code(hit: Hit) -> bool:
-    """An episode or a commit tells what happened on its day, which stays true."""
+    """An episode or a commit is a record of the past, so it never goes stale."""
     return bool(hit.files) and hit.kind not in ACTIVITY_KINDS

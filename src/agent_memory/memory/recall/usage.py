@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import combinations
 
 from agent_memory.errors import StoreError
-from agent_memory.memory.context import Context, Usage
+from agent_memory.memory.context import Context
 from agent_memory.records import GLOBAL, Edge, now
 from agent_memory.schemas.base import Reply
 from agent_memory.schemas.memories import Hit
@@ -17,9 +17,9 @@ from agent_memory.store import Tx, batched
 from agent_memory.store.queries import graph, memories, recalls
 from agent_memory.store.queries.recalls import Recall
 
-# Further down a list of hits, two memories are together by chance.
+# Only the top hits are linked. Further down, two memories appear together by chance.
 _LINKED_HITS = 3
-# Each shared recall closes this much of the gap to the strongest link that recall alone can make.
+# Each time two memories are recalled together, their link grows by this fraction of its distance to _MAX_WEIGHT.
 _GROWTH = 0.25
 _MAX_WEIGHT = 0.58
 _BATCH_SIZE = 200
@@ -34,12 +34,12 @@ def record_search(ctx: Context, project: str | None, costs: Sequence[tuple[Hit, 
 
 
 def record_shown(ctx: Context, request: ShownRequest) -> Reply:
-    """What a hook has put into a session's context."""
+    """Record the memories that a hook has put into a session's context."""
     with ctx.read() as tx:
         permitted = memories.by_ids(tx, [*request.entries, *request.titles])
     entries, titles = ({id_: one[id_] for id_ in one if id_ in permitted} for one in (request.entries, request.titles))
     recall = Recall(project=request.project or GLOBAL, session=request.session, moment=request.moment, tokens=entries)
-    # The notes of a brief are together by chance.
+    # The notes of a brief are not related to each other, so they are not linked.
     together = () if request.moment in ("start", "compaction") else entries
     ctx.usage.record(together, recall, replace(recall, moment="title", tokens=titles))
     return Reply()
@@ -50,7 +50,11 @@ def flush(ctx: Context) -> None:
     for batch in batched(ctx.usage.drain(), _BATCH_SIZE):
         with ctx.store.write() as tx:
             _mark_used(tx, [usage.ids for usage in batch])
-            _log(tx, batch)
+            shown = {id_ for usage in batch for recall in usage.recalls for id_ in recall.tokens}
+            existing = memories.touch(tx, shown, "seen_at")
+            for usage in batch:
+                recalls.add(tx, usage.recalls, existing)
+            recalls.trim(tx)
 
 
 def flush_before_closing(ctx: Context) -> None:
@@ -74,14 +78,6 @@ def _mark_used(tx: Tx, replies: Sequence[tuple[int, ...]]) -> None:
     grown = [_strengthened(known.get((*pair, "semantic")), pair, times) for pair, times in pairs.items()]
     causal = [edge for (*ends, kind), edge in known.items() if kind == "causal" and tuple(sorted(ends)) in pairs]
     graph.put_edges(tx, [*grown, *(replace(edge, touched_at=now()) for edge in causal)])
-
-
-def _log(tx: Tx, batch: Sequence[Usage]) -> None:
-    shown = {id_ for usage in batch for recall in usage.recalls for id_ in recall.tokens}
-    existing = memories.touch(tx, shown, "seen_at")
-    for usage in batch:
-        recalls.add(tx, usage.recalls, existing)
-    recalls.trim(tx)
 
 
 def _strengthened(edge: Edge | None, pair: tuple[int, int], times: int) -> Edge:
