@@ -1,11 +1,11 @@
 """Removing credentials from a text before it is stored, logged or sent to a model.
 
-Each rule finds a secret in one way: by its format (`formats`, `seed_phrases`), by a name such as "password" (`names`),
-or by its place in a command (`commands`). The last two also judge how the value looks (`shapes`). Captured text gets
-stricter rules as well (`captured`).
+Each rule finds a secret in one way: by its format (`formats`), by a name such as "password" (`names`), or by its place
+in a command (`commands`). The last two also judge how the value looks (`shapes`). Captured text gets stricter rules as
+well (`captured`).
 
 Pass a text whole, before it is cut or split: a table's header or a name may be far from its secret. Documents of 50 MB
-come through here, so every pattern must run in linear time, and runs only if the text contains a literal part of it.
+come through here, so every pattern must run in linear time.
 """
 
 import unicodedata
@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 
-from agent_memory.text.secrets import captured, commands, formats, names, seed_phrases
+from agent_memory.text.secrets import captured, commands, formats, names
 from agent_memory.text.secrets.values import Secret
 
 __all__ = ["Redacted", "Redactor", "has_secret", "redact", "redact_captured", "redact_in_parts"]
@@ -119,6 +119,5 @@ class Redactor:
 def _find(text: str, any_case: bool) -> Iterator[Secret]:
     if len(text) >= _MIN_TEXT_CHARS:
         yield from formats.find(text, any_case)
-        yield from seed_phrases.find_named(text)
         yield from names.find(text)
         yield from commands.find(text)

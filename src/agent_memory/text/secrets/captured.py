@@ -1,4 +1,4 @@
-"""Secrets that are removed only from captured text. It was never promised verbatim, so looks are evidence enough.
+"""Secrets that are removed only from captured text. It need not be kept verbatim, so how a value looks is enough.
 
 The four rules find a random value, a likely password near a mention of a login, a short reply to a request for a
 secret, and a seed phrase that has no name.
@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator
 from itertools import groupby
 
-from agent_memory.text.secrets import seed_phrases
+from agent_memory.text.secrets import formats
 from agent_memory.text.secrets.names import PASSWORD_TRANSLATIONS
 from agent_memory.text.secrets.randomness import MAX_NAME_BITS, MAX_WORD_BITS, randomness, share_of_words
 from agent_memory.text.secrets.shapes import UUID, Shape, is_hex, shape
@@ -19,7 +19,7 @@ def find(text: str, asked: str) -> Iterator[Secret]:
     yield from _reply(text, asked)
     yield from _passwords(text)
     yield from _random_values(text)
-    yield from seed_phrases.find_unnamed(text)
+    yield from formats.unnamed_seed_phrases(text)
 
 
 # --- Random values

@@ -1,4 +1,4 @@
-"""Secrets that are recognised by their format: vendors' tokens, private keys, and credentials inside URLs."""
+"""Secrets that are recognised by their format: vendors' tokens, private keys, credentials in URLs, seed phrases."""
 
 import re
 from collections.abc import Iterator
@@ -53,30 +53,29 @@ _KEY_WITH_END = re.compile(r"(?>(?:[^-]|-(?!----)){16,20000})-----END [A-Z0-9 ]{
 _KEY_WITHOUT_END = re.compile(rf"(?>(?:{_GAP}{_HEADER}){{0,8}})(?>(?:{_GAP}[A-Za-z0-9+/=]{{16,}}+)+)")
 _BASE64_LINE = re.compile(r"[A-Za-z0-9+/]{16}")
 
-# Secrets inside a longer string: a literal that every match contains, the kind, the minimum shape, and the pattern.
+# Secrets inside a longer string: the kind, the minimum shape, and the pattern.
 _EMBEDDED = (
     # A password may hold "@" and "/" although it should not, so the last "@" before the host ends it.
     (
-        "@",
         "url_password",
         Shape.WORD,
         r"""://[^\s:/?#\[\]"'<>]{0,200}+:(?!\d{1,5}(?:[/@,;)\]"']|[?#][a-z_]{1,40}=))"""
         r"""(?P<secret>(?:(?!://)[^\s"<>]){1,300})@(?=[\w\[/$<{%])""",
     ),
-    ("@", "token", Shape.RANDOM, r"://(?P<secret>[\w-]{20,200}+)(?::|:x-oauth-basic)?@(?=\w)"),
-    (":thin:", "url_password", Shape.WORD, r":thin:\w{1,60}/(?P<secret>\S{1,200})@"),
-    ("slack.com/", "slack_webhook", Shape.WORD, r"hooks\.slack\.com/[a-z]{8,9}/(?P<secret>[A-Za-z0-9/]{20,})"),
-    ("/webhooks/", "discord_webhook", Shape.WORD, r"/api/webhooks/\d{15,30}/(?P<secret>[\w-]{30,})"),
-    ("/IncomingWebhook/", "token", Shape.RANDOM, r"/IncomingWebhook/(?P<secret>[\w/-]{32,})"),
+    ("token", Shape.RANDOM, r"://(?P<secret>[\w-]{20,200}+)(?::|:x-oauth-basic)?@(?=\w)"),
+    ("url_password", Shape.WORD, r":thin:\w{1,60}/(?P<secret>\S{1,200})@"),
+    ("slack_webhook", Shape.WORD, r"hooks\.slack\.com/[a-z]{8,9}/(?P<secret>[A-Za-z0-9/]{20,})"),
+    ("discord_webhook", Shape.WORD, r"/api/webhooks/\d{15,30}/(?P<secret>[\w-]{30,})"),
+    ("token", Shape.RANDOM, r"/IncomingWebhook/(?P<secret>[\w/-]{32,})"),
     # The signature of a pre-signed URL.
-    ("sig=", "token", Shape.RANDOM, r"sig(?<=[?&;]sig)=(?P<secret>[\w%+/=]{20,500})"),
-    ("Signature=", "token", Shape.RANDOM, r"Signature=(?P<secret>[\w%+/=~-]{27,700})"),
+    ("token", Shape.RANDOM, r"sig(?<=[?&;]sig)=(?P<secret>[\w%+/=]{20,500})"),
+    ("token", Shape.RANDOM, r"Signature=(?P<secret>[\w%+/=~-]{27,700})"),
     # Azure, Telegram and Terraform tokens have their fixed part in the middle.
-    ("Q~", "token", Shape.RANDOM, r"Q~(?<=\dQ~)(?P<secret>[\w~.-]{30,33}[\w~-])"),
-    (":AA", "token", Shape.RANDOM, r":AA(?<=\d{8}:AA)(?P<secret>[\w-]{33})"),
-    (".atlasv1.", "token", Shape.RANDOM, r"\.atlasv1\.(?P<secret>[\w=-]{60,200})"),
+    ("token", Shape.RANDOM, r"Q~(?<=\dQ~)(?P<secret>[\w~.-]{30,33}[\w~-])"),
+    ("token", Shape.RANDOM, r":AA(?<=\d{8}:AA)(?P<secret>[\w-]{33})"),
+    ("token", Shape.RANDOM, r"\.atlasv1\.(?P<secret>[\w=-]{60,200})"),
     # A line of .pgpass.
-    (":5432:", "password", Shape.WORD, r":5432:[\w*-]{1,63}:[\w*.@-]{1,63}:(?P<secret>\S{1,200})"),
+    ("password", Shape.WORD, r":5432:[\w*-]{1,63}:[\w*.@-]{1,63}:(?P<secret>\S{1,200})"),
 )
 # Go's MySQL driver has no scheme: user:password@tcp(host).
 _DSN_END = re.compile(r"@(?:tcp|unix)\(")
@@ -84,11 +83,31 @@ _DSN_PASSWORD = re.compile(r"\w:(?P<secret>\S++)$")
 # An AWS secret key has no prefix, but is written next to its key's id.
 _AWS_SECRET = re.compile(r"(?<![\w+/])[A-Za-z0-9+/]{40}(?![\w+/=])")
 
+# A wallet's seed phrase (BIP 39) has this many words, of three to eight letters. Wallets may number them.
+_PHRASE_LENGTHS = (12, 15, 18, 21, 24)
+_WORD = r"(?:\d{1,2}[.)] ?)?[a-z]{3,8}+(?![\w/-]|[.']\w)"
+_SPACE = r",? {1,4}"
+# A line that is a whole phrase does not continue the line above it.
+_SPACE_OR_LINE_BREAK = r",?(?: {1,4}|\r?\n(?!(?:\w{3,8} ){11}))"
+_PHRASE = re.compile(rf"(?<![\w./-]){_WORD}(?:(?:{_SPACE}{_WORD}){{11,}}|(?:{_SPACE_OR_LINE_BREAK}{_WORD}){{11,}})")
+# Twelve words of prose nearly always have several of these, and a seed phrase seldom has one.
+_FUNCTION_WORD = re.compile(
+    r"\b(?:the|and|for|with|are|was|not|but|from|has|have|that|this|then|when|you|your|can|should|will|all|any|its"
+    r"|into|each|they|there|what|which|also|please|just|use)\b"
+)
+# "Mnemonic" and "phrase", without the first letter so that either case matches.
+_PHRASE_NAME = re.compile("nemonic|NEMONIC|hrase|HRASE")
+# Room for a few words after the name, and the longest phrase.
+_AFTER_NAME_CHARS = 400
+_ABOUT_A_WALLET = re.compile(r"seed|recovery|backup|wallet", re.IGNORECASE)
+_CONTEXT_CHARS = 100
+
 
 def find(text: str, any_case: bool) -> Iterator[Secret]:
     yield from _private_keys(text)
     yield from _tokens(text, any_case)
     yield from _embedded(text)
+    yield from _named_seed_phrases(text)
 
 
 def _private_keys(text: str) -> Iterator[Secret]:
@@ -134,12 +153,7 @@ def _aws_secret_key(text: str, start: int) -> Iterator[Secret]:
 
 
 def _embedded(text: str) -> Iterator[Secret]:
-    found = [
-        (kind, min_shape, match)
-        for literal, kind, min_shape, pattern in _EMBEDDED
-        if literal in text
-        for match in re.finditer(pattern, text)
-    ]
+    found = [(kind, least, match) for kind, least, pattern in _EMBEDDED for match in re.finditer(pattern, text)]
     previous = 0
     for end in _DSN_END.finditer(text):
         window, previous = max(previous, end.start() - 200), end.end()
@@ -149,3 +163,27 @@ def _embedded(text: str) -> Iterator[Secret]:
     for kind, min_shape, match in found:
         if shape(Value(match["secret"], 0, quoted=True)) >= min_shape:
             yield Secret(*match.span("secret"), kind)
+
+
+def _named_seed_phrases(text: str) -> Iterator[Secret]:
+    for name in _PHRASE_NAME.finditer(text):
+        phrase = _PHRASE.search(text, name.end(), name.end() + _AFTER_NAME_CHARS)
+        if phrase and phrase.start() < name.end() + _CONTEXT_CHARS and _has_no_grammar(phrase[0]):
+            yield Secret(*phrase.span(), "seed_phrase")
+
+
+def unnamed_seed_phrases(text: str) -> Iterator[Secret]:
+    """A phrase that follows a mention of a wallet, or has a usual length and stands by itself."""
+    for phrase in _PHRASE.finditer(text):
+        before = text[max(0, phrase.start() - _CONTEXT_CHARS) : phrase.start()]
+        stands_alone = _count_words(phrase[0]) in _PHRASE_LENGTHS and before.rstrip(" ")[-1:] in "\n\"'`:="
+        if (stands_alone or _ABOUT_A_WALLET.search(before + phrase[0][:40])) and _has_no_grammar(phrase[0]):
+            yield Secret(*phrase.span(), "seed_phrase")
+
+
+def _has_no_grammar(phrase: str) -> bool:
+    return len(_FUNCTION_WORD.findall(phrase)) <= _count_words(phrase) // 12
+
+
+def _count_words(phrase: str) -> int:
+    return len(re.findall(r"[a-z]+", phrase))

@@ -6,11 +6,10 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from agent_memory.text.secrets import pairs, tables, values
-from agent_memory.text.secrets.pairs import Pair, Style
+from agent_memory.text.secrets import tables, values
 from agent_memory.text.secrets.randomness import split_words
 from agent_memory.text.secrets.shapes import UUID, Shape, is_hex, shape
-from agent_memory.text.secrets.values import Secret, Value
+from agent_memory.text.secrets.values import Pair, Secret, Style, Value
 
 # "Password" in the languages most used on the web, where the English pattern below does not cover it.
 PASSWORD_TRANSLATIONS = (
@@ -95,8 +94,8 @@ _OPTION = re.compile(r"[a-z_]{3,30}=[^=]")
 _COMMIT_OR_UUID = re.compile(rf"[0-9a-f]{{7,12}}|[0-9a-f]{{40}}|{UUID}")
 _ABOUT_AN_ID = re.compile(r"\b(?:commit|hash|sha\d*|digest|checksum|uuid|id)s?\b", re.IGNORECASE)
 _ABOUT_A_FIX = re.compile(r"\b(?:fix|revert|merge|bug|regress|introduc)", re.IGNORECASE)
-_STATED = re.compile(rf" {pairs.IS}\b")
-_CHANGED = re.compile(rf"\b{pairs.CHANGE}\b", re.IGNORECASE)
+_STATED = re.compile(rf" {values.IS}\b")
+_CHANGED = re.compile(rf"\b{values.CHANGE}\b", re.IGNORECASE)
 # Before the name in a .netrc or a Dockerfile.
 _DIRECTIVE = re.compile(r"(?:\bmachine \S+\s+login \S+|^ENV) +$")
 # What may follow a password in a sentence. Before a noun it is a description: "the password is argon2 output".
@@ -137,7 +136,7 @@ def find(text: str) -> Iterator[Secret]:
     for start, end, kind in _keywords(blocks):
         if "a" <= text[end : end + 1] <= "z":
             continue
-        if start >= min(value_ends[kind]) and (pair := pairs.value_after(text, end)):
+        if start >= min(value_ends[kind]) and (pair := values.value_after(text, end)):
             value_ends[kind].append(pair.value.end)
             is_plain = kind != "password" and _PLAIN_NAME.fullmatch(pair.value.text)
             name = None if is_plain else _read_name(text, kind, start, end, pair.suffix)
@@ -146,7 +145,7 @@ def find(text: str) -> Iterator[Secret]:
                 yield Secret(pair.value.start, value_ends[kind][-1], kind)
         if kind == "password" and (short := _short_password(text, start, end)):
             yield short
-        if pair := pairs.value_before(text, start, end):
+        if pair := values.value_before(text, start, end):
             name = _read_name(text, kind, start, end)
             if name and _is_distant_secret(name, pair.value) and not _is_hash_before_a_name(name, pair):
                 yield Secret(pair.value.start, pair.value.end, kind)
@@ -207,7 +206,7 @@ def _read_heading(heading: Value) -> _Name | None:
 
 
 def _secrets_in_column(column: tables.Column) -> Iterator[Secret]:
-    """A long column that is mostly secrets goes whole, so that no weak or odd one stays among them."""
+    """A long column that is mostly secrets is redacted whole, so that no weak or odd one is left."""
     name = _read_heading(column.heading)
     if not name:
         return
@@ -252,11 +251,8 @@ def _read_name(text: str, kind: str, start: int, end: int, suffix: str = "") -> 
 def _is_secret(name: _Name, pair: Pair, following: str) -> bool:
     if pair.style is Style.SPACE and not pair.value.quoted and _OPTION.match(pair.value.text):
         return False
-    if (
-        pair.separator.lstrip(" \r").startswith(("\n", "\\"))
-        and pair.style is Style.SENTENCE
-        and not name.text_before.startswith("#")
-    ):
+    is_below = pair.style is Style.SENTENCE and pair.separator.lstrip(" \r").startswith(("\n", "\\"))
+    if is_below and not name.text_before.startswith("#"):
         # Only a heading names the line below it without a colon.
         return False
     is_password = name.kind == "password"
