@@ -146,6 +146,9 @@ class Tx:
     ) -> CursorResult[*tuple[Any, ...]]:
         return self.connection.execute(statement, parameters)
 
+    def exists(self, statement: Select[*tuple[Any, ...]]) -> bool:
+        return self.execute(statement.limit(1)).first() is not None
+
     def upsert(self, table: Table, rows: Sequence[Mapping[str, Any]], update: Iterable[str] | None = None) -> None:
         """Insert rows. Where the primary key exists, set the `update` columns instead: by default, all those given."""
         if not rows:

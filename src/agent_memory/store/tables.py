@@ -341,7 +341,7 @@ recalls = Table(
     Index("recalls_by_memory", "memory_id"),
 )
 
-# See `Link` in queries/sharing.py.
+# See `FileLink` in queries/sharing.py.
 shared_notes = Table(
     "shared_notes",
     metadata,

@@ -122,7 +122,7 @@ def _back_up_if_due(ctx: Context, backups: Backups) -> None:
     with ctx.read() as tx:
         store_id, is_empty = meta.get(tx, STORE_ID_KEY), integrity.is_empty(tx)
         size = tx.backend.size(tx.connection)
-    backups.remove_stale_temp_files()
+    backups.remove_old_temp_files()
     # A store that was deleted and recreated must not rotate away the only backups of the old one.
     own = backups.dailies(store_id)
     # abs(), because a backup that a wrong clock dated in the future must not postpone all later ones.

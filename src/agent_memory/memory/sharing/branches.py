@@ -16,14 +16,14 @@ from agent_memory.errors import InvalidInputError
 from agent_memory.formats.shared_note import ABSENT, parse
 from agent_memory.memory.sharing.run import SyncState, with_host
 from agent_memory.schemas.sharing import FOLDER
-from agent_memory.store.queries.sharing import Link
+from agent_memory.store.queries.sharing import FileLink
 
 _GIT_SECONDS = 120
 
 
 @dataclass(frozen=True, slots=True)
 class Difference:
-    link: Link
+    link: FileLink
     path: str
     # Fingerprints: of the file now, and at this checkout's last sync if there was one.
     found: str
@@ -61,7 +61,7 @@ def changed_files(run: SyncState, *, take_files: bool) -> list[str]:
     return changed
 
 
-def committed_removals(run: SyncState, links: Sequence[Link]) -> set[str]:
+def committed_removals(run: SyncState, links: Sequence[FileLink]) -> set[str]:
     """The keys of those missing files that a commit on this branch has removed since they were last synced.
 
     A file also goes missing through `git clean`, or when a new clone replaces one with commits that were never pushed.
@@ -114,7 +114,7 @@ class Branches:
         versions = self._versions(*revisions).get(link.path or one.path, ())
         return next((commit for commit, data in versions if self._fingerprint(data, link.key) == link.file_print), None)
 
-    def _is_uncommitted_elsewhere(self, link: Link, path: str) -> bool:
+    def _is_uncommitted_elsewhere(self, link: FileLink, path: str) -> bool:
         # Another machine's checkout keeps its host prefix, so it matches no folder here.
         root = link.checkout.removeprefix(self._host)
         if link.checkout in ("", self._checkout) or not Path(root, ".git").exists():

@@ -19,7 +19,7 @@ from agent_memory.schemas.sharing import FOLDER
 from agent_memory.schemas.write import IngestRequest, UpdateRequest
 from agent_memory.store import Tx, batched
 from agent_memory.store.queries import history, jobs, memories, purges
-from agent_memory.store.queries.sharing import Link
+from agent_memory.store.queries.sharing import FileLink
 
 # Keeps each transaction short, as other writers wait for it.
 _BATCH_SIZE = 64
@@ -67,11 +67,11 @@ def _follow_renames(run: SyncState) -> None:
             run.links[key] = link._replace(path=file.path)
 
 
-def _has_other_files(run: SyncState, link: Link) -> bool:
+def _has_other_files(run: SyncState, link: FileLink) -> bool:
     return any(other.file_print != ABSENT for other in run.other_links(link))
 
 
-def _update(run: SyncState, file: File, link: Link, memory: Memory, *, resolve_conflicts: bool) -> None:
+def _update(run: SyncState, file: File, link: FileLink, memory: Memory, *, resolve_conflicts: bool) -> None:
     """Merge field by field. If both sides changed a field, the file wins and the memory's value goes to its history."""
     note, own = file.note, run.memory_print(link)
     theirs = differing_fields(file.fingerprint, link.file_print if own else ABSENT)
@@ -159,7 +159,7 @@ def _store(run: SyncState, drafts: Mapping[str, save.Draft], known: Mapping[str,
     return stored
 
 
-def _delete(run: SyncState, link: Link, *, resolve_conflicts: bool, archive: bool, committed: bool) -> None:
+def _delete(run: SyncState, link: FileLink, *, resolve_conflicts: bool, archive: bool, committed: bool) -> None:
     """Handle a missing file. If its memory was edited meanwhile, the edit wins and the file is written again."""
     memory, own = run.memory(link), run.memory_print(link)
     if _has_other_files(run, link):
@@ -183,7 +183,7 @@ def _delete(run: SyncState, link: Link, *, resolve_conflicts: bool, archive: boo
         _postpone(run, link)
 
 
-def _postpone(run: SyncState, link: Link) -> None:
+def _postpone(run: SyncState, link: FileLink) -> None:
     run.keys.discard(link.key)
     run.report("conflict", run.path(link.key), link.memory_id)
 

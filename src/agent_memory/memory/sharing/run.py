@@ -24,7 +24,7 @@ from agent_memory.records import GLOBAL, OWNER, Memory
 from agent_memory.schemas.sharing import FOLDER, Action, FileChange, SyncReply
 from agent_memory.store import Tx
 from agent_memory.store.queries import memories, sharing
-from agent_memory.store.queries.sharing import Link, SeenFile
+from agent_memory.store.queries.sharing import FileLink, SeenFile
 
 KEY_CHARS = 12
 # A README describes the folder, and is not a memory.
@@ -51,7 +51,7 @@ class File:
 class Folder:
     """Paths are from the folder, with forward slashes."""
 
-    def __init__(self, root: str, links: Iterable[Link], seen_files: Iterable[SeenFile], *, dry_run: bool) -> None:
+    def __init__(self, root: str, links: Iterable[FileLink], seen_files: Iterable[SeenFile], *, dry_run: bool) -> None:
         self._path, self._dry_run = Path(root, FOLDER), dry_run
         if Path(os.path.realpath(self._path)) != self._path or self._path.is_file():
             raise InvalidInputError(f"{self._path} is a link or a file, and was not followed. Make it a folder.")
@@ -134,7 +134,7 @@ class SyncState:
         self.ctx, self.repository, self.project, self.dry_run = ctx, repository, project, dry_run
         self.checkout = with_host(ctx, repository.root)
         self.head = repository.head or ""
-        self._saved: dict[str, Link] = {}
+        self._saved: dict[str, FileLink] = {}
         self.seen_files: dict[str, SeenFile] = {}
         with suppress(NoStoreError), ctx.read() as tx:
             self._saved = sharing.links(tx, project)
@@ -156,32 +156,34 @@ class SyncState:
     def file_print(self, key: str) -> str:
         return file.fingerprint if (file := self.folder.files.get(key)) else ABSENT
 
-    def memory_print(self, link: Link) -> str:
+    def memory_print(self, link: FileLink) -> str:
         return note.fingerprint() if (note := self.note(link)) else ABSENT
 
     def path(self, key: str) -> str:
         return file.path if (file := self.folder.files.get(key)) else self.links[key].path
 
-    def memory(self, link: Link) -> Memory | None:
+    def memory(self, link: FileLink) -> Memory | None:
         return self.memories.get(link.memory_id or 0)
 
-    def note(self, link: Link) -> SharedNote | None:
+    def note(self, link: FileLink) -> SharedNote | None:
         """What its file should say. A note that was merged into one that is not shared keeps its file."""
         if not (memory := self.memory(link)) or memory.role != "note":
             return None
         is_kept = memory.state == "current" or (memory.state == "merged" and memory.replaced_by not in self.memories)
         return SharedNote.of(memory, link.key, self.repository) if is_kept else None
 
-    def other_links(self, link: Link) -> list[Link]:
+    def other_links(self, link: FileLink) -> list[FileLink]:
         """The memory's other links. If two people share the same text, it is one memory with two files."""
         own = link.memory_id
         return [other for other in self.links.values() if other.memory_id == own and other.key != link.key and own]
 
     def mark_synced(self, file: File, memory_id: int | None, ahead: Collection[str] = ()) -> None:
         """Record that the file and the memory match, except for the fields in `ahead`, which the file still lacks."""
-        before = self.links.get(file.key, Link(file.key))
+        before = self.links.get(file.key, FileLink(file.key))
         past = (*(one for one in before.past_prints if one != file.fingerprint), file.fingerprint)[-_PAST_PRINTS:]
-        link = Link(file.key, memory_id, file.fingerprint, ABSENT, self.checkout, file.path, past, self.head or None)
+        link = FileLink(
+            file.key, memory_id, file.fingerprint, ABSENT, self.checkout, file.path, past, self.head or None
+        )
         own = with_fields_of(self.memory_print(link), before.memory_print, ahead)
         self.links[file.key] = link._replace(memory_print=own)
         # A memory that has come back does not bring back the other files that it once had.
@@ -189,7 +191,7 @@ class SyncState:
             if other.file_print == ABSENT:
                 self.links[other.key] = other._replace(memory_id=None, memory_print=ABSENT)
 
-    def mark_removed(self, link: Link) -> None:
+    def mark_removed(self, link: FileLink) -> None:
         self.links[link.key] = link._replace(file_print=ABSENT, memory_print=ABSENT, checkout=self.checkout)
 
     def report(self, action: Action, path: str, memory_id: int | None = None, note: str | None = None) -> None:

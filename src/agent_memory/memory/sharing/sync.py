@@ -13,7 +13,7 @@ from agent_memory.records import GLOBAL, Memory
 from agent_memory.schemas.base import join_ids, join_sentences
 from agent_memory.schemas.sharing import ShareRequest, SyncReply, SyncRequest
 from agent_memory.store.queries import memories, sharing
-from agent_memory.store.queries.sharing import Link
+from agent_memory.store.queries.sharing import FileLink
 
 _MISSING = "The memory is kept until a commit removes the file, or you forget it."
 _KEPT = "This store keeps the memory. Other people's stores archive it when they pull the removal."
@@ -41,7 +41,7 @@ def share(ctx: Context, request: ShareRequest, repository: Repository) -> SyncRe
         else:
             for memory_id in unshared:
                 run.keys.add(key := uuid.uuid4().hex[:KEY_CHARS])
-                run.links[key] = Link(key, memory_id)
+                run.links[key] = FileLink(key, memory_id)
         _write_files(run, force=not request.undo)
     allow_taking_in(run)
     if not named:
@@ -98,7 +98,7 @@ def _write_files(run: SyncState, *, force: bool = False) -> None:
             run.report("leave", run.path(key), link.memory_id, _MISSING if found == ABSENT else None)
 
 
-def _write(run: SyncState, link: Link, note: SharedNote) -> None:
+def _write(run: SyncState, link: FileLink, note: SharedNote) -> None:
     if run.file_print(link.key) != note.fingerprint():
         run.links[link.key] = link._replace(path=(path := run.path(link.key) or file_name(note)))
         run.folder.write(link.key, path, note)
@@ -106,14 +106,14 @@ def _write(run: SyncState, link: Link, note: SharedNote) -> None:
     run.mark_synced(run.folder.files[link.key], link.memory_id)
 
 
-def _remove(run: SyncState, link: Link) -> None:
+def _remove(run: SyncState, link: FileLink) -> None:
     if file := run.folder.files.get(link.key):
         run.folder.remove(file)
         run.report("remove", file.path, link.memory_id, _why_removed(run, link))
     run.mark_removed(link)
 
 
-def _why_removed(run: SyncState, link: Link) -> str | None:
+def _why_removed(run: SyncState, link: FileLink) -> str | None:
     if not (memory := run.memory(link)):
         return None
     if memory.replaced_by and memory.replaced_by not in run.memories:

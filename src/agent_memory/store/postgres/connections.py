@@ -55,7 +55,7 @@ _POOL_SIZE = 10
 _MAX_CONNECTIONS = 30
 
 
-class _StaleConnectionError(psycopg.OperationalError):
+class _DeadConnectionError(psycopg.OperationalError):
     """A pooled connection turned out to be dead."""
 
 
@@ -137,7 +137,7 @@ class PostgresPool:
         with self._translate_errors():
             try:
                 connection, value = self._begin(mode, first_query)
-            except _StaleConnectionError:
+            except _DeadConnectionError:
                 # The database has restarted since the pool was filled. Nothing was done yet, so this is safe.
                 self._engine.dispose()
                 connection, value = self._begin(mode, first_query)
@@ -176,10 +176,10 @@ class PostgresPool:
             connection.begin()
             return connection, locks.begin(driver(connection), mode, first_query, self._stalled_seconds)
         except BaseException as error:
-            stale = isinstance(error, psycopg.Error) and driver(connection).broken
+            dead = isinstance(error, psycopg.Error) and driver(connection).broken
             _release(connection)
-            if stale:
-                raise _StaleConnectionError(str(error)) from None
+            if dead:
+                raise _DeadConnectionError(str(error)) from None
             raise
 
     @contextmanager

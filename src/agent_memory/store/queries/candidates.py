@@ -190,7 +190,7 @@ def count(tx: Tx, where: Condition) -> int:
 
 
 def any_passing(tx: Tx, where: Condition) -> bool:
-    return tx.execute(select(passages.c.id).join(memories).where(where).limit(1)).first() is not None
+    return tx.exists(select(passages.c.id).join(memories).where(where))
 
 
 def session_windows(tx: Tx, memory_ids: Collection[int]) -> list[list[int]]:

@@ -203,7 +203,7 @@ def abandon(tx: Tx, text: StoredText) -> None:
 
 
 def any_to_sweep(tx: Tx, memory_id: int | None = None) -> bool:
-    return tx.execute(select(document_texts.c.id).where(*_expired(memory_id)).limit(1)).first() is not None
+    return tx.exists(select(document_texts.c.id).where(*_expired(memory_id)))
 
 
 def sweep_some(tx: Tx, memory_id: int | None = None) -> None:

@@ -181,7 +181,7 @@ def add_waiting(tx: Tx, media: WaitingMedia) -> None:
 
 
 def is_waiting(tx: Tx, path: str, project: str) -> bool:
-    return tx.execute(select(waiting_media.c.path).where(*_waiting_key(path, project))).first() is not None
+    return tx.exists(select(waiting_media.c.path).where(*_waiting_key(path, project)))
 
 
 def postpone_waiting(tx: Tx, media: WaitingMedia) -> None:

@@ -126,7 +126,7 @@ def count_waiting(tx: Tx, project: str | None) -> int:
 def any_leased(tx: Tx, project: str | None) -> bool:
     scope = in_scope(tx.access, project, only_project=True)
     statement = select(leases.c.memory_id).join(memories).where(scope, leases.c.free_at > now())
-    return tx.execute(statement.limit(1)).first() is not None
+    return tx.exists(statement)
 
 
 def partners(project: str, eligible: Eligibility) -> ColumnElement[bool]:

@@ -54,7 +54,7 @@ class _RollbackError(Exception):
 
 
 def is_empty(tx: Tx) -> bool:
-    return tx.execute(select(memories.c.id).limit(1)).first() is None
+    return not tx.exists(select(memories.c.id))
 
 
 def ids_after(tx: Tx, last: int, limit: int) -> list[int]:

@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Sequence
 from datetime import timedelta
 
-from sqlalchemy import ColumnElement, and_, bindparam, delete, exists, select, true, update
+from sqlalchemy import ColumnElement, and_, bindparam, delete, select, true, update
 
 from agent_memory.records import Job, JobKind, Memory, now
 from agent_memory.store.backend import Tx
@@ -42,11 +42,11 @@ def add_embeddings(tx: Tx, new: Sequence[Memory]) -> None:
 
 
 def any_due(tx: Tx, kind: JobKind) -> bool:
-    return tx.execute(select(jobs.c.id).where(jobs.c.kind == kind, jobs.c.due_at <= now()).limit(1)).first() is not None
+    return tx.exists(select(jobs.c.id).where(jobs.c.kind == kind, jobs.c.due_at <= now()))
 
 
 def any_left(tx: Tx, kind: JobKind) -> bool:
-    return tx.execute(select(jobs.c.id).where(jobs.c.kind == kind).limit(1)).first() is not None
+    return tx.exists(select(jobs.c.id).where(jobs.c.kind == kind))
 
 
 def claim(tx: Tx, kind: JobKind, lease_for: timedelta, limit: int = 1) -> list[Job]:
@@ -93,7 +93,7 @@ def any_enriched_since(tx: Tx, job: Job) -> bool:
     own = memories.alias()
     queued_at = select(own.c.updated_at).where(own.c.id == job.memory_id).scalar_subquery()
     later = (memories.c.id > job.memory_id, memories.c.created_at > queued_at)
-    return bool(tx.execute(select(exists().where(*later, memories.c.summary.is_not(None)))).scalar())
+    return tx.exists(select(memories.c.id).where(*later, memories.c.summary.is_not(None)))
 
 
 def retry_parked(tx: Tx, kind: JobKind | None = None) -> int:

@@ -62,8 +62,8 @@ def load(tx: Tx) -> Purged:
 
 def has_file(tx: Tx, project: str, file_digest: str) -> bool:
     """Whether a document with these bytes was purged, and has not been loaded again."""
-    purged = exists().where(purges.c.project == project, purges.c.digest == file_digest)
-    return bool(tx.execute(select(purged)).scalar()) and not documents.has_file(tx, project, file_digest)
+    purged = select(purges).where(purges.c.project == project, purges.c.digest == file_digest)
+    return tx.exists(purged) and not documents.has_file(tx, project, file_digest)
 
 
 def _kept_texts(tx: Tx, digests: set[str], besides: Collection[int]) -> set[tuple[str, str]]:

@@ -11,7 +11,7 @@ from agent_memory.store.queries.memories import matching
 from agent_memory.store.tables import memories, shared_files, shared_notes
 
 
-class Link(NamedTuple):
+class FileLink(NamedTuple):
     """A file's key and its memory, with the fingerprint of each at the last sync. It stays after both are deleted."""
 
     key: str
@@ -39,9 +39,9 @@ class SeenFile(NamedTuple):
     head: str | None = None
 
 
-def links(tx: Tx, project: str) -> dict[str, Link]:
-    statement = select(*(shared_notes.c[name] for name in Link._fields)).where(shared_notes.c.project == project)
-    return {row[0]: Link(*row) for row in tx.execute(statement)}
+def links(tx: Tx, project: str) -> dict[str, FileLink]:
+    statement = select(*(shared_notes.c[name] for name in FileLink._fields)).where(shared_notes.c.project == project)
+    return {row[0]: FileLink(*row) for row in tx.execute(statement)}
 
 
 def seen_files(tx: Tx, project: str, checkout: str) -> dict[str, SeenFile]:
@@ -50,7 +50,7 @@ def seen_files(tx: Tx, project: str, checkout: str) -> dict[str, SeenFile]:
     return {row[0]: SeenFile(*row) for row in tx.execute(statement)}
 
 
-def put(tx: Tx, project: str, checkout: str, new_links: Collection[Link], seen: Collection[SeenFile]) -> None:
+def put(tx: Tx, project: str, checkout: str, new_links: Collection[FileLink], seen: Collection[SeenFile]) -> None:
     tx.upsert(shared_notes, [link._asdict() | {"project": project} for link in new_links])
     tx.upsert(shared_files, [one._asdict() | {"project": project, "checkout": checkout} for one in seen])
 

@@ -33,7 +33,7 @@ from agent_memory.store.tables import captures, tokens
 
 _IDS_SHOWN = 5
 # A copy that is being written is touched far more often than this.
-_STALE_SECONDS = 3600
+_ABANDONED_SECONDS = 3600
 _CURRENT_NOTES = "SELECT id FROM memories WHERE role = 'note' AND state = 'current'"
 
 
@@ -76,10 +76,10 @@ class Backups:
                 old.path.unlink(missing_ok=True)
         return target
 
-    def remove_stale_temp_files(self) -> None:
+    def remove_old_temp_files(self) -> None:
         for temp in temp_files(self._files.main):
             with suppress(OSError):
-                if time.time() - temp.stat().st_mtime > _STALE_SECONDS:
+                if time.time() - temp.stat().st_mtime > _ABANDONED_SECONDS:
                     shutil.rmtree(temp) if temp.is_dir() else temp.unlink()
 
     def restore(self, source: Path, *, force: bool) -> Restored:
