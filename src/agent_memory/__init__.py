@@ -2,57 +2,33 @@
 
 __version__ = "0.1.0"
 
-# Every hook imports this file, so it imports nothing itself, not even `typing`. A name is loaded on first use.
-_EXPORTS = {
-    "api": ("AgentMemory",),
-    "errors": ("AccessError", "AgentMemoryError", "ConfigError", "InvalidInputError", "NotFoundError", "StoreError"),
-    "schemas.admin": ("StatsReply",),
-    "schemas.consolidate": ("ConsolidateReply",),
-    "schemas.curate": ("Change", "ForgetReply", "MaintainReply"),
-    "schemas.documents": ("DocumentInfo", "LoadReply", "ReadReply"),
-    "schemas.memories": ("GetReply", "Hit", "PastVersion", "WholeMemory"),
-    "schemas.recall": ("BriefReply", "Neighbour", "QueryReply", "RelatedReply"),
-    "schemas.search": ("SearchReply",),
-    "schemas.write": ("IngestReply", "UpdateReply"),
-}
+__all__ = ["AccessError", "AgentMemoryError", "ConfigError", "InvalidInputError", "NotFoundError", "StoreError"]
+__all__ += ["AgentMemory", "BriefReply", "Change", "ConsolidateReply", "DocumentInfo", "ForgetReply", "GetReply", "Hit"]
+__all__ += ["IngestReply", "LoadReply", "MaintainReply", "Neighbour", "PastVersion", "QueryReply", "ReadReply"]
+__all__ += ["RelatedReply", "SearchReply", "StatsReply", "UpdateReply", "WholeMemory"]
 
+# Every hook imports this file, so it imports nothing itself, not even `typing`. A name is loaded on first use.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from agent_memory.api import AgentMemory as AgentMemory
-    from agent_memory.errors import AccessError as AccessError
-    from agent_memory.errors import AgentMemoryError as AgentMemoryError
-    from agent_memory.errors import ConfigError as ConfigError
-    from agent_memory.errors import InvalidInputError as InvalidInputError
-    from agent_memory.errors import NotFoundError as NotFoundError
-    from agent_memory.errors import StoreError as StoreError
-    from agent_memory.schemas.admin import StatsReply as StatsReply
-    from agent_memory.schemas.consolidate import ConsolidateReply as ConsolidateReply
-    from agent_memory.schemas.curate import Change as Change
-    from agent_memory.schemas.curate import ForgetReply as ForgetReply
-    from agent_memory.schemas.curate import MaintainReply as MaintainReply
-    from agent_memory.schemas.documents import DocumentInfo as DocumentInfo
-    from agent_memory.schemas.documents import LoadReply as LoadReply
-    from agent_memory.schemas.documents import ReadReply as ReadReply
-    from agent_memory.schemas.memories import GetReply as GetReply
-    from agent_memory.schemas.memories import Hit as Hit
-    from agent_memory.schemas.memories import PastVersion as PastVersion
-    from agent_memory.schemas.memories import WholeMemory as WholeMemory
-    from agent_memory.schemas.recall import BriefReply as BriefReply
-    from agent_memory.schemas.recall import Neighbour as Neighbour
-    from agent_memory.schemas.recall import QueryReply as QueryReply
-    from agent_memory.schemas.recall import RelatedReply as RelatedReply
-    from agent_memory.schemas.search import SearchReply as SearchReply
-    from agent_memory.schemas.write import IngestReply as IngestReply
-    from agent_memory.schemas.write import UpdateReply as UpdateReply
+    from .api import AgentMemory
+    from .errors import AccessError, AgentMemoryError, ConfigError, InvalidInputError, NotFoundError, StoreError
+    from .schemas.admin import StatsReply
+    from .schemas.consolidate import ConsolidateReply
+    from .schemas.curate import Change, ForgetReply, MaintainReply
+    from .schemas.documents import DocumentInfo, LoadReply, ReadReply
+    from .schemas.memories import GetReply, Hit, PastVersion, WholeMemory
+    from .schemas.recall import BriefReply, Neighbour, QueryReply, RelatedReply
+    from .schemas.search import SearchReply
+    from .schemas.write import IngestReply, UpdateReply
 else:
-    __all__ = sorted(name for names in _EXPORTS.values() for name in names)
 
     def __getattr__(name: str) -> object:
         from importlib import import_module
 
-        for module, names in _EXPORTS.items():
-            if name in names:
-                return getattr(import_module(f".{module}", __name__), name)
+        modules = ("errors", "schemas.curate", "schemas.documents", "schemas.memories", "schemas.recall", "api")
+        for module in modules if name in __all__ else ():
+            if found := getattr(import_module(f".{module}", __name__), name, None):
+                return found
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__() -> list[str]:

@@ -3,7 +3,8 @@
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self, Unpack
+from datetime import date, datetime
+from typing import Any, Literal, Self, TypedDict, Unpack
 
 from agent_memory import operations
 from agent_memory.app import App
@@ -11,34 +12,111 @@ from agent_memory.config import load_settings
 from agent_memory.errors import StoreError
 from agent_memory.memory.context import Context
 from agent_memory.operations import Operation, ReplyT
+from agent_memory.records import EdgeKind, Kind, Trust
 from agent_memory.schemas.admin import StatsReply, StatsRequest
 from agent_memory.schemas.consolidate import ConsolidateReply
-from agent_memory.schemas.curate import (
-    Action,
-    ForgetOptions,
-    ForgetReply,
-    MaintainOptions,
-    MaintainReply,
-)
-from agent_memory.schemas.documents import LoadOptions, LoadReply, ReadOptions, ReadReply
-from agent_memory.schemas.fields import BudgetOptions, ProjectOptions
+from agent_memory.schemas.curate import Action, ForgetReply, MaintainReply
+from agent_memory.schemas.documents import Chunking, LoadReply, ReadReply
 from agent_memory.schemas.memories import GetReply
-from agent_memory.schemas.recall import (
-    BriefReply,
-    QueryOptions,
-    QueryReply,
-    RelatedOptions,
-    RelatedReply,
-)
-from agent_memory.schemas.search import SearchOptions, SearchReply
-from agent_memory.schemas.write import (
-    IngestOptions,
-    IngestReply,
-    UpdateOptions,
-    UpdateReply,
-)
+from agent_memory.schemas.recall import BriefReply, QueryReply, RelatedReply
+from agent_memory.schemas.search import SearchMode, SearchReply
+from agent_memory.schemas.write import IngestReply, UpdateReply
 
 StrPath = str | os.PathLike[str]
+When = datetime | date | str
+
+
+# The keyword arguments, for type checkers. The requests in `schemas` validate them.
+class ProjectOptions(TypedDict, total=False):
+    project: str | None
+
+
+class LabelOptions(TypedDict, total=False):
+    kind: Kind | None
+    tags: Sequence[str] | None
+    files: Sequence[str] | None
+    recall_when: Sequence[str] | None
+    importance: float | Literal["low", "medium", "high", "critical"] | None
+    pinned: bool | None
+    occurred_at: When | None
+
+
+class BudgetOptions(ProjectOptions, total=False):
+    max_tokens: int | None
+
+
+class ForgetOptions(ProjectOptions, total=False):
+    document: str | None
+    session: str | None
+    undo: bool
+
+
+class MaintainOptions(ProjectOptions, total=False):
+    ids: Sequence[int]
+    apply: bool
+
+
+class LoadOptions(ProjectOptions, total=False):
+    text: str | None
+    chunking: Chunking
+    pattern: str | None
+    chunk_size: int | None
+    source: str
+    tags: Sequence[str] | None
+    library: str | None
+    version: str | None
+
+
+class ReadOptions(BudgetOptions, total=False):
+    lines: str | tuple[int, int] | None
+    chunk: int | None
+    pattern: str | None
+    invert: bool
+    context: int
+    offset: int
+
+
+class QueryOptions(BudgetOptions, total=False):
+    files: Sequence[str] | None
+    as_of: When | None
+
+
+class RelatedOptions(ProjectOptions, total=False):
+    entity: str | None
+    edge: EdgeKind | None
+    depth: int
+    limit: int
+
+
+class SearchOptions(QueryOptions, total=False):
+    limit: int
+    mode: SearchMode
+    kind: Kind | None
+    tags: Sequence[str] | None
+    source: str | None
+    session: str | None
+    since: When | None
+    until: When | None
+    min_trust: Trust | None
+    pinned: bool | None
+    library: str | None
+    version: str | None
+    include_inactive: bool
+    explain: bool
+
+
+class IngestOptions(ProjectOptions, LabelOptions, total=False):
+    source: str
+    session: str | None
+    supersedes: Sequence[int]
+    wait: bool
+
+
+class UpdateOptions(ProjectOptions, LabelOptions, total=False):
+    text: str | None
+    old: str | None
+    new: str | None
+    feedback: Literal["helpful", "misleading"] | None
 
 
 class OpenStore:

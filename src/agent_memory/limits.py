@@ -12,6 +12,7 @@ RESULTS = 50
 DOCUMENT_BYTES = 50 * 1024 * 1024
 # Our own exports are exempt, since they are read line by line.
 IMPORT_BYTES = 100 * 1024 * 1024
+# Ten calls a second: far above one busy agent, and far below what one server can answer.
 DEFAULT_CALLS_PER_MINUTE = 600
 # Ids are signed 64-bit integers in both back ends.
 LARGEST_ID = 2**63 - 1

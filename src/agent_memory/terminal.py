@@ -74,7 +74,8 @@ def answer(ctx: Context, name: str, arguments: Mapping[str, Any], all_projects: 
     except NotFoundError as error:
         raise error if is_new else explain_miss(ctx, error) from None
     is_poor = getattr(reply, "weak", None) or any(getattr(reply, one, None) == () for one in ("results", "citations"))
-    if is_poor and (note := scope_note(ctx)):
+    is_sweep = operation is operations.MAINTAIN and "ids" not in arguments
+    if (is_poor or is_sweep) and (note := scope_note(ctx)):
         ctx.progress(note)
     return render(reply, view)
 

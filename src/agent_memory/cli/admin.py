@@ -158,19 +158,15 @@ def model(
     as_json: JsonOption = False,
 ) -> None:
     """Show or choose the provider and model. A running server uses them from its next call."""
-    from agent_memory import operations
     from agent_memory.memory.admin.model import list_models
+    from agent_memory.operations import CHOOSE_MODEL, run
     from agent_memory.schemas.admin import ModelRequest
 
     request = ModelRequest.of(provider=provider, model=name, reset=reset, retry=retry, send_media=send_media)
     if listing and (name or reset or retry or send_media):
         raise InvalidInputError("--list changes nothing, and takes only a provider. Run the two one after the other.")
     with open_context() as ctx:
-        reply = (
-            list_models(ctx, request.provider)
-            if listing
-            else operations.run(operations.CHOOSE_MODEL, ctx, dict(request))
-        )
+        reply = list_models(ctx, request.provider) if listing else run(CHOOSE_MODEL, ctx, dict(request))
     print_reply(reply, as_json)
 
 

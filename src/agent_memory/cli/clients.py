@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agent_memory.checkout.repository import find_repository
-from agent_memory.cli.common import echo, examples
-from agent_memory.cli.sessions import learn
+from agent_memory.cli.common import DryRunOption, echo, examples, with_options
+from agent_memory.cli.everyday import FLAG, Option
+from agent_memory.cli.projects import learn
 from agent_memory.clients import CLIENTS, Client
 from agent_memory.errors import InvalidInputError
 from agent_memory.hooks import EVENTS
+from agent_memory.hooks import command as hook_command
 
 if TYPE_CHECKING:
     from agent_memory.installation.edits import Plan
@@ -20,7 +22,6 @@ if TYPE_CHECKING:
 commands = typer.Typer()
 UserOption = Annotated[bool, typer.Option("--user", help="For all of your repositories, in your home folder.")]
 ClientOption = Annotated[str, typer.Option(help=f"One of {', '.join(CLIENTS)}.")]
-DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show the changes, and make none.")]
 
 
 @commands.command(
@@ -70,7 +71,7 @@ def install(
     if with_past and not destination.is_local:
         echo("Nothing was learnt: `learn` writes to a store, and not to a server. Run it with the team's MEMORY_DB.")
     elif with_past and not find_repository(os.curdir):
-        echo("Nothing was learnt, as this is no git repository. Run `agent-memory learn` in each of yours.")
+        echo("Nothing was learnt, as this is not a git repository. Run `agent-memory learn` in each of yours.")
     elif with_past:
         echo("")
         learn(project=destination.project, sessions=False if capture is False else None, dry_run=dry_run)
@@ -80,7 +81,7 @@ def install(
 
 @commands.command(epilog=examples("uninstall", "uninstall --client codex", "uninstall --user --dry-run"))
 def uninstall(client: ClientOption = "claude", user: UserOption = False, dry_run: DryRunOption = False) -> None:
-    """Take out what `install` added. The memories stay."""
+    """Remove what `install` added. The memories stay."""
     from agent_memory.config import load_settings
     from agent_memory.installation.plan import plan_uninstall
 
@@ -90,28 +91,19 @@ def uninstall(client: ClientOption = "claude", user: UserOption = False, dry_run
     _apply_plan(plan, target, dry_run, "Nothing of agent-memory is installed here.")
 
 
-@commands.command(epilog=examples("hook SessionStart --verbose < event.json"))
-def hook(
-    event: Annotated[str, typer.Argument(help=f"One of {', '.join(EVENTS)}.")],
-    url: Annotated[str | None, typer.Option(help="Instead of the server in .mcp.json.")] = None,
-    project: Annotated[str | None, typer.Option(help="Instead of the installed project.")] = None,
-    max_tokens: Annotated[str | None, typer.Option(help="The budget for what is recalled.")] = None,
-    user: Annotated[bool, typer.Option("--user", help="Stay silent where a repository's own hooks run.")] = False,
-    client: ClientOption = "claude",
-    plugin: Annotated[bool, typer.Option("--plugin", help="Stay silent where the hooks of `install` run.")] = False,
-    start: Annotated[
-        bool, typer.Option("--start", help="Start a local server, and tell the user of an outage.")
-    ] = False,
-    capture: Annotated[bool, typer.Option("--capture", help="Remember the session's turns.")] = False,
-    verbose: Annotated[bool, typer.Option("--verbose", help="Say on stderr why nothing was printed.")] = False,
-) -> None:
+def _hook(event: str, **values: str | bool | None) -> None:
     """Answer a client's event, given as JSON on standard input. Always exits with 0."""
-    from agent_memory.hooks.command import run
+    given = {f"--{name.replace('_', '-')}": value for name, value in values.items() if value}
+    words = [flag if value is True else f"{flag}={value}" for flag, value in given.items()]
+    typer.echo(hook_command.run([event, *words]), nl=False)
 
-    values = {"--url": url, "--project": project, "--max-tokens": max_tokens, "--client": client}
-    flags = {"--user": user, "--plugin": plugin, "--start": start, "--capture": capture, "--verbose": verbose}
-    words = [f"{name}={value}" for name, value in values.items() if value] + [name for name in flags if flags[name]]
-    typer.echo(run([event, *words]), nl=False)
+
+_HOOK_OPTIONS = [Option("event", f"One of {', '.join(EVENTS)}.", required=True)]
+_HOOK_OPTIONS += [Option(flag, text) for flag, text in hook_command.VALUES.items()]
+_HOOK_OPTIONS += [Option(flag, text, FLAG) for flag, text in hook_command.FLAGS.items()]
+commands.command("hook", help=_hook.__doc__, epilog=examples("hook SessionStart --verbose < event.json"))(
+    with_options(_hook, _HOOK_OPTIONS)
+)
 
 
 def _client(name: str) -> Client:

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from agent_memory.cli.everyday import ALL_PROJECTS, JSON, PROJECT
+from agent_memory.cli.everyday import ALL_PROJECTS, FLAG, JSON, MANY, ONE, PROJECT, Option
 from agent_memory.cli.output import echo as echo
 from agent_memory.cli.output import remark
 from agent_memory.errors import NotFoundError
@@ -22,12 +23,31 @@ if TYPE_CHECKING:
 JsonOption = Annotated[bool, typer.Option(*JSON.flags, help=JSON.help)]
 ProjectOption = Annotated[str | None, typer.Option(*PROJECT.flags, help=PROJECT.help)]
 AllProjectsOption = Annotated[bool, typer.Option(*ALL_PROJECTS.flags, help=ALL_PROJECTS.help)]
+DryRunOption = Annotated[bool, typer.Option("--dry-run", help="Show what would change, and change nothing.")]
+_TYPES: dict[str, Any] = {ONE: str | None, MANY: list[str] | None, FLAG: bool | None}
 YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
 
 
 def examples(*commands: str) -> str:
     """The end of a command's help."""
     return "Examples:\n\n" + "\n\n".join(f"  agent-memory {command}" for command in commands)
+
+
+def with_options(run: Callable[..., None], options: list[Option]) -> Callable[..., None]:
+    """`run` as a function from which Typer can read these options."""
+
+    def command(**values: Any) -> None:
+        run(**values)
+
+    parameters = []
+    for option in options:
+        about = typer.Option(*option.flags, help=option.help, metavar=None if option.kind == FLAG else "<value>")
+        hint = Annotated[_TYPES[option.kind], typer.Argument(help=option.help) if option.is_positional else about]  # type: ignore[name-defined]
+        default = Parameter.empty if option.required else None
+        parameters.append(Parameter(option.name, Parameter.KEYWORD_ONLY, default=default, annotation=hint))
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
 
 
 @contextmanager

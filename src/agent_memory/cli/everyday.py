@@ -40,6 +40,8 @@ class Command:
             arguments["tags"] = [tag for tag in ",".join(tags).split(",") if tag.strip()]
         if isinstance(start := arguments.pop("id_or_entity", None), str):
             arguments["id" if start.isdecimal() else "entity"] = start
+        if kept := arguments.pop("keep", None):
+            arguments |= {"ids": kept, "apply": True}
         return arguments
 
 
@@ -162,5 +164,23 @@ COMMANDS = {
             _AS_OF,
             Option("--max-tokens", "The most tokens of memories to answer from. The default is 1500."),
         ],
+    ),
+    "maintain": Command(
+        "maintain_memory",
+        "Merge duplicates, or archive what is old and unused.",
+        ["maintain merge_duplicates", "maintain retention --project shop --apply"],
+        [
+            Option("action", "merge_duplicates or retention.", required=True),
+            Option("ids", "Only these memories.", MANY),
+            Option("--apply", "Make the changes, instead of previewing them.", FLAG),
+            *_SCOPE,
+        ],
+    ),
+    "review": Command(
+        "maintain_memory",
+        "List memories that are stale, or that a later note may contradict.",
+        ["review", "review --project shop", "review --keep 12"],
+        [Option("--keep", "Mark this note as still true despite a later one.", MANY), *_SCOPE],
+        defaults={"action": "review"},
     ),
 }

@@ -7,18 +7,7 @@ from typing import Annotated
 import typer
 
 from agent_memory import __version__
-from agent_memory.cli import (
-    admin,
-    clients,
-    curate,
-    documents,
-    memories,
-    projects,
-    serve,
-    sessions,
-    sharing,
-    transfer,
-)
+from agent_memory.cli import admin, clients, files, memories, projects, serve
 from agent_memory.cli.common import examples
 from agent_memory.cli.here import add_here_option
 from agent_memory.cli.output import echo, fail
@@ -33,8 +22,7 @@ cli = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-_GROUPS = (serve, memories, curate, documents, transfer, clients, sessions, sharing, projects, admin)
-for group in _GROUPS:
+for group in (serve, memories, files, clients, projects, admin):
     cli.add_typer(group.commands)
 add_here_option(cli)
 

@@ -13,7 +13,7 @@ import typer
 from agent_memory import logs
 from agent_memory.checkout.mcp_json import nearest_entry
 from agent_memory.checkout.repository import find_repository
-from agent_memory.cli.common import JsonOption, echo, examples, print_json
+from agent_memory.cli.common import DryRunOption, JsonOption, echo, examples, print_json
 from agent_memory.errors import AgentMemoryError, InvalidInputError
 from agent_memory.hooks import autostart
 from agent_memory.hooks.transport import local_port, local_url, relay_port
@@ -40,11 +40,9 @@ def serve(
     stdio: Annotated[bool, typer.Option("--stdio", help="Serve one client on stdin and stdout.")] = False,
     host: Annotated[str, typer.Option(help="Any address but loopback needs a token.")] = "127.0.0.1",
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Instead of MEMORY_MCP_PORT.")] = None,
-    project: Annotated[str | None, typer.Option(help="With --stdio, the project of calls that name none.")] = None,
+    project: Annotated[str | None, typer.Option(help="With --stdio, the default project.")] = None,
     detached: Annotated[bool, typer.Option("--detached", hidden=True, help="As a hook starts it.")] = False,
-    relay: Annotated[
-        bool, typer.Option("--relay", hidden=True, help="Only answer hooks, for a team's server.")
-    ] = False,
+    relay: Annotated[bool, typer.Option("--relay", hidden=True, help="Only relay hooks to a team server.")] = False,
 ) -> None:
     """Run the MCP server."""
     from agent_memory.config import load_settings
@@ -64,7 +62,7 @@ def serve(
         is_installed = project and project == nearest_entry(os.curdir, find_repository(os.curdir)).project
         serve_stdio(settings, find_project(Path.cwd(), project).name if is_installed else project)
     else:
-        # One that a session started gives way.
+        # Replace a server that a session started.
         autostart.stop(port or settings.port)
         _serve_http(settings, host, port)
 
@@ -73,7 +71,7 @@ def serve(
 def stop(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Instead of MEMORY_MCP_PORT.")] = None,
 ) -> None:
-    """End the server that a session started. The next session starts one again."""
+    """Stop the server that a session started. The next session starts one again."""
     from agent_memory.config import load_settings
     from agent_memory.memory.admin.status import probe_port
 
@@ -81,7 +79,7 @@ def stop(
     if any([autostart.stop(port), autostart.stop(relay_port())]):
         echo("Stopped the server.")
     elif probe_port(port).kind == "server":
-        echo("The server was started by hand or as a service, and is left running. End it there.")
+        echo("The server was started by hand or as a service, and is left running. Stop it there.")
     else:
         echo("No server is running.")
 
@@ -97,10 +95,7 @@ def dashboard(port: Annotated[int, typer.Option(min=1, max=65535, help="On 127.0
 
 
 @service_commands.command(epilog=examples("service install", "service install --dry-run --manager launchd"))
-def install(
-    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the definition, and change nothing.")] = False,
-    manager: ManagerOption = None,
-) -> None:
+def install(dry_run: DryRunOption = False, manager: ManagerOption = None) -> None:
     """Start the server now and at each login, with this shell's settings."""
     from agent_memory.config import load_settings
     from agent_memory.installation.service import manager_for, service_environment
@@ -207,6 +202,6 @@ def _serve_with_log(file: Path, port: int | None, *, relay: bool = False) -> Non
 
 
 def _installed_port() -> int | None:
-    """That of this repository's entry, on which its sessions start a server."""
+    """The port in this repository's .mcp.json, on which its sessions start a server."""
     url = nearest_entry(os.curdir, find_repository(os.curdir)).url
     return local_port(url) if url else None

@@ -14,7 +14,7 @@ from pathlib import Path
 from dotenv.parser import parse_stream
 from dotenv.variables import Variable, parse_variables
 
-from agent_memory.config.hand_edited import read_config_file
+from agent_memory.decoding import read_config_file
 from agent_memory.errors import ConfigError, InvalidInputError
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from agent_memory.atomic import atomic_write
-from agent_memory.config.hand_edited import read_config_file, strip_json_comments
 from agent_memory.config.settings import Settings, provider_name
+from agent_memory.decoding import read_config_file, strip_json_comments
 from agent_memory.errors import ConfigError, InvalidInputError
 from agent_memory.records import PROVIDERS, ModelChoice, Provider
 

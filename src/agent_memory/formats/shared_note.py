@@ -13,8 +13,7 @@ import yaml
 
 from agent_memory import limits
 from agent_memory.checkout.repository import Repository
-from agent_memory.config.hand_edited import strip_code_fence
-from agent_memory.decoding import decode, normalize_text
+from agent_memory.decoding import decode, normalize_text, strip_code_fence
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.entries import ReadOptions, Rejected
 from agent_memory.formats.imports.fields import RowReader, match_field

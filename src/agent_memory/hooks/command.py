@@ -23,8 +23,19 @@ _START_SECONDS = 12
 _CONNECT_SECONDS, _HOOK_HEAD_START_SECONDS = 9, 2
 # Time to note the session and tell the user, once the deadline has passed.
 _GRACE_SECONDS = 1.2
-_FLAGS = ("--user", "--plugin", "--start", "--capture", "--verbose")
-_VALUES = ("--url", "--project", "--max-tokens", "--client")
+FLAGS = {
+    "--user": "Stay silent if a repository's own hooks run.",
+    "--plugin": "Stay silent if the hooks of `install` run.",
+    "--start": "Start a local server, and tell the user of an outage.",
+    "--capture": "Remember the session's turns.",
+    "--verbose": "Say on stderr why nothing was printed.",
+}
+VALUES = {
+    "--url": "Instead of the server in .mcp.json.",
+    "--project": "Instead of the installed project.",
+    "--max-tokens": "The most tokens to recall.",
+    "--client": "The client, as for `install`. The default is claude.",
+}
 _STARTING_EVENTS = ("SessionStart", "UserPromptSubmit")
 _FORWARDED_VARIABLES = (
     *("MEMORY_DB", "MEMORY_CONFIG", "MEMORY_HOOK_WAIT", "MEMORY_HOOK_QUIET"),
@@ -145,9 +156,9 @@ def _parse(words: list[str]) -> "dict[str, Any]":
     remaining = iter(words[: words.index(";")] if ";" in words else words)
     for word in remaining:
         name, equals, value = word.partition("=")
-        if name in _VALUES:
+        if name in VALUES:
             options[name[2:].replace("-", "_")] = value if equals else next(remaining, "")
-        elif word in _FLAGS:
+        elif word in FLAGS:
             options[word[2:]] = True
         elif "event" not in options and (event := events.get(word.lower().replace("-", "").replace("_", ""))):
             options["event"] = event

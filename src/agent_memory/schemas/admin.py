@@ -10,7 +10,6 @@ from agent_memory.records import Provider
 from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, local_time, megabytes, pluralize
 from agent_memory.schemas.fields import Name, NotBlank, Project, Request, as_list
 
-# Ten calls a second: far above one busy agent, and far below what one server can answer.
 _ORIGINS = {
     "config": "from memory-config.json",
     "environment": "from the environment",

@@ -1,6 +1,5 @@
 """Forgetting, maintaining and trusting memories."""
 
-from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -8,7 +7,7 @@ from pydantic import Field, model_validator
 from agent_memory.records import State, Trust
 from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, join_sentences, pluralize
 from agent_memory.schemas.fence import fenced, quoted
-from agent_memory.schemas.fields import Id, Ids, Lowered, Name, Project, ProjectOptions, Request, Source, TrustName
+from agent_memory.schemas.fields import Id, Ids, Lowered, Name, Project, Request, Source, TrustName
 
 Action = Literal["merge_duplicates", "retention", "promote", "review", "share"]
 ChangeKind = Literal["merge", "archive", "purge", "promote", "stale", "rival", "share"]
@@ -26,12 +25,6 @@ class ForgetRequest(Request):
         if sum(target is not None for target in (self.id, self.document, self.session)) != 1:
             raise ValueError("Pass either `id` or `document`, or a `session`.")
         return self
-
-
-class ForgetOptions(ProjectOptions, total=False):
-    document: str | None
-    session: str | None
-    undo: bool
 
 
 class ForgetReply(Reply):
@@ -79,11 +72,6 @@ class MaintainRequest(Request):
         return self
 
 
-class MaintainOptions(ProjectOptions, total=False):
-    ids: Sequence[int]
-    apply: bool
-
-
 class Change(ReplyPart):
     """What maintenance does to one memory, or what a review finds in it."""
 
@@ -116,7 +104,7 @@ class MaintainReply(Reply):
     def readable(self) -> str:
         if not self.count:
             return join_sentences("There is nothing to do.", self.note)
-        amount = f"{self.count} change{'s' if self.count > 1 else ''}"
+        amount = pluralize(self.count, "change")
         shown = f", the first {len(self.changes)} shown" if len(self.changes) < self.count else ""
         title = f"Made {amount}{shown}." if self.applied else f"Would make {amount}{shown}."
         if self.action == "review":

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal, Self
 
@@ -12,12 +11,10 @@ from agent_memory import limits
 from agent_memory.schemas.base import Reply, ReplyPart, join_lines, join_sentences, next_hint, pluralize
 from agent_memory.schemas.fence import fenced
 from agent_memory.schemas.fields import (
-    BudgetOptions,
     Lowered,
     Name,
     NotBlank,
     Project,
-    ProjectOptions,
     Request,
     Source,
     Tags,
@@ -89,17 +86,6 @@ class LoadRequest(DocumentRequest):
         if self.name is None and self.path is None:
             raise ValueError("`name` is required with `text`.")
         return self
-
-
-class LoadOptions(ProjectOptions, total=False):
-    text: str | None
-    chunking: Chunking
-    pattern: str | None
-    chunk_size: int | None
-    source: str
-    tags: Sequence[str] | None
-    library: str | None
-    version: str | None
 
 
 class LoadReply(Reply):
@@ -237,15 +223,6 @@ class ReadRequest(Request):
     def line_range(self) -> tuple[int, int | None]:
         first, _, last = (self.lines or "1-").partition("-")
         return int(first), int(last) if last else None
-
-
-class ReadOptions(BudgetOptions, total=False):
-    lines: str | tuple[int, int] | None
-    chunk: int | None
-    pattern: str | None
-    invert: bool
-    context: int
-    offset: int
 
 
 class DocumentInfo(ReplyPart):

@@ -4,9 +4,9 @@ import difflib
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, time
-from typing import Annotated, Any, Literal, Self, TypedDict, TypeVar
+from typing import Annotated, Any, Self, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
@@ -20,7 +20,6 @@ _MAY_BE_BLANK = ("text", "new")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 TokenBudget = Annotated[int, Field(ge=20, le=1_000_000)]
-When = datetime | date | str
 RequestT = TypeVar("RequestT", bound="Request")
 
 
@@ -198,21 +197,3 @@ class Request(BaseModel):
         if detail["type"] == "value_error":
             return f"`{name}` {detail['ctx']['error']}" if name else str(detail["ctx"]["error"])
         return f"`{name}`: {detail['msg'].replace('Tuple', 'List').replace('tuple', 'list')}."
-
-
-class ProjectOptions(TypedDict, total=False):
-    project: str | None
-
-
-class LabelOptions(TypedDict, total=False):
-    kind: Kind | None
-    tags: Sequence[str] | None
-    files: Sequence[str] | None
-    recall_when: Sequence[str] | None
-    importance: float | Literal["low", "medium", "high", "critical"] | None
-    pinned: bool | None
-    occurred_at: When | None
-
-
-class BudgetOptions(ProjectOptions, total=False):
-    max_tokens: int | None

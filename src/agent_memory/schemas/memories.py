@@ -12,6 +12,8 @@ from agent_memory.schemas.fields import Ids, Project, Request, TokenBudget
 
 # get_memories has them all.
 _MAX_FILES_SHOWN = 8
+_ALWAYS_SHOWN = ("id", "text", "source", "project", "trust", "occurred_at", "kind")
+_SHOWN_IF_SET = ("summary", "entities", "topics", "tags", "pinned", "author", "outdated_by", "replaced_by")
 
 
 class Hit(ReplyPart):
@@ -55,26 +57,13 @@ class Hit(ReplyPart):
 
     @classmethod
     def of(cls, memory: Memory, **more: Any) -> Self:
-        fields = {
-            "id": memory.id,
-            "text": memory.text,
-            "source": memory.source,
-            "project": memory.project,
+        fields = {name: getattr(memory, name) for name in _ALWAYS_SHOWN}
+        fields |= {name: getattr(memory, name) or None for name in _SHOWN_IF_SET}
+        fields |= {
             "created_at": memory.created_at.replace(microsecond=0),
-            "trust": memory.trust,
-            "occurred_at": memory.occurred_at,
-            "kind": memory.kind,
             "files": memory.files[:_MAX_FILES_SHOWN] or None,
-            "summary": memory.summary,
-            "entities": memory.entities or None,
-            "topics": memory.topics or None,
-            "tags": memory.tags or None,
             "importance": memory.importance if memory.importance != DEFAULT_IMPORTANCE else None,
-            "pinned": memory.pinned or None,
-            "author": memory.author,
             "state": memory.state if memory.state != "current" else None,
-            "outdated_by": memory.outdated_by,
-            "replaced_by": memory.replaced_by,
             "derived": memory.role == "insight" or None,
         }
         return cls(**fields | more)

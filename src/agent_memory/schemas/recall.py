@@ -1,6 +1,5 @@
 """Answering a question, walking the graph, and what hooks add to a session's context."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -10,7 +9,6 @@ from agent_memory.records import EdgeKind
 from agent_memory.schemas.base import Reply, join_lines
 from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.fields import (
-    BudgetOptions,
     EndTime,
     FilePath,
     Files,
@@ -19,12 +17,10 @@ from agent_memory.schemas.fields import (
     Name,
     NotBlank,
     Project,
-    ProjectOptions,
     Query,
     Request,
     Source,
     TokenBudget,
-    When,
 )
 from agent_memory.schemas.memories import Hit
 
@@ -52,11 +48,6 @@ class QueryRequest(Request):
     files: Files = Field((), description="The files at hand.")
     as_of: EndTime | None = Field(None, description="Answer from what held at that time.")
     max_tokens: TokenBudget = Field(1500, description="Budget for the evidence.")
-
-
-class QueryOptions(BudgetOptions, total=False):
-    files: Sequence[str] | None
-    as_of: When | None
 
 
 class QueryReply(Reply):
@@ -87,13 +78,6 @@ class RelatedRequest(Request):
         if (self.id is None) == (self.entity is None):
             raise ValueError("Pass either `id` or `entity`.")
         return self
-
-
-class RelatedOptions(ProjectOptions, total=False):
-    entity: str | None
-    edge: EdgeKind | None
-    depth: int
-    limit: int
 
 
 class Neighbour(Hit):

@@ -1,12 +1,10 @@
 """Searching memories."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
 from agent_memory import limits
-from agent_memory.records import Kind, Trust
 from agent_memory.schemas.base import Reply, join_lines
 from agent_memory.schemas.fence import fenced
 from agent_memory.schemas.fields import (
@@ -23,10 +21,8 @@ from agent_memory.schemas.fields import (
     Time,
     TokenBudget,
     TrustName,
-    When,
 )
 from agent_memory.schemas.memories import Hit
-from agent_memory.schemas.recall import QueryOptions
 
 SearchMode = Literal["hybrid", "keyword", "semantic"]
 
@@ -51,23 +47,6 @@ class SearchRequest(Request):
     include_inactive: bool = Field(False, description="Also superseded and forgotten memories.")
     max_tokens: TokenBudget | None = None
     explain: bool = False
-
-
-class SearchOptions(QueryOptions, total=False):
-    limit: int
-    mode: SearchMode
-    kind: Kind | None
-    tags: Sequence[str] | None
-    source: str | None
-    session: str | None
-    since: When | None
-    until: When | None
-    min_trust: Trust | None
-    pinned: bool | None
-    library: str | None
-    version: str | None
-    include_inactive: bool
-    explain: bool
 
 
 class SearchReply(Reply):

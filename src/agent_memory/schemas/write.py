@@ -1,6 +1,5 @@
 """Storing a memory, and updating one."""
 
-from collections.abc import Sequence
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -15,11 +14,9 @@ from agent_memory.schemas.fields import (
     Ids,
     Importance,
     KindName,
-    LabelOptions,
     Lowered,
     Name,
     Project,
-    ProjectOptions,
     Request,
     Source,
     Tags,
@@ -52,13 +49,6 @@ class IngestRequest(Request):
     session: Name | None = Field(None, description="Groups the turns of one conversation.")
     supersedes: Ids = Field((), description="Memories that this replaces whole.")
     wait: bool = Field(True, description="false: return before the model adds a summary.")
-
-
-class IngestOptions(ProjectOptions, LabelOptions, total=False):
-    source: str
-    session: str | None
-    supersedes: Sequence[int]
-    wait: bool
 
 
 class RivalStatement(ReplyPart):
@@ -117,13 +107,6 @@ class UpdateRequest(Request):
         if self.model_fields_set <= {"id", "project", "new"}:
             raise ValueError("There is nothing to change. Pass a text, a label such as tags, or feedback.")
         return self
-
-
-class UpdateOptions(ProjectOptions, LabelOptions, total=False):
-    text: str | None
-    old: str | None
-    new: str | None
-    feedback: Literal["helpful", "misleading"] | None
 
 
 class UpdateReply(Reply):

@@ -15,7 +15,7 @@ def test_a_renamed_project_is_reached_by_its_old_name_from_everywhere(cli, api, 
     cli("add", "By name.", "--project", "shop")
     [listed] = cli("project", "--json").json()["projects"]
     assert (listed["name"], listed["notes"], listed["earlier_names"]) == ("storefront", 5, ["shop"])
-    assert str(repo) in cli("project", "list").out
+    assert str(repo) in cli("project").out
     cli("project", "rename", "storefront", "shop")
     assert api.memory_stats().by_project == {"shop": 5}
 

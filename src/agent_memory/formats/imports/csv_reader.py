@@ -101,7 +101,7 @@ def _rows(lines: Lines, header: Header, text_column: str) -> Iterator[tuple[str,
     for number, cells in _split(islice(lines(), header.line, None), header):
         place = f"line {number}"
         if cells is None:
-            yield place, 'opens a quote that is not closed. Close it, and write a quote inside a cell as "".'
+            yield place, 'has a stray quote. Put quotes around the whole cell, and write a quote inside it as "".'
         elif (
             all(_DIVIDER.fullmatch(cell) for cell in cells)
             or [normalize_name(cell) for cell in _trim_blank_cells(cells)] == named
@@ -110,13 +110,8 @@ def _rows(lines: Lines, header: Header, text_column: str) -> Iterator[tuple[str,
         elif len(names) == 1:
             yield place, {text_column: header.separator.join(_trim_blank_cells(cells, header.padding)).strip()}
         elif any(cell.strip() for cell in cells[len(names) :]):
-            yield (
-                place,
-                (
-                    f"has {len(cells)} cells and the header has {len(names)}. "
-                    f"Put quotes around a cell that holds {header.separator!r}."
-                ),
-            )
+            advice = f"Put quotes around a cell that holds {header.separator!r}."
+            yield place, f"has {len(cells)} cells and the header has {len(names)}. {advice}"
         else:
             yield place, _by_name(names, cells)
 
@@ -153,23 +148,10 @@ def _split(lines: Iterator[str], header: Header) -> Iterator[tuple[int, list[str
         except StopIteration:
             return
         except csv.Error:
-            cells = _loosely_quoted(taken[0], header.separator)
+            cells = None
             again.extendleft(reversed(taken[1:]))
             del taken[1:]
             reader = new_reader()
         yield number, cells
         number += len(taken)
         taken.clear()
-
-
-def _loosely_quoted(line: str, separator: str) -> list[str] | None:
-    """A line as scripts and people write it: \\" inside quotes, spaces after them, or a quoted first word."""
-    line = line.rstrip("\r\n")
-    tight = re.sub(rf'" +(?={re.escape(separator)}|$)', '"', line)
-    for spelling in (tight, tight.replace('\\"', '""')):
-        try:
-            return next(csv.reader([spelling], delimiter=separator, strict=True, skipinitialspace=True))
-        except csv.Error:
-            continue
-    cells = line.split(separator)
-    return cells if all(cell.count('"') % 2 == 0 for cell in cells) else None

@@ -7,8 +7,7 @@ from itertools import chain, islice
 from pathlib import Path
 
 from agent_memory import limits
-from agent_memory.config.hand_edited import strip_code_fence
-from agent_memory.decoding import decode, encoding_note, encoding_of
+from agent_memory.decoding import decode, encoding_note, encoding_of, strip_code_fence
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.entries import ParsedFile, ReadOptions, Remark, short_repr
 from agent_memory.formats.exports import jsonl

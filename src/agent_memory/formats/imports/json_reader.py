@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from itertools import chain, islice
 from typing import Any
 
-from agent_memory.config.hand_edited import strip_json_comments
+from agent_memory.decoding import strip_json_comments
 from agent_memory.formats.entries import Entry, ParsedFile, ReadOptions, Rejected, Remark
 from agent_memory.formats.exports.jsonl import ExportReader, type_of
 from agent_memory.formats.imports.fields import Row, RowReader

@@ -13,8 +13,7 @@ from urllib.parse import unquote
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
-from agent_memory.config.hand_edited import strip_code_fence
-from agent_memory.decoding import decode, encoding_note, encoding_of
+from agent_memory.decoding import decode, encoding_note, encoding_of, strip_code_fence
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.entries import Entry, Note, ParsedFile, ReadOptions, Rejected, Remark, WholeFile
 from agent_memory.formats.exports import markdown as exported
