@@ -16,8 +16,8 @@ def dotenv(write):
     "text",
     [
         "```dotenv\nMEMORY_MODEL_WAIT=2.5\nMODEL=small\n```\n",
-        "# wait\nmemory_model_wait = 2,5\nexport MODEL=“small”\n",
-        'MEMORY_MODEL_WAIT = "２.５"\n\ufeffMODEL=‘small’\n',
+        "# wait\nmemory_model_wait = 2.5\nexport MODEL=“small”\n",
+        'MEMORY_MODEL_WAIT = "2.5"\n\ufeffMODEL=‘small’\n',
         "SIZE=small\nMODEL=large\nMODEL=${SIZE}\nMEMORY_MODEL_WAIT=${WAIT:-2.5}\nOTHER=${UNSET}\n",
     ],
 )
@@ -33,13 +33,12 @@ def test_paths_and_passwords_in_a_dotenv_keep_their_characters(dotenv, tmp_path)
         assert dotenv(f"MEMORY_INBOX={home}/inbox", HOME=str(tmp_path)).inbox == tmp_path / "inbox"
     url = "postgresql://me:$ecret/%41%@db/memory"
     assert dotenv(f"MEMORY_DB={url}").db == url
-    assert dotenv("MEMORY_MODEL_CONTEXT=8,192").model_context == 8192
 
 
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("MEMORY_MODEL_WAIT=1,500", "could mean 1500 or 1.5"),
+        ("MEMORY_MODEL_WAIT=1,500", "MEMORY_MODEL_WAIT='1,500' cannot be used"),
         ("\n\nMEMORY_DB=${DATA}/memory.db", "line 3, uses the variable DATA"),
         ("MEMORY_PROVIDER:ollama", "line 1, is not NAME=value"),
         ("MODEL=a\nset MEMORY_DB=b.db", "line 2, is not NAME=value"),

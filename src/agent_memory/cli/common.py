@@ -42,7 +42,8 @@ def with_options(run: Callable[..., None], options: list[Option]) -> Callable[..
     parameters = []
     for option in options:
         about = typer.Option(*option.flags, help=option.help, metavar=None if option.kind == FLAG else "<value>")
-        hint = Annotated[_TYPES[option.kind], typer.Argument(help=option.help) if option.is_positional else about]  # type: ignore[name-defined]
+        kind, about = _TYPES[option.kind], typer.Argument(help=option.help) if option.is_positional else about
+        hint = Annotated[kind, about]  # type: ignore[valid-type]
         default = Parameter.empty if option.required else None
         parameters.append(Parameter(option.name, Parameter.KEYWORD_ONLY, default=default, annotation=hint))
     command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]

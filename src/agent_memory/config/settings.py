@@ -27,24 +27,12 @@ def _fold(value: str) -> str:
     return unicodedata.normalize("NFKC", value).lower()
 
 
-def _integer(value: Any) -> Any:
-    """Also with its thousands marked, as in 8,192."""
-    if isinstance(value, str) and re.fullmatch(r"\d{1,3}([,. ']\d{3})*|\d+", value):
-        return int(re.sub(r"\D", "", value))
-    return value
+def _zero_if_off(value: Any) -> Any:
+    return 0 if isinstance(value, str) and _fold(value) in _OFF else value
 
 
-def _decimal(value: Any) -> Any:
-    """Also with a decimal comma."""
-    if not isinstance(value, str):
-        return value
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", value := _fold(value)):
-        raise ValueError(f"it could mean {value.replace(',', '')} or {float(value.replace(',', '.')):g}")
-    return value.replace(",", ".")
-
-
-def _number_or_off(value: Any) -> Any:
-    return 0 if isinstance(value, str) and _fold(value) in _OFF else _decimal(value)
+_CountOrOff = Annotated[int, BeforeValidator(_zero_if_off)]
+_IntervalOrOff = Annotated[float, BeforeValidator(_zero_if_off)]
 
 
 class Settings(BaseModel):
@@ -52,14 +40,14 @@ class Settings(BaseModel):
 
     db: str = Field(alias="MEMORY_DB", repr=False)
     config_path: Path = Field(alias="MEMORY_CONFIG")
-    port: Annotated[int, BeforeValidator(_integer)] = Field(8765, alias="MEMORY_MCP_PORT", ge=1, le=65535)
+    port: int = Field(8765, alias="MEMORY_MCP_PORT", ge=1, le=65535)
     allowed_hosts: tuple[str, ...] = Field((), alias="MEMORY_ALLOWED_HOSTS")
     log_level: Literal["debug", "info", "warning", "error"] = Field("info", alias="MEMORY_LOG_LEVEL")
 
     provider: Annotated[Provider | None, BeforeValidator(provider_name)] = Field(None, alias="MEMORY_PROVIDER")
     model: str | None = Field(None, alias="MODEL")
-    model_wait: Annotated[float, BeforeValidator(_decimal)] = Field(30, alias="MEMORY_MODEL_WAIT", gt=0)
-    model_context: Annotated[int | None, BeforeValidator(_integer)] = Field(None, alias="MEMORY_MODEL_CONTEXT", ge=512)
+    model_wait: float = Field(30, alias="MEMORY_MODEL_WAIT", gt=0)
+    model_context: int | None = Field(None, alias="MEMORY_MODEL_CONTEXT", ge=512)
     model_size: Literal["auto", "small", "large"] = Field("auto", alias="MEMORY_MODEL_SIZE")
     # Lets background work load the model in LM Studio while another is loaded, which may unload that one.
     model_may_evict: bool = Field(False, alias="MEMORY_MODEL_MAY_EVICT")
@@ -84,12 +72,10 @@ class Settings(BaseModel):
     allowed_dirs: tuple[Path, ...] = Field((), alias="MEMORY_ALLOWED_DIRS")
 
     # Zero, or "off", switches each of these off.
-    consolidate_minutes: Annotated[float, BeforeValidator(_number_or_off)] = Field(
-        30, alias="MEMORY_CONSOLIDATE_MINUTES", ge=0
-    )
-    distil_calls: Annotated[int, BeforeValidator(_number_or_off)] = Field(20, alias="MEMORY_DISTIL_CALLS", ge=0)
-    retention_hours: Annotated[float, BeforeValidator(_number_or_off)] = Field(0, alias="MEMORY_RETENTION_HOURS", ge=0)
-    backups_kept: Annotated[int, BeforeValidator(_number_or_off)] = Field(7, alias="MEMORY_BACKUPS", ge=0)
+    consolidate_minutes: _IntervalOrOff = Field(30, alias="MEMORY_CONSOLIDATE_MINUTES", ge=0)
+    distil_calls: _CountOrOff = Field(20, alias="MEMORY_DISTIL_CALLS", ge=0)
+    retention_hours: _IntervalOrOff = Field(0, alias="MEMORY_RETENTION_HOURS", ge=0)
+    backups_kept: _CountOrOff = Field(7, alias="MEMORY_BACKUPS", ge=0)
 
     @property
     def is_postgres(self) -> bool:
