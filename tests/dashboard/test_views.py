@@ -22,7 +22,7 @@ from tests.support.api import Api
 from tests.support.client import MemoryClient
 from tests.support.ports import reserved_port
 from tests.support.scripted_provider import ScriptedProvider, sensible
-from tests.support.servers import ThreadServer
+from tests.support.servers import ProcessServer
 from tests.support.sessions import Session
 from tests.support.waiting import eventually
 
@@ -73,15 +73,19 @@ def bare(tmp_path_factory, start_dashboard, tab):
         del environ["GOOGLE_API_KEY"]
         with start_dashboard(environ, page_port) as dashboard:
             tab.goto(f"{dashboard.origin}/documents")
-            expect(tab.get_by_text("In use")).to_be_visible()
+            # The page reruns itself when the provider has answered, and Streamlit drops a navigation made just then.
+            expect(tab.get_by_text("LM Studio answers.")).to_be_visible()
+            wait_until_drawn(tab)
             yield SimpleNamespace(folder=folder, config=config, db=db, provider=provider, environ=environ)
 
 
 @pytest.fixture(scope="module")
 def site(bare):
-    server = ThreadServer(bare.environ)
+    # The server handles the hooks, so it needs the same state folder as the dashboard.
+    server = ProcessServer(bare.environ, bare.folder / "server.log")
     try:
         with MemoryClient(server.url) as client:
+            eventually(lambda: "degraded" not in client.call("search_memories", query="ready"))
             yield SimpleNamespace(**vars(bare), client=client, ids=fill(client), shop=work_on_a_shop(bare, client))
     finally:
         server.stop()
