@@ -67,7 +67,7 @@ class LoadOptions(ProjectOptions, total=False):
     version: str | None
 
 
-class ReadOptions(BudgetOptions, total=False):
+class ReadDocumentOptions(BudgetOptions, total=False):
     lines: str | tuple[int, int] | None
     chunk: int | None
     pattern: str | None
@@ -214,7 +214,7 @@ class AgentMemory(OpenStore):
         """Store a large `text`, or a file inside MEMORY_ALLOWED_DIRS, under a name."""
         return self._run(operations.LOAD, name=name, path=path and os.fspath(path), **options)
 
-    def read_document(self, name: str | None = None, **options: Unpack[ReadOptions]) -> ReadReply:
+    def read_document(self, name: str | None = None, **options: Unpack[ReadDocumentOptions]) -> ReadReply:
         """Read part of a document. A name alone gives its outline, and no name the list of documents."""
         return self._run(operations.READ, name=name, **options)
 

@@ -16,7 +16,7 @@ class Option:
         self.is_positional = not flags.startswith("-")
 
 
-class Command:
+class EverydayCommand:
     def __init__(
         self,
         operation: str,
@@ -66,7 +66,7 @@ _FILTERS = [
 _AS_OF = Option("--as-of", "Use what was true at this time, in ISO 8601.")
 
 COMMANDS = {
-    "add": Command(
+    "add": EverydayCommand(
         "ingest_memory",
         "Save a memory.",
         ['add "Deploys go out on Tuesdays." --kind fact', 'add "I prefer short replies." -p global', "add - < a.txt"],
@@ -83,7 +83,7 @@ COMMANDS = {
         ],
         defaults={"wait": False},
     ),
-    "update": Command(
+    "update": EverydayCommand(
         "update_memory",
         "Change a memory, and keep its earlier version.",
         ['update 12 "The linter is ruff."', "update 12 --old flake8 --new ruff", "update 12 --pinned"],
@@ -99,7 +99,7 @@ COMMANDS = {
             Option("--feedback", "helpful or misleading."),
         ],
     ),
-    "search": Command(
+    "search": EverydayCommand(
         "search_memories",
         "Find memories and passages of documents. With no query, list the newest.",
         ['search "why did we drop Redis?"', "search --mode keyword -- --no-verify", "search --tag ci"],
@@ -123,7 +123,7 @@ COMMANDS = {
             Option("--explain", "Show how each hit was scored, and how long each stage took.", FLAG),
         ],
     ),
-    "list": Command(
+    "list": EverydayCommand(
         "search_memories",
         "List the newest memories. `show` prints them in full.",
         ["list", "list --kind episode -n 5", "list --all-projects"],
@@ -131,7 +131,7 @@ COMMANDS = {
         defaults={"limit": 20},
         lines_per_hit=2,
     ),
-    "show": Command(
+    "show": EverydayCommand(
         "get_memories",
         "Print memories in full.",
         ["show 12", "show 12 14 --history"],
@@ -141,7 +141,7 @@ COMMANDS = {
             *_SCOPE,
         ],
     ),
-    "related": Command(
+    "related": EverydayCommand(
         "related_memories",
         "List the memories that are linked to one, or that mention an entity.",
         ["related 12", "related 12 --edge causal --depth 2", "related PaymentRouter"],
@@ -153,7 +153,7 @@ COMMANDS = {
             *_SCOPE,
         ],
     ),
-    "query": Command(
+    "query": EverydayCommand(
         "query_memory",
         "Answer a question from the memories, and cite them.",
         ['query "How do we deploy?"', 'query "Which port?" --as-of 2026-03-01'],
@@ -165,7 +165,7 @@ COMMANDS = {
             Option("--max-tokens", "The most tokens of memories to answer from. The default is 1500."),
         ],
     ),
-    "maintain": Command(
+    "maintain": EverydayCommand(
         "maintain_memory",
         "Merge duplicates, or archive what is old and unused.",
         ["maintain merge_duplicates", "maintain retention --project shop --apply"],
@@ -176,7 +176,7 @@ COMMANDS = {
             *_SCOPE,
         ],
     ),
-    "review": Command(
+    "review": EverydayCommand(
         "maintain_memory",
         "List memories that are stale, or that a later note may contradict.",
         ["review", "review --project shop", "review --keep 12"],

@@ -18,7 +18,7 @@ from agent_memory.cli.common import (
     remark_on_scope,
     with_options,
 )
-from agent_memory.cli.everyday import ALL_PROJECTS, COMMANDS, JSON, Command
+from agent_memory.cli.everyday import ALL_PROJECTS, COMMANDS, JSON, EverydayCommand
 from agent_memory.cli.inputs import STANDARD_STREAM, confirm, read_note
 from agent_memory.cli.output import echo, terminal_columns
 from agent_memory.errors import AgentMemoryError, InvalidInputError
@@ -31,7 +31,7 @@ commands = typer.Typer()
 _SHOWN_TOKENS = 30
 
 
-def _run(command: Command, **values: Any) -> None:
+def _run(command: EverydayCommand, **values: Any) -> None:
     from agent_memory.terminal import View, answer
 
     arguments = command.arguments(values)

@@ -8,7 +8,7 @@ import json
 import os
 import zlib
 
-from agent_memory.cli.everyday import ALL_PROJECTS, COMMANDS, FLAG, JSON, MANY, Command, Values
+from agent_memory.cli.everyday import ALL_PROJECTS, COMMANDS, FLAG, JSON, MANY, EverydayCommand, Values
 from agent_memory.cli.output import echo, fail, remark, terminal_columns
 from agent_memory.hooks.autostart import PACKAGE, last_change
 from agent_memory.hooks.transport import Deadline, post
@@ -66,7 +66,7 @@ def _record_file() -> str:
     return os.path.join(state_folder("server"), f"commands-{zlib.crc32(ascii([PACKAGE, *places]).encode()):08x}.json")
 
 
-def _parse(command: Command, words: list[str]) -> Values | None:
+def _parse(command: EverydayCommand, words: list[str]) -> Values | None:
     """None for anything but plain, correct usage. Typer deals with the rest, such as help, errors and `-`."""
     options = {flag: option for option in command.options for flag in option.flags}
     values: Values = {}
@@ -98,7 +98,7 @@ def _parse(command: Command, words: list[str]) -> Values | None:
     return None if positional else values | lists
 
 
-def _call(command: Command, values: Values) -> Values:
+def _call(command: EverydayCommand, values: Values) -> Values:
     return {
         "needs_repository": values.pop("here", False),
         "operation": command.operation,

@@ -52,9 +52,7 @@ class _Model(Request):
     model_config = ConfigDict(extra="ignore")
 
 
-class _Version(_Model):
-    version: Ordinal
-    revision: Ordinal
+class _Content(_Model):
     text: Annotated[Text, NotBlank]
     kind: KindName = "general"
     tags: Tags = ()
@@ -64,6 +62,11 @@ class _Version(_Model):
     pinned: bool = False
     trust: TrustName = "imported"
     author: Text | None = None
+
+
+class _Version(_Content):
+    version: Ordinal
+    revision: Ordinal
     valid_from: Time
     valid_until: Time
 
@@ -106,10 +109,9 @@ class _Document(_Model):
     version: Text | None = None
 
 
-class _Line(_Model):
+class _Line(_Content):
     type: Annotated[Role, Lowered]
     id: Id
-    text: Annotated[Text, NotBlank]
     # Exports of format 5 and earlier call an invalidated insight "stale".
     state: Annotated[State, BeforeValidator(lambda state: "invalidated" if state == "stale" else state), Lowered] = (
         "current"
@@ -117,15 +119,7 @@ class _Line(_Model):
     source: Text = ""
     project: Project = GLOBAL
     session: Label | None = None
-    kind: KindName = "general"
-    tags: Tags = ()
-    files: tuple[Text, ...] = ()
-    recall_when: tuple[Annotated[Text, NotBlank], ...] = ()
-    importance: Importance = DEFAULT_IMPORTANCE
     importance_given: bool = False
-    pinned: bool = False
-    trust: TrustName = "imported"
-    author: Text | None = None
     summary: Text | None = None
     entities: tuple[Text, ...] = ()
     topics: tuple[Text, ...] = ()
