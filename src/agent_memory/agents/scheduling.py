@@ -108,7 +108,7 @@ class CallScheduler:
         outdated = background and state.profile is not None and state.profile.evicts is not None
         if state.profile is None or outdated or time.monotonic() > state.profile_until:
             # Imported late, so that a server starts without loading httpx.
-            from agent_memory.agents.llm.probe import fetch_profile
+            from agent_memory.agents.llm.catalog import fetch_profile
 
             state.profile = await fetch_profile(self._settings, choice)
             state.profile_until = time.monotonic() + _PROFILE_SECONDS

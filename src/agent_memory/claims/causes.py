@@ -12,24 +12,6 @@ _CUE = re.compile(
     r"|(?P<effect>caus(?:ed|es|ing)|(?:led|leads|leading) to|result(?:ed|s|ing) in|(?:which|that) is why"
     r"|therefore|hence)) (?P<clause>(?:[^.;!?\n,]|\.(?=\w)){3,200})"
 )
-# A quick test before the pattern, which is ten times as slow. Most notes have none of these.
-_HINTS = (
-    "caus",
-    "due to",
-    "owing",
-    "thanks to",
-    "traced",
-    "ed by",
-    "result",
-    "stem",
-    "response",
-    "reason",
-    "led to",
-    "lead",
-    " why ",
-    "therefore",
-    "hence",
-)
 _FOLLOWS_ON = re.compile(
     r"\W*(?:because of (?:that|this)|as a result(?! of)|therefore|consequently|for (?:that|this) reason"
     r"|(?:that|this)(?:['’]s| is) why|(?:that|this) (?:caused|led to))\b",
@@ -57,8 +39,6 @@ class Clause:
 def causal_clauses(text: str) -> list[Clause]:
     text = text[:LONGEST_NOTE]
     lowered = text.replace("İ", "I").lower()
-    if not any(hint in lowered for hint in _HINTS):
-        return []
     found = [Clause(text[slice(*cue.span("clause"))], bool(cue["cause"])) for cue in _CUE.finditer(lowered)]
     return found[:_MAX_CLAUSES]
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from functools import lru_cache
 
-from agent_memory.text.terms import CACHED_WORDS, STOP_WORDS, stem, words
+from agent_memory.text.terms import CACHED_WORDS, words
 
 # Only this much of a note is compared. A longer one is a report, which one changed figure hardly outdates.
 LONGEST_NOTE = 3000
@@ -31,7 +31,4 @@ def content_words(text: str) -> frozenset[str]:
 
 @lru_cache(maxsize=CACHED_WORDS)
 def _keys(token: str) -> tuple[str, ...]:
-    # Most tokens are plain words, which need no analysis.
-    if (bare := token.rstrip(".,")).isascii() and bare.isalpha() and bare[1:].islower():
-        return () if (folded := bare.lower()) in STOP_WORDS else (stem(folded),)
     return tuple(key for word in words(token) for key in word.keys)

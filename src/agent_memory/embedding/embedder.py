@@ -4,10 +4,9 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,6 @@ _PROBES = {
 }
 # The similarity of such pairs on the scale that the ranking's weights and thresholds were tuned on.
 _REFERENCE_SENTENCE, _REFERENCE_TOKEN = 0.027, 0.047
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,22 +93,13 @@ class Encoder:
             start += read
 
 
-class Embedder:
+class Embedder(Loader[Encoder]):
     def __init__(self, name: str | None = None) -> None:
         name = name or DEFAULT_MODEL
         # The identity that is recorded with each vector.
         self.name = str(Path(name).expanduser().absolute()) if is_folder(name) else name
-        self._loader = Loader(self.name, Encoder, purpose="embedding model", setting="MEMORY_EMBEDDING_MODEL")
+        super().__init__(self.name, Encoder, purpose="embedding model", setting="MEMORY_EMBEDDING_MODEL")
         self._threads = ThreadPoolExecutor(_MAX_THREADS, "embedder")
-
-    @property
-    def ready(self) -> bool:
-        return self._loader.model is not None
-
-    @property
-    def problem(self) -> str | None:
-        """Why the model is not ready."""
-        return self._loader.problem
 
     @property
     def baseline(self) -> Baseline:
@@ -118,14 +107,6 @@ class Embedder:
 
     def knows(self, word: str) -> bool:
         return self._encoder().knows(word)
-
-    def start(self) -> None:
-        """Load or download in the background. After a failure it is tried again until `close`."""
-        self._loader.start()
-
-    def wait(self, seconds: float | None) -> bool:
-        """Whether the model is ready within the time. False at once after a failure."""
-        return self._loader.wait(seconds)
 
     def embed(
         self, texts: Sequence[str], before_each: Callable[[], None] = lambda: None, pooled: Sequence[bool] | None = None
@@ -147,22 +128,16 @@ class Embedder:
         return self._encoder().query(text)
 
     def encode_query_soon(self, text: str) -> Future[Encoded]:
-        return self._submit(partial(self.encode_query, text))
-
-    def close(self) -> None:
-        self._loader.close()
-
-    def _submit(self, work: Callable[[], Result]) -> Future[Result]:
         """Run on another thread. ONNX Runtime releases the GIL, so the caller can work meanwhile."""
         try:
-            return self._threads.submit(work)
+            return self._threads.submit(self.encode_query, text)
         except RuntimeError:
             # An executor refuses work once the main thread has ended, though other threads and `atexit` may still run.
-            (done := Future[Result]()).set_result(work())
+            (done := Future[Encoded]()).set_result(self.encode_query(text))
             return done
 
     def _encoder(self) -> Encoder:
-        if (encoder := self._loader.model) is None:
+        if (encoder := self.model) is None:
             self.start()
             raise EmbedderError(self.problem or "The embedding model has only just loaded. Try again.")
         return encoder

@@ -112,18 +112,25 @@ class Loader(Generic[Model]):
         self.model: Model | None = None
 
     @property
+    def ready(self) -> bool:
+        return self.model is not None
+
+    @property
     def problem(self) -> str | None:
+        """Why the model is not ready."""
         if self.model is not None:
             return None
         return self._failure or f"The {self._purpose} {self._name} is still being downloaded or loaded."
 
     def start(self) -> None:
+        """Load or download in the background. After a failure it is tried again until `close`."""
         with self._lock:
             if not self._started:
                 self._started = True
                 threading.Thread(target=self._load_with_retries, name=self._purpose, daemon=True).start()
 
     def wait(self, seconds: float | None) -> bool:
+        """Whether the model is ready within the time. False at once after a failure."""
         if self.model is None:
             self.start()
             self._attempted.wait(seconds)

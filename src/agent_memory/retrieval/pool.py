@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import pairwise
 from operator import add
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -22,8 +22,9 @@ _SHARED_WORD_SIMILARITY = 0.7
 _ALL_WORDS_COSINE = 0.6
 # An identifier in more passages than this is a common word.
 _RARE_PASSAGES = 20
-# The rows of `CandidatePool.matches` that come before those of the terms.
-_COSINE, _PLAIN_COSINE, _RARE_IDENTIFIER, _FIRST_TERM = range(4)
+# The arrays of a pool that have a column for each candidate.
+_SCORES = ("cosine", "plain_cosine", "rare_identifier", "matched", "identifiers", "closest")
+_Fields = dict[str, Any]
 
 
 class Link(NamedTuple):
@@ -39,10 +40,16 @@ class CandidatePool:
     """An array's last axis is the candidates. Similarity runs from 0, for unrelated texts, to 1."""
 
     candidates: Sequence[Candidate]
-    # All comparisons with the query, in one array that is quick to slice and join. The properties name its rows.
-    matches: Floats
-    first_identifier: int
-    first_token: int
+    # Against the query's vector: weighted towards its rare words, and plain.
+    cosine: Floats
+    plain_cosine: Floats
+    # Whether each candidate contains a rare identifier from the query.
+    rare_identifier: Floats
+    # Whether it contains each of the query's terms, and each of its identifiers.
+    matched: Floats
+    identifiers: Floats
+    # For each of the query's tokens, or its terms if it has none: the similarity of the closest in the passage.
+    closest: Floats
     # Unlike the other arrays, one row for each candidate: its sentence vector, or zeros.
     vectors: Floats
     # The ids of memories that follow each other in a session.
@@ -55,46 +62,15 @@ class CandidatePool:
     # The reranker's scores, by passage id.
     rerank_scores: Mapping[int, float] = field(default_factory=dict)
 
-    @property
-    def cosine(self) -> Floats:
-        """Against the query's vector, weighted towards its rare words."""
-        return self.matches[_COSINE, :]
-
-    @property
-    def plain_cosine(self) -> Floats:
-        return self.matches[_PLAIN_COSINE, :]
-
-    @property
-    def rare_identifier(self) -> Floats:
-        """Whether each candidate contains a rare identifier from the query."""
-        return self.matches[_RARE_IDENTIFIER, :]
-
-    @property
-    def matched(self) -> Floats:
-        """Whether each candidate contains each of the query's terms."""
-        return self.matches[_FIRST_TERM : self.first_identifier]
-
-    @property
-    def identifiers(self) -> Floats:
-        return self.matches[self.first_identifier : self.first_token]
-
-    @property
-    def closest(self) -> Floats:
-        """For each of the query's tokens, or its terms if it has none: the similarity of the closest in the passage."""
-        return self.matches[self.first_token :]
-
     def only(self, indexes: Sequence[int]) -> Self:
         columns, candidates = np.array(indexes, np.intp), [self.candidates[i] for i in indexes]
-        return replace(
-            self, candidates=candidates, matches=self.matches.take(columns, 1), vectors=self.vectors.take(columns, 0)
-        )
+        scores: _Fields = {name: getattr(self, name).take(columns, -1) for name in _SCORES}
+        return replace(self, candidates=candidates, vectors=self.vectors.take(columns, 0), **scores)
 
     def plus(self, other: Self) -> Self:
-        matches, vectors = (
-            np.concatenate([self.matches, other.matches], 1),
-            np.concatenate([self.vectors, other.vectors]),
-        )
-        return replace(self, candidates=[*self.candidates, *other.candidates], matches=matches, vectors=vectors)
+        scores: _Fields = {name: np.concatenate([getattr(self, name), getattr(other, name)], -1) for name in _SCORES}
+        vectors = np.concatenate([self.vectors, other.vectors])
+        return replace(self, candidates=[*self.candidates, *other.candidates], vectors=vectors, **scores)
 
     def by_memory(self) -> Self:
         """Merge a note's passages and cues into one candidate, with their best scores and its best passage."""
@@ -106,13 +82,15 @@ class CandidatePool:
         order = sorted(range(len(keys)), key=lambda i: (keys[i], is_cue[i], -match[i]))
         starts = [at for at, i in enumerate(order) if at == 0 or keys[i] != keys[order[at - 1]]]
         columns, firsts = np.array(order), np.array(starts)
-        matches = np.maximum.reduceat(self.matches.take(columns, 1), firsts, 1)
+        scores: _Fields = {
+            name: np.maximum.reduceat(getattr(self, name).take(columns, -1), firsts, -1) for name in _SCORES
+        }
         vectors = self.vectors.take(columns[firsts], 0)
         for row, (start, end) in enumerate(pairwise([*starts, len(order)])):
             if end - start > 1:
                 vectors[row] = self._sum_of(order[start:end], is_cue)
         candidates = [self.candidates[order[at]] for at in starts]
-        return replace(self, candidates=candidates, matches=matches, vectors=normalize(vectors))
+        return replace(self, candidates=candidates, vectors=normalize(vectors), **scores)
 
     def _sum_of(self, indexes: Sequence[int], is_cue: Sequence[bool]) -> Floats:
         """The text and the cues weigh the same, however many pieces each has."""
@@ -133,9 +111,12 @@ def compare(query: ParsedQuery, candidates: Sequence[Candidate]) -> CandidatePoo
         _compare_vectors(embedding, candidates, vectors, cosine, closest)
     return CandidatePool(
         candidates=candidates,
-        matches=np.concatenate([cosine, (is_rare @ identifiers)[None], matched, identifiers, closest]),
-        first_identifier=_FIRST_TERM + len(matched),
-        first_token=_FIRST_TERM + len(contains),
+        cosine=cosine[0],
+        plain_cosine=cosine[1],
+        rare_identifier=is_rare @ identifiers,
+        matched=matched,
+        identifiers=identifiers,
+        closest=closest,
         vectors=vectors,
     )
 
