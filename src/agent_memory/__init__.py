@@ -1,13 +1,15 @@
 """Long-term memory for coding agents."""
 
-__version__ = "0.1.0"
+from .names import VERSION
+
+__version__ = VERSION
 
 __all__ = ["AccessError", "AgentMemoryError", "ConfigError", "InvalidInputError", "NotFoundError", "StoreError"]
 __all__ += ["AgentMemory", "BriefReply", "Change", "ConsolidateReply", "DocumentInfo", "ForgetReply", "GetReply", "Hit"]
 __all__ += ["IngestReply", "LoadReply", "MaintainReply", "Neighbour", "PastVersion", "QueryReply", "ReadReply"]
 __all__ += ["RelatedReply", "SearchReply", "StatsReply", "UpdateReply", "WholeMemory"]
 
-# Every hook imports this file, so it imports nothing itself, not even `typing`. A name is loaded on first use.
+# Every hook imports this file, so it imports nothing slow, not even `typing`. A name is loaded on first use.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from .api import AgentMemory

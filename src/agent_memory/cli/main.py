@@ -6,13 +6,13 @@ from typing import Annotated
 
 import typer
 
-from agent_memory import __version__
 from agent_memory.cli import admin, clients, files, memories, projects, serve
 from agent_memory.cli.common import examples
 from agent_memory.cli.here import add_here_option
 from agent_memory.cli.output import echo, fail
 from agent_memory.errors import AgentMemoryError
 from agent_memory.logs import describe_bug
+from agent_memory.names import VERSION
 
 cli = typer.Typer(
     help="Long-term memory for coding agents.",
@@ -29,7 +29,7 @@ add_here_option(cli)
 
 def _print_version(wanted: bool) -> None:
     if wanted:
-        echo(f"agent-memory {__version__}")
+        echo(f"agent-memory {VERSION}")
         raise typer.Exit
 
 

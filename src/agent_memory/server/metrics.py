@@ -8,9 +8,9 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from agent_memory import __version__
 from agent_memory.errors import AgentMemoryError, StoreError
 from agent_memory.memory.context import Context
+from agent_memory.names import VERSION
 from agent_memory.records import JobKind
 from agent_memory.schemas.base import Reply
 from agent_memory.schemas.recall import QueryReply
@@ -70,7 +70,7 @@ class _StoreCollector(Collector):
         self._ctx = ctx
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
-        yield _labelled("info", "The release.", "version", {__version__: 1})
+        yield _labelled("info", "The release.", "version", {VERSION: 1})
         yield _gauge("embedder_ready", "Whether search can use meaning.", self._ctx.embedder.ready)
         try:
             figures = list(self._figures())

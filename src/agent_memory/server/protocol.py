@@ -15,10 +15,11 @@ import mcp_types as types
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
-from agent_memory import __version__, operations
+from agent_memory import operations
 from agent_memory.errors import AgentMemoryError, InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall.brief import briefed_projects
+from agent_memory.names import VERSION
 from agent_memory.server.auth import context_of
 from agent_memory.server.calls import Calls, Identify, tool_result
 from agent_memory.server.consent import Call, ask_before_promoting
@@ -72,7 +73,7 @@ def build_server(ctx: Context, calls: Calls) -> Server[Any]:
 
     server: Server[Any] = Server(
         "agent-memory",
-        version=__version__,
+        version=VERSION,
         instructions=INSTRUCTIONS,
         get_tool_input_schema=lambda name: definitions[name].input_schema if name in definitions else None,
         on_list_tools=list_tools,

@@ -12,12 +12,12 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from agent_memory import __version__, hooks, operations
+from agent_memory import hooks, operations
 from agent_memory.errors import AgentMemoryError, NotFoundError, StoreError
 from agent_memory.hooks.answering import Answerer
 from agent_memory.hooks.event import parse_object
 from agent_memory.memory.context import Context
-from agent_memory.names import SERVER_NAME
+from agent_memory.names import SERVER_NAME, VERSION
 from agent_memory.server import commands
 from agent_memory.server.auth import AuthMiddleware, caller_of, context_of
 from agent_memory.server.calls import Calls
@@ -89,7 +89,7 @@ def _health(ctx: Context, request: Request) -> JSONResponse:
     """
     detailed, marker = _sees_whole_server(request), request.query_params.get("mark")
     body: dict[str, Any] = {"status": "ok"}
-    details = {"version": __version__, "store": ctx.store.backend.location}
+    details = {"version": VERSION, "store": ctx.store.backend.location}
     try:
         ctx.store.backend.check_health()
         with ctx.store.read() as tx:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 
-from agent_memory import __version__
 from agent_memory.agents.llm.catalog import check_choice
 from agent_memory.config import Settings
 from agent_memory.errors import AgentMemoryError, ConfigError, EmbedderError
 from agent_memory.memory.admin.status import PortProbe, probe_port, status
 from agent_memory.memory.context import Context
+from agent_memory.names import VERSION
 from agent_memory.schemas.admin import Check, DoctorReply
 from agent_memory.schemas.base import megabytes, pluralize
 from agent_memory.store import scratch_store
@@ -145,8 +145,8 @@ def _check_server(probe: PortProbe, location: str, comparable: bool) -> str:
 
 
 def _server_warnings(probe: PortProbe) -> Iterator[str]:
-    if (version := probe.health.get("version", __version__)) != __version__:
-        yield f"The server is release {version}, and this command {__version__}. Restart the server."
+    if (version := probe.health.get("version", VERSION)) != VERSION:
+        yield f"The server is release {version}, and this command {VERSION}. Restart the server."
     if degraded := probe.health.get("degraded"):
         yield f"The server searches by keyword only. {degraded}"
 

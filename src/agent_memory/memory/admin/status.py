@@ -9,10 +9,9 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
 
-from agent_memory import __version__
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents import inbox
-from agent_memory.names import SERVER_NAME, TOKEN_VARIABLE
+from agent_memory.names import SERVER_NAME, TOKEN_VARIABLE, VERSION
 from agent_memory.records import now
 from agent_memory.schemas.admin import ParkedJob, StatsReply, StatsRequest, StatusReply
 from agent_memory.store.backend import DAILY, Backup
@@ -74,7 +73,7 @@ def status(ctx: Context, request: StatsRequest = _WHOLE_STORE) -> StatusReply:
     warnings = [*_warnings(stats), *_file_warnings(ctx, size, own, others)]
     return StatusReply(
         **dict(stats),
-        version=__version__,
+        version=VERSION,
         store=backend.location,
         format=version,
         size_bytes=size,
