@@ -6,6 +6,7 @@ import pytest
 from agent_memory.capture import reading
 from agent_memory.state import state_folder
 from tests.support.damage import dump
+from tests.support.waiting import eventually
 
 PROMPT, ANSWER = "The cart total is too low.", "total() skipped the first price. Vouchers are still open."
 LATER = ("Rename the voucher table to coupons.", "Renamed it, with a migration.")
@@ -48,11 +49,31 @@ def test_a_turn_becomes_one_episode_with_its_files_branch_and_fix(session, episo
     cli("verify")
 
 
-def test_the_last_prompt_waits_for_its_answer(session, episodes):
-    session.turn(PROMPT, ANSWER)
-    session.prompt(LATER[0])
+@pytest.mark.both_backends
+def test_an_interrupted_last_turn_is_kept_and_a_resumed_session_completes_it(session, new_session, episodes, cli):
+    session.prompt(PROMPT)
+    session.edit("cart.py")
+    session.prompt([{"type": "text", "text": "[Request interrupted by user]"}])
     session.fire("SessionEnd")
-    assert texts(episodes) == said((PROMPT, ANSWER))
+    assert [(one.text, one.files) for one in episodes()] == [(f"Asked: {PROMPT}", ("cart.py",))]
+    assert "interrupted" in new_session().start()
+    fork = session.fork()
+    session.turn("Leave the vouchers out of it.", ANSWER)
+    fork.turn("Start from the tax instead.", "The tax was right.")
+    cli("learn")
+    assert texts(episodes) == said(
+        (f"{PROMPT}\n\nLeave the vouchers out of it.", ANSWER),
+        (f"{PROMPT}\n\nStart from the tax instead.", "The tax was right."),
+    )
+
+
+def test_a_purged_turn_does_not_come_back_with_the_turn_that_continues_it(session, episodes, cli):
+    session.prompt(PROMPT)
+    session.edit("cart.py")
+    session.fire("SessionEnd")
+    cli("forget", episodes()[0].id, "--purge", "--yes")
+    session.turn("Leave the vouchers out of it.", ANSWER)
+    assert episodes() == []
 
 
 @pytest.mark.parametrize("is_written", [True, False])
@@ -95,7 +116,7 @@ def test_what_a_killed_client_or_a_stopped_server_missed_is_caught_up(new_sessio
     assert sorted(texts(episodes)) == sorted(said((PROMPT, ANSWER), LATER))
 
 
-def test_a_turn_that_only_steers_joins_the_one_before_or_is_dropped(session, episodes):
+def test_a_turn_that_only_steers_joins_the_one_before_and_a_greeting_is_dropped(session, new_session, episodes):
     session.turn("ok", "Ready.")
     session.turn(PROMPT, "Shall I sum every price?")
     session.prompt("Yes, go ahead.")
@@ -104,8 +125,11 @@ def test_a_turn_that_only_steers_joins_the_one_before_or_is_dropped(session, epi
     session.turn("thanks!", "You are welcome.")
     session.turn("Where did we leave off?", "At the vouchers.")
     [episode] = episodes()
-    assert episode.text == "\n\n".join(said((PROMPT, "Shall I sum every price?"), ("Yes, go ahead.", ANSWER)))
+    assert episode.text == "\n\n".join(
+        said((PROMPT, "Shall I sum every price?"), ("Yes, go ahead.", ANSWER), ("thanks!", "You are welcome."))
+    )
     assert episode.files == ("cart.py",)
+    assert f"Ended with: {ANSWER}" in new_session().start()
 
 
 def test_interruptions_queued_prompts_and_background_results_belong_to_one_turn(session, episodes):
@@ -262,3 +286,53 @@ def test_a_password_that_answers_the_agents_question_is_redacted_each_time_it_is
     session.prompt("Stop hook feedback: go on.", isMeta=True)
     session.finish("And migrated.")
     assert "And migrated." in texts(episodes)[-1] and "MarrowLantern" not in "".join(texts(episodes))
+
+
+@pytest.mark.parametrize("padding", [0, 5000])
+def test_no_turn_is_lost_when_the_client_rewrites_its_transcript(session, episodes, padding):
+    session.turn(PROMPT, ANSWER + " " * 2000)
+    for topic in ("logo", "footer"):
+        session.turn(f"Now make the {topic} teal.", "It is teal.")
+    session.path.write_text("")
+    session.prompt(LATER[0])
+    session.answer(LATER[1] + " " * padding)
+    session.turn("Add an index on the orders.", "Added it.")
+    assert texts(episodes)[3:] == said(LATER, ("Add an index on the orders.", "Added it."))
+
+
+def test_a_paste_of_a_megabyte_is_captured_and_so_is_the_next_turn(session, episodes):
+    """A pattern that took quadratic time would not end."""
+    lines = ('  <price-field v-model="a" />\n', "<system-reminder>\n", "\n", "a.", "[Memory 1] ", "<<A ")
+    paste = "Tidy up this long template.\n" + "".join(line * 20_000 for line in lines)
+    session.ask(paste)
+    session.prompt(paste)
+    session.run(paste, paste)
+    session.finish(paste)
+    session.turn(*LATER)
+    assert eventually(lambda: texts(episodes)[1:]) == said(LATER)
+
+
+def test_a_failure_from_before_capture_was_switched_on_is_not_kept_with_its_fix(session, episodes, monkeypatch):
+    with monkeypatch.context() as scoped:
+        scoped.setenv("MEMORY_CAPTURE", "off")
+        session.prompt(PROMPT)
+        session.run("./export", "error: the walrus token is not set")
+        session.finish(ANSWER)
+    session.start("resume")
+    session.prompt(LATER[0])
+    session.run("TOKEN=$T ./export")
+    session.finish(LATER[1])
+    assert texts(episodes) == said(LATER)
+
+
+def test_private_words_in_a_refusal_stay_out_of_a_sub_agents_work_too(session, episodes):
+    session.prompt(PROMPT)
+    refusal = "The user doesn't want to proceed. The user said:\nonly for <private>Quillfeather</private>, please"
+    session.tool("Edit", refusal, True, file_path="cart.py")
+    agent = session.sub_agent()
+    agent.edit("quillfeather.py")
+    agent.run("./total Quillfeather", "error: no customer named Quillfeather")
+    session.write({"type": "progress", "data": {"agentId": "1"}})
+    session.finish(ANSWER)
+    [episode] = episodes()
+    assert "only for" in episode.text and "no customer" in episode.text and "quill" not in str(episode).lower()

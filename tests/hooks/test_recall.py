@@ -88,3 +88,38 @@ def test_the_notes_of_a_file_fit_300_tokens_and_need_no_embedder(serve, hook, ap
     url = serve(MEMORY_EMBEDDING_MODEL=tmp_path, MEMORY_MCP_PORT=reserve_port()).url
     shown = hook("PreToolUse", "--url", url, tool_name="Write", tool_input={"file_path": "tax.py"})
     assert shown.count("[Memory ") == 3 and count_tokens(shown) <= 300
+
+
+def test_go_on_recalls_nothing_even_where_a_note_has_that_word_and_a_short_request_still_does(hook, save):
+    for text in ("Nach einem Fehler geht der Import weiter.", "导入失败后继续重试。", "Para continuar, hay que pagar."):
+        save(text)
+    save(MIGRATIONS)
+    for idle in ("weiter", "mach weiter", "继续", "continuar"):
+        assert hook("UserPromptSubmit", prompt=idle) == "", idle
+    assert MIGRATIONS in hook("UserPromptSubmit", prompt="run the migrations")
+
+
+def test_japanese_grammar_alone_is_no_match(hook, save):
+    save("請求書は夜間に作成するようにしてください。")
+    assert hook("UserPromptSubmit", prompt="ロゴを青にするようにしてください") == ""
+    assert "請求書" in hook("UserPromptSubmit", prompt="請求書はいつ作成されますか")
+
+
+def test_an_editors_open_tabs_and_attached_files_recall_nothing(hook, save):
+    save(MIGRATIONS)
+    tabs = f"# Context from my IDE setup:\n{ASKED * 999}\n## My request for Codex:\nMake the logo teal."
+    attached = f"Make the logo teal.\n--- Content from referenced files ---\n{ASKED}\n--- End of content ---"
+    assert hook("UserPromptSubmit", prompt=tabs) == hook("UserPromptSubmit", prompt=attached) == ""
+    assert MIGRATIONS in hook("UserPromptSubmit", prompt=f"<my_question>\n{ASKED}\n</my_question>")
+
+
+def test_a_rules_globs_bring_it_up_for_the_files_that_they_match(opens, cli, repo):
+    rules = repo / ".cursor/rules"
+    rules.mkdir(parents=True)
+    (rules / "ui.mdc").write_text(
+        "---\ndescription: UI\nglobs: web/**/*.{ts,tsx},test_*.py\n---\n- Never use inline styles.\n"
+    )
+    cli("import", rules)
+    assert opens("api/cart.ts") == opens("web/cart.css") == ""
+    assert "inline styles" in opens("web/cart/List.tsx")
+    assert "inline styles" in opens("tests/test_cart.py", session_id="another")

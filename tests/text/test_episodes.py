@@ -4,9 +4,10 @@ from hypothesis import strategies as st
 from agent_memory.text.episodes import Episode, Exchange, Failure, parse_episode
 from agent_memory.text.private import without_private
 
-PIECES = st.sampled_from(["Asked: ", "Answer: ", "Worked: ", "Error: ", "\n", " ", "a", "é"])
+PIECES = st.sampled_from(["Asked: ", "Answer: ", "Worked: ", "Error: ", "Edited: ", "\n", " ", "a", "é"])
 VALUES = st.lists(PIECES, max_size=6).map("".join).map(lambda text: f"{text}.".lstrip())
-FAILURES = st.builds(Failure, VALUES, VALUES, st.lists(VALUES, max_size=2).map(tuple))
+LISTS = st.lists(VALUES, max_size=2).map(tuple)
+FAILURES = st.builds(Failure, VALUES, VALUES, LISTS, LISTS)
 
 
 @given(st.lists(st.builds(Exchange, VALUES, VALUES), max_size=3), st.lists(FAILURES, max_size=2))

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from agent_memory.text.prompts import parse_prompt, typed_part, without_filler
+from agent_memory.text.prompts import parse_prompt, says_little, without_filler
 
 TRACEBACK = """\
 Traceback (most recent call last):
@@ -36,7 +36,30 @@ def test_an_error_that_repeats_counts_once():
     assert parse_prompt("what is this?\n" + "\n".join(lines)).output.count("refused") == 1
 
 
-def test_what_a_client_adds_and_what_only_steers_is_left_out():
-    assert typed_part("<task-notification>\nThe migrations ran.\n</task-notification>") == ""
-    assert typed_part("<ide_selection>a = 1</ide_selection>\nWhy is <b>this</b> bold?") == "Why is <b>this</b> bold?"
+def test_sentences_that_only_steer_are_left_out():
     assert without_filler("Thanks, that works. Now rotate the keys. Go ahead!") == "Now rotate the keys."
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    [
+        "fortsätt tack",
+        "да, давай дальше",
+        "好的，请继续",
+        "そのまま進めてください",
+        "계속 진행해 주세요",
+        "ทำต่อเลย",
+        "2 and 3",
+        "👍",
+    ],
+)
+def test_a_few_words_say_little_in_any_language(prompt):
+    assert says_little(prompt)
+
+
+@pytest.mark.parametrize(
+    "prompt",
+    ["Make the logo teal.", "fix tax.py", "почини расчёт налога в корзине", "把优惠券移到单独的表", "ログインを直して"],
+)
+def test_a_request_with_a_subject_stands_alone(prompt):
+    assert not says_little(prompt)

@@ -13,6 +13,8 @@ from agent_memory.state_model import StateModel
 
 # Clients delete a transcript after 30 days.
 _MAX_AGE_SECONDS = 35 * 24 * 3600
+# Enough to reach a line's id or its time.
+_CHECKED_BYTES = 400
 
 
 class Cursor(StateModel):
@@ -30,6 +32,8 @@ class Cursor(StateModel):
     sent: str = ""
     # The transcript's size when all of it had been read.
     size: int = 0
+    # A checksum of the bytes at those places, which changes if the client rewrites the file.
+    checksum: int = 0
 
     @classmethod
     def of(cls, scope: str, transcript: str) -> Self:
@@ -37,7 +41,20 @@ class Cursor(StateModel):
 
     @property
     def is_behind(self) -> bool:
-        return size_of(self.path) not in (0, self.size) and uncaptured.first_capturable(self.path) < size_of(self.path)
+        size = size_of(self.path)
+        return uncaptured.first_capturable(self.path) < size and (size != self.size or self.is_rewritten)
+
+    @property
+    def is_rewritten(self) -> bool:
+        return self.checksum != self.present_checksum()
+
+    def present_checksum(self) -> int:
+        checksum = 0
+        with suppress(OSError), Path(self.path).open("rb") as file:
+            for end in (min(self.stored_up_to + _CHECKED_BYTES, self.size), self.size):
+                file.seek(max(end - _CHECKED_BYTES, 0))
+                checksum = zlib.crc32(file.read(min(end, _CHECKED_BYTES)), checksum)
+        return checksum
 
 
 def behind(scope: str) -> list[Cursor]:

@@ -5,14 +5,18 @@ import re
 import time
 from collections.abc import Callable, Sequence
 from datetime import datetime
+from itertools import islice
 
 from agent_memory import limits
-from agent_memory.capture.fixes import failures_with_fixes, only_looks
+from agent_memory.capture import shell
+from agent_memory.capture.fixes import Outcome, failures_of, outcome
 from agent_memory.capture.reading import is_private
-from agent_memory.clients.turns import Turn
+from agent_memory.clients.additions import without_added_blocks
+from agent_memory.clients.turns import Message, Turn
 from agent_memory.schemas.fence import FENCE_TAG
 from agent_memory.text.budget import shorten
-from agent_memory.text.output import ESCAPES, error_lines
+from agent_memory.text.errors import error_lines
+from agent_memory.text.output import ESCAPES
 from agent_memory.text.private import without_private
 from agent_memory.text.secrets import redact, redact_captured
 
@@ -20,13 +24,10 @@ from agent_memory.text.secrets import redact, redact_captured
 Locate = Callable[[str], str | None]
 # Redaction reads about this much in a second. Only the start is kept of more, since a table's end needs its header.
 _MAX_CHARS = 2_000_000
-_RECALLED = re.compile(
-    rf"(?s:<({FENCE_TAG}|hook_context|system-reminder)\b[^<>]*>.*?</\1>)"
-    rf"|(?s:<{FENCE_TAG} note=.*)|(?m:^\W*\[Memory \d+\] \(\d{{4}}-.*(?:\n  .*)*\n?)"
-)
+# What an agent repeats of a recall: a block without its end, or single memories.
+_RECALLED = re.compile(rf"(?s:<{FENCE_TAG} note=.*)|(?m:^[^\w\n]{{0,20}}\[Memory \d+\] \(\d{{4}}-.*(?:\n  .*)*\n?)")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
-# What a command is given after its first line is often a file's content.
-_INLINE_INPUT = re.compile(r"(?s)(<<-?\s*['\"]?\w+['\"]?[^\n]*)\n.*")
+_QUESTION_CHARS = 200
 _WORKING_COMMANDS = 5
 
 
@@ -36,40 +37,73 @@ def digest(turn: Turn, locate: Locate, asked: str = "", *, is_kept_out: bool = F
     `asked` is the answer before it, which may have asked for a password.
     """
     files = changed_files(turn, locate)
-    if turn.is_command and not files:
+    if turn.is_slash_command and not (files or _has_users_words(turn)):
         return None
     known_by: dict[str, object] = {"key": key_of(turn.key), "session": _label(turn.session), "at": _seconds(turn.at)}
+    known_by["continues"] = [key_of(key) for key in turn.continues[-limits.LIST_ITEMS :]]
     if is_kept_out or is_private(turn):
         return known_by | {"private": True}
+    previous = turn.previous if turn.previous and not is_private(turn.previous) else None
     cleaner = Cleaner()
     failures = [
         {
-            "command": cleaner.command(failed.line),
-            "error": cleaner.error(failed.output or ""),
-            "worked": [cleaner.command(one.line) for one in worked],
+            "command": cleaner.command(failed.command.line),
+            "error": cleaner.error(failed.command.output),
+            "worked": [cleaner.command(one.line) for one in failed.worked],
+            "edited": _paths(failed.edited, locate),
         }
-        for failed, worked in failures_with_fixes(turn.commands)[: limits.FAILURES]
+        for failed in failures_of(turn, previous.actions if previous else ())[: limits.FAILURES]
     ]
     return known_by | {
         "branch": _label(turn.branch or ""),
-        "prompt": cleaner.text("\n\n".join(turn.prompts), limits.PROMPT_CHARS, asked),
+        "prompt": _prompt(turn.messages, asked),
         "answer": cleaner.text(turn.answer, limits.ANSWER_CHARS),
         "files": files,
         "failures": failures,
         "steps": turn.steps,
+        "headless": turn.is_headless,
     }
 
 
 def changed_files(turn: Turn, locate: Locate) -> list[str]:
-    paths = (locate(file) for file in dict.fromkeys(turn.files) if file.isprintable())
-    return [redact(path).text for path in paths if path and len(path) <= limits.PATH_CHARS // 2][: limits.LIST_ITEMS]
+    return _paths([edit.path for edit in turn.edits], locate)
 
 
 def working_commands(turns: Sequence[Turn]) -> list[str]:
-    """Those that succeeded when they were last run, the latest first."""
+    """Those that succeeded when they were last run and are safe to run again, the latest first."""
     last = {one.line: one for turn in turns if not is_private(turn) for one in turn.commands}
-    worked = [one for one in last.values() if one.output is None and not only_looks(one.line)]
-    return [Cleaner().command(one.line) for one in reversed(worked[-_WORKING_COMMANDS:])]
+    worked = (
+        Cleaner().command(one.line)
+        for one in reversed(last.values())
+        if outcome(one) is Outcome.WORKED and not shell.discards_work(one.line)
+    )
+    return list(islice(worked, _WORKING_COMMANDS))
+
+
+def _has_users_words(turn: Turn) -> bool:
+    """Whether the agent was given more than a command's name. It never sees one of the client's own, such as /model."""
+    return bool(turn.answer or turn.actions) and len(" ".join(turn.prompts).split()) > 1
+
+
+def _prompt(messages: Sequence[Message], asked: str) -> str:
+    """Each message is cut by itself, so that a long paste cannot push out a short correction."""
+    cleaner, texts = Cleaner(), list[str]()
+    for message in messages:
+        text = cleaner.text(message.text, limits.PROMPT_CHARS, message.question or ("" if texts else asked))
+        if message.question:
+            text = f"(To “{cleaner.text(message.question, _QUESTION_CHARS)}”) {text}"
+        elif message.refused:
+            text = f"(Refusing {_label(message.refused)}) {text}"
+        texts.append(text)
+    chars = limits.PROMPT_CHARS + 2 * _QUESTION_CHARS
+    while chars > _QUESTION_CHARS and sum(min(len(text), chars) + 2 for text in texts) > limits.QUERY_CHARS:
+        chars -= 100
+    return shorten("\n\n".join(shorten(text, chars) for text in texts), limits.QUERY_CHARS)
+
+
+def _paths(files: Sequence[str], locate: Locate) -> list[str]:
+    paths = dict.fromkeys(locate(file) for file in dict.fromkeys(files) if file.isprintable())
+    return [redact(path).text for path in paths if path and len(path) <= limits.PATH_CHARS // 2][: limits.LIST_ITEMS]
 
 
 def key_of(name: object) -> str:
@@ -82,7 +116,7 @@ class Cleaner:
         return shorten(self._clean(text, asked), chars)
 
     def command(self, line: str) -> str:
-        return shorten(" ".join(_INLINE_INPUT.sub(r"\1 …", self._clean(line)).split()), limits.COMMAND_CHARS)
+        return shorten(shell.on_one_line(self._clean(line)), limits.COMMAND_CHARS)
 
     def error(self, output: str) -> str:
         """The first line stays whole, since failures are compared by it."""
@@ -90,7 +124,8 @@ class Cleaner:
 
     def _clean(self, text: str, asked: str = "") -> str:
         # Colour codes would hide a secret from the patterns.
-        text = _RECALLED.sub("", without_private(_UNSTORABLE.sub("", ESCAPES.sub("", text))))
+        text = without_private(_UNSTORABLE.sub("", ESCAPES.sub("", text)))
+        text = _RECALLED.sub("", without_added_blocks(text))
         return redact_captured(text.strip()[:_MAX_CHARS], asked=asked).text
 
 

@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Iterator
+from functools import partial
 
 from agent_memory.clients import Client
+from agent_memory.clients.sub_agents import sub_agent_actions
 from agent_memory.clients.transcript import header_of, lines_of
 from agent_memory.clients.turns import Turn, TurnLog
 from agent_memory.text.private import without_private
@@ -18,11 +20,17 @@ class Reading:
     def __init__(self, client: Client, path: str, folder: str, branch: str | None = None) -> None:
         self._client, self._path = client, path
         self._log = TurnLog(os.path.splitext(os.path.basename(path))[0], folder, branch)  # noqa: PTH119, PTH122
+        self._log.read_sub_agent = partial(sub_agent_actions, client, path, folder)
         self.unreadable = 0
 
     @property
     def last_turn(self) -> Turn:
         return self._log.turn
+
+    @property
+    def unfinished(self) -> set[int]:
+        """The starts of the turns whose sub-agents are still at work."""
+        return set(self._log.running.values())
 
     def ended_turns(self, start: int = 0, part: str = "") -> Iterator[Turn]:
         """All but the last turn. `part` is the key of a turn that is continued at `start`."""

@@ -1,6 +1,7 @@
 """From a transcript to what may be stored of its new turns, for hooks and for `learn` alike."""
 
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from agent_memory.capture import uncaptured
@@ -14,34 +15,48 @@ from agent_memory.text.private import PrivateWords
 
 # In a transcript's bytes, however the tag's case is written and its brackets are escaped.
 _TAG_TRACES = (b"rivate>", b"RIVATE>", b"rivate >", b"rivate\\u003e")
-_LABELS = ("key", "session", "at")
+_LABELS = ("key", "session", "at", "continues")
+# A sub-agent in the background is waited for during this many later turns.
+_MAX_WAITING_TURNS = 20
 
 
 def new_turns(
-    cursor: Cursor, locate: Locate, late_answer: str = "", reading: Reading | None = None
+    cursor: Cursor,
+    locate: Locate,
+    late_answer: str = "",
+    reading: Reading | None = None,
+    select: Callable[[Turn], Turn | None] = lambda turn: turn,
 ) -> Iterator[dict[str, Any]]:
     """The arguments of each `CapturedTurn`. The cursor moves along, to be saved once those are stored."""
     client, size = CLIENTS[cursor.client], size_of(cursor.path)
-    if cursor.stored_up_to > size or cursor.start > size:
+    if cursor.is_rewritten:
+        # The store knows the turns that it has.
         cursor.start = cursor.stored_up_to = 0
-    first = max(cursor.stored_up_to, uncaptured.first_capturable(cursor.path))
+    floor = uncaptured.first_capturable(cursor.path)
+    first = max(cursor.stored_up_to, floor)
     reading = reading or Reading(client, cursor.path, cursor.folder, cursor.branch or None)
     kept_out, private, before = uncaptured.KeptOut(), PrivateWords(), Turn("", cursor.start)
+    places: deque[tuple[int, int]] = deque(maxlen=_MAX_WAITING_TURNS)
     for turn in _with_last(reading, cursor.start, late_answer):
         # The next reading must meet the question that this turn answers, and every private word so far.
         if not private and turn.prompts:
             cursor.start = before.start
         for prompt in turn.prompts:
             private.add(prompt)
-        cursor.stored_up_to, version = max(turn.start, first), f"{turn.key} {turn.steps}"
-        is_complete = turn.answer or turn is not reading.last_turn
-        is_new = turn.key and is_complete and turn.start >= first and version != cursor.sent
+        cursor.stored_up_to, version = max(turn.start, first), f"{turn.key} {turn.steps} {bool(turn.answer)}"
+        cursor.checksum = cursor.present_checksum()
+        places.append((cursor.start, cursor.stored_up_to))
+        if turn.previous and (turn.previous.start < floor or turn.previous in kept_out):
+            turn.previous = None
+        own = select(turn) if turn.key and turn.start >= first and version != cursor.sent else None
         # One that was kept out is recorded like a private one, so that a "go on" after it stays out too.
-        if is_new and (kept := digest(turn, locate, before.answer, is_kept_out=turn in kept_out)):
+        if own and (kept := digest(own, locate, before.answer, is_kept_out=turn in kept_out)):
             cursor.sent = version
             yield _without(private, kept)
         before = turn if turn.prompts else before
+    cursor.start, cursor.stored_up_to = next((one for one in places if one[1] in reading.unfinished), places[-1])
     cursor.size = size
+    cursor.checksum = cursor.present_checksum()
 
 
 def private_words(client: Client, path: str, folder: str) -> PrivateWords:

@@ -26,7 +26,8 @@ class _Mark(StateModel):
 
 
 def name_for(transcript: str) -> str:
-    return file_name(str(Path(transcript).resolve()))
+    """It stays the same when Codex compresses the file."""
+    return file_name(str(Path(transcript).resolve()).removesuffix(".zst"))
 
 
 def first_capturable(transcript: str) -> int:
@@ -78,7 +79,7 @@ class KeptOut:
 def _hashes(turn: Turn) -> list[str]:
     """By its id, and by its words, since Gemini CLI gives a turn a new id when it compacts."""
     words = [*turn.prompts, turn.answer]
-    names = [turn.key.partition("+")[0], *([words] if sum(map(len, words)) >= _DISTINCT_CHARS else [])]
+    names = [turn.key.partition("+")[0], *turn.continues, *([words] if sum(map(len, words)) >= _DISTINCT_CHARS else [])]
     return [hashlib.sha256(ascii(name).encode()).hexdigest()[:16] for name in names]
 
 

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 GLOBAL_NAME = "global"
+_WORKTREES = r"(?:\.\w+/|\.)?worktrees"
 
 
 class Repository:
@@ -53,7 +54,12 @@ class Repository:
         folder = Path(os.path.realpath(Path(file).parent))
         nearest = find_repository(folder)
         root = nearest.root if nearest and nearest.git_folder == self.git_folder else self.root
-        return (folder / Path(file).name).relative_to(root).as_posix() if folder.is_relative_to(root) else None
+        if not folder.is_relative_to(root):
+            return None
+        # A worktree that has been removed is known only by where it was, as in .claude/worktrees/NAME.
+        inner = (one for one in (folder, *folder.parents) if one.parent.is_relative_to(root) and not one.exists())
+        removed = (one for one in inner if re.fullmatch(_WORKTREES, one.parent.relative_to(root).as_posix()))
+        return (folder / Path(file).name).relative_to(next(removed, root)).as_posix()
 
     def worktrees(self) -> list[str]:
         links = sorted(self.git_folder.glob("worktrees/*/gitdir"))

@@ -3,16 +3,12 @@
 # ruff: noqa: PTH111, PTH118
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from agent_memory.clients.turns import TurnLog
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    Json = dict[str, Any]
-else:
-    Json = dict
+Json = dict[str, Any]
 
 
 class Client:
@@ -63,16 +59,28 @@ class Client:
         raise NotImplementedError
 
     def transcripts(self, roots: Sequence[str]) -> Iterable[tuple[str, str]]:
-        """Each transcript that may have begun in these folders, with the folder that it did begin in."""
+        """Each transcript that may have begun in or above these folders, with the folder that it did begin in."""
         raise NotImplementedError
 
     def reader(self, log: TurnLog, header: Json) -> Callable[[Json], None]:
         """Tells `log` what each line of one transcript says. `header` is the first, wherever reading starts."""
         raise NotImplementedError
 
-    def memory_folders(self, roots: Sequence[str]) -> list[str]:
-        """Where the client keeps notes of its own."""
-        return []
+    def session_folders(self) -> set[str]:
+        """Those of all its sessions, in any project."""
+        return set()
+
+    def memory_folder(self, root: str) -> Path | None:
+        """Where the client keeps notes of its own about a repository."""
+        return None
+
+    def loaded_rules(self, files: Sequence[Path]) -> list[Path]:
+        """Those of a repository's rule files that the client reads by itself."""
+        return [path for path in files if path.name in self.instruction_files]
+
+    def sub_agent_transcripts(self, transcript: str, agent: str) -> Iterable[Path]:
+        """Where the transcript of one of the session's sub-agents may be."""
+        raise NotImplementedError
 
     def side_transcripts(self, transcript: str) -> list[str]:
         """Those of the session's sub-agents."""

@@ -1,20 +1,26 @@
 """Claude Code."""
 
-# ruff: noqa: PTH112, PTH118, PTH207, PTH208
+# ruff: noqa: PTH112, PTH118, PTH208
+import json
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 
+from agent_memory.checkout.repository import read_text
 from agent_memory.clients.base import Client, Json, home_folder, text_of
 from agent_memory.clients.transcript import records_of
-from agent_memory.clients.turns import TurnLog
+from agent_memory.clients.turns import Edit, TurnLog
 
 _EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _FILE_TOOLS = ("Read", *_EDITING_TOOLS)
 _SHELLS = ("Bash", "PowerShell")
 # Other errors are refusals and interruptions, in which the command itself did not fail.
-_FAILED = r"(?:Error: )?Exit code -?\d+\s*"
+_FAILED = re.compile(r"(?:Error: )?Exit code (-?\d+)\s*")
+_REFUSALS = ("The user doesn't want to", "Permission for this tool use was denied")
+_FINISHED_AGENT = re.compile(r"-notification>\s<(?:task|agent)-id>([\w-]+)<")
 # A longer folder name is cut, and given a hash.
 _SLUG_CHARS = 200
 _LINES_TO_FOLDER = 200
@@ -60,23 +66,41 @@ class Claude(Client):
     def failure(self, payload: Json) -> tuple[str, str] | None:
         if payload.get("tool_name") not in _SHELLS or payload.get("is_interrupt") or not payload.get("error"):
             return None
-        return payload["tool_input"]["command"], re.sub(f"^{_FAILED}", "", payload["error"])
+        return payload["tool_input"]["command"], re.sub(f"^{_FAILED.pattern}", "", payload["error"])
 
     def transcripts(self, roots: Sequence[str]) -> Iterator[tuple[str, str]]:
-        from glob import escape, glob
-
-        for slug in {_slug(root)[:_SLUG_CHARS] for root in roots}:
-            for path in glob(os.path.join(escape(self.home()), "projects", f"{slug}*", "*.jsonl")):
-                lines = islice(records_of(path), _LINES_TO_FOLDER)
+        inside = tuple(_slug(root)[:_SLUG_CHARS] for root in roots)
+        above = {_slug(str(parent)) for root in roots for parent in Path(root).parents}
+        for project in Path(self.home(), "projects").glob("*"):
+            for path in project.glob("*.jsonl") if project.name.startswith(inside) or project.name in above else ():
+                lines = islice(records_of(str(path)), _LINES_TO_FOLDER)
                 if folder := next((line["cwd"] for line in lines if isinstance(line.get("cwd"), str)), None):
-                    yield path, folder
+                    yield str(path), folder
+
+    def session_folders(self) -> set[str]:
+        return {folder for _, folder in self.transcripts([""])}
 
     def reader(self, log: TurnLog, header: Json) -> Callable[[Json], None]:
         return _Reader(log).read
 
-    def memory_folders(self, roots: Sequence[str]) -> list[str]:
-        folders = (os.path.join(self.home(), "projects", _slug(root), "memory") for root in roots)
-        return [one for one in folders if os.path.isdir(one) and any(name.endswith(".md") for name in os.listdir(one))]
+    def memory_folder(self, root: str) -> Path:
+        """Like Claude Code, this ignores a repository's shared settings, which anyone may have written."""
+        for settings in (Path(root, self.folder, "settings.local.json"), Path(self.home(), "settings.json")):
+            with suppress(ValueError, LookupError, TypeError, RuntimeError):
+                if (chosen := Path(json.loads(read_text(settings))["autoMemoryDirectory"]).expanduser()).is_absolute():
+                    return chosen
+        return Path(self.home(), "projects", _slug(root), "memory")
+
+    def loaded_rules(self, files: Sequence[Path]) -> list[Path]:
+        """AGENTS.md only where there is no CLAUDE.md."""
+        own = [path for path in files if path.name.startswith("CLAUDE.") or "/.claude/rules/" in path.as_posix()]
+        covered = {path.parents[path.parent.name == self.folder] for path in own if path.name == "CLAUDE.md"}
+        return [*own, *(path for path in files if path.name == "AGENTS.md" and path.parent not in covered)]
+
+    def sub_agent_transcripts(self, transcript: str, agent: str) -> Iterator[Path]:
+        path = Path(transcript)
+        yield path.with_suffix("") / "subagents" / f"agent-{agent}.jsonl"
+        yield path.with_name(f"agent-{agent}.jsonl")
 
     def side_transcripts(self, transcript: str) -> list[str]:
         folder = os.path.join(transcript.removesuffix(".jsonl"), "subagents")
@@ -96,60 +120,146 @@ class Claude(Client):
 class _Reader:
     def __init__(self, log: TurnLog) -> None:
         self._log = log
-        # By id, until its result comes: the command that a call runs, and the files that it changes.
-        self._calls: dict[str, tuple[str | None, list[str]]] = {}
+        # By id, until its result comes: each call, and the folder that it was made in.
+        self._calls: dict[str, tuple[Json, str]] = {}
+        # What was typed while the agent was at work, and has not reached it yet.
+        self._queue: list[str] = []
 
     def read(self, line: Json) -> None:
         kind, log = line.get("type"), self._log
-        if kind not in ("user", "assistant", "attachment") or line.get("isSidechain") or line.get("isCompactSummary"):
+        if (line.get("isSidechain") and not log.is_sub_agent) or line.get("isCompactSummary"):
             return
-        log.session, log.folder = line.get("sessionId") or log.session, line.get("cwd") or log.folder
-        if kind == "attachment":
-            attached = line["attachment"]
-            if attached.get("type") == "queued_command" and attached.get("commandMode") == "prompt":
-                log.interjection(text_of(attached["prompt"]))
-        elif kind == "assistant":
-            self._assistant(line)
-        elif results := [block for block in _blocks(line) if block.get("type") == "tool_result"]:
-            for result in results:
-                self._result(result)
-        else:
-            self._user(line, text_of(line["message"]["content"]))
+        if kind == "queue-operation":
+            self._queued(line["operation"], text_of(line.get("content")))
+        elif kind == "progress" and (agent := line["data"].get("agentId")):
+            # The only mention of a sub-agent that is then interrupted.
+            log.delegated(agent)
+        elif kind == "attachment" and line["attachment"].get("type") == "queued_command":
+            self._note_finished_agents(text := text_of(line["attachment"]["prompt"]))
+            if line["attachment"].get("commandMode") == "prompt" and not line["attachment"].get("isMeta"):
+                log.said(text)
+        elif kind in ("user", "assistant"):
+            log.session, log.folder = line.get("sessionId") or log.session, line.get("cwd") or log.folder
+            log.is_headless = str(line.get("entrypoint")).startswith("sdk-")
+            if kind == "assistant":
+                self._assistant(line)
+            else:
+                self._user(line, text_of(line["message"]["content"]))
+
+    def _queued(self, operation: str, text: str) -> None:
+        """Older versions log a prompt that joins a running turn only here, as "enqueue" and then "remove"."""
+        if operation == "enqueue":
+            self._note_finished_agents(text)
+            # Slash commands and background tasks wait in the same queue.
+            if not re.match(r'/[\w:-]+(?:\s|$)|\{"task_id"', text):
+                self._queue.append(text)
+        elif operation in ("remove", "popAll"):
+            for queued in self._queue if operation == "remove" else ():
+                self._log.said(queued)
+            self._queue.clear()
 
     def _user(self, line: Json, text: str) -> None:
-        if text.startswith("[Request interrupted by user"):
-            self._log.working()
+        log = self._log
+        self._note_finished_agents(text)
+        if results := [block for block in _blocks(line) if block.get("type") == "tool_result"]:
+            details = line.get("toolUseResult")
+            for result in results:
+                self._result(result, details if isinstance(details, dict) else {})
+            # An approval can come with a comment.
+            log.said("" if line.get("isMeta") or text == "Tool loaded." else text)
+        elif text.startswith("[Request interrupted by user"):
+            log.working()
         elif line.get("isMeta"):
-            self._log.nudge()
+            log.close_answer()
         else:
-            # A slash command is logged as its name and arguments, in tags.
-            named = text.startswith("<command-") and re.findall(r"(?s)<command-(?:name|args)>(.*?)</command-", text)
-            typed = " ".join(named) if named else text
-            self._log.prompt(line["uuid"], typed, line.get("timestamp"), line.get("gitBranch"), is_command=bool(named))
+            self._queue = [queued for queued in self._queue if queued not in text]
+            command = _slash_command(text)
+            typed = command or text or ("(an image)" if _blocks(line) else "")
+            log.prompt(
+                line["uuid"], typed, line.get("timestamp"), line.get("gitBranch"), is_slash_command=bool(command)
+            )
+
+    def _note_finished_agents(self, text: str) -> None:
+        for agent in _FINISHED_AGENT.findall(text):
+            self._log.running.pop(agent, None)
 
     def _assistant(self, line: Json) -> None:
         message = line["message"]
         if line.get("isApiErrorMessage") or message.get("model") == "<synthetic>":
             return
         calls = [block for block in _blocks(line) if block.get("type") == "tool_use"]
-        for call in calls:
-            command = call["input"].get("command") if call["name"] in _SHELLS else None
-            self._calls[call["id"]] = command, _files(call["input"]) if call["name"] in _EDITING_TOOLS else []
+        self._calls |= {call["id"]: (call, self._log.folder) for call in calls}
         if calls or message.get("stop_reason") == "tool_use":
             self._log.working()
         else:
             self._log.answer(line["uuid"], text_of(message["content"]))
             if message.get("stop_reason") == "end_turn":
-                self._log.nudge()
+                self._log.close_answer()
 
-    def _result(self, result: Json) -> None:
-        command, files = self._calls.pop(result["tool_use_id"], (None, []))
-        if not result.get("is_error"):
-            self._log.changed(files)
-            if command:
-                self._log.ran(command)
-        elif command and (failed := re.match(_FAILED, output := text_of(result.get("content")))):
-            self._log.ran(command, output[failed.end() :])
+    def _result(self, result: Json, details: Json) -> None:
+        call, folder = self._calls.pop(result["tool_use_id"], ({}, ""))
+        log, tool, arguments = self._log, call.get("name", "a tool"), call.get("input", {})
+        output = text_of(result.get("content"))
+        if result.get("is_error"):
+            if tool in _SHELLS and (failed := _FAILED.match(output)):
+                log.ran(arguments["command"], output[failed.end() :], int(failed[1]), folder)
+            else:
+                log.said(_said_on_refusing(output), refused=tool)
+        elif tool in _EDITING_TOOLS:
+            log.changed(_edits(arguments), folder)
+        elif tool in _SHELLS:
+            # Of a command in the background, only the start is known.
+            if not (
+                arguments.get("run_in_background") or details.get("backgroundTaskId") or details.get("interrupted")
+            ):
+                log.ran(arguments["command"], output, 0, folder)
+        elif tool == "AskUserQuestion":
+            for question, answer in _answers(arguments, output, details):
+                log.said(answer, question=question)
+        elif details.get("agentId"):
+            log.delegated(details["agentId"], is_running=details.get("status") == "async_launched")
+
+
+def _slash_command(text: str) -> str:
+    """It is logged as its name and its arguments, in tags."""
+    if not text.startswith(("<command-name>", "<command-message>")):
+        return ""
+    name = text.partition("<command-name>")[2].partition("</command-name>")[0]
+    arguments = text.partition("<command-args>")[2].rpartition("</command-args>")[0]
+    return f"{name} {arguments}".strip()
+
+
+def _said_on_refusing(result: str) -> str:
+    if not result.startswith(_REFUSALS):
+        return ""
+    said = result.partition(" user said:\n")[2].partition("\n\nNote: The user's next message")[0]
+    if said.startswith("The user wants to clarify these questions."):
+        # The client's own words, around any answers that were given so far.
+        return "\n".join(re.findall(r"(?m)^ +Answer: (.+)", said))
+    return said
+
+
+def _answers(arguments: Json, result: str, details: Json) -> Iterator[tuple[str, str]]:
+    """Each question with what the user chose or wrote. Without details, they are quoted in the result's sentence."""
+    answers = details.get("answers")
+    if not answers:
+        answers = {}
+        for question in (one["question"] for one in arguments["questions"]):
+            rest = result.partition(f'"{question}"="')[2]
+            answers[question] = re.split(r'"(?:, "[^\n]{0,1000}?"="|\. (?:You can now|Read the answers)|\.?$)', rest)[0]
+    for question, answer in answers.items():
+        notes = (details.get("annotations") or {}).get(question, {}).get("notes")
+        chosen = ", ".join(answer) if isinstance(answer, list) else str(answer)
+        yield question, ". ".join(filter(None, (chosen, notes)))
+    yield "", text_of(details.get("response"))
+
+
+def _edits(arguments: Json) -> list[Edit]:
+    return [
+        Edit(path, one.get("old_string", ""), one.get("new_string") or one.get("content") or one.get("new_source", ""))
+        for path in _files(arguments)
+        for one in arguments.get("edits") or [arguments]
+    ]
 
 
 def _blocks(line: Json) -> list[Json]:

@@ -1,16 +1,21 @@
 """Codex CLI."""
 
-# ruff: noqa: PTH118, PTH207
+# ruff: noqa: PTH118
 import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 from agent_memory.clients.base import Client, Json, home_folder, text_of
 from agent_memory.clients.transcript import header_of, records_of
-from agent_memory.clients.turns import TurnLog
+from agent_memory.clients.turns import Edit, TurnLog
 
-_PATCHED_FILE = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\s*$"
+_PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)")
+_STILL_RUNNING = re.compile(r"Process running with session ID (\w+)")
+_QUESTION_REPLY = "send_user_message_question_reply"
 # Room for the call's own lines, which hold its output twice.
 _CALL_BYTES = 4 * 2**20
 
@@ -42,7 +47,7 @@ class Codex(Client):
 
     def opened_files(self, payload: Json) -> list[str]:
         is_patch = payload.get("tool_name") == "apply_patch"
-        return re.findall(_PATCHED_FILE, payload["tool_input"]["command"]) if is_patch else []
+        return [edit.path for edit in _patched_files(payload["tool_input"]["command"])] if is_patch else []
 
     def failure(self, payload: Json) -> tuple[str, str] | None:
         """A hook is not told the exit code. The transcript has it by then."""
@@ -59,73 +64,149 @@ class Codex(Client):
         return None
 
     def transcripts(self, roots: Sequence[str]) -> Iterator[tuple[str, str]]:
-        from glob import escape, iglob
+        for path in Path(self.home()).glob("*sessions/**/rollout-*.jsonl*"):
+            # Both exist while one is being compressed.
+            if path.suffix == ".jsonl" or (path.suffix == ".zst" and not path.with_suffix("").exists()):
+                about = header_of(str(path)).get("payload")
+                if isinstance(about, dict) and isinstance(about.get("cwd"), str):
+                    yield str(path), about["cwd"]
 
-        for path in iglob(os.path.join(escape(self.home()), "*sessions", "**", "rollout-*.jsonl"), recursive=True):
-            about = header_of(path).get("payload")
-            if isinstance(about, dict) and isinstance(about.get("cwd"), str):
-                yield path, about["cwd"]
+    def sub_agent_transcripts(self, transcript: str, agent: str) -> Iterator[Path]:
+        """Rollouts are filed by day, so it is most likely beside its parent's."""
+        pattern = f"rollout-*-{agent}.jsonl*"
+        yield from Path(transcript).parent.glob(pattern)
+        yield from Path(self.home()).glob(f"*sessions/**/{pattern}")
 
     def reader(self, log: TurnLog, header: Json) -> Callable[[Json], None]:
         about = header.get("payload") or {}
         source = about.get("source")
-        if about.get("parent_thread_id") or (isinstance(source, dict) and "subagent" in source):
+        is_sub_agents = about.get("parent_thread_id") or (isinstance(source, dict) and "subagent" in source)
+        if is_sub_agents and not log.is_sub_agent:
             return lambda line: None
         log.session, log.folder = about.get("id") or log.session, about.get("cwd") or log.folder
         log.branch = log.branch or (about.get("git") or {}).get("branch")
-        return _Reader(log).read if about.get("history_mode") == "paginated" else _Reader(log).read_older
+        log.is_headless = source == "exec"
+        return _Reader(log, about).read
 
 
 class _Reader:
-    def __init__(self, log: TurnLog) -> None:
+    """A current rollout has an item for each finished step. An older one has only the calls and their results."""
+
+    def __init__(self, log: TurnLog, about: Json) -> None:
         self._log = log
+        self._has_items = about.get("history_mode") == "paginated"
+        # A sub-agent's rollout may begin with a copy of its parent's.
+        self._first_own_line = about.get("subagent_history_start_ordinal") or 0
         self._turn: object = None
-        # An older rollout's calls by id, until their results come.
-        self._calls: dict[str, str] = {}
+        # By id, until its result comes: each call's tool and arguments.
+        self._calls: dict[str, tuple[str, Json]] = {}
+        # By the id that polls give: the call that started a command which is still running, and its output so far.
+        self._running: dict[str, tuple[Json, list[str]]] = {}
 
     def read(self, line: Json) -> None:
         event, log = line.get("payload") or {}, self._log
-        if event.get("type") == "turn_aborted":
-            log.working()
-        if line.get("type") != "event_msg" or event.get("type") != "item_completed":
-            return
-        item, turn = event["item"], event.get("turn_id")
-        if item["type"] == "UserMessage" and turn and turn == self._turn:
-            log.interjection(text_of(item["content"]))
-        elif item["type"] == "UserMessage":
-            self._turn = turn
-            log.prompt(f"{turn or log.session} {item['id']}", text_of(item["content"]), line.get("timestamp"))
-        elif item["type"] == "AgentMessage" and item.get("phase") != "commentary":
-            log.answer(item["id"], text_of(item["content"]))
-        elif item["type"] == "CommandExecution" and item.get("exit_code") is not None:
-            log.working()
-            log.ran(_command(item["command"]), (item.get("aggregated_output") or "") if item["exit_code"] else None)
-        elif item["type"] == "FileChange" and item.get("status") in (None, "completed"):
-            log.working()
-            log.changed([change.get("move_path") or path for path, change in item["changes"].items()])
-        elif item["type"].endswith("ToolCall"):
-            log.working()
-
-    def read_older(self, line: Json) -> None:
-        event, log = line.get("payload") or {}, self._log
         kind = event.get("type")
-        if kind == "user_message":
-            log.prompt(f"{log.session} {line['timestamp']}", event["message"], line["timestamp"])
-        elif kind == "agent_message" and event.get("phase") != "commentary":
-            log.answer(line["timestamp"], event["message"])
+        if 0 < int(line.get("ordinal") or 0) < self._first_own_line:
+            return
+        if line.get("type") == "turn_context":
+            log.folder = event.get("cwd") or log.folder
+        elif kind == "turn_aborted":
+            log.working()
+        elif kind == "task_complete":
+            log.close_answer()
+        elif kind == "item_completed":
+            self._item(event["item"], event.get("turn_id"), line.get("timestamp"))
         elif kind in ("function_call", "custom_tool_call"):
             log.working()
             arguments = json.loads(event.get("arguments") or "{}") if kind == "function_call" else event
-            given = arguments.get("command") or arguments.get("cmd") or arguments.get("input") or ""
-            self._calls[event["call_id"]] = _command(given)
+            self._calls[event["call_id"]] = event.get("name", ""), arguments
         elif kind in ("function_call_output", "custom_tool_call_output") and event["call_id"] in self._calls:
-            command, (code, output) = self._calls.pop(event["call_id"]), _result(event)
-            if files := re.findall(_PATCHED_FILE, command):
-                log.changed(files if code == 0 else ())
-            elif command and code is not None:
-                log.ran(command, output if code else None)
+            self._output(*self._calls.pop(event["call_id"]), event)
+        elif self._has_items:
+            return
+        elif kind == "user_message":
+            self._user(f"{log.session} {line['timestamp']}", event["message"], line["timestamp"])
+        elif kind == "agent_message" and event.get("phase") != "commentary":
+            log.answer(line["timestamp"], event["message"])
+
+    def _user(self, key: str, text: str, at: object, *, is_mid_turn: bool = False) -> None:
+        if text.startswith(f"<{_QUESTION_REPLY}>"):
+            for reply in json.loads(text.partition(">")[2].partition(f"</{_QUESTION_REPLY}>")[0]):
+                self._log.said(reply["answer"], question=reply["question"])
+            self._log.close_answer()
+        elif is_mid_turn:
+            self._log.said(text)
         else:
-            self.read(line)
+            self._log.prompt(key, text, at)
+
+    def _item(self, item: Json, turn: str | None, at: object) -> None:
+        kind, log = item["type"], self._log
+        if kind == "UserMessage":
+            is_mid_turn, self._turn = bool(turn) and turn == self._turn, turn
+            self._user(f"{turn or log.session} {item['id']}", text_of(item["content"]), at, is_mid_turn=is_mid_turn)
+        elif kind == "AgentMessage" and item.get("phase") != "commentary":
+            log.answer(item["id"], text_of(item["content"]))
+        elif kind == "Plan":
+            log.answer(item["id"], item["text"])
+        elif kind == "CommandExecution" and item.get("exit_code") is not None:
+            log.working()
+            folder = url2pathname(urlsplit(item.get("cwd") or "").path)
+            log.ran(_command(item["command"]), item.get("aggregated_output") or "", item["exit_code"], folder)
+        elif kind == "FileChange" and item.get("status") in (None, "completed"):
+            log.working()
+            log.changed(_changed_file(path, change) for path, change in item["changes"].items())
+        elif kind == "SubAgentActivity" and item.get("kind") == "started":
+            log.delegated(item["agent_thread_id"])
+        elif kind.endswith("ToolCall"):
+            log.working()
+            for agent in item["receiver_thread_ids"] if item.get("tool") == "spawn_agent" else ():
+                log.delegated(agent)
+
+    def _output(self, tool: str, arguments: Json, event: Json) -> None:
+        text = text_of(event.get("output"))
+        if tool == "request_user_input" and text.startswith("{"):
+            answers = json.loads(text)["answers"]
+            for asked in arguments["questions"]:
+                # The answer to a secret question is a credential.
+                if asked["id"] in answers and not asked.get("isSecret"):
+                    chosen = (one.removeprefix("user_note: ") for one in answers[asked["id"]]["answers"])
+                    self._log.said(". ".join(chosen), question=asked["question"])
+        elif tool == "spawn_agent" and text.startswith("{"):
+            self._log.delegated(json.loads(text).get("agent_id", ""))
+        elif not self._has_items:
+            self._shell_output(tool, arguments, event)
+
+    def _shell_output(self, tool: str, arguments: Json, event: Json) -> None:
+        (code, output), outputs = _result(event), list[str]()
+        if tool == "write_stdin":
+            arguments, outputs = self._running.pop(str(arguments.get("session_id")), ({}, []))
+        outputs.append(output)
+        command = _command(arguments.get("command") or arguments.get("cmd") or arguments.get("input") or "")
+        folder = str(Path(self._log.folder, arguments.get("workdir") or ""))
+        if running := _STILL_RUNNING.search(text_of(event.get("output")).partition("Output:\n")[0]):
+            self._running[running[1]] = arguments, outputs
+        elif edits := _patched_files(command):
+            self._log.changed(edits if code == 0 else (), folder)
+        elif command and code is not None:
+            self._log.ran(command, "".join(outputs), code, folder)
+
+
+def _changed_file(path: str, change: Json) -> Edit:
+    if change.get("type") == "add":
+        return Edit(path, added=change.get("content", ""))
+    if change.get("type") == "delete":
+        return Edit(path, removed=change.get("content", ""))
+    return _from_diff(change.get("move_path") or path, change.get("unified_diff", ""))
+
+
+def _patched_files(patch: str) -> list[Edit]:
+    pieces = _PATCHED_FILE.split(patch)
+    return [_from_diff(path.strip(), diff) for path, diff in zip(pieces[1::2], pieces[2::2], strict=True)]
+
+
+def _from_diff(path: str, diff: str) -> Edit:
+    removed, added = ("\n".join(line[1:] for line in diff.splitlines() if line.startswith(sign)) for sign in "-+")
+    return Edit(path, removed, added)
 
 
 def _command(words: str | list[str]) -> str:

@@ -5,14 +5,20 @@ import json
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from hashlib import sha256
+from pathlib import Path
 
 from agent_memory.checkout.repository import read_text
+from agent_memory.clients.additions import without_added_blocks
 from agent_memory.clients.base import Client, Json, home_folder, text_of
-from agent_memory.clients.turns import TurnLog
+from agent_memory.clients.turns import Edit, TurnLog
 
 _EDITING_TOOLS = ("write_file", "replace")
 _FILE_TOOLS = ("read_file", *_EDITING_TOOLS)
 _SHELL = "run_shell_command"
+_UNFINISHED = ("Command was", "Command moved to background", "Command is running in background")
+_EMPTY_FIELD = re.compile(r"(?m)^(?:Error: \(none\)|\(empty\)|Process Group PGID: \d+|</?untrusted_context>)$")
+_PLAN_REFUSED = "Plan rejected. User feedback: "
 
 
 class Gemini(Client):
@@ -48,12 +54,11 @@ class Gemini(Client):
     def failure(self, payload: Json) -> tuple[str, str] | None:
         if payload.get("tool_name") != _SHELL:
             return None
-        output = _output_if_failed(text_of(payload["tool_response"]["llmContent"]))
-        return None if output is None else (payload["tool_input"]["command"], output)
+        output, exit_code = _output_and_exit_code(text_of(payload["tool_response"]["llmContent"]))
+        return (payload["tool_input"]["command"], output) if exit_code else None
 
     def transcripts(self, roots: Sequence[str]) -> Iterator[tuple[str, str]]:
         from glob import escape, glob
-        from hashlib import sha256
 
         # A folder is named after a hash of the project's path, or has a short name that is noted in it or in a list.
         folders = {sha256(root.encode(errors="replace")).hexdigest(): root for root in roots}
@@ -68,8 +73,11 @@ class Gemini(Client):
             if folder := noted or folders.get(project.rpartition(os.sep)[2]):
                 yield path, folder
 
+    def sub_agent_transcripts(self, transcript: str, agent: str) -> Iterator[Path]:
+        return Path(transcript).parent.glob(f"*/{agent}.jsonl")
+
     def reader(self, log: TurnLog, header: Json) -> Callable[[Json], None]:
-        if header.get("kind") == "subagent":
+        if header.get("kind") == "subagent" and not log.is_sub_agent:
             return lambda line: None
         log.session = header.get("sessionId") or log.session
         return _Reader(log).read
@@ -108,19 +116,32 @@ class _Reader:
             self._log.prompt(f"{self._log.session} {line['id']}", text, line.get("timestamp"))
 
     def _call(self, call: Json) -> None:
+        if call.get("agentId"):
+            self._log.delegated(call["agentId"])
         if call.get("status") != "success" or call["id"] in self._finished_calls:
             return
         self._finished_calls.add(call["id"])
-        if call["name"] in _EDITING_TOOLS:
-            self._log.changed([call["args"]["file_path"]])
-        elif call["name"] == _SHELL:
-            outputs = (part["functionResponse"]["response"].get("output", "") for part in call["result"])
-            self._log.ran(call["args"]["command"], _output_if_failed("\n".join(outputs)))
+        log, tool, arguments = self._log, call["name"], call["args"]
+        responses = (
+            part["functionResponse"]["response"] for part in call.get("result") or () if "functionResponse" in part
+        )
+        result = without_added_blocks("\n".join(text_of(response.get("output")) for response in responses))
+        if tool in _EDITING_TOOLS:
+            added = arguments.get("new_string") or arguments.get("content", "")
+            log.changed([Edit(arguments["file_path"], arguments.get("old_string", ""), added)])
+        elif tool == _SHELL and not (arguments.get("is_background") or result.startswith(_UNFINISHED)):
+            folder = str(Path(log.folder, arguments.get("dir_path") or ""))
+            log.ran(arguments["command"], *_output_and_exit_code(result), folder)
+        elif tool == "ask_user" and result.startswith("{"):
+            for number, answer in json.loads(result)["answers"].items():
+                log.said(answer, question=arguments["questions"][int(number)]["question"])
+        elif result.startswith(_PLAN_REFUSED):
+            log.said(result.removeprefix(_PLAN_REFUSED).partition("\n\nThe plan is stored at:")[0], refused=tool)
 
 
-def _output_if_failed(result: str) -> str | None:
-    """A command that failed still has the status "success"."""
-    output, found, code = result.rpartition("\nExit Code: ")
-    if not found or not re.match(r"-?[1-9]", code):
-        return None
-    return re.sub(r"(?m)^Error: \(none\)$", "", output.partition("Output: ")[2] or output)
+def _output_and_exit_code(result: str) -> tuple[str, int]:
+    """A command that failed still has the status "success". Newer versions give no exit code for 0."""
+    output, found, rest = result.rpartition("\nExit Code: ")
+    code = re.match(r"-?\d+", rest) if found else None
+    output = output if found else result
+    return _EMPTY_FIELD.sub("", output.partition("Output: ")[2] or output), int(code[0]) if code else 0

@@ -6,6 +6,7 @@ from agent_memory import operations
 from agent_memory.capture.digest import Cleaner
 from agent_memory.capture.turns import private_words
 from agent_memory.checkout.renames import earlier_names
+from agent_memory.clients.additions import typed_part
 from agent_memory.hooks import capturing, reminders
 from agent_memory.hooks.event import Event
 from agent_memory.hooks.hook import Hook
@@ -50,7 +51,7 @@ def _session_start(hook: Hook) -> str:
 def _user_prompt_submit(hook: Hook) -> str:
     hook.session.in_turn = True
     watch(hook.event)
-    prompt = without_private(str(hook.event.payload.get("prompt") or "")).replace("\0", " ")
+    prompt = without_private(typed_part(str(hook.event.payload.get("prompt") or ""))).replace("\0", " ")
     prompt = prompt.encode(errors="replace").decode().strip()
     if hook.event.options.is_remote:
         prompt = _private_removed(hook.event, Cleaner().text(prompt, 2 * _PROMPT_END_CHARS))

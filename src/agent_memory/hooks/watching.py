@@ -15,13 +15,15 @@ from agent_memory.state import locked, state_folder
 
 def watch(event: Event) -> Cursor | None:
     """With a cursor, the session is caught up with whatever becomes of the client or the server."""
-    # Every project would see a global episode.
-    if not event.transcript or event.project.name == GLOBAL:
+    if not event.transcript:
         return None
     if not _is_captured(event):
         uncaptured.exclude(event.transcript)
         return None
     uncaptured.include_from_now(event.transcript)
+    # Every project would see a global episode. `learn` may still take the turns that worked in a repository.
+    if event.project.name == GLOBAL:
+        return None
     source = {
         "client": event.client.name,
         "path": event.transcript,

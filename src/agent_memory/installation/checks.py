@@ -158,7 +158,7 @@ def _check_capture(
 
 
 def _waiting_turns(cursor: cursors.Cursor) -> int:
-    return sum(1 for _ in new_turns(cursor, lambda path: path))
+    return sum(bool(turn.get("answer")) for turn in new_turns(cursor, lambda path: path))
 
 
 def _check_project(ctx: Context, here: Here, has_store: bool) -> Verdict:

@@ -95,6 +95,13 @@ def for_prompt(
     return list(_deduplicate(choice for _, choice in sorted(scored, key=lambda pair: -pair[0])))
 
 
+def is_on_topic(choice: Choice, ranked: Ranked) -> bool:
+    """For a prompt of very few words. Those that the embedder does not know may be "go on" in another language."""
+    if (embedding := ranked.query.embedding) and embedding.fluency >= _FLUENT:
+        return True
+    return len(ranked.query.terms) > 1 and bool(ranked.pool.matched[:, choice.index].all())
+
+
 def reordered(choices: Sequence[Choice], ranked: Ranked) -> list[Choice]:
     """The same choices in the order of a new ranking of their pool."""
     own = {choice.index: choice for choice in choices}

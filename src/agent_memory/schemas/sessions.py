@@ -15,6 +15,7 @@ class CapturedFailure(Request):
     command: Query
     error: Query = ""
     worked: tuple[Query, ...] = Field((), max_length=limits.FAILURES)
+    edited: Files = ()
 
 
 class CapturedTurn(Request):
@@ -29,6 +30,10 @@ class CapturedTurn(Request):
     answer: Query = ""
     files: Files = ()
     failures: tuple[CapturedFailure, ...] = Field((), max_length=limits.FAILURES)
+    # The keys of the unanswered turns that it took over.
+    continues: tuple[Name, ...] = Field((), max_length=limits.LIST_ITEMS)
+    # The client ran without a terminal.
+    headless: bool = False
     # Grows as more of the turn is written.
     steps: int = Field(0, ge=0, le=2**30)
 

@@ -4,7 +4,13 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-_LABELS = "Asked|Answer|Failed|Error|Worked"
+from agent_memory.text.prompts import says_little
+
+# Of an episode whose client ran without a terminal, as it does for a script.
+HEADLESS_TAG = "headless"
+# The answer to "thanks" is shorter, and a report of work longer.
+_SMALL_TALK_CHARS = 40
+_LABELS = "Asked|Answer|Failed|Error|Edited|Worked"
 _LABEL = re.compile(rf"^({_LABELS}): ", re.MULTILINE)
 # A line of a value that looks like a label gets one more space before it.
 _ESCAPABLE = re.compile(rf"\n(?= *(?:{_LABELS}): )")
@@ -21,6 +27,8 @@ class Failure(NamedTuple):
     error: str
     # The commands that then succeeded, in order.
     worked: tuple[str, ...] = ()
+    # The files that were changed in between, if that is what fixed it.
+    edited: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,7 +40,12 @@ class Episode:
     def text(self) -> str:
         talk = [_paragraph(("Asked", one.prompt), ("Answer", one.answer)) for one in self.exchanges]
         failures = [
-            _paragraph(("Failed", one.command), ("Error", one.error), *(("Worked", line) for line in one.worked))
+            _paragraph(
+                ("Failed", one.command),
+                ("Error", one.error),
+                *(("Edited", path) for path in one.edited),
+                *(("Worked", line) for line in one.worked),
+            )
             for one in self.failures
         ]
         return "\n\n".join(filter(None, talk + failures))
@@ -54,9 +67,15 @@ def parse_episode(text: str) -> Episode:
             failures.append(Failure(value, ""))
         elif failures and label == "Error":
             failures[-1] = failures[-1]._replace(error=value)
+        elif failures and label == "Edited":
+            failures[-1] = failures[-1]._replace(edited=(*failures[-1].edited, value))
         elif failures:
             failures[-1] = failures[-1]._replace(worked=(*failures[-1].worked, value))
     return Episode(tuple(exchanges), tuple(failures))
+
+
+def is_small_talk(exchange: Exchange) -> bool:
+    return 0 < len(exchange.answer) < _SMALL_TALK_CHARS and says_little(exchange.prompt)
 
 
 def _paragraph(*lines: tuple[str, str]) -> str:

@@ -2,6 +2,9 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
+
+from pathspec import GitIgnoreSpec
 
 from agent_memory import limits
 
@@ -46,7 +49,10 @@ def find_paths(text: str, *, absolute: bool = False) -> tuple[str, ...]:
 
 def with_named(given: Iterable[str], text: str) -> tuple[str, ...]:
     """A note's files: those that were given, and those that its text names."""
-    return tuple(dict.fromkeys((*given, *find_paths(text))))[: limits.LIST_ITEMS]
+    files = list(given)
+    # The folder that a glob starts with is more than the glob.
+    files += [path for path in find_paths(text) if not any(own.startswith(f"{path}*") for own in files)]
+    return tuple(dict.fromkeys(files))[: limits.LIST_ITEMS]
 
 
 def normalize_path(path: str) -> str:
@@ -67,6 +73,24 @@ def is_same_file(one: str, other: str) -> bool:
 
 def is_inside(path: str, folder: str) -> bool:
     return f"/{folder.strip('/')}/" in f"/{path}"
+
+
+def matches_glob(path: str, glob: str) -> bool:
+    """As in .gitignore, a glob without a folder matches at any depth."""
+    with suppress(ValueError):
+        return "*" in glob and GitIgnoreSpec.from_lines([glob]).match_file(path)
+    return False
+
+
+def glob_names(path: str) -> list[str]:
+    """The usual last parts of globs that match it, such as `*.py` and `test_*.py`, for a lookup by name."""
+    name = base_name(path)
+    cuts = [found.start() for found in re.finditer(r"[._-]", name)][-4:]
+    starts, ends = (
+        ["", *(name[: cut + step] for cut in cuts for step in (0, 1))],
+        ["", ".*", *(name[cut:] for cut in cuts)],
+    )
+    return ["**", f"{name}*", *(f"{start}*{end}" for start in starts for end in ends)]
 
 
 def _is_absolute(path: str) -> bool:

@@ -5,16 +5,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
+import regex
+
 from agent_memory.text.output import ESCAPES, EXCEPTION, LEVEL, TIME, condense
 from agent_memory.text.paths import find_paths
-from agent_memory.text.terms import query_terms
+from agent_memory.text.terms import query_terms, words
 
 _MAX_FILES = 8
 # In a line that a person wrote, at least this share of the tokens are plain words.
 _PROSE_SHARE = 0.6
+# In real sessions, nearly every prompt of up to three words refers to the turn before it.
+_FEW_WORDS = 3
+_MAX_STEERING_CHARS = 1000
+# The usual length of a word in scripts that have no spaces.
+_HAN_PER_WORD, _LETTERS_PER_WORD = 1.7, 4
 
-# What a client or a hook adds to a prompt, such as <task-notification> or <ide_selection>.
-_CLIENT_BLOCK = re.compile(r"^[ \t]*<([a-z]+(?:[-_][a-z]+)+)\b[^<>]*>.*?(?:</\1>|\Z)", re.DOTALL | re.MULTILINE)
 _CODE_FENCE = re.compile(r"\s*(?:```|~~~)[^`]*$")
 _OUTPUT = re.compile(
     rf"""\s{{2,}}(?![-*•]\s|\d+[.)]\s)\S | \t | [$>#%❯+|│{{}}<\[] | [-=_~^*─]{{3}} | {TIME} | (?:{LEVEL})\b | E\s\s
@@ -22,6 +27,10 @@ _OUTPUT = re.compile(
     re.VERBOSE,
 )
 _PLAIN_WORD = re.compile(r"""[("'`*¿¡]*[^\W\d_]+(?:['’，、-][^\W\d_]+)*[)"'`*.,:;!?…。？！]*""")
+# Japanese writes its grammar in hiragana, and borrowed terms in katakana.
+_HIRAGANA, _KATAKANA = regex.compile(r"\p{Hiragana}+"), regex.compile(r"\p{Katakana}{2}")
+_HAN, _UNSPACED_LETTER = regex.compile(r"\p{Han}"), regex.compile(r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
+_SPACED_WORD = regex.compile(r"[[\w'’-]--[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]+", regex.VERSION1)
 _LIBRARY = re.compile(r"node_modules|site-packages|dist-packages|\.venv|/usr/|\.cargo|vendor/")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 # Words that only steer an agent, as in "no, try that again". Words for acts that people have rules about (commit,
@@ -58,15 +67,25 @@ def parse_prompt(text: str) -> Prompt:
     return Prompt("\n".join(request), condense(pasted), tuple(files)[:_MAX_FILES])
 
 
-def typed_part(prompt: str) -> str:
-    """Without the blocks that a client added. Empty for a prompt that a machine sent."""
-    return _CLIENT_BLOCK.sub("", prompt).strip()
-
-
 def without_filler(request: str) -> str:
     """The sentences that have a topic. Empty if none has, since any match would then be chance."""
-    sentences = _SENTENCE_END.split(request)
+    sentences = _SENTENCE_END.split(_HIRAGANA.sub(" ", request))
     return " ".join(sentence for sentence in sentences if not _filler_terms().issuperset(query_terms(sentence)))
+
+
+def says_little(prompt: str) -> bool:
+    """Whether it is too short to stand alone, in any language, as "go on" and "yes, do both" are."""
+    if len(prompt) > _MAX_STEERING_CHARS:
+        return False
+    if not without_filler(prompt):
+        return True
+    if _KATAKANA.search(prompt) or any(
+        word.is_identifier and not prompt[word.start].isdigit() for word in words(prompt)
+    ):
+        return False
+    unspaced = len(_HAN.findall(prompt)) / _HAN_PER_WORD + len(_UNSPACED_LETTER.findall(prompt)) / _LETTERS_PER_WORD
+    endings = len(_HIRAGANA.findall(prompt)) / 2
+    return len(_SPACED_WORD.findall(prompt)) + unspaced + endings <= _FEW_WORDS
 
 
 def _split(lines: Sequence[str]) -> tuple[list[str], list[str]]:

@@ -60,6 +60,10 @@ def test_where_we_left_off_and_what_we_did_yesterday_are_answered(session, new_s
         ("Let's pick up where we left off", True),
         ("what were we working on last week", True),
         ("What did we do today?", True),
+        ("What did we work on two days ago?", True),
+        ("What did I do wrong?", False),
+        ("The invoices print blank since the upgrade. What did we do?", False),
+        ("Pick up where we left off, and add the refund tests.", False),
         ("What did we do about the flaky test?", False),
         ("Where were we storing the vouchers?", False),
     ],
@@ -72,3 +76,15 @@ def test_a_prompt_recalls_another_sessions_episode_but_not_its_own(session, new_
     session.turn("Why is the cart total too low?", "total() skips the first price.")
     assert session.ask("The cart total is too low again") == new_session().ask("Make the logo teal") == ""
     assert "skips the first price" in new_session().ask("The cart total is too low again")
+
+
+def test_a_scripts_single_turn_does_not_replace_the_last_session_but_a_headless_conversation_does(session, new_session):
+    script, front_end = new_session(), new_session()
+    script.fields["entrypoint"] = front_end.fields["entrypoint"] = "sdk-cli"
+    script.turn("Write a title for this pull request.", "Sum every price")
+    assert "Sum every price" in new_session().start()
+    work(session)
+    front_end.turn("Make the logo teal.", "It is teal.")
+    assert "Refunds are still open" in new_session().start()
+    front_end.turn("Make the footer match the logo.", "The footer is teal too.")
+    assert "The footer is teal too" in new_session().start()

@@ -142,3 +142,119 @@ def test_notes_are_not_buried_and_get_no_rivals_from_activity(api, cli, tmp_path
     api.update_memory(api.best("t18").id, kind="decision")
     assert api.memory_stats().unconsolidated == 3
     cli("verify")
+
+
+def test_a_shallow_clones_first_commit_is_credited_with_no_files(cli, api, commit, git, repo, monkeypatch):
+    commit("Add the cart", "cart.py")
+    commit("Add the tax", "tax.py")
+    commit("Add vouchers", "vouchers.py")
+    git(repo.parent, "clone", "--depth", "2", repo.as_uri(), "shallow")
+    monkeypatch.chdir(repo.parent / "shallow")
+    cli("learn")
+    assert (api.best("tax").files, api.best("vouchers").files) == (None, ("vouchers.py",))
+
+
+def test_files_of_a_removed_worktree_lose_its_prefix_and_those_of_a_removed_folder_do_not(cli, new_session, episodes):
+    session = new_session()
+    session.prompt("Split the cart into modules.")
+    for path in (".claude/worktrees/agent-1/src/cart.py", ".worktrees/tax/tax.py", "src/worktrees/old/list.py"):
+        session.edit(path)
+    cli("learn")
+    assert episodes()[0].files == ("src/cart.py", "tax.py", "src/worktrees/old/list.py")
+
+
+def test_of_a_session_in_the_parent_folder_each_repository_gets_its_own_turns(
+    cli, new_session, episodes, repo, new_repo, monkeypatch
+):
+    blog, session, kept_out = new_repo("blog"), new_session(folder=repo.parent), new_session(folder=repo.parent)
+    session.prompt("Why is the cart total too low?")
+    session.edit("shop/cart.py")
+    session.run("cd shop && make", "error: cart.py has a stray tab")
+    session.run("cd blog && make", "error: the draft about otters has no title")
+    session.answer("It skipped a price.")
+    session.turn("What is the capital of Peru?", "Lima.")
+    session.prompt("Publish it.")
+    session.edit("blog/post.md")
+    session.answer("It is online.")
+    with monkeypatch.context() as scoped:
+        scoped.setenv("MEMORY_CAPTURE", "off")
+        kept_out.start()
+    kept_out.prompt("Add the walrus to the cart.")
+    kept_out.edit("shop/cart.py")
+    monkeypatch.chdir(repo)
+    cli("learn")
+    monkeypatch.chdir(blog)
+    cli("learn")
+    shop, post = episodes()
+    assert (shop.project, shop.files, post.project, post.files) == ("shop", ("cart.py",), "blog", ("post.md",))
+    assert "stray tab" in shop.text and "otters" not in shop.text and "Publish" not in shop.text
+
+
+def write(root, files):
+    for name, text in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
+def test_the_rules_that_the_client_does_not_load_itself_are_learnt(cli, api, repo, new_session, tmp_path):
+    new_session().prompt("Make the logo teal.")
+    names = ("CLAUDE.md", "AGENTS.md", ".claude/rules/a.md", "api/AGENTS.md", "node_modules/x/GEMINI.md")
+    write(repo, {name: f"- Loaded or foreign: {name}\n" for name in names} | {"CLAUDE.md": "@AGENTS.md\n"})
+    rust = "---\nglobs: *.rs\n---\n- Return errors, never panic.\n"
+    write(repo, {"GEMINI.md": "- Prices are in cents.\n", "core/.cursor/rules/rust.mdc": rust, "core/src/a.rs": ""})
+    write(tmp_path, {"elsewhere.md": "- Loaded or foreign: a link\n"})
+    (repo / "core/.cursor/rules/link.md").symlink_to(tmp_path / "elsewhere.md")
+    assert cli("learn", "--json").json()["notes"] == 2
+    assert api.best("panic").files == ("core/**/*.rs",) and api.best("cents").text == "Prices are in cents."
+    write(repo, {"GEMINI.md": "- Prices are in euros.\n"})
+    cli("learn")
+    assert api.texts("prices", kind="general") == ["Prices are in euros."]
+
+
+def test_decisions_in_force_are_learnt_with_their_own_dates(cli, api, repo, commit):
+    records = {
+        "0001-queue.md": "# Use a queue\n\nDate: 2019-04-02\n\n## Status\n\nSuperseded by 2\n",
+        "0002-outbox.md": "# Use an outbox\n\n* **Status:** Accepted\n* **Date:** 7 May 2021\n\nMails were lost.\n",
+        "0003-cents.md": "---\nstatus: accepted\ndate: 2022-01-09\n---\n# Count in cents\n",
+        "0004-ids.md": "# Use random ids\n",
+        "README.md": "# Our decisions\n",
+    }
+    write(repo / "docs/adr", records)
+    commit("Record our decisions")
+    cli("learn")
+    days = {
+        api.get(id_).text.splitlines()[0]: str(api.get(id_).occurred_at.date()) for id_ in api.ids("", kind="decision")
+    }
+    assert days == {"# Use an outbox": "2021-05-07", "# Count in cents": "2022-01-09", "# Use random ids": "2025-03-01"}
+    assert "0001-queue.md is left out, as its status is superseded" in cli("import", repo / "docs/adr").out
+
+
+def test_import_takes_nested_instruction_files_with_their_folder(cli, api, repo):
+    write(repo, {"CLAUDE.md": "- Ship on Mondays.\n", "api/AGENTS.md": "- Handlers are async.\n", "api/app.py": ""})
+    cli("import", repo)
+    hit = api.best("handlers")
+    assert (hit.text, hit.files, api.best("Mondays").files) == ("Handlers are async. (For api/)", ("api/",), None)
+
+
+def test_claude_codes_chosen_memory_folder_is_learnt_unless_another_project_shares_it(
+    cli, repo, home, new_repo, new_session
+):
+    write(home, {"notes/MEMORY.md": "- Staging is rebuilt on Sundays.\n"})
+    setting = json.dumps({"autoMemoryDirectory": "~/notes"})
+    write(repo, {".claude/settings.json": setting})
+    assert cli("learn", "--dry-run", "--json").json()["notes"] == 0
+    write(home, {".claude/settings.json": setting})
+    assert cli("learn", "--dry-run", "--json").json()["notes"] == 1
+    new_session(folder=new_repo("blog")).prompt("Publish the post.")
+    assert "also holds the notes of" in (out := cli("learn", check=False).out) and "0 notes" in out
+
+
+def test_a_memory_folder_is_left_out_if_two_repositories_names_give_the_same_one(
+    cli, new_repo, new_session, monkeypatch
+):
+    shop, blog = new_repo("商店"), new_repo("博客")
+    session = new_session(folder=blog)
+    session.prompt("Publish the post.")
+    write(session.path.parent, {"memory/MEMORY.md": "- Posts go out on Sundays.\n"})
+    monkeypatch.chdir(shop)
+    assert cli("learn", "--json", check=False).json()["notes"] == 0

@@ -16,6 +16,7 @@ from agent_memory.formats.imports.always_on import read_always_on
 from agent_memory.formats.imports.csv_reader import find_header, read_csv
 from agent_memory.formats.imports.json_reader import is_json_line, python_to_json, read_json, read_json_lines
 from agent_memory.formats.imports.markdown_reader import read_folder, read_markdown
+from agent_memory.formats.imports.rule_files import is_rule_file
 from agent_memory.store import always_on
 
 _SQLITE = b"SQLite format 3\0"
@@ -94,7 +95,8 @@ def _read_text(path: Path, file: _TextFile, options: ReadOptions) -> ParsedFile:
     sample = _sample(file)
     if not sample:
         raise InvalidInputError(f"{path} is empty.")
-    if suffix in _MARKDOWN_SUFFIXES and not _mostly_json_lines(sample) and sample[0] not in ("[", "{"):
+    is_markdown = suffix in _MARKDOWN_SUFFIXES or (not suffix and is_rule_file(path))
+    if is_markdown and not _mostly_json_lines(sample) and sample[0] not in ("[", "{"):
         return read_markdown(path, file.whole(), options)
     start = " ".join(line[:20] for line in sample if not line.startswith(("//", "/*")))
     if _PYTHON_START.match(start):

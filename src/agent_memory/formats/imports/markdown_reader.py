@@ -1,4 +1,4 @@
-"""CLAUDE.md, AGENTS.md and their like, split into rules, and Claude Code's memory folder."""
+"""CLAUDE.md, AGENTS.md and their like, split into rules; decision records; and Claude Code's memory folder."""
 
 import re
 import textwrap
@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from itertools import chain, islice, product
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
@@ -13,18 +14,21 @@ from urllib.parse import unquote
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
+from agent_memory import limits
+from agent_memory.checkout.git import Git, GitError
+from agent_memory.checkout.repository import find_repository
 from agent_memory.decoding import decode, encoding_note, encoding_of, strip_code_fence
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.entries import Entry, Note, ParsedFile, ReadOptions, Rejected, Remark, WholeFile
 from agent_memory.formats.exports import markdown as exported
 from agent_memory.formats.files import read_bytes
 from agent_memory.formats.imports.fields import RowReader, parse_names, replace_invalid
+from agent_memory.formats.imports.rule_files import governed_folder, is_decision, is_rule_file, rule_files
 from agent_memory.text.front_matter import split_front_matter
 from agent_memory.text.secrets import redact
 
-RULES, MEMORY_FILES = "Markdown rules", "Claude Code memory"
+RULES, MEMORY_FILES, DECISIONS = "Markdown rules", "Claude Code memory", "decision records"
 INDEX = "memory.md"
-_RULE_FILES = {"claude.md", "claude.local.md", "agents.md"}
 _LINKED_FILE = re.compile(r"\]\(<?([^()<>#\n]{1,300}\.md)>?(?:#[^()\s]*)?\)", re.IGNORECASE)
 _INCLUDE = re.compile(r"@\S+")
 
@@ -34,6 +38,10 @@ _MARKER = re.compile(r"\s*[-*+][ \t]*")
 # A word processor's bullet, or the no-break space that a web page puts after a marker.
 _PASTED_MARKER = re.compile(r"^([ \t]*)(?:[•◦▪][ \t\xa0]|([-*+]|#{1,6}|\d+\.)\xa0)", re.MULTILINE)
 _FILE_TITLE = re.compile(r"(claude|agents|gemini|memory)(\.local)?(\.md)?", re.IGNORECASE)
+# Of a decision record: on a line of its own, in a list or a table, or as a section.
+_FIELD = r"(?im)^[-*#|> \t]{{0,10}}{}\b[*:| \t]{{0,10}}\s{{0,5}}[*_\[]{{0,3}}([^\n|*]+)"
+_NOT_IN_FORCE = re.compile(r"(?i)\W*(superseded|deprecated|rejected|withdrawn|obsolete|proposed|draft)")
+_GIT_SECONDS = 10
 # A section's prose stays together up to about what the embedder reads in one window.
 _SECTION_CHARS = 1_200
 
@@ -42,22 +50,24 @@ def read_markdown(path: Path, text: str, options: ReadOptions) -> ParsedFile:
     _refuse_markdown_export(path, text)
     if path.name.lower() == INDEX:
         return ParsedFile(MEMORY_FILES, _memory_folder(path.parent, _linked(text, path.parent), path, options))
+    if is_decision(path):
+        return ParsedFile(DECISIONS, _decision(path, text, path.name, options))
     if _is_one_memory(path, _split_front_matter(text)[0]):
         return ParsedFile(MEMORY_FILES, _one_memory(path, text, "", options))
     return ParsedFile(RULES, _rules(path, text, "", options))
 
 
 def read_folder(folder: Path, options: ReadOptions) -> ParsedFile:
-    """A memory folder, or a project's folder with instruction files in it."""
+    """A memory folder, a folder of rules or of decision records, or a project's folder with rule files in it."""
     files = _markdown_in(folder)
     for file in files:
         with suppress(OSError), file.open(encoding="utf-8", errors="replace") as start:
             _refuse_markdown_export(folder, start.read(len(exported.MARK)))
     if index := next((file for file in files if file.name.lower() == INDEX), None):
         return ParsedFile(MEMORY_FILES, _memory_folder(folder, files, index, options))
-    rules = [file for file in (*files, *_markdown_in(folder / ".claude")) if file.name.lower() in _RULE_FILES]
-    rules += sorted((folder / ".claude" / "rules").rglob("*.md"))
-    if rules:
+    if decisions := [file for file in files if is_decision(file) and not file.is_symlink()]:
+        return ParsedFile(DECISIONS, _files(folder, decisions, options))
+    if rules := rule_files(folder):
         return ParsedFile(RULES, _files(folder, rules, options, as_rules=True))
     if files:
         return ParsedFile(MEMORY_FILES, _files(folder, files, options))
@@ -92,17 +102,16 @@ def _files(folder: Path, files: list[Path], options: ReadOptions, *, as_rules: b
             continue
         if note:
             yield Remark(f"{name}: {note}")
-        read = _rules if as_rules or file.name.lower() in _RULE_FILES else _one_memory
+        read = _rules if as_rules or is_rule_file(file) else _decision if is_decision(file) else _one_memory
         yield from read(file, text, name, options)
 
 
 def _rules(path: Path, text: str, name: str, options: ReadOptions) -> Iterator[Entry]:
     settings, body = _split_front_matter(text)
-    in_rules = any(folder.name == "rules" and folder.parent.name == ".claude" for folder in path.absolute().parents)
-    yield _whole(path, is_tracked=in_rules or path.name.lower() in (*_RULE_FILES, "gemini.md", INDEX))
+    yield _whole(path, is_tracked=is_rule_file(path) or path.name.lower() == INDEX)
     reader = RowReader(ReadOptions(project=options.project))
-    paths = settings.get("paths")
-    scope = ", ".join(parse_names([paths] if isinstance(paths, str) else paths))
+    files = _governed_files(path, settings)
+    scope = ", ".join(files)
     written = _modified_at(path)
     # Before it is split, since a private key or a name with its value may span paragraphs.
     redacted = redact(body)
@@ -111,9 +120,60 @@ def _rules(path: Path, text: str, name: str, options: ReadOptions) -> Iterator[E
         if all(_INCLUDE.fullmatch(word) for word in rule.body.split()):
             yield Remark(f"{place} only includes another file, which was not followed. Import that file too.")
         elif not (path.name.lower() == INDEX and _points_at_a_memory(rule.body)):
-            row = {"text": f"{rule.text} (For {scope})" if scope else rule.text}
+            row = {
+                "text": f"{rule.text} (For {scope})" if scope else rule.text,
+                "files": [*chain(*map(_without_braces, files))],
+            }
             entry = reader.read(place, row, _source_name(path), written)
             yield replace(entry, redacted=redacted.kinds) if isinstance(entry, Note) else entry
+
+
+def _governed_files(path: Path, settings: dict[str, Any]) -> list[str]:
+    """A rule file's globs, or its folder if that is not the repository's root."""
+    folder = governed_folder(path.absolute()).resolve() if is_rule_file(path) else None
+    repository = folder and find_repository(folder)
+    prefix = "".join(f"{part}/" for part in folder.relative_to(repository.root).parts) if folder and repository else ""
+    given: Any = next((settings[name] for name in ("paths", "globs", "applyTo") if settings.get(name)), [])
+    # A comma in braces does not end a glob.
+    listed = re.findall(r"(?:\{[^{}]*\}|[^,\[\]\"'\s])+", given) if isinstance(given, str) else given
+    globs = () if settings.get("alwaysApply") == "true" else parse_names(listed)
+    # A glob without a folder matches at any depth.
+    return [f"{prefix}**/{glob}" if prefix and "/" not in glob else prefix + glob for glob in globs] or [prefix] * bool(
+        prefix
+    )
+
+
+def _without_braces(glob: str) -> list[str]:
+    """`*.{ts,tsx}` is two globs."""
+    parts = [part.split(",") if index % 2 else [part] for index, part in enumerate(re.split(r"\{([^{}]*)\}", glob))]
+    return list(islice(map("".join, product(*parts)), limits.LIST_ITEMS))
+
+
+def _decision(path: Path, text: str, name: str, options: ReadOptions) -> Iterator[Entry]:
+    settings, body = _split_front_matter(text)
+    status, date = (
+        str(_flattened(settings).get(field) or "".join(re.findall(_FIELD.format(field), body)[:1])).strip()
+        for field in ("status", "date")
+    )
+    yield _whole(path, is_tracked=True)
+    if left_out := _NOT_IN_FORCE.match(status):
+        yield Remark(f"{name} is left out, as its status is {left_out[1].lower()}.")
+    elif body.strip():
+        title = f"# {settings['title']}\n\n" if settings.get("title") else ""
+        row = {"text": title + body.strip(), "kind": "decision"}
+        reader = RowReader(ReadOptions(project=options.project, date_order=options.date_order))
+        dated = reader.read(name, row | {"date": date}, _source_name(path)) if date else None
+        yield (
+            dated if isinstance(dated, Note) else reader.read(name, row, _source_name(path), _first_committed_at(path))
+        )
+
+
+def _first_committed_at(path: Path) -> datetime:
+    """A checkout's files all have the time of the clone."""
+    with suppress(GitError, IndexError):
+        git = Git(str(path.absolute().parent), _GIT_SECONDS)
+        return datetime.fromtimestamp(int(git.run("log", "--follow", "--format=%at", "--", path.name).split()[-1]), UTC)
+    return _modified_at(path)
 
 
 def _one_memory(path: Path, text: str, name: str, options: ReadOptions) -> Iterator[Entry]:
@@ -138,7 +198,7 @@ def _whole(path: Path, *, is_tracked: bool) -> WholeFile:
 
 
 def _is_one_memory(path: Path, settings: dict[str, Any]) -> bool:
-    return path.name.lower() not in _RULE_FILES and bool(_flattened(settings).keys() & {"type", "name"})
+    return not is_rule_file(path) and bool(_flattened(settings).keys() & {"type", "name"})
 
 
 def _flattened(settings: dict[str, Any]) -> dict[str, Any]:

@@ -36,9 +36,9 @@ from agent_memory.schemas.sessions import FailureRequest
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
 from agent_memory.store.queries import listing
-from agent_memory.text.output import signature
-from agent_memory.text.paths import is_inside, is_same_file, normalize_path
-from agent_memory.text.prompts import Prompt, parse_prompt, typed_part, without_filler
+from agent_memory.text.errors import signature
+from agent_memory.text.paths import glob_names, is_inside, is_same_file, matches_glob, normalize_path
+from agent_memory.text.prompts import Prompt, parse_prompt, says_little, without_filler
 
 # More pinned memories than the largest budget can hold; of the others, what a person would read.
 _MAX_PINNED = 200
@@ -97,12 +97,17 @@ def recall_for_prompt(ctx: Context, request: RecallRequest) -> RecallReply:
     embedder = ctx.embedder if ctx.embedder.wait(0) else None
     with ctx.foreground.call(), ctx.read() as tx:
         title = f"From the memory of {_scope(request)}."
-        if (recent := recap.asked_for(tx, request, typed_part(request.prompt))) is not None:
+        if (recent := recap.asked_for(tx, request, request.prompt)) is not None:
             return _matches(tx, request, title, recent)
         saved, *activity = lanes(tx, Filters(project=request.project))
         queries = _queries(tx, request, embedder, [saved, *activity])
-        choices = selection.for_prompt(list(_rankings(tx, request, queries[0], saved)), seen_ids(request))
-        if activity and not choices:
+        ranked = list(_rankings(tx, request, queries[0], saved))
+        choices = selection.for_prompt(ranked, seen_ids(request))
+        if says_little(request.prompt):
+            # The last ranking is that of the request by itself. Other sessions' steering would only match by chance.
+            own = selection.for_prompt(ranked[-1:] if request.prompt.isascii() else [], seen_ids(request))
+            choices = [choice for choice in own if selection.is_on_topic(choice, ranked[-1])]
+        elif activity and not choices:
             others = replace(activity[0], besides_session=request.session)
             ranked = list(_rankings(tx, request, queries[1], others))
             choices = selection.for_prompt(ranked, threshold=selection.ACTIVITY_HOOK_THRESHOLD)[:1]
@@ -131,7 +136,7 @@ def _queries(
     tx: Tx, request: RecallRequest, embedder: Embedder | None, searched: Sequence[Filters]
 ) -> list[list[ParsedQuery]]:
     """For each lane: the whole prompt, and the request by itself, since what was pasted may be beside the point."""
-    prompt = parse_prompt(typed_part(request.prompt))
+    prompt = parse_prompt(request.prompt)
     prompt = replace(prompt, request=without_filler(prompt.request))
     prompt, _ = spelling.correct_prompt(tx, prompt, Filters(project=request.project), embedder)
     alone = Prompt(prompt.request, "", parse_prompt(prompt.request).files)
@@ -154,7 +159,7 @@ def _as_hits(tx: Tx, choices: Sequence[Choice]) -> list[Hit]:
 def recall_for_file(ctx: Context, request: FileRequest) -> RecallReply:
     """The notes about a file, then those about its folders. It runs on every read, so nothing is embedded."""
     paths = list(map(normalize_path, (request.path, *request.earlier_paths)))
-    names = list(dict.fromkeys(name for path in paths for name in path.split("/")))
+    names = list(dict.fromkeys(name for path in paths for name in (*path.split("/"), *glob_names(path))))
     with ctx.read() as tx:
         named = listing.naming_files(tx, request.project, names, _CONSIDERED_FOR_A_FILE)
         closeness = {note.id: max(_closeness(note, path) for path in paths) for note in named}
@@ -189,7 +194,7 @@ def _closeness(note: Memory, path: str) -> float:
     """0 for a note about other files. One that names few files says more about each."""
     if any(is_same_file(own, path) for own in note.files):
         return 2 if len(note.files) <= 3 else 1.5
-    return float(any(is_inside(path, own) for own in note.files))
+    return float(any(is_inside(path, own) or matches_glob(path, own) for own in note.files))
 
 
 def _scope(request: SessionRequest) -> str:

@@ -1,12 +1,12 @@
 """What an agent is told when a command fails: what worked the last time, or a note that explains it."""
 
 import re
-from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from agent_memory.capture import shell
 from agent_memory.embedding import Embedder
-from agent_memory.records import Memory, now
+from agent_memory.records import now
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.candidates import Retriever
 from agent_memory.retrieval.query import parse_query
@@ -18,14 +18,23 @@ from agent_memory.store.filters import Filters
 from agent_memory.store.queries import graph, memories
 from agent_memory.text.budget import first_words
 from agent_memory.text.episodes import Failure, parse_episode
-from agent_memory.text.output import signature, without_places, without_type
+from agent_memory.text.errors import (
+    exact_signature,
+    is_footer,
+    reports_findings,
+    signature,
+    split_names,
+    without_places,
+    without_type,
+)
 from agent_memory.text.prompts import Prompt
 from agent_memory.text.terms import query_terms
 
 _EPISODES_READ = 40
-# An error of fewer words, such as "1 failed", says nothing without its command.
-_SPECIFIC_WORDS, _VERY_SPECIFIC_WORDS = 3, 6
-_NAMES_A_THING = re.compile(r"""['"`‘_]|::""")
+# An error of fewer words, such as "access denied", says nothing without its command.
+_SPECIFIC_WORDS = 3
+# A quoted name, a file or an identifier.
+_NAMES_A_THING = re.compile(r"""(?<!\w)['"`‘]\w|\w_\w|::|\w\.[a-z]{1,4}[:(]\d|[a-z][A-Z](?!rror|xception)""")
 _ANSWER_TOKENS = 60
 # The share of the error's words that a note must have, or half of that with one of its identifiers.
 _SHARED_WORDS = 0.5
@@ -36,15 +45,28 @@ def what_worked(tx: Tx, request: FailureRequest) -> list[Hit]:
     terms = query_terms(f"{signature(request.error)} {without_places(request.error)} {request.command} failed worked")
     filters = Filters(project=request.project, only_project=True, kind="episode")
     found = memories.by_ids(tx, graph.neighbours_by_words(tx, list(dict.fromkeys(terms)), filters, _EPISODES_READ))
-    mended = list(_mended(request, list(found.values())))
-    if not mended:
+    fixes = [
+        (memory, failure)
+        for memory in found.values()
+        for failure in parse_episode(memory.text).failures
+        if is_safe_fix(failure) and _applies(failure, request)
+    ]
+    if not fixes:
         return []
-    memory, failure = max(mended, key=lambda pair: (pair[1].command == request.command, pair[0].occurred_at))
-    lines = [f"Failed: {failure.command}", *(f"Worked: {line}" for line in failure.worked)]
-    if failure.worked == (failure.command,):
-        answer = parse_episode(memory.text).exchanges[-1:]
-        lines += [f"After changes to: {', '.join(memory.files[:5])}"] if memory.files else []
-        lines += [f"Answer: {first_words(one.answer, _ANSWER_TOKENS)}" for one in answer]
+    memory, failure = max(fixes, key=lambda pair: (pair[1].command == request.command, pair[0].occurred_at))
+    lines = [f"Failed: {failure.command}"]
+    if _took_edits(failure):
+        files = failure.edited or memory.files[:5]
+        lines += [f"Passed after changes to: {', '.join(files)}"] if files else []
+        lines += [
+            f"Answer: {first_words(one.answer, _ANSWER_TOKENS)}"
+            for one in parse_episode(memory.text).exchanges[-1:]
+            if one.answer
+        ]
+    else:
+        if signature(failure.error.partition("\n")[0]) != signature(request.error.partition("\n")[0]):
+            lines.append(f"With a similar error: {failure.error.splitlines()[0]}")
+        lines += [f"Worked: {line}" for line in failure.worked]
     return [Hit.of(memory, text="\n".join(lines))]
 
 
@@ -67,18 +89,47 @@ def explanations(tx: Tx, request: FailureRequest, embedder: Embedder | None) -> 
     return [choice for choice in selection.for_prompt([ranked]) if has_words[choice.index]]
 
 
-def _mended(request: FailureRequest, episodes: Sequence[Memory]) -> Iterator[tuple[Memory, Failure]]:
-    lines = list(map(signature, request.error.splitlines()))
-    for memory in episodes:
-        for failure in parse_episode(memory.text).failures:
-            earlier = list(map(signature, failure.error.splitlines()))
-            if not (failure.worked and lines and earlier) or earlier[0] != lines[0]:
-                continue
-            words = len(lines[0].split())
-            if failure.worked == (failure.command,):
-                # Edits mended it. That helps only if this is the very same fault, and no other of its class.
-                is_same = earlier == lines and (words >= _VERY_SPECIFIC_WORDS or _NAMES_A_THING.search(request.error))
-            else:
-                is_same = words >= _SPECIFIC_WORDS or (earlier, failure.command) == (lines, request.command)
-            if is_same:
-                yield memory, failure
+def is_safe_fix(failure: Failure) -> bool:
+    """Checked again here, as an episode may have been imported, edited, or captured by an earlier release."""
+    return bool(failure.worked) and not any(
+        shell.discards_work(line) or shell.only_looks(line) for line in failure.worked
+    )
+
+
+def _took_edits(failure: Failure) -> bool:
+    return bool(failure.edited) or failure.worked == (failure.command,)
+
+
+def _applies(failure: Failure, request: FailureRequest) -> bool:
+    earlier, lines = failure.error.splitlines(), request.error.splitlines()
+    if not (earlier and lines) or is_footer(lines[0]):
+        return False
+    if _took_edits(failure):
+        # Edits help only with the very same fault, and no other of its class.
+        is_same = list(map(exact_signature, earlier)) == list(map(exact_signature, lines))
+        return is_same and bool(_NAMES_A_THING.search(request.error))
+    is_same = list(map(signature, earlier)) == list(map(signature, lines))
+    if reports_findings(failure.error):
+        return is_same
+    if signature(earlier[0]) == signature(lines[0]):
+        return len(signature(lines[0]).split()) >= _SPECIFIC_WORDS or (is_same and failure.command == request.command)
+    return _has_same_cause(failure, request)
+
+
+def _has_same_cause(failure: Failure, request: FailureRequest) -> bool:
+    """The same program gives the same message about another name or path, and the fix was not about that name."""
+    (wording, names), (new_wording, new_names) = (
+        split_names(one.error.partition("\n")[0]) for one in (failure, request)
+    )
+    programs, new_programs = ({call.program for call in shell.working_calls(one.command)} for one in (failure, request))
+    if wording != new_wording or len(wording.split()) < _SPECIFIC_WORDS or not programs & new_programs:
+        return False
+    before, attempt, steps = (
+        set(signature(line).split()) for line in (failure.command, failure.worked[-1], " ".join(failure.worked[:-1]))
+    )
+    changed = (before ^ attempt) | steps
+    # A package is seldom named as its module is, so to install one says nothing of another.
+    installs_one = any(
+        re.search(r" (?:install|add|i|get) (?:-\S+ )*[^-\s]", line) for line in failure.worked if "git " not in line
+    )
+    return not installs_one and not any(changed.intersection(name.split()) for name in names if name not in new_names)

@@ -1,8 +1,11 @@
 """Saying in a few lines what a session did: for the next one, for itself after a compaction, or when asked."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
+from agent_memory.memory.sessions.failures import is_safe_fix
 from agent_memory.records import Memory, now
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import RecallRequest, StartRequest
@@ -10,7 +13,7 @@ from agent_memory.store import Tx
 from agent_memory.store.queries import activity
 from agent_memory.text.budget import clip, count_tokens, first_words, last_words
 from agent_memory.text.dates import find_dates
-from agent_memory.text.episodes import parse_episode
+from agent_memory.text.episodes import HEADLESS_TAG, is_small_talk, parse_episode
 from agent_memory.text.recaps import asks_for_recap
 
 # In tokens. With their labels they make about 200.
@@ -22,13 +25,15 @@ _FIRST_SENTENCE = re.compile(r".*?(?:[.!?](?=\s)|\n|$)", re.DOTALL)
 
 
 def last_session(tx: Tx, request: StartRequest | RecallRequest) -> list[Hit]:
-    """The last one on this branch, if there is one."""
-    newest = activity.newest(tx, request.project, 1, branch=request.branch, besides_session=request.session)
-    if not newest or not newest[0].session:
-        return [_summary(newest)] if newest else []
-    return [
-        _summary(activity.newest(tx, request.project, _MAX_EPISODES, session=newest[0].session, branch=request.branch))
-    ]
+    """The last one on this branch, if there is one. A script's single turn counts only if there is no other."""
+    recent = activity.newest(tx, request.project, _MAX_EPISODES, branch=request.branch, besides_session=request.session)
+    turns = Counter(one.session for one in recent for _ in parse_episode(one.text).exchanges)
+    by_a_person = (one for one in recent if HEADLESS_TAG not in one.tags or turns[one.session] > 1)
+    if not (last := next(chain(by_a_person, recent), None)):
+        return []
+    if not last.session:
+        return [_summary([last])]
+    return [_summary(activity.newest(tx, request.project, _MAX_EPISODES, session=last.session, branch=request.branch))]
 
 
 def asked_for(tx: Tx, request: RecallRequest, prompt: str) -> list[Hit] | None:
@@ -51,8 +56,9 @@ def own_work(tx: Tx, request: StartRequest) -> list[str]:
     """The files that this session has changed and the commands that worked, the latest first."""
     episodes = activity.newest(tx, request.project, _MAX_EPISODES, session=request.session) if request.session else []
     files = [*request.files, *(path for one in episodes for path in one.files)]
-    mended = (line for one in episodes for failure in parse_episode(one.text).failures for line in failure.worked)
-    commands = [f"`{line}`" for line in (*request.commands, *mended)]
+    failures = (failure for one in episodes for failure in parse_episode(one.text).failures if is_safe_fix(failure))
+    fixes = (line for failure in failures for line in failure.worked)
+    commands = [f"`{line}`" for line in (*request.commands, *fixes)]
     lines = {"Files changed": _listed(files, _OWN_FILES), "Commands that worked": _listed(commands, _OWN_COMMANDS)}
     return [f"{label}: {value}" for label, value in lines.items() if value]
 
@@ -62,14 +68,16 @@ def _summary(newest_first: Sequence[Memory]) -> Hit:
     if not turns:
         return Hit.of(newest_first[0])
     first, last_asked = turns[0][1].prompt, parse_episode(turns[-1][0].text).exchanges[0].prompt
-    ending = last_words(turns[-1][1].answer, _ENDING)
+    # The reply to "thanks" is not where the work ended.
+    turns = [(one, said) for one, said in turns if not is_small_talk(said)] or turns
+    ending = last_words(turns[-1][1].answer, _ENDING) or "(no answer: the turn was interrupted)"
     # The start of an answer says what was done. Turns that changed files did the most.
     told = [turn for changed in (True, False) for turn in reversed(turns) if bool(turn[0].files) == changed]
     starts = (_first_sentence(exchange.answer) for _, exchange in told)
     lines = {
         "Asked": first_words(first, _ASKED),
         "Last asked": first_words(last_asked, _ASKED) if last_asked != first else "",
-        "Done": _listed((start for start in starts if start not in ending), _DONE, " "),
+        "Done": _listed((start for start in starts if start and start not in ending), _DONE, " "),
         "Files": _listed((path for one in newest_first for path in one.files), _FILES),
         "Ended with": ending,
     }

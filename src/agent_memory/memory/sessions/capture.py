@@ -14,8 +14,8 @@ from agent_memory.records import Capture, Memory, now
 from agent_memory.schemas.sessions import CapturedTurn, CaptureReply, CaptureRequest
 from agent_memory.store import Tx
 from agent_memory.store.queries import activity, index, insights, memories
-from agent_memory.text.episodes import Episode, Exchange, Failure, parse_episode
-from agent_memory.text.prompts import without_filler
+from agent_memory.text.episodes import HEADLESS_TAG, Episode, Exchange, Failure, is_small_talk, parse_episode
+from agent_memory.text.prompts import says_little, without_filler
 from agent_memory.text.recaps import asks_for_recap
 from agent_memory.text.secrets import Redactor
 
@@ -67,15 +67,20 @@ class TurnBatch:
 
     def add(self, tx: Tx | None, turns: Sequence[CapturedTurn]) -> None:
         """Without `tx`, there is no store yet."""
-        keys = {key for turn in turns for key in (turn.key, key_of(turn.session))}
+        keys = {key for turn in turns for key in (turn.key, *turn.continues, key_of(turn.session))}
         stored = activity.with_keys(tx, keys) if tx else {}
         for turn in turns:
             session = key_of(turn.session)
             if session in stored and turn.at <= stored[session].at:
                 continue
-            if turn.key in self._known or turn.key in stored:
-                self._complete(tx, turn, self._known[turn.key][0] if turn.key in self._known else stored[turn.key])
-            else:
+            records = (
+                self._known[key][0] if key in self._known else stored.get(key)
+                for key in (turn.key, *reversed(turn.continues))
+            )
+            record = next(filter(None, records), None)
+            if record and record.key == turn.key:
+                self._complete(tx, turn, record)
+            elif not (record and self._take_over(tx, turn, record)):
                 self._take(tx, turn, Capture(key=turn.key, project=self._project, session=session, at=turn.at))
 
     def commit(self, tx: Tx) -> None:
@@ -96,10 +101,24 @@ class TurnBatch:
 
     def _complete(self, tx: Tx | None, turn: CapturedTurn, record: Capture) -> None:
         """More of a turn may have been written since it was first read."""
-        if turn.steps > record.steps and (draft := self._draft_of(tx, record)):
+        draft = self._draft_of(tx, record) if turn.steps >= record.steps else None
+        if draft and (turn.steps > record.steps or not _is_answered(draft, record)):
             before = _written(draft)
             self._place(turn, record, draft)
             self.updated += _written(draft) != before
+
+    def _take_over(self, tx: Tx | None, turn: CapturedTurn, interrupted: Capture) -> bool:
+        """A turn that was stored without an answer is replaced by the next one, which includes it."""
+        draft = self._draft_of(tx, interrupted)
+        if turn.private or not draft:
+            self._record(replace(interrupted, key=turn.key, at=turn.at, memory_id=None), None)
+        elif _is_answered(draft, interrupted):
+            # A fork of the session has done so already.
+            return False
+        else:
+            self._place(turn, replace(interrupted, key=turn.key, at=turn.at), draft)
+            self.updated += 1
+        return True
 
     def _take(self, tx: Tx | None, turn: CapturedTurn, record: Capture) -> None:
         if turn.private:
@@ -108,9 +127,7 @@ class TurnBatch:
         if asks_for_recap(turn.prompt) and not turn.files:
             # Its answer only repeats what was recalled.
             return
-        if not without_filler(turn.prompt):
-            if turn.steps <= 1 and len(turn.answer) < _SUBSTANTIAL_CHARS and turn.prompt:
-                return
+        if says_little(turn.prompt):
             before = self._turn_before(tx, record)
             if before and not before[1]:
                 # It goes on with something that was forgotten, or private.
@@ -120,7 +137,7 @@ class TurnBatch:
                 self._place(turn, replace(record, position=position), before[1])
                 self.updated += 1
                 return
-            if not (before or turn.files) or not (turn.answer or turn.prompt):
+            if _did_nothing(turn):
                 return
         self._place(turn, record, _Draft(self._new_memory(turn), Episode(), ()))
         self.stored += 1
@@ -129,7 +146,7 @@ class TurnBatch:
         exchanges, at = list(draft.episode.exchanges), record.position
         earlier = exchanges[at] if at < len(exchanges) else Exchange("", "")
         exchanges[at : at + 1] = [Exchange(turn.prompt or earlier.prompt, turn.answer or earlier.answer)]
-        given = (Failure(one.command, one.error, one.worked) for one in turn.failures)
+        given = (Failure(one.command, one.error, one.worked, one.edited) for one in turn.failures)
         failures = {(one.command, one.error): one for one in (*draft.episode.failures, *given)}
         mended_first = sorted(failures.values(), key=lambda failure: not failure.worked)
         draft.episode = Episode(tuple(exchanges), tuple(mended_first[: limits.FAILURES]))
@@ -143,6 +160,8 @@ class TurnBatch:
     def _turn_before(self, tx: Tx | None, record: Capture) -> tuple[Capture, _Draft | None] | None:
         ours = self._last.get(record.session or "")
         stored = activity.last_before(tx, record.session or "", record.at) if tx else None
+        # A session in a folder of several repositories has turns in several projects.
+        stored = stored if stored and stored.project == self._project else None
         return ours if not stored or (ours and ours[0].at >= stored.at) else (stored, self._draft_of(tx, stored))
 
     def _draft_of(self, tx: Tx | None, record: Capture) -> _Draft | None:
@@ -168,6 +187,7 @@ class TurnBatch:
             project=self._project,
             source=f"{self._project}@{turn.branch}" if turn.branch else "",
             session=turn.session,
+            tags=(HEADLESS_TAG,) if turn.headless else (),
             author=self._author,
             occurred_at=turn.at,
             created_at=now(),
@@ -180,6 +200,18 @@ def preview(ctx: Context, batch: TurnBatch, turns: Sequence[CapturedTurn]) -> No
         batch.add(tx, turns)
         return
     batch.add(None, turns)
+
+
+def _is_answered(draft: _Draft, record: Capture) -> bool:
+    return any(exchange.answer for exchange in draft.episode.exchanges[record.position :])
+
+
+def _did_nothing(turn: CapturedTurn) -> bool:
+    """As with a greeting."""
+    if turn.files or turn.failures:
+        return False
+    has_no_topic = not without_filler(turn.prompt) and len(turn.answer) < _SUBSTANTIAL_CHARS
+    return has_no_topic or (turn.steps <= 1 and is_small_talk(Exchange(turn.prompt, turn.answer)))
 
 
 def _free_position(episode: Episode, turn: CapturedTurn) -> int | None:
@@ -198,7 +230,12 @@ def _redacted(turn: CapturedTurn) -> CapturedTurn:
     clean = redactor.clean
     failures = tuple(
         one.model_copy(
-            update={"command": clean(one.command), "error": clean(one.error), "worked": tuple(map(clean, one.worked))}
+            update={
+                "command": clean(one.command),
+                "error": clean(one.error),
+                "worked": tuple(map(clean, one.worked)),
+                "edited": clean_files(one.edited, redactor),
+            }
         )
         for one in turn.failures
     )

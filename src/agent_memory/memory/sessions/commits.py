@@ -10,7 +10,7 @@ from agent_memory.capture.digest import Cleaner, key_of
 from agent_memory.checkout.commits import Commit, commit_ids, read_commits
 from agent_memory.checkout.git import Git, GitError
 from agent_memory.checkout.projects import checkouts_of
-from agent_memory.checkout.repository import Repository, find_repository
+from agent_memory.checkout.repository import Repository, find_repository, read_text
 from agent_memory.errors import NoStoreError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import indexing
@@ -34,6 +34,9 @@ _POLL_SECONDS = 3.0
 def store_commits(ctx: Context, project: str, repository: Repository, ids: Sequence[str], *, dry_run: bool) -> int:
     """Returns how many are new. A commit that was rebased or picked is the same commit."""
     read = read_commits(Git(repository.root, GIT_SECONDS), ids)
+    # Git takes the oldest commits of a shallow clone to have added every file.
+    cut_off = read_text(repository.git_folder / "shallow").split()
+    read = (commit._replace(files=()) if commit.hash in cut_off else commit for commit in read)
     commits = {key_of((commit.at, commit.message)): commit for commit in read}
     known: Iterable[str] = ()
     with suppress(NoStoreError), ctx.read() as tx:

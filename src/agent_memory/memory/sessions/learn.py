@@ -15,14 +15,15 @@ from agent_memory.capture.reading import Reading
 from agent_memory.capture.turns import new_turns
 from agent_memory.checkout.commits import commit_ids
 from agent_memory.checkout.git import Git, GitError
-from agent_memory.checkout.projects import belongs_to, places_of
+from agent_memory.checkout.projects import places_of
 from agent_memory.checkout.repository import Repository
-from agent_memory.clients import CLIENTS, Client
+from agent_memory.clients import CLIENTS
 from agent_memory.errors import InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall.search import search
-from agent_memory.memory.sessions import commits
+from agent_memory.memory.sessions import commits, sources
 from agent_memory.memory.sessions.capture import TurnBatch, preview
+from agent_memory.memory.sessions.sources import Transcript
 from agent_memory.memory.transfer.importing import import_file
 from agent_memory.memory.write.reindex import embed_newest
 from agent_memory.schemas.search import SearchRequest
@@ -84,11 +85,22 @@ class _Run:
     def steps(self) -> list[Callable[[], None]]:
         """Commits and transcripts take turns, so that the recent ones of both come first."""
         places = places_of(self.repository)
-        folders = [folder for client in CLIENTS.values() for folder in client.memory_folders(places)]
-        lists = [self._commit_steps(), self._transcript_steps(places) if self.request.sessions else []]
+        transcripts = sources.transcripts_of(places)
+        lists = [self._commit_steps(), self._transcript_steps(transcripts) if self.request.sessions else []]
         ranked = [(number / len(steps), step) for steps in lists for number, step in enumerate(steps)]
-        notes = [partial(self._learn_notes, Path(folder)) for folder in folders]
+        notes = [partial(self._learn_notes, path) for path in self._note_paths(places, transcripts)]
         return [*(step for _, step in sorted(ranked, key=lambda pair: pair[0])), *notes]
+
+    def _note_paths(self, places: Sequence[str], transcripts: Sequence[Transcript]) -> Iterator[Path]:
+        for folder, other in sources.memory_folders(places):
+            if other:
+                advice = "To take it all the same, run `agent-memory import` on it."
+                self.problems[f"{folder} was left out, since it also holds the notes of {other}. {advice}"] = None
+            else:
+                yield folder
+        # Before the first session, any client may be the one in use.
+        in_use = {one.client for one in transcripts if not one.began_above} or CLIENTS.values()
+        yield from sources.unloaded_rules(Path(self.repository.root), in_use)
 
     def _commit_steps(self) -> list[Callable[[], None]]:
         git = Git(self.repository.root, commits.GIT_SECONDS)
@@ -100,16 +112,10 @@ class _Run:
             return []
         return [partial(self._learn_commits, batch) for batch in batched(ids, commits.BATCH)]
 
-    def _transcript_steps(self, places: Sequence[str]) -> list[Callable[[], None]]:
-        found = [
-            (Path(path).stat().st_mtime, client.name, path, folder, root)
-            for client in CLIENTS.values()
-            for path, folder in client.transcripts(places)
-            if (root := belongs_to(folder, places))
-        ]
-        for _, name, path, *_ in found:
-            uncaptured.remember_turns(CLIENTS[name], path)
-        return [partial(self._learn_transcript, CLIENTS[name], *rest) for _, name, *rest in sorted(found, reverse=True)]
+    def _transcript_steps(self, transcripts: Sequence[Transcript]) -> list[Callable[[], None]]:
+        for one in transcripts:
+            uncaptured.remember_turns(one.client, one.path)
+        return [partial(self._learn_transcript, one) for one in transcripts]
 
     def _learn_commits(self, ids: Sequence[str]) -> None:
         try:
@@ -118,10 +124,12 @@ class _Run:
         except GitError:
             self.problems[_GIT_FAILED] = None
 
-    def _learn_transcript(self, client: Client, path: str, folder: str, root: str) -> None:
-        reading = Reading(client, path, folder)
-        locate = lru_cache(maxsize=1000)(Repository(root).relative_path)
-        turns = map(CapturedTurn.parse, new_turns(Cursor(client=client.name, path=path), locate, reading=reading))
+    def _learn_transcript(self, transcript: Transcript) -> None:
+        client, path = transcript.client, transcript.path
+        reading = Reading(client, path, transcript.folder)
+        locate = lru_cache(maxsize=1000)(Repository(transcript.root).relative_path)
+        found = new_turns(Cursor(client=client.name, path=path), locate, reading=reading, select=transcript.own_part)
+        turns = map(CapturedTurn.parse, found)
         try:
             while batch := list(islice(turns, limits.LIST_ITEMS)):
                 self._learn_turns(batch)
@@ -141,15 +149,15 @@ class _Run:
                 batch.commit(tx)
         self.counts["episodes"] += batch.stored
 
-    def _learn_notes(self, folder: Path) -> None:
-        request = ImportRequest.of(path=folder, project=self.request.project, dry_run=self.request.dry_run)
+    def _learn_notes(self, path: Path) -> None:
+        request = ImportRequest.of(path=path, project=self.request.project, dry_run=self.request.dry_run)
         try:
             reply = import_file(self.ctx, request)
         except InvalidInputError as error:
             self.problems[str(error)] = None
             return
         self.counts["notes"] += reply.stored
-        self.problems |= {f"{folder}, {problem.place}: {problem.reason}": None for problem in reply.rejected}
+        self.problems |= {f"{path}, {problem.place}: {problem.reason}": None for problem in reply.rejected}
 
 
 def _example(ctx: Context, project: str) -> dict[str, object]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from agent_memory.errors import AgentMemoryError, NoStoreError
 from agent_memory.formats.entries import Entry, Note, Origin, ReadOptions, Record, Rejected, Remark, WholeFile
 from agent_memory.formats.imports.detection import parse_file
-from agent_memory.formats.imports.markdown_reader import MEMORY_FILES, RULES
+from agent_memory.formats.imports.markdown_reader import DECISIONS, MEMORY_FILES, RULES
 from agent_memory.memory.context import Context
 from agent_memory.memory.transfer.matching import ImportReport, KnownTexts, PurgeFilter
 from agent_memory.memory.transfer.reimport import InstructionFiles
@@ -56,7 +56,7 @@ def import_file(ctx: Context, request: ImportRequest) -> ImportReply:
     if default and report.stored:
         counts = ", ".join(f"{project} {count:,}" for project, count in report.by_project.most_common())
         report.remark(f"By project: {counts}.")
-    elif parsed.format in (RULES, MEMORY_FILES) and not (request.project or default):
+    elif parsed.format in (RULES, MEMORY_FILES, DECISIONS) and not (request.project or default):
         report.remark("Without --project these are global, so every project sees them.")
     return report.reply(parsed.format, dry_run=request.dry_run)
 

@@ -1,0 +1,74 @@
+"""What `learn` reads besides commits: the transcripts and the notes that belong to a repository."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from agent_memory.capture import shell
+from agent_memory.checkout.projects import belongs_to, known_checkouts
+from agent_memory.checkout.repository import find_repository, read_text
+from agent_memory.clients import CLIENTS, Client
+from agent_memory.clients.turns import Action, Command, Edit, Turn
+from agent_memory.formats.imports.rule_files import decision_folders, rule_files
+
+
+@dataclass(frozen=True, slots=True)
+class Transcript:
+    client: Client
+    path: str
+    # Where the session began, and the worktree that it is read for.
+    folder: str
+    root: str
+    began_above: bool = False
+
+    def own_part(self, turn: Turn) -> Turn | None:
+        """Of a session that began above the repository, only the work inside it."""
+        if not self.began_above:
+            return turn
+        actions = list(filter(self._is_inside, turn.actions))
+        if not actions and not belongs_to(turn.folder, [self.root]):
+            return None
+        return replace(turn, actions=actions, previous=turn.previous and self.own_part(turn.previous))
+
+    def _is_inside(self, action: Action) -> bool:
+        folder = os.path.dirname(action.path) if isinstance(action, Edit) else _folder_of(action)  # noqa: PTH120
+        return folder.isprintable() and belongs_to(folder, [self.root]) is not None
+
+
+def transcripts_of(places: Sequence[str]) -> list[Transcript]:
+    """The latest first. `places` are the repository's worktrees."""
+    found = []
+    for client in CLIENTS.values():
+        for path, folder in client.transcripts(places):
+            if root := belongs_to(folder, places):
+                found.append(Transcript(client, path, folder, root))
+            elif not find_repository(folder):
+                below = (place for place in places if Path(place).is_relative_to(os.path.realpath(folder)))
+                found += [Transcript(client, path, folder, place, began_above=True) for place in below]
+    return sorted(found, key=lambda one: -Path(one.path).stat().st_mtime)
+
+
+def memory_folders(places: Sequence[str]) -> Iterator[tuple[Path, str | None]]:
+    """Each client's own notes on the repository, with another project that keeps its notes there too, if any does."""
+    for client in CLIENTS.values():
+        for folder in dict.fromkeys(map(client.memory_folder, places)):
+            if folder and any(folder.glob("*.md")):
+                others = {*(one.folder for one in known_checkouts()), *client.session_folders()}
+                roots = {found.main if (found := find_repository(other)) else other for other in others}
+                sharing = (root for root in sorted(roots) if client.memory_folder(root) == folder)
+                yield folder, next((root for root in sharing if not belongs_to(root, places)), None)
+
+
+def unloaded_rules(root: Path, in_use: Iterable[Client]) -> list[Path]:
+    """The rule files and folders of decisions that none of these clients puts in its context by itself."""
+    files = rule_files(root)
+    loaded = {path.resolve() for client in in_use for path in client.loaded_rules(files)}
+    # One file may include another, as a CLAUDE.md that says "@AGENTS.md" does.
+    included = (path.parent / word[1:] for path in loaded for word in read_text(path).split() if word.startswith("@"))
+    loaded |= {Path(os.path.normpath(path)) for path in included}
+    return [*(path for path in files if path.resolve() not in loaded), *decision_folders(root)]
+
+
+def _folder_of(command: Command) -> str:
+    return str(Path(command.folder, shell.first_folder(command.line)))
