@@ -13,6 +13,7 @@ BENCHMARKS = {
     "changes": ("changes", "what is recalled after a fact has changed"),
     "prompt-hook": ("prompt_hook", "what the prompt hook shows, and when it is silent"),
     "crowding": ("crowding", "finding notes among thousands of episodes and commits"),
+    "faithfulness": ("faithfulness", "how much of real sessions is captured, and how many fixes are true"),
     "staleness": ("staleness", "how many stale marks are right, and what checking costs"),
     "documents": ("documents", "answering from a long document"),
     "redaction": ("redaction", "missed secrets and false alarms"),

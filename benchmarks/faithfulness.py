@@ -10,7 +10,6 @@ import hashlib
 import json
 import re
 import subprocess
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,7 +17,6 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from agent_memory.app import App
 from agent_memory.capture.cursors import Cursor
 from agent_memory.capture.fixes import FailedCommand, failures_of
 from agent_memory.capture.reading import Reading
@@ -27,7 +25,6 @@ from agent_memory.clients import CLIENTS
 from agent_memory.clients.base import text_of
 from agent_memory.clients.transcript import records_of
 from agent_memory.clients.turns import Action, Command, Turn
-from agent_memory.config import load_settings
 from agent_memory.memory.sessions.capture import TurnBatch
 from agent_memory.schemas.sessions import CapturedTurn
 from agent_memory.store.queries import activity
@@ -35,7 +32,7 @@ from agent_memory.text.episodes import parse_episode
 from agent_memory.text.errors import error_lines, is_footer
 from agent_memory.text.secrets import redact_captured
 from benchmarks.support.scores import print_table
-from benchmarks.support.scratch import settings_in
+from benchmarks.support.scratch import opened, scratch_folder
 
 _BRANCH = "entire/checkpoints/v1"
 # Model-labelled: for the hash of each sampled pair, whether the recorded fix is what got past the failure.
@@ -59,7 +56,7 @@ class Pair:
     key: str
 
 
-def transcripts(repository: Path, skip: int, folder: Path) -> list[tuple[str, Path]]:
+def transcripts(repository: Path, folder: Path) -> list[tuple[str, Path]]:
     """The longest copy of each session with its client's name, the earliest first."""
 
     def git(*words: str) -> bytes:
@@ -85,7 +82,7 @@ def transcripts(repository: Path, skip: int, folder: Path) -> list[tuple[str, Pa
             path = folder / f"{session[0].decode()}{'.json' if client == 'gemini' else '.jsonl'}"
             path.write_bytes(content)
             found[path] = start[1], client, path
-    return [(client, path) for _, client, path in sorted(found.values())[skip:]]
+    return [(client, path) for _, client, path in sorted(found.values())]
 
 
 def said_in(line: Json) -> Iterator[tuple[str, str]]:
@@ -130,14 +127,14 @@ def users_words(path: Path, seen: set[str]) -> Iterator[tuple[str, str, str]]:
     yield from (one for one in dict.fromkeys(queued) if bare(re.sub(r"^/\S+", "", one[2])) not in delivered)
 
 
-def measure(repository: Path, skip: int, folder: Path, pairs: dict[str, Pair], misses: bool) -> dict[str, float]:
+def measure(repository: Path, folder: Path, pairs: dict[str, Pair], misses: bool) -> dict[str, float]:
     counts: Counter[str] = Counter()
     said, seen = list[tuple[str, str, str]](), set[str]()
-    with App(load_settings(settings_in(folder))) as app:
-        for client, path in transcripts(repository, skip, folder):
+    with opened(folder) as ctx:
+        for client, path in transcripts(repository, folder):
             counts["sessions"] += 1
             captured = new_turns(Cursor(client=client, path=str(path)), lambda file: Path(file).name)
-            with app.context.write() as tx:
+            with ctx.write() as tx:
                 batch = TurnBatch("benchmark", None)
                 batch.add(tx, list(map(CapturedTurn.parse, captured)))
                 batch.commit(tx)
@@ -145,7 +142,7 @@ def measure(repository: Path, skip: int, folder: Path, pairs: dict[str, Pair], m
             turns = [*reading.ended_turns(), reading.last_turn]
             pairs |= {pair.key: pair for turn in turns for pair in pairs_in(turn)}
             said += users_words(path, seen)
-        with app.context.read() as tx:
+        with ctx.read() as tx:
             memories = activity.newest(tx, "benchmark", 10**6)
     episodes = [parse_episode(memory.text) for memory in memories]
     stored: dict[str | None, str] = defaultdict(str)
@@ -209,16 +206,16 @@ def show(pair: Pair) -> None:
     print(f"  Its output ends: {brief(attempt.output[-200:], 200)}")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("repositories", nargs="+", metavar="GIT_DIR[:N]", help="with N, skip the first N sessions")
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("repositories", nargs="+", type=Path, metavar="GIT_DIR")
     parser.add_argument("--misses", action="store_true", help="print what was lost, and the pairs without a label")
-    options = parser.parse_args()
+
+
+def run(options: argparse.Namespace) -> None:
     rows, pairs = {}, dict[str, Pair]()
-    for argument in options.repositories:
-        path, skip = found.groups() if (found := re.fullmatch(r"(.+):(\d+)", argument)) else (argument, "0")
-        with tempfile.TemporaryDirectory() as folder:
-            rows[argument] = measure(Path(path), int(skip), Path(folder), pairs, options.misses)
+    for repository in options.repositories:
+        with scratch_folder() as folder:
+            rows[str(repository)] = measure(repository, folder, pairs, options.misses)
     print_table(
         "What reaches an episode",
         {name: {key: str(round(value, 3)) for key, value in row.items()} for name, row in rows.items()},
@@ -231,7 +228,3 @@ def main() -> None:
             show(pairs[key])
     known = [labels[key] for key in sample if key in labels]
     print(f"\nOf {len(sample)} fixes sampled from {len(pairs)}, {len(known)} are labelled, and {sum(known)} are true.")
-
-
-if __name__ == "__main__":
-    main()

@@ -50,3 +50,7 @@ def test_the_users_own_tags_and_headings_stay(prompt):
 def test_a_tag_that_the_user_mentions_does_not_swallow_their_words():
     asked = "What is <system-reminder> for?"
     assert typed_part(f"{asked}\n<system-reminder>Be brief.</system-reminder>") == asked
+
+
+def test_a_paste_with_carriage_returns_keeps_every_line():
+    assert typed_part("first\rsecond\r\nthird") == "first\nsecond\nthird"

@@ -48,7 +48,8 @@ _GEMINI_FILES_END = "--- End of content ---"
 
 def typed_part(prompt: str) -> str:
     """The user's own words. Empty for a message that the client sent by itself."""
-    text = without_added_blocks(prompt).strip()
+    # A terminal sends the line breaks of a paste as carriage returns.
+    text = without_added_blocks(re.sub(r"\r\n?", "\n", prompt)).strip()
     # A block that was cut off has no closing tag.
     if text.startswith(_NOT_TYPED) or ((tag := _TAG.match(text)) and text[tag.end() :].startswith("\n")):
         return ""

@@ -193,5 +193,6 @@ def _episode(card: Card) -> Html:
 
 def _failure(failure: Failure) -> Html:
     rows = [(chip("failed", "bad"), f"{failure.command}\n{failure.error}".strip())]
+    rows += [(chip("edited"), path) for path in failure.edited]
     rows += [(chip("worked", "good"), command) for command in failure.worked]
     return tag("div", *(part for label, text in rows for part in (label, tag("code", text))), class_="failure")
