@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from agent_memory.memory.sessions.failures import is_safe_fix
+from agent_memory.memory.recall.failures import is_safe_fix
 from agent_memory.records import Memory, now
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import RecallRequest, StartRequest
