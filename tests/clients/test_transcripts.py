@@ -126,6 +126,17 @@ def test_a_sub_agent_that_outlasts_its_turn_still_belongs_to_it(session, episode
     assert [one.files for one in others] == [None] * 3 and "ocelot" not in first.text
 
 
+def test_an_interrupted_sub_agents_files_belong_to_the_turn(new_session, learnt):
+    session = new_session()
+    agent = session.sub_agent()
+    session.prompt(ASKED)
+    session.log("assistant", [{"type": "tool_use", "id": "call", "name": "Agent", "input": {}}])
+    agent.edit("bucket.py")
+    agent.path.with_suffix(".meta.json").write_text('{"toolUseId":"call"}')
+    session.log("user", [{"type": "tool_result", "tool_use_id": "call", "content": "Interrupted", "is_error": True}])
+    assert learnt()[0].files == ("bucket.py",)
+
+
 @pytest.fixture
 def rollout(home, repo):
     def write(*events, **about):

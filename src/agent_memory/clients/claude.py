@@ -98,9 +98,12 @@ class Claude(Client):
         return [*own, *(path for path in files if path.name == "AGENTS.md" and path.parent not in covered)]
 
     def sub_agent_transcripts(self, transcript: str, agent: str) -> Iterator[Path]:
-        path = Path(transcript)
-        yield path.with_suffix("") / "subagents" / f"agent-{agent}.jsonl"
-        yield path.with_name(f"agent-{agent}.jsonl")
+        """`agent` is its id, or the id of the call that started it."""
+        folder = Path(transcript).with_suffix("") / "subagents"
+        yield folder / f"agent-{agent}.jsonl"
+        yield Path(transcript).with_name(f"agent-{agent}.jsonl")
+        described = (path for path in folder.glob("*.meta.json") if f'"toolUseId":"{agent}"' in read_text(path))
+        yield from (path.with_suffix("").with_suffix(".jsonl") for path in described)
 
     def side_transcripts(self, transcript: str) -> list[str]:
         folder = os.path.join(transcript.removesuffix(".jsonl"), "subagents")
@@ -132,7 +135,7 @@ class _Reader:
         if kind == "queue-operation":
             self._queued(line["operation"], text_of(line.get("content")))
         elif kind == "progress" and (agent := line["data"].get("agentId")):
-            # The only mention of a sub-agent that is then interrupted.
+            # In older versions, the only mention of a sub-agent that is then interrupted.
             log.delegated(agent)
         elif kind == "attachment" and line["attachment"].get("type") == "queued_command":
             self._note_finished_agents(text := text_of(line["attachment"]["prompt"]))
@@ -205,6 +208,9 @@ class _Reader:
                 log.ran(arguments["command"], output[failed.end() :], int(failed[1]), folder)
             else:
                 log.said(_said_on_refusing(output), refused=tool)
+            if tool in ("Agent", "Task"):
+                # The result of one that was interrupted does not name it.
+                log.delegated(call["id"])
         elif tool in _EDITING_TOOLS:
             log.changed(_edits(arguments), folder)
         elif tool in _SHELLS:
