@@ -58,8 +58,8 @@ def outcome(command: Command) -> Outcome:
         return Outcome.UNKNOWN
     if command.exit_code:
         # As when `grep` finds nothing in the output of a program that succeeded.
-        is_a_looks = not calls[-1].does_work and not reports_failure(command.output)
-        return Outcome.UNKNOWN if is_a_looks and shell.hides_exit_code(command.line) else Outcome.FAILED
+        is_from_a_filter = not calls[-1].does_work and not reports_failure(command.output)
+        return Outcome.UNKNOWN if is_from_a_filter and shell.hides_exit_code(command.line) else Outcome.FAILED
     if not shell.hides_exit_code(command.line) and "FullyQualifiedErrorId" not in command.output:
         # Some wrappers exit with 0 whatever the program that they ran did.
         return Outcome.UNKNOWN if reports_failure("\n".join(command.output.splitlines()[-5:])) else Outcome.WORKED
