@@ -34,6 +34,7 @@ def failures(*actions):
         ([failed("pytest", NO_MODULE), ok("pip list"), ok("uv run pytest")], ["uv run pytest"]),
         ([failed("pytest", NO_MODULE), ok("uv sync"), ok("pytest -q | tail -3")], ["uv sync", "pytest -q | tail -3"]),
         ([failed("pytest", NO_MODULE), EDIT, ok("uv add httpx"), ok("pytest")], ["uv add httpx", "pytest"]),
+        ([failed("tox", "error: no such column: vat"), ok("make db-upgrade"), ok("tox")], ["make db-upgrade", "tox"]),
         ([failed("python gen.py", "sh: python: command not found"), ok("python3 gen.py")], ["python3 gen.py"]),
         ([failed("lint --strict src", "Error: unknown flag: --strict"), ok("lint src")], ["lint src"]),
         ([failed("make", "make: *** No targets specified. Stop."), ok("cd api && make")], ["cd api && make"]),

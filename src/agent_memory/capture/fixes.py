@@ -213,10 +213,16 @@ def _sets_up(failed: Command, command: Command) -> bool:
     return any(
         is_about_git and _SETS_UP_GIT.match(call.text)
         if call.program == "git"
-        else any(map(_SETS_UP.fullmatch, re.split(r"[ :]-*", call.text)[:4]))
+        else any(map(_SETS_UP.fullmatch, _leading_words(call)))
         for call in _new_calls(failed, command)
         if not any(map(_EVADES.fullmatch, call.arguments))
     )
+
+
+def _leading_words(call: Call) -> list[str]:
+    """With the parts of a task's name, such as `db:migrate` or `db-upgrade`."""
+    names = (word for word in (call.program, *call.arguments[:3]) if re.fullmatch(r"[\w:-]+", word))
+    return [part for name in names for part in re.split(r"[:_-]", name)]
 
 
 def _hides_changes(failed: Command, command: Command) -> bool:
