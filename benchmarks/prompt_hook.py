@@ -6,10 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import mean
 
-from agent_memory.memory.recall.brief import MAX_RECALLED, rankings
+from agent_memory.memory.recall.moments import prompt_queries
+from agent_memory.memory.recall.notes import MAX_RECALLED, rankings
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.ranking import Ranked
 from agent_memory.schemas.recall import RecallRequest
+from agent_memory.store.filters import Filters
 from benchmarks.support import datasets
 from benchmarks.support.datasets import DataSet, Item
 from benchmarks.support.scores import print_table
@@ -44,7 +46,8 @@ def gather(sets: Iterable[DataSet]) -> list[Asked]:
         routine = (Item(prompt, data.questions[0].family) for prompt in ROUTINE)
         with filled(data) as store, store.ctx.read() as tx:
             for item in (*data.questions, *data.off_topic, *routine):
-                found = rankings(tx, RecallRequest.of(prompt=item.question), store.ctx.embedder)
+                [queries] = prompt_queries(tx, RecallRequest.of(prompt=item.question), store.ctx.embedder, [Filters()])
+                found = rankings(tx, queries, Filters())
                 asked.append(Asked(item, list(found), store.keys))
     return asked
 

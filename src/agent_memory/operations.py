@@ -14,8 +14,9 @@ from agent_memory.memory.curate.forget import forget
 from agent_memory.memory.curate.maintain import maintain, set_trust
 from agent_memory.memory.documents.load import load_document, load_paths
 from agent_memory.memory.documents.read import read_document
-from agent_memory.memory.recall.brief import brief, last_write, recall_for_failure, recall_for_file, recall_for_prompt
+from agent_memory.memory.recall.brief import brief, last_write
 from agent_memory.memory.recall.get import get_for_tool, get_memories
+from agent_memory.memory.recall.moments import recall_for_action, recall_for_failure, recall_for_prompt
 from agent_memory.memory.recall.query import answer
 from agent_memory.memory.recall.related import related
 from agent_memory.memory.recall.search import search
@@ -72,7 +73,7 @@ READ = Operation("read_document", read_document, slow=True)
 BRIEF = Operation("brief", brief)
 RECALL_AT_START = Operation("recall_at_start", start_session)
 RECALL_FOR_PROMPT = Operation("recall_for_prompt", recall_for_prompt)
-RECALL_FOR_FILE = Operation("recall_for_file", recall_for_file)
+RECALL_FOR_ACTION = Operation("recall_for_action", recall_for_action)
 RECALL_FOR_FAILURE = Operation("recall_for_failure", recall_for_failure)
 RECORD_SHOWN = Operation("record_shown", record_shown)
 CAPTURE = Operation("capture", capture, "adds", slow=True)
@@ -83,7 +84,7 @@ SERVED: dict[str, Operation[Any, Any]] = {
     operation.name: operation
     for operation in (
         *(INGEST, SEARCH, GET, STATS, QUERY, CONSOLIDATE, UPDATE, FORGET, RELATED, MAINTAIN, LOAD, READ),
-        *(BRIEF, RECALL_AT_START, RECALL_FOR_PROMPT, RECALL_FOR_FILE, RECALL_FOR_FAILURE),
+        *(BRIEF, RECALL_AT_START, RECALL_FOR_PROMPT, RECALL_FOR_ACTION, RECALL_FOR_FAILURE),
         *(RECORD_SHOWN, CAPTURE, LAST_WRITE),
     )
 }

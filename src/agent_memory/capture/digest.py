@@ -16,6 +16,7 @@ from agent_memory.clients.turns import Message, Turn
 from agent_memory.schemas.fence import FENCE_TAG
 from agent_memory.text.budget import shorten
 from agent_memory.text.errors import error_lines
+from agent_memory.text.lines import new_lines
 from agent_memory.text.output import ESCAPES
 from agent_memory.text.private import without_private
 from agent_memory.text.secrets import redact, redact_captured
@@ -59,6 +60,7 @@ def digest(turn: Turn, locate: Locate, asked: str = "", *, is_kept_out: bool = F
         "prompt": _prompt(turn.messages, asked),
         "answer": cleaner.text(turn.answer, limits.ANSWER_CHARS),
         "files": files,
+        "lines": _written_lines(turn, locate),
         "failures": failures,
         "steps": turn.steps,
         "headless": turn.is_headless,
@@ -67,6 +69,16 @@ def digest(turn: Turn, locate: Locate, asked: str = "", *, is_kept_out: bool = F
 
 def changed_files(turn: Turn, locate: Locate) -> list[str]:
     return _paths([edit.path for edit in turn.edits], locate)
+
+
+def _written_lines(turn: Turn, locate: Locate) -> list[int]:
+    """Even a hash should not be of a secret. A line that had one is not found again, which costs little."""
+    inside = {path for path in {edit.path for edit in turn.edits} if path.isprintable() and locate(path)}
+    hashes: dict[int, None] = {}
+    for edit in turn.edits:
+        if edit.path in inside and len(hashes) < limits.LINE_HASHES:
+            hashes |= dict.fromkeys(new_lines(edit.removed, redact(edit.added[:_MAX_CHARS]).text))
+    return list(hashes)[: limits.LINE_HASHES]
 
 
 def working_commands(turns: Sequence[Turn]) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from agent_memory.clients.turns import TurnLog
+from agent_memory.clients.turns import Edit, TurnLog
 
 Json = dict[str, Any]
 
@@ -50,8 +50,15 @@ class Client:
     def server_entry(self, url: str, token_variable: str | None) -> Json:
         raise NotImplementedError
 
-    def opened_files(self, payload: Json) -> list[str]:
-        """Those that a tool call reads or changes."""
+    def read_files(self, payload: Json) -> list[str]:
+        """Those that a tool call reads."""
+        raise NotImplementedError
+
+    def edits(self, payload: Json) -> list[Edit]:
+        raise NotImplementedError
+
+    def command(self, payload: Json) -> str | None:
+        """The command line, if the tool is a shell."""
         raise NotImplementedError
 
     def failure(self, payload: Json) -> tuple[str, str] | None:

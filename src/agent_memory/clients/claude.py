@@ -15,7 +15,6 @@ from agent_memory.clients.transcript import records_of
 from agent_memory.clients.turns import Edit, TurnLog
 
 _EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
-_FILE_TOOLS = ("Read", *_EDITING_TOOLS)
 _SHELLS = ("Bash", "PowerShell")
 # Other errors are refusals and interruptions, in which the command itself did not fail.
 _FAILED = re.compile(r"(?:Error: )?Exit code (-?\d+)\s*")
@@ -33,8 +32,9 @@ class Claude(Client):
     events = {
         "SessionStart": ("SessionStart", ""),
         "UserPromptSubmit": ("UserPromptSubmit", ""),
-        "PreToolUse": ("PreToolUse", "|".join(_FILE_TOOLS)),
+        "PreToolUse": ("PreToolUse", "|".join(("Read", *_EDITING_TOOLS, *_SHELLS))),
         "PostToolUseFailure": ("PostToolUseFailure", "|".join(_SHELLS)),
+        "SubagentStart": ("SubagentStart", ""),
         "PreCompact": ("PreCompact", ""),
         "Stop": ("Stop", ""),
         "SessionEnd": ("SessionEnd", ""),
@@ -60,8 +60,14 @@ class Claude(Client):
         headers = {"headers": {"Authorization": f"Bearer ${{{token_variable}}}"}} if token_variable else {}
         return {"type": "http", "url": url, **headers}
 
-    def opened_files(self, payload: Json) -> list[str]:
-        return _files(payload["tool_input"]) if payload.get("tool_name") in _FILE_TOOLS else []
+    def read_files(self, payload: Json) -> list[str]:
+        return _files(payload["tool_input"]) if payload.get("tool_name") == "Read" else []
+
+    def edits(self, payload: Json) -> list[Edit]:
+        return _edits(payload["tool_input"]) if payload.get("tool_name") in _EDITING_TOOLS else []
+
+    def command(self, payload: Json) -> str | None:
+        return payload["tool_input"].get("command") if payload.get("tool_name") in _SHELLS else None
 
     def failure(self, payload: Json) -> tuple[str, str] | None:
         if payload.get("tool_name") not in _SHELLS or payload.get("is_interrupt") or not payload.get("error"):
@@ -262,7 +268,12 @@ def _answers(arguments: Json, result: str, details: Json) -> Iterator[tuple[str,
 
 def _edits(arguments: Json) -> list[Edit]:
     return [
-        Edit(path, one.get("old_string", ""), one.get("new_string") or one.get("content") or one.get("new_source", ""))
+        Edit(
+            path,
+            one.get("old_string", ""),
+            one.get("new_string") or one.get("content") or one.get("new_source", ""),
+            "content" in one,
+        )
         for path in _files(arguments)
         for one in arguments.get("edits") or [arguments]
     ]

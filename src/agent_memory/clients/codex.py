@@ -14,6 +14,10 @@ from agent_memory.clients.transcript import header_of, records_of
 from agent_memory.clients.turns import Edit, TurnLog
 
 _PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)")
+_PRINTED_FILE = re.compile(
+    r"(?:^|&& |; )(?:cat|nl|head|tail|sed -n|Get-Content)\b[^|;&<>\n]{0,80}? "
+    r"""['"]?([\w./\\-]{1,300}\.\w+)['"]?(?= *(?:$|[|;&]| -))"""
+)
 _STILL_RUNNING = re.compile(r"Process running with session ID (\w+)")
 _QUESTION_REPLY = "send_user_message_question_reply"
 # Room for the call's own lines, which hold its output twice.
@@ -27,7 +31,7 @@ class Codex(Client):
     events = {
         "SessionStart": ("SessionStart", ""),
         "UserPromptSubmit": ("UserPromptSubmit", ""),
-        "PreToolUse": ("PreToolUse", "apply_patch"),
+        "PreToolUse": ("PreToolUse", "apply_patch|Bash"),
         "PostToolUse": ("PostToolUse", "Bash"),
         "Stop": ("Stop", ""),
     }
@@ -45,9 +49,15 @@ class Codex(Client):
     def server_entry(self, url: str, token_variable: str | None) -> Json:
         return {"url": url} | ({"bearer_token_env_var": token_variable} if token_variable else {})
 
-    def opened_files(self, payload: Json) -> list[str]:
-        is_patch = payload.get("tool_name") == "apply_patch"
-        return [edit.path for edit in _patched_files(payload["tool_input"]["command"])] if is_patch else []
+    def read_files(self, payload: Json) -> list[str]:
+        """Codex has no tool for reading, and prints files in its shell."""
+        return _PRINTED_FILE.findall(self.command(payload) or "")
+
+    def edits(self, payload: Json) -> list[Edit]:
+        return _patched_files(payload["tool_input"]["command"]) if payload.get("tool_name") == "apply_patch" else []
+
+    def command(self, payload: Json) -> str | None:
+        return payload["tool_input"].get("command") if payload.get("tool_name") == "Bash" else None
 
     def failure(self, payload: Json) -> tuple[str, str] | None:
         """A hook is not told the exit code. The transcript has it by then."""

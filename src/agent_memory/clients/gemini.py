@@ -48,8 +48,14 @@ class Gemini(Client):
         headers = {"headers": {"Authorization": f"Bearer ${{{token_variable}}}"}} if token_variable else {}
         return {"type": "http", "url": url, **headers}
 
-    def opened_files(self, payload: Json) -> list[str]:
-        return [payload["tool_input"]["file_path"]] if payload.get("tool_name") in _FILE_TOOLS else []
+    def read_files(self, payload: Json) -> list[str]:
+        return [payload["tool_input"]["file_path"]] if payload.get("tool_name") == "read_file" else []
+
+    def edits(self, payload: Json) -> list[Edit]:
+        return [_edit(payload["tool_input"])] if payload.get("tool_name") in _EDITING_TOOLS else []
+
+    def command(self, payload: Json) -> str | None:
+        return payload["tool_input"].get("command") if payload.get("tool_name") == _SHELL else None
 
     def failure(self, payload: Json) -> tuple[str, str] | None:
         if payload.get("tool_name") != _SHELL:
@@ -127,8 +133,7 @@ class _Reader:
         )
         result = without_added_blocks("\n".join(text_of(response.get("output")) for response in responses))
         if tool in _EDITING_TOOLS:
-            added = arguments.get("new_string") or arguments.get("content", "")
-            log.changed([Edit(arguments["file_path"], arguments.get("old_string", ""), added)])
+            log.changed([_edit(arguments)])
         elif tool == _SHELL and not (arguments.get("is_background") or result.startswith(_UNFINISHED)):
             folder = str(Path(log.folder, arguments.get("dir_path") or ""))
             log.ran(arguments["command"], *_output_and_exit_code(result), folder)
@@ -145,3 +150,8 @@ def _output_and_exit_code(result: str) -> tuple[str, int]:
     code = re.match(r"-?\d+", rest) if found else None
     output = output if found else result
     return _EMPTY_FIELD.sub("", output.partition("Output: ")[2] or output), int(code[0]) if code else 0
+
+
+def _edit(arguments: Json) -> Edit:
+    added = arguments.get("new_string") or arguments.get("content", "")
+    return Edit(arguments["file_path"], arguments.get("old_string", ""), added, "content" in arguments)

@@ -11,10 +11,13 @@ EVENTS = (
     "PreToolUse",
     "PostToolUse",
     "PostToolUseFailure",
+    "SubagentStart",
     "PreCompact",
     "Stop",
     "SessionEnd",
 )
+# Those that come in the middle of a turn, often, and perhaps from a sub-agent.
+DURING_A_TURN = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "SubagentStart")
 # Not a client's event: Claude Code runs it as the entry's `headersHelper`, and connects once it has ended.
 CONNECT = "Connect"
 # Tells our hooks from the user's, however the program is named and quoted.

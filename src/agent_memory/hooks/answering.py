@@ -32,8 +32,8 @@ _HIGHER_LEVEL_SECONDS, _POLL_SECONDS = 0.5, 0.02
 # So that the answer reaches a command that is still waiting.
 _REPLY_SECONDS = 0.05
 _MAX_TOKENS = 1000
-_INHERITED = {"url", "project", "folder", "cwd", "is_remote"}
-_INHERITED_VARIABLES = ("MEMORY_HOOK_WAIT", "MEMORY_HOOK_QUIET")
+_INHERITED = {"url", "project", "folder", "cwd", "is_remote", "capture"}
+_INHERITED_VARIABLES = ("MEMORY_HOOK_WAIT", "MEMORY_HOOK_QUIET", names.CAPTURE_VARIABLE)
 _INSTALL_AGAIN = "agent-memory has new hooks, which are quicker and never block a prompt. To get them, run `{}`."
 
 

@@ -16,7 +16,7 @@ from agent_memory.clients import CLIENTS, Client
 from agent_memory.clients.base import Json
 from agent_memory.config import load_settings
 from agent_memory.errors import InvalidInputError
-from agent_memory.hooks import CONNECT, EVENTS
+from agent_memory.hooks import CONNECT, DURING_A_TURN, EVENTS
 from agent_memory.hooks.transport import address_of
 from agent_memory.schemas.fields import Request, TokenBudget, project_key
 
@@ -85,7 +85,7 @@ class Event:
 
     @property
     def sub_agent(self) -> str:
-        return str(self.payload.get("agent_id") or "") if "ToolUse" in self.name else ""
+        return str(self.payload.get("agent_id") or "") if self.name in DURING_A_TURN else ""
 
     @property
     def cwd(self) -> Path:

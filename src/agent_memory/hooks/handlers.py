@@ -3,25 +3,18 @@
 from collections.abc import Callable
 
 from agent_memory import operations
-from agent_memory.capture.digest import Cleaner
 from agent_memory.capture.turns import private_words
-from agent_memory.checkout.renames import earlier_names
 from agent_memory.clients.additions import typed_part
-from agent_memory.hooks import capturing, reminders
+from agent_memory.hooks import actions, capturing, reminders, tasks
 from agent_memory.hooks.event import Event
 from agent_memory.hooks.hook import Hook
 from agent_memory.hooks.session import Seen, remove_expired_sessions
 from agent_memory.hooks.watching import watch
 from agent_memory.names import SERVER_NAME
 from agent_memory.schemas.recall import BRIEF_TOKENS
-from agent_memory.text.private import without_private
+from agent_memory.text.prompts import says_little
 
-_PROMPT_TOKENS, _FILE_TOKENS, _FAILURE_TOKENS = 600, 300, 400
-# The start and the end of a long prompt hold the request; the middle is usually something pasted.
-_PROMPT_END_CHARS = 4900
-_PATH_CHARS = 500
-# Of one patch.
-_MAX_FILES = 3
+_PROMPT_TOKENS, _SUB_AGENT_TOKENS = 600, 600
 
 
 def own_tool(event: Event) -> str | None:
@@ -51,31 +44,26 @@ def _session_start(hook: Hook) -> str:
 def _user_prompt_submit(hook: Hook) -> str:
     hook.session.in_turn = True
     watch(hook.event)
-    prompt = without_private(typed_part(str(hook.event.payload.get("prompt") or ""))).replace("\0", " ")
-    prompt = prompt.encode(errors="replace").decode().strip()
-    if hook.event.options.is_remote:
-        prompt = _private_removed(hook.event, Cleaner().text(prompt, 2 * _PROMPT_END_CHARS))
-    elif len(prompt) > 2 * _PROMPT_END_CHARS:
-        prompt = f"{prompt[:_PROMPT_END_CHARS]}\n{prompt[-_PROMPT_END_CHARS:]}"
-    return prompt and hook.recall(operations.RECALL_FOR_PROMPT, "prompt", _PROMPT_TOKENS, prompt=prompt)
+    if not (prompt := tasks.for_server(hook.event, typed_part(str(hook.event.payload.get("prompt") or "")))):
+        return ""
+    is_first = not hook.session.has_task
+    if not says_little(prompt):
+        hook.session.has_task = True
+        tasks.remember(hook.event, prompt)
+    return hook.recall(operations.RECALL_FOR_PROMPT, "prompt", _PROMPT_TOKENS, prompt=prompt, is_first=is_first)
+
+
+def _sub_agent_start(hook: Hook) -> str:
+    return hook.recall(operations.RECALL_AT_START, "start", _SUB_AGENT_TOKENS, rules_only=True)
 
 
 def _tool_use(hook: Hook) -> str:
-    event = hook.event
-    if not isinstance(event.payload.get("tool_input"), dict):
+    if not isinstance(hook.event.payload.get("tool_input"), dict):
         return ""
-    if tool := own_tool(event):
+    if tool := own_tool(hook.event):
         _complete_arguments(hook, tool)
         return ""
-    if event.name != "PreToolUse" and (failure := event.client.failure(event.payload)):
-        command, error = Cleaner().command(failure[0]), Cleaner().error(failure[1])
-        if event.options.is_remote:
-            command, error = _private_removed(event, command), _private_removed(event, error)
-        if not command or not error:
-            return ""
-        return hook.recall(operations.RECALL_FOR_FAILURE, "failure", _FAILURE_TOKENS, command=command, error=error)
-    files = event.client.opened_files(event.payload)[:_MAX_FILES]
-    return "\n".join(filter(None, (_about_file(hook, file) for file in files)))
+    return actions.on_tool_call(hook)
 
 
 def _complete_arguments(hook: Hook, tool: str) -> None:
@@ -88,21 +76,6 @@ def _complete_arguments(hook: Hook, tool: str) -> None:
     if event.repository and not given.get("project"):
         arguments["project"] = event.project.name
     hook.output.updated_input = arguments if arguments != given else None
-
-
-def _private_removed(event: Event, text: str) -> str:
-    return private_words(event.client, event.transcript, event.folder).removed_from(text)
-
-
-def _about_file(hook: Hook, file: str) -> str:
-    event, seen = hook.event, hook.session.seen_by(hook.event)
-    path = event.repository and event.repository.relative_path(str(event.cwd / file))
-    if not event.checkout or not path or len(path) > _PATH_CHARS or not path.isprintable() or seen.has_opened(path):
-        return ""
-    earlier = earlier_names(event.checkout, path)
-    context = hook.recall(operations.RECALL_FOR_FILE, "file", _FILE_TOKENS, path=path, earlier_paths=earlier)
-    seen.add_opened(path)
-    return context
 
 
 def _pre_compact(hook: Hook) -> str:
@@ -127,6 +100,7 @@ HANDLERS: dict[str, Callable[[Hook], str]] = {
     "PreToolUse": _tool_use,
     "PostToolUse": _tool_use,
     "PostToolUseFailure": _tool_use,
+    "SubagentStart": _sub_agent_start,
     "PreCompact": _pre_compact,
     "Stop": _stop,
     "SessionEnd": _session_end,

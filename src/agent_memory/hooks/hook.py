@@ -16,7 +16,12 @@ from agent_memory.memory.recall.context_block import lay_out
 from agent_memory.operations import Operation, ReplyT
 from agent_memory.schemas.base import join_lines, join_sentences
 from agent_memory.schemas.recall import Moment, RecallReply
+from agent_memory.text.budget import count_tokens
 
+# What one context is shown after its brief, until it is compacted. Earlier turns and commits stop first, which leaves
+# room for notes, for the lines that an edit replaces, and for failures.
+_SESSION_TOKENS, _HISTORY_TOKENS = 4000, 1600
+_MIN_TOKENS = 20
 # Of the time that is left.
 _STALE_CHECK_SHARE = 1 / 3
 
@@ -42,17 +47,22 @@ class Hook:
         """Ask for memories, check them against the working tree, and fit them into `tokens`."""
         event, seen = self.event, self.session.seen_by(self.event)
         branch, session_id = event.checkout.branch if event.checkout else None, event.session_id[:200]
-        found = self.run(operation, shown=seen.keys, session=session_id, branch=branch, **arguments)
+        is_brief, tokens = moment in ("start", "compaction"), event.options.max_tokens or tokens
+        if not is_brief and (tokens := min(tokens, _SESSION_TOKENS - seen.tokens)) < _MIN_TOKENS:
+            return ""
+        about = {"shown": seen.keys, "session": session_id, "branch": branch}
+        found = self.run(operation, **about, with_history=seen.tokens < _HISTORY_TOKENS, **arguments)
         stale: dict[int, str] = {}
         if event.checkout and found.citations:
             citations = [Citation(**one) for one in found.citations]
             stale = find_stale(event.checkout, citations, self.deadline.time_left() * _STALE_CHECK_SHARE)
-        block = lay_out(found, stale, event.options.max_tokens or tokens, branch, seen.keys)
+        block = lay_out(found, stale, tokens, branch, seen.keys)
         reply = block.reply()
         # An answer that comes too late is never shown.
         self.deadline.time_left()
         if reply.text:
             seen.add((*reply.keys, *found.keys))
+            seen.tokens += 0 if is_brief else count_tokens(reply.text)
             entries, titles = block.costs(reply.text)
             with suppress(AgentMemoryError):
                 self.run(operations.RECORD_SHOWN, session=session_id, moment=moment, entries=entries, titles=titles)

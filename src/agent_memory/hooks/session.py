@@ -26,6 +26,8 @@ class Seen(BaseModel):
     keys: list[str] = []
     # Checksums of the paths that it has opened.
     files: list[int] = []
+    # Of what it has been shown since its brief.
+    tokens: int = 0
 
     def add(self, keys: tuple[str, ...]) -> None:
         self.keys = [*self.keys, *keys][-_MAX_SHOWN:]
@@ -50,6 +52,7 @@ class Session(StateModel):
     # Turns that have ended since the last save, and the reminders that they drew.
     turns: int = 0
     reminders: int = 0
+    has_task: bool = False
     in_turn: bool = False
     compacted_unsaved: bool = False
     # By transcript, for counting saves.

@@ -17,7 +17,7 @@ def watch(event: Event) -> Cursor | None:
     """With a cursor, the session is caught up with whatever becomes of the client or the server."""
     if not event.transcript:
         return None
-    if not _is_captured(event):
+    if not is_captured(event):
         uncaptured.exclude(event.transcript)
         return None
     uncaptured.include_from_now(event.transcript)
@@ -45,7 +45,7 @@ def consent_file(url: str) -> Path:
     return Path(state_folder("capture-to"), f"{name}-{zlib.crc32(ascii(address).encode()):08x}")
 
 
-def _is_captured(event: Event) -> bool:
+def is_captured(event: Event) -> bool:
     options, repository = event.options, event.repository
     if not options.capture or is_off(options.environ.get(CAPTURE_VARIABLE)):
         return False

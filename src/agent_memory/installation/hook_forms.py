@@ -38,7 +38,7 @@ class HookForm:
 
     def hook(self, event: str, max_tokens: str | None = None) -> Json:
         options = self.options | ({"max-tokens": max_tokens} if max_tokens else {})
-        if self.http_port and "ToolUse" in event:
+        if self.http_port and event in hooks.DURING_A_TURN:
             given = {name.replace("-", "_"): 1 if value is True else value for name, value in options.items()}
             query = urlencode({"event": event} | {name: given[name] for name in given if name != "capture"})
             # The server answers in time by itself. One that hangs must not hold up each tool call for long.

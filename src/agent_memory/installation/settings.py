@@ -129,7 +129,8 @@ def _update(group: Json, hook: Json, new: Json, new_group: Json) -> None:
     kept = {key: hook[key] for key in hook if key not in FORM_KEYS and hook.get("type") == new["type"]}
     hook.clear()
     hook |= new | kept
-    if len(group["hooks"]) == 1 and str(new_group.get("matcher")).startswith(f"{group.get('matcher')}|"):
+    tools, new_tools = (set(str(one.get("matcher")).split("|")) for one in (group, new_group))
+    if len(group["hooks"]) == 1 and tools < new_tools:
         group["matcher"] = new_group["matcher"]
 
 

@@ -49,9 +49,6 @@ _SAME_FILE = 0.45
 
 # For the prompt hook, where a wrong hit costs more than a miss. `python -m benchmarks prompt-hook` shows the trade-off.
 HOOK_THRESHOLD = 4.8
-# An episode or a commit needs a higher score, and also this share of the prompt's words or this cosine.
-ACTIVITY_HOOK_THRESHOLD = 9.0
-_ACTIVITY_WORDS, _ACTIVITY_COSINE = 0.5, 0.6
 # How much of each signal the prompt hook ignores. Some signals only order memories that already match, and a long
 # prompt has similar tokens in any note.
 _DISCOUNTS = dict.fromkeys(("age", "subject", "tells_time", "answer", "lead_up", "words_around", "vector_around"), 1.0)
@@ -87,7 +84,7 @@ def for_prompt(
     """What a hook may show, best first. Of several rankings, all but the last are for a prompt with pasted output."""
     scored = []
     for ranked in rankings:
-        match = _match(ranked) - _PASTED_COST * (ranked is not rankings[-1])
+        match = match_of(ranked) - _PASTED_COST * (ranked is not rankings[-1])
         lead = (match - _SEEN_COST * np.array([one.memory_id in seen for one in ranked.pool.candidates])).max()
         match -= _BEHIND_COST * np.maximum(lead - match, 0)
         kept = [Choice(ranked.pool.candidates[i], i, weak=False) for i in ranked.order if match[i] >= threshold]
@@ -136,14 +133,11 @@ def similarity(query: ParsedQuery, pool: CandidatePool) -> Floats:
     return np.asarray((pool.cosine + _token_share(query, pool) - query.weights @ pool.matched / 4) / 2, np.float32)
 
 
-def _match(ranked: Ranked) -> Floats:
+def match_of(ranked: Ranked) -> Floats:
+    """How well each candidate matches the query itself, for a threshold."""
     is_chunk = np.array([candidate.role == "document" for candidate in ranked.pool.candidates])
     discount = sum(ranked.shares[name] * share for name, share in _DISCOUNTS.items())
     match = ranked.scores - discount - _CHUNK_COST * is_chunk
-    if ranked.pool.candidates[0].role == "activity":
-        match *= (ranked.query.weights @ ranked.pool.matched >= _ACTIVITY_WORDS) | (
-            ranked.pool.cosine >= _ACTIVITY_COSINE
-        )
     if (embedding := ranked.query.embedding) and embedding.fluency < _FLUENT:
         match *= (ranked.query.weights @ ranked.pool.matched >= _SHARED_WORDS) | (ranked.pool.rare_identifier > 0)
     return np.asarray(match, np.float32)

@@ -141,6 +141,9 @@ Tags = Annotated[tuple[Name, ...], Field(max_length=limits.LIST_ITEMS), BeforeVa
 TagFilter = Annotated[Tags, AfterValidator(_distinct_tags)]
 FilePath = Annotated[str, text_within(limits.PATH_CHARS)]
 Files = Annotated[tuple[FilePath, ...], Field(max_length=limits.LIST_ITEMS), BeforeValidator(as_list)]
+LineHashes = Annotated[
+    tuple[Annotated[int, Field(ge=0, le=limits.LARGEST_ID)], ...], Field(max_length=limits.LINE_HASHES)
+]
 Cue = Annotated[str, text_within(limits.CUE_CHARS, "Write a short phrase.")]
 Cues = Annotated[tuple[Cue, ...], BeforeValidator(_as_phrases), AfterValidator(_distinct_phrases)]
 Importance = Annotated[float, Field(ge=0, le=1), BeforeValidator(_importance)]

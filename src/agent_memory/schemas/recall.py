@@ -10,9 +10,9 @@ from agent_memory.schemas.base import Reply, join_lines
 from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.fields import (
     EndTime,
-    FilePath,
     Files,
     Id,
+    LineHashes,
     Lowered,
     Name,
     NotBlank,
@@ -28,8 +28,10 @@ _MAX_DEPTH = 3
 # Some twenty short memories: under 1% of a model's context.
 BRIEF_TOKENS = 1200
 TokenCount = Annotated[int, Field(ge=0, le=1_000_000)]
-Moment = Literal["start", "compaction", "prompt", "file", "failure"]
-Section = Literal["last_session", "pinned", "preferences", "todos", "decisions", "matches", "others"]
+Moment = Literal["start", "compaction", "prompt", "file", "edit", "command", "failure"]
+Section = Literal[
+    "last_session", "pinned", "preferences", "todos", "decisions", "failures", "writers", "matches", "others"
+]
 
 
 class SessionRequest(Request):
@@ -40,6 +42,8 @@ class SessionRequest(Request):
     session: Name | None = None
     # The checkout's. A memory from another branch says so.
     branch: Source | None = None
+    # False once the session has been told enough of earlier turns and commits.
+    with_history: bool = True
 
 
 class QueryRequest(Request):
@@ -112,6 +116,8 @@ class BriefRequest(Request):
 class StartRequest(SessionRequest):
     # Open with where the last session on this branch stopped, or after a compaction with this session's own work.
     recap: Literal["last", "own"] | None = None
+    # Only the pinned notes and the preferences, for a sub-agent.
+    rules_only: bool = False
     # The root of the session's worktree, if the server is on its machine.
     root: Query | None = None
     # For "own": what the end of the transcript shows, which may not be captured yet.
@@ -164,12 +170,21 @@ class ShownRequest(Request):
 
 class RecallRequest(SessionRequest):
     prompt: Annotated[Query, NotBlank]
+    # The session's first that says something.
+    is_first: bool = True
 
 
-class FileRequest(SessionRequest):
-    # From the repository's root.
-    path: Annotated[FilePath, NotBlank]
-    earlier_paths: Files = ()
+class ActionRequest(SessionRequest):
+    # The session's last prompt that says something.
+    task: Query = ""
+    # A file's path from the repository's root, and then its earlier ones.
+    paths: Files = ()
+    # The session has not touched the file before.
+    is_opened: bool = False
+    # Of an edit: the lines that it takes out, and the text that it puts in.
+    replaced: LineHashes = ()
+    code: Query = ""
+    command: Query = ""
 
 
 class LastWriteRequest(Request):

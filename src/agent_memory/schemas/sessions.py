@@ -6,7 +6,7 @@ from pydantic import AwareDatetime, Field
 
 from agent_memory import limits
 from agent_memory.schemas.base import Reply, join_lines, pluralize
-from agent_memory.schemas.fields import Files, Name, Project, Query, Request
+from agent_memory.schemas.fields import Files, LineHashes, Name, Project, Query, Request
 from agent_memory.schemas.recall import SessionRequest
 from agent_memory.schemas.search import SearchReply
 
@@ -29,6 +29,8 @@ class CapturedTurn(Request):
     prompt: Query = ""
     answer: Query = ""
     files: Files = ()
+    # Those that it wrote.
+    lines: LineHashes = ()
     failures: tuple[CapturedFailure, ...] = Field((), max_length=limits.FAILURES)
     # The keys of the unanswered turns that it took over.
     continues: tuple[Name, ...] = Field((), max_length=limits.LIST_ITEMS)

@@ -24,6 +24,7 @@ from agent_memory.store.tables import (
     shared_files,
     shared_notes,
     vectors,
+    written_lines,
 )
 from agent_memory.text.paths import base_name, find_paths
 
@@ -71,6 +72,7 @@ def _quantise_sentences(connection: Connection) -> None:
 
 def _add_purges(connection: Connection) -> None:
     purges.create(connection)
+    written_lines.create(connection)
     connection.execute(update(memories).where(memories.c.state == "stale").values(state="invalidated"))
     connection.exec_driver_sql("ALTER TABLE waiting_media ADD COLUMN may_send BOOLEAN DEFAULT false NOT NULL")
     # A store that was older than format 4 has just got this table, with all of today's columns.

@@ -312,6 +312,16 @@ captures = Table(
     Index("captures_by_memory", "memory_id"),
 )
 
+# For each line of code that an episode wrote, its hash: see text/lines.py.
+written_lines = Table(
+    "written_lines",
+    metadata,
+    Column("hash", BigInteger, primary_key=True, autoincrement=False),
+    _memory_key(primary_key=True),
+    Index("written_lines_by_memory", "memory_id"),
+    sqlite_with_rowid=False,
+)
+
 # One row for each text that a purged memory had, and for a document's file. It holds only their SHA-256.
 purges = Table(
     "purges",

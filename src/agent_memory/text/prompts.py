@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import regex
@@ -65,6 +65,12 @@ def parse_prompt(text: str) -> Prompt:
     own_lines = (line for line in reversed(pasted) if not _LIBRARY.search(line))
     files = dict.fromkeys(find_paths("\n".join((*request, *own_lines)), absolute=True))
     return Prompt("\n".join(request), condense(pasted), tuple(files)[:_MAX_FILES])
+
+
+def task_of(text: str) -> Prompt:
+    """A prompt without the sentences that only steer."""
+    prompt = parse_prompt(text)
+    return replace(prompt, request=without_filler(prompt.request))
 
 
 def without_filler(request: str) -> str:

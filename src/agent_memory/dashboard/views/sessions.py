@@ -13,7 +13,7 @@ from agent_memory.dashboard import cards, markup, widgets
 from agent_memory.dashboard.cards import Card
 from agent_memory.dashboard.markup import Html, chip, tag
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall.brief import MAX_RECALLED
+from agent_memory.memory.recall.notes import MAX_RECALLED
 from agent_memory.records import Memory
 from agent_memory.schemas.base import pluralize
 from agent_memory.schemas.search import SearchRequest
@@ -30,6 +30,8 @@ MOMENTS: dict[Moment, str] = {
     "title": "by title only",
     "prompt": "for a prompt",
     "file": "on opening a file",
+    "edit": "for an edit",
+    "command": "for a command",
     "failure": "after a failed command",
     "search": "by a search",
 }

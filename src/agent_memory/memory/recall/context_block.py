@@ -3,12 +3,15 @@
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
 
-from agent_memory.memory.recall.stale import marked
+from agent_memory.memory.recall.stale import citations, marked
 from agent_memory.records import DEFAULT_IMPORTANCE
 from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import BriefReply, RecallReply, Section, SessionRequest
+from agent_memory.store import Tx
 from agent_memory.text.budget import clip, count_tokens, first_words
 
 # About 9,100 characters, which leaves room for a reminder. Claude Code replaces over 10,000 with the path of a file.
@@ -28,6 +31,8 @@ _HEADINGS: dict[Section, str] = {
     "todos": "Open todos:",
     "decisions": "Recent decisions:",
     "matches": "",
+    "failures": "Commands that have failed here:",
+    "writers": "This turn wrote the lines that you are replacing:",
 }
 
 
@@ -133,6 +138,18 @@ class ContextBlock:
         return line + _TRUNCATED if ") " in line else ""
 
 
+def reply_with(
+    tx: Tx, request: SessionRequest, title: str, sections: Mapping[Section, Sequence[Hit]], **more: Any
+) -> RecallReply:
+    # A global note may speak of any repository's files.
+    own = (hit for hit in chain(*sections.values()) if hit.project == request.project)
+    return RecallReply.model_validate({"title": title, "sections": sections, "citations": citations(tx, own)} | more)
+
+
+def scope_of(request: SessionRequest) -> str:
+    return "all projects" if request.project is None else f"project {request.project}"
+
+
 def lay_out(
     found: RecallReply, stale: Mapping[int, str], tokens: int, branch: str | None = None, shown: Collection[str] = ()
 ) -> ContextBlock:
@@ -144,6 +161,7 @@ def lay_out(
     block.fill(entries("last_session"), share=1 / 3)
     # Rules come first, but leave a third to the rest. Of todos and decisions, the old ones are dropped first.
     block.fill(rules := entries("pinned", "preferences"), share=2 / 3)
+    block.fill(entries("failures", "writers"), share=1 if "matches" in found.sections else 1 / 2)
     block.fill(sorted(entries("todos", "decisions"), key=lambda entry: _priority(entry[1]), reverse=True))
     block.fill(rules)
     block.fill(entries("matches"))

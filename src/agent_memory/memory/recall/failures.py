@@ -1,21 +1,25 @@
-"""What an agent is told when a command fails: what worked the last time, or a note that explains it."""
+"""What an agent is told of commands that have failed: at the start, before it runs one, and when it fails again."""
 
 import re
+import zlib
+from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
 from agent_memory.capture import shell
 from agent_memory.embedding import Embedder
-from agent_memory.records import now
+from agent_memory.records import Memory, now
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.candidates import Retriever
 from agent_memory.retrieval.query import parse_query
 from agent_memory.retrieval.ranking import Choice, rank
 from agent_memory.schemas.memories import Hit
+from agent_memory.schemas.recall import ActionRequest, SessionRequest
 from agent_memory.schemas.sessions import FailureRequest
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
-from agent_memory.store.queries import graph, memories
+from agent_memory.store.queries import activity, graph, memories
 from agent_memory.text.budget import first_words
 from agent_memory.text.episodes import Failure, parse_episode
 from agent_memory.text.errors import (
@@ -38,6 +42,29 @@ _NAMES_A_THING = re.compile(r"""(?<!\w)['"`‘]\w|\w_\w|::|\w\.[a-z]{1,4}[:(]\d|
 _ANSWER_TOKENS = 60
 # The share of the error's words that a note must have, or half of that with one of its identifiers.
 _SHARED_WORDS = 0.5
+# How many of the newest episodes with a failure are looked through, and how many failures a brief names.
+_RECENT_EPISODES, _MAX_RECURRING = 200, 4
+_COMMAND_TOKENS, _ERROR_TOKENS = 22, 26
+Met = tuple[Memory, Failure]
+
+
+def error_key(error: str) -> str:
+    """What a session remembers of having been told about this error."""
+    return f"error:{zlib.crc32(signature(error).encode())}"
+
+
+def recurring(tx: Tx, request: SessionRequest) -> tuple[list[Hit], tuple[str, ...]]:
+    """The failures that the most sessions have met, each with what works. Also returns their keys."""
+    groups = [group for group in _lasting(tx, request) if _sessions(group) > 1]
+    return _warnings(sorted(groups, key=_sessions, reverse=True)[:_MAX_RECURRING])
+
+
+def before_command(tx: Tx, request: ActionRequest) -> tuple[list[Hit], tuple[str, ...]]:
+    """An earlier failure that this command is about to repeat."""
+    groups = (
+        group for group in _lasting(tx, request) if _is_repeated(group[0][1], request.command, _sessions(group) > 1)
+    )
+    return _warnings(list(groups)[:1])
 
 
 def what_worked(tx: Tx, request: FailureRequest) -> list[Hit]:
@@ -87,6 +114,64 @@ def explanations(tx: Tx, request: FailureRequest, embedder: Embedder | None) -> 
     weights = in_message / in_message.sum() if np.count_nonzero(in_message) > 1 else query.weights
     has_words = np.maximum(query.weights @ ranked.pool.matched, weights @ ranked.pool.matched) >= needed
     return [choice for choice in selection.for_prompt([ranked]) if has_words[choice.index]]
+
+
+def _lasting(tx: Tx, request: SessionRequest) -> list[list[Met]]:
+    """Failures by their error, the latest fix first. One that edits fixed was a fault in the code, which is gone."""
+    groups: dict[str, list[Met]] = {}
+    for memory in activity.with_failures(tx, request.project, _RECENT_EPISODES):
+        for cause, failure in _failures_in(memory.text) if memory.session != request.session else ():
+            groups.setdefault(cause, []).append((memory, failure))
+    fixed_first = (sorted(group, key=lambda met: not is_safe_fix(met[1])) for group in groups.values())
+    return [group for group in fixed_first if is_safe_fix(group[0][1]) and _warning_key(group) not in request.shown]
+
+
+@lru_cache(maxsize=4 * _RECENT_EPISODES)
+def _failures_in(episode: str) -> list[tuple[str, Failure]]:
+    failures = (one for one in parse_episode(episode).failures if one.error and not _took_edits(one))
+    lines = ((one.error.partition("\n")[0], one) for one in failures if not reports_findings(one.error))
+    return [(signature(line), failure) for line, failure in lines if not is_footer(line)]
+
+
+def _sessions(group: Sequence[Met]) -> int:
+    return len({memory.session for memory, _ in group})
+
+
+def _warning_key(group: Sequence[Met]) -> str:
+    return f"warned of {error_key(group[0][1].error.splitlines()[0])}"
+
+
+def _warnings(groups: Sequence[Sequence[Met]]) -> tuple[list[Hit], tuple[str, ...]]:
+    lines: dict[int, tuple[Memory, list[str]]] = {}
+    for group in groups:
+        memory, failure = group[0]
+        command, error = first_words(failure.command, _COMMAND_TOKENS), failure.error.splitlines()[0]
+        often = f" in {_sessions(group)} sessions" if _sessions(group) > 1 else ""
+        worked = ", then ".join(f"`{first_words(line, 2 * _COMMAND_TOKENS)}`" for line in failure.worked)
+        told = f"`{command}` failed{often}: {first_words(error, _ERROR_TOKENS)}\nWorked: {worked}"
+        lines.setdefault(memory.id, (memory, []))[1].append(told)
+    hits = [Hit.of(memory, text="\n".join(own)) for memory, own in lines.values()]
+    return hits, tuple(map(_warning_key, groups))
+
+
+def _is_repeated(failure: Failure, command: str, recurs: bool) -> bool:
+    """Whether the command has what the fix took out of the one that failed, and lacks what the fix put in."""
+    failed, fixed, given = (_words(line) for line in (failure.command, " && ".join(failure.worked), command))
+    dropped, added = failed - fixed, fixed - failed
+    earlier, own = (
+        {call.program if dropped else call.text for call in shell.working_calls(line)}
+        for line in (failure.command, command)
+    )
+    # A step that sets something up, such as an install, is needed once. Only its return shows that it does not last.
+    if not (recurs or len(failure.worked) == 1) or not earlier & own:
+        return False
+    return dropped <= given if dropped else not added <= given
+
+
+def _words(line: str) -> set[str]:
+    """Those that decide what the line does: not what only looks at its output."""
+    calls = (call for call in shell.calls_in(line) if call.does_work or call.changes_folder or call.sets_variables)
+    return {word for call in calls for word in (*call.variables, *call.words[:1], *call.arguments)}
 
 
 def is_safe_fix(failure: Failure) -> bool:

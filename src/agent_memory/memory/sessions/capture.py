@@ -1,5 +1,6 @@
 """Storing captured turns as episodes, each once. Nothing here waits for an embedding."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -63,6 +64,7 @@ class TurnBatch:
         self._changed: dict[str, None] = {}
         self._by_id: dict[int, _Draft | None] = {}
         self._last: dict[str, tuple[Capture, _Draft | None]] = {}
+        self._lines: dict[str, Sequence[int]] = {}
         self.stored = self.updated = 0
 
     def add(self, tx: Tx | None, turns: Sequence[CapturedTurn]) -> None:
@@ -73,6 +75,7 @@ class TurnBatch:
             session = key_of(turn.session)
             if session in stored and turn.at <= stored[session].at:
                 continue
+            self._lines[turn.key] = turn.lines
             records = (
                 self._known[key][0] if key in self._known else stored.get(key)
                 for key in (turn.key, *reversed(turn.continues))
@@ -98,6 +101,14 @@ class TurnBatch:
             draft.memory = memory
         indexing.attach_many(tx, [(one.memory, indexing.passages_of(one.memory.text)) for one in (*edited, *new)])
         activity.put(tx, [replace(record, memory_id=draft.memory.id if draft else None) for record, draft in changed])
+        # Also for turns that were stored before, perhaps by a release that kept no lines.
+        lines: defaultdict[int, list[int]] = defaultdict(list)
+        for key, record in activity.with_keys(
+            tx, [key for key in self._lines if self._lines[key]], self._project
+        ).items():
+            if record.memory_id:
+                lines[record.memory_id] += self._lines[key]
+        activity.add_lines(tx, lines)
 
     def _complete(self, tx: Tx | None, turn: CapturedTurn, record: Capture) -> None:
         """More of a turn may have been written since it was first read."""

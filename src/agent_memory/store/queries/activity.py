@@ -1,6 +1,6 @@
 """Episodes by session and by time, and the record of what has been captured."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
 
@@ -8,9 +8,17 @@ from sqlalchemy import ColumnElement, bindparam, delete, func, literal_column, o
 
 from agent_memory.records import GLOBAL, Capture, Kind, Memory
 from agent_memory.store.backend import Tx, batched
-from agent_memory.store.filters import Condition, Filters, in_scope, visible_memories
+from agent_memory.store.filters import (
+    ID_LIST,
+    Condition,
+    Filters,
+    in_scope,
+    list_parameter,
+    unindexed,
+    visible_memories,
+)
 from agent_memory.store.queries.memories import NEWEST_FIRST, matching
-from agent_memory.store.tables import captures, memories
+from agent_memory.store.tables import captures, file_names, memories, written_lines
 from agent_memory.text.dates import Period
 
 _COLUMN = memories.c
@@ -78,6 +86,32 @@ def newest(
             or_(*((_COLUMN.occurred_at >= one.start) & (_COLUMN.occurred_at < one.end) for one in periods))
         )
     return matching(tx, *conditions, order=NEWEST_FIRST, limit=limit)
+
+
+def with_failures(tx: Tx, project: str | None, limit: int) -> list[Memory]:
+    """The newest episodes in which a command failed."""
+    visible = visible_memories(tx.access, Filters(project=project, only_project=True, kind="episode"))
+    return matching(tx, _IS_ACTIVITY, visible, _COLUMN.text.contains("\nError: "), order=NEWEST_FIRST, limit=limit)
+
+
+def naming_files(tx: Tx, names: Collection[str], filters: Filters, limit: int) -> list[int]:
+    """The newest episodes, and the newest commits, that changed a file with one of these base names."""
+    place = func.row_number().over(partition_by=_COLUMN.kind, order_by=NEWEST_FIRST).label("place")
+    named = _COLUMN.id.in_(select(file_names.c.memory_id).where(file_names.c.name.in_(names)))
+    found = select(_COLUMN.id, place).where(named, unindexed(visible_memories(tx.access, filters))).subquery()
+    return list(tx.execute(select(found.c.id).where(found.c.place <= limit)).scalars())
+
+
+def add_lines(tx: Tx, lines: Mapping[int, Iterable[int]]) -> None:
+    """By episode, the hashes of the lines that it wrote."""
+    tx.upsert(written_lines, [{"hash": one, "memory_id": id_} for id_, hashes in lines.items() for one in set(hashes)])
+
+
+def writers(tx: Tx, hashes: Collection[int], filters: Filters) -> list[tuple[int, int]]:
+    """Each hash with each episode that wrote such a line."""
+    statement = select(written_lines).join(memories).where(written_lines.c.hash.in_(ID_LIST))
+    rows = tx.execute(statement.where(unindexed(visible_memories(tx.access, filters))), list_parameter(hashes))
+    return [(row.hash, row.memory_id) for row in rows]
 
 
 def exists_in(tx: Tx, project: str | None) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, ColumnElement, exists, func, literal_column, select, type_coerce, union_all
 
-from agent_memory.records import WRITTEN_ROLES, JobKind, Kind, Memory, Role
+from agent_memory.records import SAVED_ROLES, WRITTEN_ROLES, JobKind, Kind, Memory, Role
 from agent_memory.store.backend import Tx
 from agent_memory.store.filters import Condition, Filters, in_scope, unindexed, visible_memories
 from agent_memory.store.queries.memories import NEWEST_FIRST, matching
@@ -75,6 +75,12 @@ def naming_files(tx: Tx, project: str | None, names: Collection[str], limit: int
     named = select(file_names.c.memory_id).where(file_names.c.name.in_(names))
     visible = unindexed(visible_memories(tx.access, Filters(project=project, roles=("note",))))
     return matching(tx, memories.c.id.in_(named), visible, order=NEWEST_FIRST, limit=limit)
+
+
+def has_notes(tx: Tx, project: str | None) -> bool:
+    """Or documents, or insights."""
+    visible = visible_memories(tx.access, Filters(project=project, roles=SAVED_ROLES))
+    return tx.execute(select(memories.c.id).where(visible).limit(1)).first() is not None
 
 
 def newest_own_id(tx: Tx, project: str | None) -> int:

@@ -17,7 +17,7 @@ from agent_memory.store.queries.listing import day_number, day_of
 from agent_memory.store.tables import memories, recalls
 
 # A "title" is a note of which a brief gave only the first words. It costs tokens, but the dashboard does not count it.
-Moment = Literal["start", "compaction", "title", "prompt", "file", "failure", "search"]
+Moment = Literal["start", "compaction", "title", "prompt", "file", "edit", "command", "failure", "search"]
 MAX_ROWS = 50_000
 MAX_AGE = timedelta(days=90)
 _COLUMN = recalls.c

@@ -1,0 +1,80 @@
+"""What a tool call brings up: memories for the file, the lines or the command, and help with a failure."""
+
+from pathlib import Path
+
+from agent_memory import limits, operations
+from agent_memory.capture import shell
+from agent_memory.capture.digest import Cleaner
+from agent_memory.checkout.renames import earlier_names
+from agent_memory.checkout.repository import read_text
+from agent_memory.clients.turns import Edit
+from agent_memory.hooks import tasks
+from agent_memory.hooks.hook import Hook
+from agent_memory.hooks.watching import is_captured
+from agent_memory.schemas.recall import Moment
+from agent_memory.text.lines import new_lines
+
+_ACTION_TOKENS, _FAILURE_TOKENS = 400, 400
+_PATH_CHARS = 500
+# Of one patch.
+_MAX_FILES = 3
+# Of new code, as a query.
+_CODE_CHARS = 1500
+_MAX_FILE_BYTES = 2**20
+
+
+def on_tool_call(hook: Hook) -> str:
+    event, client = hook.event, hook.event.client
+    if event.name != "PreToolUse" and (failure := client.failure(event.payload)):
+        return _about_failure(hook, *failure)
+    # A client that has a hook before a tool has been answered there.
+    if event.name != "PreToolUse" and "PreToolUse" in client.events:
+        return ""
+    edits, command = client.edits(event.payload), client.command(event.payload)
+    files = list(dict.fromkeys([*(edit.path for edit in edits), *client.read_files(event.payload)]))[:_MAX_FILES]
+    contexts = [_about_file(hook, file, [edit for edit in edits if edit.path == file]) for file in files]
+    if command and not shell.only_looks(command):
+        contexts.append(_recall(hook, "command", command=tasks.for_server(event, Cleaner().command(command))))
+    return "\n".join(filter(None, contexts))
+
+
+def _about_file(hook: Hook, file: str, edits: list[Edit]) -> str:
+    event, seen = hook.event, hook.session.seen_by(hook.event)
+    path = event.repository and event.repository.relative_path(str(event.cwd / file))
+    if not event.checkout or not path or len(path) > _PATH_CHARS or not path.isprintable():
+        return ""
+    # The text of an edit goes to a team's server only with the sessions themselves.
+    change = (
+        _change(hook, event.cwd / file, edits) if edits and (not event.options.is_remote or is_captured(event)) else {}
+    )
+    if not (is_opened := not seen.has_opened(path)) and not any(change.values()):
+        return ""
+    paths = [path, *earlier_names(event.checkout, path)]
+    context = _recall(hook, "edit" if edits else "file", paths=paths, is_opened=is_opened, **change)
+    if is_opened:
+        seen.add_opened(path)
+    return context
+
+
+def _change(hook: Hook, file: Path, edits: list[Edit]) -> dict[str, object]:
+    before, after = "\n".join(edit.removed for edit in edits), "\n".join(edit.added for edit in edits)
+    if any(edit.is_whole_file for edit in edits) and file.is_file() and file.stat().st_size <= _MAX_FILE_BYTES:
+        before = read_text(file) if hook.event.name == "PreToolUse" else ""
+    kept = set(map(str.strip, before.splitlines()))
+    code = "\n".join(line for line in map(str.strip, after.splitlines()) if line not in kept)
+    code = tasks.for_server(hook.event, code if hook.event.options.is_remote else code[:_CODE_CHARS])
+    return {"replaced": new_lines(after, before)[: limits.LINE_HASHES], "code": code[:_CODE_CHARS]}
+
+
+def _about_failure(hook: Hook, command: str, output: str) -> str:
+    command, error = (
+        tasks.for_server(hook.event, text) for text in (Cleaner().command(command), Cleaner().error(output))
+    )
+    if not command or not error:
+        return ""
+    return hook.recall(operations.RECALL_FOR_FAILURE, "failure", _FAILURE_TOKENS, command=command, error=error)
+
+
+def _recall(hook: Hook, moment: Moment, **action: object) -> str:
+    task = tasks.current(hook.event)
+    return hook.recall(operations.RECALL_FOR_ACTION, moment, _ACTION_TOKENS, task=task, **action)

@@ -1,0 +1,87 @@
+"""The few words of a turn or a commit that matter to a task: what was asked, and the decision or the cause."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from agent_memory.text.budget import count_tokens, first_words
+from agent_memory.text.episodes import parse_episode
+from agent_memory.text.terms import query_terms
+
+# How much each term of the task, the file and the code counts.
+Focus = Mapping[str, float]
+
+_ASKED_TOKENS, _TOLD_TOKENS = 20, 52
+_MIN_WORDS = 5
+_CODE_BLOCK = re.compile(r"(?ms)^[ \t]*```.*?(?:^[ \t]*```|\Z)")
+_MARKUP = re.compile(r"^\s*(?:[-*•>]|\d+[.)]|#+)\s+|\*\*")
+_SENTENCE_END = re.compile(r"(?<=[^\s\d][.!?。])\s+(?=[^a-z])|\s\[…\]\s")
+_TRAILER = re.compile(r"[A-Z][a-z]+(?:-\w+)+: \S")
+# English marks a cause, a contrast or a constraint with a few small words. Elsewhere the task's words alone decide.
+_REASON = re.compile(
+    r"(?i)\b(?:because|since|caus\w+|due to|so (?:that|it|the|we)|instead|rather than|but|otherwise|unless|no longer"
+    r"|never|must|cannot|can't|\w+n't|(?:issue|problem|bug|reason|fix) (?:is|was)|prevent\w*|avoid\w*)\b"
+)
+_REASON_WEIGHT = 1.5
+
+
+def of_episode(text: str, focus: Focus) -> str:
+    exchanges = parse_episode(text).exchanges
+    asked, *rest = _sentences(exchanges[0].prompt if exchanges else "") or [""]
+    # As in "Implement this plan:", which its title follows.
+    if rest and (asked.endswith(":") or len(asked.split()) < _MIN_WORDS):
+        asked = rest.pop(0) if asked.endswith(":") else f"{asked} {rest.pop(0)}"
+    answers = [sentence for exchange in exchanges for sentence in _sentences(exchange.answer)]
+    # A long prompt often states the cause, and its answer only says that the work is done.
+    reasons = [sentence for sentence in rest if _REASON.search(sentence)]
+    parts = {"Asked": first_words(asked, _ASKED_TOKENS), "Told": _best(answers + reasons, focus)}
+    label = "Answer" if any(parts["Told"].startswith(one[:20]) for one in answers) else "Also"
+    return " ".join(f"{name}: {part}" for name, part in zip(("Asked", label), parts.values(), strict=True) if part)
+
+
+def of_commit(message: str, focus: Focus) -> str:
+    subject, _, body = message.partition("\n")
+    return f"{first_words(subject, _ASKED_TOKENS + 6).rstrip('.')}. {_best(_body_sentences(body), focus)}".rstrip()
+
+
+def explains_itself(message: str) -> bool:
+    """Whether a commit says more than its subject, which the code shows anyway."""
+    return any(map(_says_something, _body_sentences(message.partition("\n")[2])))
+
+
+def _body_sentences(body: str) -> list[str]:
+    """A commit's paragraphs are wrapped."""
+    lines = "\n".join(line for line in body.splitlines() if not _TRAILER.match(line))
+    return _sentences(re.sub(r"(?<=\S)[ \t]*\n[ \t]*(?=[^\s*-])", " ", lines))
+
+
+def _sentences(text: str) -> list[str]:
+    lines = (_MARKUP.sub("", line).strip() for line in _CODE_BLOCK.sub("", text).splitlines())
+    return [
+        sentence for line in lines if not line.startswith("|") for sentence in _SENTENCE_END.split(line) if sentence
+    ]
+
+
+def _says_something(sentence: str) -> bool:
+    """A heading, a lead-in and an offer of more help do not."""
+    is_long = len(sentence.split()) >= _MIN_WORDS or (not sentence.isascii() and count_tokens(sentence) > 10)
+    return is_long and not sentence.endswith((":", "?"))
+
+
+def _best(sentences: Sequence[str], focus: Focus) -> str:
+    """The best sentence, and the next best if that fits too, in their own order."""
+    telling = list(dict.fromkeys(filter(_says_something, sentences))) or list(sentences[:1])
+    terms = [set(query_terms(sentence)) for sentence in telling]
+    spread = Counter(term for own in terms for term in own)
+
+    def score(at: int) -> float:
+        # A word that is in every sentence picks none of them.
+        shared = sum(focus.get(term, 0) / math.sqrt(spread[term]) for term in terms[at])
+        return math.sqrt(shared) + _REASON_WEIGHT * bool(_REASON.search(telling[at])) + math.log(1 + len(terms[at])) / 2
+
+    chosen = sorted(range(len(telling)), key=score, reverse=True)[:2]
+    if sum(count_tokens(telling[at]) for at in chosen) > _TOLD_TOKENS:
+        del chosen[1:]
+    ended = (one if one[-1] in ".!。" else f"{one}." for one in (telling[at] for at in sorted(chosen)))
+    return first_words(" ".join(ended), _TOLD_TOKENS)
