@@ -23,7 +23,11 @@ _REASON = re.compile(
     r"(?i)\b(?:because|since|caus\w+|due to|so (?:that|it|the|we)|instead|rather than|but|otherwise|unless|no longer"
     r"|never|must|cannot|can't|\w+n't|(?:issue|problem|bug|reason|fix) (?:is|was)|prevent\w*|avoid\w*)\b"
 )
-_REASON_WEIGHT = 1.5
+# Nearly every answer ends by saying that the checks pass.
+_STATUS = re.compile(r"(?i)\b(?:tests?|checks?|lint\w*|build)\b.{0,40}\b(?:pass\w*|clean|succe\w+|green)\b")
+# Beside the square root of the focus that a sentence has. An answer tends to lead with its conclusion.
+_REASON_WEIGHT, _LEAD_WEIGHT, _STATUS_COST = 1.5, 1.0, 2.0
+_CONCLUSION_WORDS = 10
 
 
 def of_episode(text: str, focus: Focus) -> str:
@@ -35,9 +39,9 @@ def of_episode(text: str, focus: Focus) -> str:
     answers = [sentence for exchange in exchanges for sentence in _sentences(exchange.answer)]
     # A long prompt often states the cause, and its answer only says that the work is done.
     reasons = [sentence for sentence in rest if _REASON.search(sentence)]
-    parts = {"Asked": first_words(asked, _ASKED_TOKENS), "Told": _best(answers + reasons, focus)}
-    label = "Answer" if any(parts["Told"].startswith(one[:20]) for one in answers) else "Also"
-    return " ".join(f"{name}: {part}" for name, part in zip(("Asked", label), parts.values(), strict=True) if part)
+    told = _best(answers + reasons, focus)
+    label = "Answer: " if any(told.startswith(one[:20]) for one in answers) else "… "
+    return " ".join(filter(None, (asked and f"Asked: {first_words(asked, _ASKED_TOKENS)}", told and label + told)))
 
 
 def of_commit(message: str, focus: Focus) -> str:
@@ -64,9 +68,11 @@ def _sentences(text: str) -> list[str]:
 
 
 def _says_something(sentence: str) -> bool:
-    """A heading, a lead-in and an offer of more help do not."""
-    is_long = len(sentence.split()) >= _MIN_WORDS or (not sentence.isascii() and count_tokens(sentence) > 10)
-    return is_long and not sentence.endswith((":", "?"))
+    """A heading, a short lead-in and an offer of more help do not."""
+    needed = _CONCLUSION_WORDS if sentence.endswith(":") else _MIN_WORDS
+    # Some scripts have no spaces.
+    is_long = len(sentence.split()) >= needed or (not sentence.isascii() and count_tokens(sentence) > 3 * needed)
+    return is_long and not sentence.endswith("?")
 
 
 def _best(sentences: Sequence[str], focus: Focus) -> str:
@@ -78,10 +84,11 @@ def _best(sentences: Sequence[str], focus: Focus) -> str:
     def score(at: int) -> float:
         # A word that is in every sentence picks none of them.
         shared = sum(focus.get(term, 0) / math.sqrt(spread[term]) for term in terms[at])
-        return math.sqrt(shared) + _REASON_WEIGHT * bool(_REASON.search(telling[at])) + math.log(1 + len(terms[at])) / 2
+        says = _REASON_WEIGHT * bool(_REASON.search(telling[at])) - _STATUS_COST * bool(_STATUS.search(telling[at]))
+        return math.sqrt(shared) + says + _LEAD_WEIGHT / (1 + at) + math.log(1 + len(terms[at])) / 2
 
     chosen = sorted(range(len(telling)), key=score, reverse=True)[:2]
-    if sum(count_tokens(telling[at]) for at in chosen) > _TOLD_TOKENS:
+    if sum(count_tokens(telling[at]) for at in chosen) > _TOLD_TOKENS or any(score(at) < 1 for at in chosen):
         del chosen[1:]
-    ended = (one if one[-1] in ".!。" else f"{one}." for one in (telling[at] for at in sorted(chosen)))
+    ended = (re.sub(r"(?<![.!。])(?<![.!][\"”)]):?$", ".", telling[at], count=1) for at in sorted(chosen))
     return first_words(" ".join(ended), _TOLD_TOKENS)

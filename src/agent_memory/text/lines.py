@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from hashlib import blake2b
 
 # Counted without spaces and punctuation. Shorter lines, such as `return nil, err`, are in every file.
-_MIN_CHARS = 14
+_MIN_CHARS, _MIN_STATEMENT_CHARS = 14, 24
 _MAX_STATEMENT_LINES = 12
 _MAX_TEXT_CHARS = 200_000
 # Enough that a project's lines seldom collide, and too few to confirm a guess at a long one.
@@ -26,7 +26,7 @@ def _hashes(text: str) -> Iterator[int]:
     opened = [sum(map(line.count, "([{")) - sum(map(line.count, ")]}")) for line in lines]
     for start, line in enumerate(bare):
         for unit in {line, "".join(bare[start : _statement_end(lines, opened, start)])}:
-            if len(unit) >= _MIN_CHARS:
+            if len(unit) >= (_MIN_CHARS if unit == line else _MIN_STATEMENT_CHARS):
                 yield int.from_bytes(blake2b(unit.encode(errors="replace"), digest_size=_HASH_BYTES).digest())
 
 
