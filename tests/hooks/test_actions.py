@@ -85,9 +85,7 @@ def test_a_session_is_not_told_its_own_work(worked):
     ],
     ids=["as written", "reformatted", "renamed"],
 )
-def test_an_edit_brings_the_turn_that_wrote_the_lines(
-    busy_file, new_session, repo, git, name, old
-):
+def test_an_edit_brings_the_turn_that_wrote_the_lines(busy_file, new_session, repo, git, name, old):
     (repo / "pay.py").write_text(LINES)
     git(repo, "add", "-A")
     git(repo, "commit", "-m", "Charge")
@@ -234,3 +232,40 @@ def test_codex_and_gemini_get_the_same_at_their_own_events(worked, cli, client, 
     payload = json.dumps({"session_id": "other", "tool_name": tool, "tool_input": arguments})
     shown = cli("hook", event, "--client", client, stdin=payload).out
     assert WHY in shown and ("wrote the lines" in shown) == (tool in ("apply_patch", "replace"))
+
+
+def test_a_word_that_a_program_refused_is_warned_of_even_without_a_fix(new_session):
+    (earlier := new_session()).prompt("List the open pull requests.")
+    earlier.run("forge pr list --mine --limit 5", "Error: unknown flag: --mine")
+    earlier.run("npm run lint", 'Error: Missing script: "lint"')
+    earlier.finish("I could not list them.")
+    session = new_session()
+    for other in ("forge pr list --limit 5", "deploy --mine", "npm run lint"):
+        assert act(session, "Bash", command=other) == "", other
+    shown = act(session, "Bash", command="forge issue list --mine")
+    assert "unknown flag: --mine" in shown and "Worked" not in shown
+
+
+def test_a_linters_findings_are_warned_of_once_a_command_has_fixed_them_twice(new_session):
+    for sessions in (1, 2):
+        (earlier := new_session()).prompt("Tidy the cart module.")
+        earlier.run("npm run lint", "cart.js:3:1: error: the imports are not sorted")
+        earlier.run("npm run lint:fix")
+        earlier.run("npm run lint")
+        earlier.finish("It is tidy.")
+        assert ("`npm run lint:fix`" in new_session().start().partition("failed here")[2]) == (sessions == 2)
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_shown"),
+    [("The run failed only because of leftover checkouts in scratch/mirrors.", True), ("The export is added.", False)],
+)
+def test_without_a_fix_a_failure_brings_what_the_answer_said_of_it(new_session, answer, is_shown):
+    error = "Error: Cannot find module '{}' from 'scratch/mirrors/{}/index.js'".format
+    (earlier := new_session()).prompt("Add the export.")
+    earlier.run("npm test", error("left-pad", "a1"))
+    earlier.finish(f"All is in place now. {answer}")
+    shown = new_session().fire(
+        "PostToolUseFailure", tool_name="Bash", tool_input={"command": "npm test"}, error=error("chalk", "b2")
+    )
+    assert (answer in shown) == is_shown == bool(shown)

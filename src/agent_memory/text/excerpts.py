@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 
 from agent_memory.text.budget import count_tokens, first_words
 from agent_memory.text.episodes import parse_episode
@@ -26,32 +26,62 @@ _REASON = re.compile(
 # Nearly every answer ends by saying that the checks pass.
 _STATUS = re.compile(r"(?i)\b(?:tests?|checks?|lint\w*|build)\b.{0,40}\b(?:pass\w*|clean|succe\w+|green)\b")
 # Beside the square root of the focus that a sentence has. An answer tends to lead with its conclusion.
-_REASON_WEIGHT, _LEAD_WEIGHT, _STATUS_COST = 1.5, 1.0, 2.0
+_REASON_WEIGHT, _LEAD_WEIGHT, _STATUS_COST, _FILE_WEIGHT = 1.5, 1.0, 2.0, 1.0
+# How far into a prompt its cause is looked for. The rest of a plan is its steps.
+_PROMPT_SENTENCES = 4
 _CONCLUSION_WORDS = 10
+_FAILURE = re.compile(r"(?i)\b(?:fail|error|caus|block|brok|crash|reject)")
+_ERROR_TERMS = 2
+_FILE_NAME = re.compile(r"(?<![\w./-])(?:[\w.@-]+/)*([\w.-]+\.[a-z]{1,4})(?![\w(])")
+_LONG_PATH = re.compile(r"(?<![\w:/.@-])/?(?:[\w.@-]+/){2,}(?=[\w.-]+\.[a-z]{1,4}\b)")
 
 
-def of_episode(text: str, focus: Focus) -> str:
+def of_episode(text: str, focus: Focus, file: str = "") -> str:
     exchanges = parse_episode(text).exchanges
-    asked, *rest = _sentences(exchanges[0].prompt if exchanges else "") or [""]
-    # As in "Implement this plan:", which its title follows.
-    if rest and (asked.endswith(":") or len(asked.split()) < _MIN_WORDS):
-        asked = rest.pop(0) if asked.endswith(":") else f"{asked} {rest.pop(0)}"
+    asked, *rest = _request(exchanges[0].prompt if exchanges else "")
     answers = [sentence for exchange in exchanges for sentence in _sentences(exchange.answer)]
     # A long prompt often states the cause, and its answer only says that the work is done.
-    reasons = [sentence for sentence in rest if _REASON.search(sentence)]
-    told = _best(answers + reasons, focus)
+    reasons = [sentence for sentence in rest[:_PROMPT_SENTENCES] if _REASON.search(sentence)]
+    told = _best(answers + reasons, focus, file)
     label = "Answer: " if any(told.startswith(one[:20]) for one in answers) else "… "
     return " ".join(filter(None, (asked and f"Asked: {first_words(asked, _ASKED_TOKENS)}", told and label + told)))
 
 
-def of_commit(message: str, focus: Focus) -> str:
+def of_error(text: str, terms: Set[str]) -> str:
+    """The sentence of an episode's answer that speaks of a failure in the error's own terms, if there is one."""
+    answers = (sentence for exchange in parse_episode(text).exchanges for sentence in _sentences(exchange.answer))
+    shared = {one: len(terms & set(query_terms(one))) for one in answers if _FAILURE.search(one)}
+    best = max(shared, key=shared.__getitem__, default="")
+    return first_words(best, _TOLD_TOKENS) if shared.get(best, 0) >= _ERROR_TERMS else ""
+
+
+def of_commit(message: str, focus: Focus, file: str = "") -> str:
     subject, _, body = message.partition("\n")
-    return f"{first_words(subject, _ASKED_TOKENS + 6).rstrip('.')}. {_best(_body_sentences(body), focus)}".rstrip()
+    return (
+        f"{first_words(subject, _ASKED_TOKENS + 6).rstrip('.')}. {_best(_body_sentences(body), focus, file)}".rstrip()
+    )
 
 
 def explains_itself(message: str) -> bool:
     """Whether a commit says more than its subject, which the code shows anyway."""
     return any(map(_says_something, _body_sentences(message.partition("\n")[2])))
+
+
+def request_in(prompt: str) -> str:
+    return " ".join(_request(prompt))
+
+
+def conclusion_of(answer: str) -> str:
+    """Its first sentence that says more than "Done"."""
+    return next((one for one in _sentences(answer) if _says_something(one) and not _STATUS.search(one)), "")
+
+
+def _request(prompt: str) -> list[str]:
+    """Its sentences, without a lead-in such as "Implement this plan:", and with a short first one made longer."""
+    first, *rest = _sentences(prompt) or [""]
+    if rest and first.endswith(":"):
+        return rest
+    return [f"{first} {rest[0]}", *rest[1:]] if rest and len(first.split()) < _MIN_WORDS else [first, *rest]
 
 
 def _body_sentences(body: str) -> list[str]:
@@ -61,7 +91,7 @@ def _body_sentences(body: str) -> list[str]:
 
 
 def _sentences(text: str) -> list[str]:
-    lines = (_MARKUP.sub("", line).strip() for line in _CODE_BLOCK.sub("", text).splitlines())
+    lines = (_MARKUP.sub("", line).strip() for line in _LONG_PATH.sub("", _CODE_BLOCK.sub("", text)).splitlines())
     return [
         sentence for line in lines if not line.startswith("|") for sentence in _SENTENCE_END.split(line) if sentence
     ]
@@ -75,7 +105,7 @@ def _says_something(sentence: str) -> bool:
     return is_long and not sentence.endswith("?")
 
 
-def _best(sentences: Sequence[str], focus: Focus) -> str:
+def _best(sentences: Sequence[str], focus: Focus, file: str) -> str:
     """The best sentence, and the next best if that fits too, in their own order."""
     telling = list(dict.fromkeys(filter(_says_something, sentences))) or list(sentences[:1])
     terms = [set(query_terms(sentence)) for sentence in telling]
@@ -85,6 +115,9 @@ def _best(sentences: Sequence[str], focus: Focus) -> str:
         # A word that is in every sentence picks none of them.
         shared = sum(focus.get(term, 0) / math.sqrt(spread[term]) for term in terms[at])
         says = _REASON_WEIGHT * bool(_REASON.search(telling[at])) - _STATUS_COST * bool(_STATUS.search(telling[at]))
+        # A list of changes has a line for each file.
+        if file and (named := _FILE_NAME.findall(telling[at])):
+            says += _FILE_WEIGHT if file in named else -_FILE_WEIGHT
         return math.sqrt(shared) + says + _LEAD_WEIGHT / (1 + at) + math.log(1 + len(terms[at])) / 2
 
     chosen = sorted(range(len(telling)), key=score, reverse=True)[:2]

@@ -5,7 +5,7 @@ from itertools import chain
 
 from agent_memory import limits
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall import failures, recap, stale
+from agent_memory.memory.recall import pitfalls, recap, stale
 from agent_memory.memory.recall.context_block import lay_out, reply_with, scope_of, unseen
 from agent_memory.memory.recall.hits import with_newer
 from agent_memory.memory.recall.usage import record_shown
@@ -56,7 +56,7 @@ def recall_at_start(ctx: Context, request: StartRequest) -> RecallReply:
         sections, keys = {name: hits(found.first) for name, found in lists.items()}, tuple[str, ...]()
         sections["last_session"] = recap.last_session(tx, request) if request.recap == "last" else []
         if not request.rules_only:
-            sections["failures"], keys = failures.recurring(tx, request)
+            sections["failures"], keys = pitfalls.recurring(tx, request)
         total = sum(map(len, sections.values())) + sum(found.total - len(found.first) for found in lists.values())
         if not request.rules_only:
             sections["others"] = hits(

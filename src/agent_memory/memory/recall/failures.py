@@ -1,9 +1,8 @@
-"""What an agent is told of commands that have failed: at the start, before it runs one, and when it fails again."""
+"""What an agent is told when a command fails with an error that was met before."""
 
 import re
 import zlib
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -15,11 +14,11 @@ from agent_memory.retrieval.candidates import Retriever
 from agent_memory.retrieval.query import parse_query
 from agent_memory.retrieval.ranking import Choice, rank
 from agent_memory.schemas.memories import Hit
-from agent_memory.schemas.recall import ActionRequest, SessionRequest
 from agent_memory.schemas.sessions import FailureRequest
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
-from agent_memory.store.queries import activity, graph, memories
+from agent_memory.store.queries import graph, memories
+from agent_memory.text import excerpts
 from agent_memory.text.budget import first_words
 from agent_memory.text.episodes import Failure, parse_episode
 from agent_memory.text.errors import (
@@ -40,12 +39,9 @@ _SPECIFIC_WORDS = 3
 # A quoted name, a file or an identifier.
 _NAMES_A_THING = re.compile(r"""(?<!\w)['"`‘]\w|\w_\w|::|\w\.[a-z]{1,4}[:(]\d|[a-z][A-Z](?!rror|xception)""")
 _ANSWER_TOKENS = 60
+_ANY_ERRORS_WORDS = "error fail failed test expect expected received cannot find file src"
 # The share of the error's words that a note must have, or half of that with one of its identifiers.
 _SHARED_WORDS = 0.5
-# How many of the newest episodes with a failure are looked through, and how many failures a brief names.
-_RECENT_EPISODES, _MAX_RECURRING = 200, 4
-_COMMAND_TOKENS, _ERROR_TOKENS = 22, 26
-Met = tuple[Memory, Failure]
 
 
 def error_key(error: str) -> str:
@@ -53,22 +49,8 @@ def error_key(error: str) -> str:
     return f"error:{zlib.crc32(signature(error).encode())}"
 
 
-def recurring(tx: Tx, request: SessionRequest) -> tuple[list[Hit], tuple[str, ...]]:
-    """The failures that the most sessions have met, each with what works. Also returns their keys."""
-    groups = [group for group in _lasting(tx, request) if _sessions(group) > 1]
-    return _warnings(sorted(groups, key=_sessions, reverse=True)[:_MAX_RECURRING])
-
-
-def before_command(tx: Tx, request: ActionRequest) -> tuple[list[Hit], tuple[str, ...]]:
-    """An earlier failure that this command is about to repeat."""
-    groups = (
-        group for group in _lasting(tx, request) if _is_repeated(group[0][1], request.command, _sessions(group) > 1)
-    )
-    return _warnings(list(groups)[:1])
-
-
 def what_worked(tx: Tx, request: FailureRequest) -> list[Hit]:
-    """From the latest episode that met this error and got past it."""
+    """From the latest episode that met this error and got past it, or else that explained it."""
     terms = query_terms(f"{signature(request.error)} {without_places(request.error)} {request.command} failed worked")
     filters = Filters(project=request.project, only_project=True, kind="episode")
     found = memories.by_ids(tx, graph.neighbours_by_words(tx, list(dict.fromkeys(terms)), filters, _EPISODES_READ))
@@ -79,10 +61,10 @@ def what_worked(tx: Tx, request: FailureRequest) -> list[Hit]:
         if is_safe_fix(failure) and _applies(failure, request)
     ]
     if not fixes:
-        return []
+        return _what_was_said(found.values(), request)
     memory, failure = max(fixes, key=lambda pair: (pair[1].command == request.command, pair[0].occurred_at))
     lines = [f"Failed: {failure.command}"]
-    if _took_edits(failure):
+    if took_edits(failure):
         files = failure.edited or memory.files[:5]
         lines += [f"Passed after changes to: {', '.join(files)}"] if files else []
         lines += [
@@ -116,62 +98,20 @@ def explanations(tx: Tx, request: FailureRequest, embedder: Embedder | None) -> 
     return [choice for choice in selection.for_prompt([ranked]) if has_words[choice.index]]
 
 
-def _lasting(tx: Tx, request: SessionRequest) -> list[list[Met]]:
-    """Failures by their error, the latest fix first. One that edits fixed was a fault in the code, which is gone."""
-    groups: dict[str, list[Met]] = {}
-    for memory in activity.with_failures(tx, request.project, _RECENT_EPISODES):
-        for cause, failure in _failures_in(memory.text) if memory.session != request.session else ():
-            groups.setdefault(cause, []).append((memory, failure))
-    fixed_first = (sorted(group, key=lambda met: not is_safe_fix(met[1])) for group in groups.values())
-    return [group for group in fixed_first if is_safe_fix(group[0][1]) and _warning_key(group) not in request.shown]
+def _what_was_said(episodes: Iterable[Memory], request: FailureRequest) -> list[Hit]:
+    """No fix is recorded where it is unclear, or deletes files. The answer may still say what the cause was."""
+    wordings = _wordings(request.error)
+    terms = set(query_terms(request.error)) - set(query_terms(f"{request.command} {_ANY_ERRORS_WORDS}"))
+    for memory in sorted(episodes, key=lambda memory: memory.occurred_at, reverse=True):
+        is_same = any(wordings & _wordings(failure.error) for failure in parse_episode(memory.text).failures)
+        if is_same and memory.session != request.session and (said := excerpts.of_error(memory.text, terms)):
+            return [Hit.of(memory, text=f"No fix is known. The answer then: {said}", partial=True)]
+    return []
 
 
-@lru_cache(maxsize=4 * _RECENT_EPISODES)
-def _failures_in(episode: str) -> list[tuple[str, Failure]]:
-    failures = (one for one in parse_episode(episode).failures if one.error and not _took_edits(one))
-    lines = ((one.error.partition("\n")[0], one) for one in failures if not reports_findings(one.error))
-    return [(signature(line), failure) for line, failure in lines if not is_footer(line)]
-
-
-def _sessions(group: Sequence[Met]) -> int:
-    return len({memory.session for memory, _ in group})
-
-
-def _warning_key(group: Sequence[Met]) -> str:
-    return f"warned of {error_key(group[0][1].error.splitlines()[0])}"
-
-
-def _warnings(groups: Sequence[Sequence[Met]]) -> tuple[list[Hit], tuple[str, ...]]:
-    lines: dict[int, tuple[Memory, list[str]]] = {}
-    for group in groups:
-        memory, failure = group[0]
-        command, error = first_words(failure.command, _COMMAND_TOKENS), failure.error.splitlines()[0]
-        often = f" in {_sessions(group)} sessions" if _sessions(group) > 1 else ""
-        worked = ", then ".join(f"`{first_words(line, 2 * _COMMAND_TOKENS)}`" for line in failure.worked)
-        told = f"`{command}` failed{often}: {first_words(error, _ERROR_TOKENS)}\nWorked: {worked}"
-        lines.setdefault(memory.id, (memory, []))[1].append(told)
-    hits = [Hit.of(memory, text="\n".join(own)) for memory, own in lines.values()]
-    return hits, tuple(map(_warning_key, groups))
-
-
-def _is_repeated(failure: Failure, command: str, recurs: bool) -> bool:
-    """Whether the command has what the fix took out of the one that failed, and lacks what the fix put in."""
-    failed, fixed, given = (_words(line) for line in (failure.command, " && ".join(failure.worked), command))
-    dropped, added = failed - fixed, fixed - failed
-    earlier, own = (
-        {call.program if dropped else call.text for call in shell.working_calls(line)}
-        for line in (failure.command, command)
-    )
-    # A step that sets something up, such as an install, is needed once. Only its return shows that it does not last.
-    if not (recurs or len(failure.worked) == 1) or not earlier & own:
-        return False
-    return dropped <= given if dropped else not added <= given
-
-
-def _words(line: str) -> set[str]:
-    """Those that decide what the line does: not what only looks at its output."""
-    calls = (call for call in shell.calls_in(line) if call.does_work or call.changes_folder or call.sets_variables)
-    return {word for call in calls for word in (*call.variables, *call.words[:1], *call.arguments)}
+def _wordings(error: str) -> set[str]:
+    wordings = (split_names(line)[0] for line in error.splitlines() if not is_footer(line))
+    return {wording for wording in wordings if len(wording.split()) >= _SPECIFIC_WORDS}
 
 
 def is_safe_fix(failure: Failure) -> bool:
@@ -181,7 +121,7 @@ def is_safe_fix(failure: Failure) -> bool:
     )
 
 
-def _took_edits(failure: Failure) -> bool:
+def took_edits(failure: Failure) -> bool:
     return bool(failure.edited) or failure.worked == (failure.command,)
 
 
@@ -189,7 +129,7 @@ def _applies(failure: Failure, request: FailureRequest) -> bool:
     earlier, lines = failure.error.splitlines(), request.error.splitlines()
     if not (earlier and lines) or is_footer(lines[0]):
         return False
-    if _took_edits(failure):
+    if took_edits(failure):
         # Edits help only with the very same fault, and no other of its class.
         is_same = list(map(exact_signature, earlier)) == list(map(exact_signature, lines))
         return is_same and bool(_NAMES_A_THING.search(request.error))

@@ -22,7 +22,7 @@ from agent_memory.text.paths import base_name, is_same_file
 from agent_memory.text.prompts import task_of
 from agent_memory.text.terms import query_terms
 
-# These were chosen by replaying real sessions: see `python -m benchmarks sessions`.
+# These were chosen by replaying real sessions: see docs/benchmarks.md.
 # A session's first prompt has nothing else to go by. Later ones mostly refer to the session itself.
 FIRST_PROMPT_THRESHOLD, FIRST_PROMPT_HITS = 7.0, 2
 LATER_PROMPT_THRESHOLD = 10.0
@@ -56,6 +56,8 @@ def for_prompt(tx: Tx, request: RecallRequest, queries: Sequence[ParsedQuery]) -
                 matches[candidate.memory_id] = max(float(match), matches.get(candidate.memory_id, 0))
     found = memories.by_ids(tx, [id_ for id_, match in matches.items() if match >= threshold])
     best = sorted(filter(_is_worth_showing, found.values()), key=lambda memory: -matches[memory.id])
+    # A commit is mostly the same work as a turn, which says more of it.
+    best = [memory for memory in best if memory.kind == "episode"] or best
     chosen = {memory.id: memory for memory in (*_referred_to(tx, request, filters), *best)}
     focus = dict.fromkeys(query_terms(request.prompt), 1.0)
     return [_excerpt(memory, focus) for memory in list(chosen.values())[:count] if memory.id not in seen]
@@ -73,7 +75,7 @@ def about_file(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> lis
     fitting = [one for one in found.values() if one.kind == "episode" or scores.get(one.id, 0) >= COMMIT_THRESHOLD]
     fitting.sort(key=lambda one: (one.kind == "episode", scores.get(one.id, 0), one.occurred_at), reverse=True)
     count = FILE_HITS if all(one.kind == "episode" for one in fitting[:FILE_HITS]) else 1
-    return [_excerpt(memory, _focus(request)) for memory in fitting[:count]]
+    return [_for_file(memory, request) for memory in fitting[:count]]
 
 
 def that_wrote_lines(tx: Tx, request: ActionRequest) -> list[Hit]:
@@ -85,7 +87,7 @@ def that_wrote_lines(tx: Tx, request: ActionRequest) -> list[Hit]:
     for id_, lines in Counter(last.values()).most_common():
         needed = min(_SAME_FILE_LINES, len(request.replaced)) if order[id_][0] else _OTHER_FILE_LINES
         if lines >= needed and found[id_].session != request.session:
-            return [] if id_ in seen_ids(request) else [_excerpt(found[id_], _focus(request))]
+            return [] if id_ in seen_ids(request) else [_for_file(found[id_], request)]
     return []
 
 
@@ -132,12 +134,12 @@ def _is_worth_showing(memory: Memory) -> bool:
     return memory.kind == "episode" or excerpts.explains_itself(memory.text)
 
 
-def _focus(request: ActionRequest) -> excerpts.Focus:
-    name = base_name(request.paths[0]).rpartition(".")[0] if request.paths else ""
-    weights = ((request.code, _CODE_TERM_WEIGHT), (request.task, 1.0), (name, _FILE_TERM_WEIGHT))
-    return {term: weight for text, weight in weights for term in query_terms(text)}
+def _for_file(memory: Memory, request: ActionRequest) -> Hit:
+    file = base_name(request.paths[0]) if request.paths else ""
+    weights = ((request.code, _CODE_TERM_WEIGHT), (request.task, 1.0), (file.rpartition(".")[0], _FILE_TERM_WEIGHT))
+    return _excerpt(memory, {term: weight for text, weight in weights for term in query_terms(text)}, file)
 
 
-def _excerpt(memory: Memory, focus: excerpts.Focus) -> Hit:
+def _excerpt(memory: Memory, focus: excerpts.Focus, file: str = "") -> Hit:
     shorten = excerpts.of_episode if memory.kind == "episode" else excerpts.of_commit
-    return Hit.of(memory, text=shorten(memory.text, focus), partial=True)
+    return Hit.of(memory, text=shorten(memory.text, focus, file), partial=True)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from agent_memory.embedding import Embedder
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall import failures, history, notes, recap, spelling
+from agent_memory.memory.recall import failures, history, notes, pitfalls, recap, spelling
 from agent_memory.memory.recall.context_block import reply_with, scope_of, unseen
 from agent_memory.records import now
 from agent_memory.retrieval.candidates import lanes
@@ -39,7 +39,7 @@ def recall_for_action(ctx: Context, request: ActionRequest) -> RecallReply:
         if request.replaced:
             sections["writers"] = history.that_wrote_lines(tx, request)
         if request.command:
-            sections["failures"], keys = failures.before_command(tx, request)
+            sections["failures"], keys = pitfalls.before_command(tx, request)
         hits = notes.about_file(tx, request) if request.is_opened else []
         if request.code or request.command:
             hits += notes.for_action(tx, request, embedder)

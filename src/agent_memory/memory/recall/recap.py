@@ -1,6 +1,5 @@
 """Saying in a few lines what a session did: for the next one, for itself after a compaction, or when asked."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import chain
@@ -11,6 +10,7 @@ from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import RecallRequest, StartRequest
 from agent_memory.store import Tx
 from agent_memory.store.queries import activity
+from agent_memory.text import excerpts
 from agent_memory.text.budget import clip, count_tokens, first_words, last_words
 from agent_memory.text.dates import find_dates
 from agent_memory.text.episodes import HEADLESS_TAG, is_small_talk, parse_episode
@@ -21,7 +21,6 @@ _ASKED, _DONE, _FILES, _ENDING = 30, 45, 25, 60
 _OWN_FILES, _OWN_COMMANDS = 100, 120
 _MAX_EPISODES = 200
 _MAX_SESSIONS = 3
-_FIRST_SENTENCE = re.compile(r".*?(?:[.!?](?=\s)|\n|$)", re.DOTALL)
 
 
 def last_session(tx: Tx, request: StartRequest | RecallRequest) -> list[Hit]:
@@ -73,20 +72,15 @@ def _summary(newest_first: Sequence[Memory]) -> Hit:
     ending = last_words(turns[-1][1].answer, _ENDING) or "(no answer: the turn was interrupted)"
     # The start of an answer says what was done. Turns that changed files did the most.
     told = [turn for changed in (True, False) for turn in reversed(turns) if bool(turn[0].files) == changed]
-    starts = (_first_sentence(exchange.answer) for _, exchange in told)
+    starts = (first_words(excerpts.conclusion_of(exchange.answer), _DONE - 2) for _, exchange in told)
     lines = {
-        "Asked": first_words(first, _ASKED),
-        "Last asked": first_words(last_asked, _ASKED) if last_asked != first else "",
+        "Asked": first_words(excerpts.request_in(first), _ASKED),
+        "Last asked": first_words(excerpts.request_in(last_asked), _ASKED) if last_asked != first else "",
         "Done": _listed((start for start in starts if start and start not in ending), _DONE, " "),
         "Files": _listed((path for one in newest_first for path in one.files), _FILES),
         "Ended with": ending,
     }
     return Hit.of(newest_first[0], text="\n".join(f"{label}: {value}" for label, value in lines.items() if value))
-
-
-def _first_sentence(text: str) -> str:
-    found = _FIRST_SENTENCE.match(text.lstrip("# "))
-    return first_words(found[0] if found else "", _DONE - 2)
 
 
 def _listed(items: Iterable[str], tokens: int, separator: str = ", ") -> str:

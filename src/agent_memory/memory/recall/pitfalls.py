@@ -1,0 +1,116 @@
+"""Failures that will happen again, which an agent is warned of at the start, or before it runs the command."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from agent_memory.capture import shell
+from agent_memory.memory.recall.failures import error_key, is_safe_fix, took_edits
+from agent_memory.records import Memory
+from agent_memory.schemas.memories import Hit
+from agent_memory.schemas.recall import ActionRequest, SessionRequest
+from agent_memory.store import Tx
+from agent_memory.store.queries import activity
+from agent_memory.text.budget import first_words
+from agent_memory.text.episodes import Failure, parse_episode
+from agent_memory.text.errors import is_footer, reports_findings, signature
+
+# How many of the newest episodes with a failure are looked through, and how many failures a brief names.
+_RECENT_EPISODES, _MAX_RECURRING = 200, 4
+_COMMAND_TOKENS, _ERROR_TOKENS = 22, 26
+# A program that refuses a word of its command line will refuse it the next time too.
+_REFUSAL = re.compile(
+    r"(?i)\b(?:(?:unknown|unrecogni[sz]ed|illegal|invalid|unexpected|no such) (?:sub)?(?:option|argument|flag|command)"
+    r"|is not a \w+ command|are ignored by)"
+)
+
+
+class _Pitfall(NamedTuple):
+    """A failure, from the latest episode that fixed it, or else from the latest that met it."""
+
+    episode: Memory
+    failure: Failure
+    sessions: int
+
+    @property
+    def key(self) -> str:
+        return f"warned of {error_key(self.failure.error.splitlines()[0])}"
+
+
+def recurring(tx: Tx, request: SessionRequest) -> tuple[list[Hit], tuple[str, ...]]:
+    """Those that the most sessions have met, and their keys."""
+    found = [pitfall for pitfall in _pitfalls(tx, request) if pitfall.sessions > 1]
+    return _warnings(sorted(found, key=lambda pitfall: -pitfall.sessions)[:_MAX_RECURRING])
+
+
+def before_command(tx: Tx, request: ActionRequest) -> tuple[list[Hit], tuple[str, ...]]:
+    """One that this command is about to repeat, and its key."""
+    return _warnings([pitfall for pitfall in _pitfalls(tx, request) if _is_repeated(pitfall, request.command)][:1])
+
+
+def _pitfalls(tx: Tx, request: SessionRequest) -> list[_Pitfall]:
+    by_cause: dict[str, list[tuple[Memory, Failure]]] = {}
+    for memory in activity.with_failures(tx, request.project, _RECENT_EPISODES):
+        for cause, failure in _failures_in(memory.text) if memory.session != request.session else ():
+            by_cause.setdefault(cause, []).append((memory, failure))
+    found = (
+        _Pitfall(*max(met, key=lambda one: is_safe_fix(one[1])), len({memory.session for memory, _ in met}))
+        for met in by_cause.values()
+    )
+    return [pitfall for pitfall in found if _lasts(pitfall) and pitfall.key not in request.shown]
+
+
+@lru_cache(maxsize=4 * _RECENT_EPISODES)
+def _failures_in(episode: str) -> list[tuple[str, Failure]]:
+    """With the signature of each. One that edits fixed was a fault in the code, which is gone."""
+    failures = (one for one in parse_episode(episode).failures if one.error and not took_edits(one))
+    lines = ((one.error.partition("\n")[0], one) for one in failures)
+    return [(signature(line), failure) for line, failure in lines if not is_footer(line)]
+
+
+def _lasts(pitfall: _Pitfall) -> bool:
+    failure = pitfall.failure
+    if not is_safe_fix(failure):
+        return bool(_REFUSAL.search(failure.error) and _blamed(failure))
+    # A step such as an install or a formatter's run is needed once. Only its return shows that it does not last.
+    return pitfall.sessions > 1 or (len(failure.worked) == 1 and not reports_findings(failure.error))
+
+
+def _is_repeated(pitfall: _Pitfall, command: str) -> bool:
+    """Whether the command has the words that failed or, if the fix only added some, lacks those."""
+    failure, given = pitfall.failure, _words(command)
+    failed, fixed = _words(failure.command), _words(" && ".join(failure.worked))
+    wrong = _blamed(failure) if not is_safe_fix(failure) else _blamed(failure) - fixed or failed - fixed
+    earlier, own = (
+        {call.program if wrong else call.text for call in shell.working_calls(line)}
+        for line in (failure.command, command)
+    )
+    return bool(earlier & own) and (wrong <= given if wrong else not fixed - failed <= given)
+
+
+def _blamed(failure: Failure) -> set[str]:
+    """The arguments that the error names. Of an option it may leave out the dashes, and of a path the end."""
+    named = set(re.findall(r"[\w.@][\w./@:=-]*\w|\w", failure.error))
+    arguments = (word for call in shell.working_calls(failure.command) for word in call.words[1:])
+    return {word for word in arguments if {word.lstrip("-").partition("=")[0], word.rpartition("/")[0]} & named}
+
+
+def _words(line: str) -> set[str]:
+    """Those that decide what the line does: not what only looks at its output."""
+    calls = (call for call in shell.calls_in(line) if call.does_work or call.changes_folder or call.sets_variables)
+    return {word for call in calls for word in (*call.variables, *call.words)}
+
+
+def _warnings(pitfalls: Sequence[_Pitfall]) -> tuple[list[Hit], tuple[str, ...]]:
+    lines: dict[int, tuple[Memory, list[str]]] = {}
+    for episode, failure, sessions in pitfalls:
+        command, error = first_words(failure.command, _COMMAND_TOKENS), " ".join(failure.error.splitlines()[:2])
+        told = f"`{command}` failed{f' in {sessions} sessions' * (sessions > 1)}: {first_words(error, _ERROR_TOKENS)}"
+        if is_safe_fix(failure):
+            told += "\nWorked: " + ", then ".join(
+                f"`{first_words(one, 2 * _COMMAND_TOKENS)}`" for one in failure.worked
+            )
+        lines.setdefault(episode.id, (episode, []))[1].append(told)
+    hits = [Hit.of(episode, text="\n".join(own)) for episode, own in lines.values()]
+    return hits, tuple(pitfall.key for pitfall in pitfalls)
