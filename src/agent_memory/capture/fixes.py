@@ -15,7 +15,7 @@ from rapidfuzz.fuzz import ratio
 from agent_memory.capture import shell
 from agent_memory.capture.shell import Call, base_name, calls_in, working_calls
 from agent_memory.clients.turns import Action, Command, Edit, Turn
-from agent_memory.text.errors import error_lines, is_footer, reports_failure, reports_findings, signature
+from agent_memory.text.errors import REFUSAL, error_lines, is_footer, reports_failure, reports_findings, signature
 
 # How many later commands are searched for a new attempt, and how many may have prepared it.
 _SEARCHED, _MAX_STEPS = 40, 2
@@ -177,6 +177,9 @@ def _redoes(own: Call, other: Call, output: str) -> bool:
         # Other arguments would check something else. Another runner, as in `uv run pytest`, checks the same.
         return f" {other.text}".endswith(f" {own.text}")
     error = "\n".join(error_lines(output))
+    if own.text.endswith(f" {other.text}"):
+        # A wrapper that refused the program.
+        return _names(error, other.program) and bool(REFUSAL.search(error))
     if own.program in dropped:
         has_subject = any(not word.startswith("-") for word in before[1:])
         is_alike = has_subject or ratio(own.program, other.program) >= _SIMILAR

@@ -37,6 +37,11 @@ _ASIDE = re.compile(
     | (?:Try|Run|See|Use|For\ more)\b | .*\.\.\.$ | \s*(?:\(pass\)|[✓✔]|ok\s|---\ PASS|===\ ) | (?:\S+\ )?[$>]\ """,
     re.VERBOSE,
 )
+# A program that refuses a word of its command line will refuse it the next time too.
+REFUSAL = re.compile(
+    r"(?i)\b(?:(?:unknown|unrecogni[sz]ed|illegal|invalid|unexpected|no such) (?:sub)?(?:option|argument|flag|command)"
+    r"|is not a \w+ command|are ignored by)"
+)
 _COMPLAINT = re.compile(r"(?i)\b(?:unknown|unrecogni[sz]ed|undefined|missing|must|requires?|required|not|no)\b")
 _RUNNER_FAILED = re.compile(
     r"ELIFECYCLE|ERR_PNPM|^make.*: \*\*\* |BUILD FAIL|result: FAILED|Code style issues"
@@ -86,6 +91,9 @@ def error_lines(output: str) -> tuple[str, ...]:
     # Without a stated error, a line that mentions one will do. But not one of a manual, or of a test's log.
     others = [] if reports_findings(output) else list(takewhile(lambda line: not _USAGE.match(line), telling))
     chosen = stated or list(filter(is_error, others)) or list(filter(_COMPLAINT.search, others)) or others[-1:]
+    # As in "These paths are ignored:", where the next line says which.
+    if len(chosen) == 1 and chosen[0].endswith(":") and chosen[0] in others:
+        chosen = others[others.index(chosen[0]) :][:2]
     distinct: dict[str, str] = {}
     for line in chosen or list(filter(is_footer, lines))[-1:]:
         distinct.setdefault(signature(line), " ".join(line.split()))

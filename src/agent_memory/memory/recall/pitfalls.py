@@ -14,16 +14,11 @@ from agent_memory.store import Tx
 from agent_memory.store.queries import activity
 from agent_memory.text.budget import first_words
 from agent_memory.text.episodes import Failure, parse_episode
-from agent_memory.text.errors import is_footer, reports_findings, signature
+from agent_memory.text.errors import REFUSAL, is_footer, reports_findings, signature
 
 # How many of the newest episodes with a failure are looked through, and how many failures a brief names.
 _RECENT_EPISODES, _MAX_RECURRING = 200, 4
 _COMMAND_TOKENS, _ERROR_TOKENS = 22, 26
-# A program that refuses a word of its command line will refuse it the next time too.
-_REFUSAL = re.compile(
-    r"(?i)\b(?:(?:unknown|unrecogni[sz]ed|illegal|invalid|unexpected|no such) (?:sub)?(?:option|argument|flag|command)"
-    r"|is not a \w+ command|are ignored by)"
-)
 
 
 class _Pitfall(NamedTuple):
@@ -72,7 +67,7 @@ def _failures_in(episode: str) -> list[tuple[str, Failure]]:
 def _lasts(pitfall: _Pitfall) -> bool:
     failure = pitfall.failure
     if not is_safe_fix(failure):
-        return bool(_REFUSAL.search(failure.error) and _blamed(failure))
+        return bool(REFUSAL.search(failure.error) and _blamed(failure))
     # A step such as an install or a formatter's run is needed once. Only its return shows that it does not last.
     return pitfall.sessions > 1 or (len(failure.worked) == 1 and not reports_findings(failure.error))
 
