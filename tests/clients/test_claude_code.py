@@ -101,6 +101,32 @@ def test_a_session_starts_the_server_and_the_next_one_receives_its_work(cli, rep
     assert [episode.files for episode in episodes()] == [("check.sh",), None]
 
 
+def test_a_read_an_edit_and_a_command_each_bring_their_own_recall(cli, api, repo, trust, claude, run, model):
+    cli("install")
+    trust()
+    allowed = ("--permission-mode", "default", "--allowedTools", "Bash,Write,Edit")
+    lines = "key = order.reference or uuid4().hex\ngateway.charge(order.total, idempotency_key=key)\n"
+    pay, tax = str(repo / "pay.py"), str(repo / "tax.py")
+    for prompt, file, content, answer in (
+        ("Some customers paid twice.", pay, lines, "Each retry made a new key, so the gateway charged again."),
+        ("Work out the sales tax.", tax, "RATE = 0.2\n", "The tax is rounded per line, because auditors want that."),
+        ("Write a greeting for the readme.", str(repo / "README"), "Hello\n", "The readme greets its readers."),
+    ):
+        run(claude("-p", prompt, *allowed), ("Write", {"file_path": file, "content": content}), answer)
+    drops = "`sh deploy.sh` restarts every worker at once, and each of them drops the job that it is busy with"
+    api.save(f"{drops}, so drain the queue first.", project="shop")
+    run(
+        claude("-p", "Carry on.", *allowed),
+        ("Read", {"file_path": tax}),
+        ("Bash", {"command": "sh deploy.sh"}),
+    )
+    sent = [json.dumps(request) for request in model.requests if request.get("tools")]
+    assert ["auditors" in one for one in sent[:2]] == [False, True]
+    assert ["drain the queue" in one for one in sent[1:3]] == [False, True]
+    edit = ("Edit", {"file_path": pay, "old_string": lines, "new_string": "pass\n"})
+    assert "wrote the lines that you are replacing" in run(claude("-p", "Carry on.", *allowed), edit)
+
+
 def test_the_plugin_is_valid_and_serves_this_repository_once_beside_install(
     cli, client, trust, claude, run, model, tmp_path
 ):

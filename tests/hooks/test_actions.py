@@ -269,3 +269,20 @@ def test_without_a_fix_a_failure_brings_what_the_answer_said_of_it(new_session, 
         "PostToolUseFailure", tool_name="Bash", tool_input={"command": "npm test"}, error=error("chalk", "b2")
     )
     assert (answer in shown) == is_shown == bool(shown)
+
+
+def test_a_failure_behind_a_pipe_brings_what_worked(new_session):
+    fail_and_fix(new_session())
+    call = {"tool_name": "Bash", "tool_input": {"command": "make check 2>&1 | tail -5"}}
+    error = "Error: could not connect to the database server on port 5432"
+    assert new_session().fire("PostToolUse", **call, tool_response={"stdout": "12 passed", "stderr": ""}) == ""
+    assert "Worked: make test DB=sqlite" in new_session().fire("PostToolUse", **call, tool_response={"stdout": error})
+
+
+def test_to_drop_a_wrapper_that_refused_the_program_is_a_fix(new_session):
+    (earlier := new_session()).prompt("Run the checks for the release.")
+    earlier.run("shim make test", "error: unrecognized subcommand 'make'")
+    earlier.run("make test")
+    earlier.finish("They pass.")
+    assert act(new_session(), "Bash", command="make lint") == ""
+    assert "Worked: `make test`" in act(new_session(), "Bash", command="shim make lint")

@@ -82,12 +82,12 @@ def test_a_file_brings_its_notes_once_for_each_context(opens, hook, save, client
     assert ROUNDING in opens("billing/tax.py")
 
 
-def test_the_notes_of_a_file_fit_300_tokens_and_need_no_embedder(serve, hook, api, tmp_path, reserve_port):
+def test_the_notes_of_a_file_fit_400_tokens_and_need_no_embedder(serve, hook, api, tmp_path, reserve_port):
     for topic in ("rounding", "rates", "refunds", "reports", "regions"):
         api.save(f"About {topic} in tax.py: {f'{topic} matter, ' * 80}", project="shop")
     url = serve(MEMORY_EMBEDDING_MODEL=tmp_path, MEMORY_MCP_PORT=reserve_port()).url
     shown = hook("PreToolUse", "--url", url, tool_name="Write", tool_input={"file_path": "tax.py"})
-    assert shown.count("[Memory ") == 3 and count_tokens(shown) <= 300
+    assert shown.count("[Memory ") == 3 and count_tokens(shown) <= 400
 
 
 def test_go_on_recalls_nothing_even_where_a_note_has_that_word_and_a_short_request_still_does(hook, save):

@@ -61,8 +61,8 @@ class Client:
         """The command line, if the tool is a shell."""
         raise NotImplementedError
 
-    def failure(self, payload: Json) -> tuple[str, str] | None:
-        """The command and its output, if a tool call ran one that failed."""
+    def result(self, payload: Json) -> tuple[str, int]:
+        """The output and the exit code of a shell's call that has ended."""
         raise NotImplementedError
 
     def transcripts(self, roots: Sequence[str]) -> Iterable[tuple[str, str]]:

@@ -33,6 +33,8 @@ class Claude(Client):
         "SessionStart": ("SessionStart", ""),
         "UserPromptSubmit": ("UserPromptSubmit", ""),
         "PreToolUse": ("PreToolUse", "|".join(("Read", *_EDITING_TOOLS, *_SHELLS))),
+        # A pipe such as `| tail` hides a failure from the client.
+        "PostToolUse": ("PostToolUse", "|".join(_SHELLS)),
         "PostToolUseFailure": ("PostToolUseFailure", "|".join(_SHELLS)),
         "SubagentStart": ("SubagentStart", ""),
         "PreCompact": ("PreCompact", ""),
@@ -69,10 +71,11 @@ class Claude(Client):
     def command(self, payload: Json) -> str | None:
         return payload["tool_input"].get("command") if payload.get("tool_name") in _SHELLS else None
 
-    def failure(self, payload: Json) -> tuple[str, str] | None:
-        if payload.get("tool_name") not in _SHELLS or payload.get("is_interrupt") or not payload.get("error"):
-            return None
-        return payload["tool_input"]["command"], re.sub(f"^{_FAILED.pattern}", "", payload["error"])
+    def result(self, payload: Json) -> tuple[str, int]:
+        if payload.get("error") and not payload.get("is_interrupt"):
+            return re.sub(f"^{_FAILED.pattern}", "", payload["error"]), 1
+        streams = payload.get("tool_response") or {}
+        return "\n".join(streams.get(name) or "" for name in ("stdout", "stderr")), 0
 
     def transcripts(self, roots: Sequence[str]) -> Iterator[tuple[str, str]]:
         inside = tuple(_slug(root)[:_SLUG_CHARS] for root in roots)

@@ -59,19 +59,17 @@ class Codex(Client):
     def command(self, payload: Json) -> str | None:
         return payload["tool_input"].get("command") if payload.get("tool_name") == "Bash" else None
 
-    def failure(self, payload: Json) -> tuple[str, str] | None:
+    def result(self, payload: Json) -> tuple[str, int]:
         """A hook is not told the exit code. The transcript has it by then."""
-        if payload.get("tool_name") != "Bash" or not (path := payload.get("transcript_path")):
-            return None
-        call = payload["tool_use_id"]
-        for line in records_of(path, last_bytes=_CALL_BYTES, containing=call.encode()):
+        output, call, path = text_of(payload["tool_response"]), payload["tool_use_id"], payload.get("transcript_path")
+        for line in records_of(path, last_bytes=_CALL_BYTES, containing=call.encode()) if path else ():
             event = line["payload"]
             item = event.get("item") or {}
             if (item.get("id") == call and item.get("exit_code")) or (
                 event.get("call_id") == call and _result(event)[0]
             ):
-                return payload["tool_input"]["command"], text_of(payload["tool_response"])
-        return None
+                return output, 1
+        return output, 0
 
     def transcripts(self, roots: Sequence[str]) -> Iterator[tuple[str, str]]:
         for path in Path(self.home()).glob("*sessions/**/rollout-*.jsonl*"):

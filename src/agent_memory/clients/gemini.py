@@ -57,11 +57,8 @@ class Gemini(Client):
     def command(self, payload: Json) -> str | None:
         return payload["tool_input"].get("command") if payload.get("tool_name") == _SHELL else None
 
-    def failure(self, payload: Json) -> tuple[str, str] | None:
-        if payload.get("tool_name") != _SHELL:
-            return None
-        output, exit_code = _output_and_exit_code(text_of(payload["tool_response"]["llmContent"]))
-        return (payload["tool_input"]["command"], output) if exit_code else None
+    def result(self, payload: Json) -> tuple[str, int]:
+        return _output_and_exit_code(text_of(payload["tool_response"]["llmContent"]))
 
     def transcripts(self, roots: Sequence[str]) -> Iterator[tuple[str, str]]:
         from glob import escape, glob

@@ -5,9 +5,10 @@ from pathlib import Path
 from agent_memory import limits, operations
 from agent_memory.capture import shell
 from agent_memory.capture.digest import Cleaner
+from agent_memory.capture.fixes import Outcome, outcome
 from agent_memory.checkout.renames import earlier_names
 from agent_memory.checkout.repository import read_text
-from agent_memory.clients.turns import Edit
+from agent_memory.clients.turns import Command, Edit
 from agent_memory.hooks import tasks
 from agent_memory.hooks.hook import Hook
 from agent_memory.hooks.watching import is_captured
@@ -25,16 +26,20 @@ _MAX_FILE_BYTES = 2**20
 
 def on_tool_call(hook: Hook) -> str:
     event, client = hook.event, hook.event.client
-    if event.name != "PreToolUse" and (failure := client.failure(event.payload)):
-        return _about_failure(hook, *failure)
+    command = client.command(event.payload)
+    if event.name != "PreToolUse" and command:
+        ran = Command(command, *client.result(event.payload))
+        if ran.exit_code or outcome(ran) is Outcome.FAILED:
+            return _about_failure(hook, command, ran.output)
     # A client that has a hook before a tool has been answered there.
     if event.name != "PreToolUse" and "PreToolUse" in client.events:
         return ""
-    edits, command = client.edits(event.payload), client.command(event.payload)
+    edits = client.edits(event.payload)
     files = list(dict.fromkeys([*(edit.path for edit in edits), *client.read_files(event.payload)]))[:_MAX_FILES]
     contexts = [_about_file(hook, file, [edit for edit in edits if edit.path == file]) for file in files]
     if command and not shell.only_looks(command):
-        contexts.append(_recall(hook, "command", command=tasks.for_server(event, Cleaner().command(command))))
+        command = tasks.for_server(event, Cleaner().command(command))
+        contexts.append(_recall(hook, "command", command=command, has_run=event.name != "PreToolUse"))
     return "\n".join(filter(None, contexts))
 
 

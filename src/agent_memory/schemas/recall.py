@@ -185,6 +185,8 @@ class ActionRequest(SessionRequest):
     replaced: LineHashes = ()
     code: Query = ""
     command: Query = ""
+    # Some clients tell of a command only once it has worked, which is too late for a warning.
+    has_run: bool = False
 
 
 class LastWriteRequest(Request):

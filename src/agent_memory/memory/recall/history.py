@@ -29,8 +29,9 @@ LATER_PROMPT_THRESHOLD = 10.0
 FILE_HITS = 2
 # A file has many commits, and most say nothing about a given task.
 COMMIT_THRESHOLD = 9.0
-# A prompt with fewer terms, such as "fix the failing test", is like many others and about none of them.
-_SPECIFIC_TERMS = 4
+# A prompt with few other terms, such as "fix the failing test", is like many others and about none of them.
+_ROUTINE = "add change remove delete rename update fix run failing test lint format commit push unused import typo file"
+_SPECIFIC_TERMS = 3
 # How many of a file's newest turns, and of its newest commits, are compared with the task.
 _PER_FILE = 30
 _CONSIDERED = 8
@@ -50,7 +51,8 @@ def for_prompt(tx: Tx, request: RecallRequest, queries: Sequence[ParsedQuery]) -
     matches: dict[int, float] = {}
     for query in queries:
         retriever = Retriever(tx, query, filters, _CONSIDERED)
-        if (len(query.terms) >= _SPECIFIC_TERMS or query.identifiers) and (pool := retriever.matches()).candidates:
+        is_specific = query.identifiers or len(set(query.terms).difference(query_terms(_ROUTINE))) >= _SPECIFIC_TERMS
+        if is_specific and (pool := retriever.matches()).candidates:
             ranked = rank(query, retriever.in_context(pool))
             for candidate, match in zip(ranked.pool.candidates, selection.match_of(ranked), strict=True):
                 matches[candidate.memory_id] = max(float(match), matches.get(candidate.memory_id, 0))

@@ -38,7 +38,7 @@ def recall_for_action(ctx: Context, request: ActionRequest) -> RecallReply:
     with ctx.foreground.call(), ctx.read() as tx:
         if request.replaced:
             sections["writers"] = history.that_wrote_lines(tx, request)
-        if request.command:
+        if request.command and not request.has_run:
             sections["failures"], keys = pitfalls.before_command(tx, request)
         hits = notes.about_file(tx, request) if request.is_opened else []
         if request.code or request.command:
