@@ -33,7 +33,7 @@ def test_a_turn_is_shown_by_its_request_and_the_sentence_that_concerns_the_task(
 def test_a_pasted_plan_gives_its_title_and_its_reason():
     plan = "Implement the following plan:\n\n# Queue the exports\n\nExports time out because they run in the request."
     shown = excerpts.of_episode(f"Asked: {plan}\nAnswer: Done.", focus("exports"))
-    assert shown == "Asked: Queue the exports … Exports time out because they run in the request."
+    assert shown == "Asked: Queue the exports. Also said: Exports time out because they run in the request."
 
 
 def test_a_commit_explains_itself_only_with_a_body():

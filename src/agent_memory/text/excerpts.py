@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 
 from agent_memory.text.budget import count_tokens, first_words
 from agent_memory.text.episodes import parse_episode
@@ -30,8 +30,8 @@ _REASON_WEIGHT, _LEAD_WEIGHT, _STATUS_COST, _FILE_WEIGHT = 1.5, 1.0, 2.0, 1.0
 # How far into a prompt its cause is looked for. The rest of a plan is its steps.
 _PROMPT_SENTENCES = 4
 _CONCLUSION_WORDS = 10
-_FAILURE = re.compile(r"(?i)\b(?:fail|error|caus|block|brok|crash|reject)")
-_ERROR_TERMS = 2
+_BLAMES = re.compile(r"(?i)\b(?:fail\w*|errors?)\b.{0,80}\b(?:from|because|due to|caused by)\b")
+_PATH_OR_NAME = re.compile(r"\b[\w-]{2,}(?:[/_][\w-]{2,})+")
 _FILE_NAME = re.compile(r"(?<![\w./-])(?:[\w.@-]+/)*([\w.-]+\.[a-z]{1,4})(?![\w(])")
 _LONG_PATH = re.compile(r"(?<![\w:/.@-])/?(?:[\w.@-]+/){2,}(?=[\w.-]+\.[a-z]{1,4}\b)")
 
@@ -43,16 +43,19 @@ def of_episode(text: str, focus: Focus, file: str = "") -> str:
     # A long prompt often states the cause, and its answer only says that the work is done.
     reasons = [sentence for sentence in rest[:_PROMPT_SENTENCES] if _REASON.search(sentence)]
     told = _best(answers + reasons, focus, file)
-    label = "Answer: " if any(told.startswith(one[:20]) for one in answers) else "… "
-    return " ".join(filter(None, (asked and f"Asked: {first_words(asked, _ASKED_TOKENS)}", told and label + told)))
+    label = "Answer: " if any(told.startswith(one[:20]) for one in answers) else "Also said: "
+    asked = asked and f"Asked: {first_words(_ended(asked), _ASKED_TOKENS)}"
+    return " ".join(filter(None, (asked, told and label + told)))
 
 
-def of_error(text: str, terms: Set[str]) -> str:
-    """The sentence of an episode's answer that speaks of a failure in the error's own terms, if there is one."""
-    answers = (sentence for exchange in parse_episode(text).exchanges for sentence in _sentences(exchange.answer))
-    shared = {one: len(terms & set(query_terms(one))) for one in answers if _FAILURE.search(one)}
-    best = max(shared, key=shared.__getitem__, default="")
-    return first_words(best, _TOLD_TOKENS) if shared.get(best, 0) >= _ERROR_TERMS else ""
+def of_error(text: str, error: str) -> str:
+    """The sentence of an answer that blames a failure on something which both its own error and this one name."""
+    episode = parse_episode(text)
+    for sentence in (one for exchange in episode.exchanges for one in _sentences(exchange.answer)):
+        names = (name for name in _PATH_OR_NAME.findall(sentence) if name in error) if _BLAMES.search(sentence) else ()
+        if any(name in failure.error for name in names for failure in episode.failures if not failure.worked):
+            return first_words(sentence, _TOLD_TOKENS)
+    return ""
 
 
 def of_commit(message: str, focus: Focus, file: str = "") -> str:
@@ -123,5 +126,8 @@ def _best(sentences: Sequence[str], focus: Focus, file: str) -> str:
     chosen = sorted(range(len(telling)), key=score, reverse=True)[:2]
     if sum(count_tokens(telling[at]) for at in chosen) > _TOLD_TOKENS or any(score(at) < 1 for at in chosen):
         del chosen[1:]
-    ended = (re.sub(r"(?<![.!。])(?<![.!][\"”)]):?$", ".", telling[at], count=1) for at in sorted(chosen))
-    return first_words(" ".join(ended), _TOLD_TOKENS)
+    return first_words(" ".join(_ended(telling[at]) for at in sorted(chosen)), _TOLD_TOKENS)
+
+
+def _ended(sentence: str) -> str:
+    return re.sub(r"(?<![.!?…。])(?<![.!?][\"”)]):?$", ".", sentence, count=1)

@@ -56,7 +56,7 @@ def recall_at_start(ctx: Context, request: StartRequest) -> RecallReply:
         sections, keys = {name: hits(found.first) for name, found in lists.items()}, tuple[str, ...]()
         sections["last_session"] = recap.last_session(tx, request) if request.recap == "last" else []
         if not request.rules_only:
-            sections["failures"], keys = pitfalls.recurring(tx, request)
+            sections["failures"], keys = pitfalls.for_brief(tx, request)
         total = sum(map(len, sections.values())) + sum(found.total - len(found.first) for found in lists.values())
         if not request.rules_only:
             sections["others"] = hits(

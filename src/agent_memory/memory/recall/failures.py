@@ -39,7 +39,6 @@ _SPECIFIC_WORDS = 3
 # A quoted name, a file or an identifier.
 _NAMES_A_THING = re.compile(r"""(?<!\w)['"`‘]\w|\w_\w|::|\w\.[a-z]{1,4}[:(]\d|[a-z][A-Z](?!rror|xception)""")
 _ANSWER_TOKENS = 60
-_ANY_ERRORS_WORDS = "error fail failed test expect expected received cannot find file src"
 # The share of the error's words that a note must have, or half of that with one of its identifiers.
 _SHARED_WORDS = 0.5
 
@@ -100,18 +99,10 @@ def explanations(tx: Tx, request: FailureRequest, embedder: Embedder | None) -> 
 
 def _what_was_said(episodes: Iterable[Memory], request: FailureRequest) -> list[Hit]:
     """No fix is recorded where it is unclear, or deletes files. The answer may still say what the cause was."""
-    wordings = _wordings(request.error)
-    terms = set(query_terms(request.error)) - set(query_terms(f"{request.command} {_ANY_ERRORS_WORDS}"))
     for memory in sorted(episodes, key=lambda memory: memory.occurred_at, reverse=True):
-        is_same = any(wordings & _wordings(failure.error) for failure in parse_episode(memory.text).failures)
-        if is_same and memory.session != request.session and (said := excerpts.of_error(memory.text, terms)):
+        if memory.session != request.session and (said := excerpts.of_error(memory.text, request.error)):
             return [Hit.of(memory, text=f"No fix is known. The answer then: {said}", partial=True)]
     return []
-
-
-def _wordings(error: str) -> set[str]:
-    wordings = (split_names(line)[0] for line in error.splitlines() if not is_footer(line))
-    return {wording for wording in wordings if len(wording.split()) >= _SPECIFIC_WORDS}
 
 
 def is_safe_fix(failure: Failure) -> bool:

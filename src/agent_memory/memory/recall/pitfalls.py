@@ -17,7 +17,7 @@ from agent_memory.text.episodes import Failure, parse_episode
 from agent_memory.text.errors import REFUSAL, is_footer, reports_findings, signature
 
 # How many of the newest episodes with a failure are looked through, and how many failures a brief names.
-_RECENT_EPISODES, _MAX_RECURRING = 200, 4
+_RECENT_EPISODES, _IN_BRIEF, _MET_ONCE_IN_BRIEF = 200, 4, 2
 _COMMAND_TOKENS, _ERROR_TOKENS = 22, 26
 
 
@@ -33,10 +33,13 @@ class _Pitfall(NamedTuple):
         return f"warned of {error_key(self.failure.error.splitlines()[0])}"
 
 
-def recurring(tx: Tx, request: SessionRequest) -> tuple[list[Hit], tuple[str, ...]]:
-    """Those that the most sessions have met, and their keys."""
-    found = [pitfall for pitfall in _pitfalls(tx, request) if pitfall.sessions > 1]
-    return _warnings(sorted(found, key=lambda pitfall: -pitfall.sessions)[:_MAX_RECURRING])
+def for_brief(tx: Tx, request: SessionRequest) -> tuple[list[Hit], tuple[str, ...]]:
+    """Those that the most sessions have met, then the latest that were met once, and their keys."""
+    by_fix: dict[frozenset[str], _Pitfall] = {}
+    for pitfall in sorted(_pitfalls(tx, request), key=lambda pitfall: -pitfall.sessions):
+        by_fix.setdefault(frozenset(_words(" && ".join(pitfall.failure.worked) or pitfall.failure.command)), pitfall)
+    recurring = sum(pitfall.sessions > 1 for pitfall in by_fix.values())
+    return _warnings(list(by_fix.values())[: min(recurring + _MET_ONCE_IN_BRIEF, _IN_BRIEF)])
 
 
 def before_command(tx: Tx, request: ActionRequest) -> tuple[list[Hit], tuple[str, ...]]:
@@ -100,7 +103,11 @@ def _words(line: str) -> set[str]:
 def _warnings(pitfalls: Sequence[_Pitfall]) -> tuple[list[Hit], tuple[str, ...]]:
     lines: dict[int, tuple[Memory, list[str]]] = {}
     for episode, failure, sessions in pitfalls:
-        command, error = first_words(failure.command, _COMMAND_TOKENS), " ".join(failure.error.splitlines()[:2])
+        # A line that ends with a colon is followed by what it is about.
+        error = (failure.error if reports_findings(failure.error) else failure.error.replace(":\n", ": ")).splitlines()[
+            0
+        ]
+        command = first_words(failure.command, _COMMAND_TOKENS)
         told = f"`{command}` failed{f' in {sessions} sessions' * (sessions > 1)}: {first_words(error, _ERROR_TOKENS)}"
         if is_safe_fix(failure):
             told += "\nWorked: " + ", then ".join(
