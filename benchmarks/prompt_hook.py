@@ -1,21 +1,24 @@
-"""How often the prompt hook shows the needed note, how much of what it shows is relevant, and when it is silent."""
+"""How often the hooks show the needed note, for a prompt and for the actions on it, and how much else they show."""
 
 import argparse
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from statistics import mean
 
-from agent_memory.memory.recall.moments import prompt_queries
+from agent_memory.capture.shell import only_looks
+from agent_memory.memory.recall.context_block import key_of
+from agent_memory.memory.recall.moments import prompt_queries, recall_for_action, recall_for_prompt
 from agent_memory.memory.recall.notes import MAX_RECALLED, rankings
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.ranking import Ranked
-from agent_memory.schemas.recall import RecallRequest
+from agent_memory.schemas.recall import ActionRequest, RecallReply, RecallRequest
 from agent_memory.store.filters import Filters
+from agent_memory.text.prompts import says_little
 from benchmarks.support import datasets
 from benchmarks.support.datasets import DataSet, Item
 from benchmarks.support.scores import print_table
-from benchmarks.support.scratch import filled
+from benchmarks.support.scratch import Filled, filled
 
 # Most of a session's prompts are like these, and no memory is relevant to them. Written by a model.
 ROUTINE = [
@@ -52,10 +55,54 @@ def gather(sets: Iterable[DataSet]) -> list[Asked]:
     return asked
 
 
-def figures(asked: Iterable[Asked], threshold: float) -> dict[str, float]:
+def while_acting(store: Filled, item: Item) -> list[set[str]]:
+    """All that a new session is shown for the prompt and its actions."""
+    ids: dict[int, None] = {}
+    shown: set[str] = set()
+
+    def show(reply: RecallReply) -> None:
+        hits = reply.sections["matches"]
+        ids.update(dict.fromkeys(hit.id for hit in hits))
+        shown.update(reply.keys, map(key_of, hits))
+
+    show(recall_for_prompt(store.ctx, RecallRequest.of(prompt=item.question)))
+    task = "" if says_little(item.question) else item.question
+    for action in item.actions:
+        if "file" in action:
+            request = ActionRequest.of(
+                task=task, shown=shown, paths=[action["file"]], code=action["text"], is_opened=True
+            )
+            show(recall_for_action(store.ctx, request))
+        elif not only_looks(action["command"]):
+            show(recall_for_action(store.ctx, ActionRequest.of(task=task, shown=shown, command=action["command"])))
+    return store.keys_of(ids)
+
+
+def acted(sets: Iterable[DataSet]) -> Iterator[tuple[Item, list[set[str]]]]:
+    for data in sets:
+        overviews = {f"overview {n}": {"text": text, "kind": "fact"} for n, text in enumerate(data.overviews)}
+        with filled(replace(data, memories=data.memories | overviews)) as store:
+            yield from ((item, while_acting(store, item)) for item in (*data.questions, *data.off_topic))
+
+
+def in_one_store(sets: Sequence[DataSet]) -> DataSet:
+    """The other projects' notes count as noise, even where they say the same."""
+
+    def own(data: DataSet, keys: Iterable[str]) -> frozenset[str]:
+        return frozenset(f"{data.name} {key}" for key in keys)
+
+    memories = {f"{data.name} {key}": memory for data in sets for key, memory in data.memories.items()}
+    items = tuple(
+        replace(item, evidence=own(data, item.evidence), acceptable=own(data, item.acceptable))
+        for data in sets
+        for item in (*data.questions, *data.off_topic)
+    )
+    return DataSet("all", "work", memories, items, overviews=tuple(text for data in sets for text in data.overviews))
+
+
+def figures(sessions: Iterable[tuple[Item, list[set[str]]]]) -> dict[str, float]:
     values = defaultdict(list)
-    for one in asked:
-        item, shown = one.item, one.shown(threshold)
+    for item, shown in sessions:
         relevant = [bool(keys & (item.evidence | item.acceptable)) for keys in shown]
         if item.question in ROUTINE:
             values["silent on routine prompts"].append(not shown)
@@ -68,16 +115,28 @@ def figures(asked: Iterable[Asked], threshold: float) -> dict[str, float]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     datasets.add_arguments(parser, datasets.HELD_OUT)
+    parser.add_argument("--chance", type=float, default=selection.ACTION_CHANCE, help="the threshold for actions")
 
 
 def run(options: argparse.Namespace) -> None:
-    asked = gather(data for data in datasets.from_arguments(options) if data.kind in ("work", "notes"))
+    sets = [data for data in datasets.from_arguments(options) if data.kind in ("work", "notes")]
+    asked = gather(sets)
     shipped = selection.HOOK_THRESHOLD
     rows = {
         f"{family}, threshold {shipped + step:.1f}{' (shipped)' * (not step)}": figures(
-            (one for one in asked if one.item.family == family), shipped + step
+            (one.item, one.shown(shipped + step)) for one in asked if one.item.family == family
         )
         for family in dict.fromkeys(one.item.family for one in asked)
         for step in (-0.5, 0, 0.5)
     }
     print_table("Prompt hook", rows, digits=2)
+
+    selection.ACTION_CHANCE, families, rows = options.chance, defaultdict(list), {}
+    for data in sets:
+        if any(item.actions for item in data.questions):
+            families[data.questions[0].family].append(data)
+    for family, own in families.items():
+        rows[family] = figures(acted(own))
+        rows[f"{family}, all in one store"] = figures(acted([in_one_store(own)]))
+    if rows:
+        print_table("The prompt and the first actions", rows, digits=2)

@@ -28,6 +28,8 @@ class Item:
     files: tuple[str, ...] = ()
     # Later memories are hidden from it.
     until: datetime | None = None
+    # What an agent does first about it: a `command`, or a `file` and its new `text`.
+    actions: tuple[dict[str, str], ...] = ()
 
     @property
     def plain_text(self) -> str:
@@ -46,6 +48,8 @@ class DataSet:
     # Later notes: those that change one fact of an earlier note, and those that only resemble one.
     changes: tuple[dict[str, str], ...] = ()
     additions: tuple[dict[str, str], ...] = ()
+    # Notes that describe the whole project, and that no prompt needs.
+    overviews: tuple[str, ...] = ()
 
     def plain_texts(self) -> dict[str, str]:
         """For tools that store text alone."""
@@ -123,11 +127,17 @@ def _work(content: dict[str, Any], *, cued: bool) -> DataSet:
         for number, note in enumerate(sorted(content["notes"], key=lambda note: -note["days_ago"]))
     }
     items = [
-        Item(item["prompt"], family, frozenset(item["needed"]), frozenset(item["acceptable"]))
+        Item(
+            item["prompt"],
+            family,
+            frozenset(item["needed"]),
+            frozenset(item["acceptable"]),
+            actions=tuple(item.get("actions", ())),
+        )
         for item in content["prompts"]
     ]
     questions, off_topic = (tuple(item for item in items if bool(item.evidence) == needs) for needs in (True, False))
-    later = (tuple(content.get(name, ())) for name in ("changes", "additions"))
+    later = (tuple(content.get(name, ())) for name in ("changes", "additions", "overviews"))
     return DataSet(f"work-{content['project']}", "work", memories, questions, off_topic, *later)
 
 

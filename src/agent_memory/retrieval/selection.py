@@ -6,12 +6,14 @@ from enum import IntEnum
 from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agent_memory.retrieval.pool import CandidatePool
 from agent_memory.retrieval.query import Floats, ParsedQuery
 from agent_memory.retrieval.ranking import Choice, Ranked
 from agent_memory.retrieval.signals import in_period
 from agent_memory.retrieval.succession import later_first
+from agent_memory.text.paths import is_overview
 
 # A miss costs an agent more than a weak hit. So the weak threshold, a cosine, is just below the worst real question in
 # the data sets. The sure threshold, on `similarity`, flags nine in ten off-topic questions. Both are relative to the
@@ -63,6 +65,24 @@ _CHUNK_COST = 2.0
 # To a model that cannot read a language, all texts in it look alike. Such a prompt must share some of its words.
 _FLUENT, _SHARED_WORDS = 0.7, 0.2
 
+# Code has many words that the model does not know, in any language.
+_FLUENT_WITH_CODE = 0.5
+
+# The log odds that a note is the one that a session needs: a softmax over the candidates and "none", fitted on the
+# actions of the tuning sets of work. These signals count as in search, and its others did not pay.
+_AS_IN_SEARCH = ("vector", "overall", "distinct", "standing")
+_NEED_BIAS, _WORDS, _OWN_TOKENS, _OVERVIEW_COST = -8.1, 3.1, 3.4, 4.0
+# Only the best few compete, or a subject with many notes would get none.
+_RIVALS = 5
+_USUAL_CANDIDATES = 10
+# The least chance of being needed. `python -m benchmarks prompt-hook --chance` shows the trade-off for actions.
+ACTION_CHANCE, _PROMPT_CHANCE = 0.09, 0.15
+# Each further note for one task needs this many times the chance, up to a limit.
+_GROWTH, _SURE_CHANCE = 1.5, 0.6
+_FOR_AN_ACTION = 2
+# For a note that has one of the action's rare names. Chosen on notes that forbid an API, and on unrelated real edits.
+_NAME_BONUS, _NAME_CHANCE = 3.0, 0.25
+
 
 def relevant(ranked: Ranked) -> list[Choice]:
     """Best first. A note appears once, after any note that corrects it. A document appears once for each chunk."""
@@ -85,11 +105,29 @@ def for_prompt(
     scored = []
     for ranked in rankings:
         match = match_of(ranked) - _PASTED_COST * (ranked is not rankings[-1])
-        lead = (match - _SEEN_COST * np.array([one.memory_id in seen for one in ranked.pool.candidates])).max()
+        seen_costs = _SEEN_COST * np.array([one.memory_id in seen for one in ranked.pool.candidates], np.float32)
+        lead = (match - seen_costs).max()
         match -= _BEHIND_COST * np.maximum(lead - match, 0)
-        kept = [Choice(ranked.pool.candidates[i], i, weak=False) for i in ranked.order if match[i] >= threshold]
+        is_kept = (match >= threshold) & (_chances(_odds(ranked) / np.exp(seen_costs)) >= _PROMPT_CHANCE)
+        kept = [Choice(ranked.pool.candidates[i], i, weak=False) for i in ranked.order if is_kept[i]]
         scored += [(float(match.max()), choice) for choice in later_first(kept, ranked)]
     return list(_deduplicate(choice for _, choice in sorted(scored, key=lambda pair: -pair[0])))
+
+
+def for_action(ranked: Ranked, names: Collection[str], shown: int) -> list[Choice]:
+    """What an edit or a command may show. Notes that the session has seen still compete, so none moves up for them.
+
+    `names` are the terms of its rare names. `shown` is how many notes the task's earlier actions brought up.
+    """
+    candidates, odds = ranked.pool.candidates, _odds(ranked) * _is_understood(ranked, _FLUENT_WITH_CODE)
+    chances = _chances(odds)
+    best = enumerate(np.argsort(-chances)[:_FOR_AN_ACTION].tolist(), shown)
+    kept = [i for place, i in best if chances[i] >= min(ACTION_CHANCE * _GROWTH**place, _SURE_CHANCE)]
+    # A forbidden API is seldom the task's subject, so its note does not compete with the notes on the task.
+    has_name = [any(f" {name} " in f" {one.terms} " for name in names) for one in candidates]
+    if (by_name := _chances(odds * has_name * math.exp(_NAME_BONUS))).max() >= _NAME_CHANCE:
+        kept.append(int(by_name.argmax()))
+    return list(later_first([Choice(candidates[i], i, weak=False) for i in kept], ranked))
 
 
 def is_on_topic(choice: Choice, ranked: Ranked) -> bool:
@@ -135,12 +173,35 @@ def similarity(query: ParsedQuery, pool: CandidatePool) -> Floats:
 
 def match_of(ranked: Ranked) -> Floats:
     """How well each candidate matches the query itself, for a threshold."""
-    is_chunk = np.array([candidate.role == "document" for candidate in ranked.pool.candidates])
     discount = sum(ranked.shares[name] * share for name, share in _DISCOUNTS.items())
-    match = ranked.scores - discount - _CHUNK_COST * is_chunk
-    if (embedding := ranked.query.embedding) and embedding.fluency < _FLUENT:
-        match *= (ranked.query.weights @ ranked.pool.matched >= _SHARED_WORDS) | (ranked.pool.rare_identifier > 0)
-    return np.asarray(match, np.float32)
+    return np.asarray((ranked.scores - discount - _chunk_costs(ranked)) * _is_understood(ranked, _FLUENT), np.float32)
+
+
+def _odds(ranked: Ranked) -> Floats:
+    """Of each candidate being the needed note, against none being needed."""
+    weights, closest = (ranked.query.embedding or ranked.query).weights, np.maximum(ranked.pool.closest, 0)
+    # A token that all candidates match, such as the project's subject, picks none. A small pool counts as filled up.
+    usual = closest.sum(axis=1, keepdims=True) / max(len(ranked.order), _USUAL_CANDIDATES)
+    own_tokens = weights @ np.maximum(closest - usual, 0) / max(float(np.linalg.norm(weights)), 1e-9)
+    overviews = np.array([is_overview(candidate.files) for candidate in ranked.pool.candidates])
+    points = sum(ranked.shares[name] for name in _AS_IN_SEARCH) + _WORDS * ranked.signals["words"]
+    points += _OWN_TOKENS * own_tokens - _OVERVIEW_COST * overviews - _chunk_costs(ranked)
+    return np.asarray(np.exp(_NEED_BIAS + points), np.float32)
+
+
+def _chances(odds: Floats) -> Floats:
+    """The more notes match, the less each match says. So a large store needs a closer one."""
+    return np.asarray(odds / (1 + np.sort(odds)[-_RIVALS:].sum()), np.float32)
+
+
+def _chunk_costs(ranked: Ranked) -> Floats:
+    return np.array([_CHUNK_COST * (one.role == "document") for one in ranked.pool.candidates], np.float32)
+
+
+def _is_understood(ranked: Ranked, fluent: float) -> NDArray[np.bool_]:
+    is_fluent = not (embedding := ranked.query.embedding) or embedding.fluency >= fluent
+    shares_words = ranked.query.weights @ ranked.pool.matched >= _SHARED_WORDS
+    return np.asarray(is_fluent | shares_words | (ranked.pool.rare_identifier > 0))
 
 
 def _token_share(query: ParsedQuery, pool: CandidatePool) -> Floats:

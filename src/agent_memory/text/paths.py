@@ -10,6 +10,7 @@ from agent_memory import limits
 
 # A note that names more files than this is a listing, and is not about any of them.
 _MAX_FOUND = 20
+_OVERVIEW_FOLDERS = 3
 _EXTENSION = re.compile(
     "adoc|bash|bat|bazel|c|cc|cfg|cjs|clj|cmake|conf|cpp|cs|csproj|css|csv|cxx|dart|erl|exs?|go|gradle|graphql|groovy|h"
     "|hcl|hpp|hs|html|ini|ipynb|java|jl|jsx?|jsonl?|kts?|less|lock|lua|m4|mdx?|mjs|mk|mod|nix|php|pl|plist|prisma"
@@ -71,6 +72,13 @@ def is_same_file(one: str, other: str) -> bool:
     return shorter == longer or (longer.endswith(f"/{shorter}") and not _COMMON_NAME.fullmatch(shorter))
 
 
+def is_overview(paths: Iterable[str]) -> bool:
+    """A note that names this many folders describes the layout, and is about none of them."""
+    return (
+        sum(path.endswith("/") or ("/" in path and not _is_file_or_glob(path)) for path in paths) >= _OVERVIEW_FOLDERS
+    )
+
+
 def is_inside(path: str, folder: str) -> bool:
     return f"/{folder.strip('/')}/" in f"/{path}"
 
@@ -91,6 +99,10 @@ def glob_names(path: str) -> list[str]:
         ["", ".*", *(name[cut:] for cut in cuts)],
     )
     return ["**", f"{name}*", *(f"{start}*{end}" for start in starts for end in ends)]
+
+
+def _is_file_or_glob(path: str) -> bool:
+    return "*" in path or "." in base_name(path) or bool(_SPECIAL_NAMES.fullmatch(base_name(path)))
 
 
 def _is_absolute(path: str) -> bool:

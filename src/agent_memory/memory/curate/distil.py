@@ -1,5 +1,6 @@
 """Distilling finished sessions into lasting notes, the newest first and within a daily budget of model calls."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
 
@@ -16,6 +17,7 @@ from agent_memory.schemas.consolidate import ConsolidateReply
 from agent_memory.store import Tx
 from agent_memory.store.queries import history, insights, memories, meta
 from agent_memory.store.queries.insights import Eligibility
+from agent_memory.text.paths import with_named
 
 # A client that is closed or killed may report nothing, so a session counts as finished once it has been this quiet.
 _IDLE = timedelta(minutes=30)
@@ -25,6 +27,8 @@ BATCH_EPISODES = 6
 _MAX_FAILURES = 1
 # The day in UTC, and the calls made on it by all servers of the store.
 _SPENT = "distil.calls"
+# Sources that share more files than this do not say which of them an insight is about.
+_MAX_FILES = 5
 
 
 def count_waiting(ctx: Context, tx: Tx, project: str | None) -> int:
@@ -121,6 +125,7 @@ def save_insight(
         kind=kind,
         source=source,
         project=sources[0].project,
+        files=with_named(_shared_files(sources), text),
         # An insight is never trusted more than its least trusted source, and never as much as a person.
         trust="imported" if any(one.trust == "imported" for one in sources) else "agent",
         author=tx.access.author,
@@ -133,3 +138,10 @@ def save_insight(
     linking.index_mentions(tx, insight)
     insights.add_sources(tx, insight.id, [one.id for one in sources])
     return insight
+
+
+def _shared_files(sources: Sequence[Memory]) -> list[str]:
+    """Those that at least half of them have."""
+    counts = Counter(path for one in sources for path in one.files)
+    shared = [path for path, count in counts.items() if 2 * count >= len(sources)]
+    return shared if len(shared) <= _MAX_FILES else []

@@ -42,7 +42,8 @@ def recall_for_action(ctx: Context, request: ActionRequest) -> RecallReply:
             sections["failures"], keys = pitfalls.before_command(tx, request)
         hits = notes.about_file(tx, request) if request.is_opened else []
         if request.code or request.command:
-            hits += notes.for_action(tx, request, embedder)
+            found, counted = notes.for_action(tx, request, embedder)
+            hits, keys = hits + found, keys + counted
         if request.is_opened and request.with_history and not sections.get("writers"):
             hits += history.about_file(tx, request, embedder)
         sections["matches"] = list({hit.id: hit for hit in hits}.values())

@@ -1,7 +1,7 @@
 """The saved notes that a session is shown: for its prompt, for a file, and for the code or command of an action."""
 
+import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from agent_memory.embedding import Embedder
 from agent_memory.memory.recall.context_block import seen_ids, unseen
@@ -15,14 +15,32 @@ from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import ActionRequest, RecallRequest
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
-from agent_memory.store.queries import listing
-from agent_memory.text.paths import glob_names, is_inside, is_same_file, matches_glob
-from agent_memory.text.prompts import says_little, task_of
+from agent_memory.store.queries import candidates, listing
+from agent_memory.text.code import names_in, plain_words, telling_words
+from agent_memory.text.paths import (
+    base_name,
+    find_paths,
+    glob_names,
+    is_inside,
+    is_overview,
+    is_same_file,
+    matches_glob,
+)
+from agent_memory.text.prompts import Prompt, says_little, task_of
+from agent_memory.text.terms import query_terms
 
 MAX_RECALLED = 3
 # Room for those that the session has seen already.
 _CONSIDERED = 8
 _CONSIDERED_FOR_A_FILE = 200
+# A folder that a note only mentions stands for the files down to this depth. One in its `files` stands for all.
+_MENTIONED_DEPTH = 2
+# The parts of an action's query. Longer ones take longer to embed, and found no more.
+_REQUEST_CHARS, _OUTPUT_CHARS, _ACTION_WORDS = 300, 200, 32
+# A name in up to this many passages goes into the query, and a rarer one may bring up its note by itself.
+_RARE_PASSAGES, _RAREST_PASSAGES, _MAX_NAMES = 5, 2, 6
+# In choosing lines of code, a name that is in one passage counts as this many of the task's words.
+_NAME_WEIGHT = 2
 
 
 def for_prompt(tx: Tx, request: RecallRequest, queries: Sequence[ParsedQuery], filters: Filters) -> list[Hit]:
@@ -48,15 +66,19 @@ def about_file(tx: Tx, request: ActionRequest) -> list[Hit]:
     return with_newer(tx, unseen(map(Hit.of, about), request)[:MAX_RECALLED])
 
 
-def for_action(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> list[Hit]:
-    """Searches with the task and the new code, or the command, together."""
+def for_action(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> tuple[list[Hit], tuple[str, ...]]:
+    """Searches with the task and the new code, or the command, together. The keys count the notes of this task."""
     filters = Filters(project=request.project, roles=SAVED_ROLES)
     if not listing.has_notes(tx, request.project):
-        return []
-    task = task_of(request.task)
-    asked = replace(task, output=request.code or request.command, files=(*request.paths[:1], *task.files))
-    ranked = list(rankings(tx, parse_query(tx, asked, now(), embedder, [filters]), filters))
-    return unseen(as_hits(tx, selection.for_prompt(ranked, seen_ids(request))), request)[:1]
+        return [], ()
+    asked, names = _action_query(tx, request, embedder)
+    queries = parse_query(tx, asked, now(), embedder, [filters]) if asked.text else []
+    if not (ranked := next(rankings(tx, queries, filters), None)):
+        return [], ()
+    of_task = f"task:{zlib.crc32(ascii(request.task).encode())}:"
+    choices = selection.for_action(ranked, names, sum(key.startswith(of_task) for key in request.shown))
+    hits = unseen(as_hits(tx, choices), request)[:MAX_RECALLED]
+    return hits, tuple(f"{of_task}{hit.id}" for hit in hits)
 
 
 def rankings(tx: Tx, queries: Sequence[ParsedQuery], filters: Filters) -> Iterator[Ranked]:
@@ -70,8 +92,32 @@ def as_hits(tx: Tx, choices: Sequence[Choice]) -> list[Hit]:
     return to_hits(tx, {choice.candidate.id: {"newer": choice.newer} for choice in choices}, None)
 
 
+def _action_query(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> tuple[Prompt, list[str]]:
+    """A short query, and the terms of the action's names that few notes have."""
+    task, action = task_of(request.task), request.code or request.command
+    names = names_in(action, lambda word: not embedder or embedder.knows(word))
+    counts = candidates.term_counts(tx, names)
+    rare = sorted((term for term in counts if counts[term] <= _RARE_PASSAGES), key=lambda term: (counts[term], term))[
+        :_MAX_NAMES
+    ]
+    weighted = {names[term]: _NAME_WEIGHT / counts[term] for term in rare}
+    # The file and its folder.
+    place = plain_words(" ".join(request.paths[0].split("/")[-2:])) if request.paths else []
+    found = dict.fromkeys((*place, *weighted, *telling_words(action, set(query_terms(task.text)), weighted)))
+    output = " ".join((task.output[:_OUTPUT_CHARS], *list(found)[:_ACTION_WORDS]))
+    asked = Prompt(task.request[:_REQUEST_CHARS], output, (*request.paths[:1], *task.files))
+    return asked, [term for term in rare if counts[term] <= _RAREST_PASSAGES]
+
+
 def _closeness(note: Memory, path: str) -> float:
     """0 for a note about other files. One that names few files says more about each."""
+    if is_overview(mentioned := find_paths(note.text)):
+        return float(any(_covers(own, path) for own in note.files if own not in mentioned))
     if any(is_same_file(own, path) for own in note.files):
         return 2 if len(note.files) <= 3 else 1.5
-    return float(any(is_inside(path, own) or matches_glob(path, own) for own in note.files))
+    nearby = path.split("/")[:-1][-_MENTIONED_DEPTH:]
+    return float(any(_covers(own, path) for own in note.files if own not in mentioned or base_name(own) in nearby))
+
+
+def _covers(own: str, path: str) -> bool:
+    return is_same_file(own, path) or is_inside(path, own) or matches_glob(path, own)

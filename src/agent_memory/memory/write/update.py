@@ -45,8 +45,10 @@ def update(ctx: Context, request: UpdateRequest) -> UpdateReply:
         if edited and edited.revision != memory.revision:
             raise InvalidInputError(f"Memory {memory.id} was changed by someone else just now. Try again.")
         wanted |= _files(memory, text, request.files, redactor)
-        if memory.role not in WRITTEN_ROLES and (wanted.get("files") or cues):
-            raise InvalidInputError(f"Memory {memory.id} is not a note, and only notes have files and cues.")
+        if (memory.role == "document" and wanted.get("files")) or (memory.role not in WRITTEN_ROLES and cues):
+            raise InvalidInputError(
+                f"Memory {memory.id} is not a note. Only notes have cues, and no document has files."
+            )
         if request.kind and memory.role in WRITTEN_ROLES:
             wanted["role"] = role_of(request.kind)
         changes = {name: value for name, value in wanted.items() if value != getattr(memory, name)}
@@ -107,7 +109,7 @@ def _files(memory: Memory, text: str | None, given: Sequence[str] | None, redact
     """The paths that a text names come and go with it."""
     if given is not None:
         return {"files": with_named(clean_files(given, redactor), text or memory.text)}
-    if not text or memory.role not in WRITTEN_ROLES:
+    if not text or memory.role == "document":
         return {}
     named = find_paths(memory.text)
     return {"files": with_named((path for path in memory.files if path not in named), text)}

@@ -71,9 +71,9 @@ def most_useful(tx: Tx, project: str | None, kinds: Collection[Kind], limit: int
 
 
 def naming_files(tx: Tx, project: str | None, names: Collection[str], limit: int) -> list[Memory]:
-    """The newest notes that have a file or folder with one of these base names."""
+    """The newest notes and insights that have a file or folder with one of these base names."""
     named = select(file_names.c.memory_id).where(file_names.c.name.in_(names))
-    visible = unindexed(visible_memories(tx.access, Filters(project=project, roles=("note",))))
+    visible = unindexed(visible_memories(tx.access, Filters(project=project, roles=("note", "insight"))))
     return matching(tx, memories.c.id.in_(named), visible, order=NEWEST_FIRST, limit=limit)
 
 
