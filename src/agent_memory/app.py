@@ -20,6 +20,7 @@ from agent_memory.memory.model_choice import ModelChooser
 from agent_memory.memory.recall import usage
 from agent_memory.memory.scheduler import Scheduler
 from agent_memory.memory.sessions.commits import learn_new_commits
+from agent_memory.memory.sessions.old_lines import fill_in_lines
 from agent_memory.memory.transfer import adoption
 from agent_memory.memory.write.enrich import enrich_pending
 from agent_memory.memory.write.reindex import embed_pending
@@ -42,6 +43,7 @@ _BACKGROUND_TASKS: dict[str, Callable[[Context], float | None]] = {
     "documents": describe_pending,
     "backup": back_up_on_schedule,
     "commits": learn_new_commits,
+    "lines": fill_in_lines,
     "aliases": share_aliases,
     "heap": trim,
 }

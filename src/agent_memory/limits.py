@@ -12,6 +12,8 @@ RESULTS = 50
 DOCUMENT_BYTES = 50 * 1024 * 1024
 # Our own exports are exempt, since they are read line by line.
 IMPORT_BYTES = 100 * 1024 * 1024
+# A file whose lines are traced to their turns and commits.
+SOURCE_FILE_BYTES = 5 * 1024 * 1024
 # Ten calls a second: far above one busy agent, and far below what one server can answer.
 DEFAULT_CALLS_PER_MINUTE = 600
 # Ids are signed 64-bit integers in both back ends.

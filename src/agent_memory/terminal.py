@@ -116,7 +116,7 @@ def _marks(hit: Hit) -> str:
 
 
 def _details(hit: Hit) -> Iterator[str]:
-    if hit.document or hit.derived or hit.outdated_by or hit.newer or hit.stale or hit.kind == "commit":
+    if hit.document or hit.derived or hit.outdated_by or hit.newer or hit.stale or hit.blame or hit.kind == "commit":
         yield f"({hit.labels().partition('; ')[2]})"
     if hit.signals:
         yield score_line(hit)

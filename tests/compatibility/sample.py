@@ -12,11 +12,13 @@ from agent_memory.memory.sessions.capture import capture
 from agent_memory.schemas.admin import TokenRequest
 from agent_memory.schemas.sessions import CaptureRequest
 from agent_memory.server.tools import TOOLS
+from agent_memory.text.lines import new_lines
 
 FOLDER = Path(__file__).parent
 # Not random, so that nobody takes the committed file for a leak.
 SECRET = "amem_" + "0" * 48
 GUIDE = "# Valves\n\nThe relief valve opens at nine bar.\n\n# Pumps\n\nThe feed pump is primed by hand.\n"
+WRITTEN = "target_temperature: 21\nburner_schedule: weekdays\n"
 # These follow the clock, the settings or a release's wording, and not the store.
 _NOT_THE_STORES = {"notice", "note", "hint", "provider", "model", "pending", "awaiting_model", "weight", "strength"}
 
@@ -60,6 +62,7 @@ def fill(ctx):
         "at": "2026-01-06T08:00Z",
         "prompt": "Warm up the hall.",
         "answer": "It is warm.",
+        "lines": new_lines("", WRITTEN),
     }
     capture(ctx, CaptureRequest.of(project="plant", turns=[turn | {"failures": [failure], "files": ["halls/b.yaml"]}]))
     call(ctx, "ingest_memory", text="Raise the thermostat", kind="commit", project="plant", wait=False)

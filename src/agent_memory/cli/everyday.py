@@ -50,6 +50,12 @@ PROJECT = Option("--project -p", "A project's name, or 'global'. The default is 
 ALL_PROJECTS = Option("--all-projects", "Cover every project, not only this repository's.", FLAG)
 _SCOPE = [PROJECT, ALL_PROJECTS]
 _FILES = Option("--file", "A file in the repository that this is about. Can be repeated.", MANY, name="files")
+_FILES_AT_HAND = Option(
+    "--file",
+    "A file at hand, from the repository's root, or its lines as PATH:12-30. Can be repeated.",
+    MANY,
+    name="files",
+)
 _KIND = Option("--kind", "decision, fact, preference, finding, todo or general.")
 _LABELS = [
     _KIND,
@@ -107,7 +113,7 @@ COMMANDS = {
             Option("query", "A question, words or an identifier.", MANY),
             Option("--limit -n", "The number of hits, up to 50. The default is 5."),
             *_SCOPE,
-            _FILES,
+            _FILES_AT_HAND,
             Option("--mode", "hybrid (the default), keyword or semantic."),
             *_FILTERS,
             Option("--source", "Only this source. A repository's name matches all its branches."),
@@ -160,7 +166,7 @@ COMMANDS = {
         [
             Option("question", "What you want to know.", required=True),
             *_SCOPE,
-            _FILES,
+            _FILES_AT_HAND,
             _AS_OF,
             Option("--max-tokens", "The most tokens of memories to answer from. The default is 1500."),
         ],

@@ -59,6 +59,8 @@ class Record:
     sources: tuple[int, ...] = ()
     document: DocumentBody | None = None
     captures: tuple[Capture, ...] = ()
+    # The hashes of the lines that an episode wrote.
+    lines: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True, eq=False)

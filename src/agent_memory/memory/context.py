@@ -77,6 +77,8 @@ class Context:
     project: str | None = None
     # Where a command runs. A server learns of checkouts from `install`, hooks and commands.
     here: Here | None = None
+    # The caller is this process's own user, on this machine. For nobody else is a path in a request read.
+    is_local: bool = True
     # A person, not just an agent, has confirmed this call.
     user_confirmed: bool = False
     # Receives the progress messages of a long call.

@@ -41,6 +41,8 @@ class Hit(ReplyPart):
     newer: int | None = None
     # Why the checkout no longer agrees with it.
     stale: str | None = None
+    # What it has to do with the lines that the search named, such as "wrote cart.py:12-14".
+    blame: str | None = None
     replaced_by: int | None = None
     # `text` is a part of the memory; get_memories has all of it.
     partial: bool | None = None
@@ -76,6 +78,7 @@ class Hit(ReplyPart):
             local_day(self.occurred_at),
             self.source if self.kind == "commit" else self.kind if self.kind == "episode" else None,
             *more,
+            self.blame,
             f"{self.document}, lines {self.lines}" if self.lines else self.document,
             f"derived from {join_ids(self.sources or ())}" if self.derived else None,
             f"outdated by Memory {self.outdated_by}" if self.outdated_by else None,

@@ -49,7 +49,7 @@ class SessionRequest(Request):
 class QueryRequest(Request):
     question: Annotated[Query, NotBlank]
     project: Project | None = None
-    files: Files = Field((), description="The files at hand.")
+    files: Files = Field((), description="Files at hand, or `path:12-30`.")
     as_of: EndTime | None = Field(None, description="Answer from what held at that time.")
     max_tokens: TokenBudget = Field(1500, description="Budget for the evidence.")
 

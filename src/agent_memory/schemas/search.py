@@ -31,7 +31,7 @@ class SearchRequest(Request):
     query: Query = Field("", description="A question, words or an identifier. Empty lists the newest.")
     limit: int = Field(5, ge=1, le=limits.RESULTS)
     project: Project | None = None
-    files: Files = Field((), description="The files at hand. They lift memories, and filter nothing.")
+    files: Files = Field((), description="Files at hand; no filter. `path:12-30` puts first what wrote those lines.")
     mode: Annotated[SearchMode, Lowered] = "hybrid"
     kind: KindName | None = None
     tags: TagFilter = Field((), description="All must match.")

@@ -137,7 +137,7 @@ def context_of(request: Request, ctx: Context) -> Context:
     project = request.query_params.get("project") or None
     if project and request.client:
         project = project_of_client(project, request.client)
-    return replace(ctx, access=access, project=project)
+    return replace(ctx, access=access, project=project, is_local=caller_of(request).is_own_user)
 
 
 def _host_name(host: str) -> str:

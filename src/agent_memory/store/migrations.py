@@ -1,5 +1,6 @@
 """The store's format: how a new one is made, and the numbered steps that bring an older one up to date."""
 
+import json
 import uuid
 from collections.abc import Callable
 from datetime import timedelta
@@ -73,6 +74,9 @@ def _quantise_sentences(connection: Connection) -> None:
 def _add_purges(connection: Connection) -> None:
     purges.create(connection)
     written_lines.create(connection)
+    with_turns = select(captures.c.project).where(captures.c.session.is_not(None), captures.c.memory_id.is_not(None))
+    if due := sorted(connection.scalars(with_turns.distinct())):
+        _set_meta(connection, {LINES_DUE_KEY: json.dumps(due)})
     connection.execute(update(memories).where(memories.c.state == "stale").values(state="invalidated"))
     connection.exec_driver_sql("ALTER TABLE waiting_media ADD COLUMN may_send BOOLEAN DEFAULT false NOT NULL")
     # A store that was older than format 4 has just got this table, with all of today's columns.
@@ -102,6 +106,8 @@ STORE_ID_KEY = "store_id"
 GENERATION_KEY = "generation"
 # Set when rows are erased and cleared once the files are rewritten, so that an interrupted purge is finished later.
 SCRUB_DUE_KEY = "scrub_due"
+# The projects whose turns were stored without the hashes of their lines: see memory/sessions/old_lines.py.
+LINES_DUE_KEY = "lines_due"
 UPGRADED_FROM_KEY = "upgraded_from"
 UPGRADED_AT_KEY = "upgraded_at"
 # The path of the backup, for a back end that cannot list its backups.

@@ -1,7 +1,8 @@
 """Hashes of lines of code, by which an edit finds the turn that wrote them. The lines themselves are never stored."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
 from hashlib import blake2b
 
 # Counted without spaces and punctuation. Shorter lines, such as `return nil, err`, are in every file.
@@ -19,15 +20,30 @@ def new_lines(before: str, after: str) -> list[int]:
     return [one for one in dict.fromkeys(_hashes(after)) if one not in old]
 
 
+def hashes_by_line(text: str, wanted: Collection[int]) -> dict[int, set[int]]:
+    """The hashes of a file's wanted lines, each with the numbers of the lines that it covers."""
+    start = max(min(wanted) - 1 - _MAX_STATEMENT_LINES, 0)
+    found = defaultdict(set)
+    for hash_, places in _units(text.split("\n")[start : max(wanted) + _MAX_STATEMENT_LINES]):
+        if numbers := {start + at + 1 for at in places if start + at + 1 in wanted}:
+            found[hash_] |= numbers
+    return found
+
+
 def _hashes(text: str) -> Iterator[int]:
-    """Of each line, and of each statement that spans several, since a formatter may wrap or join them."""
-    lines = text[:_MAX_TEXT_CHARS].splitlines()
+    return (hash_ for hash_, _ in _units(text[:_MAX_TEXT_CHARS].splitlines()))
+
+
+def _units(lines: Sequence[str]) -> Iterator[tuple[int, range]]:
+    """Each line's hash, and that of each statement that spans several, since a formatter may wrap or join them."""
     bare = [_LAYOUT.sub("", line) for line in lines]
     opened = [sum(map(line.count, "([{")) - sum(map(line.count, ")]}")) for line in lines]
     for start, line in enumerate(bare):
-        for unit in {line, "".join(bare[start : _statement_end(lines, opened, start)])}:
+        for end in {start + 1, _statement_end(lines, opened, start)}:
+            unit = "".join(bare[start:end])
             if len(unit) >= (_MIN_CHARS if unit == line else _MIN_STATEMENT_CHARS):
-                yield int.from_bytes(blake2b(unit.encode(errors="replace"), digest_size=_HASH_BYTES).digest())
+                digest = blake2b(unit.encode(errors="replace"), digest_size=_HASH_BYTES).digest()
+                yield int.from_bytes(digest), range(start, end)
 
 
 def _statement_end(lines: Sequence[str], opened: Sequence[int], start: int) -> int:

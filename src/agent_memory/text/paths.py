@@ -29,6 +29,7 @@ _USUAL_FOLDER = re.compile(
 _COMMON_NAME = re.compile(r"(?:__init__|index|main|mod|lib|page|layout|routes?|types|utils|models|views|tests)\.\w+")
 _CANDIDATE = re.compile(r"(?<![\w.@/\\~$:+-])(?:[A-Za-z]:(?=[/\\]))?[\w.@/\\+-]*[./\\e][\w.@/\\+-]*")
 _LINE_OR_TEST = re.compile(r"(?::\d+(?:[-:]\d+)?|#L\d+(?:-L?\d+)?|::\S+)$")
+_LINES = re.compile(r"(?::(\d{1,18})(?:[-\u2013](\d{1,18})|:\d+)?:?|#L(\d{1,18})(?:-L?(\d{1,18}))?)$")
 _DOMAIN = re.compile(r"[\w.-]+\.(?:com|org|net|io|dev|ai|co)$")
 
 
@@ -60,6 +61,15 @@ def normalize_path(path: str) -> str:
     """With forward slashes, and without "./" or a line number."""
     path = re.sub(r"/+(?:\./+)*", "/", _LINE_OR_TEST.sub("", path.strip().strip("`'\"")).replace("\\", "/"))
     return path.removeprefix("./")
+
+
+def split_lines(path: str) -> tuple[str, tuple[int, int] | None]:
+    """The path, and the first and last line of `:12`, `:12-30` or `#L12-L30`. In `:12:5`, the 5 is a column."""
+    path = path.strip().strip("`'\"").replace("\\", "/")
+    if not (found := _LINES.search(path)):
+        return path, None
+    numbers = [int(number) for number in found.groups() if number]
+    return path[: found.start()], (numbers[0], numbers[-1])
 
 
 def base_name(path: str) -> str:

@@ -140,6 +140,7 @@ class _Line(_Content):
     sources: tuple[Id, ...] = ()
     document: _Document | None = None
     captures: tuple[_Capture, ...] = ()
+    line_hashes: tuple[Annotated[int, Field(ge=0, le=limits.LARGEST_ID)], ...] = ()
 
 
 _MEMORY_FIELDS = tuple(field.name for field in fields(Memory) if field.name in _Line.model_fields)
@@ -182,6 +183,7 @@ def _as_dict(record: Record) -> dict[str, Any]:
         "sources": record.sources,
         "document": record.document and asdict(record.document),
         "captures": _capture_fields(record.captures),
+        "line_hashes": record.lines,
     }
     return {name: value for name, value in content.items() if value not in (None, (), [])}
 
@@ -268,6 +270,7 @@ class ExportReader:
             sources=line.sources if line.type == "insight" else (),
             document=_body(line.document) if line.document else None,
             captures=tuple(Capture(**dict(one)) for one in line.captures),
+            lines=line.line_hashes if line.type == "activity" else (),
         )
 
 

@@ -12,11 +12,11 @@ from agent_memory import limits
 from agent_memory.checkout.renames import earlier_names
 from agent_memory.embedding import Encoded
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall import spelling, stale, usage
+from agent_memory.memory.recall import spelling, stale, usage, why
 from agent_memory.memory.recall.hits import fit_budget, to_hits, with_newer
 from agent_memory.memory.write import reindex
 from agent_memory.memory.write.indexing import texts_of
-from agent_memory.records import GLOBAL, now
+from agent_memory.records import ACTIVITY_KINDS, GLOBAL, now
 from agent_memory.retrieval import selection
 from agent_memory.retrieval.candidates import Retriever, lanes
 from agent_memory.retrieval.query import ParsedQuery, parse_query
@@ -36,6 +36,9 @@ from agent_memory.text.recaps import asks_for_recap
 # Without `max_tokens`: room for fifty ordinary hits, and well inside what clients accept from a tool.
 _DEFAULT_TOKENS = 12_000
 _FILTERS = [name.name for name in fields(Filters) if name.name in SearchRequest.model_fields]
+# How many matches of the query are fused with what is behind the lines.
+_FUSED = 20
+_NOTHING_BEHIND = "No turn, commit or note was found behind these lines."
 _TRUNCATED_HINT = "More hits than fit. Narrow the query, filter by project, kind, tags or since, or raise max_tokens."
 
 
@@ -48,10 +51,17 @@ def search(ctx: Context, request: SearchRequest) -> SearchReply:
     if by_meaning and ctx.reranker and not ctx.reranker.wait(ctx.embedder_wait):
         problems.append(ctx.reranker.problem)
     prompt = prompt_of(request)
+    if origins := why.find_origins(ctx, request):
+        prompt = replace(prompt, files=tuple(dict.fromkeys((*prompt.files, *origins.paths))))
+        problems += origins.problems
     encoding = embedder.encode_query_soon(prompt.text) if embedder else None
     with ctx.foreground.call(), ctx.read() as tx:
         problems.append(reindex.degraded_reason(tx, embedder) if embedder else None)
-        if has_query:
+        if origins and has_query:
+            found = _ranked_with_lines(ctx, tx, request, prompt, filters, encoding, origins)
+        elif origins:
+            found = _behind_lines(tx, filters, request, prompt.files, origins)
+        elif has_query:
             found = _last_episodes(tx, filters, request) or _ranked(ctx, tx, request, prompt, filters, encoding)
         else:
             found = _newest(tx, filters, request, prompt.files)
@@ -69,7 +79,7 @@ def search(ctx: Context, request: SearchRequest) -> SearchReply:
             "reason": reason or None,
             "degraded": join_sentences(*problems) or None,
             "truncated": shown != hits or None,
-            "hint": join_sentences(found.hint, shown != hits and _TRUNCATED_HINT) or None,
+            "hint": join_sentences(found.hint, *(origins.remarks if origins else ()), shown != hits and _TRUNCATED_HINT) or None,
             "notice": DATA_NOTICE if shown else None,
         }
     )
@@ -125,6 +135,28 @@ def _ranked(
         filtered=filtered or None,
         trace=trace.report(query, has_reranker=ctx.reranker is not None) if request.explain else None,
     )
+
+
+def _ranked_with_lines(
+    ctx: Context,
+    tx: Tx,
+    request: SearchRequest,
+    prompt: Prompt,
+    filters: Filters,
+    encoding: Future[Encoded] | None,
+    origins: why.Origins,
+) -> SearchReply:
+    if not (behind := why.hits_of(tx, origins, filters)):
+        return _ranked(ctx, tx, request, prompt, filters, encoding)
+    behind = behind if request.as_of else stale.checked(ctx, tx, with_newer(tx, behind))
+    deeper = request.model_copy(update={"limit": max(request.limit, _FUSED)})
+    found = _ranked(ctx, tx, deeper, prompt, filters, encoding)
+    if found.weak:
+        # "Why is this here?" matches nothing well, and what it does match must not displace the lines' own history.
+        hits = [*behind, *(hit for hit in found.results if hit.id not in origins.clues)]
+    else:
+        hits = why.put_first(behind, found.results, request.limit)
+    return found.model_copy(update={"results": tuple(hits[: request.limit]), "weak": None, "reason": None})
 
 
 def _search_lane(
@@ -191,13 +223,29 @@ def _score_fields(ranked: Ranked, i: int) -> dict[str, Any]:
     return {"score": round(float(ranked.scores[i]), 2), "signals": signals}
 
 
-def _newest(tx: Tx, filters: Filters, request: SearchRequest, files: Sequence[str]) -> SearchReply:
-    """The newest memories, starting with those about `files`."""
+def _about_files(tx: Tx, filters: Filters, files: Sequence[str]) -> list[int]:
+    """The first passages of the memories that have one of the files, the newest first."""
     where = candidates.visible(tx.access, filters)
     named = candidates.by_ids(tx, candidates.naming_files(tx, set(map(base_name, files)), where, limits.RESULTS), None)
     about = [one for one in named if any(is_same_file(own, path) for own in one.files for path in files)]
-    first = [one.id for one in sorted(about, key=lambda one: (one.timestamp, one.id), reverse=True)]
-    ids = list(dict.fromkeys(first + candidates.latest(tx, where, request.limit)))[: request.limit]
+    return [one.id for one in sorted(about, key=lambda one: (one.timestamp, one.id), reverse=True)]
+
+
+def _behind_lines(
+    tx: Tx, filters: Filters, request: SearchRequest, files: Sequence[str], origins: why.Origins
+) -> SearchReply:
+    """Without a query: what is behind the lines, and then what is about their file."""
+    behind, about = why.hits_of(tx, origins, filters), _listed(tx, _about_files(tx, filters, files), filters).results
+    # A turn or a commit that changed other lines of the file says nothing about these.
+    others = [hit for hit in about if hit.id not in origins.clues and not (behind and hit.kind in ACTIVITY_KINDS)]
+    reason = None if behind else join_sentences(_NOTHING_BEHIND, bool(others) and "The hits are about the file.")
+    return SearchReply(results=(*behind, *others)[: request.limit], reason=reason)
+
+
+def _newest(tx: Tx, filters: Filters, request: SearchRequest, files: Sequence[str]) -> SearchReply:
+    """The newest memories, starting with those about `files`."""
+    latest = candidates.latest(tx, candidates.visible(tx.access, filters), request.limit)
+    ids = list(dict.fromkeys(_about_files(tx, filters, files) + latest))[: request.limit]
     if ids:
         return _listed(tx, ids, filters)
     filtered = candidates.count(tx, candidates.visible(tx.access, _without_filters(filters)))

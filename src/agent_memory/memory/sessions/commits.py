@@ -37,7 +37,7 @@ def store_commits(ctx: Context, project: str, repository: Repository, ids: Seque
     # Git takes the oldest commits of a shallow clone to have added every file.
     cut_off = read_text(repository.git_folder / "shallow").split()
     read = (commit._replace(files=()) if commit.hash in cut_off else commit for commit in read)
-    commits = {key_of((commit.at, commit.message)): commit for commit in read}
+    commits = {_key(commit): commit for commit in read}
     known: Iterable[str] = ()
     with suppress(NoStoreError), ctx.read() as tx:
         known = activity.with_keys(tx, commits, project)
@@ -57,6 +57,15 @@ def store_commits(ctx: Context, project: str, repository: Repository, ids: Seque
         )
         activity.put(tx, records)
     return len(stored)
+
+
+def memories_of(ctx: Context, project: str, repository: Repository, ids: Sequence[str]) -> dict[str, int | None]:
+    """By hash: the commit's memory, or None if it is new. One that is never stored, or was purged, is left out."""
+    keys = {one.hash: _key(one) for one in read_commits(Git(repository.root, GIT_SECONDS), ids)} if ids else {}
+    with ctx.read() as tx:
+        known = activity.with_keys(tx, set(keys.values()), project)
+    found = {commit: known.get(key) for commit, key in keys.items()}
+    return {commit: one.memory_id if one else None for commit, one in found.items() if not one or one.memory_id}
 
 
 def follow(tx: Tx, project: str, heads: Sequence[str]) -> None:
@@ -89,6 +98,10 @@ def learn_new_commits(ctx: Context) -> float:
                     follow(tx, project, [head])
                 ctx.wakeups.wake("embed")
     return _POLL_SECONDS
+
+
+def _key(commit: Commit) -> str:
+    return key_of((commit.at, commit.message))
 
 
 def _followed(tx: Tx) -> dict[str, list[str]]:

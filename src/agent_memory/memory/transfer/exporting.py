@@ -65,7 +65,7 @@ def stored_records(tx: Tx, ids: Sequence[int]) -> Iterator[Record]:
     for page in batched(ids, _PAGE_SIZE):
         found, histories = memories.by_ids(tx, page), history.histories(tx, page)
         sources, links = insights.sources_of(tx, page), _edges_by_end(tx, page, exported)
-        captures = defaultdict(list)
+        captures, lines = defaultdict(list), activity.lines_of(tx, page)
         for capture in activity.of_memories(tx, page):
             captures[capture.memory_id].append(capture)
         for memory in (found[memory_id] for memory_id in page):
@@ -85,6 +85,7 @@ def stored_records(tx: Tx, ids: Sequence[int]) -> Iterator[Record]:
                 sources=tuple(source for source in sources.get(memory.id, ()) if source in exported),
                 document=body,
                 captures=tuple(captures[memory.id]),
+                lines=lines.get(memory.id, ()),
             )
 
 

@@ -88,6 +88,9 @@ class RecordImporter:
                 if behind:
                     _overwrite_record(tx, match.memory, record, passages)
                 self._links.map_id(record, match.memory.id, relink=behind or not match.same_origin)
+                # An earlier export of the same turn may have had none.
+                if record.lines and match.memory.role == "activity":
+                    activity.add_lines(tx, {match.memory.id: record.lines})
         new = [record for record in records if record.memory.id not in matches]
         for record, memory in zip(new, _insert_records(tx, new, passages) if new else (), strict=True):
             self._map_id(record, memory)
@@ -249,6 +252,7 @@ def _index(tx: Tx, records: Sequence[Record], stored: Sequence[Memory], passages
     memories.touch(tx, [memory.id for memory in stored], "seen_at")
     captures = (replace(one, memory_id=memory.id) for record, memory in pairs for one in record.captures)
     activity.put(tx, captures, replace=False)
+    activity.add_lines(tx, {memory.id: record.lines for record, memory in pairs})
 
 
 def _import_document(

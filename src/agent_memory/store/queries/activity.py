@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
+from itertools import groupby
 
 from sqlalchemy import ColumnElement, bindparam, delete, func, literal_column, or_, select
 
@@ -105,6 +106,12 @@ def naming_files(tx: Tx, names: Collection[str], filters: Filters, limit: int) -
 def add_lines(tx: Tx, lines: Mapping[int, Iterable[int]]) -> None:
     """By episode, the hashes of the lines that it wrote."""
     tx.upsert(written_lines, [{"hash": one, "memory_id": id_} for id_, hashes in lines.items() for one in set(hashes)])
+
+
+def lines_of(tx: Tx, ids: Collection[int]) -> dict[int, tuple[int, ...]]:
+    statement = select(written_lines.c.memory_id, written_lines.c.hash).where(written_lines.c.memory_id.in_(ID_LIST))
+    rows = sorted(map(tuple, tx.execute(statement, list_parameter(ids))))
+    return {id_: tuple(hash_ for _, hash_ in own) for id_, own in groupby(rows, key=lambda row: row[0])}
 
 
 def writers(tx: Tx, hashes: Collection[int], filters: Filters) -> list[tuple[int, int]]:
