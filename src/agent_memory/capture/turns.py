@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from agent_memory.capture import uncaptured
@@ -10,7 +11,7 @@ from agent_memory.capture.digest import Locate, digest
 from agent_memory.capture.reading import Reading
 from agent_memory.clients import CLIENTS, Client
 from agent_memory.clients.transcript import lines_of, size_of
-from agent_memory.clients.turns import Turn
+from agent_memory.clients.turns import Edit, Turn
 from agent_memory.text.private import PrivateWords
 
 # In a transcript's bytes, however the tag's case is written and its brackets are escaped.
@@ -50,7 +51,9 @@ def new_turns(
             turn.previous = None
         own = select(turn) if turn.key and turn.start >= first and version != cursor.sent else None
         # One that was kept out is recorded like a private one, so that a "go on" after it stays out too.
-        if own and (kept := digest(own, locate, before.answer, is_kept_out=turn in kept_out)):
+        if own and (
+            kept := digest(_without_private_code(private, own), locate, before.answer, is_kept_out=turn in kept_out)
+        ):
             cursor.sent = version
             yield _without(private, kept)
         before = turn if turn.prompts else before
@@ -74,6 +77,16 @@ def _with_last(reading: Reading, start: int, late_answer: str = "") -> Iterator[
     if late_answer.strip() and not reading.last_turn.answer:
         reading.last_turn.latest["late"] = late_answer
     yield reading.last_turn
+
+
+def _without_private_code(private: PrivateWords, turn: Turn) -> Turn:
+    """The hash of a line could confirm a guess at a private word in it."""
+    if not private:
+        return turn
+    actions = [
+        replace(one, added=private.removed_from(one.added)) if isinstance(one, Edit) else one for one in turn.actions
+    ]
+    return replace(turn, actions=actions)
 
 
 def _without(private: PrivateWords, turn: dict[str, Any]) -> dict[str, Any]:

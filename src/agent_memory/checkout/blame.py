@@ -4,7 +4,7 @@ import os
 import re
 import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 from itertools import groupby
@@ -20,8 +20,12 @@ _VERSIONS = 3
 _MAX_STEPS = 12
 # Comparing takes quadratic time.
 _MAX_HUNK_TOKENS = 4000
-# The share of a line's words that an earlier line must have to be a version of it.
+# The share of a line's characters that an earlier line must have to be a version of it.
 _ALIKE = 0.5
+# Without its layout. A shorter line, such as `return NULL`, is removed here and added there by chance.
+_MIN_MOVED_CHARS = 12
+# Git sees that code came from another file only in a block of some size, so the lines around are blamed too.
+_CONTEXT = 2
 # A formatter adds and removes the characters that this skips.
 _TOKEN = re.compile(r"""\w+|[^\s\w'"`,;(){}\\]""")
 _HASH = re.compile(r"(?m)^\s*([0-9a-f]{64}|[0-9a-f]{40})\b")
@@ -58,6 +62,11 @@ class _Version(NamedTuple):
     # Empty for the working tree.
     commit: str
     path: str
+
+
+class _Token(NamedTuple):
+    line: int
+    text: str
 
 
 class _Line(NamedTuple):
@@ -124,22 +133,26 @@ class _Walk:
 
     def _blame(self, version: _Version, lines: _Lines) -> list[tuple[_Version, _Version, _Lines]]:
         """Record who changed the lines. Returns each of those changes as after, before and the lines after it."""
-        ranges = (f"-L{first},{last}" for first, last in runs_of(lines))
+        ranges = (f"-L{max(first - _CONTEXT, 1)},{last + _CONTEXT}" for first, last in runs_of(lines))
         options = (*_BLAME, f"--ignore-revs-file={self.ignored}", *ranges, *filter(None, [version.commit]))
         try:
             output = self.git.run("-c", "core.quotePath=false", *options, "--", version.path)
         except GitError as failure:
             output = failure.partial
-            self.found.is_incomplete |= not version.commit
+        missing = set(lines)
         steps: defaultdict[tuple[_Version, _Version], dict[int, list[_Line]]] = defaultdict(dict)
         for hash_, then, now, count, details, path in _ENTRY.findall(output):
             after = _Version(hash_.decode() if hash_.strip(b"0") else "", os.fsdecode(path))
             own = {int(then) + at: lines.get(int(now) + at, ()) for at in range(int(count))}
+            missing.difference_update(range(int(now), int(now) + int(count)))
+            if not any(own.values()):
+                continue
             self._record(after, [line for same in own.values() for line in same])
             if previous := _PREVIOUS.search(details):
                 step = steps[after, _Version(previous[1].decode(), os.fsdecode(previous[2]))]
                 step |= {number: [*step.get(number, ()), *same] for number, same in own.items() if same}
-        return [(after, before, own) for (after, before), own in steps.items() if own]
+        self.found.is_incomplete |= bool(missing) and not version.commit
+        return [(after, before, own) for (after, before), own in steps.items()]
 
     def _record(self, version: _Version, lines: Collection[_Line]) -> None:
         self.found.paths.add(version.path)
@@ -173,26 +186,44 @@ class _Walk:
 
 
 def _earlier_lines(diff: str, wanted: Collection[int]) -> Iterator[tuple[int, set[int], bool]]:
-    """Each wanted line that replaced similar ones, their numbers, and whether only the layout differs."""
-    for old_start, new_start, body in _HUNK.findall(diff):
-        old, new = _tokens(body, "-", int(old_start)), _tokens(body, "+", int(new_start))
-        if not any(number in wanted for number, _ in new) or len(old) + len(new) > _MAX_HUNK_TOKENS:
+    """Each wanted line that was there before, its numbers then, and whether only its layout or place differs."""
+    hunks = [(_tokens(body, "-", int(old)), _tokens(body, "+", int(new))) for old, new, body in _HUNK.findall(diff)]
+    removed = defaultdict(set)
+    for number, line in _by_line(token for old, _ in hunks for token in old).items():
+        removed[line].add(number)
+    for old, new in hunks:
+        if not (lines := {number: line for number, line in _by_line(new).items() if number in wanted}):
             continue
-        matcher = SequenceMatcher(None, [text for _, text in old], [text for _, text in new], autojunk=False)
-        partner = {b + at: a + at for a, b, size in matcher.get_matching_blocks() for at in range(size)}
-        kept = set(partner.values())
-        shortened = {number for at, (number, _) in enumerate(old) if at not in kept}
-        for number, group in groupby(range(len(new)), key=lambda at: new[at][0]):
-            places = list(group)
-            words = [at for at in places if new[at][1].isidentifier()] or places
-            sources = [old[partner[at]][0] for at in words if at in partner]
-            if number in wanted and len(sources) >= _ALIKE * len(words):
-                yield number, set(sources), all(at in partner for at in places) and shortened.isdisjoint(sources)
+        edited = dict(_edited(old, new)) if len(old) + len(new) <= _MAX_HUNK_TOKENS else {}
+        for number, line in lines.items():
+            # Git does not follow a short line that has moved.
+            if len(same := removed.get(line, set())) == 1 and len("".join(line)) >= _MIN_MOVED_CHARS:
+                yield number, same, True
+            elif number in edited:
+                yield number, *edited[number]
 
 
-def _tokens(hunk: str, sign: str, start: int) -> list[tuple[int, str]]:
+def _edited(old: Sequence[_Token], new: Sequence[_Token]) -> Iterator[tuple[int, tuple[set[int], bool]]]:
+    """Each new line of a hunk that is like old ones, with their numbers, and whether it has just their tokens."""
+    matcher = SequenceMatcher(None, [one.text for one in old], [one.text for one in new], autojunk=False)
+    partner = {b + at: a + at for a, b, size in matcher.get_matching_blocks() for at in range(size)}
+    kept = set(partner.values())
+    shortened = {one.line for at, one in enumerate(old) if at not in kept}
+    for number, group in groupby(range(len(new)), key=lambda at: new[at].line):
+        places = list(group)
+        matched = [old[partner[at]] for at in places if at in partner]
+        if sum(len(one.text) for one in matched) >= _ALIKE * sum(len(new[at].text) for at in places):
+            sources = {one.line for one in matched if one.text.isidentifier()} or {one.line for one in matched}
+            yield number, (sources, len(matched) == len(places) and shortened.isdisjoint(sources))
+
+
+def _by_line(tokens: Iterable[_Token]) -> dict[int, tuple[str, ...]]:
+    return {number: tuple(one.text for one in own) for number, own in groupby(tokens, key=lambda one: one.line)}
+
+
+def _tokens(hunk: str, sign: str, start: int) -> list[_Token]:
     lines = (line[1:] for line in hunk.split("\n") if line.startswith(sign))
-    return [(number, token) for number, line in enumerate(lines, start) for token in _TOKEN.findall(line)]
+    return [_Token(number, token) for number, line in enumerate(lines, start) for token in _TOKEN.findall(line)]
 
 
 def runs_of(numbers: Collection[int]) -> list[tuple[int, int]]:

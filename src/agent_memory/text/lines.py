@@ -23,7 +23,7 @@ def new_lines(before: str, after: str) -> list[int]:
 def hashes_by_line(text: str, wanted: Collection[int]) -> dict[int, set[int]]:
     """The hashes of a file's wanted lines, each with the numbers of the lines that it covers."""
     start = max(min(wanted) - 1 - _MAX_STATEMENT_LINES, 0)
-    found = defaultdict(set)
+    found: defaultdict[int, set[int]] = defaultdict(set)
     for hash_, places in _units(text.split("\n")[start : max(wanted) + _MAX_STATEMENT_LINES]):
         if numbers := {start + at + 1 for at in places if start + at + 1 in wanted}:
             found[hash_] |= numbers

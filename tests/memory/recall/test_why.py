@@ -97,7 +97,7 @@ def test_a_reformatted_line_keeps_its_reason(history, commit, repo, why, committ
     (repo / "io.py").write_bytes(wrapped.encode())
     if committed:
         commit("Run the formatter")
-    later = [("Run the formatter", "reformatted io.py:4")] if committed else []
+    later = [("Run the formatter", "moved or reformatted io.py:4")] if committed else []
     assert why("io.py:4") == [(REASON, "wrote io.py:4"), *later]
 
 
@@ -118,6 +118,12 @@ def test_lines_are_followed_through_a_rename_and_a_move_to_another_file(history,
     commit("Rename the module")
     assert why("naïve streams.py:2") == [(REASON, "wrote naïve streams.py:2")]
     assert why("retry.py:3-4") == [("Retry with a backoff", "wrote retry.py:3-4")]
+
+
+def test_a_short_line_is_followed_when_it_moves_alone(commit, why):
+    commit("Close the pool at exit", pool=f"pool.close(now)\n{BLOCK}")
+    commit("Tidy up", pool=f"{BLOCK}pool.close(now)\n")
+    assert why("pool.py:5")[0] == ("Close the pool at exit", "wrote pool.py:5")
 
 
 def test_ignored_revisions_are_skipped_even_if_their_list_is_untidy(history, commit, git, repo, why):

@@ -62,6 +62,15 @@ def test_learn_adds_lines_to_a_turn_that_has_none(write, cli, api, is_traced):
     assert is_traced("mailer")
 
 
+def test_a_line_with_a_private_word_is_not_hashed(new_session, repo, cli, api):
+    session = new_session()
+    session.prompt("Give the mailer a timeout, and the host <private>zanzibar</private> too.")
+    session.tool("Write", "Written.", file_path=str(repo / "a.py"), content=code("mailer") + code("zanzibar"))
+    session.answer("Both have one.")
+    cli("learn")
+    assert hashes(api) >= {*new_lines("", code("mailer"))} and hashes(api).isdisjoint(new_lines("", code("zanzibar")))
+
+
 def test_the_upgrade_notes_the_projects_that_have_turns(db, open_api):
     Path(db).parent.mkdir()
     Path(db).write_bytes(gzip.decompress(sample.store_file(5).read_bytes()))

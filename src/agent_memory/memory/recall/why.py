@@ -40,9 +40,9 @@ _MOVED_LINES, _NEAR = 4, 6
 _NOTES_CONSIDERED, _RUNS_SHOWN = 200, 4
 # A name that prose would not have: `snake_case`, `camelCase` or `a.call`.
 _NAME = re.compile(r"[^\W\d]\w*(?:_|[a-z](?=[A-Z]))\w+|[^\W\d]\w+\.[^\W\d]\w{2,}")
-# With a question, the share of the hits that is kept for what is behind the lines, and the constant of rank fusion.
-# Both were chosen on curl's history: see `python -m benchmarks why`.
-_SHARE, _FUSION = 0.4, 3
+# With a question, the share of the hits that is kept for what is behind the lines, its weight against the query's
+# matches, and the constant of rank fusion. They were chosen on curl's history: see `python -m benchmarks why`.
+_SHARE, _WEIGHT, _FUSION = 0.4, 0.75, 10
 
 
 class Source(NamedTuple):
@@ -149,9 +149,9 @@ def put_first(behind: Sequence[Hit], matching: Sequence[Hit], limit: int) -> lis
     # A document has a hit for each chunk. A hit that matches has the passage that does.
     hits = {(hit.id, hit.lines): hit for hit in (*behind, *matching)}
     scores = dict.fromkeys(hits, 0.0)
-    for ranking in (behind, matching):
+    for ranking, weight in ((behind, _WEIGHT), (matching, 1)):
         for place, hit in enumerate(ranking):
-            scores[hit.id, hit.lines] += 1 / (_FUSION + place)
+            scores[hit.id, hit.lines] += weight / (_FUSION + place)
     best = sorted(hits, key=lambda key: -scores[key])
     first = [key for key in best if key[0] in labels][: max(round(limit * _SHARE), 1)]
     return [hits[key] for key in dict.fromkeys((*first, *best))][:limit]
@@ -228,7 +228,13 @@ def _commit_clues(found: Blame, name: str, count: int, focus: excerpts.Focus) ->
     clues = {}
     for commit, own in sorted(weights.items(), key=lambda pair: -sum(pair[1].values())):
         best = max(own.values())
-        verb = "wrote" if best == 1 else "reformatted" if best <= _LAYOUT_FACTOR else "wrote an earlier version of"
+        verb = (
+            "wrote"
+            if best == 1
+            else "moved or reformatted"
+            if best <= _LAYOUT_FACTOR
+            else "wrote an earlier version of"
+        )
         lines = [line for line, weight in own.items() if best < 1 or weight == 1]
         clues[commit] = Clue(sum(own.values()) / count, f"{verb} {_place(name, lines)}", focus)
     return clues
