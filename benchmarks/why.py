@@ -58,9 +58,10 @@ def link_commits(store: Filled, checkout: Path) -> Context:
     """Record the set's memories as the commits that they are, as `learn` would."""
     ids = {key: id_ for id_, keys in store.keys.items() for key in keys}
     width = len(next(iter(ids)))
+    hashes = [one for one in git(checkout, "rev-list", "--all").decode().split() if one[:width] in ids]
     records = [
         Capture(key=key_of((one.at, one.message)), project=_PROJECT, at=now(), memory_id=ids[one.hash[:width]])
-        for one in read_commits(Git(str(checkout), 600), list(ids))
+        for one in read_commits(Git(str(checkout), 600), hashes)
     ]
     with store.ctx.write() as tx:
         activity.put(tx, records)

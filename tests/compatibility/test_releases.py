@@ -39,7 +39,7 @@ def test_a_store_of_each_format_gives_the_answers_that_it_gave(version, ctx):
     assert sample.call(ctx, "ingest_memory", text="Written years later.", wait=False)["id"] == before.checked + 1
 
 
-@pytest.mark.parametrize("version", range(6, FORMAT_VERSION + 1), indirect=True)
+@pytest.mark.parametrize("version", range(6, latest_version() + 1), indirect=True)
 def test_stored_hashes_of_lines_still_find_their_turn(version, api, home, new_repo, cli):
     (new_repo("plant") / "b.yaml").write_text(sample.WRITTEN)
     assert "Warm up the hall." in cli("why", "b.yaml:2").out

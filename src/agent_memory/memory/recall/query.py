@@ -21,6 +21,7 @@ from agent_memory.schemas.recall import QueryReply, QueryRequest, RelatedRequest
 from agent_memory.schemas.search import SearchReply, SearchRequest
 from agent_memory.store.queries import documents, insights, memories
 from agent_memory.text.budget import clip, count_tokens
+from agent_memory.text.paths import normalize_path
 from agent_memory.text.secrets import redact
 
 _MAX_HITS = 10
@@ -42,10 +43,13 @@ class StoreLibrary:
         # Everything found so far, by the first search and by lookups.
         self.hits: list[Hit] = []
 
-    def find(self, query: str, limit: int = _MAX_HITS) -> SearchReply:
+    def find(self, query: str, limit: int = _MAX_HITS, *, is_lookup: bool = False) -> SearchReply:
         asked = self._request
         # Not validated again: a placeholder can be longer than the secret that it stands for.
         wanted = {"query": query, "project": asked.project, "files": asked.files, "as_of": asked.as_of}
+        if is_lookup:
+            # What is behind the lines is in the evidence already.
+            wanted["files"] = tuple(map(normalize_path, asked.files))
         return search(self._ctx, SearchRequest(limit=limit).model_copy(update=wanted))
 
     def as_evidence(self, hits: Sequence[Hit]) -> list[Evidence]:
@@ -67,7 +71,7 @@ class StoreLibrary:
     def search(self, query: str) -> list[Evidence]:
         if not (query := SearchRequest.of(query=query).query).strip():
             raise InvalidInputError("`query` is empty.")
-        return self.screen(self.as_evidence(self.find(query, _LOOKUP_HITS).results))
+        return self.screen(self.as_evidence(self.find(query, _LOOKUP_HITS, is_lookup=True).results))
 
     def related(self, memory_id: int) -> list[Evidence]:
         self._require_present()
@@ -199,6 +203,7 @@ def fit_evidence(tokens: int, found: Sequence[Evidence]) -> list[Evidence]:
 def _label(hit: Hit) -> str:
     labels = [
         local_day(hit.occurred_at),
+        hit.blame,
         f"{hit.document}, lines {hit.lines}" if hit.lines else hit.document,
         f"derived from {join_ids(hit.sources or ())}" if hit.derived else None,
         "outdated" if hit.outdated_by else f"see the later Memory {hit.newer}" if hit.newer else None,

@@ -79,7 +79,8 @@ def search(ctx: Context, request: SearchRequest) -> SearchReply:
             "reason": reason or None,
             "degraded": join_sentences(*problems) or None,
             "truncated": shown != hits or None,
-            "hint": join_sentences(found.hint, *(origins.remarks if origins else ()), shown != hits and _TRUNCATED_HINT) or None,
+            "hint": join_sentences(found.hint, *(origins.remarks if origins else ()), shown != hits and _TRUNCATED_HINT)
+            or None,
             "notice": DATA_NOTICE if shown else None,
         }
     )
