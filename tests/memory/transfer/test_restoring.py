@@ -24,7 +24,7 @@ from agent_memory.store.tables import metadata
 from tests.support.transfer import bring_in, by_text, records, write_out
 
 GUIDE = "# Guide\n\nDas Café öffnet um 7 Uhr.\u2028\n\n## Tills\n\nCount the till twice.\n"
-CARRIED = {"memories", "versions", "tags", "edges", "insight_sources", "mentions", "captures"}
+CARRIED = {"memories", "versions", "tags", "edges", "insight_sources", "mentions", "captures", "written_lines"}
 CARRIED_WITH_DOCUMENTS = {"documents", "document_texts", "document_blocks"}
 DERIVED = {"file_names", "passages", "vectors", "vocabulary"}
 OF_THE_MACHINE = {"imported_files", "meta", "jobs", "tokens", "consolidation_turns", "inbox_files", "waiting_media"}
@@ -46,7 +46,14 @@ def fill(api):
     api.forget_memory(id=api.save("Ship on Fridays."))
     api.save("The cache is Valkey.")
     turns = [
-        {"key": key, "session": "s", "at": now(), "prompt": f"Mend the {key} page.", "answer": "Done."}
+        {
+            "key": key,
+            "session": "s",
+            "at": now(),
+            "prompt": f"Mend the {key} page.",
+            "answer": "Done.",
+            "lines": [len(key)],
+        }
         for key in ("cart", "login")
     ]
     capture(api.ctx, CaptureRequest.of(project="blog", turns=turns))
