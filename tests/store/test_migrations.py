@@ -72,6 +72,7 @@ def test_a_backup_of_an_older_format_is_upgraded_as_it_is_restored(cli, store, t
 
 def to_format_1(db):
     """Undoes the later formats. For SQLite, the compatibility tests also have a real store of that format."""
+    tamper(db, "DROP TABLE written_lines")
     tamper(db, "DROP TABLE purges; ALTER TABLE memories DROP seen_at; ALTER TABLE waiting_media DROP may_send")
     for table in ("memories", "versions"):
         for column in ("files", "recall_when"):
