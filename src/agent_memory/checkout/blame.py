@@ -54,7 +54,7 @@ class Blame:
     uncommitted: set[int] = field(default_factory=set)
     # Lines that are older than a shallow clone's history.
     cut_off: set[int] = field(default_factory=set)
-    # Git failed or ran out of time before it had the last change of each line.
+    # Git failed or ran out of time.
     is_incomplete: bool = False
 
 
@@ -151,7 +151,7 @@ class _Walk:
             if previous := _PREVIOUS.search(details):
                 step = steps[after, _Version(previous[1].decode(), os.fsdecode(previous[2]))]
                 step |= {number: [*step.get(number, ()), *same] for number, same in own.items() if same}
-        self.found.is_incomplete |= bool(missing) and not version.commit
+        self.found.is_incomplete |= bool(missing)
         return [(after, before, own) for (after, before), own in steps.items()]
 
     def _record(self, version: _Version, lines: Collection[_Line]) -> None:
@@ -169,6 +169,7 @@ class _Walk:
         try:
             diff = self.git.run(*_DIFF, f"{before.commit}:{before.path}", *new).decode(errors="replace")
         except GitError:
+            self.found.is_incomplete = True
             return {}
         earlier: defaultdict[int, set[_Line]] = defaultdict(set)
         reformatted = set()

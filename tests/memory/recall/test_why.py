@@ -139,6 +139,12 @@ def test_lines_are_counted_in_the_working_tree(history, repo, cli, why):
     assert "Not committed yet: io.py:1-2." in cli("why", "io.py:1-2").out
 
 
+def test_a_history_that_git_cannot_read_is_reported(history, repo, cli):
+    blob = subprocess.check_output(["git", "rev-parse", "HEAD~:io.py"], text=True).strip()
+    (repo / ".git/objects" / blob[:2] / blob[2:]).unlink()
+    assert "git blame failed on io.py" in cli("why", "io.py:2", "--json").json()["degraded"]
+
+
 def test_a_shallow_clone_does_not_blame_its_oldest_commit(history, git, repo, tmp_path, monkeypatch, cli):
     git(tmp_path, "clone", "--depth", "1", repo.as_uri(), "copy")
     monkeypatch.chdir(tmp_path / "copy")
