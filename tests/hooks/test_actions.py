@@ -188,7 +188,7 @@ def test_the_brief_names_a_failure_once_it_has_recurred(new_session):
     fail_and_fix(new_session())
     fail_and_fix(new_session())
     session = new_session()
-    assert "`make test` failed in 2 sessions: Error: could not connect" in session.start()
+    assert "`make test` failed (it or the like in 2 sessions): Error: could not connect" in session.start()
     assert act(session, "Bash", command="make test") == ""
 
 
@@ -286,3 +286,25 @@ def test_to_drop_a_wrapper_that_refused_the_program_is_a_fix(new_session):
     earlier.finish("They pass.")
     assert act(new_session(), "Bash", command="make lint") == ""
     assert "Worked: `make test`" in act(new_session(), "Bash", command="shim make lint")
+
+
+def test_failures_from_a_wrong_folder_are_one_warning(new_session):
+    for command, error in (("go vet ./...", "go: cannot find main module"), ("npm ci", "npm error: no package.json")):
+        (earlier := new_session()).prompt("Run the checks for the release.")
+        earlier.run(command, error)
+        earlier.run(f"cd app && {command}")
+        earlier.finish("They pass.")
+    warnings = new_session().start().partition("failed here")[2]
+    assert warnings.count("Worked: `cd app") == 1 and "2 sessions" in warnings
+    assert act(new_session(), "Bash", command="cd /work/app && go vet ./...") == ""
+    assert "cd app" in act(new_session(), "Bash", command="go vet ./...")
+
+
+def test_a_finding_that_an_earlier_session_left_is_said_not_to_be_new(new_session):
+    finding = "cache/map.go:{}:13: possible misuse of unsafe.Pointer".format
+    (earlier := new_session()).prompt("Add the export.")
+    earlier.run("go vet ./...", finding(204))
+    earlier.finish("The export is added.")
+    call = {"tool_name": "Bash", "tool_input": {"command": "go vet ./..."}}
+    assert "It is not new" in new_session().fire("PostToolUseFailure", **call, error=finding(198))
+    assert new_session().fire("PostToolUseFailure", **call, error="cache/map.go:3:1: unreachable code here") == ""

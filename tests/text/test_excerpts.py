@@ -50,3 +50,12 @@ def test_a_commit_explains_itself_only_with_a_body():
 @given(st.lists(st.sampled_from([*ANSWER.splitlines(), "Asked: ", "Answer: ", "发票在夜间生成。" * 9, "x" * 900, ""])))
 def test_any_turn_is_shown_in_a_few_words(lines):
     assert count_tokens(excerpts.of_episode("\n".join(lines), focus("cart"))) < 85
+
+
+def test_a_lead_in_a_links_address_and_a_repeated_subject_are_left_out():
+    link = "https://forge.example/shop/issues/41"
+    text = (
+        f"Asked: Look into {link} for me.\nAnswer: Here is what I found for it. [The cache]({link}) is never emptied."
+    )
+    assert excerpts.of_episode(text, {}) == "Asked: Look into #41 for me. Answer: The cache is never emptied."
+    assert not excerpts.explains_itself("Add a retry to the export job (#12)\n\n* Add a retry to the export job")

@@ -38,6 +38,7 @@ _LOOKS = re.compile(
     )(?:\ |$)""",
     re.VERBOSE,
 )
+_ASKS_A_FORGE = re.compile(r"(?:gh|glab) (?:\w+ (?:view|list|diff|checks|status)|search|api(?!.* (?:-X|--method)))\b")
 _WRITES_IN_PLACE = re.compile(r"(?:sed|perl) (?:\S+ )?-\w*i|(?:set-content|add-content|out-file|patch|git apply)\b")
 # Matched in quotes too, where `ssh`, `bash -c` and SQL clients take their commands.
 _DISCARDS = re.compile(
@@ -133,6 +134,11 @@ def working_calls(line: str) -> list[Call]:
 
 def only_looks(line: str) -> bool:
     return not working_calls(line)
+
+
+def only_asks_a_forge(line: str) -> bool:
+    """As `gh issue view` does. It only looks too, but can fail for a lasting reason."""
+    return all(_ASKS_A_FORGE.match(call.text) for call in working_calls(line))
 
 
 def first_folder(line: str) -> str:

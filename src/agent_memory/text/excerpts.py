@@ -5,8 +5,11 @@ import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from rapidfuzz.fuzz import ratio
+
 from agent_memory.text.budget import count_tokens, first_words
 from agent_memory.text.episodes import parse_episode
+from agent_memory.text.prompts import with_issue_numbers
 from agent_memory.text.terms import query_terms
 
 # How much each term of the task, the file and the code counts.
@@ -30,8 +33,12 @@ _REASON_WEIGHT, _LEAD_WEIGHT, _STATUS_COST, _FILE_WEIGHT = 1.5, 1.0, 2.0, 1.0
 # How far into a prompt its cause is looked for. The rest of a plan is its steps.
 _PROMPT_SENTENCES = 4
 _CONCLUSION_WORDS = 10
+# Of 100.
+_REPEATS_SUBJECT = 80
 _BLAMES = re.compile(r"(?i)\b(?:fail\w*|errors?)\b.{0,80}\b(?:from|because|due to|caused by)\b")
 _PATH_OR_NAME = re.compile(r"\b[\w-]{2,}(?:[/_][\w-]{2,})+")
+_LINK = re.compile(r"\[([^\]\n]{1,200})\]\([^\s)]{1,500}\)")
+_LEAD_IN = re.compile(r"(?i)(?:here(?:'s| is| are)|let me|now (?:let|I)|I'll)\b[^:]*:?$")
 _FILE_NAME = re.compile(r"(?<![\w./-])(?:[\w.@-]+/)*([\w.-]+\.[a-z]{1,4})(?![\w(])")
 _LONG_PATH = re.compile(r"(?<![\w:/.@-])/?(?:[\w.@-]+/){2,}(?=[\w.-]+\.[a-z]{1,4}\b)")
 
@@ -59,15 +66,13 @@ def of_error(text: str, error: str) -> str:
 
 
 def of_commit(message: str, focus: Focus, file: str = "") -> str:
-    subject, _, body = message.partition("\n")
-    return (
-        f"{first_words(subject, _ASKED_TOKENS + 6).rstrip('.')}. {_best(_body_sentences(body), focus, file)}".rstrip()
-    )
+    subject = message.partition("\n")[0]
+    return f"{first_words(subject, _ASKED_TOKENS + 6).rstrip('.')}. {_best(_body_sentences(message), focus, file)}".rstrip()
 
 
 def explains_itself(message: str) -> bool:
     """Whether a commit says more than its subject, which the code shows anyway."""
-    return any(map(_says_something, _body_sentences(message.partition("\n")[2])))
+    return any(map(_says_something, _body_sentences(message)))
 
 
 def request_in(prompt: str) -> str:
@@ -87,14 +92,17 @@ def _request(prompt: str) -> list[str]:
     return [f"{first} {rest[0]}", *rest[1:]] if rest and len(first.split()) < _MIN_WORDS else [first, *rest]
 
 
-def _body_sentences(body: str) -> list[str]:
-    """A commit's paragraphs are wrapped."""
+def _body_sentences(message: str) -> list[str]:
+    """A commit's paragraphs are wrapped, and a squashed one repeats its subject."""
+    subject, _, body = message.partition("\n")
     lines = "\n".join(line for line in body.splitlines() if not _TRAILER.match(line))
-    return _sentences(re.sub(r"(?<=\S)[ \t]*\n[ \t]*(?=[^\s*-])", " ", lines))
+    sentences = _sentences(re.sub(r"(?<=\S)[ \t]*\n[ \t]*(?=[^\s*-])", " ", lines))
+    return [one for one in sentences if ratio(one, subject) < _REPEATS_SUBJECT]
 
 
 def _sentences(text: str) -> list[str]:
-    lines = (_MARKUP.sub("", line).strip() for line in _LONG_PATH.sub("", _CODE_BLOCK.sub("", text)).splitlines())
+    text = _LONG_PATH.sub("", with_issue_numbers(_LINK.sub(r"\1", _CODE_BLOCK.sub("", text))))
+    lines = (_MARKUP.sub("", line).strip() for line in text.splitlines())
     return [
         sentence for line in lines if not line.startswith("|") for sentence in _SENTENCE_END.split(line) if sentence
     ]
@@ -105,7 +113,7 @@ def _says_something(sentence: str) -> bool:
     needed = _CONCLUSION_WORDS if sentence.endswith(":") else _MIN_WORDS
     # Some scripts have no spaces.
     is_long = len(sentence.split()) >= needed or (not sentence.isascii() and count_tokens(sentence) > 3 * needed)
-    return is_long and not sentence.endswith("?")
+    return is_long and not sentence.endswith("?") and not _LEAD_IN.match(sentence)
 
 
 def _best(sentences: Sequence[str], focus: Focus, file: str) -> str:

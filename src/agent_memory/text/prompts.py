@@ -31,6 +31,7 @@ _PLAIN_WORD = re.compile(r"""[("'`*¿¡]*[^\W\d_]+(?:['’，、-][^\W\d_]+)*[)"
 _HIRAGANA, _KATAKANA = regex.compile(r"\p{Hiragana}+"), regex.compile(r"\p{Katakana}{2}")
 _HAN, _UNSPACED_LETTER = regex.compile(r"\p{Han}"), regex.compile(r"[\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
 _SPACED_WORD = regex.compile(r"[[\w'’-]--[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]]+", regex.VERSION1)
+_ISSUE_URL = re.compile(r"https?://\S{1,200}?/(?:issues|pull|merge_requests)/(\d+)(?:[/#?][\w/#?=-]*)?")
 _LIBRARY = re.compile(r"node_modules|site-packages|dist-packages|\.venv|/usr/|\.cargo|vendor/")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 # Words that only steer an agent, as in "no, try that again". Words for acts that people have rules about (commit,
@@ -69,8 +70,13 @@ def parse_prompt(text: str) -> Prompt:
 
 def task_of(text: str) -> Prompt:
     """A prompt without the sentences that only steer."""
-    prompt = parse_prompt(text)
+    prompt = parse_prompt(with_issue_numbers(text))
     return replace(prompt, request=without_filler(prompt.request))
+
+
+def with_issue_numbers(text: str) -> str:
+    """The links to a project's issues are long, and differ only in their number."""
+    return _ISSUE_URL.sub(r"#\1", text)
 
 
 def without_filler(request: str) -> str:

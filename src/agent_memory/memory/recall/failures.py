@@ -60,7 +60,7 @@ def what_worked(tx: Tx, request: FailureRequest) -> list[Hit]:
         if is_safe_fix(failure) and _applies(failure, request)
     ]
     if not fixes:
-        return _what_was_said(found.values(), request)
+        return _without_a_fix(found.values(), request)
     memory, failure = max(fixes, key=lambda pair: (pair[1].command == request.command, pair[0].occurred_at))
     lines = [f"Failed: {failure.command}"]
     if took_edits(failure):
@@ -97,12 +97,27 @@ def explanations(tx: Tx, request: FailureRequest, embedder: Embedder | None) -> 
     return [choice for choice in selection.for_prompt([ranked]) if has_words[choice.index]]
 
 
-def _what_was_said(episodes: Iterable[Memory], request: FailureRequest) -> list[Hit]:
-    """No fix is recorded where it is unclear, or deletes files. The answer may still say what the cause was."""
-    for memory in sorted(episodes, key=lambda memory: memory.occurred_at, reverse=True):
-        if memory.session != request.session and (said := excerpts.of_error(memory.text, request.error)):
+def _without_a_fix(episodes: Iterable[Memory], request: FailureRequest) -> list[Hit]:
+    """No fix is recorded where it is unclear, or deletes files. It still helps to know that the failure is not new."""
+    others = sorted((one for one in episodes if one.session != request.session), key=lambda one: one.occurred_at)[::-1]
+    for memory in others:
+        if said := excerpts.of_error(memory.text, request.error):
             return [Hit.of(memory, text=f"No fix is known. The answer then: {said}", partial=True)]
-    return []
+    same = [(one, own) for one in others for own in parse_episode(one.text).failures if _is_same_fault(own, request)]
+    sessions = len({memory.session for memory, _ in same})
+    if any(failure.worked for _, failure in same) or sessions < (1 if _is_finding(request.error) else 2):
+        return []
+    met = "an earlier session" if sessions == 1 else f"{sessions} earlier sessions"
+    return [Hit.of(same[0][0], text=f"It is not new: `{same[0][1].command}` failed so in {met}. No fix is known.")]
+
+
+def _is_same_fault(failure: Failure, request: FailureRequest) -> bool:
+    earlier, own = (exact_signature(one.error.partition("\n")[0]) for one in (failure, request))
+    return earlier == own and len(own.split()) >= _SPECIFIC_WORDS and not is_footer(request.error.partition("\n")[0])
+
+
+def _is_finding(error: str) -> bool:
+    return reports_findings(error) and bool(_NAMES_A_THING.search(error))
 
 
 def is_safe_fix(failure: Failure) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from agent_memory.capture import shell
 from agent_memory.embedding import Embedder
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall import failures, history, notes, pitfalls, recap, spelling
@@ -41,7 +42,7 @@ def recall_for_action(ctx: Context, request: ActionRequest) -> RecallReply:
         if request.command and not request.has_run:
             sections["failures"], keys = pitfalls.before_command(tx, request)
         hits = notes.about_file(tx, request) if request.is_opened else []
-        if request.code or request.command:
+        if request.code or (request.command and not shell.only_asks_a_forge(request.command)):
             found, counted = notes.for_action(tx, request, embedder)
             hits, keys = hits + found, keys + counted
         if request.is_opened and request.with_history and not sections.get("writers"):

@@ -26,7 +26,7 @@ class _Pitfall(NamedTuple):
 
     episode: Memory
     failure: Failure
-    sessions: int
+    sessions: frozenset[str | None]
 
     @property
     def key(self) -> str:
@@ -36,10 +36,12 @@ class _Pitfall(NamedTuple):
 def for_brief(tx: Tx, request: SessionRequest) -> tuple[list[Hit], tuple[str, ...]]:
     """Those that the most sessions have met, then the latest that were met once, and their keys."""
     by_fix: dict[frozenset[str], _Pitfall] = {}
-    for pitfall in sorted(_pitfalls(tx, request), key=lambda pitfall: -pitfall.sessions):
-        by_fix.setdefault(frozenset(_words(" && ".join(pitfall.failure.worked) or pitfall.failure.command)), pitfall)
-    recurring = sum(pitfall.sessions > 1 for pitfall in by_fix.values())
-    return _warnings(list(by_fix.values())[: min(recurring + _MET_ONCE_IN_BRIEF, _IN_BRIEF)])
+    for pitfall in sorted(_pitfalls(tx, request), key=lambda pitfall: -len(pitfall.sessions)):
+        first = by_fix.setdefault(fix := _kind_of_fix(pitfall.failure), pitfall)
+        by_fix[fix] = first._replace(sessions=first.sessions | pitfall.sessions)
+    found = sorted(by_fix.values(), key=lambda pitfall: -len(pitfall.sessions))
+    recurring = sum(len(pitfall.sessions) > 1 for pitfall in found)
+    return _warnings(found[: min(recurring + _MET_ONCE_IN_BRIEF, _IN_BRIEF)])
 
 
 def before_command(tx: Tx, request: ActionRequest) -> tuple[list[Hit], tuple[str, ...]]:
@@ -53,7 +55,7 @@ def _pitfalls(tx: Tx, request: SessionRequest) -> list[_Pitfall]:
         for cause, failure in _failures_in(memory.text) if memory.session != request.session else ():
             by_cause.setdefault(cause, []).append((memory, failure))
     found = (
-        _Pitfall(*max(met, key=lambda one: is_safe_fix(one[1])), len({memory.session for memory, _ in met}))
+        _Pitfall(*max(met, key=lambda one: is_safe_fix(one[1])), frozenset(memory.session for memory, _ in met))
         for met in by_cause.values()
     )
     return [pitfall for pitfall in found if _lasts(pitfall) and pitfall.key not in request.shown]
@@ -72,12 +74,28 @@ def _lasts(pitfall: _Pitfall) -> bool:
     if not is_safe_fix(failure):
         return bool(REFUSAL.search(failure.error) and _blamed(failure))
     # A step such as an install or a formatter's run is needed once. Only its return shows that it does not last.
-    return pitfall.sessions > 1 or (len(failure.worked) == 1 and not reports_findings(failure.error))
+    is_other_command = len(failure.worked) == 1 and not reports_findings(failure.error)
+    # To leave out a `cd` worked only because of where the shell then was.
+    relied_on_folder = _changes_folder(failure.command) and not _changes_folder(failure.worked[-1])
+    return (len(pitfall.sessions) > 1 or is_other_command) and not relied_on_folder
+
+
+def _kind_of_fix(failure: Failure) -> frozenset[str]:
+    """A wrong folder gives many errors, and one warning covers them."""
+    if failure.worked and _changes_folder(failure.worked[-1]) and not _changes_folder(failure.command):
+        return frozenset({"cd"})
+    return frozenset(_words(" && ".join(failure.worked) or failure.command))
+
+
+def _changes_folder(line: str) -> bool:
+    return shell.first_folder(line) != "."
 
 
 def _is_repeated(pitfall: _Pitfall, command: str) -> bool:
     """Whether the command has the words that failed or, if the fix only added some, lacks those."""
     failure, given = pitfall.failure, _words(command)
+    if _kind_of_fix(failure) == {"cd"} and _changes_folder(command):
+        return False
     failed, fixed = _words(failure.command), _words(" && ".join(failure.worked))
     wrong = _blamed(failure) if not is_safe_fix(failure) else _blamed(failure) - fixed or failed - fixed
     earlier, own = (
@@ -108,7 +126,8 @@ def _warnings(pitfalls: Sequence[_Pitfall]) -> tuple[list[Hit], tuple[str, ...]]
             0
         ]
         command = first_words(failure.command, _COMMAND_TOKENS)
-        told = f"`{command}` failed{f' in {sessions} sessions' * (sessions > 1)}: {first_words(error, _ERROR_TOKENS)}"
+        often = f" (it or the like in {len(sessions)} sessions)" if len(sessions) > 1 else ""
+        told = f"`{command}` failed{often}: {first_words(error, _ERROR_TOKENS)}"
         if is_safe_fix(failure):
             told += "\nWorked: " + ", then ".join(
                 f"`{first_words(one, 2 * _COMMAND_TOKENS)}`" for one in failure.worked
