@@ -66,8 +66,8 @@ def of_error(text: str, error: str) -> str:
 
 
 def of_commit(message: str, focus: Focus, file: str = "") -> str:
-    subject = message.partition("\n")[0]
-    return f"{first_words(subject, _ASKED_TOKENS + 6).rstrip('.')}. {_best(_body_sentences(message), focus, file)}".rstrip()
+    subject = first_words(message.partition("\n")[0], _ASKED_TOKENS + 6).rstrip(".")
+    return f"{subject}. {_best(_body_sentences(message), focus, file)}".rstrip()
 
 
 def explains_itself(message: str) -> bool:
