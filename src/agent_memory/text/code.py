@@ -23,7 +23,7 @@ def plain_words(code: str) -> list[str]:
 
 def names_in(code: str, is_word: Callable[[str], bool]) -> dict[str, str]:
     """By their terms. `self.session.query` also gives `session.query`. A name of one part must be in a call."""
-    names = {}
+    names: dict[str, str] = {}
     for word in words(code):
         whole, is_call = code[word.start : word.end], code.startswith("(", word.end)
         if (word.is_identifier or is_call) and not whole.startswith("-"):

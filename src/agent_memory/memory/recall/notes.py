@@ -105,7 +105,8 @@ def _action_query(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> 
     place = plain_words(" ".join(request.paths[0].split("/")[-2:])) if request.paths else []
     found = dict.fromkeys((*place, *weighted, *telling_words(action, set(query_terms(task.text)), weighted)))
     output = " ".join((task.output[:_OUTPUT_CHARS], *list(found)[:_ACTION_WORDS]))
-    asked = Prompt(task.request[:_REQUEST_CHARS], output, (*request.paths[:1], *task.files))
+    # No files: comparing them is slow and did not pay, and opening a file has brought up its notes.
+    asked = Prompt(task.request[:_REQUEST_CHARS], output, ())
     return asked, [term for term in rare if counts[term] <= _RAREST_PASSAGES]
 
 
