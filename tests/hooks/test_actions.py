@@ -137,6 +137,7 @@ def test_an_issue_a_url_or_a_branch_that_an_earlier_session_named_brings_that_tu
     on_branch.turn("Sort out refunds in the payment code.", TOPICS["refunds"])
     for prompt, expected in {
         "Pick up issue 4172 again.": WHY,
+        "Pick up https://forge.example/shop/issues/4172 again.": WHY,
         "See https://tracker.example/browse/PAY-88 first.": WHY,
         "What is left on fix/late-refunds?": TOPICS["refunds"],
     }.items():

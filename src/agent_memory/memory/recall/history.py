@@ -19,7 +19,7 @@ from agent_memory.store.filters import Filters
 from agent_memory.store.queries import activity, candidates, graph, memories
 from agent_memory.text import excerpts
 from agent_memory.text.paths import base_name, is_same_file
-from agent_memory.text.prompts import task_of
+from agent_memory.text.prompts import task_of, with_issue_numbers
 from agent_memory.text.terms import query_terms
 
 # These were chosen by replaying real sessions: see docs/benchmarks.md.
@@ -108,7 +108,7 @@ def _fit(tx: Tx, request: ActionRequest, ids: Sequence[int], embedder: Embedder 
 
 def _referred_to(tx: Tx, request: RecallRequest, filters: Filters) -> Iterator[Memory]:
     """The last turn or commit that names the same issue, URL or branch."""
-    for found in list(_REFERENCE.finditer(request.prompt))[:_MAX_REFERENCES]:
+    for found in list(_REFERENCE.finditer(with_issue_numbers(request.prompt)))[:_MAX_REFERENCES]:
         name = found["url"] or found["number"] or found["ticket"]
         if name:
             written = re.compile(
