@@ -153,3 +153,11 @@ def test_a_distilled_note_comes_with_its_sources_files(open_api, provider, opens
     assert f"[Memory {about_many}]" not in opens("jobs/j1.py")
     api.update_memory(about_one, files=["deploy/proxy.conf"])
     assert f"[Memory {about_one}]" in opens("deploy/proxy.conf")
+
+
+def test_an_imported_note_comes_only_with_a_command_that_it_names(cli, hook, runs, repo):
+    (repo / "guide.jsonl").write_text(json.dumps({"text": MIGRATIONS}))
+    cli("import", str(repo / "guide.jsonl"))
+    hook("UserPromptSubmit", prompt=TASK)
+    assert runs("./migrations/upgrade.sh --db shop") == ""
+    assert MIGRATIONS in runs("alembic upgrade head")

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator, Sequence
 
+from agent_memory.capture import shell
 from agent_memory.embedding import Embedder
 from agent_memory.memory.recall.context_block import seen_ids, unseen
 from agent_memory.memory.recall.hits import to_hits, with_newer
@@ -77,7 +78,7 @@ def for_action(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> tup
         return [], ()
     of_task = f"task:{zlib.crc32(ascii(request.task).encode())}:"
     choices = selection.for_action(ranked, names, sum(key.startswith(of_task) for key in request.shown))
-    hits = unseen(as_hits(tx, choices), request)[:MAX_RECALLED]
+    hits = [hit for hit in unseen(as_hits(tx, choices), request) if _may_concern(hit, request.command)][:MAX_RECALLED]
     return hits, tuple(f"{of_task}{hit.id}" for hit in hits)
 
 
@@ -108,6 +109,12 @@ def _action_query(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> 
     # No files: comparing them is slow and did not pay, and opening a file has brought up its notes.
     asked = Prompt(task.request[:_REQUEST_CHARS], output, ())
     return asked, [term for term in rare if counts[term] <= _RAREST_PASSAGES]
+
+
+def _may_concern(hit: Hit, command: str) -> bool:
+    """A section of an imported guide is about most tasks in its project, so it must have the command's own words."""
+    calls = (" ".join(call.text.split()[:2]) for call in shell.working_calls(command))
+    return not command or hit.trust != "imported" or any(call in hit.text for call in calls)
 
 
 def _closeness(note: Memory, path: str) -> float:
