@@ -10,18 +10,18 @@ from agent_memory.checkout.repository import find_repository
 from agent_memory.cli.common import DryRunOption, echo, examples, with_options
 from agent_memory.cli.everyday import FLAG, Option
 from agent_memory.cli.projects import learn
-from agent_memory.clients import CLIENTS, Client
 from agent_memory.errors import InvalidInputError
 from agent_memory.hooks import EVENTS
 from agent_memory.hooks import command as hook_command
 
 if TYPE_CHECKING:
+    from agent_memory.clients import Client
     from agent_memory.installation.edits import Plan
     from agent_memory.installation.plan import Target
 
 commands = typer.Typer()
 UserOption = Annotated[bool, typer.Option("--user", help="For all of your repositories, in your home folder.")]
-ClientOption = Annotated[str, typer.Option(help=f"One of {', '.join(CLIENTS)}.")]
+ClientOption = Annotated[str, typer.Option(help="One of claude, codex, gemini.")]
 
 
 @commands.command(
@@ -106,14 +106,16 @@ commands.command("hook", help=_hook.__doc__, epilog=examples("hook SessionStart 
 )
 
 
-def _client(name: str) -> Client:
+def _client(name: str) -> "Client":
     """Also by its title, as in "Claude Code" or "gemini-cli"."""
+    from agent_memory.clients import CLIENTS
+
     if not (found := CLIENTS.get(name.strip().lower().replace("-", " ").partition(" ")[0])):
         raise InvalidInputError(f"--client must be one of {', '.join(CLIENTS)}. For other clients, pass --others.")
     return found
 
 
-def _target(client: Client, user: bool) -> "Target":
+def _target(client: "Client", user: bool) -> "Target":
     from agent_memory.installation.plan import Target
 
     return Target(client) if user else Target.around(client, Path.cwd())

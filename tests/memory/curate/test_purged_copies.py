@@ -103,7 +103,8 @@ def test_the_same_words_in_another_project_or_saved_again_stay_in_backups(cli, b
 
 
 def test_a_purged_turn_is_not_captured_again_after_restoring_an_earlier_backup(cli, backup, agent):
-    turn = {"key": "1", "session": "s", "at": "2026-01-06T08:00Z", "prompt": "Email Wobblethorpe.", "answer": "Sent."}
+    prompt = "Email the new price list to Wobblethorpe."
+    turn = {"key": "1", "session": "s", "at": "2026-01-06T08:00Z", "prompt": prompt, "answer": "Sent."}
     request = CaptureRequest.of(project="shop", turns=[turn])
     assert capture(agent.ctx, request).stored == 1
     cli("forget", 3, "--purge", "--yes")
