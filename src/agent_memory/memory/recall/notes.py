@@ -28,7 +28,7 @@ from agent_memory.text.paths import (
     matches_glob,
 )
 from agent_memory.text.prompts import Prompt, says_little, task_of
-from agent_memory.text.terms import query_terms
+from agent_memory.text.terms import index_terms, query_terms
 
 MAX_RECALLED = 3
 # Room for those that the session has seen already.
@@ -78,7 +78,7 @@ def for_action(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> tup
         return [], ()
     of_task = f"task:{zlib.crc32(ascii(request.task).encode())}:"
     choices = selection.for_action(ranked, names, sum(key.startswith(of_task) for key in request.shown))
-    hits = [hit for hit in unseen(as_hits(tx, choices), request) if _may_concern(hit, request.command)][:MAX_RECALLED]
+    hits = [hit for hit in unseen(as_hits(tx, choices), request) if _may_concern(hit, request)][:MAX_RECALLED]
     return hits, tuple(f"{of_task}{hit.id}" for hit in hits)
 
 
@@ -111,10 +111,12 @@ def _action_query(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> 
     return asked, [term for term in rare if counts[term] <= _RAREST_PASSAGES]
 
 
-def _may_concern(hit: Hit, command: str) -> bool:
-    """A section of an imported guide is about most tasks in its project, so it must have the command's own words."""
-    calls = (" ".join(call.text.split()[:2]) for call in shell.working_calls(command))
-    return not command or hit.trust != "imported" or any(call in hit.text for call in calls)
+def _may_concern(hit: Hit, request: ActionRequest) -> bool:
+    if request.command and hit.trust == "imported":
+        # A section of an imported guide is about most tasks in its project, so it must name the command.
+        return any(" ".join(call.text.split()[:2]) in hit.text for call in shell.working_calls(request.command))
+    # Without a task the query is a few words, which are close to some note by chance.
+    return bool(request.task or set(query_terms(request.code or request.command)) & set(index_terms(hit.text)))
 
 
 def _closeness(note: Memory, path: str) -> float:
