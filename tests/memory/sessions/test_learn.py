@@ -211,6 +211,13 @@ def test_the_rules_that_the_client_does_not_load_itself_are_learnt(cli, api, rep
     assert api.texts("prices", kind="general") == ["Prices are in euros."]
 
 
+def test_a_copy_of_the_rules_that_the_client_loads_is_not_learnt(cli, repo, new_session):
+    new_session().prompt("Make the logo teal.")
+    rules = "- Prices are kept in cents.\n- Every job must be idempotent.\n"
+    write(repo, {"CLAUDE.md": rules, "GEMINI.md": f"{rules}- Hooks are in the settings.\n"})
+    assert cli("learn", "--json").json()["notes"] == 0
+
+
 def test_decisions_in_force_are_learnt_with_their_own_dates(cli, api, repo, commit):
     records = {
         "0001-queue.md": "# Use a queue\n\nDate: 2019-04-02\n\n## Status\n\nSuperseded by 2\n",

@@ -105,7 +105,7 @@ def _without_a_fix(episodes: Iterable[Memory], request: FailureRequest) -> list[
             return [Hit.of(memory, text=f"No fix is known. The answer then: {said}", partial=True)]
     same = [(one, own) for one in others for own in parse_episode(one.text).failures if _is_same_fault(own, request)]
     sessions = len({memory.session for memory, _ in same})
-    if any(failure.worked for _, failure in same) or sessions < (1 if _is_finding(request.error) else 2):
+    if not same or any(failure.worked for _, failure in same):
         return []
     met = "an earlier session" if sessions == 1 else f"{sessions} earlier sessions"
     return [Hit.of(same[0][0], text=f"It is not new: `{same[0][1].command}` failed so in {met}. No fix is known.")]
@@ -113,11 +113,10 @@ def _without_a_fix(episodes: Iterable[Memory], request: FailureRequest) -> list[
 
 def _is_same_fault(failure: Failure, request: FailureRequest) -> bool:
     earlier, own = (exact_signature(one.error.partition("\n")[0]) for one in (failure, request))
-    return earlier == own and len(own.split()) >= _SPECIFIC_WORDS and not is_footer(request.error.partition("\n")[0])
-
-
-def _is_finding(error: str) -> bool:
-    return reports_findings(error) and bool(_NAMES_A_THING.search(error))
+    # A finding that names nothing, such as "the imports are not sorted", is a new one each time.
+    is_specific = _NAMES_A_THING.search(request.error) or not reports_findings(request.error)
+    is_telling = len(own.split()) >= _SPECIFIC_WORDS and not is_footer(request.error.partition("\n")[0])
+    return earlier == own and is_telling and bool(is_specific)
 
 
 def is_safe_fix(failure: Failure) -> bool:

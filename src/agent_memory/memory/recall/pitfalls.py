@@ -30,15 +30,16 @@ class _Pitfall(NamedTuple):
 
     @property
     def key(self) -> str:
-        return f"warned of {error_key(self.failure.error.splitlines()[0])}"
+        """Failures with one fix are one warning."""
+        return f"warned of {error_key(' '.join(sorted(_kind_of_fix(self.failure))))}"
 
 
 def for_brief(tx: Tx, request: SessionRequest) -> tuple[list[Hit], tuple[str, ...]]:
     """Those that the most sessions have met, then the latest that were met once, and their keys."""
-    by_fix: dict[frozenset[str], _Pitfall] = {}
+    by_fix: dict[str, _Pitfall] = {}
     for pitfall in sorted(_pitfalls(tx, request), key=lambda pitfall: -len(pitfall.sessions)):
-        first = by_fix.setdefault(fix := _kind_of_fix(pitfall.failure), pitfall)
-        by_fix[fix] = first._replace(sessions=first.sessions | pitfall.sessions)
+        first = by_fix.setdefault(pitfall.key, pitfall)
+        by_fix[pitfall.key] = first._replace(sessions=first.sessions | pitfall.sessions)
     found = sorted(by_fix.values(), key=lambda pitfall: -len(pitfall.sessions))
     recurring = sum(len(pitfall.sessions) > 1 for pitfall in found)
     return _warnings(found[: min(recurring + _MET_ONCE_IN_BRIEF, _IN_BRIEF)])

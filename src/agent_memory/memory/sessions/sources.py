@@ -67,7 +67,16 @@ def unloaded_rules(root: Path, in_use: Iterable[Client]) -> list[Path]:
     # One file may include another, as a CLAUDE.md that says "@AGENTS.md" does.
     included = (path.parent / word[1:] for path in loaded for word in read_text(path).split() if word.startswith("@"))
     loaded |= {Path(os.path.normpath(path)) for path in included}
-    return [*(path for path in files if path.resolve() not in loaded), *decision_folders(root)]
+    known = {line for path in files if path.resolve() in loaded for line in _statements(path)}
+    # A GEMINI.md is often a copy of CLAUDE.md, with a few changes.
+    others = (path for path in files if path.resolve() not in loaded)
+    own = (path for path in others if 2 * len((lines := _statements(path)) & known) <= len(lines))
+    return [*own, *decision_folders(root)]
+
+
+def _statements(path: Path) -> set[str]:
+    """Without the headings, fences and front matter that any two files share."""
+    return {line.strip() for line in read_text(path).splitlines() if len(line.split()) > 3}
 
 
 def _folder_of(command: Command) -> str:
