@@ -66,7 +66,7 @@ _LABELS = [
 ]
 _FILTERS = [
     Option("--kind", "Only this kind: decision, fact, preference, finding, todo, general, episode or commit."),
-    Option("--tag", "Only memories with this tag. Can be repeated.", MANY, name="tags"),
+    Option("--tag --tags", "Only memories with this tag. Can be repeated.", MANY, name="tags"),
     Option("--session", "Only memories of this session."),
 ]
 _AS_OF = Option("--as-of", "Use what was true at this time, in ISO 8601.")
@@ -80,7 +80,7 @@ COMMANDS = {
             Option("text", "What to remember, or - to read it from standard input.", required=True),
             PROJECT,
             *_LABELS,
-            Option("--tag", "A tag, or several separated by commas. Can be repeated.", MANY, name="tags"),
+            Option("--tag --tags", "A tag, or several separated by commas. Can be repeated.", MANY, name="tags"),
             Option("--source", "Where it comes from, such as <repo>@<branch>."),
             Option("--pinned", "Show it at the start of every session.", FLAG),
             Option("--session", "The session that it belongs to."),
@@ -100,7 +100,7 @@ COMMANDS = {
             Option("--new", "What replaces --old. Pass '' to remove it."),
             *_SCOPE,
             *_LABELS,
-            Option("--tag", "The new tags, which replace all others. Pass '' for none.", MANY, name="tags"),
+            Option("--tag --tags", "The new tags, which replace all others. Pass '' for none.", MANY, name="tags"),
             Option("--pinned/--unpinned", "Whether to show it at the start of every session.", FLAG),
             Option("--feedback", "helpful or misleading."),
         ],

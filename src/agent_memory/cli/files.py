@@ -56,7 +56,7 @@ def load(
     pattern: Annotated[str | None, typer.Option(help="With regex: a chunk starts at each match.")] = None,
     chunk_size: Annotated[int | None, typer.Option(help="The bytes of a chunk, from 100 to 8000.")] = None,
     source: Annotated[str, typer.Option(help="Where it comes from, such as <repo>@<branch>.")] = "",
-    tags: Annotated[list[str] | None, typer.Option("--tag", help="A tag. Can be repeated.")] = None,
+    tags: Annotated[list[str] | None, typer.Option("--tag", "--tags", help="A tag. Can be repeated.")] = None,
     library: Annotated[str | None, typer.Option(help="The library that it documents.")] = None,
     version: Annotated[str | None, typer.Option(help="That library's version.")] = None,
     encoding: EncodingOption = None,

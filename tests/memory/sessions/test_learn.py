@@ -211,11 +211,11 @@ def test_the_rules_that_the_client_does_not_load_itself_are_learnt(cli, api, rep
     assert api.texts("prices", kind="general") == ["Prices are in euros."]
 
 
-def test_a_copy_of_the_rules_that_the_client_loads_is_not_learnt(cli, repo, new_session):
+def test_another_clients_guide_is_not_learnt_beside_a_full_one_that_is_loaded(cli, api, repo, new_session):
     new_session().prompt("Make the logo teal.")
-    rules = "- Prices are kept in cents.\n- Every job must be idempotent.\n"
-    write(repo, {"CLAUDE.md": rules, "GEMINI.md": f"{rules}- Hooks are in the settings.\n"})
-    assert cli("learn", "--json").json()["notes"] == 0
+    write(repo, {"CLAUDE.md": "- Every job must be idempotent.\n" * 30, "GEMINI.md": "- Jobs may run twice.\n"})
+    write(repo, {".github/copilot-instructions.md": "- Jobs are retried.\n", ".cursor/rules/a.mdc": "- Use cents.\n"})
+    assert cli("learn", "--json").json()["notes"] == 1 and api.best("cents").text == "Use cents."
 
 
 def test_decisions_in_force_are_learnt_with_their_own_dates(cli, api, repo, commit):

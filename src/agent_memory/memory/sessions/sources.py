@@ -10,7 +10,9 @@ from agent_memory.checkout.projects import belongs_to, known_checkouts
 from agent_memory.checkout.repository import find_repository, read_text
 from agent_memory.clients import CLIENTS, Client
 from agent_memory.clients.turns import Action, Command, Edit, Turn
-from agent_memory.formats.imports.rule_files import decision_folders, rule_files
+from agent_memory.formats.imports.rule_files import decision_folders, governed_folder, in_rule_folder, rule_files
+
+_FULL_GUIDE_WORDS = 150
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,16 +69,12 @@ def unloaded_rules(root: Path, in_use: Iterable[Client]) -> list[Path]:
     # One file may include another, as a CLAUDE.md that says "@AGENTS.md" does.
     included = (path.parent / word[1:] for path in loaded for word in read_text(path).split() if word.startswith("@"))
     loaded |= {Path(os.path.normpath(path)) for path in included}
-    known = {line for path in files if path.resolve() in loaded for line in _statements(path)}
-    # A GEMINI.md is often a copy of CLAUDE.md, with a few changes.
-    others = (path for path in files if path.resolve() not in loaded)
-    own = (path for path in others if 2 * len((lines := _statements(path)) & known) <= len(lines))
-    return [*own, *decision_folders(root)]
-
-
-def _statements(path: Path) -> set[str]:
-    """Without the headings, fences and front matter that any two files share."""
-    return {line.strip() for line in read_text(path).splitlines() if len(line.split()) > 3}
+    # Beside a full CLAUDE.md, a GEMINI.md is the same guide in other words, and would match every task.
+    guides = [path for path in files if not in_rule_folder(path)]
+    full = (one for one in guides if one.resolve() in loaded and len(read_text(one).split()) >= _FULL_GUIDE_WORDS)
+    covered = set(map(governed_folder, full))
+    repeats = {path for path in guides if governed_folder(path) in covered}
+    return [*(path for path in files if path.resolve() not in loaded and path not in repeats), *decision_folders(root)]
 
 
 def _folder_of(command: Command) -> str:
