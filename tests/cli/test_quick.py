@@ -31,7 +31,13 @@ def test_a_running_server_answers_commands_with_their_usual_output(typed, spawn,
     stored = "Stored as Memory 1 in shop. Saved verbatim: no model is chosen.\n"
     assert typed("add", "Deploys to Zürich \x1b[2J go out on Tuesdays.", "--here") == (0, stored, "", False)
     cli("add", "Deploys of the blog are manual.", "--project", "blog")
-    for words in (["search", "when do we deploy?"], ["list"], ["show", "1"], ["related", "1", "--json"]):
+    for words in (
+        ["search", "deploys"],
+        ["search", "--", "-when do we deploy?"],
+        ["list"],
+        ["show", "1"],
+        ["related", "1", "--json"],
+    ):
         usual = cli(*words)
         assert typed(*words) == (0, usual.out, usual.err, False)
     for words in (["show", "9"], ["show", "2"], ["search", "manual blog", "-n=1"], ["list", "--limit=x"], ["show"]):

@@ -74,7 +74,9 @@ def _parse(command: EverydayCommand, words: list[str]) -> Values | None:
     positional: list[str] = []
     for word in (rest := iter(words)):
         flag, equals, attached = word.partition("=") if word.startswith("--") else (word, "", "")
-        if word == "--here":
+        if word == "--":
+            positional += rest
+        elif word == "--here":
             values["here"] = True
         elif not word.startswith("-"):
             positional.append(word)
@@ -95,7 +97,7 @@ def _parse(command: EverydayCommand, words: list[str]) -> Values | None:
             )
         elif option.required:
             return None
-    return None if positional else values | lists
+    return None if positional or "-" in words else values | lists
 
 
 def _call(command: EverydayCommand, values: Values) -> Values:
