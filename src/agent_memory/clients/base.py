@@ -48,7 +48,8 @@ class Client:
         raise NotImplementedError
 
     def server_entry(self, url: str, token_variable: str | None) -> Json:
-        raise NotImplementedError
+        headers = {"headers": {"Authorization": f"Bearer ${{{token_variable}}}"}} if token_variable else {}
+        return {"type": "http", "url": url, **headers}
 
     def read_files(self, payload: Json) -> list[str]:
         """Those that a tool call reads."""

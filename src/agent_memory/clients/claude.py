@@ -58,10 +58,6 @@ class Claude(Client):
             return os.path.join(root, ".mcp.json")
         return os.path.join(home_folder("CLAUDE_CONFIG_DIR", "~"), ".claude.json")
 
-    def server_entry(self, url: str, token_variable: str | None) -> Json:
-        headers = {"headers": {"Authorization": f"Bearer ${{{token_variable}}}"}} if token_variable else {}
-        return {"type": "http", "url": url, **headers}
-
     def read_files(self, payload: Json) -> list[str]:
         return _files(payload["tool_input"]) if payload.get("tool_name") == "Read" else []
 

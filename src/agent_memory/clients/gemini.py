@@ -44,10 +44,6 @@ class Gemini(Client):
     def servers_file(self, root: str | None) -> str:
         return os.path.join(self.settings_folder(root), "settings.json")
 
-    def server_entry(self, url: str, token_variable: str | None) -> Json:
-        headers = {"headers": {"Authorization": f"Bearer ${{{token_variable}}}"}} if token_variable else {}
-        return {"type": "http", "url": url, **headers}
-
     def read_files(self, payload: Json) -> list[str]:
         return [payload["tool_input"]["file_path"]] if payload.get("tool_name") == "read_file" else []
 

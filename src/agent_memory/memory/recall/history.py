@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 
 from agent_memory.embedding import Embedder
 from agent_memory.memory.recall.context_block import seen_ids
+from agent_memory.memory.recall.notes import rankings
 from agent_memory.records import Memory, now
 from agent_memory.retrieval import selection
-from agent_memory.retrieval.candidates import Retriever
 from agent_memory.retrieval.pool import compare
 from agent_memory.retrieval.query import ParsedQuery, parse_query
 from agent_memory.retrieval.ranking import rank
@@ -34,7 +34,6 @@ _ROUTINE = "add change remove delete rename update fix run failing test lint for
 _SPECIFIC_TERMS = 3
 # How many of a file's newest turns, and of its newest commits, are compared with the task.
 _PER_FILE = 30
-_CONSIDERED = 8
 # Of the replaced lines, how many a turn must have written: in this file, and in one of another name.
 _SAME_FILE_LINES, _OTHER_FILE_LINES = 2, 4
 _REFERENCE = re.compile(
@@ -49,13 +48,9 @@ def for_prompt(tx: Tx, request: RecallRequest, queries: Sequence[ParsedQuery]) -
     filters, seen = _others(request), seen_ids(request)
     threshold, count = (FIRST_PROMPT_THRESHOLD, FIRST_PROMPT_HITS) if request.is_first else (LATER_PROMPT_THRESHOLD, 1)
     matches: dict[int, float] = {}
-    for query in queries:
-        retriever = Retriever(tx, query, filters, _CONSIDERED)
-        is_specific = query.identifiers or len(set(query.terms).difference(query_terms(_ROUTINE))) >= _SPECIFIC_TERMS
-        if is_specific and (pool := retriever.matches()).candidates:
-            ranked = rank(query, retriever.in_context(pool))
-            for candidate, match in zip(ranked.pool.candidates, selection.match_of(ranked), strict=True):
-                matches[candidate.memory_id] = max(float(match), matches.get(candidate.memory_id, 0))
+    for ranked in rankings(tx, list(filter(_is_specific, queries)), filters):
+        for candidate, match in zip(ranked.pool.candidates, selection.match_of(ranked), strict=True):
+            matches[candidate.memory_id] = max(float(match), matches.get(candidate.memory_id, 0))
     found = memories.by_ids(tx, [id_ for id_, match in matches.items() if match >= threshold])
     best = sorted(filter(_is_worth_showing, found.values()), key=lambda memory: -matches[memory.id])
     # A commit is mostly the same work as a turn, which says more of it.
@@ -91,6 +86,10 @@ def that_wrote_lines(tx: Tx, request: ActionRequest) -> list[Hit]:
         if lines >= needed and found[id_].session != request.session:
             return [] if id_ in seen_ids(request) else [_for_file(found[id_], request)]
     return []
+
+
+def _is_specific(query: ParsedQuery) -> bool:
+    return bool(query.identifiers) or len(set(query.terms).difference(query_terms(_ROUTINE))) >= _SPECIFIC_TERMS
 
 
 def _fit(tx: Tx, request: ActionRequest, ids: Sequence[int], embedder: Embedder | None) -> dict[int, float]:

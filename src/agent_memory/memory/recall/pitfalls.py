@@ -121,18 +121,18 @@ def _words(line: str) -> set[str]:
 
 def _warnings(pitfalls: Sequence[_Pitfall]) -> tuple[list[Hit], tuple[str, ...]]:
     lines: dict[int, tuple[Memory, list[str]]] = {}
-    for episode, failure, sessions in pitfalls:
-        # A line that ends with a colon is followed by what it is about.
-        error = (failure.error if reports_findings(failure.error) else failure.error.replace(":\n", ": ")).splitlines()[
-            0
-        ]
-        command = first_words(failure.command, _COMMAND_TOKENS)
-        often = f" (it or the like in {len(sessions)} sessions)" if len(sessions) > 1 else ""
-        told = f"`{command}` failed{often}: {first_words(error, _ERROR_TOKENS)}"
-        if is_safe_fix(failure):
-            told += "\nWorked: " + ", then ".join(
-                f"`{first_words(one, 2 * _COMMAND_TOKENS)}`" for one in failure.worked
-            )
-        lines.setdefault(episode.id, (episode, []))[1].append(told)
+    for pitfall in pitfalls:
+        lines.setdefault(pitfall.episode.id, (pitfall.episode, []))[1].append(_warning(pitfall))
     hits = [Hit.of(episode, text="\n".join(own)) for episode, own in lines.values()]
     return hits, tuple(pitfall.key for pitfall in pitfalls)
+
+
+def _warning(pitfall: _Pitfall) -> str:
+    failure, sessions = pitfall.failure, len(pitfall.sessions)
+    # A line that ends with a colon is followed by what it is about.
+    error = failure.error if reports_findings(failure.error) else failure.error.replace(":\n", ": ")
+    command = first_words(failure.command, _COMMAND_TOKENS)
+    often = f" (it or the like in {sessions} sessions)" if sessions > 1 else ""
+    told = f"`{command}` failed{often}: {first_words(error.splitlines()[0], _ERROR_TOKENS)}"
+    worked = ", then ".join(f"`{first_words(line, 2 * _COMMAND_TOKENS)}`" for line in failure.worked)
+    return f"{told}\nWorked: {worked}" if is_safe_fix(failure) else told
