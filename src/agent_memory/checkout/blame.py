@@ -136,7 +136,7 @@ class _Walk:
         ranges = (f"-L{max(first - _CONTEXT, 1)},{last + _CONTEXT}" for first, last in runs_of(lines))
         options = (*_BLAME, f"--ignore-revs-file={self.ignored}", *ranges, *filter(None, [version.commit]))
         try:
-            output = self.git.run("-c", "core.quotePath=false", *options, "--", version.path)
+            output = self.git.run(*options, "--", version.path)
         except GitError as failure:
             output = failure.partial
         missing = set(lines)

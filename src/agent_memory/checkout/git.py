@@ -7,15 +7,37 @@ import time
 from agent_memory.checkout.programs import find_program
 
 # A partial clone would fetch what it lacks, and a repository's own settings could name a program to run.
-_OPTIONS = ("--literal-pathspecs", "--no-optional-locks", "-c", "protocol.allow=never", "-c", "core.fsmonitor=false")
-_OVERRIDES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_GLOB_PATHSPECS", "GIT_ALLOW_PROTOCOL")
+_SAFETY = "protocol.allow=never core.fsmonitor=false"
+# Every setting that changes what the reading commands print. The user's others stay, since git needs `safe.directory`,
+# `core.autocrlf` and the like to read the checkout as the user does.
+_OUTPUT = """
+    i18n.logOutputEncoding=UTF-8 core.quotePath=false core.abbrev=12 core.bigFileThreshold=512m
+    color.ui=never color.diff=never color.grep=never color.branch=never color.status=never column.ui=never
+    format.pretty=medium log.abbrevCommit=false log.date=default log.decorate=false log.diffMerges=separate
+    log.follow=false log.showRoot=true log.showSignature=false blame.showRoot=true
+    diff.algorithm=myers diff.context=3 diff.interHunkContext=0 diff.indentHeuristic=true diff.suppressBlankEmpty=false
+    diff.noprefix=false diff.mnemonicPrefix=false diff.srcPrefix=a/ diff.dstPrefix=b/ diff.relative=false
+    diff.orderFile=/dev/null diff.renames=true diff.renameLimit=1000 diff.submodule=short diff.ignoreSubmodules=none
+    grep.patternType=basic grep.lineNumber=false grep.column=false grep.fullName=false
+"""
+_SETTINGS = [word for setting in f"{_SAFETY} {_OUTPUT}".split() for word in ("-c", setting)]
+_OPTIONS = ("--literal-pathspecs", "--no-optional-locks", *_SETTINGS)
+# No setting switches off the user's diff programs.
+_NO_DRIVERS = dict.fromkeys(("diff", "log", "show"), ("--no-ext-diff", "--no-textconv"))
+# Git's other variables choose another repository, or change its output.
+_KEPT_VARIABLES = ("GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_DISCOVERY_ACROSS_FILESYSTEM")
 
 
 class GitError(Exception):
-    """Git is missing, failed or took too long."""
+    """Git is missing, failed or took too long. The message says which."""
 
-    def __init__(self, partial: bytes = b"") -> None:
+    def __init__(self, message: str, partial: bytes = b"") -> None:
+        super().__init__(message)
         self.partial = partial
+
+
+class GitTimeoutError(GitError):
+    pass
 
 
 class Git:
@@ -23,24 +45,36 @@ class Git:
         self.root = root
         self._deadline = time.monotonic() + seconds
 
-    def run(self, *words: str, given: bytes = b"") -> bytes:
+    def run(self, command: str, *words: str, given: bytes = b"") -> bytes:
         if not (program := find_program("git", self.root)):
-            raise GitError
-        environ = {name: value for name, value in os.environ.items() if name not in _OVERRIDES}
+            raise GitError("Git is not on the PATH. Install it.")
+        environ = {
+            name: value for name, value in os.environ.items() if name[:4] != "GIT_" or name.startswith(_KEPT_VARIABLES)
+        }
         try:
             return subprocess.run(
-                [program, "-C", self.root, *_OPTIONS, *words],
+                [program, "-C", self.root, *_OPTIONS, command, *_NO_DRIVERS.get(command, ()), *words],
                 input=given,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
+                capture_output=True,
                 env=environ | {"GIT_NO_LAZY_FETCH": "1"},
                 timeout=self._deadline - time.monotonic(),
                 check=True,
             ).stdout
         except subprocess.TimeoutExpired as late:
-            raise GitError(late.stdout or b"") from None
-        except (OSError, subprocess.SubprocessError):
-            raise GitError from None
+            raise GitTimeoutError("Git took too long.", late.stdout or b"") from None
+        except subprocess.CalledProcessError as failed:
+            # Its own words name the way out, such as the command that adds a `safe.directory`.
+            raise GitError(f"Git says: {' '.join(failed.stderr.decode(errors='replace').split())}") from None
+        except OSError as error:
+            raise GitError(f"Git cannot be run ({error.strerror}).") from None
+
+    def problem(self) -> str | None:
+        """Why git cannot read this repository at all."""
+        try:
+            self.run("rev-parse", "--git-dir")
+        except GitError as error:
+            return str(error)
+        return None
 
     def names(self, *words: str) -> list[str]:
         """For a command that ends each field with NUL."""

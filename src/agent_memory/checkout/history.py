@@ -5,9 +5,8 @@ from collections.abc import Collection, Sequence
 
 from agent_memory.checkout.git import Git
 
-# A merge is listed for the files that differ from all of its parents. The user's own settings change nothing.
-_LOG = ("log", "--full-history", "--date-order", "--root", "-c", "--name-only", "--no-renames", "--no-follow")
-_FORMAT = ("--no-show-signature", "--no-color", "-z", "--format=%H")
+# A merge is listed for the files that differ from all of its parents.
+_LOG = ("log", "--full-history", "--date-order", "-c", "--name-only", "--no-renames", "-z", "--format=%H")
 
 
 class FolderHistory:
@@ -30,7 +29,7 @@ class FolderHistory:
     def changes(self, *revisions: str) -> list[tuple[str, str]]:
         """Commits and paths. HEAD may have no commit yet."""
         changes, commit = [], ""
-        for name in self._git.names(*_LOG, *_FORMAT, "--ignore-missing", *revisions, "--", self._prefix):
+        for name in self._git.names(*_LOG, "--ignore-missing", *revisions, "--", self._prefix):
             if (name := name.lstrip("\n")).startswith(self._prefix):
                 changes.append((commit, name.removeprefix(self._prefix)))
             elif name:

@@ -8,8 +8,8 @@ from agent_memory.checkout.git import Git, GitError, fields
 from agent_memory.checkout.repository import Repository
 from agent_memory.state import read_state, state_folder, write_state
 
-_RENAMES = ("-M", "--diff-filter=R", "--name-status", "-z", "--no-ext-diff")
-_OF_COMMITS = (*_RENAMES, "--format=", "--no-show-signature", "--first-parent", "-m")
+_RENAMES = ("-M", "--diff-filter=R", "--name-status", "-z")
+_OF_COMMITS = (*_RENAMES, "--format=", "--first-parent", "-m")
 _MAX_STEPS = 5
 # The first look at a history goes back this far, or as far as it gets in that time.
 _COMMITS, _SECONDS = 2000, 0.6

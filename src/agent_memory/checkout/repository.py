@@ -1,11 +1,19 @@
-"""Finding a folder's repository. This runs on every hook, so it reads git's files and starts no process."""
+"""Finding a folder's repository. This runs on every hook, so it reads git's files wherever they are plain text."""
 
 import os
 import re
+import time
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 GLOBAL_NAME = "global"
 _WORKTREES = r"(?:\.\w+/|\.)?worktrees"
+# What the file HEAD says where references are kept in a reftable.
+_REFTABLE_HEAD = "ref: refs/heads/.invalid"
+_GIT_SECONDS = 1.0
+# A refusal is asked again after this time, as the user may have fixed its cause.
+_RETRY_SECONDS = 60
 
 
 class Repository:
@@ -36,13 +44,17 @@ class Repository:
     @property
     def branch(self) -> str | None:
         head = read_text(self.own_folder / "HEAD").strip()
+        if head == _REFTABLE_HEAD:
+            head = f"ref: {self._from_reftable('symbolic-ref', 'HEAD')}"
         return head.removeprefix("ref: refs/heads/") if head.startswith("ref: refs/heads/") else None
 
     @property
     def head(self) -> str | None:
-        """The current commit. None before the first, and where references are not kept in files."""
+        """The current commit. None before the first."""
         head = read_text(self.own_folder / "HEAD").strip()
-        if head.startswith("ref: refs/") and ".." not in head:
+        if head == _REFTABLE_HEAD:
+            head = self._from_reftable("rev-parse", "--verify", "HEAD")
+        elif head.startswith("ref: refs/") and ".." not in head:
             name = head.removeprefix("ref: ")
             if not (head := read_text(self.git_folder / name).strip()):
                 before, found, _ = read_text(self.git_folder / "packed-refs").partition(f" {name}\n")
@@ -68,6 +80,27 @@ class Repository:
     def submodules(self) -> list[str]:
         paths = re.findall(r'(?m)^\s*path\s*=\s*"?(.+?)"?\s*$', read_text(Path(self.root, ".gitmodules")))
         return [str(Path(self.root, path)) for path in paths]
+
+    def _from_reftable(self, *command: str) -> str:
+        """Only git can read one. Each change of a reference rewrites the list of tables, which dates the answer."""
+        tables = [read_text(folder / "reftable/tables.list") for folder in (self.own_folder, self.git_folder)]
+        with suppress(TimeoutError):
+            return _ask_git(self.root, command, (*tables, time.monotonic() // _RETRY_SECONDS))
+        return ""
+
+
+@lru_cache(maxsize=256)
+def _ask_git(root: str, command: tuple[str, ...], _as_of: object) -> str:
+    """Empty if git refuses. Running out of time raises, so that it is not cached."""
+    # The hook command imports this module, and starts faster without subprocess.
+    from agent_memory.checkout.git import Git, GitError, GitTimeoutError
+
+    try:
+        return Git(root, _GIT_SECONDS).run(*command).decode(errors="surrogateescape").strip()
+    except GitTimeoutError:
+        raise TimeoutError from None
+    except GitError:
+        return ""
 
 
 def default_project(folder: str) -> str:

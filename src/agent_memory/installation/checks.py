@@ -11,9 +11,10 @@ from typing import Literal
 from agent_memory import hooks, operations
 from agent_memory.capture import cursors, uncaptured
 from agent_memory.capture.turns import new_turns
+from agent_memory.checkout.git import Git
 from agent_memory.checkout.mcp_json import expand_variables
 from agent_memory.checkout.projects import belongs_to, find_project
-from agent_memory.checkout.repository import read_text
+from agent_memory.checkout.repository import find_repository, read_text
 from agent_memory.clients import CLIENTS, Client
 from agent_memory.errors import AgentMemoryError
 from agent_memory.hooks import autostart
@@ -33,7 +34,7 @@ from agent_memory.schemas.base import pluralize
 from agent_memory.sockets import is_own_listener
 from agent_memory.store.queries import candidates, integrity
 
-_SERVER_SECONDS = 5
+_SERVER_SECONDS = _GIT_SECONDS = 5
 Verdict = tuple[Literal["ok", "warn", "fail"], str]
 
 
@@ -48,7 +49,15 @@ def check_repository(ctx: Context, here: Here, *, has_store: bool) -> list[Check
         has_plugin = '"agent-memory@' in read_text(str(Path(CLIENTS["claude"].home(), "settings.json")))
         found: Verdict = ("warn", "No client has our hooks here. Run `agent-memory install`.")
         checks.append(_named("hooks", ("ok", "Claude Code has the plugin's hooks.") if has_plugin else found))
+    if repository := find_repository(here.folder):
+        checks.append(_named("git", _check_git(repository.root)))
     return [*checks, _named("project", _check_project(ctx, here, has_store))]
+
+
+def _check_git(root: str) -> Verdict:
+    if problem := Git(root, _GIT_SECONDS).problem():
+        return "fail", f"Git cannot read {root}, so no commit is learnt and no note is marked stale. {problem}"
+    return "ok", "Git can read this repository."
 
 
 def _check_client(ctx: Context, here: Here, client: Client, has_store: bool) -> Iterator[Check]:
