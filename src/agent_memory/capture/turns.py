@@ -65,11 +65,15 @@ def new_turns(
 def private_words(client: Client, path: str, folder: str) -> PrivateWords:
     """Those of all the session's prompts so far."""
     words = PrivateWords()
-    if size_of(path) and any(next(lines_of(path, containing=trace), None) for trace in _TAG_TRACES):
+    if has_private_tag(path):
         for turn in _with_last(Reading(client, path, folder), 0):
             for prompt in turn.prompts:
                 words.add(prompt)
     return words
+
+
+def has_private_tag(path: str, start: int = 0) -> bool:
+    return bool(size_of(path)) and any(next(lines_of(path, start, trace), None) for trace in _TAG_TRACES)
 
 
 def _with_last(reading: Reading, start: int, late_answer: str = "") -> Iterator[Turn]:

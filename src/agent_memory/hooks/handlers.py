@@ -54,7 +54,7 @@ def _user_prompt_submit(hook: Hook) -> str:
 
 
 def _sub_agent_start(hook: Hook) -> str:
-    return hook.recall(operations.RECALL_AT_START, "start", _SUB_AGENT_TOKENS, rules_only=True)
+    return hook.recall(operations.RECALL_AT_START, "sub_agent", _SUB_AGENT_TOKENS, rules_only=True)
 
 
 def _tool_use(hook: Hook) -> str:

@@ -6,12 +6,16 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from agent_memory import operations
+from agent_memory.capture.turns import has_private_tag
+from agent_memory.capture.uncaptured import first_capturable
 from agent_memory.checkout.staleness import Citation, find_stale
+from agent_memory.clients.transcript import size_of
 from agent_memory.errors import AgentMemoryError
 from agent_memory.hooks.event import Event
 from agent_memory.hooks.output import HookOutput
 from agent_memory.hooks.session import Session
 from agent_memory.hooks.transport import Deadline
+from agent_memory.hooks.watching import is_captured
 from agent_memory.memory.recall.context_block import lay_out
 from agent_memory.operations import Operation, ReplyT
 from agent_memory.schemas.base import join_lines, join_sentences
@@ -47,7 +51,7 @@ class Hook:
         """Ask for memories, check them against the working tree, and fit them into `tokens`."""
         event, seen = self.event, self.session.seen_by(self.event)
         branch, session_id = event.checkout.branch if event.checkout else None, event.session_id[:200]
-        is_brief, tokens = moment in ("start", "compaction"), event.options.max_tokens or tokens
+        is_brief, tokens = moment in ("start", "compaction", "sub_agent"), event.options.max_tokens or tokens
         if not is_brief and (tokens := min(tokens, _SESSION_TOKENS - seen.tokens)) < _MIN_TOKENS:
             return ""
         about = {"shown": seen.keys, "session": session_id, "branch": branch}
@@ -64,7 +68,21 @@ class Hook:
             seen.add((*reply.keys, *found.keys))
             seen.tokens += 0 if is_brief else count_tokens(reply.text)
             entries, titles = block.costs(reply.text)
-            with suppress(AgentMemoryError):
-                self.run(operations.RECORD_SHOWN, session=session_id, moment=moment, entries=entries, titles=titles)
+            shown = {"session": session_id, "moment": moment, "entries": entries, "titles": titles}
+            with suppress(AgentMemoryError, OSError):
+                self.run(operations.RECORD_SHOWN, **shown, **self._words(reply.text, arguments))
         self.output.summary = join_sentences(found.for_the_user, reply.summary) or self.output.summary
         return join_lines(reply.text, found.for_the_agent)
+
+    def _words(self, reply: str, arguments: Mapping[str, Any]) -> dict[str, str]:
+        """The reply and its cause, for the record. Only of a session that is captured whole, with nothing private."""
+        event, session, path = self.event, self.session, self.event.transcript
+        if event.options.is_remote or not path or not is_captured(event) or first_capturable(path):
+            return {}
+        size = size_of(path)
+        start, session.public_up_to = session.public_up_to if session.public_up_to <= size else 0, size
+        session.has_private = session.has_private or has_private_tag(path, start)
+        if session.has_private:
+            return {}
+        action = arguments.get("command") or next(iter(arguments.get("paths", ())), "")
+        return {"text": reply, "action": action}

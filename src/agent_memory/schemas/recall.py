@@ -28,7 +28,7 @@ _MAX_DEPTH = 3
 # Some twenty short memories: under 1% of a model's context.
 BRIEF_TOKENS = 1200
 TokenCount = Annotated[int, Field(ge=0, le=1_000_000)]
-Moment = Literal["start", "compaction", "prompt", "file", "edit", "command", "failure"]
+Moment = Literal["start", "compaction", "sub_agent", "prompt", "file", "edit", "command", "failure"]
 Section = Literal[
     "last_session", "pinned", "preferences", "todos", "decisions", "failures", "writers", "matches", "others"
 ]
@@ -166,6 +166,9 @@ class ShownRequest(Request):
     # By id, the tokens that each memory took: as an entry, or by its first words only.
     entries: dict[Id, TokenCount] = Field(max_length=1000)
     titles: dict[Id, TokenCount] = Field(max_length=1000)
+    # Of a captured session: the reply, and the file or command that caused it.
+    text: str = ""
+    action: str = ""
 
 
 class RecallRequest(SessionRequest):

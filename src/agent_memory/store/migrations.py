@@ -79,9 +79,11 @@ def _add_purges(connection: Connection) -> None:
         _set_meta(connection, {LINES_DUE_KEY: json.dumps(due)})
     connection.execute(update(memories).where(memories.c.state == "stale").values(state="invalidated"))
     connection.exec_driver_sql("ALTER TABLE waiting_media ADD COLUMN may_send BOOLEAN DEFAULT false NOT NULL")
-    # A store that was older than format 4 has just got this table, with all of today's columns.
+    # A store that was older than format 4 has just got these tables, with all of today's columns.
     if "head" not in {column["name"] for column in inspect(connection).get_columns("shared_notes")}:
         connection.exec_driver_sql("ALTER TABLE shared_notes ADD COLUMN head TEXT")
+        for column in ("revision INTEGER", "action TEXT", "text TEXT"):
+            connection.exec_driver_sql(f"ALTER TABLE recalls ADD COLUMN {column}")
     connection.exec_driver_sql("ALTER TABLE memories ADD COLUMN seen_at BIGINT")
     recently_added = memories.c.created_at > now() - timedelta(days=30)
     in_bulk = or_(memories.c.trust == "imported", memories.c.role == "activity")

@@ -27,6 +27,7 @@ from agent_memory.text.episodes import Failure, parse_episode
 MOMENTS: dict[Moment, str] = {
     "start": "at the start",
     "compaction": "after a compaction",
+    "sub_agent": "for a sub-agent",
     "title": "by title only",
     "prompt": "for a prompt",
     "file": "on opening a file",

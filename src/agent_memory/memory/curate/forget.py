@@ -14,7 +14,7 @@ from agent_memory.schemas.curate import ForgetReply, ForgetRequest, PurgeReply
 from agent_memory.store import Tx
 from agent_memory.store.migrations import SCRUB_DUE_KEY
 from agent_memory.store.purging import CleanedCopies
-from agent_memory.store.queries import activity, documents, history, insights, memories, meta, purges, sharing
+from agent_memory.store.queries import activity, documents, history, insights, memories, meta, purges, recalls, sharing
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,7 @@ def forget(ctx: Context, request: ForgetRequest) -> ForgetReply:
             targets = [memory for memory in targets if memory.state == "forgotten"] or targets[-1:]
         elif request.session:
             capture.forget_until_now(tx, request.session, targets[-1].project)
+            recalls.remove_session(tx, targets[-1].project, request.session)
         changed = False
         for target in targets:
             # Read it again: archiving an earlier target may have changed it.
@@ -74,6 +75,7 @@ def purge(ctx: Context, ids: Collection[int]) -> PurgeReply:
         erased = _with_dependants(tx, ids)
         was_shared = not sharing.shared_ids(tx).isdisjoint(erased)
         purges.record(tx, erased)
+        recalls.erase_texts(tx)
         erase(tx, ids)
     copies = finish_purge(ctx)
     if copies.failed:

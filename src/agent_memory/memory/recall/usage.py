@@ -1,7 +1,8 @@
 """Recording what was recalled: marking it as used, logging it, and linking memories that are returned together."""
 
+import re
 import threading
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +12,7 @@ from agent_memory.errors import StoreError
 from agent_memory.memory.context import Context
 from agent_memory.records import GLOBAL, Edge, now
 from agent_memory.schemas.base import Reply
+from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import ShownRequest
 from agent_memory.store import Tx, batched
@@ -24,6 +26,7 @@ _GROWTH = 0.25
 _MAX_WEIGHT = 0.58
 _BATCH_SIZE = 200
 _CLOSE_WAIT_SECONDS = 0.5
+_ENTRY = re.compile(r"^\[Memory (\d+)\].*\n(?:  .*\n)*", re.MULTILINE)
 
 
 def record_search(ctx: Context, project: str | None, costs: Sequence[tuple[Hit, int]]) -> None:
@@ -38,9 +41,19 @@ def record_shown(ctx: Context, request: ShownRequest) -> Reply:
     with ctx.read() as tx:
         permitted = memories.by_ids(tx, [*request.entries, *request.titles])
     entries, titles = ({id_: one[id_] for id_ in one if id_ in permitted} for one in (request.entries, request.titles))
-    recall = Recall(project=request.project or GLOBAL, session=request.session, moment=request.moment, tokens=entries)
+    revisions = {id_: memory.revision for id_, memory in permitted.items()}
+    recall = Recall(
+        project=request.project or GLOBAL,
+        session=request.session,
+        moment=request.moment,
+        tokens=entries,
+        revisions=revisions,
+    )
+    # To record a recall needs no right to write, so nobody else's words are kept.
+    if ctx.is_local and request.text:
+        recall = replace(recall, action=request.action or None, texts=_parts(request.text))
     # The notes of a brief are not related to each other, so they are not linked.
-    together = () if request.moment in ("start", "compaction") else entries
+    together = () if request.moment in recalls.IN_A_BRIEF else entries
     ctx.usage.record(together, recall, replace(recall, moment="title", tokens=titles))
     return Reply()
 
@@ -68,6 +81,18 @@ def flush_before_closing(ctx: Context) -> None:
         writer = threading.Thread(target=try_flush, name="recalls", daemon=True)
         writer.start()
         writer.join(_CLOSE_WAIT_SECONDS)
+
+
+def _parts(reply: str) -> dict[int, str]:
+    """Each memory's entry, with the headings above it. The last one also has the rest, but for the fence."""
+    body = reply.removeprefix(FENCE_OPEN).removesuffix(FENCE_CLOSE).lstrip("\n")
+    parts: defaultdict[int, str] = defaultdict(str)
+    entries, start = list(_ENTRY.finditer(body)), 0
+    for entry in entries:
+        end = len(body) if entry is entries[-1] else entry.end()
+        parts[int(entry[1])] += body[start:end]
+        start = end
+    return parts
 
 
 def _mark_used(tx: Tx, replies: Sequence[tuple[int, ...]]) -> None:

@@ -3,7 +3,7 @@
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from itertools import islice
 from pathlib import Path
@@ -19,7 +19,7 @@ from agent_memory.checkout.projects import places_of
 from agent_memory.checkout.repository import Repository
 from agent_memory.clients import CLIENTS
 from agent_memory.errors import InvalidInputError
-from agent_memory.memory.context import Context
+from agent_memory.memory.context import Context, UsageLog
 from agent_memory.memory.recall.search import search
 from agent_memory.memory.sessions import commits, sources
 from agent_memory.memory.sessions.capture import TurnBatch, preview
@@ -167,7 +167,9 @@ def _example(ctx: Context, project: str) -> dict[str, object]:
     for memory in sorted(recent, key=lambda memory: -len(memory.text)):
         asked = [exchange.prompt for exchange in parse_episode(memory.text).exchanges if memory.kind == "episode"]
         if query := " ".join(islice(_plain_words(next(filter(None, asked), memory.text)), _EXAMPLE_WORDS)):
-            found = search(ctx, SearchRequest.of(query=query, project=project, limit=_EXAMPLE_HITS))
+            # No agent is shown these hits, so they do not count as used.
+            unrecorded = replace(ctx, usage=UsageLog())
+            found = search(unrecorded, SearchRequest.of(query=query, project=project, limit=_EXAMPLE_HITS))
             short = [hit.model_copy(update={"text": first_words(hit.text, _EXAMPLE_TOKENS)}) for hit in found.results]
             example = found.model_copy(update={"results": tuple(short), "degraded": None})
             return {"example_query": shlex.join([query, "--project", project]), "example": example}

@@ -221,6 +221,8 @@ def _erase_memories(copy: sqlite3.Connection) -> int:
     copy.execute("DELETE FROM waiting_media WHERE path IN (SELECT origin FROM documents WHERE memory_id IN targets)")
     if _has_column(copy, "shared_notes", "path"):
         copy.execute("UPDATE shared_notes SET path = '' WHERE memory_id IN targets")
+    if _has_column(copy, "recalls", "text"):
+        copy.execute("UPDATE recalls SET text = NULL, action = NULL")
     copy.execute("DELETE FROM memories WHERE id IN targets")
     return len(ids)
 
