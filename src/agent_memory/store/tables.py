@@ -310,6 +310,7 @@ captures = Table(
     Column("steps", Integer, nullable=False),
     Index("captures_by_session", "session", "at"),
     Index("captures_by_memory", "memory_id"),
+    Index("captures_by_time", "at"),
 )
 
 # For each line of code that an episode wrote, its hash: see text/lines.py.
