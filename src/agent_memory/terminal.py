@@ -111,12 +111,13 @@ def _kind(hit: Hit) -> str:
 
 def _marks(hit: Hit) -> str:
     marks = {"pinned": hit.pinned, "stale": hit.stale, "outdated": hit.outdated_by, hit.state or "": hit.state}
-    marks["newer"] = hit.newer not in (None, hit.outdated_by)
+    marks |= {"undone": hit.undone, "newer": hit.newer not in (None, hit.outdated_by)}
     return ", ".join(name for name, value in marks.items() if value)
 
 
 def _details(hit: Hit) -> Iterator[str]:
-    if hit.document or hit.derived or hit.outdated_by or hit.newer or hit.stale or hit.blame or hit.kind == "commit":
+    marks = (hit.outdated_by, hit.newer, hit.stale, hit.undone, hit.branch, hit.blame)
+    if hit.document or hit.derived or any(marks) or hit.kind == "commit":
         yield f"({hit.labels().partition('; ')[2]})"
     if hit.signals:
         yield score_line(hit)

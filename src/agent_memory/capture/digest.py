@@ -3,7 +3,7 @@
 import hashlib
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 
@@ -16,7 +16,7 @@ from agent_memory.clients.turns import Message, Turn
 from agent_memory.schemas.fence import FENCE_TAG
 from agent_memory.text.budget import shorten
 from agent_memory.text.errors import error_lines
-from agent_memory.text.lines import new_lines
+from agent_memory.text.lines import Trace, new_lines, old_lines
 from agent_memory.text.output import ESCAPES
 from agent_memory.text.private import without_private
 from agent_memory.text.secrets import redact, redact_captured
@@ -60,7 +60,7 @@ def digest(turn: Turn, locate: Locate, asked: str = "", *, is_kept_out: bool = F
         "prompt": _prompt(turn.messages, asked),
         "answer": cleaner.text(turn.answer, limits.ANSWER_CHARS),
         "files": files,
-        "lines": _written_lines(turn, locate),
+        "lines": _traces(turn, locate),
         "failures": failures,
         "steps": turn.steps,
         "headless": turn.is_headless,
@@ -71,14 +71,31 @@ def changed_files(turn: Turn, locate: Locate) -> list[str]:
     return _paths([edit.path for edit in turn.edits], locate)
 
 
-def _written_lines(turn: Turn, locate: Locate) -> list[int]:
+def _traces(turn: Turn, locate: Locate) -> list[int]:
     """Even a hash should not be of a secret. A line that had one is not found again, which costs little."""
     inside = {path for path in {edit.path for edit in turn.edits} if path.isprintable() and locate(path)}
     hashes: dict[int, None] = {}
+    texts = []
     for edit in turn.edits:
         if edit.path in inside and len(hashes) < limits.LINE_HASHES:
-            hashes |= dict.fromkeys(new_lines(edit.removed, redact(edit.added[:_MAX_CHARS]).text))
-    return list(hashes)[: limits.LINE_HASHES]
+            texts.append((redact(edit.removed[:_MAX_CHARS]).text, redact(edit.added[:_MAX_CHARS]).text))
+            hashes |= dict.fromkeys(new_lines(*texts[-1]))
+    rewritten = (shell.base_name(edit.path) for edit in turn.edits if edit.is_whole_file and edit.path in inside)
+    discarded = [*map(Trace.DISCARDED_FILE.of, rewritten), *_discarded(turn)][: limits.LIST_ITEMS]
+    return list(dict.fromkeys((*discarded, *hashes, *old_lines(texts))))[: limits.LINE_HASHES]
+
+
+def _discarded(turn: Turn) -> Iterator[int]:
+    """The branches that its commands deleted, and the files whose changes they may have thrown away."""
+    for call in (call for one in turn.commands if not one.exit_code for call in shell.calls_in(one.line)):
+        verb, *words = call.arguments or ("",) if call.program == "git" else (call.program, *call.arguments)
+        names = [word for word in words if not word.startswith("-")]
+        if verb == "branch" and {"-d", "-D", "--delete"}.intersection(words):
+            yield from map(Trace.DELETED_BRANCH.of, names)
+        elif verb in ("checkout", "restore", "rm", "remove-item"):
+            yield from (Trace.DISCARDED_FILE.of("*" if one == "." else shell.base_name(one)) for one in names)
+        elif verb == "clean" or (verb, *words[:1]) in (("reset", "--hard"), ("stash", "drop")):
+            yield Trace.DISCARDED_FILE.of("*")
 
 
 def working_commands(turns: Sequence[Turn]) -> list[str]:

@@ -3,20 +3,23 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
+from agent_memory import limits
 from agent_memory.capture import uncaptured
 from agent_memory.capture.cursors import Cursor
-from agent_memory.capture.digest import Locate, digest
+from agent_memory.capture.digest import Locate, digest, key_of
 from agent_memory.capture.reading import Reading
 from agent_memory.clients import CLIENTS, Client
 from agent_memory.clients.transcript import lines_of, size_of
 from agent_memory.clients.turns import Edit, Turn
+from agent_memory.text.lines import Trace
 from agent_memory.text.private import PrivateWords
 
 # In a transcript's bytes, however the tag's case is written and its brackets are escaped.
 _TAG_TRACES = (b"rivate>", b"RIVATE>", b"rivate >", b"rivate\\u003e")
-_LABELS = ("key", "session", "at", "continues")
+_LABELS = ("key", "session", "at", "continues", "rewinds")
 # A sub-agent in the background is waited for during this many later turns.
 _MAX_WAITING_TURNS = 20
 
@@ -37,6 +40,7 @@ def new_turns(
     first = max(cursor.stored_up_to, floor)
     reading = reading or Reading(client, cursor.path, cursor.folder, cursor.branch or None)
     kept_out, private, before = uncaptured.KeptOut(), PrivateWords(), Turn("", cursor.start)
+    rewound = cache(lambda: _rewound(Reading(client, cursor.path, cursor.folder)))
     places: deque[tuple[int, int]] = deque(maxlen=_MAX_WAITING_TURNS)
     for turn in _with_last(reading, cursor.start, late_answer):
         # The next reading must meet the question that this turn answers, and every private word so far.
@@ -55,6 +59,8 @@ def new_turns(
             kept := digest(_without_private_code(private, own), locate, before.answer, is_kept_out=turn in kept_out)
         ):
             cursor.sent = version
+            if turn.rewinds is not None:
+                kept["rewinds"] = rewound().get(turn.key, ())
             yield _without(private, kept)
         before = turn if turn.prompts else before
     cursor.start, cursor.stored_up_to = next((one for one in places if one[1] in reading.unfinished), places[-1])
@@ -76,6 +82,12 @@ def has_private_tag(path: str, start: int = 0) -> bool:
     return bool(size_of(path)) and any(next(lines_of(path, start, trace), None) for trace in _TAG_TRACES)
 
 
+def _rewound(reading: Reading) -> dict[str, list[str]]:
+    """By turn, the keys of those that were rewound before it. They may lie anywhere before the cursor."""
+    turns = (turn for turn in _with_last(reading, 0) if turn.rewinds)
+    return {turn.key: [key_of(key) for key in turn.rewinds[-limits.LIST_ITEMS :]] for turn in turns}
+
+
 def _with_last(reading: Reading, start: int, late_answer: str = "") -> Iterator[Turn]:
     yield from reading.ended_turns(start)
     if late_answer.strip() and not reading.last_turn.answer:
@@ -88,7 +100,10 @@ def _without_private_code(private: PrivateWords, turn: Turn) -> Turn:
     if not private:
         return turn
     actions = [
-        replace(one, added=private.removed_from(one.added)) if isinstance(one, Edit) else one for one in turn.actions
+        replace(one, added=private.removed_from(one.added), removed=private.removed_from(one.removed))
+        if isinstance(one, Edit)
+        else one
+        for one in turn.actions
     ]
     return replace(turn, actions=actions)
 
@@ -99,6 +114,7 @@ def _without(private: PrivateWords, turn: dict[str, Any]) -> dict[str, Any]:
         return turn
     names = {
         "files": [path for path in turn["files"] if not private.occur_in(path)],
+        "lines": [one for one in turn["lines"] if one < Trace.DISCARDED_FILE.of(0)],
         "branch": "" if private.occur_in(turn["branch"]) else turn["branch"],
     }
     return {name: value if name in _LABELS else private.removed_from(value) for name, value in turn.items()} | names

@@ -132,11 +132,17 @@ class _Reader:
         self._calls: dict[str, tuple[Json, str]] = {}
         # What was typed while the agent was at work, and has not reached it yet.
         self._queue: list[str] = []
+        # For each line's id, how many prompts lead up to it.
+        self._depths: dict[str, int] = {}
 
     def read(self, line: Json) -> None:
+        if self._log.is_sub_agent or not line.get("isSidechain"):
+            if not line.get("isCompactSummary"):
+                self._read(line)
+            self._depths[line.get("uuid", "")] = len(self._log.asked)
+
+    def _read(self, line: Json) -> None:
         kind, log = line.get("type"), self._log
-        if (line.get("isSidechain") and not log.is_sub_agent) or line.get("isCompactSummary"):
-            return
         if kind == "queue-operation":
             self._queued(line["operation"], text_of(line.get("content")))
         elif kind == "progress" and (agent := line["data"].get("agentId")):
@@ -172,7 +178,7 @@ class _Reader:
         if results := [block for block in _blocks(line) if block.get("type") == "tool_result"]:
             details = line.get("toolUseResult")
             for result in results:
-                self._result(result, details if isinstance(details, dict) else {})
+                self._result(result, details if isinstance(details, dict) else {}, line.get("gitBranch"))
             # An approval can come with a comment.
             log.said("" if line.get("isMeta") or text == "Tool loaded." else text)
         elif text.startswith("[Request interrupted by user"):
@@ -183,6 +189,9 @@ class _Reader:
             self._queue = [queued for queued in self._queue if queued not in text]
             command = _slash_command(text)
             typed = command or text or ("(an image)" if _blocks(line) else "")
+            # A rewind leaves no record but the next prompt's parent. Other lines have old parents for other reasons.
+            if (parent := line.get("parentUuid")) and self._depths.get(parent, 0) < len(log.asked):
+                log.rewind(self._depths.get(parent))
             log.prompt(
                 line["uuid"], typed, line.get("timestamp"), line.get("gitBranch"), is_slash_command=bool(command)
             )
@@ -204,7 +213,7 @@ class _Reader:
             if message.get("stop_reason") == "end_turn":
                 self._log.close_answer()
 
-    def _result(self, result: Json, details: Json) -> None:
+    def _result(self, result: Json, details: Json, branch: str | None) -> None:
         call, folder = self._calls.pop(result["tool_use_id"], ({}, ""))
         log, tool, arguments = self._log, call.get("name", "a tool"), call.get("input", {})
         output = text_of(result.get("content"))
@@ -218,6 +227,8 @@ class _Reader:
                 log.delegated(call["id"])
         elif tool in _EDITING_TOOLS:
             log.changed(_edits(arguments), folder)
+            # A turn that starts a branch and works there belongs to that branch.
+            log.turn.branch = log.turn.branch if branch in (None, "", "HEAD") else branch
         elif tool in _SHELLS:
             # Of a command in the background, only the start is known.
             if not (

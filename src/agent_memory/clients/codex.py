@@ -120,6 +120,8 @@ class _Reader:
             log.folder = event.get("cwd") or log.folder
         elif kind == "turn_aborted":
             log.working()
+        elif kind == "thread_rolled_back":
+            log.rewind(max(len(log.asked) - event["num_turns"], 0))
         elif kind == "task_complete":
             log.close_answer()
         elif kind == "item_completed":

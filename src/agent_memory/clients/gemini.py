@@ -97,6 +97,9 @@ class _Reader:
             self._replaying = False
         elif self._replaying:
             return
+        elif "$rewindTo" in line:
+            key, asked = f"{self._log.session} {line['$rewindTo']}", self._log.asked
+            self._log.rewind(asked.index(key) if key in asked else None)
         elif line.get("type") == "user":
             self._user(line, text_of(line.get("displayContent") or line["content"]))
         elif line.get("type") == "gemini" and line.get("toolCalls"):

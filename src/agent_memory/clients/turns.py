@@ -69,6 +69,8 @@ class Turn:
     is_slash_command: bool = False
     # The client ran without a terminal, as it does for a script.
     is_headless: bool = False
+    # If the user went back before this prompt: the keys of the turns that this dropped, of those that were read.
+    rewinds: tuple[str, ...] | None = None
 
     @property
     def prompts(self) -> list[str]:
@@ -105,6 +107,9 @@ class TurnLog:
         self.turn = Turn("", 0)
         # For each sub-agent that is still at work, where the turn that started it begins.
         self.running: dict[str, int] = {}
+        # The keys of the prompts that were read and are still in the conversation.
+        self.asked: list[str] = []
+        self._rewound: tuple[str, ...] | None = None
         self._sub_agents: set[str] = set()
 
     def prompt(
@@ -117,6 +122,8 @@ class TurnLog:
         turn = self.turn = Turn(key, self.offset, self.session, at, folder=self.folder, messages=[Message(typed)])
         turn.branch = self.branch if branch in (None, "", "HEAD") else branch
         turn.is_slash_command, turn.is_headless = is_slash_command, self.is_headless
+        turn.rewinds, self._rewound = self._rewound, None
+        self.asked.append(key)
         unrepeated = [one for one in before.messages if one.question or not typed.startswith(one.text)]
         if not before.key or (before.is_slash_command and not (before.answer or before.has_begun)):
             turn.previous = before.previous
@@ -128,6 +135,13 @@ class TurnLog:
             turn.messages[:0] = unrepeated
             turn.start, turn.actions, turn.previous = before.start, before.actions, before.previous
             turn.steps, turn.continues, turn.has_begun = before.steps, (*before.continues, before.key), before.has_begun
+            if before.rewinds is not None:
+                turn.rewinds = (*before.rewinds, *(turn.rewinds or ()))
+
+    def rewind(self, kept: int | None) -> None:
+        """The conversation goes on after its first `kept` prompts. None for a place that this reading has not met."""
+        kept = len(self.asked) if kept is None else kept
+        self._rewound, self.asked = (*(self._rewound or ()), *self.asked[kept:]), self.asked[:kept]
 
     def said(self, text: str, *, question: str = "", refused: str = "") -> None:
         """What the user says while the agent is at work. Some clients log it twice."""

@@ -41,6 +41,10 @@ class Hit(ReplyPart):
     newer: int | None = None
     # Why the checkout no longer agrees with it.
     stale: str | None = None
+    # Why this work no longer stands, with the reason that was given where there is one.
+    undone: str | None = None
+    # The branch that it is on, if that is not the reader's.
+    branch: str | None = None
     # What it has to do with the lines that the search named, such as "wrote cart.py:12-14".
     blame: str | None = None
     replaced_by: int | None = None
@@ -77,6 +81,8 @@ class Hit(ReplyPart):
         labels = [
             local_day(self.occurred_at),
             self.source if self.kind == "commit" else self.kind if self.kind == "episode" else None,
+            self.branch and f"branch {self.branch}",
+            self.undone and f"undone: {self.undone}",
             *more,
             self.blame,
             f"{self.document}, lines {self.lines}" if self.lines else self.document,

@@ -29,11 +29,13 @@ class CapturedTurn(Request):
     prompt: Query = ""
     answer: Query = ""
     files: Files = ()
-    # Those that it wrote.
+    # What it wrote and what it took out: see `text.lines.Trace`.
     lines: LineHashes = ()
     failures: tuple[CapturedFailure, ...] = Field((), max_length=limits.FAILURES)
     # The keys of the unanswered turns that it took over.
     continues: tuple[Name, ...] = Field((), max_length=limits.LIST_ITEMS)
+    # The keys of the turns that the user rewound before it.
+    rewinds: tuple[Name, ...] = Field((), max_length=limits.LIST_ITEMS)
     # The client ran without a terminal.
     headless: bool = False
     # Grows as more of the turn is written.

@@ -8,6 +8,8 @@ from agent_memory.text.prompts import says_little
 
 # Of an episode whose client ran without a terminal, as it does for a script.
 HEADLESS_TAG = "headless"
+# Of an episode that the user took back by rewinding the conversation.
+REWOUND_TAG = "rewound"
 # The answer to "thanks" is shorter, and a report of work longer.
 _SMALL_TALK_CHARS = 40
 _LABELS = "Asked|Answer|Failed|Error|Edited|Worked"

@@ -2,8 +2,10 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from enum import IntEnum
 from hashlib import blake2b
+from statistics import fmean
 
 # Counted without spaces and punctuation. Shorter lines, such as `return nil, err`, are in every file.
 _MIN_CHARS, _MIN_STATEMENT_CHARS = 14, 24
@@ -12,6 +14,53 @@ _MAX_TEXT_CHARS = 200_000
 # Enough that a project's lines seldom collide, and too few to confirm a guess at a long one.
 _HASH_BYTES = 5
 _LAYOUT = re.compile(r"[\W_]+")
+_WORD = re.compile(r"[^\W_]+")
+# A line was edited, and not deleted, if the new lines have this share of its words.
+_EDITED_WORDS = 0.6
+
+
+class Trace(IntEnum):
+    """What a turn did. It is kept above the bits of the hash of the line, the file's name or the branch."""
+
+    WROTE = 0
+    EDITED = 1
+    DELETED = 2
+    # By a command such as `git checkout` or `rm`, or by writing the whole file anew. "*" stands for all files.
+    DISCARDED_FILE = 3
+    DELETED_BRANCH = 4
+
+    def of(self, what: int | str) -> int:
+        return self << 8 * _HASH_BYTES | (hash_of(what) if isinstance(what, str) else what)
+
+    def among(self, traces: Iterable[int]) -> set[int]:
+        """The hashes in those of this kind."""
+        return {one - self.of(0) for one in traces if one >> 8 * _HASH_BYTES == self}
+
+
+def hash_of(text: str) -> int:
+    return int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=_HASH_BYTES).digest())
+
+
+def discards_of(paths: Iterable[str]) -> set[int]:
+    """The traces that a turn may leave when it throws away the changes of these files."""
+    return {Trace.DISCARDED_FILE.of(name) for path in paths for name in ("*", *path.split("/"))}
+
+
+def all_lines(text: str) -> set[int]:
+    return {hash_ for hash_, _ in _units(text.splitlines())}
+
+
+def old_lines(edits: Sequence[tuple[str, str]]) -> list[int]:
+    """The traces of the lines that these edits, each a text before and after, took out and put nowhere else."""
+    gone: dict[int, str] = {}
+    words: set[str] = set()
+    for before, after in edits:
+        old, new = before[:_MAX_TEXT_CHARS].splitlines(), set(_hashes(after))
+        gone |= {hash_: " ".join(old[at.start : at.stop]) for hash_, at in _units(old)}
+        gone = {hash_: text for hash_, text in gone.items() if hash_ not in new}
+        words.update(_WORD.findall(" ".join(set(after[:_MAX_TEXT_CHARS].splitlines()).difference(old))))
+    kept = {hash_: fmean(word in words for word in _WORD.findall(text)) for hash_, text in gone.items()}
+    return [(Trace.EDITED if share >= _EDITED_WORDS else Trace.DELETED).of(hash_) for hash_, share in kept.items()]
 
 
 def new_lines(before: str, after: str) -> list[int]:
@@ -42,8 +91,7 @@ def _units(lines: Sequence[str]) -> Iterator[tuple[int, range]]:
         for end in {start + 1, _statement_end(lines, opened, start)}:
             unit = "".join(bare[start:end])
             if len(unit) >= (_MIN_CHARS if unit == line else _MIN_STATEMENT_CHARS):
-                digest = blake2b(unit.encode(errors="replace"), digest_size=_HASH_BYTES).digest()
-                yield int.from_bytes(digest), range(start, end)
+                yield hash_of(unit), range(start, end)
 
 
 def _statement_end(lines: Sequence[str], opened: Sequence[int], start: int) -> int:

@@ -12,7 +12,7 @@ from agent_memory.memory.sessions.old_lines import fill_in_lines
 from agent_memory.store import migrations
 from agent_memory.store.queries import meta
 from agent_memory.store.tables import written_lines
-from agent_memory.text.lines import new_lines
+from agent_memory.text.lines import Trace, new_lines
 from tests.compatibility import sample
 from tests.support.waiting import eventually
 
@@ -43,7 +43,7 @@ def is_traced(cli):
 
 def hashes(api):
     with api.ctx.read() as tx:
-        return set(tx.execute(select(written_lines.c.hash)).scalars())
+        return Trace.WROTE.among(tx.execute(select(written_lines.c.hash)).scalars())
 
 
 def as_after_the_upgrade(api):

@@ -1,7 +1,7 @@
 """Storing captured turns as episodes, each once. Nothing here waits for an embedding."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -15,7 +15,16 @@ from agent_memory.records import Capture, Memory, now
 from agent_memory.schemas.sessions import CapturedTurn, CaptureReply, CaptureRequest
 from agent_memory.store import Tx
 from agent_memory.store.queries import activity, index, insights, memories
-from agent_memory.text.episodes import HEADLESS_TAG, Episode, Exchange, Failure, is_small_talk, parse_episode
+from agent_memory.text.episodes import (
+    HEADLESS_TAG,
+    REWOUND_TAG,
+    Episode,
+    Exchange,
+    Failure,
+    is_small_talk,
+    parse_episode,
+)
+from agent_memory.text.lines import Trace, discards_of
 from agent_memory.text.prompts import says_little, without_filler
 from agent_memory.text.recaps import asks_for_recap
 from agent_memory.text.secrets import Redactor
@@ -53,6 +62,7 @@ class _Draft:
     memory: Memory
     episode: Episode
     files: tuple[str, ...]
+    is_rewound: bool = False
 
 
 class TurnBatch:
@@ -69,18 +79,19 @@ class TurnBatch:
 
     def add(self, tx: Tx | None, turns: Sequence[CapturedTurn]) -> None:
         """Without `tx`, there is no store yet."""
-        keys = {key for turn in turns for key in (turn.key, *turn.continues, key_of(turn.session))}
+        keys = {key for turn in turns for key in (turn.key, *turn.continues, *turn.rewinds, key_of(turn.session))}
         stored = activity.with_keys(tx, keys) if tx else {}
         for turn in turns:
             session = key_of(turn.session)
             if session in stored and turn.at <= stored[session].at:
                 continue
             self._lines[turn.key] = turn.lines
-            records = (
-                self._known[key][0] if key in self._known else stored.get(key)
-                for key in (turn.key, *reversed(turn.continues))
-            )
-            record = next(filter(None, records), None)
+            for rewound in self._records((key for key in turn.rewinds if key not in turn.continues), stored):
+                # A fork that rewinds takes nothing from the session that it was copied from.
+                if rewound.session == session and not rewound.position and (draft := self._draft_of(tx, rewound)):
+                    draft.is_rewound = True
+                    self._known[rewound.key], self._changed[rewound.key] = (rewound, draft), None
+            record = next(self._records((turn.key, *reversed(turn.continues)), stored), None)
             if record and record.key == turn.key:
                 self._complete(tx, turn, record)
             elif not (record and self._take_over(tx, turn, record)):
@@ -94,8 +105,9 @@ class TurnBatch:
         for draft in edited:
             index.remove_memory(tx, draft.memory.id)
             insights.invalidate(tx, draft.memory.id)
+            own = _written(draft)
             draft.memory = memories.change(
-                tx, draft.memory, text=draft.episode.text, files=draft.files, updated_at=now()
+                tx, draft.memory, text=own.text, files=own.files, tags=own.tags, updated_at=now()
             )
         for draft, memory in zip(new, memories.insert_many(tx, list(map(_written, new))), strict=True):
             draft.memory = memory
@@ -109,6 +121,9 @@ class TurnBatch:
             if record.memory_id:
                 lines[record.memory_id] += self._lines[key]
         activity.add_lines(tx, lines)
+
+    def _records(self, keys: Iterable[str], stored: Mapping[str, Capture]) -> Iterator[Capture]:
+        return filter(None, (self._known[key][0] if key in self._known else stored.get(key) for key in keys))
 
     def _complete(self, tx: Tx | None, turn: CapturedTurn, record: Capture) -> None:
         """More of a turn may have been written since it was first read."""
@@ -138,12 +153,12 @@ class TurnBatch:
         if asks_for_recap(turn.prompt) and not turn.files:
             # Its answer only repeats what was recalled.
             return
-        if says_little(turn.prompt):
-            before = self._turn_before(tx, record)
-            if before and not before[1]:
-                # It goes on with something that was forgotten, or private.
-                self._record(record, None)
-                return
+        before = self._turn_before(tx, record) if says_little(turn.prompt) else None
+        if before and not before[1]:
+            # It goes on with something that was forgotten, or private.
+            self._record(record, None)
+            return
+        if says_little(turn.prompt) and not (before and before[1] and _undoes(turn, before[1])):
             if before and before[1] and (position := _free_position(before[1].episode, turn)) is not None:
                 self._place(turn, replace(record, position=position), before[1])
                 self.updated += 1
@@ -231,8 +246,19 @@ def _free_position(episode: Episode, turn: CapturedTurn) -> int | None:
     return count - 1 if count and not turn.prompt else count if count < _MAX_EXCHANGES else None
 
 
+def _undoes(turn: CapturedTurn, before: _Draft) -> bool:
+    """As "back it out" does. Joined to the episode before, it could not be given as the reason why that is undone."""
+    files = set(before.files)
+    deletes = files.intersection(turn.files) and len(Trace.DELETED.among(turn.lines)) > len(
+        Trace.WROTE.among(turn.lines)
+    )
+    discards = not turn.files and discards_of(files).intersection(turn.lines)
+    return bool(turn.prompt and (before.is_rewound or deletes or discards or Trace.DELETED_BRANCH.among(turn.lines)))
+
+
 def _written(draft: _Draft) -> Memory:
-    return replace(draft.memory, text=draft.episode.text, files=draft.files)
+    tags = dict.fromkeys((*draft.memory.tags, *[REWOUND_TAG] * draft.is_rewound))
+    return replace(draft.memory, text=draft.episode.text, files=draft.files, tags=tuple(tags))
 
 
 def _redacted(turn: CapturedTurn) -> CapturedTurn:
