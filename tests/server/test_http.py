@@ -2,8 +2,11 @@
 
 import json
 import socket
+import sys
 
 import pytest
+from mcp import StdioServerParameters
+from mcp.shared.exceptions import MCPError
 
 from agent_memory.server.mcp_route import MAX_BODY_BYTES
 
@@ -37,6 +40,31 @@ def test_a_connected_client_carries_on_after_a_restart(serve, connect, mode):
     first.stop()
     serve()
     assert client.ids("fonts") == [saved]
+
+
+@pytest.mark.parametrize(
+    ("transport", "mode", "not_found"),
+    [("http", "legacy", -32002), ("http", "auto", -32602), ("stdio", "legacy", -32002)],
+)
+def test_an_unknown_tool_or_resource_has_the_code_of_the_negotiated_version(
+    serve, connect, environ, transport, mode, not_found
+):
+    stdio = StdioServerParameters(command=sys.executable, args=["-m", "agent_memory", "serve", "--stdio"], env=environ)
+    client = connect(stdio if transport == "stdio" else serve().url, mode=mode)
+    with pytest.raises(MCPError, match="Try search_memories") as unknown:
+        client.raw("search_memory", query="fonts")
+    assert unknown.value.code == -32602
+    for uri in ("memory://memories/7", "memory://memories/0", f"memory://memories/{10**30}", "memory://other"):
+        with pytest.raises(MCPError) as missing:
+            client.portal.call(client.mcp.read_resource, uri)
+        assert (missing.value.code, missing.value.data) == (not_found, {"uri": uri})
+    assert "`limit`" in client.error("search_memories", query="fonts", limit=0)
+
+
+def test_a_refusal_has_its_status_as_its_code(server):
+    for status, headers in {401: {"Authorization": "Bearer unknown"}, 403: {"Origin": "null"}}.items():
+        answered, body = server.http("/mcp", call("memory_stats"), headers)
+        assert answered == json.loads(body)["error"]["code"] == status
 
 
 def test_a_port_in_use_is_one_line(cli):

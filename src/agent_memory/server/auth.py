@@ -22,7 +22,6 @@ from agent_memory.records import OWNER, Access
 from agent_memory.sockets import is_loopback
 
 _CHALLENGE = {"WWW-Authenticate": 'Bearer realm="agent-memory"'}
-_REFUSED = -32001
 _PROXY_HEADERS = ("forwarded", "x-forwarded-for")
 _KNOWN_CONNECTIONS = 256
 _CALLER = "agent_memory.caller"
@@ -71,7 +70,8 @@ class AuthMiddleware:
         if scope["type"] == "http":
             check = partial(self._check, scope)
             if refusal := await anyio.to_thread.run_sync(check) if self._is_slow else check():
-                body = {"jsonrpc": "2.0", "id": None, "error": {"code": _REFUSED, "message": refusal.message}}
+                # MCP has no code for these, and wants a server's own codes outside JSON-RPC's range.
+                body = {"jsonrpc": "2.0", "id": None, "error": {"code": refusal.status, "message": refusal.message}}
                 return await JSONResponse(body, refusal.status, refusal.headers)(scope, receive, send)
         return await self._app(scope, receive, send)
 

@@ -14,9 +14,10 @@ import anyio
 import mcp_types as types
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
+from mcp_types.version import HANDSHAKE_PROTOCOL_VERSIONS
 
 from agent_memory import operations
-from agent_memory.errors import AgentMemoryError, InvalidInputError, NotFoundError
+from agent_memory.errors import AccessError, AgentMemoryError, InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall.brief import briefed_projects
 from agent_memory.names import VERSION
@@ -39,6 +40,8 @@ _MEMORY_URI = "memory://memories/{id}"
 _BRIEF_URI = "memory://projects/{project}/brief"
 _TEXT = "text/plain"
 _PROGRESS_SECONDS = 1.0
+# Until protocol 2026-07-28, which forbids it.
+_RESOURCE_NOT_FOUND = -32002
 ResultT = TypeVar("ResultT")
 _TEMPLATES = [
     types.ResourceTemplate(name="memory", uri_template=_MEMORY_URI, description="One whole memory.", mime_type=_TEXT),
@@ -105,7 +108,7 @@ async def _call_tool(
     """With the user's consent where it is needed, and with progress where the client asks for it."""
     if not (tool := TOOLS.get(params.name)):
         close = difflib.get_close_matches(params.name[:100], TOOLS, n=1) or TOOLS
-        raise InvalidInputError(f"There is no tool {params.name[:100]!a}. Try {', '.join(close)}.")
+        raise MCPError(types.INVALID_PARAMS, f"There is no tool {params.name[:100]!a}. Try {', '.join(close)}.")
     arguments = params.arguments or {}
     if tool.operation is operations.MAINTAIN:
         confirmed = await calls.in_thread(tool.name, lambda: ask_before_promoting(call, params, identify()), slow=True)
@@ -143,7 +146,9 @@ def _register_resources(server: Server[Any], calls: Calls, identify: Callable[[C
         return types.ListResourceTemplatesResult(resource_templates=_TEMPLATES)
 
     async def read(call: Call, params: types.ReadResourceRequestParams) -> types.ReadResourceResult:
-        text = await _or_error(calls.in_thread("resources/read", lambda: _read_resource(identify(call), params.uri)))
+        code = _RESOURCE_NOT_FOUND if call.protocol_version in HANDSHAKE_PROTOCOL_VERSIONS else types.INVALID_PARAMS
+        reading = calls.in_thread("resources/read", lambda: _read_resource(identify(call), params.uri))
+        text = await _or_error(reading, code, {"uri": params.uri})
         contents = types.TextResourceContents(uri=params.uri, text=text, mime_type=_TEXT)
         return types.ReadResourceResult(contents=[contents])
 
@@ -165,9 +170,11 @@ def _read_resource(ctx: Context, uri: str) -> str:
     raise NotFoundError(f"There is no resource {uri[:100]!a}. The forms are {_MEMORY_URI} and {_BRIEF_URI}.")
 
 
-async def _or_error(work: Awaitable[ResultT]) -> ResultT:
+async def _or_error(work: Awaitable[ResultT], code: int = types.INVALID_PARAMS, data: object = None) -> ResultT:
+    """`code` is for a request that names nothing that the caller can read."""
     try:
         return await work
+    except (InvalidInputError, NotFoundError, AccessError) as error:
+        raise MCPError(code, str(error), data) from None
     except AgentMemoryError as error:
-        is_callers = isinstance(error, InvalidInputError | NotFoundError)
-        raise MCPError(types.INVALID_PARAMS if is_callers else types.INTERNAL_ERROR, str(error)) from None
+        raise MCPError(types.INTERNAL_ERROR, str(error)) from None
