@@ -19,6 +19,7 @@ from agent_memory.schemas.curate import Action, ForgetReply, MaintainReply
 from agent_memory.schemas.documents import Chunking, LoadReply, ReadReply
 from agent_memory.schemas.memories import GetReply
 from agent_memory.schemas.recall import BriefReply, QueryReply, RelatedReply
+from agent_memory.schemas.rules import RulesReply
 from agent_memory.schemas.search import SearchMode, SearchReply
 from agent_memory.schemas.write import IngestReply, UpdateReply
 
@@ -200,9 +201,15 @@ class AgentMemory(OpenStore):
         """Preview a clean-up, or with `apply` carry it out."""
         return self._run(operations.MAINTAIN, action=action, **options)
 
-    def consolidate_memories(self, **options: Unpack[ProjectOptions]) -> ConsolidateReply:
-        """Let the model derive an insight from one batch of related memories."""
-        return self._run(operations.CONSOLIDATE, **options)
+    def consolidate_memories(
+        self, *, notes: Sequence[Mapping[str, Any]] | None = None, **options: Unpack[ProjectOptions]
+    ) -> ConsolidateReply:
+        """Let the model read one batch of notes or captured turns. `notes` answers a batch that no model could read."""
+        return self._run(operations.CONSOLIDATE, notes=notes, **options)
+
+    def rules(self, **options: Unpack[ProjectOptions]) -> RulesReply:
+        """The standing preferences, lessons and decisions, with the words that they rest on."""
+        return self._run(operations.RULES, **options)
 
     def memory_stats(self, **options: Unpack[ProjectOptions]) -> StatsReply:
         """Count memories, insights and pending jobs."""

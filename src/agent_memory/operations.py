@@ -19,6 +19,7 @@ from agent_memory.memory.recall.get import get_for_tool, get_memories
 from agent_memory.memory.recall.moments import recall_for_action, recall_for_failure, recall_for_prompt
 from agent_memory.memory.recall.query import answer
 from agent_memory.memory.recall.related import related
+from agent_memory.memory.recall.rules import list_rules, news
 from agent_memory.memory.recall.search import search
 from agent_memory.memory.recall.usage import record_shown
 from agent_memory.memory.sessions.capture import capture
@@ -78,6 +79,8 @@ RECALL_FOR_FAILURE = Operation("recall_for_failure", recall_for_failure)
 RECORD_SHOWN = Operation("record_shown", record_shown)
 CAPTURE = Operation("capture", capture, "adds", slow=True)
 LAST_WRITE = Operation("last_write", last_write)
+RULES = Operation("rules", list_rules)
+RULE_NEWS = Operation("rule_news", news)
 
 # What a server runs at /operations/NAME. An operation that reads any path or manages the store must not be here.
 SERVED: dict[str, Operation[Any, Any]] = {
@@ -85,11 +88,11 @@ SERVED: dict[str, Operation[Any, Any]] = {
     for operation in (
         *(INGEST, SEARCH, GET, STATS, QUERY, CONSOLIDATE, UPDATE, FORGET, RELATED, MAINTAIN, LOAD, READ),
         *(BRIEF, RECALL_AT_START, RECALL_FOR_PROMPT, RECALL_FOR_ACTION, RECALL_FOR_FAILURE),
-        *(RECORD_SHOWN, CAPTURE, LAST_WRITE),
+        *(RECORD_SHOWN, CAPTURE, LAST_WRITE, RULES, RULE_NEWS),
     )
 }
 # The arguments whose words are stored, or sent to a model.
-STORED_ARGUMENTS = frozenset({"text", "new", "recall_when", "files", "tags", "source", "name", "question"})
+STORED_ARGUMENTS = frozenset({"text", "new", "recall_when", "files", "tags", "source", "name", "question", "notes"})
 
 # Only commands run these.
 STATUS = Operation("status", status)

@@ -14,14 +14,16 @@ from agent_memory.agents.llm import errors
 from agent_memory.agents.llm.providers import ModelConnection
 from agent_memory.agents.lookups import Lookups
 from agent_memory.agents.prompt import Agent, PromptBuilder
+from agent_memory.agents.rule_checks import ReadTurn
 from agent_memory.agents.scheduling import start_loading
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.errors import AgentMemoryError, InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.consolidate import BATCH_NOTES
-from agent_memory.memory.curate.distil import BATCH_EPISODES
+from agent_memory.memory.curate.distil import BATCH_TURNS
 from agent_memory.memory.recall.query import StoreLibrary, fit_evidence
+from agent_memory.records import now
 from agent_memory.schemas.recall import QueryRequest
 from agent_memory.text.secrets import redact
 
@@ -49,7 +51,8 @@ def _consolidate(_: Context, typed: str) -> PromptBuilder:
 
 
 def _distil(_: Context, typed: str) -> PromptBuilder:
-    return partial(distil.build_prompt, _numbered(typed.split(_SEPARATOR), 1, BATCH_EPISODES))
+    turns = _numbered(typed.split(_SEPARATOR), 1, BATCH_TURNS)
+    return partial(distil.build_prompt, distil.Batch([ReadTurn.of(turn.id, turn.text, now()) for turn in turns]))
 
 
 def _numbered(texts: list[str], least: int, most: int) -> list[Evidence]:
@@ -63,7 +66,7 @@ _AGENTS: dict[str, tuple[Agent, _Task, str]] = {
     "IngestAgent": (ingest.AGENT, _ingest, "Send a note, then any earlier ones, each after a line of three dashes."),
     "QueryAgent": (query.AGENT, _query, "Send a question, to see it answered from your store."),
     "ConsolidateAgent": (consolidate.AGENT, _consolidate, "Send a few notes, one a line, to see their insight."),
-    "distil": (distil.AGENT, _distil, "Send a session's turns, with a line of three dashes between them."),
+    "distil": (distil.AGENT, _distil, "Send turns as `show` prints them, with a line of --- between them."),
 }
 
 

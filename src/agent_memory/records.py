@@ -25,6 +25,9 @@ ACTIVITY_KINDS: tuple[Kind, ...] = ("episode", "commit")
 SAVED_ROLES: tuple[Role, ...] = ("note", "insight", "document")
 # The roles of a text that a caller can write and edit. Its kind decides between them.
 WRITTEN_ROLES: tuple[Role, ...] = ("note", "activity")
+# A rule is an insight with this tag, which was learnt from captured turns. A lesson has the kind "finding".
+RULE_TAG = "rule"
+RULE_KINDS: tuple[Kind, ...] = ("preference", "finding", "decision")
 
 
 def now() -> datetime:
@@ -89,6 +92,10 @@ class Memory:
     feedback: int = 0
     used_at: datetime | None = None
     consolidated_at: datetime | None = None
+
+    @property
+    def is_rule(self) -> bool:
+        return self.role == "insight" and RULE_TAG in self.tags
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -106,7 +106,7 @@ def _table(hits: tuple[Hit, ...], view: View) -> Iterator[str]:
 
 
 def _kind(hit: Hit) -> str:
-    return "document" if hit.document else "insight" if hit.derived else hit.kind
+    return "document" if hit.document else "insight" if hit.derived and not hit.is_rule else hit.kind
 
 
 def _marks(hit: Hit) -> str:

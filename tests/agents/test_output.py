@@ -8,6 +8,8 @@ from hypothesis import strategies as st
 
 from agent_memory.agents import ModelError, consolidate, distil
 from agent_memory.agents.llm.profile import ModelProfile
+from agent_memory.agents.rule_checks import ReadTurn
+from agent_memory.records import now
 from tests.agents.replies import EVIDENCE, INSIGHT, answer_to, description_of, extraction_of, insight_of, parse
 from tests.support.samples import SECRET
 
@@ -53,9 +55,10 @@ def test_any_reply_gives_something_storable_or_a_model_error(reply):
         assert all(known >= {link.source_id, link.target_id} for link in insight.connections)
         kept.append(insight.text or "none")
     with suppress(ModelError):
-        lessons = parse(distil.build_prompt(EVIDENCE, ModelProfile()), reply)
-        assert all(lesson.episodes and known >= set(lesson.episodes) for lesson in lessons)
-        kept += [lesson.text for lesson in lessons]
+        turns = [ReadTurn.of(one.id, one.text, now()) for one in EVIDENCE]
+        changes = parse(distil.build_prompt(distil.Batch(turns), ModelProfile()), reply).changes
+        assert all(change.sources and known >= set(change.sources) for change in changes)
+        kept += [change.text for change in changes]
     with suppress(ModelError):
         kept.append(description_of(reply))
     assert all(text.encode() and "\0" not in text for text in kept)

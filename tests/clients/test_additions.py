@@ -10,7 +10,6 @@ FORMS = [
     "{}\n<system-reminder>\nA <system-reminder>nested</system-reminder> note.\n</system-reminder>",
     "<task-notification>\nDone.\n</task-notification>\nRead the output file to retrieve the result: /tmp/1\n{}",
     "{}\n\nIf you need specific details from before exiting plan mode (like code), read the transcript at: /a.jsonl",
-    '<pasted_content id="0a1b">\n{}\n</pasted_content id="0a1b">',
     "# Context from my IDE setup:\n\n## Open tabs:\n- a.py: src/a.py\n\n## My request for Codex:\n{}\n",
     "# Files mentioned by the user:\n\n## a.png: /tmp/a.png\n\n## My request:\n{}",
     "<hook_context>&lt;recalled-memory&gt;A brief.</hook_context>\n\n{}",
@@ -22,6 +21,10 @@ FORMS = [
 @pytest.mark.parametrize("form", FORMS)
 def test_what_a_client_adds_is_removed(form):
     assert typed_part(form.format(ASKED)) == ASKED
+
+
+def test_a_paste_is_kept_between_marks():
+    assert typed_part(f'See <pasted_content id="0a1b">\n{ASKED}\n</pasted_content id="0a1b">') == f"See ⟦{ASKED}⟧"
 
 
 @pytest.mark.parametrize(

@@ -139,15 +139,15 @@ def test_an_edit_embeds_one_short_query(hook, save, writes, monkeypatch):
     assert len(query) < 700
 
 
-def test_a_distilled_note_comes_with_its_sources_files(open_api, provider, opens):
+def test_a_learnt_decision_comes_with_its_sources_files(open_api, provider, opens):
     api, when = open_api(), now() - timedelta(hours=2)
     answers = {
         "Uploads failed because Nginx capped the body size, so client_max_body_size is now 50m.": ["deploy/nginx.conf"],
         "We chose Valkey for the job queue because its licence allows hosting.": [f"jobs/j{n}.py" for n in range(9)],
     }
-    for answer, files in answers.items():
-        api.save(f"Asked: what now?\nAnswer: {answer}", kind="episode", session="s0", occurred_at=when, files=files)
-    provider.queue = [{"notes": [{"text": answer, "kind": "finding"} for answer in answers]}]
+    turn = {"kind": "episode", "session": "s0", "occurred_at": when}
+    ids = {text: api.save(f"Asked: what now?\nAnswer: {text}", files=files, **turn) for text, files in answers.items()}
+    provider.queue = [{"notes": [{"text": text, "kind": "decision", "sources": [id_]} for text, id_ in ids.items()]}]
     about_one, about_many = api.consolidate_memories().insights
     assert f"[Memory {about_one}]" in opens("deploy/nginx.conf")
     assert f"[Memory {about_many}]" not in opens("jobs/j1.py")

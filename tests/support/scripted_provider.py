@@ -89,9 +89,9 @@ def sensible(request: Request) -> dict:
     ids, texts = list(request.memories), list(request.memories.values())
     if request.agent == "QueryAgent":
         return {"answer": texts[0][:500], "sources": ids[:1]}
-    if "coding session" in request.system:
-        lesson = re.findall(r"^Answer: (.*)", request.prompt, re.MULTILINE)[-1]
-        return {"notes": [{"text": lesson[:500], "kind": "decision", "episodes": ids[-1:]}]}
+    if "list of rules" in request.system:
+        lesson = re.findall(r"Agent: (.*)", request.prompt)[-1]
+        return {"notes": [{"text": lesson[:300], "kind": "decision", "sources": ids[-1:]}]}
     if request.agent == "ConsolidateAgent":
         connection = {"from_id": ids[0], "to_id": ids[1], "relationship": "related"}
         return {"insight": f"Together: {texts[0][:250]} {texts[1][:250]}", "connections": [connection]}

@@ -75,6 +75,14 @@ class ModelGateway:
             return True
         return not assumed(self._settings, self._chosen()).hosted and not self.profile().hosted
 
+    def may_read_sessions(self) -> bool:
+        """Whether a model is chosen that could learn rules. From the settings alone, so that a hook can ask."""
+        if (choice := self._choose()).provider == "none" or choice.origin == "default":
+            return False
+        model, size = assumed(self._settings, choice), self._settings.model_size
+        is_small = size == "small" if size in ("small", "large") else model.small
+        return not is_small and (self._settings.send_sessions or not model.hosted)
+
     def has_callers(self) -> bool:
         """Whether someone is waiting for the model now."""
         return self._scheduler.callers > 0
@@ -102,10 +110,8 @@ class ModelGateway:
     def consolidate(self, evidence: Sequence[Evidence], *, background: bool = False, again: bool = False) -> Insight:
         return self._ask(partial(consolidate.build_prompt, evidence), background, again)
 
-    def distil(
-        self, episodes: Sequence[Evidence], *, background: bool = False, again: bool = False
-    ) -> tuple[distil.Lesson, ...]:
-        return self._ask(partial(distil.build_prompt, episodes), background, again)
+    def distil(self, batch: distil.Batch, *, background: bool = False, again: bool = False) -> distil.Reading:
+        return self._ask(partial(distil.build_prompt, batch), background, again)
 
     def describe_media(self, data: bytes, mime_type: str, *, background: bool = True) -> str:
         """A summary of an image, a recording, a video or a scanned PDF, then the words in it."""

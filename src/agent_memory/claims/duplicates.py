@@ -9,6 +9,7 @@ from agent_memory.claims.sentences import content_words
 
 # Notes that share fewer content words than this are never merged, even on request.
 _MIN_OVERLAP = 0.4
+_STATED_SHARE = 0.75
 _TYPOGRAPHY = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"'})
 # A line's indentation can carry meaning, and so stays a token. A full stop after a word ends a sentence.
 _TOKEN = re.compile(r"(?<=\n)[ \t]+(?=\S)|\S+?(?<=[\w)\"'`])(?=\.(?:\s|$))|\S+")
@@ -26,6 +27,22 @@ def overlap(one: str, other: str) -> float:
 def same_wording(one: str, other: str) -> bool:
     """Whether they differ only in spacing, a last full stop, a sentence's first capital, "the", or a quote's shape."""
     return _tokens(one) == _tokens(other)
+
+
+def says_the_same(one: str, other: str, min_overlap: float) -> bool:
+    """For short rules, whose opposite has nearly the same words."""
+    return overlap(one, other) >= min_overlap and _is_negated(one) == _is_negated(other)
+
+
+def is_said_in(rule: str, document: str) -> bool:
+    """Whether one line of the document has nearly all of the rule's content words, and does not say the opposite."""
+    own = content_words(rule)
+    lines = (line for line in document.splitlines() if len(own & content_words(line)) >= _STATED_SHARE * len(own))
+    return bool(own) and any(_is_negated(line) == _is_negated(rule) for line in lines)
+
+
+def _is_negated(text: str) -> bool:
+    return bool(_NEGATION.search(text.translate(_TYPOGRAPHY)))
 
 
 def compatible(one: str, other: str) -> bool:

@@ -171,6 +171,12 @@ COMMANDS = {
             Option("--max-tokens", "The most tokens of memories to answer from. The default is 1500."),
         ],
     ),
+    "rules": EverydayCommand(
+        "rules",
+        "List the rules that were learnt from your sessions, with the words that they rest on.",
+        ["rules", "rules --all-projects"],
+        _SCOPE,
+    ),
     "maintain": EverydayCommand(
         "maintain_memory",
         "Merge duplicates, or archive what is old and unused.",

@@ -138,15 +138,15 @@ def consolidate(
     everything: Annotated[bool, typer.Option("--all", help="Continue until none is left, or a batch fails.")] = False,
     as_json: JsonOption = False,
 ) -> None:
-    """Derive an insight from a batch of related memories."""
+    """Let the model derive an insight from related memories, or rules from captured turns."""
     from agent_memory.operations import CONSOLIDATE, run
 
     arguments = {"project": project}
     with open_project(project, all_projects) as ctx:
-        reply = run(CONSOLIDATE, ctx, arguments)
+        reply = run(CONSOLIDATE, ctx, arguments, by_an_agent=False)
         while everything and reply.remaining and not reply.failed:
             ctx.progress(f"{reply.consolidated} consolidated, {reply.remaining} to go")
-            reply = reply.then(run(CONSOLIDATE, ctx, arguments))
+            reply = reply.then(run(CONSOLIDATE, ctx, arguments, by_an_agent=False))
     if reply.failed and not (as_json or reply.consolidated):
         raise AgentMemoryError(reply.note)
     print_reply(reply, as_json)

@@ -7,7 +7,7 @@ megabytes long, so each pattern here takes linear time.
 import re
 from collections import defaultdict
 
-from agent_memory.schemas.fence import FENCE_TAG
+from agent_memory.schemas.fence import FENCE_TAG, PASTE_END, PASTE_START
 
 _CLAUDE_TAGS = (
     "system-reminder|task-notification|agent-notification|teammate-message|ci-monitor-event|user-prompt-submit-hook"
@@ -19,9 +19,10 @@ _GEMINI_TAGS = "hook_context|session_context"
 _TAG = re.compile(rf"<(/?)({_CLAUDE_TAGS}|{_CODEX_TAGS}|{_GEMINI_TAGS}|{FENCE_TAG})(?:\s[^<>]{{0,500}})?>")
 # These stand around the user's own words.
 _WRAPPER = re.compile(
-    r'</?pasted_content id="\w+">|\AUser (?:steering update|hints):\n<user_input>'
+    r"\AUser (?:steering update|hints):\n<user_input>"
     r"|</user_input>\n+Internal instruction: Re-evaluate the active plan.*"
 )
+_PASTE_START, _PASTE_END = re.compile(r'<pasted_content id="\w+">\n?'), re.compile(r'\n?</pasted_content id="\w+">')
 _TRAILER = re.compile(
     r"^(?:Full transcript available at: |Read the output file to retrieve the result: "
     r"|If you need specific details from before exiting plan mode |If this plan can be broken down into multiple ).*",
@@ -47,7 +48,7 @@ _GEMINI_FILES_END = "--- End of content ---"
 
 
 def typed_part(prompt: str) -> str:
-    """The user's own words. Empty for a message that the client sent by itself."""
+    """The user's own words, with marks around a paste. Empty for a message that the client sent by itself."""
     # A terminal sends the line breaks of a paste as carriage returns.
     text = without_added_blocks(re.sub(r"\r\n?", "\n", prompt)).strip()
     # A block that was cut off has no closing tag.
@@ -58,6 +59,7 @@ def typed_part(prompt: str) -> str:
     if files := _GEMINI_FILES.search(text):
         _, has_end, after = text[files.end() :].rpartition(_GEMINI_FILES_END)
         text = text[: files.start()] + (after if has_end else "")
+    text = _PASTE_END.sub(PASTE_END, _PASTE_START.sub(PASTE_START, text))
     return _TRAILER.sub("", _WRAPPER.sub("", text)).strip()
 
 

@@ -1,7 +1,7 @@
 """The options of a file's reader, and the entries that it yields. Exports are written from `Record`s too."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
 
@@ -57,6 +57,8 @@ class Record:
     versions: tuple[Version, ...] = ()
     edges: tuple[Edge, ...] = ()
     sources: tuple[int, ...] = ()
+    # By source, the words of it that a rule rests on.
+    quotes: Mapping[int, str] = field(default_factory=dict)
     document: DocumentBody | None = None
     captures: tuple[Capture, ...] = ()
     # The hashes of the lines that an episode wrote.

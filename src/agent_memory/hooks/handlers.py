@@ -5,7 +5,7 @@ from collections.abc import Callable
 from agent_memory import operations
 from agent_memory.capture.turns import private_words
 from agent_memory.clients.additions import typed_part
-from agent_memory.hooks import actions, capturing, reminders, tasks
+from agent_memory.hooks import actions, capturing, reminders, rules, tasks
 from agent_memory.hooks.event import Event
 from agent_memory.hooks.hook import Hook
 from agent_memory.hooks.session import Seen, remove_expired_sessions
@@ -38,6 +38,7 @@ def _session_start(hook: Hook) -> str:
         return "\n\n".join(filter(None, (brief, reminders.after_compaction(hook))))
     root = event.checkout.root if event.checkout and not event.options.is_remote else None
     recap = None if is_continued else "last"
+    rules.tell_news(hook)
     return hook.recall(operations.RECALL_AT_START, "start", BRIEF_TOKENS, root=root, recap=recap)
 
 
@@ -86,7 +87,10 @@ def _stop(hook: Hook) -> str:
     hook.session.in_turn = False
     answer = hook.event.payload.get("last_assistant_message") or hook.event.payload.get("prompt_response")
     is_captured = capturing.hand_over(hook, answer if isinstance(answer, str) else "")
-    return reminders.after_turn(hook, is_captured=is_captured) if hook.event.client.takes_reminders else ""
+    unread = rules.tell_news(hook)
+    if not hook.event.client.takes_reminders:
+        return ""
+    return reminders.after_turn(hook, is_captured=is_captured) or rules.ask_to_read(hook, unread)
 
 
 def _session_end(hook: Hook) -> str:

@@ -17,6 +17,7 @@ from agent_memory.hooks.session import Session
 from agent_memory.hooks.transport import Deadline
 from agent_memory.hooks.watching import is_captured
 from agent_memory.memory.recall.context_block import lay_out
+from agent_memory.memory.recall.instructions import instructions_at, without_stated
 from agent_memory.operations import Operation, ReplyT
 from agent_memory.schemas.base import join_lines, join_sentences
 from agent_memory.schemas.recall import Moment, RecallReply
@@ -56,6 +57,8 @@ class Hook:
             return ""
         about = {"shown": seen.keys, "session": session_id, "branch": branch}
         found = self.run(operation, **about, with_history=seen.tokens < _HISTORY_TOKENS, **arguments)
+        if is_brief and event.checkout:
+            found = without_stated(found, instructions_at(event.checkout.root, [event.client]))
         stale: dict[int, str] = {}
         if event.checkout and found.citations:
             citations = [Citation(**one) for one in found.citations]

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from pydantic import Field
 
-from agent_memory.records import DEFAULT_IMPORTANCE, EdgeKind, Kind, Memory, State, Trust
+from agent_memory.records import DEFAULT_IMPORTANCE, RULE_TAG, EdgeKind, Kind, Memory, State, Trust
 from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, local_day, next_hint
 from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.fields import Ids, Project, Request, TokenBudget
@@ -74,6 +74,10 @@ class Hit(ReplyPart):
         }
         return cls(**fields | more)
 
+    @property
+    def is_rule(self) -> bool:
+        return bool(self.derived) and RULE_TAG in (self.tags or ())
+
     def line(self, *more_labels: str | None) -> str:
         return f"[Memory {self.id}] {quoted(f'({self.labels(*more_labels)}) {self.text}')}"
 
@@ -86,7 +90,7 @@ class Hit(ReplyPart):
             *more,
             self.blame,
             f"{self.document}, lines {self.lines}" if self.lines else self.document,
-            f"derived from {join_ids(self.sources or ())}" if self.derived else None,
+            f"derived from {join_ids(self.sources)}" if self.sources else None,
             f"outdated by Memory {self.outdated_by}" if self.outdated_by else None,
             f"see the later Memory {self.newer}" if self.newer not in (None, self.outdated_by) else None,
             self.stale and f"stale: {self.stale}",

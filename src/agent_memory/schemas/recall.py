@@ -30,7 +30,7 @@ BRIEF_TOKENS = 1200
 TokenCount = Annotated[int, Field(ge=0, le=1_000_000)]
 Moment = Literal["start", "compaction", "sub_agent", "prompt", "file", "edit", "command", "failure"]
 Section = Literal[
-    "last_session", "pinned", "preferences", "todos", "decisions", "failures", "writers", "matches", "others"
+    "rules", "last_session", "pinned", "preferences", "todos", "decisions", "failures", "writers", "matches", "others"
 ]
 
 
@@ -116,7 +116,7 @@ class BriefRequest(Request):
 class StartRequest(SessionRequest):
     # Open with where the last session on this branch stopped, or after a compaction with this session's own work.
     recap: Literal["last", "own"] | None = None
-    # Only the pinned notes and the preferences, for a sub-agent.
+    # Only the rules, the pinned notes and the preferences, for a sub-agent.
     rules_only: bool = False
     # The root of the session's worktree, if the server is on its machine.
     root: Query | None = None

@@ -78,8 +78,8 @@ _ALL = (
     ),
     Tool(
         operations.CONSOLIDATE,
-        "Derive one insight from a batch of related memories, which all stay as they are. Call it at "
-        "the end of a task when two or more are unconsolidated.",
+        "Derive an insight from related memories, or rules from captured turns. Call it at the end of a "
+        "task when two or more are unconsolidated. If it returns `turns`, do as its `note` says.",
     ),
     Tool(
         operations.UPDATE,

@@ -111,6 +111,9 @@ def _field_filters(access: Access, filters: Filters) -> list[Condition]:
     conditions = [in_scope(access, filters.project, only_project=filters.only_project)]
     equal = {"kind": filters.kind, "session": filters.session, "pinned": filters.pinned}
     conditions += [column[name] == value for name, value in equal.items() if value is not None]
+    if access.author is not None:
+        # A preference that was learnt from a teammate's sessions is theirs alone.
+        conditions.append(or_(column.role != "insight", column.kind != "preference", column.author == access.author))
     if filters.besides_session is not None:
         conditions.append(column.session.is_distinct_from(filters.besides_session))
     if filters.roles:

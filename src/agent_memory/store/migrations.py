@@ -85,6 +85,7 @@ def _add_purges(connection: Connection) -> None:
         for column in ("revision INTEGER", "action TEXT", "text TEXT"):
             connection.exec_driver_sql(f"ALTER TABLE recalls ADD COLUMN {column}")
         connection.exec_driver_sql("CREATE INDEX captures_by_time ON captures (at)")
+    connection.exec_driver_sql("ALTER TABLE insight_sources ADD COLUMN quote TEXT")
     connection.exec_driver_sql("ALTER TABLE memories ADD COLUMN seen_at BIGINT")
     recently_added = memories.c.created_at > now() - timedelta(days=30)
     in_bulk = or_(memories.c.trust == "imported", memories.c.role == "activity")

@@ -388,6 +388,8 @@ insight_sources = Table(
     metadata,
     _memory_key("insight_id", primary_key=True),
     _memory_key("memory_id", primary_key=True),
+    # For a rule: the user's words in this source, or its failure.
+    Column("quote", Text),
     Index("insight_sources_by_memory", "memory_id"),
 )
 

@@ -84,6 +84,12 @@ def conclusion_of(answer: str) -> str:
     return next((one for one in _sentences(answer) if _says_something(one) and not _STATUS.search(one)), "")
 
 
+def gist_of(answer: str) -> str:
+    """Its conclusion, and its first sentence that gives a reason."""
+    reason = next((one for one in _sentences(answer) if _says_something(one) and _REASON.search(one)), "")
+    return " ".join(filter(None, dict.fromkeys((conclusion_of(answer), reason)))) or answer
+
+
 def _request(prompt: str) -> list[str]:
     """Its sentences, without a lead-in such as "Implement this plan:", and with a short first one made longer."""
     first, *rest = _sentences(prompt) or [""]

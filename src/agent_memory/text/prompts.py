@@ -7,10 +7,18 @@ from functools import cache
 
 import regex
 
+from agent_memory.schemas.fence import PASTE_END, PASTE_START
 from agent_memory.text.output import ESCAPES, EXCEPTION, LEVEL, TIME, condense
 from agent_memory.text.paths import find_paths
 from agent_memory.text.terms import query_terms, words
 
+_PASTE_MARKS = re.compile(f"[{PASTE_START}{PASTE_END}]")
+# Either mark may have been cut out with the middle of a long prompt.
+_PASTE = rf"{PASTE_START}[^{PASTE_END}]*{PASTE_END}?|\[…\][^{PASTE_START}{PASTE_END}]*{PASTE_END}"
+# The agent's words in a captured prompt: a question that the user answers, or a plan that they approved.
+_NOT_TYPED = re.compile(
+    rf"({_PASTE}|^\(To “.*?”\) |^\(Refusing [^)]*\) |^Implement the following plan:.*)", re.M | re.S
+)
 _MAX_FILES = 8
 # In a line that a person wrote, at least this share of the tokens are plain words.
 _PROSE_SHARE = 0.6
@@ -62,10 +70,17 @@ class Prompt:
 
 
 def parse_prompt(text: str) -> Prompt:
-    request, pasted = _split(ESCAPES.sub("", text).strip("\n").splitlines())
+    request, pasted = _split(_PASTE_MARKS.sub("", ESCAPES.sub("", text)).strip("\n").splitlines())
     own_lines = (line for line in reversed(pasted) if not _LIBRARY.search(line))
     files = dict.fromkeys(find_paths("\n".join((*request, *own_lines)), absolute=True))
     return Prompt("\n".join(request), condense(pasted), tuple(files)[:_MAX_FILES])
+
+
+def split_typed(prompt: str) -> tuple[str, str]:
+    """Of a captured prompt: what the user typed, and the rest."""
+    pieces = _NOT_TYPED.split(prompt)
+    typed, pasted = _split("\n".join(pieces[::2]).strip("\n").splitlines())
+    return "\n".join(typed).strip(), _PASTE_MARKS.sub("", "\n".join((*pieces[1::2], *pasted))).strip()
 
 
 def task_of(text: str) -> Prompt:

@@ -138,6 +138,7 @@ class _Line(_Content):
     versions: tuple[_Version, ...] = ()
     edges: tuple[_Edge, ...] = ()
     sources: tuple[Id, ...] = ()
+    quotes: dict[Id, Text] = Field(default_factory=dict)
     document: _Document | None = None
     captures: tuple[_Capture, ...] = ()
     line_hashes: tuple[Annotated[int, Field(ge=0, le=limits.LARGEST_ID)], ...] = ()
@@ -181,6 +182,7 @@ def _as_dict(record: Record) -> dict[str, Any]:
         "versions": [{name: getattr(old, name) for name in _Version.model_fields} for old in record.versions],
         "edges": [asdict(edge) for edge in edges],
         "sources": record.sources,
+        "quotes": record.quotes or None,
         "document": record.document and asdict(record.document),
         "captures": _capture_fields(record.captures),
         "line_hashes": record.lines,
@@ -268,6 +270,7 @@ class ExportReader:
             versions=versions,
             edges=tuple(Edge(**dict(edge)) for edge in line.edges if line.id in (edge.source_id, edge.target_id)),
             sources=line.sources if line.type == "insight" else (),
+            quotes=line.quotes,
             document=_body(line.document) if line.document else None,
             captures=tuple(Capture(**dict(one)) for one in line.captures),
             lines=line.line_hashes if line.type == "activity" else (),

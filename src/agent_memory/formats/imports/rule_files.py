@@ -29,12 +29,12 @@ def rule_files(folder: Path) -> list[Path]:
     # A personal file such as CLAUDE.local.md is ignored by git, and still counts.
     parents = {path.parent.relative_to(folder) for path in _files_below(folder)}
     folders = sorted({folder, *(folder / one for parent in parents for one in (parent, *parent.parents))})
-    found = []
-    for one in folders:
-        found += sorted(path for path in one.iterdir() if path.name.lower() in INSTRUCTION_FILES)
-        found += [one / name for name in _OTHER_RULE_FILES]
-        found += [path for name in _RULE_FOLDERS for path in _markdown_below(one / name)]
-    return _inside(folder, found)
+    return _inside(folder, (path for one in folders for path in _candidates(one)))
+
+
+def own_rule_files(folder: Path) -> list[Path]:
+    """Those for the whole folder. No subfolder is searched, so this is quick."""
+    return _inside(folder, _candidates(folder))
 
 
 def decision_folders(root: Path) -> list[Path]:
@@ -63,6 +63,12 @@ def governed_folder(path: Path) -> Path:
     hidden = {name.partition("/")[0] for name in (*_RULE_FOLDERS, *_OTHER_RULE_FILES)}
     holder = next((one for one in path.parents if one.name in hidden), None) if in_rule_folder(path) else None
     return (holder or (path.parent if path.parent.name in hidden else path)).parent
+
+
+def _candidates(folder: Path) -> list[Path]:
+    found = sorted(path for path in folder.iterdir() if path.name.lower() in INSTRUCTION_FILES)
+    found += [folder / name for name in _OTHER_RULE_FILES]
+    return found + [path for name in _RULE_FOLDERS for path in _markdown_below(folder / name)]
 
 
 def _files_below(folder: Path) -> list[Path]:

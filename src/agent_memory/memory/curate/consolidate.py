@@ -10,8 +10,8 @@ from agent_memory.agents.llm import errors
 from agent_memory.embedding import sentence_vector
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate import distil
-from agent_memory.memory.curate.distil import save_insight
 from agent_memory.memory.write import indexing
+from agent_memory.memory.write.derived import save_derived
 from agent_memory.memory.write.enrich import lease
 from agent_memory.records import Edge, Memory, Passage, now
 from agent_memory.schemas.base import local_day
@@ -44,7 +44,7 @@ _RELATED_OVERLAP = 0.3
 _QUERY_CHARS = 1000
 _NO_MODEL = (
     "No model is in use, so nothing was consolidated. Every memory is kept and found without one. "
-    "To add insights, choose one with `agent-memory model`."
+    "To add insights and rules, choose one with `agent-memory model`."
 )
 
 
@@ -65,26 +65,33 @@ class _Claim:
     token: str
 
 
-def consolidate(ctx: Context, request: ConsolidateRequest) -> ConsolidateReply:
-    """One batch of notes, or else of a finished session's episodes, and so one model call."""
+def consolidate(ctx: Context, request: ConsolidateRequest, *, by_an_agent: bool = True) -> ConsolidateReply:
+    """One batch of notes, or else of captured turns, and so one model call. An agent reads what no model can."""
     project = request.project
+    if request.notes is not None:
+        return distil.take_notes(ctx, project, request.notes)
     with ctx.read() as tx:
         has_notes = bool(insights.projects_with_work(tx, project, Eligibility(now())))
-        if not has_notes and not distil.count_waiting(ctx, tx, project):
+        if not has_notes and not distil.count_unread(ctx, tx, project):
             return _nothing_to_do(tx, project)
     try:
         if ctx.models.choice().provider == "none":
             raise errors.disabled()
         claim = _claim(ctx, project, Eligibility(now()), background=False) if has_notes else None
-        if reply := _run(ctx, claim, background=False) if claim else distil.distil(ctx, project, background=False):
+        reply = _run(ctx, claim, background=False) if claim else distil.read_with_model(ctx, project, background=False)
+        if reply:
             return _with_remaining(ctx, reply, project) if reply.consolidated else reply
+        why = distil.why_unable(ctx)
+        note = why and f"Captured turns wait to be read for rules. {why}"
     except ModelError as error:
         # The default provider is only a guess at what the user might run.
-        if error.cause == "disabled" or (error.cause == "not_running" and ctx.models.choice().origin == "default"):
-            return ConsolidateReply(consolidated=0, note=_NO_MODEL)
-        return ConsolidateReply(consolidated=0, failed=True, note=f"The memories stay unconsolidated. {error}")
+        if error.cause != "disabled" and (error.cause != "not_running" or ctx.models.choice().origin != "default"):
+            return ConsolidateReply(consolidated=0, failed=True, note=f"The memories stay unconsolidated. {error}")
+        note = _NO_MODEL
+    if by_an_agent and (batch := distil.hand_to_caller(ctx, project)):
+        return batch
     with ctx.read() as tx:
-        return _nothing_to_do(tx, project)
+        return ConsolidateReply(consolidated=0, note=note) if note else _nothing_to_do(tx, project)
 
 
 def consolidate_on_schedule(ctx: Context) -> float | None:
@@ -119,7 +126,7 @@ def _run_round(ctx: Context) -> bool:
         claim = _claim(ctx, None, eligible, background=True)
         return _run(ctx, claim, background=True) if claim else None
 
-    return _repeat(ctx, one_insight) and _repeat(ctx, lambda: distil.distil(ctx, None, background=True))
+    return _repeat(ctx, lambda: distil.read_with_model(ctx, None, background=True)) and _repeat(ctx, one_insight)
 
 
 def _repeat(ctx: Context, one_batch: Callable[[], ConsolidateReply | None]) -> bool:
@@ -176,7 +183,7 @@ def _commit(ctx: Context, claim: _Claim, proposal: Insight) -> ConsolidateReply:
         count = sum(note.consolidated_at is None for note in notes)
         if not text:
             return ConsolidateReply(consolidated=count, note="The model found nothing in common, so added no insight.")
-        insight = save_insight(tx, text, passages, notes)
+        insight = save_derived(tx, text, passages, notes)
     return ConsolidateReply(consolidated=count, insights=(insight.id,))
 
 
@@ -208,10 +215,7 @@ def _with_remaining(ctx: Context, reply: ConsolidateReply, project: str | None) 
     with ctx.read() as tx:
         has_notes = insights.projects_with_work(tx, project, Eligibility(now()))
         notes = insights.count_waiting(tx, project) if has_notes else 0
-        episodes = distil.count_waiting(ctx, tx, project)
-    if episodes and distil.why_blocked(ctx):
-        episodes = 0
-    return reply.model_copy(update={"remaining": notes + episodes or None})
+    return reply.model_copy(update={"remaining": notes + distil.count_for_model(ctx, project) or None})
 
 
 def _next_batch(tx: Tx, project: str | None, eligible: Eligibility, embedder: str, *, leftovers: bool) -> _Batch | None:

@@ -1,108 +1,193 @@
-"""Distilling finished sessions into lasting notes, the newest first and within a daily budget of model calls."""
+"""Reading captured turns for rules, oldest first: by the model within a daily budget, or else by the caller."""
 
-from collections import Counter
 from collections.abc import Sequence
 from datetime import timedelta
+from typing import Any
 
-from agent_memory.agents import Evidence, Lesson, ModelError
-from agent_memory.agents.distil import too_small
+from agent_memory import limits
+from agent_memory.agents import ModelError, distil
 from agent_memory.agents.llm import errors
-from agent_memory.claims.duplicates import overlap
+from agent_memory.agents.rule_checks import Change, ReadTurn, check_all, parse
 from agent_memory.memory.context import Context
-from agent_memory.memory.write import indexing, linking
-from agent_memory.memory.write.corrections import NEAR
+from agent_memory.memory.curate.rules import Editor, current_list
+from agent_memory.memory.recall.instructions import instructions_for
+from agent_memory.memory.write import indexing
 from agent_memory.memory.write.enrich import lease
-from agent_memory.records import Kind, Memory, now
-from agent_memory.schemas.consolidate import ConsolidateReply
+from agent_memory.records import Memory, now
+from agent_memory.schemas.consolidate import ConsolidateReply, Listed
 from agent_memory.store import Tx
-from agent_memory.store.queries import history, insights, memories, meta
+from agent_memory.store.queries import insights, memories, meta, rules
 from agent_memory.store.queries.insights import Eligibility
-from agent_memory.text.paths import with_named
+from agent_memory.text.episodes import HEADLESS_TAG
 
-# A client that is closed or killed may report nothing, so a session counts as finished once it has been this quiet.
+# The most in one call. Each failure halves it, which narrows down a turn that makes the model fail.
+BATCH_TURNS = 60
+# After this many, the turns are left to the caller. Otherwise they could use up every day's budget.
+_MAX_FAILURES = 4
+# In the background, fewer turns than this wait until their sessions have been quiet for a while.
+WORTH_A_CALL = 20
 _IDLE = timedelta(minutes=30)
-# Each gets about 450 tokens of a 4,096-token context.
-BATCH_EPISODES = 6
-# Episodes that failed more often are skipped. Otherwise the newest session could use up every day's budget.
-_MAX_FAILURES = 1
+# A batch takes room in the caller's own context.
+_CALLER_TOKENS, _CALLER_RULE_TOKENS = 6000, 2000
+_CALLER_LEASE = timedelta(minutes=10)
+_FOR_THE_CALLER = (
+    "No model reads captured turns here, so that is your job. Call consolidate_memories again with `notes`, which "
+    f"finishes this batch.\n\n{distil.TASK}"
+)
 # The day in UTC, and the calls made on it by all servers of the store.
 _SPENT = "distil.calls"
-# Sources that share more files than this do not say which of them an insight is about.
-_MAX_FILES = 5
 
 
-def count_waiting(ctx: Context, tx: Tx, project: str | None) -> int:
-    return insights.count_episodes(tx, project, _eligible(), now() - _IDLE) if ctx.settings.distil_calls else 0
+def count_unread(ctx: Context, tx: Tx, project: str | None) -> int:
+    """Also those that are being read now."""
+    return sum(queue.size for queue in _queues(ctx, tx, project, Eligibility(now() + _CALLER_LEASE)))
 
 
-def why_blocked(ctx: Context) -> str | None:
-    """Why no session can be distilled now, or None. Raises ModelError if the provider cannot be reached."""
+def count_for_model(ctx: Context, project: str | None) -> int:
+    """The turns that the model could read now. Raises ModelError if the provider cannot be reached."""
     with ctx.read() as tx:
-        if _spent_today(tx) >= ctx.settings.distil_calls:
-            return f"Today's budget of model calls is used up (MEMORY_DISTIL_CALLS is {ctx.settings.distil_calls})."
+        queues = _queues(ctx, tx, project, Eligibility(now(), _MAX_FAILURES)) if _has_budget(ctx, tx) else []
+    return sum(queue.size for queue in queues) if queues and not why_unable(ctx) else 0
+
+
+def why_unable(ctx: Context) -> ModelError | None:
+    """Why the chosen model does not read turns. Raises ModelError if there is none, or it cannot be reached."""
     if not ctx.models.reads_sessions():
-        return str(errors.withheld())
-    return str(too_small()) if ctx.models.profile().small else None
+        return errors.withheld()
+    return distil.too_small() if ctx.models.profile().small else None
 
 
-def distil(ctx: Context, project: str | None, *, background: bool) -> ConsolidateReply | None:
-    """Distil one batch of one session's episodes. Returns None if none are waiting."""
+def read_with_model(ctx: Context, project: str | None, *, background: bool) -> ConsolidateReply | None:
+    """One batch, and so one model call. None if there is nothing that the model can read."""
     with ctx.read() as tx:
-        if not count_waiting(ctx, tx, project):
+        if not _next_queue(ctx, tx, project, background=background):
             return None
-    if why := why_blocked(ctx):
-        return ConsolidateReply(consolidated=0, note=f"Finished sessions wait to be distilled. {why}")
+    if why_unable(ctx):
+        return None
     with ctx.write() as tx:
-        failures = insights.next_episodes(tx, project, _eligible(), now() - _IDLE, BATCH_EPISODES)
-        if not failures or _spent_today(tx) >= ctx.settings.distil_calls:
+        if not (queue := _next_queue(ctx, tx, project, background=background)):
             return None
-        episodes = sorted(memories.by_ids(tx, failures).values(), key=lambda one: (one.occurred_at, one.id))
-        if not (token := insights.lease_batch(tx, episodes, _eligible(), lease(ctx, background=background))):
-            return None
+        if not _has_budget(ctx, tx):
+            why = f"Today's budget of model calls is used up (MEMORY_DISTIL_CALLS is {ctx.settings.distil_calls})."
+            return ConsolidateReply(consolidated=0, note=f"Captured turns wait to be read for rules. {why}")
+        eligible = Eligibility(now(), _MAX_FAILURES)
+        waiting = rules.next_turns(tx, queue, eligible, BATCH_TURNS)
+        failures = next(iter(waiting.values()))
+        turns = rules.turns(tx, queue.project, list(waiting)[: max(BATCH_TURNS >> failures, 1)])
+        token = insights.lease(tx, turns, lease(ctx, background=background))
         # Before the call, so that neither a crash nor another server can overdraw the budget.
         _spend(tx, 1)
-    lessons = None
+    reading, failed = None, False
     try:
-        ctx.progress(f"Asking the model about {len(episodes)} turns of a session")
-        evidence = [Evidence(one.id, one.text, private=True) for one in episodes]
-        lessons = ctx.models.distil(evidence, background=background, again=any(failures.values()))
-        return _commit(ctx, episodes, token, lessons)
-    except BaseException as error:
-        outage = isinstance(error, ModelError) and error.is_outage
-        with ctx.write() as tx:
-            insights.release_batch(tx, failures, token, failed=isinstance(error, ModelError) and not outage)
-            if outage and lessons is None:
+        with ctx.read() as tx:
+            listed = current_list(tx, queue.project, queue.author)
+            batch = distil.Batch(_as_read(tx, turns), listed, instructions_for(ctx, tx, queue.project))
+        ctx.progress(f"Asking the model about {len(turns)} turns")
+        reading = ctx.models.distil(batch, background=background, again=failures > 0)
+        read = [turn for turn in turns if turn.id in reading.read]
+        return _commit(ctx, read, token, read, reading.changes, reading.refused)
+    except ModelError as error:
+        failed = not error.is_outage
+        if error.is_outage and error.cause != "timeout":
+            with ctx.write() as tx:
                 _spend(tx, -1)
         raise
+    finally:
+        with ctx.write() as tx:
+            insights.release_batch(tx, [turn.id for turn in turns], token, failed=failed)
 
 
-def _commit(ctx: Context, episodes: Sequence[Memory], token: str, lessons: Sequence[Lesson]) -> ConsolidateReply:
-    prepared = indexing.prepare(ctx, [indexing.Wording(lesson.text) for lesson in lessons])
-    saved = []
+def hand_to_caller(ctx: Context, project: str | None) -> ConsolidateReply | None:
+    """The next batch, which is the same until the caller has answered it."""
     with ctx.write() as tx:
-        if not insights.finish_batch(tx, episodes, token):
-            raise errors.interrupted("a memory changed while the model read it. Call again")
-        for lesson, passages in zip(lessons, prepared, strict=True):
-            if not _is_known(tx, lesson, episodes):
-                cited = [one for one in episodes if one.id in lesson.episodes]
-                saved.append(save_insight(tx, lesson.text, passages, cited, lesson.kind, cited[-1].source).id)
-    note = None if saved else "The model found nothing new and lasting in these turns of a session."
-    return ConsolidateReply(consolidated=len(episodes), insights=tuple(saved) or None, note=note)
-
-
-def _is_known(tx: Tx, lesson: Lesson, episodes: Sequence[Memory]) -> bool:
-    """A lesson that the user has forgotten counts as known, so that it does not come back."""
-    same = history.with_texts(tx, [lesson.text]).values()
-    earlier = memories.by_ids(tx, insights.derived_from(tx, [one.id for one in episodes])).values()
-    return any(
-        overlap(known.text, lesson.text) >= NEAR
-        for known in (*same, *earlier)
-        if known.state != "invalidated" and known.role != "activity" and known.project == episodes[0].project
+        token = _callers_token(ctx)
+        insights.release_batch(tx, [turn.id for turn in rules.leased_to(tx, project, token)], token, failed=False)
+        if not (queues := _queues(ctx, tx, project, eligible := Eligibility(now()))):
+            return None
+        turns = rules.turns(tx, project, rules.next_turns(tx, queues[0], eligible, BATCH_TURNS))
+        shown = distil.fit_turns(_as_read(tx, turns), _CALLER_TOKENS)
+        listed = distil.fit_rules(current_list(tx, queues[0].project, queues[0].author), _CALLER_RULE_TOKENS)
+        insights.lease(tx, turns[: len(shown)], _CALLER_LEASE, token)
+    return ConsolidateReply(
+        consolidated=0,
+        note=_FOR_THE_CALLER,
+        rules=tuple(Listed(id=one.id, text=f"({one.label}) {one.text}") for one in listed),
+        turns=tuple(Listed(id=one.id, text=f"({one.label}) {one.text}") for one in shown),
     )
 
 
-def _eligible() -> Eligibility:
-    return Eligibility(now(), _MAX_FAILURES)
+def take_notes(ctx: Context, project: str | None, notes: Sequence[Any]) -> ConsolidateReply:
+    """The caller's answer. A note may cite any of its turns, so that one which was refused can be sent again."""
+    token = _callers_token(ctx)
+    with ctx.read() as tx:
+        batch = rules.leased_to(tx, project, token)
+        cited = rules.turns(
+            tx, project, {id_ for note in notes for id_ in parse(note).sources if id_ <= limits.LARGEST_ID}
+        )
+        # One list of rules belongs to one person and one project.
+        owner = (cited[0].project, cited[0].author) if cited else None
+        cited = [turn for turn in cited if (turn.project, turn.author) == owner]
+        changes, refused = check_all(notes, _as_read(tx, cited), current_list(tx, *owner) if owner else [])
+    reply = _commit(ctx, batch, token, cited, changes, refused)
+    with ctx.read() as tx:
+        return reply.model_copy(update={"remaining": count_unread(ctx, tx, project) or None})
+
+
+def _queues(ctx: Context, tx: Tx, project: str | None, eligible: Eligibility) -> list[rules.Queue]:
+    return rules.queues(tx, project, eligible) if ctx.settings.distil_calls else []
+
+
+def _next_queue(ctx: Context, tx: Tx, project: str | None, *, background: bool) -> rules.Queue | None:
+    queues = _queues(ctx, tx, project, Eligibility(now(), _MAX_FAILURES))
+    due = (one for one in queues if not background or one.size >= WORTH_A_CALL or one.newest < now() - _IDLE)
+    return next(due, None)
+
+
+def _as_read(tx: Tx, turns: Sequence[Memory]) -> list[ReadTurn]:
+    lengths = rules.session_lengths(tx, [turn.id for turn in turns])
+
+    def by_a_person(turn: Memory) -> bool:
+        """An agent can save or edit an episode, and a script's single prompt may hold anyone's text."""
+        is_as_captured = turn.id in lengths and turn.revision == 1 and turn.trust != "imported"
+        return is_as_captured and (HEADLESS_TAG not in turn.tags or lengths[turn.id] > 1)
+
+    return [ReadTurn.of(one.id, one.text, one.occurred_at, one.session, by_a_person=by_a_person(one)) for one in turns]
+
+
+def _commit(
+    ctx: Context,
+    batch: Sequence[Memory],
+    token: str,
+    cited: Sequence[Memory],
+    changes: Sequence[Change],
+    refused: Sequence[str],
+) -> ConsolidateReply:
+    """A turn that has changed since it was read stays in the queue."""
+    prepared = iter(indexing.prepare(ctx, [indexing.Wording(change.text) for change in changes if change.text]))
+    with ctx.write() as tx:
+        read = insights.finish_leased(tx, [turn.id for turn in batch], token)
+        present = memories.by_ids(tx, [turn.id for turn in cited])
+        same = (one for one in cited if one.id in present and present[one.id].revision == one.revision)
+        editor = Editor(tx, {turn.id: turn for turn in same if present[turn.id].state == "current"})
+        for change in changes:
+            editor.apply(change, next(prepared) if change.text else ())
+    is_quiet = not (editor.added or editor.confirmed or editor.ended)
+    return ConsolidateReply(
+        consolidated=read,
+        insights=tuple(editor.added) or None,
+        confirmed=tuple(dict.fromkeys(editor.confirmed)) or None,
+        ended=tuple(editor.ended) or None,
+        refused=(*refused, *editor.refused) or None,
+        note="No rule has changed." if is_quiet else None,
+    )
+
+
+def _callers_token(ctx: Context) -> str:
+    return f"caller {ctx.access.author or ''}"
+
+
+def _has_budget(ctx: Context, tx: Tx) -> bool:
+    return _spent_today(tx) < ctx.settings.distil_calls
 
 
 def _spent_today(tx: Tx) -> int:
@@ -112,36 +197,3 @@ def _spent_today(tx: Tx) -> int:
 
 def _spend(tx: Tx, calls: int) -> None:
     meta.put(tx, _SPENT, f"{now().date().isoformat()} {max(_spent_today(tx) + calls, 0)}")
-
-
-def save_insight(
-    tx: Tx, text: str, passages: indexing.Prepared, sources: Sequence[Memory], kind: Kind = "general", source: str = ""
-) -> Memory:
-    moment = now()
-    insight = Memory(
-        id=memories.UNSAVED,
-        text=text,
-        role="insight",
-        kind=kind,
-        source=source,
-        project=sources[0].project,
-        files=with_named(_shared_files(sources), text),
-        # An insight is never trusted more than its least trusted source, and never as much as a person.
-        trust="imported" if any(one.trust == "imported" for one in sources) else "agent",
-        author=tx.access.author,
-        occurred_at=max(one.occurred_at for one in sources),
-        created_at=moment,
-        updated_at=moment,
-    )
-    insight = memories.insert(tx, insight)
-    indexing.attach(tx, insight, passages)
-    linking.index_mentions(tx, insight)
-    insights.add_sources(tx, insight.id, [one.id for one in sources])
-    return insight
-
-
-def _shared_files(sources: Sequence[Memory]) -> list[str]:
-    """Those that at least half of them have."""
-    counts = Counter(path for one in sources for path in one.files)
-    shared = [path for path, count in counts.items() if 2 * count >= len(sources)]
-    return shared if len(shared) <= _MAX_FILES else []

@@ -8,7 +8,7 @@ from typing import Any
 
 from agent_memory.memory.recall.stale import citations, marked
 from agent_memory.records import DEFAULT_IMPORTANCE
-from agent_memory.schemas.fence import fenced, quoted
+from agent_memory.schemas.fence import RULES_OPEN, fenced, quoted
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import BriefReply, RecallReply, Section, SessionRequest
 from agent_memory.store import Tx
@@ -23,8 +23,11 @@ _TRUNCATED = " … (cut; get_memories has it all)"
 _TITLES_HEADING = "Other notes, by their first words; get_memories has them whole:"
 _SUMMARY_CHARS = 110
 _OWN_WORK = "This session so far:"
+# These have a fence of their own, whose note is their heading.
+_STANDING = "standing"
 # In the order in which they are shown.
 _HEADINGS: dict[Section, str] = {
+    "rules": "Lessons from earlier failures:",
     "last_session": "Where the last session stopped:",
     "pinned": "Pinned:",
     "preferences": "Preferences:",
@@ -75,7 +78,9 @@ class ContextBlock:
                 present = self._sections.get(heading, {}).get(key_of(hit), "")
                 room = self._room(heading) - reserve + _cost(present) - 1
                 line = self._line(hit, min(allowance, room))
-                if len(line) > len(present) and (room >= _MIN_ENTRY_TOKENS or not line.endswith(_TRUNCATED)):
+                # Half a rule may say the opposite.
+                may_cut = room >= _MIN_ENTRY_TOKENS and not hit.is_rule
+                if len(line) > len(present) and (may_cut or not line.endswith(_TRUNCATED)):
                     self._sections.setdefault(heading, {})[key_of(hit)] = line
                     self._hits[key_of(hit)] = hit
 
@@ -106,7 +111,7 @@ class ContextBlock:
         return entries, titles
 
     def reply(self) -> BriefReply:
-        order = (_OWN_WORK, *_HEADINGS.values())
+        order = (_STANDING, _OWN_WORK, *_HEADINGS.values())
         sections = {heading: self._sections[heading] for heading in order if heading in self._sections} | self._sections
         keys = tuple(key for entries in sections.values() for key in entries)
         hits = [self._hits[key] for key in keys if key in self._hits]
@@ -123,9 +128,12 @@ class ContextBlock:
         return min(self.max_tokens, _MAX_TOKENS) - count_tokens(self._text(sections, self.total))
 
     def _text(self, sections: Mapping[str, Mapping[str, str]], left_out: int) -> str:
-        lines = [line for heading, entries in sections.items() for line in (heading, *entries.values())]
+        lines = [line for name, own in sections.items() if name != _STANDING for line in (name, *own.values())]
         more = f"{left_out} more did not fit; search_memories finds them." if left_out > 0 else ""
-        return fenced("\n".join(filter(None, (quoted(self.title), *lines, more))))
+        data = fenced("\n".join(filter(None, (quoted(self.title), *lines, more))))
+        if _STANDING not in sections:
+            return data
+        return fenced("\n".join(sections[_STANDING].values()), opening=RULES_OPEN) + f"\n{data}" * bool(lines or more)
 
     def _line(self, hit: Hit, tokens: int) -> str:
         """The hit on one line, cut to `tokens`. Empty if not even its labels fit."""
@@ -141,9 +149,15 @@ class ContextBlock:
 def reply_with(
     tx: Tx, request: SessionRequest, title: str, sections: Mapping[Section, Sequence[Hit]], **more: Any
 ) -> RecallReply:
+    sections = {name: [hit for hit in hits if _applies(hit, tx)] for name, hits in sections.items()}
     # A global note may speak of any repository's files.
     own = (hit for hit in chain(*sections.values()) if hit.project == request.project)
     return RecallReply.model_validate({"title": title, "sections": sections, "citations": citations(tx, own)} | more)
+
+
+def _applies(hit: Hit, tx: Tx) -> bool:
+    """A teammate's preference is theirs, unless it is pinned for everyone."""
+    return hit.kind != "preference" or bool(hit.pinned) or hit.author in (None, tx.access.author)
 
 
 def scope_of(request: SessionRequest) -> str:
@@ -154,19 +168,32 @@ def lay_out(
     found: RecallReply, stale: Mapping[int, str], tokens: int, branch: str | None = None, shown: Collection[str] = ()
 ) -> ContextBlock:
     def entries(*sections: Section) -> list[tuple[str, Hit]]:
-        return [(_HEADINGS[one], hit) for one in sections for hit in marked(found.sections.get(one, ()), stale)]
+        return [(_heading(one, hit), hit) for one in sections for hit in marked(found.sections.get(one, ()), stale)]
 
     block = ContextBlock(found.title, tokens, branch, found.total)
     block.add_lines(_OWN_WORK, found.own_work)
     block.fill(entries("last_session"), share=1 / 3)
     # Rules come first, but leave a third to the rest. Of todos and decisions, the old ones are dropped first.
-    block.fill(rules := entries("pinned", "preferences"), share=2 / 3)
+    learnt = entries("rules")
+    block.fill(rules := entries("pinned", "preferences"), share=1 / 2 if learnt else 2 / 3)
+    if learnt:
+        block.fill(sorted(entries("todos"), key=lambda entry: _priority(entry[1]), reverse=True), share=1 / 5)
+        block.fill(learnt)
     block.fill(entries("failures", "writers"), share=1 if "matches" in found.sections else 1 / 2)
     block.fill(sorted(entries("todos", "decisions"), key=lambda entry: _priority(entry[1]), reverse=True))
     block.fill(rules)
     block.fill(entries("matches"))
     block.list_titles(marked(found.sections.get("others", ()), stale), shown)
     return block
+
+
+def _heading(section: Section, hit: Hit) -> str:
+    if section != "rules" or hit.kind == "finding":
+        return _HEADINGS[section]
+    if hit.kind == "decision":
+        return _HEADINGS["decisions"]
+    # Whoever wrote an imported file, it was not this user's typing.
+    return _HEADINGS["preferences"] if hit.trust == "imported" else _STANDING
 
 
 def _priority(hit: Hit) -> tuple[object, ...]:

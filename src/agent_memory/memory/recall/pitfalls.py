@@ -1,7 +1,7 @@
 """Failures that will happen again, which an agent is warned of at the start, or before it runs the command."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -34,13 +34,17 @@ class _Pitfall(NamedTuple):
         return f"warned of {error_key(' '.join(sorted(_kind_of_fix(self.failure))))}"
 
 
-def for_brief(tx: Tx, request: SessionRequest) -> tuple[list[Hit], tuple[str, ...]]:
-    """Those that the most sessions have met, then the latest that were met once, and their keys."""
+def for_brief(tx: Tx, request: SessionRequest, explained: Collection[int] = ()) -> tuple[list[Hit], tuple[str, ...]]:
+    """Those that the most sessions have met, then the latest that were met once, and their keys.
+
+    A lesson covers the episodes in `explained`.
+    """
     by_fix: dict[str, _Pitfall] = {}
     for pitfall in sorted(_pitfalls(tx, request), key=lambda pitfall: -len(pitfall.sessions)):
         first = by_fix.setdefault(pitfall.key, pitfall)
         by_fix[pitfall.key] = first._replace(sessions=first.sessions | pitfall.sessions)
-    found = sorted(by_fix.values(), key=lambda pitfall: -len(pitfall.sessions))
+    unexplained = (pitfall for pitfall in by_fix.values() if pitfall.episode.id not in explained)
+    found = sorted(unexplained, key=lambda pitfall: -len(pitfall.sessions))
     recurring = sum(len(pitfall.sessions) > 1 for pitfall in found)
     return _warnings(found[: min(recurring + _MET_ONCE_IN_BRIEF, _IN_BRIEF)])
 

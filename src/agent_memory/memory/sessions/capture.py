@@ -104,8 +104,9 @@ class TurnBatch:
         edited = [one for one in drafts if one.memory.id != memories.UNSAVED and _written(one) != one.memory]
         for draft in edited:
             index.remove_memory(tx, draft.memory.id)
-            insights.invalidate(tx, draft.memory.id)
             own = _written(draft)
+            # The turn has only grown, so what was learnt from it holds.
+            insights.queue_again(tx, draft.memory.id)
             draft.memory = memories.change(
                 tx, draft.memory, text=own.text, files=own.files, tags=own.tags, updated_at=now()
             )

@@ -11,6 +11,7 @@ from agent_memory.checkout.repository import find_repository, read_text
 from agent_memory.clients import CLIENTS, Client
 from agent_memory.clients.turns import Action, Command, Edit, Turn
 from agent_memory.formats.imports.rule_files import decision_folders, governed_folder, in_rule_folder, rule_files
+from agent_memory.memory.recall.instructions import loaded_files
 
 _FULL_GUIDE_WORDS = 150
 
@@ -65,10 +66,7 @@ def memory_folders(places: Sequence[str]) -> Iterator[tuple[Path, str | None]]:
 def unloaded_rules(root: Path, in_use: Iterable[Client]) -> list[Path]:
     """The rule files and folders of decisions that none of these clients puts in its context by itself."""
     files = rule_files(root)
-    loaded = {path.resolve() for client in in_use for path in client.loaded_rules(files)}
-    # One file may include another, as a CLAUDE.md that says "@AGENTS.md" does.
-    included = (path.parent / word[1:] for path in loaded for word in read_text(path).split() if word.startswith("@"))
-    loaded |= {Path(os.path.normpath(path)) for path in included}
+    loaded = loaded_files(files, in_use)
     # Beside a full CLAUDE.md, a GEMINI.md is the same guide in other words, and would match every task.
     guides = [path for path in files if not in_rule_folder(path)]
     full = (one for one in guides if one.resolve() in loaded and len(read_text(one).split()) >= _FULL_GUIDE_WORDS)

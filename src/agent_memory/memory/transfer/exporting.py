@@ -17,7 +17,7 @@ from agent_memory.memory.context import Context
 from agent_memory.records import Edge
 from agent_memory.schemas.transfer import ExportReply, ExportRequest
 from agent_memory.store import Tx, batched
-from agent_memory.store.queries import activity, document_texts, documents, graph, history, insights, memories
+from agent_memory.store.queries import activity, document_texts, documents, graph, history, memories, rules
 
 _PAGE_SIZE = 500
 
@@ -64,7 +64,7 @@ def stored_records(tx: Tx, ids: Sequence[int]) -> Iterator[Record]:
     exported = set(ids)
     for page in batched(ids, _PAGE_SIZE):
         found, histories = memories.by_ids(tx, page), history.histories(tx, page)
-        sources, links = insights.sources_of(tx, page), _edges_by_end(tx, page, exported)
+        sources, links = rules.sources_of(tx, page), _edges_by_end(tx, page, exported)
         captures, lines = defaultdict(list), activity.lines_of(tx, page)
         for capture in activity.of_memories(tx, page):
             captures[capture.memory_id].append(capture)
@@ -82,7 +82,8 @@ def stored_records(tx: Tx, ids: Sequence[int]) -> Iterator[Record]:
                 ),
                 versions=histories.get(memory.id, ()),
                 edges=tuple(links[memory.id]),
-                sources=tuple(source for source in sources.get(memory.id, ()) if source in exported),
+                sources=tuple(sorted(one.id for one in sources[memory.id] if one.id in exported)),
+                quotes={one.id: one.quote for one in sources[memory.id] if one.quote and one.id in exported},
                 document=body,
                 captures=tuple(captures[memory.id]),
                 lines=lines.get(memory.id, ()),

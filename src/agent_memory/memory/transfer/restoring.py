@@ -35,6 +35,7 @@ class _Link:
     start: int
     end: int
     kind: Literal["replaced_by", "outdated_by", "source"] | Edge
+    quote: str | None = None
 
 
 class RecordImporter:
@@ -193,6 +194,7 @@ def _clean_record(record: Record, redactor: Redactor) -> Record:
             replace(edge, reason=redactor.clean(edge.reason)[: limits.SOURCE_CHARS]) if edge.reason else edge
             for edge in record.edges
         ),
+        quotes={source: redactor.clean(quote)[: limits.SOURCE_CHARS] for source, quote in record.quotes.items()},
         document=document
         and replace(
             document,
@@ -344,23 +346,22 @@ def _links_of(record: Record) -> Iterator[_Link]:
         yield _Link(memory.id, memory.replaced_by, "replaced_by")
     if memory.outdated_by:
         yield _Link(memory.id, memory.outdated_by, "outdated_by")
-    yield from (_Link(memory.id, source, "source") for source in record.sources)
+    yield from (_Link(memory.id, source, "source", record.quotes.get(source)) for source in record.sources)
     yield from (_Link(edge.source_id, edge.target_id, edge) for edge in record.edges)
 
 
 def _store_links(tx: Tx, links: list[_Link]) -> None:
     history.set_successors(tx, {link.start: link.end for link in links if link.kind == "replaced_by"})
     history.mark_outdated(tx, {link.start: link.end for link in links if link.kind == "outdated_by"})
-    sources: defaultdict[int, set[int]] = defaultdict(set)
+    sources: defaultdict[int, dict[int, str | None]] = defaultdict(dict)
     moved: dict[tuple[int, int, str], Edge] = {}
     for link in links:
         if link.kind == "source":
-            sources[link.start].add(link.end)
+            sources[link.start][link.end] = link.quote
         elif isinstance(edge := link.kind, Edge):
             start, end = sorted((link.start, link.end)) if edge.kind == "semantic" else (link.start, link.end)
             moved[start, end, edge.kind] = replace(edge, source_id=start, target_id=end)
     graph.put_edges(tx, list(moved.values()))
     recorded = insights.sources_of(tx, sources)
     for insight_id, own in sources.items():
-        if new := own.difference(recorded.get(insight_id, ())):
-            insights.add_sources(tx, insight_id, sorted(new))
+        insights.add_sources(tx, insight_id, {id_: own[id_] for id_ in own.keys() - recorded.get(insight_id, ())})

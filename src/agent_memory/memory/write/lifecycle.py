@@ -30,12 +30,15 @@ def combined_labels(notes: Sequence[Memory]) -> dict[str, Any]:
     return {name: tuple(items)[: most[name]] for name, items in lists.items()}
 
 
-def replace(tx: Tx, memory: Memory, successor: Memory, state: State, at: datetime) -> None:
-    """Replace a memory with another. One that is dated after its successor was never valid."""
+def replace(tx: Tx, memory: Memory, successor: Memory | None, state: State, at: datetime) -> None:
+    """Replace a memory with another, or with nothing. One that is dated after its successor was never valid."""
     ended_at = max(at, memory.occurred_at)
     history.end_versions_by(tx, memory.id, ended_at)
-    _end(tx, memory, state, ended_at=ended_at, replaced_by=successor.id)
-    corrections.transfer_marks(tx, memory, successor)
+    _end(tx, memory, state, ended_at=ended_at, replaced_by=successor.id if successor else None)
+    if successor:
+        corrections.transfer_marks(tx, memory, successor)
+    else:
+        corrections.recheck_outdated(tx, memory)
 
 
 def archive(tx: Tx, memory: Memory, state: State) -> Memory:

@@ -1,7 +1,7 @@
 """Changing a memory in place, with its earlier version kept."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
@@ -10,7 +10,7 @@ from agent_memory.errors import InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import indexing, lifecycle, linking
 from agent_memory.memory.write.save import RECALLED, RECALLED_IN_PART, clean_cues, clean_files
-from agent_memory.records import WRITTEN_ROLES, Memory, now, role_of
+from agent_memory.records import RULE_TAG, WRITTEN_ROLES, Memory, now, role_of
 from agent_memory.schemas.write import UpdateReply, UpdateRequest
 from agent_memory.store import Tx
 from agent_memory.store.queries import insights, jobs, memories
@@ -51,6 +51,8 @@ def update(ctx: Context, request: UpdateRequest) -> UpdateReply:
             )
         if request.kind and memory.role in WRITTEN_ROLES:
             wanted["role"] = role_of(request.kind)
+        if memory.role == "insight":
+            wanted |= _labels_of_derived(memory, wanted)
         changes = {name: value for name, value in wanted.items() if value != getattr(memory, name)}
         if text and text != memory.text:
             memory = _rewrite(tx, memory, request, text=text, **changes)
@@ -103,6 +105,14 @@ def _wanted(request: UpdateRequest, redactor: Redactor) -> dict[str, Any]:
         "pinned": request.pinned,
     }
     return {name: value for name, value in given.items() if value is not None}
+
+
+def _labels_of_derived(memory: Memory, wanted: Mapping[str, Any]) -> dict[str, Any]:
+    """Only the checks on a new rule decide what passes for the user's instruction."""
+    if wanted.get("kind", memory.kind) != memory.kind and (memory.is_rule or wanted["kind"] == "preference"):
+        raise InvalidInputError(f"Memory {memory.id} was derived, and keeps its kind. Save a preference as a new note.")
+    tags = [tag for tag in wanted.get("tags", memory.tags) if tag != RULE_TAG]
+    return {"tags": (*[RULE_TAG] * memory.is_rule, *tags)}
 
 
 def _files(memory: Memory, text: str | None, given: Sequence[str] | None, redactor: Redactor) -> dict[str, Any]:

@@ -1,8 +1,8 @@
-"""Insights, their sources, and the queues of notes that wait to be consolidated and of sessions to be distilled."""
+"""Insights, their sources, the queue of notes that wait to be consolidated, and the leases on batches."""
 
 import uuid
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -18,8 +18,6 @@ _CURRENT_NOTE = and_(memories.c.role == "note", memories.c.state == "current")
 # An insight must not repeat a fact that has since been corrected.
 _USABLE = and_(_CURRENT_NOTE, memories.c.outdated_by.is_(None))
 _WAITING = and_(_USABLE, memories.c.consolidated_at.is_(None))
-_EPISODE = and_(memories.c.role == "activity", memories.c.state == "current", memories.c.kind == "episode")
-_UNDISTILLED = and_(_EPISODE, memories.c.consolidated_at.is_(None), memories.c.session.is_not(None))
 _IN_QUEUE_SINCE = func.coalesce(leases.c.free_at, memories.c.created_at)
 
 
@@ -37,9 +35,10 @@ class Eligibility:
         return memories.c.id.not_in(select(leases.c.memory_id).where(excluded).correlate(None))
 
 
-def add_sources(tx: Tx, insight_id: int, memory_ids: Collection[int]) -> None:
-    if memory_ids:
-        tx.execute(insight_sources.insert(), [{"insight_id": insight_id, "memory_id": id_} for id_ in memory_ids])
+def add_sources(tx: Tx, insight_id: int, quotes: Mapping[int, str | None]) -> None:
+    """By source, the words of it that a rule rests on."""
+    if rows := [{"insight_id": insight_id, "memory_id": id_, "quote": quote} for id_, quote in quotes.items()]:
+        tx.execute(insight_sources.insert(), rows)
 
 
 def sources_of(tx: Tx, insight_ids: Collection[int]) -> dict[int, tuple[int, ...]]:
@@ -85,11 +84,19 @@ def invalidate(tx: Tx, memory_id: int) -> None:
     # A distilled note stays when retention archives its episode.
     aged = exists().where(source.c.id == memory_id, source.c.role == "activity", source.c.state == "expired")
     derived = select(insight_sources.c.insight_id).where(insight_sources.c.memory_id == memory_id, ~aged)
-    retire = update(memories).where(memories.c.id.in_(derived), memories.c.state != "invalidated")
+    # A rule that has ended stays as it is, so that it is not learnt again.
+    is_live = or_(memories.c.state == "current", memories.c.kind == "general")
+    retire = update(memories).where(memories.c.id.in_(derived), memories.c.state != "invalidated", is_live)
     retired = tx.execute(retire.values(state="invalidated", ended_at=now()).returning(memories.c.id)).scalars().all()
-    sources = select(insight_sources.c.memory_id).where(insight_sources.c.insight_id.in_(retired))
-    waiting_again = or_(memories.c.id == memory_id, memories.c.id.in_(sources))
-    tx.execute(update(memories).where(waiting_again).values(consolidated_at=None))
+    if retired:
+        sources = select(insight_sources.c.memory_id).where(insight_sources.c.insight_id.in_(retired))
+        tx.execute(update(memories).where(memories.c.id.in_(sources)).values(consolidated_at=None))
+        tx.execute(update(memories).where(memories.c.outdated_by.in_(retired)).values(outdated_by=None))
+    queue_again(tx, memory_id)
+
+
+def queue_again(tx: Tx, memory_id: int) -> None:
+    tx.execute(update(memories).where(memories.c.id == memory_id).values(consolidated_at=None))
     # This also voids the lease of a batch that is reading the old text.
     tx.execute(delete(leases).where(leases.c.memory_id == memory_id))
 
@@ -142,40 +149,23 @@ def partners(project: str, eligible: Eligibility) -> ColumnElement[bool]:
     return and_(memories.c.project == project, _USABLE, present, unused, eligible.condition())
 
 
-def next_episodes(
-    tx: Tx, project: str | None, eligible: Eligibility, idle_since: datetime, limit: int
-) -> dict[int, int]:
-    """The last waiting episodes of the newest finished session, each with its number of failed batches."""
-    waiting = _finished_episodes(tx, project, eligible, idle_since)
-    newest = (memories.c.occurred_at.desc(), memories.c.id.desc())
-    last = tx.execute(select(memories.c.project, memories.c.session).where(waiting).order_by(*newest).limit(1)).first()
-    if last is None:
-        return {}
-    statement = select(memories.c.id, func.coalesce(leases.c.failures, 0).label("failures")).outerjoin(leases)
-    own = statement.where(waiting, memories.c.project == last.project, memories.c.session == last.session)
-    return {row.id: row.failures for row in tx.execute(own.order_by(*newest).limit(limit))}
-
-
-def count_episodes(tx: Tx, project: str | None, eligible: Eligibility, idle_since: datetime) -> int:
-    statement = select(func.count()).select_from(memories).where(_finished_episodes(tx, project, eligible, idle_since))
-    return int(tx.execute(statement).scalar_one())
-
-
-def _finished_episodes(tx: Tx, project: str | None, eligible: Eligibility, idle_since: datetime) -> ColumnElement[bool]:
-    recent = memories.alias("recent")
-    active = select(recent.c.session).where(recent.c.occurred_at > idle_since, recent.c.session.is_not(None))
-    scope = in_scope(tx.access, project, only_project=True)
-    return and_(scope, _UNDISTILLED, memories.c.session.not_in(active), eligible.condition())
-
-
 def lease_batch(tx: Tx, notes: Sequence[Memory], eligible: Eligibility, duration: timedelta) -> str | None:
     """Lease all of the notes, or none if one has changed or been leased since it was read."""
-    ids = [note.id for note in notes]
-    if not _unchanged(tx, notes, eligible.condition()):
-        return None
-    taken = {"lease": (token := uuid.uuid4().hex), "free_at": now() + duration}
-    tx.upsert(leases, [taken | {"memory_id": id_, "failures": 0} for id_ in ids], update=taken)
+    return lease(tx, notes, duration) if _unchanged(tx, notes, eligible.condition()) else None
+
+
+def lease(tx: Tx, batch: Sequence[Memory], duration: timedelta, token: str | None = None) -> str:
+    taken = {"lease": (token := token or uuid.uuid4().hex), "free_at": now() + duration}
+    tx.upsert(leases, [taken | {"memory_id": one.id, "failures": 0} for one in batch], update=taken)
     return token
+
+
+def finish_leased(tx: Tx, ids: Collection[int], token: str) -> int:
+    """Mark those that the token still holds as consolidated, and count them. A change to one voids its lease."""
+    held = delete(leases).where(leases.c.memory_id.in_(list(ids)), leases.c.lease == token)
+    done = tx.execute(held.returning(leases.c.memory_id)).scalars().all()
+    tx.execute(update(memories).where(memories.c.id.in_(done)).values(consolidated_at=now()))
+    return len(done)
 
 
 def finish_batch(tx: Tx, notes: Sequence[Memory], token: str) -> bool:
@@ -202,7 +192,6 @@ def release_batch(tx: Tx, ids: Collection[int], token: str, *, failed: bool) -> 
 
 
 def _unchanged(tx: Tx, notes: Sequence[Memory], condition: ColumnElement[bool]) -> bool:
-    usable = _EPISODE if notes[0].role == "activity" else _USABLE
     state = select(memories.c.id, memories.c.revision, memories.c.consolidated_at)
-    rows = tx.execute(state.where(memories.c.id.in_([note.id for note in notes]), usable, condition))
+    rows = tx.execute(state.where(memories.c.id.in_([note.id for note in notes]), _USABLE, condition))
     return set(map(tuple, rows)) == {(note.id, note.revision, note.consolidated_at) for note in notes}
