@@ -15,7 +15,16 @@ from rapidfuzz.fuzz import ratio
 from agent_memory.capture import shell
 from agent_memory.capture.shell import Call, base_name, calls_in, working_calls
 from agent_memory.clients.turns import Action, Command, Edit, Turn
-from agent_memory.text.errors import REFUSAL, error_lines, is_footer, reports_failure, reports_findings, signature
+from agent_memory.text.errors import (
+    REFUSAL,
+    error_lines,
+    has_powershell_error,
+    is_footer,
+    reports_failure,
+    reports_findings,
+    signature,
+)
+from agent_memory.text.output import is_error
 
 # How many later commands are searched for a new attempt, and how many may have prepared it.
 _SEARCHED, _MAX_STEPS = 40, 2
@@ -26,7 +35,7 @@ _SIMILAR = 85
 _SETS_UP = re.compile(
     r"install|i|ci|add|sync|update|upgrade|tidy|download|restore|(?:re)?build|compile|generate|codegen|migrate|seed|init"
     r"|setup|bootstrap|createdb|up|(?:re)?start|enable|login|trust|allow|use|fmt|format|fix|write|mkdir|chmod|chown|cp|mv"
-    r"|ln|touch|venv"
+    r"|ln|touch|venv|item|executionpolicy|unblock"
 )
 _SETS_UP_GIT = re.compile(r"git (?:add|commit|pull|fetch|push|rebase|merge|checkout|switch|stash|config|remote|init)\b")
 # With one of these, a command gets past a check without passing it.
@@ -57,10 +66,14 @@ def outcome(command: Command) -> Outcome:
     if not any(call.does_work for call in calls):
         return Outcome.UNKNOWN
     if command.exit_code:
+        # Windows PowerShell fails a line for anything that a program writes to a redirected standard error.
+        if "NativeCommandError" in command.output and not any(map(is_error, error_lines(command.output))):
+            return Outcome.UNKNOWN
         # As when `grep` finds nothing in the output of a program that succeeded.
         is_from_a_filter = not calls[-1].does_work and not reports_failure(command.output)
         return Outcome.UNKNOWN if is_from_a_filter and shell.hides_exit_code(command.line) else Outcome.FAILED
-    if not shell.hides_exit_code(command.line) and "FullyQualifiedErrorId" not in command.output:
+    # A script goes on after most of PowerShell's errors, and ends with 0.
+    if not shell.hides_exit_code(command.line) and not has_powershell_error(command.output):
         # Some wrappers exit with 0 whatever the program that they ran did.
         return Outcome.UNKNOWN if reports_failure("\n".join(command.output.splitlines()[-5:])) else Outcome.WORKED
     if reports_failure(command.output):
@@ -132,6 +145,9 @@ def _explained(failed: Command, between: Sequence[Action], attempt: Command) -> 
     if not _is_same_work(failed, attempt) or _variables(attempt) - _variables(failed):
         # The new line may be the fix, or a step before it.
         is_clear = all(_names_what_failed(failed, step) for step in steps)
+    elif _cause(failed).startswith("parsererror"):
+        # Nothing ran, as when Windows PowerShell meets `&&`.
+        is_clear = not steps
     elif _place(failed) != _place(attempt):
         is_clear = not steps and not reports_findings(failed.output) and bool(_MISSING.search(failed.output))
         attempt = _with_folder(failed, attempt)
@@ -255,7 +271,7 @@ def _may_hide_errors(call: Call, output: str) -> bool:
     """Whether it is a filter that could have dropped the line with an error."""
     if call.program in ("grep", "rg", "select-string", "findstr", "wc"):
         return not re.search(r"(?i)fail|error", " ".join(call.words))
-    limit = re.fullmatch(r"(?:head|select-object -First) \D*(\d{1,9})", call.text)
+    limit = re.fullmatch(r"(?i)(?:head|select-object -first) \D*(\d{1,9})", call.text)
     return len(output.splitlines()) >= int(limit[1]) if limit else False
 
 
@@ -280,7 +296,9 @@ def _with_folder(failed: Command, attempt: Command) -> Command:
     """Says where it ran, if the line does not."""
     if attempt.folder == failed.folder or any(call.changes_folder for call in calls_in(attempt.line)):
         return attempt
-    return replace(attempt, line=f'cd "{attempt.folder}" && {attempt.line}')
+    # Windows PowerShell has no `&&`.
+    then = ";" if attempt.folder[1:2] == ":" else " &&"
+    return replace(attempt, line=f'cd "{attempt.folder}"{then} {attempt.line}')
 
 
 def _cause(command: Command) -> str:

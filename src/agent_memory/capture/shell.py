@@ -1,37 +1,44 @@
 """What a command line does, in a POSIX shell or in PowerShell. It is only read, so a rough parse is enough."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import takewhile
+
+from agent_memory.capture import powershell
 
 _LINE_CHARS = 20_000
 # A here-document or a here-string, which is often a file's content.
 _INLINE_INPUT = re.compile(
     r"""(?<!<)<<-?[ \t]*['"\\]?(?P<end>[A-Za-z_]\w{0,40})['"]?(?P<rest>[^\n]{0,500})\n.*?(?:^\s{0,40}(?P=end)\r?$|\Z)
-    | @(?P<quote>['"])\r?\n.*?(?:^(?P=quote)@|\Z)""",
+    | (?<![^\s=(,+])@(?P<quote>['"])[ \t]*\r?\n.*?(?:^(?P=quote)@|\Z)""",
     re.DOTALL | re.MULTILINE | re.VERBOSE,
 )
 _TOKEN = re.compile(
-    r"""(?P<ignored>\#[^\n]* | [\\`]\r?\n | [\d*]?>&[\d-] | [\d&*]?>>?[ \t]*(?:/dev/null|\$null|nul\b))
+    r"""(?P<ignored>\#[^\n]* | [\\`]\r?\n | \d?>&[\d-] | [\d&]?>>?[ \t]*(?:/dev/null|nul\b))
     | (?P<operator>&&|\|\||[|;\n])
-    | (?P<redirection>[\d&*]?>>?)
+    | (?P<redirection>[\d&]?>>?)
     | (?P<word>(?:'[^']*'?|"(?:[^"\\]|\\.)*"?|\$\([^()]*\)|\\[^\r\n]|[^\s|;&>'"()])+)""",
     re.DOTALL | re.VERBOSE,
 )
-_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=|\$[\w:]+=")
+_CONTINUATION = re.compile(r"\\\r?\n| `\r?\n")
+_POWERSHELL_CONTINUATION = re.compile(r"`\r?\n|\r?\n(?=[ \t]*(?:\||(?:else|elseif|catch|finally)\b))")
+_ASSIGNMENT = re.compile(r"[A-Za-z_]\w*=")
 # Words that stand before the program.
 _PREFIX = re.compile(r"sudo|env|time|timeout|nohup|exec|xargs|if|then|else|elif|do|while|until|!|\{|\d+[sm]?")
 _VERBOSITY = re.compile(r"-v+|-q|--(?:verbose|quiet|silent|debug|no-color|tb=\w+)|-count=1")
-_CHANGES_FOLDER = ("cd", "pushd", "set-location", "push-location", "sl")
-_SETS_VARIABLE = ("export", "source", ".", "unset", "set")
+_CHANGES_FOLDER = ("cd", "pushd", "set-location", "push-location")
+_SETS_VARIABLE = ("export", "source", ".", "unset", "set", "activate.ps1")
+_POWERSHELLS = ("pwsh", "powershell")
 # A failure of these is an answer, such as "no match", and their success fixes nothing.
 _LOOKS = re.compile(
     r"""(?:ls|dir|cat|bat|type|head|tail|less|more|[ef]?grep|rg|ag|findstr|find|fd|wc|echo|printf|pwd|which|where|whoami
     |command|file|stat|tree|diff|cmp|sort|uniq|cut|tr|nl|awk|sed|jq|yq|xxd|od|column|base64|test|true|false|sleep|date
     |printenv|uname|ps|pgrep|lsof|ss|netstat|tasklist|du|df|readlink|realpath|basename|dirname|tee|popd|exit|wait
-    |for|done|fi|\[\[?|\}|gci|gc|sls|select|%|\?|\$\S*|pop-location|start-sleep|out-(?:string|null|host)
-    |(?:get|select|where|foreach|test|measure|sort|format|write|resolve|compare|convertfrom|convertto)-\w+
+    |for|done|fi|\[\[?|\}|\$\(.*|pop-location|start-sleep|out-(?:string|null|host)|format-(?:table|list|wide|hex)
+    |(?:get|select|where|foreach|test|measure|sort|group|tee|write|resolve|compare|convertfrom|convertto|join|split)-[a-z]+
+    |new-object|import-csv
     |git\ (?:status|diff|log|show|blame|grep|ls-\w+|rev-\w+|cat-file|merge-base|describe|reflog|shortlog|check-ignore
         |for-each-ref|show-ref|(?:stash|worktree)\ (?:list|show)|(?:branch|remote|tag)(?=$|\ -(?:[avrl]|-[slc]))
         |remote\ get-url|config\ (?:\S+\ )?--(?:get|list)\S*)
@@ -42,8 +49,8 @@ _ASKS_A_FORGE = re.compile(r"(?:gh|glab) (?:\w+ (?:view|list|diff|checks|status)
 _WRITES_IN_PLACE = re.compile(r"(?:sed|perl) (?:\S+ )?-\w*i|(?:set-content|add-content|out-file|patch|git apply)\b")
 # Matched in quotes too, where `ssh`, `bash -c` and SQL clients take their commands.
 _DISCARDS = re.compile(
-    r"""(?<![\w.-])(?:rm|rmdir|del|rd|erase|unlink|rimraf|shred|truncate|dd|mkfs\S*|dropdb|flush(?:all|db))(?:\s|$)
-    | \b(?:remove|clear)-(?:item|content)\b | \b(?:rmtree|rmsync|os\.remove)\b
+    r"""(?<![\w.-])(?:rm|ri|rmdir|del|rd|erase|unlink|rimraf|shred|truncate|dd|mkfs\S*|dropdb|flush(?:all|db))(?:\s|$)
+    | \b(?:remove|clear)-(?:item|content)\b(?!\s+env:) | \b(?:rmtree|rmsync|os\.remove|format-volume)\b | \]::delete\b
     | \bdrop\s+(?:table|database|schema|column|owned)\b | \bdelete\s+from\b | \bdropdatabase\b
     | \bgit\b[^\n;&|]{0,200}?\s(?:restore|stash\s+clear|read-tree|filter-\w+
         |checkout\s+(?:\S+\s+)?(?:--|\.|\S+\.[a-z]{1,4})(?![^\s'"])
@@ -71,7 +78,7 @@ class Call:
 
     @property
     def program(self) -> str:
-        return base_name(self.words[0]).lower().removesuffix(".exe") if self.words else ""
+        return re.sub(r"\.(?:exe|cmd|bat)$", "", base_name(self.words[0]).lower()) if self.words else ""
 
     @property
     def arguments(self) -> tuple[str, ...]:
@@ -91,7 +98,7 @@ class Call:
 
     @property
     def sets_variables(self) -> bool:
-        return not self.words or self.program in _SETS_VARIABLE or self.program.startswith("$env:")
+        return not self.words or self.program in _SETS_VARIABLE
 
     @property
     def writes_file(self) -> bool:
@@ -106,16 +113,34 @@ class Call:
 
 @lru_cache(maxsize=256)
 def calls_in(line: str) -> tuple[Call, ...]:
-    calls: list[Call] = []
+    line = _without_inline_input(line[:_LINE_CHARS])
+    calls = _powershell_calls(line) if powershell.is_powershell(line) else _posix_calls(line)
+    return tuple(inner for call in calls for inner in _unwrapped(call))
+
+
+def _powershell_calls(line: str) -> list[Call]:
+    return [Call(tuple(one.words), (), one.then, one.is_redirected) for one in powershell.commands_in(line)]
+
+
+def _unwrapped(call: Call) -> list[Call]:
+    """The commands of `pwsh -Command "..."`, which is how a POSIX shell on Windows gets at them."""
+    at = next((at for at, word in enumerate(call.words) if word.lower() in ("-c", "-command")), None)
+    if call.program not in _POWERSHELLS or at is None:
+        return [call]
+    *calls, last = _powershell_calls(re.sub(r'\\([$"])', r"\1", " ".join(call.words[at + 1 :]))) or [call]
+    return [*calls, replace(last, variables=call.variables, then=call.then)]
+
+
+def _posix_calls(line: str) -> Iterator[Call]:
     words: list[str] = []
     variables: list[str] = []
     is_redirected = is_target = False
-    for token in _TOKEN.finditer(f"{_without_inline_input(line[:_LINE_CHARS])}\n"):
+    for token in _TOKEN.finditer(f"{line}\n"):
         if token["redirection"]:
             is_redirected = is_target = True
         elif token["operator"]:
             if words or variables:
-                calls.append(Call(tuple(words), tuple(variables), token["operator"], is_redirected))
+                yield Call(tuple(words), tuple(variables), token["operator"], is_redirected)
             words, variables, is_redirected = [], [], False
         elif word := token["word"]:
             if is_target:
@@ -125,7 +150,8 @@ def calls_in(line: str) -> tuple[Call, ...]:
             elif words or not _PREFIX.fullmatch(word):
                 words.append(word.strip("'\""))
     # A quote that is never closed takes the last line break with it.
-    return (*calls, Call(tuple(words), tuple(variables))) if words else tuple(calls)
+    if words:
+        yield Call(tuple(words), tuple(variables))
 
 
 def working_calls(line: str) -> list[Call]:
@@ -162,7 +188,10 @@ def discards_work(line: str) -> bool:
 
 def on_one_line(line: str) -> str:
     """Without its here-documents and here-strings."""
-    lines = re.sub(r"[\\`]\r?\n", " ", _without_inline_input(line)).splitlines()
+    line = _without_inline_input(line)
+    # In PowerShell, a backslash at the end of a line ends a path.
+    breaks = _POWERSHELL_CONTINUATION if powershell.is_powershell(line) else _CONTINUATION
+    lines = breaks.sub(" ", line).splitlines()
     parts = (" ".join(part.split()) for part in lines if part.strip() and not part.lstrip().startswith("#"))
     goes_on = ("&&", "|", ";", "{", "(", ",", " do", " then", " else")
     return " ".join(part if part.endswith(goes_on) else f"{part};" for part in parts).removesuffix(";")

@@ -28,7 +28,8 @@ _STATED = re.compile(
     | E\ \ +\S | [A-Z]{1,4}\d{3,4}\ \S | npm\ error\ | CONFLICT\ \(
     | thread\ .*\ panicked | \ !\ \[(?:remote\ )?rejected\]
     | .*:\ (?i:command\ not\ found|no\ such\ file|permission\ denied|unbound\ variable|syntax\ error)
-    | .*\ is\ not\ recognized\ as\ | [A-Z][a-z]+-[A-Z]\w+\ ?:\ [A-Z]""",
+    | .*\ (?:is\ not\ recognized\ as|cannot\ be\ loaded\ because)\ | [A-Z][a-z]+-[A-Z]\w+\ ?:\ [A-Z] | Write-Error:\ \S
+    | (?:Invalid(?:Operation|Argument|Data)|OperationStopped|ObjectNotFound|ResourceUnavailable):\ \S""",
     re.VERBOSE,
 )
 # Warnings, advice, progress, tests that passed, and a runner's echo of its command.
@@ -40,7 +41,7 @@ _ASIDE = re.compile(
 # A program that refuses a word of its command line will refuse it the next time too.
 REFUSAL = re.compile(
     r"(?i)\b(?:(?:unknown|unrecogni[sz]ed|illegal|invalid|unexpected|no such) (?:sub)?(?:option|argument|flag|command)"
-    r"|is not a \w+ command|are ignored by)"
+    r"|is not a \w+ command|are ignored by|parameter cannot be found|is not a valid statement separator)"
 )
 _COMPLAINT = re.compile(r"(?i)\b(?:unknown|unrecogni[sz]ed|undefined|missing|must|requires?|required|not|no)\b")
 _RUNNER_FAILED = re.compile(
@@ -50,7 +51,20 @@ _RUNNER_FAILED = re.compile(
 _ALL_PASSED = re.compile(r"(?im)^\W*0 fail|^\W*(?:tests:? +)?\d+ (?:passed|passing)\b")
 _LOGGED = re.compile(rf"^  |^\t|{TIME}")
 _USAGE = re.compile(r"(?i)\s*usage\b")
-# PowerShell repeats the command and classifies the error, in lines of their own.
+# An error of PowerShell 7 in a script: its source, the line, a mark under the place, and the wrapped message.
+_CONCISE_ERROR = re.compile(
+    r"^(?P<source>[^\s:]+):.*\n\w+ \|\n +\d+ \|.*\n(?: +\| +~+ *\n)?(?P<message>(?: +\|.*\n)+)", re.MULTILINE
+)
+# One of Windows PowerShell. The message is wrapped, and a parser's comes after the place. Only the labels are never
+# translated.
+_CLASSIC_ERROR = re.compile(
+    r"""^(?:(?P<source>\S[^\n]{0,200}?)\ :\ (?P<message>.*\n(?:(?!\S+\ :\ )[^\s+].*\n){0,5}?)
+        | (?P<thrown>(?:\S.*\ \n){0,5}\S.*\n))??
+    (?:\S.*:\d+\ \w+:\d+\n(?:\+.*\n){1,9}(?P<after>(?:[^\s+].*\n){0,5}?))?
+    \ *\+\ CategoryInfo\ +:\ (?P<category>\w+).*\n(?:\ .*\n){0,3}?\ *\+\ FullyQualifiedErrorId\ :\ (?P<id>.*)\n""",
+    re.MULTILINE | re.VERBOSE,
+)
+# What is left of either where the output was cut.
 _POWERSHELL_DETAIL = re.compile(r"At .*(?:line:|:)\d+ char:\d+|.*:\d+ char:\d+$|\s*\+ |\s*Line \||\s*\d+ \||\s*\|\s*~")
 # A line that has no other words only says that something failed, as a runner does at the end.
 _GENERIC = re.compile(
@@ -130,6 +144,11 @@ def reports_failure(output: str) -> bool:
     return reports_findings(output) or bool(errors)
 
 
+def has_powershell_error(output: str) -> bool:
+    text = _plain(output)
+    return "+ FullyQualifiedErrorId" in text or (" |\n" in text and _CONCISE_ERROR.search(text) is not None)
+
+
 def is_footer(line: str) -> bool:
     """Whether it says that something failed, but not what."""
     if _FAILED_TEST.match(line) and "::" in line:
@@ -168,8 +187,34 @@ def _states_an_error(line: str) -> bool:
 
 
 def _lines(output: str) -> list[str]:
-    if len(output) > 2 * _END_CHARS:
-        output = "\n".join((output[:_END_CHARS].rpartition("\n")[0], output[-_END_CHARS:].partition("\n")[2]))
-    lines = [line[:LINE_CHARS] for line in ESCAPES.sub("", output).splitlines()]
+    text = _plain(output)
+    if " |\n" in text:
+        text = _CONCISE_ERROR.sub(
+            lambda found: _one_line(found["source"], re.sub(r"(?m)^ +\|", "", found["message"])), text
+        )
+    if "+ FullyQualifiedErrorId" in text:
+        text = _CLASSIC_ERROR.sub(_classic_error, text)
+    lines = [line[:LINE_CHARS] for line in text.splitlines()]
     kept = (line for line in without_frames(lines) if not _POWERSHELL_DETAIL.match(line))
     return [line for line in kept if any(map(str.isalpha, line))]
+
+
+def _classic_error(found: re.Match[str]) -> str:
+    if found["id"].startswith("NativeCommandError"):
+        # Only the first line that a program wrote to standard error, which need not be an error.
+        return " ".join((found["message"] or "").split()) + "\n"
+    if found["after"]:
+        return (found["thrown"] or "") + _one_line(found["category"], found["after"])
+    return _one_line(found["source"] or "Exception", found["message"] or found["thrown"] or found["id"])
+
+
+def _one_line(source: str, message: str) -> str:
+    """As PowerShell 7 writes a short error, and without its advice."""
+    line = f"{source}: {' '.join(message.split()).partition(' Check the spelling of the name')[0]}"
+    return f"{line}\n" if _STATED.match(line) else f"Exception: {line}\n"
+
+
+def _plain(output: str) -> str:
+    if len(output) > 2 * _END_CHARS:
+        output = "\n".join((output[:_END_CHARS].rpartition("\n")[0], output[-_END_CHARS:].partition("\n")[2]))
+    return "".join(f"{line[: 2 * LINE_CHARS]}\n" for line in ESCAPES.sub("", output).splitlines())
