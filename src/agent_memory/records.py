@@ -92,6 +92,9 @@ class Memory:
     feedback: int = 0
     used_at: datetime | None = None
     consolidated_at: datetime | None = None
+    # When it was last held against a working tree, and checksums of what it may mention though that tree lacked it.
+    checked_at: datetime | None = None
+    absent: tuple[str, ...] = ()
 
     @property
     def is_rule(self) -> bool:

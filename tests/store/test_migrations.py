@@ -74,6 +74,8 @@ def to_format_1(db):
     """Undoes the later formats. For SQLite, the compatibility tests also have a real store of that format."""
     tamper(db, "DROP TABLE written_lines")
     tamper(db, "DROP TABLE purges; ALTER TABLE memories DROP seen_at; ALTER TABLE waiting_media DROP may_send")
+    tamper(db, "ALTER TABLE memories DROP checked_at; ALTER TABLE memories DROP absent")
+    tamper(db, "ALTER TABLE insight_sources DROP quote")
     for table in ("memories", "versions"):
         for column in ("files", "recall_when"):
             tamper(db, f"ALTER TABLE {table} DROP COLUMN {column}")

@@ -1,7 +1,9 @@
 """The versions that the files of one folder have had: on this branch, on other branches, and in stashes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
+from functools import cached_property
 
 from agent_memory.checkout.git import Git
 
@@ -39,6 +41,23 @@ class FolderHistory:
     def unmerged_revisions(self) -> tuple[str, ...]:
         """Revisions for every commit that HEAD lacks. `--all` alone would cover only the latest stash."""
         return "--all", *self._git.run("stash", "list", "--format=%H").decode().split(), "^HEAD"
+
+    @cached_property
+    def references(self) -> str:
+        """Each with its commit and, if it is symbolic, its target. So this changes whenever a branch or stash does."""
+        return self._git.run("for-each-ref", "--format=%(refname) %(objectname) %(symref)").decode(errors="replace")
+
+    @cached_property
+    def default_branches(self) -> tuple[str, ...]:
+        """The local and remote references of the branch that work is merged into."""
+        rows = [line.split(" ") for line in self.references.split("\n") if line]
+        named = {target.split("/", 3)[-1] for name, _, target in rows if target and name == "refs/remotes/origin/HEAD"}
+        own = "|".join(map(re.escape, {"main", "master", *named}))
+        return tuple(
+            name
+            for name, *_ in rows
+            if re.fullmatch(rf"refs/(?:heads|remotes/origin|remotes/upstream)/(?:{own})", name)
+        )
 
     def left_out(self) -> set[str]:
         """The files that a sparse checkout leaves out."""

@@ -82,11 +82,13 @@ def _add_purges(connection: Connection) -> None:
     # A store that was older than format 4 has just got these tables, with all of today's columns.
     if "head" not in {column["name"] for column in inspect(connection).get_columns("shared_notes")}:
         connection.exec_driver_sql("ALTER TABLE shared_notes ADD COLUMN head TEXT")
+        connection.exec_driver_sql("ALTER TABLE shared_notes ADD COLUMN is_own BOOLEAN DEFAULT false NOT NULL")
         for column in ("revision INTEGER", "action TEXT", "text TEXT"):
             connection.exec_driver_sql(f"ALTER TABLE recalls ADD COLUMN {column}")
         connection.exec_driver_sql("CREATE INDEX captures_by_time ON captures (at)")
     connection.exec_driver_sql("ALTER TABLE insight_sources ADD COLUMN quote TEXT")
-    connection.exec_driver_sql("ALTER TABLE memories ADD COLUMN seen_at BIGINT")
+    for column in ("seen_at BIGINT", "checked_at BIGINT", "absent TEXT DEFAULT '[]' NOT NULL"):
+        connection.exec_driver_sql(f"ALTER TABLE memories ADD COLUMN {column}")
     recently_added = memories.c.created_at > now() - timedelta(days=30)
     in_bulk = or_(memories.c.trust == "imported", memories.c.role == "activity")
     connection.execute(update(memories).where(recently_added, in_bulk).values(seen_at=memories.c.created_at))

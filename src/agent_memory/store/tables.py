@@ -124,6 +124,7 @@ memories = Table(
     # When it was last shown to an agent, or imported. Only retention reads it: `used_at` also affects ranking.
     Column("seen_at", Timestamp),
     Column("consolidated_at", Timestamp),
+    Column("checked_at", Timestamp),
     Column("importance", Double, nullable=False),
     Column("importance_given", Boolean, nullable=False),
     Column("pinned", Boolean, nullable=False),
@@ -141,6 +142,7 @@ memories = Table(
     Column("topics", Strings, nullable=False),
     Column("files", Strings, nullable=False, server_default="[]"),
     Column("recall_when", Strings, nullable=False, server_default="[]"),
+    Column("absent", Strings, nullable=False, server_default="[]"),
     # Last, so that SQLite can filter a row without reading a long text.
     Column("text", Text, nullable=False),
     Index("memories_by_digest", "digest"),
@@ -368,6 +370,7 @@ shared_notes = Table(
     Column("path", Text, nullable=False),
     Column("past_prints", Strings, nullable=False),
     Column("head", Text),
+    Column("is_own", Boolean, nullable=False, server_default=false()),
     Index("shared_notes_by_memory", "memory_id"),
 )
 

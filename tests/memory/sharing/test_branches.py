@@ -3,7 +3,7 @@ import pytest
 from tests.support.clones import Clone
 
 SUNDAYS, MONDAYS, FRIDAYS = (f"Staging is rebuilt on {day}." for day in ("Sundays", "Mondays", "Fridays"))
-MAIL = "Mail goes through SES."
+MAIL, CDN = "Mail goes through SES.", "The CDN caches for ten minutes."
 
 
 @pytest.fixture
@@ -23,22 +23,66 @@ def stays_put(clone, *branches):
     return clone.texts()
 
 
+def follows(clone, branch):
+    clone.git("checkout", branch)
+    clone.sync()
+    assert set(clone.actions()) <= {"leave"} and not clone.git("status", "--porcelain").stdout
+    return clone.texts()
+
+
 @pytest.mark.both_backends
-def test_what_a_branch_added_edited_and_deleted_holds_on_the_others(ann):
-    ann.add("The CDN caches for ten minutes.")
+def test_what_a_branch_added_edited_and_deleted_holds_only_there_until_it_is_merged(ann):
+    ann.add(CDN)
     ann.commit()
     # Before the branch is made, as people work.
-    ann.add(MAIL)
+    ann.write("mail.md", MAIL)
     ann.edit("Sundays", "Mondays")
     ann.file("CDN").unlink()
     ann.sync()
     ann.git("checkout", "-b", "feature")
     ann.commit()
     assert ann.actions() == ["archive"]
-    assert stays_put(ann, "main", "feature", "main~2") == [MAIL, MONDAYS]
-    ann.git("checkout", "main")
+    for _ in range(2):
+        assert (follows(ann, "main"), follows(ann, "feature")) == ([SUNDAYS, CDN], [MAIL, MONDAYS])
+    follows(ann, "main")
     ann.git("merge", "feature")
-    assert ann.actions() == []
+    assert (follows(ann, "main"), stays_put(ann, "main~2", "main")) == ([MAIL, MONDAYS],) * 2
+
+
+@pytest.mark.both_backends
+def test_a_change_made_in_this_store_holds_on_every_branch_until_its_own_is_deleted(ann):
+    ann.git("checkout", "-b", "feature")
+    ann.add(MAIL)
+    ann.api.update_memory(1, text=MONDAYS)
+    ann.sync()
+    ann.commit()
+    assert stays_put(ann, "feature", "main") == [MAIL, MONDAYS]
+    ann.git("branch", "-D", "feature")
+    assert (ann.actions(), ann.texts()) == (["update", "archive"], [SUNDAYS])
+
+
+@pytest.mark.parametrize("is_removed", [False, True])
+def test_a_branch_under_review_in_a_worktree_does_not_change_what_main_is_told(ann, tmp_path, is_removed):
+    ann.git("worktree", "add", tmp_path / "review")
+    review = Clone(ann.api, tmp_path / "review")
+    review.write("mail.md", MAIL)
+    review.edit("Sundays", "Mondays")
+    review.commit()
+    assert follows(review, "review") == [MAIL, MONDAYS]
+    if is_removed:
+        ann.git("worktree", "remove", review.root)
+        ann.git("branch", "-D", "review")
+    assert follows(ann, "main") == [SUNDAYS]
+    assert is_removed or follows(review, "review") == [MAIL, MONDAYS]
+
+
+def test_a_branch_that_brings_back_an_old_text_is_left_behind_like_any_other(ann):
+    ann.edit("Sundays", "Mondays")
+    ann.commit()
+    ann.sync()
+    ann.git("checkout", "-b", "feature")
+    ann.git("revert", "--no-edit", "HEAD")
+    assert (follows(ann, "feature"), follows(ann, "main")) == ([SUNDAYS], [MONDAYS])
 
 
 def test_a_revert_is_a_change_and_the_branch_before_it_is_not(ann):
@@ -64,15 +108,15 @@ def test_after_a_squash_merge_main_leads_though_the_branch_is_kept(ann):
     assert stays_put(ann, "feature", "main") == [SUNDAYS]
 
 
-def test_of_two_branches_edits_each_is_taken_once_and_the_merge_decides(ann):
+def test_of_two_branches_edits_each_holds_on_its_branch_and_the_merge_decides(ann):
     for branch, day in (("feature", "Mondays"), ("fix", "Fridays")):
         ann.git("checkout", "-b", branch, "main")
         ann.edit("Sundays", day)
         ann.commit()
         assert ann.actions() == ["update"]
-    assert stays_put(ann, "fix", "main", "feature") == [FRIDAYS]
-    ann.git("merge", "-X", "ours", "--no-edit", "fix")
-    assert (ann.actions(), ann.texts()) == (["update"], [MONDAYS])
+    assert [follows(ann, branch) for branch in ("main", "fix", "feature")] == [[SUNDAYS], [FRIDAYS], [MONDAYS]]
+    ann.git("merge", "-X", "theirs", "--no-edit", "fix")
+    assert (ann.actions(), ann.texts()) == (["update"], [FRIDAYS])
 
 
 def test_a_stash_forgets_nothing_and_a_discarded_change_is_undone(ann):
@@ -129,10 +173,10 @@ def test_a_change_waits_for_the_branch_that_has_the_file(ann):
 
 def test_either_side_can_be_chosen_where_branches_differ(ann):
     ann.git("checkout", "-b", "feature")
-    ann.edit("Sundays", "Mondays")
+    ann.api.update_memory(1, text=MONDAYS)
     memory_id = ann.add(MAIL)
-    ann.commit()
     ann.sync()
+    ann.commit()
     ann.git("checkout", "main")
     ann.share(ids=memory_id)
     assert (ann.actions(take_files=True), ann.texts()) == (["update"], [MAIL, SUNDAYS])

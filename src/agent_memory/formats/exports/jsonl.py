@@ -135,6 +135,8 @@ class _Line(_Content):
     feedback: Count = 0
     used_at: Time | None = None
     consolidated_at: Time | None = None
+    checked_at: Time | None = None
+    absent: tuple[Annotated[str, Field(pattern="^[0-9a-f]{8}$")], ...] = ()
     versions: tuple[_Version, ...] = ()
     edges: tuple[_Edge, ...] = ()
     sources: tuple[Id, ...] = ()

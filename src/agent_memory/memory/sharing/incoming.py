@@ -23,6 +23,7 @@ from agent_memory.store.queries.sharing import FileLink
 
 # Keeps each transaction short, as other writers wait for it.
 _BATCH_SIZE = 64
+_FOREIGN = "Its file came from another branch. It is restored wherever the file is."
 
 
 def read_files(
@@ -48,7 +49,7 @@ def read_files(
         _add(run, batch)
     # Last, since a file without a key that was renamed has been added again by now.
     missing = [run.links[key] for key in changed if key not in files]
-    committed = committed_removals(run, missing)
+    committed = committed_removals(run, missing) | run.on_other_branches
     for link in missing:
         _delete(run, link, resolve_conflicts=resolve_conflicts, archive=archive, committed=link.key in committed)
 
@@ -175,7 +176,7 @@ def _delete(run: SyncState, link: FileLink, *, resolve_conflicts: bool, archive:
         if not run.dry_run:
             with run.ctx.write() as tx:
                 lifecycle.archive(tx, memories.require(tx, memory.id), "forgotten")
-        run.report("archive", link.path, memory.id)
+        run.report("archive", link.path, memory.id, _FOREIGN if link.key in run.on_other_branches else None)
     elif resolve_conflicts:
         run.mark_removed(link)
         run.report("conflict", link.path, memory.id, "The file was deleted, and is written again from the memory.")

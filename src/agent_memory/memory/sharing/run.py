@@ -144,6 +144,10 @@ class SyncState:
         # The keys that this run syncs. One that fails is removed from the set, so the next run tries it again.
         self.keys = {*self.links, *self.folder.files}
         self.changes: list[FileChange] = []
+        # By key: the state of git in which a file that differs was judged.
+        self.left_on: dict[str, str] = {}
+        # The keys of missing files that only another branch has or had.
+        self.on_other_branches: set[str] = set()
 
     @cached_property
     def memories(self) -> dict[int, Memory]:
@@ -177,7 +181,9 @@ class SyncState:
         own = link.memory_id
         return [other for other in self.links.values() if other.memory_id == own and other.key != link.key and own]
 
-    def mark_synced(self, file: File, memory_id: int | None, ahead: Collection[str] = ()) -> None:
+    def mark_synced(
+        self, file: File, memory_id: int | None, ahead: Collection[str] = (), *, is_own: bool = False
+    ) -> None:
         """Record that the file and the memory match, except for the fields in `ahead`, which the file still lacks."""
         before = self.links.get(file.key, FileLink(file.key))
         past = (*(one for one in before.past_prints if one != file.fingerprint), file.fingerprint)[-_PAST_PRINTS:]
@@ -185,14 +191,16 @@ class SyncState:
             file.key, memory_id, file.fingerprint, ABSENT, self.checkout, file.path, past, self.head or None
         )
         own = with_fields_of(self.memory_print(link), before.memory_print, ahead)
-        self.links[file.key] = link._replace(memory_print=own)
+        self.links[file.key] = link._replace(memory_print=own, is_own=is_own)
         # A memory that has come back does not bring back the other files that it once had.
         for other in self.other_links(link):
             if other.file_print == ABSENT:
                 self.links[other.key] = other._replace(memory_id=None, memory_print=ABSENT)
 
-    def mark_removed(self, link: FileLink) -> None:
-        self.links[link.key] = link._replace(file_print=ABSENT, memory_print=ABSENT, checkout=self.checkout)
+    def mark_removed(self, link: FileLink, *, is_own: bool = False) -> None:
+        self.links[link.key] = link._replace(
+            file_print=ABSENT, memory_print=ABSENT, checkout=self.checkout, is_own=is_own
+        )
 
     def report(self, action: Action, path: str, memory_id: int | None = None, note: str | None = None) -> None:
         shown = f"{FOLDER}/{printable_path(path)}"
@@ -231,7 +239,7 @@ class SyncState:
     def _seen_file(self, key: str) -> SeenFile:
         file, found = self.folder.files.get(key), self.file_print(key)
         is_left = found != self.links[key].file_print
-        return SeenFile(key, found, file.checksum if file else "", self.head if is_left else None)
+        return SeenFile(key, found, file.checksum if file else "", self.left_on.get(key) if is_left else None)
 
     def _drop_removed_checkouts(self, tx: Tx) -> None:
         host = with_host(self.ctx, "")
@@ -243,7 +251,7 @@ class SyncState:
 def open_sync(ctx: Context, repository: Repository, project: str, *, dry_run: bool = False) -> Iterator[SyncState]:
     """Waits for any other sync of this store, and saves the links at the end."""
     if ctx.access != OWNER:
-        raise AccessError("A token cannot reach the server's files. SyncState `agent-memory share` in your checkout.")
+        raise AccessError("A token cannot reach the server's files. Run `agent-memory share` in your checkout.")
     if project == GLOBAL:
         raise InvalidInputError("A repository's files cannot be synced into `global`, which every project sees.")
     if dry_run:

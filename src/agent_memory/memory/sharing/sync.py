@@ -103,14 +103,14 @@ def _write(run: SyncState, link: FileLink, note: SharedNote) -> None:
         run.links[link.key] = link._replace(path=(path := run.path(link.key) or file_name(note)))
         run.folder.write(link.key, path, note)
         run.report("write", path, link.memory_id)
-    run.mark_synced(run.folder.files[link.key], link.memory_id)
+    run.mark_synced(run.folder.files[link.key], link.memory_id, is_own=True)
 
 
 def _remove(run: SyncState, link: FileLink) -> None:
     if file := run.folder.files.get(link.key):
         run.folder.remove(file)
         run.report("remove", file.path, link.memory_id, _why_removed(run, link))
-    run.mark_removed(link)
+    run.mark_removed(link, is_own=True)
 
 
 def _why_removed(run: SyncState, link: FileLink) -> str | None:

@@ -26,6 +26,8 @@ class FileLink(NamedTuple):
     past_prints: tuple[str, ...] = ()
     # The checkout's commit when they agreed. Only a later commit can record the file's removal.
     head: str | None = None
+    # The file was written or removed for a change that was made in this store.
+    is_own: bool = False
 
 
 class SeenFile(NamedTuple):
@@ -35,7 +37,7 @@ class SeenFile(NamedTuple):
     file_print: str
     # Of its path and bytes, so that it need not be parsed again.
     checksum: str
-    # If the file differed from its link and was left alone: the checkout's commit at that time.
+    # If the file differed from its link and was left alone: a checksum of git's references at that time.
     head: str | None = None
 
 
