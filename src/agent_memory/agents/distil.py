@@ -1,5 +1,6 @@
 """The ConsolidateAgent's second task: keeping a short list of rules, from many captured turns at a time."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -24,6 +25,8 @@ _RULES_SHARE, _FILES_SHARE = 1 / 3, 1 / 6
 # What is shown of each part of a turn, in tokens.
 _TYPED, _PASTED, _ANSWER, _COMMAND, _ERROR = 300, 50, 70, 45, 55
 _FAILURES = 3
+# The middle of a long path would crowd out the error.
+_LONG_PATH = re.compile(r"((?:[\\/][\w.@-]{1,20}){2}[\\/])[\w.@\\/-]{40,}(?=[\\/][\w.@-])")
 
 # The caller is given this too, where no model reads the turns.
 TASK = """\
@@ -35,10 +38,11 @@ A rule is something that a later session, on another task, should know before it
 - preference: how this user wants work done, such as style, tools, tests, commits, what to ask first and what to \
 leave alone. Users seldom say "always": look at corrections, at the manner of a request, and at steps that they have \
 to ask for. It needs `quote`: a few words, copied exactly from the "User:" line of one of its sources. Word the rule \
-with the user's own terms, and name no command or path that they did not.
-- lesson: a way in which commands go wrong on this machine or in this repository, and what to do instead. Its sources \
-must have a "Failed:" line. A bug that was fixed is no lesson, but a check that the agent keeps tripping over is. Put \
-only commands that were run in backticks.
+with the user's own terms, and name no command or path that they did not. To ask for a commit, a push or a deploy \
+is no leave to do so unasked.
+- lesson: a way in which commands go wrong on this machine or in this repository, and what to do instead. One failure \
+is enough if its cause is still there. A bug that was fixed is no lesson, but a check that the agent keeps tripping \
+over is. Its sources must have a "Failed:" line. Put only commands that were run in backticks.
 - decision: a lasting choice with its reason, or an approach that was tried and given up, and why. Leave out what \
 the code itself shows. Most turns have none.
 
@@ -124,13 +128,16 @@ def _describe(turn: ReadTurn) -> str:
             ("Not typed by the user", first_words(said.other, _PASTED)),
             ("Agent", first_words(said.gist, _ANSWER)),
         ]
-    lines += [("Failed", _failure(failure)) for failure in turn.failures[:_FAILURES]]
+    # One that edits fixed was more likely a bug than a trap.
+    lines += [
+        ("Failed", _failure(failure)) for failure in sorted(turn.failures, key=lambda one: one.took_edits)[:_FAILURES]
+    ]
     return "\n".join(f"{label}: {escape(text)}" for label, text in lines if text)
 
 
 def _failure(failure: Failure) -> str:
-    told = f"`{first_words(failure.command, _COMMAND)}` with: {first_words(failure.error, _ERROR)}"
-    if failure.edited or failure.worked == (failure.command,):
+    command, error, worked = (_LONG_PATH.sub(r"\1…", one) for one in (*failure[:2], " && ".join(failure.worked)))
+    told = f"`{first_words(command, _COMMAND)}` with: {first_words(error, _ERROR)}"
+    if failure.took_edits:
         return f"{told} | Edits fixed it."
-    worked = " && ".join(failure.worked)
     return f"{told} | Then this worked: `{first_words(worked, _COMMAND)}`" if worked else told

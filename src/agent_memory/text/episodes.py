@@ -32,6 +32,10 @@ class Failure(NamedTuple):
     # The files that were changed in between, if that is what fixed it.
     edited: tuple[str, ...] = ()
 
+    @property
+    def took_edits(self) -> bool:
+        return bool(self.edited) or self.worked == (self.command,)
+
 
 @dataclass(frozen=True, slots=True)
 class Episode:

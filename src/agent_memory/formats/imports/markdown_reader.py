@@ -32,7 +32,7 @@ INDEX = "memory.md"
 _LINKED_FILE = re.compile(r"\]\(<?([^()<>#\n]{1,300}\.md)>?(?:#[^()\s]*)?\)", re.IGNORECASE)
 _INCLUDE = re.compile(r"@\S+")
 
-_OUR_BLOCK = re.compile(r"<!-- agent-memory:start -->(?>.*?<!-- agent-memory:)end -->", re.DOTALL)
+OUR_BLOCK = re.compile(r"<!-- agent-memory:start -->(?>.*?<!-- agent-memory:)end -->", re.DOTALL)
 _COMMENT = re.compile(r"<!--.*?(?:-->|\Z)", re.DOTALL)
 _MARKER = re.compile(r"\s*[-*+][ \t]*")
 # A word processor's bullet, or the no-break space that a web page puts after a marker.
@@ -263,7 +263,7 @@ class _Rule:
 
 def _split_front_matter(text: str) -> tuple[dict[str, Any], str]:
     """The rest keeps its line numbers. The block that `install` writes is dropped."""
-    text = _OUR_BLOCK.sub(lambda block: "\n" * block[0].count("\n"), text)
+    text = OUR_BLOCK.sub(lambda block: "\n" * block[0].count("\n"), text)
     settings, body = split_front_matter(text, strict=False)
     return settings, "\n" * (text.count("\n") - body.count("\n")) + body
 

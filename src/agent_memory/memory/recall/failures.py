@@ -63,7 +63,7 @@ def what_worked(tx: Tx, request: FailureRequest) -> list[Hit]:
         return _without_a_fix(found.values(), request)
     memory, failure = max(fixes, key=lambda pair: (pair[1].command == request.command, pair[0].occurred_at))
     lines = [f"Failed: {failure.command}"]
-    if took_edits(failure):
+    if failure.took_edits:
         files = failure.edited or memory.files[:5]
         lines += [f"Passed after changes to: {', '.join(files)}"] if files else []
         lines += [
@@ -126,15 +126,11 @@ def is_safe_fix(failure: Failure) -> bool:
     )
 
 
-def took_edits(failure: Failure) -> bool:
-    return bool(failure.edited) or failure.worked == (failure.command,)
-
-
 def _applies(failure: Failure, request: FailureRequest) -> bool:
     earlier, lines = failure.error.splitlines(), request.error.splitlines()
     if not (earlier and lines) or is_footer(lines[0]):
         return False
-    if took_edits(failure):
+    if failure.took_edits:
         # Edits help only with the very same fault, and no other of its class.
         is_same = list(map(exact_signature, earlier)) == list(map(exact_signature, lines))
         return is_same and bool(_NAMES_A_THING.search(request.error))

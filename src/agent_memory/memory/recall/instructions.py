@@ -7,12 +7,13 @@ from pathlib import Path
 from agent_memory.checkout.repository import read_text
 from agent_memory.claims.duplicates import is_said_in
 from agent_memory.clients import CLIENTS, Client
+from agent_memory.formats.imports.markdown_reader import OUR_BLOCK
 from agent_memory.formats.imports.rule_files import own_rule_files
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall.stale import checkout_of
 from agent_memory.schemas.recall import RecallReply
 from agent_memory.store import Tx
-from agent_memory.text.private import without_private
+from agent_memory.text.private import hide_private
 from agent_memory.text.secrets import redact
 
 # Claude Code warns of a longer file.
@@ -30,14 +31,15 @@ def loaded_files(files: Sequence[Path], clients: Iterable[Client]) -> set[Path]:
 def instructions_at(root: str, clients: Iterable[Client] = CLIENTS.values()) -> str:
     files = own_rule_files(Path(root))
     loaded = loaded_files(files, clients)
-    texts = dict.fromkeys(read_text(path) for path in files if path.resolve() in loaded)
+    texts = dict.fromkeys(OUR_BLOCK.sub("", read_text(path)) for path in files if path.resolve() in loaded)
     return "\n\n".join(texts)[:_MAX_CHARS].strip()
 
 
 def instructions_for(ctx: Context, tx: Tx, project: str | None) -> str:
     """Fit to be sent to a model. Empty where the project's checkout is not known."""
     checkout = checkout_of(ctx, tx, project)
-    return redact(without_private(instructions_at(checkout.root))).text if checkout else ""
+    text = instructions_at(checkout.root) if checkout else ""
+    return redact(hide_private({"text": text}, is_document=True)["text"]).text
 
 
 def without_stated(found: RecallReply, instructions: str) -> RecallReply:

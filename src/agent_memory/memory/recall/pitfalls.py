@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from agent_memory.capture import shell
-from agent_memory.memory.recall.failures import error_key, is_safe_fix, took_edits
+from agent_memory.memory.recall.failures import error_key, is_safe_fix
 from agent_memory.records import Memory
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import ActionRequest, SessionRequest
@@ -69,7 +69,7 @@ def _pitfalls(tx: Tx, request: SessionRequest) -> list[_Pitfall]:
 @lru_cache(maxsize=4 * _RECENT_EPISODES)
 def _failures_in(episode: str) -> list[tuple[str, Failure]]:
     """With the signature of each. One that edits fixed was a fault in the code, which is gone."""
-    failures = (one for one in parse_episode(episode).failures if one.error and not took_edits(one))
+    failures = (one for one in parse_episode(episode).failures if one.error and not one.took_edits)
     lines = ((one.error.partition("\n")[0], one) for one in failures)
     return [(signature(line), failure) for line, failure in lines if not is_footer(line)]
 
