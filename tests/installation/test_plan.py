@@ -3,6 +3,7 @@ import json
 import os
 import re
 import subprocess
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 
 from agent_memory import Hit, IngestReply
 from agent_memory.clients import CLIENTS
-from agent_memory.installation.edits import rewritten
+from agent_memory.installation.edits import File, rewritten
 from agent_memory.server.tools import TOOLS
 from tests.support.homes import stand_in
 
@@ -118,20 +119,103 @@ OTHER_CLIENTS = {
             '  // b\n  "hooks": {"enabled": true} // c\n}\n'
         },
     ),
+    "opencode, new": ("opencode", {}),
+    "opencode, with comments and trailing commas": (
+        "opencode",
+        {
+            "opencode.jsonc": '{\n  "mcp": {\n    // b\n  },\n  "plugin": ["a,]",], // c\n}\n',
+            ".opencode/plugins/mine.js": "",
+            "CLAUDE.md": "Be brief.\n",
+        },
+    ),
+    "opencode, with an entry": (
+        "opencode",
+        {".opencode/opencode.json": '{"mcp": {"agent-memory": {"type": "remote", "url": "http://127.0.0.1:1/mcp"}}}'},
+    ),
+    "copilot, new": ("copilot", {}),
+    "copilot, with servers that a .mcp.json would hide": (
+        "copilot",
+        {".github/mcp.json": '{"mcpServers": {"other": {"command": "other"}}}', ".github/copilot-instructions.md": ""},
+    ),
 }
 
 
 @pytest.mark.parametrize(("client", "files"), OTHER_CLIENTS.values(), ids=OTHER_CLIENTS)
-def test_codex_and_gemini_are_wired_in_and_taken_out_to_the_byte(cli, repo, client, files):
+def test_another_client_is_wired_in_and_taken_out_to_the_byte(cli, repo, home, client, files):
     lay_out(repo, files)
     before = tree(repo)
     assert "are captured" in cli("install", "--client", client).out
     written = b"".join(filter(None, tree(repo).values())).decode()
-    assert f"hook Stop --client {client} --url " in written and "agent-memory:start" in written
+    assert f"hook Stop --client {client} " in " ".join(re.findall(r"[\w-]+", written))
+    assert "agent-memory:start" in written
     assert len(re.findall(r'url"?(?: =|:) "http://127.0.0.1:\d+/mcp\?project=shop"', written)) == 1
-    assert written.count("// b") == (client == "gemini" and bool(files))
+    assert written.count("// b") == ("// b" in str(files))
+    # Each of these would hide the user's own file from the client.
+    assert not ("CLAUDE.md" in files and (repo / "AGENTS.md").exists())
+    assert not (".github/mcp.json" in files and (repo / ".mcp.json").exists())
     assert "Already installed" in cli("install", "--client", client).out
     cli("uninstall", "--client", client)
+    assert tree(repo) == before and not (home / ".copilot").exists()
+
+
+@pytest.mark.parametrize("client", CLIENTS)
+def test_the_users_own_settings_are_wired_in_and_taken_out(cli, repo, home, client):
+    cli("install", "--user", "--client", client)
+    assert not tree(repo) and f"{CLIENTS[client].title}'s hooks can run" in cli("doctor", check=False).out
+    cli("uninstall", "--user", "--client", client)
+    assert not [name for name, content in tree(home).items() if b"agent-memory" in (content or b"")]
+
+
+@pytest.mark.parametrize("leaving", [("claude", "copilot"), ("copilot", "claude")])
+@pytest.mark.parametrize("coming", [("claude", "copilot"), ("copilot", "claude")])
+def test_claude_code_and_copilot_share_one_entry_and_no_hook_that_copilot_refuses(cli, repo, coming, leaving):
+    for client in coming:
+        cli("install", "--client", client)
+    assert all(line.endswith("--start --capture ; exit 0") for [line] in commands(repo / LOCAL).values())
+    assert all("Already installed" in cli("install", "--client", client).out for client in coming)
+    cli("uninstall", "--client", leaving[0])
+    assert project_of(repo) == "shop"
+    cli("uninstall", "--client", leaving[1])
+    assert tree(repo) == {}
+
+
+def test_settings_that_only_opencode_itself_has_added_to_go_with_the_rest(cli, repo):
+    cli("install", "--client", "OpenCode")
+    settings = repo / "opencode.json"
+    settings.write_text(settings.read_text().replace("{", '{\n  "$schema": "https://opencode.ai/config.json",', 1))
+    cli("uninstall", "--client", "opencode")
+    assert tree(repo) == {}
+
+
+def test_a_bare_install_names_the_other_clients_that_it_finds(cli, repo, home, tmp_path):
+    lay_out(home, {".codex/": None, ".config/opencode/": None, ".gemini/": None})
+    assert "on this machine too" not in cli("install", "--client", "gemini").out
+    offered = re.findall(r"`agent-memory install --client (\w+)`", cli("install", PATH=tmp_path).out)
+    assert offered == ["codex", "opencode"]
+
+
+@pytest.mark.parametrize("client", ["claude", "codex", "gemini", "copilot"])
+def test_only_the_tools_that_read_or_add_are_pre_approved(cli, repo, client):
+    assert "only read or add memories without asking" in cli("install", "--client", client).out
+    written = Path(CLIENTS[client].approvals_file(str(repo))).read_text()
+    approved = {name for name in TOOLS if name in written}
+    assert approved == {name for name, tool in TOOLS.items() if tool.operation.effect != "changes"}
+
+
+def test_what_the_user_has_approved_or_restricted_stays_so(cli, repo):
+    own = {
+        LOCAL: '{"permissions": {"allow": ["mcp__agent-memory__search_memories"], "deny": []}}',
+        ".codex/config.toml": '[mcp_servers.agent-memory]\nurl = "http://127.0.0.1:1/mcp"\n\n'
+        '[mcp_servers.agent-memory.tools.ingest_memory]\napproval_mode = "prompt"\n',
+    }
+    lay_out(repo, own)
+    before = tree(repo)
+    for client in ("claude", "codex"):
+        cli("install", "--client", client)
+    assert (repo / LOCAL).read_text().count("search_memories") == 1
+    assert (repo / ".codex/config.toml").read_text().count('"approve"') == 7
+    for client in ("claude", "codex"):
+        cli("uninstall", "--client", client)
     assert tree(repo) == before
 
 
@@ -201,7 +285,9 @@ def test_hooks_that_a_team_has_committed_stay_portable(cli, repo, git, tmp_path,
     cli("install", "--shared")
     assert all(line.startswith("agent-memory hook") for [line] in commands(shared).values())
     git(repo, "add", "-A")
-    assert "Already installed" in cli("install").out and not (repo / LOCAL).exists()
+    assert "Already installed" in cli("install").out
+    assert list(json.loads((repo / LOCAL).read_text())) == ["permissions"] and "permissions" not in shared.read_text()
+    assert LOCAL not in subprocess.check_output(["git", "ls-files"], text=True)
 
     committed = shared.read_bytes()
     cli("install", PATH=path)
@@ -209,10 +295,10 @@ def test_hooks_that_a_team_has_committed_stay_portable(cli, repo, git, tmp_path,
 
 
 @pytest.mark.skipif(os.name == "nt", reason="it runs sh")
-@pytest.mark.parametrize("client", CLIENTS)
+@pytest.mark.parametrize("client", [name for name, client in CLIENTS.items() if not client.plugin_file])
 def test_a_hook_whose_program_is_gone_blocks_nothing(cli, repo, client):
     cli("install", "--client", client)
-    [settings] = [path for path in repo.glob(".*/*.json") if "SessionStart" in path.read_text()]
+    [settings] = [path for path in repo.glob(".*/**/*.json") if "SessionStart" in path.read_text()]
     lines = [line for [line] in commands(settings).values() if not line.startswith("http")]
     for line in lines:
         done = subprocess.run(f"/gone/{line}", shell=True, capture_output=True)
@@ -225,7 +311,7 @@ def test_on_windows_codex_and_gemini_get_a_line_for_powershell(cli, repo, monkey
     monkeypatch.setattr("agent_memory.installation.hook_forms.os", SimpleNamespace(name="nt", environ={}))
     monkeypatch.setattr("agent_memory.installation.plan.portable_command", lambda: ["C:/O'Neil tools/agent-memory.exe"])
     cli("install", "--client", client)
-    [settings] = [path for path in repo.glob(".*/*.json") if "SessionStart" in path.read_text()]
+    [settings] = [path for path in repo.glob(".*/**/*.json") if "SessionStart" in path.read_text()]
     [hook] = (content := json.loads(settings.read_text()))["hooks"]["SessionStart"][0]["hooks"]
     assert "args" not in hook and hook[key].startswith("& 'C:/O''Neil tools/agent-memory.exe' hook SessionStart ")
     assert "Already installed" in cli("install", "--client", client).out
@@ -442,7 +528,13 @@ def test_sub_agents_and_the_block_name_only_real_tools_and_arguments(cli, repo):
         *TOOLS["ingest_memory"].operation.request.model_fields,
         *TOOLS["update_memory"].operation.request.model_fields,
     }
-    known |= {*IngestReply.model_fields, *Hit.model_fields}
+    consolidate = TOOLS["consolidate_memories"].operation
+    known |= {
+        *IngestReply.model_fields,
+        *Hit.model_fields,
+        *consolidate.request.model_fields,
+        *consolidate.reply.model_fields,
+    }
     assert set(re.findall(r"`(\w+)`", (repo / "CLAUDE.md").read_text())) <= known
 
 
@@ -467,3 +559,21 @@ def test_adding_to_json_and_taking_it_out_gives_back_the_text(old, added, layout
     text = json.dumps({"list": [old], "object": old}, **layout)
     grown = rewritten(text, {"list": [old, added], "object": old | {"ours": added}, "more": added})
     assert rewritten(grown, json.loads(text)) == text
+
+
+GAPS = st.sampled_from(["", " ", "\n  ", "\r\n", " // NOTE, a }\n  ", " /* NOTE */ ", "\n  // NOTE\n  "])
+
+
+@given(st.lists(st.tuples(GAPS, GAPS), max_size=3), GAPS, st.booleans(), st.sets(st.integers(0, 4)))
+def test_no_comment_is_lost_whichever_members_come_and_go(gaps, last, has_comma, kept):
+    members = ",".join(f'{before}"{number}": 1{after}' for number, (before, after) in enumerate(gaps))
+    file = File(Path("missing.jsonc"), comments=True)
+    file.text = text = "{" + members + "," * (has_comma and bool(gaps)) + last + "}"
+    file.set_content(wanted := {str(number): 1 for number in sorted(kept)})
+    assert file.content() == wanted and file.text.count("NOTE") == text.count("NOTE")
+
+
+def test_a_comment_stays_on_the_line_that_it_is_about():
+    text = '{\n  "a": 1, // Why.\n}\n'
+    grown = rewritten(text, {"a": 1, "b": 2})
+    assert grown == '{\n  "a": 1, // Why.\n  "b": 2,\n}\n' and rewritten(grown, {"a": 1}) == text

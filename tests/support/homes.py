@@ -4,7 +4,7 @@ import os
 
 from huggingface_hub import constants
 
-_DROPPED = ("XDG_", "CLAUDE", "CODEX", "ANTHROPIC_", "GIT_", "DBUS_", "ZDOTDIR")
+_DROPPED = ("XDG_", "CLAUDE", "CODEX", "COPILOT_", "OPENCODE_", "ANTHROPIC_", "GIT_", "DBUS_", "ZDOTDIR")
 
 
 def move_home(folder, monkeypatch):

@@ -27,7 +27,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not (events := next((own for end, own in _APIS.items() if path.endswith(end)), None)):
             return self.send_error(404)
         self.server.requests.append(request)
-        turn = self.server.queue.pop(0) if self.server.queue and request.get("tools") else "Done."
+        turn = self.server.queue.pop(0) if self.server.queue and _has_tools(request) else "Done."
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
@@ -38,6 +38,11 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def _has_tools(request):
+    """A request without any is for a title or a summary. In code mode, Codex lists them in its input."""
+    return request.get("tools") or any("tools" in item for item in request.get("input", ()))
 
 
 def _anthropic(turn, model, number):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from agent_memory.capture import uncaptured
-from agent_memory.clients.transcript import size_of
+from agent_memory.clients.transcript import sample_before, size_of
 from agent_memory.state import state_folder
 from agent_memory.state_model import StateModel
 
@@ -50,10 +50,9 @@ class Cursor(StateModel):
 
     def present_checksum(self) -> int:
         checksum = 0
-        with suppress(OSError), Path(self.path).open("rb") as file:
+        with suppress(OSError):
             for end in (min(self.stored_up_to + _CHECKED_BYTES, self.size), self.size):
-                file.seek(max(end - _CHECKED_BYTES, 0))
-                checksum = zlib.crc32(file.read(min(end, _CHECKED_BYTES)), checksum)
+                checksum = zlib.crc32(sample_before(self.path, end, _CHECKED_BYTES), checksum)
         return checksum
 
 

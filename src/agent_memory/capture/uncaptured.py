@@ -59,7 +59,7 @@ def remember_turns(client: Client, transcript: str) -> None:
 def remember_turns_beside(client: Client, transcript: str) -> None:
     """A fork lies beside the session that it copies, whose hooks may have had no server."""
     marked = {file.name for file in Path(state_folder("uncaptured")).glob("*.json")}
-    for other in Path(transcript).parent.iterdir() if marked else ():
+    for other in client.transcripts_beside(transcript) if marked else ():
         if name_for(str(other)) in marked:
             remember_turns(client, str(other))
 

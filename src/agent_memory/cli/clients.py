@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 UserOption = Annotated[bool, typer.Option("--user", help="For all of your repositories, in your home folder.")]
-ClientOption = Annotated[str, typer.Option(help="One of claude, codex, gemini.")]
+ClientOption = Annotated[
+    str | None, typer.Option(help="One of claude, codex, gemini, opencode, copilot. The default is claude.")
+]
 
 
 @commands.command(
@@ -33,7 +35,7 @@ ClientOption = Annotated[str, typer.Option(help="One of claude, codex, gemini.")
     )
 )
 def install(
-    client: ClientOption = "claude",
+    client: ClientOption = None,
     user: UserOption = False,
     project: Annotated[str | None, typer.Option("--project", "-p", help="Instead of the repository's own.")] = None,
     url: Annotated[str | None, typer.Option(help="Another server. Its token is read from MEMORY_TOKEN.")] = None,
@@ -49,7 +51,7 @@ def install(
     ] = False,
     dry_run: DryRunOption = False,
 ) -> None:
-    """Add the server, recall and capture to Claude Code, Codex or Gemini CLI."""
+    """Add the server, recall and capture to Claude Code, Codex, Gemini CLI, OpenCode or Copilot CLI."""
     from agent_memory.config import load_settings
     from agent_memory.installation.destination import snippets
     from agent_memory.installation.plan import Choices, exclude_uncaptured_sessions, plan_install, record_project
@@ -68,6 +70,9 @@ def install(
     if not dry_run:
         record_project(target, destination)
     echo(f"Server: {destination.url}")
+    for other in target.others_to_offer() if client is None else ():
+        options = f"--client {other.name}{' --user' * user}"
+        echo(f"{other.title} is on this machine too. To add it, run `agent-memory install {options}`.")
     if with_past and not destination.is_local:
         echo("Nothing was learnt: `learn` writes to a store, and not to a server. Run it with the team's MEMORY_DB.")
     elif with_past and not find_repository(os.curdir):
@@ -80,7 +85,7 @@ def install(
 
 
 @commands.command(epilog=examples("uninstall", "uninstall --client codex", "uninstall --user --dry-run"))
-def uninstall(client: ClientOption = "claude", user: UserOption = False, dry_run: DryRunOption = False) -> None:
+def uninstall(client: ClientOption = None, user: UserOption = False, dry_run: DryRunOption = False) -> None:
     """Remove what `install` added. The memories stay."""
     from agent_memory.config import load_settings
     from agent_memory.installation.plan import plan_uninstall
@@ -106,11 +111,12 @@ commands.command("hook", help=_hook.__doc__, epilog=examples("hook SessionStart 
 )
 
 
-def _client(name: str) -> "Client":
+def _client(name: str | None) -> "Client":
     """Also by its title, as in "Claude Code" or "gemini-cli"."""
     from agent_memory.clients import CLIENTS
 
-    if not (found := CLIENTS.get(name.strip().lower().replace("-", " ").partition(" ")[0])):
+    words = "claude" if name is None else name.strip().lower().replace("-", " ").removeprefix("github ")
+    if not (found := CLIENTS.get(words.replace("open code", "opencode").partition(" ")[0])):
         raise InvalidInputError(f"--client must be one of {', '.join(CLIENTS)}. For other clients, pass --others.")
     return found
 
@@ -130,7 +136,7 @@ def _apply_plan(plan: "Plan", target: "Target", dry_run: bool, if_nothing: str) 
             file.path.relative_to(target.root) if target.root and file.path.is_relative_to(target.root) else file.path
         )
         echo(f"Would {verb} {name}" if dry_run else f"{verb.capitalize()}d {name}")
-        if dry_run and file.text is not None and file.path.parent != target.agents:
+        if dry_run and file.text is not None and file.path.parent != target.agents and file.path.suffix != ".js":
             echo(file.diff())
     if not plan.changes:
         echo(if_nothing)

@@ -4,7 +4,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -13,6 +13,7 @@ from agent_memory.checkout.repository import read_text
 from agent_memory.clients.base import Client, Json, home_folder, text_of
 from agent_memory.clients.transcript import records_of
 from agent_memory.clients.turns import Edit, TurnLog
+from agent_memory.names import SERVER_NAME
 
 _EDITING_TOOLS = ("Edit", "MultiEdit", "Write", "NotebookEdit")
 _SHELLS = ("Bash", "PowerShell")
@@ -47,6 +48,7 @@ class Claude(Client):
     has_sub_agents = True
     has_connect_command = True
     own_tools = "mcp__.*agent-memory__.*"
+    takes_args = True
     approval_key = "enabledMcpjsonServers"
     next_step = "run `claude`, and trust the folder if it asks."
 
@@ -57,6 +59,19 @@ class Claude(Client):
         if root:
             return os.path.join(root, ".mcp.json")
         return os.path.join(home_folder("CLAUDE_CONFIG_DIR", "~"), ".claude.json")
+
+    def approvals_file(self, root: str | None) -> str:
+        """What runs unasked is each person's choice, so it is never in the settings that a team shares."""
+        return os.path.join(self.settings_folder(root), self.hook_files[-1 if root else 0])
+
+    def approval(self, tool: str, repository: str) -> Json:
+        return {"permissions": {"allow": [f"mcp__{SERVER_NAME}__{tool}"]}}
+
+    def standard_payload(self, event: str, payload: Json, environ: Mapping[str, str]) -> Json | None:
+        """Cursor, Copilot CLI and VS Code also run these hooks, with other tools and transcripts."""
+        is_own_transcript = Path(str(payload.get("transcript_path"))).match("projects/*/*.jsonl")
+        # Claude Code sends no time. Should it begin to, the place of its transcript still tells it apart.
+        return None if "cursor_version" in payload or ("timestamp" in payload and not is_own_transcript) else payload
 
     def read_files(self, payload: Json) -> list[str]:
         return _files(payload["tool_input"]) if payload.get("tool_name") == "Read" else []

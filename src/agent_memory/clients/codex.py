@@ -10,10 +10,11 @@ from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
 from agent_memory.clients.base import Client, Json, home_folder, text_of
+from agent_memory.clients.patches import edit_in_diff, edits_in_patch
 from agent_memory.clients.transcript import header_of, records_of
 from agent_memory.clients.turns import Edit, TurnLog
+from agent_memory.names import SERVER_NAME
 
-_PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)")
 _PRINTED_FILE = re.compile(
     r"(?:^|&& |; )(?:cat|nl|head|tail|sed -n|Get-Content)\b[^|;&<>\n]{0,80}? "
     r"""['"]?([\w./\\-]{1,300}\.\w+)['"]?(?= *(?:$|[|;&]| -))"""
@@ -37,6 +38,7 @@ class Codex(Client):
     }
     hook_files = ("hooks.json",)
     instruction_files = ("AGENTS.md",)
+    windows_command_key = "commandWindows"
     servers_key = "mcp_servers"
     next_step = "run `codex`, trust the folder, and approve the hooks in /hooks."
 
@@ -49,12 +51,18 @@ class Codex(Client):
     def server_entry(self, url: str, token_variable: str | None) -> Json:
         return {"url": url} | ({"bearer_token_env_var": token_variable} if token_variable else {})
 
+    def approvals_file(self, root: str | None) -> str:
+        return self.servers_file(root)
+
+    def approval(self, tool: str, repository: str) -> Json:
+        return {self.servers_key: {SERVER_NAME: {"tools": {tool: {"approval_mode": "approve"}}}}}
+
     def read_files(self, payload: Json) -> list[str]:
         """Codex has no tool for reading, and prints files in its shell."""
         return _PRINTED_FILE.findall(self.command(payload) or "")
 
     def edits(self, payload: Json) -> list[Edit]:
-        return _patched_files(payload["tool_input"]["command"]) if payload.get("tool_name") == "apply_patch" else []
+        return edits_in_patch(payload["tool_input"]["command"]) if payload.get("tool_name") == "apply_patch" else []
 
     def command(self, payload: Json) -> str | None:
         return payload["tool_input"].get("command") if payload.get("tool_name") == "Bash" else None
@@ -195,7 +203,7 @@ class _Reader:
         folder = str(Path(self._log.folder, arguments.get("workdir") or ""))
         if running := _STILL_RUNNING.search(text_of(event.get("output")).partition("Output:\n")[0]):
             self._running[running[1]] = arguments, outputs
-        elif edits := _patched_files(command):
+        elif edits := edits_in_patch(command):
             self._log.changed(edits if code == 0 else (), folder)
         elif command and code is not None:
             self._log.ran(command, "".join(outputs), code, folder)
@@ -206,17 +214,7 @@ def _changed_file(path: str, change: Json) -> Edit:
         return Edit(path, added=change.get("content", ""))
     if change.get("type") == "delete":
         return Edit(path, removed=change.get("content", ""))
-    return _from_diff(change.get("move_path") or path, change.get("unified_diff", ""))
-
-
-def _patched_files(patch: str) -> list[Edit]:
-    pieces = _PATCHED_FILE.split(patch)
-    return [_from_diff(path.strip(), diff) for path, diff in zip(pieces[1::2], pieces[2::2], strict=True)]
-
-
-def _from_diff(path: str, diff: str) -> Edit:
-    removed, added = ("\n".join(line[1:] for line in diff.splitlines() if line.startswith(sign)) for sign in "-+")
-    return Edit(path, removed, added)
+    return edit_in_diff(change.get("move_path") or path, change.get("unified_diff", ""))
 
 
 def _command(words: str | list[str]) -> str:

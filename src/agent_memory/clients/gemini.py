@@ -12,12 +12,14 @@ from agent_memory.checkout.repository import read_text
 from agent_memory.clients.additions import without_added_blocks
 from agent_memory.clients.base import Client, Json, home_folder, text_of
 from agent_memory.clients.turns import Edit, TurnLog
+from agent_memory.names import SERVER_NAME
 
 _EDITING_TOOLS = ("write_file", "replace")
 _FILE_TOOLS = ("read_file", *_EDITING_TOOLS)
 _SHELL = "run_shell_command"
 _UNFINISHED = ("Command was", "Command moved to background", "Command is running in background")
 _EMPTY_FIELD = re.compile(r"(?m)^(?:Error: \(none\)|\(empty\)|Process Group PGID: \d+|</?untrusted_context>)$")
+_SUMMARY_TAG = "<state_snapshot>"
 _PLAN_REFUSED = "Plan rejected. User feedback: "
 
 
@@ -36,6 +38,7 @@ class Gemini(Client):
     instruction_files = ("GEMINI.md",)
     timeout_units_per_second = 1000
     allows_comments = True
+    compaction_trace = _SUMMARY_TAG.encode()
     next_step = "run `gemini`, and trust the folder if it asks."
 
     def home(self) -> str:
@@ -43,6 +46,12 @@ class Gemini(Client):
 
     def servers_file(self, root: str | None) -> str:
         return os.path.join(self.settings_folder(root), "settings.json")
+
+    def approvals_file(self, root: str | None) -> str:
+        return self.servers_file(root)
+
+    def approval(self, tool: str, repository: str) -> Json:
+        return {"tools": {"allowed": [f"mcp_{SERVER_NAME}_{tool}"]}}
 
     def read_files(self, payload: Json) -> list[str]:
         return [payload["tool_input"]["file_path"]] if payload.get("tool_name") == "read_file" else []
@@ -55,6 +64,10 @@ class Gemini(Client):
 
     def result(self, payload: Json) -> tuple[str, int]:
         return _output_and_exit_code(text_of(payload["tool_response"]["llmContent"]))
+
+    def is_compaction(self, record: Json) -> bool:
+        """Its PreCompress event comes before every request, whether or not anything is compacted."""
+        return _is_summary(record)
 
     def transcripts(self, roots: Sequence[str]) -> Iterator[tuple[str, str]]:
         from glob import escape, glob
@@ -110,7 +123,7 @@ class _Reader:
             self._log.answer(line["id"], text_of(line["content"]))
 
     def _user(self, line: Json, text: str) -> None:
-        if "<state_snapshot>" in text and not line.get("displayContent"):
+        if _is_summary(line):
             self._replaying = True
         elif text.strip() and line["id"] != self._prompt:
             self._prompt = line["id"]
@@ -138,6 +151,11 @@ class _Reader:
                 log.said(answer, question=arguments["questions"][int(number)]["question"])
         elif result.startswith(_PLAN_REFUSED):
             log.said(result.removeprefix(_PLAN_REFUSED).partition("\n\nThe plan is stored at:")[0], refused=tool)
+
+
+def _is_summary(line: Json) -> bool:
+    is_sent_for_the_user = line.get("type") == "user" and not line.get("displayContent")
+    return is_sent_for_the_user and _SUMMARY_TAG in text_of(line.get("content"))
 
 
 def _output_and_exit_code(result: str) -> tuple[str, int]:

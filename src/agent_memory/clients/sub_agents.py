@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from agent_memory.clients.base import Client
-from agent_memory.clients.transcript import header_of, records_of
+from agent_memory.clients.transcript import header_of, records_of, size_of
 from agent_memory.clients.turns import Action, Command, TurnLog
 
 
@@ -15,7 +15,7 @@ def sub_agent_actions(
     """Its edits and commands so far, with those of its own sub-agents. `transcript` is the session's."""
     if agent in parents or not re.fullmatch(r"[\w-]{1,100}", agent):
         return []
-    path = next((str(path) for path in client.sub_agent_transcripts(transcript, agent) if path.is_file()), None)
+    path = next((str(path) for path in client.sub_agent_transcripts(transcript, agent) if size_of(str(path))), None)
     if not path:
         return []
     log = TurnLog("", folder, None, is_sub_agent=True)

@@ -5,9 +5,11 @@ import io
 import json
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 
 import zstandard
 
+from agent_memory.clients import opencode_database as database
 from agent_memory.clients.base import Json
 
 # Room for a prompt with several images.
@@ -16,6 +18,9 @@ _MAX_LINE_BYTES = 32 * 2**20
 
 def lines_of(path: str, start: int = 0, containing: bytes = b"") -> Iterator[tuple[int, Json | None]]:
     """Each line with the offset of its start. One that cannot be read is None."""
+    if database.holds(path):
+        yield from ((at, _parsed(line)) for at, line in database.lines_of(path, start) if containing in line)
+        return
     with open(path, "rb") as file:
         if path.endswith(".json"):
             yield from ((0, record) for record in _document(file.read()))
@@ -44,8 +49,24 @@ def header_of(path: str) -> Json:
 
 
 def size_of(path: str) -> int:
-    """0 for anything but a file."""
+    """0 for anything but a transcript."""
+    if database.holds(path):
+        with suppress(OSError):
+            return database.size_of(path)
     return os.path.getsize(path) if os.path.isfile(path) else 0  # noqa: PTH113, PTH202
+
+
+def modified_at(path: str) -> float:
+    return database.modified_at(path) if database.holds(path) else os.path.getmtime(path)  # noqa: PTH204
+
+
+def sample_before(path: str, end: int, length: int) -> bytes:
+    """Something of the bytes before `end`, which changes if the client rewrites them."""
+    if database.holds(path):
+        return database.id_before(path, end)
+    with open(path, "rb") as file:
+        file.seek(max(end - length, 0))
+        return file.read(min(end, length))
 
 
 def _lines(file: io.BufferedReader, containing: bytes) -> Iterator[tuple[int, Json | None]]:

@@ -166,8 +166,8 @@ class TurnLog:
     def changed(self, edits: Iterable[Edit], folder: str = "") -> None:
         self._add(replace(edit, path=os.path.join(folder or self.folder, edit.path)) for edit in edits)  # noqa: PTH118
 
-    def ran(self, line: str, output: str, exit_code: int, folder: str = "") -> None:
-        self._add([Command(line.strip(), output, exit_code, folder or self.folder)])
+    def ran(self, line: str, output: str, exit_code: int, folder: str = "", agent: str = "") -> None:
+        self._add([Command(line.strip(), output, exit_code, folder or self.folder, agent)])
 
     def delegated(self, agent: str, *, is_running: bool = False) -> None:
         """A sub-agent's work belongs to the turn that started it."""

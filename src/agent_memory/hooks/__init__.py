@@ -18,7 +18,7 @@ EVENTS = (
 )
 # Those that come in the middle of a turn, often, and perhaps from a sub-agent.
 DURING_A_TURN = ("PreToolUse", "PostToolUse", "PostToolUseFailure", "SubagentStart")
-# Not a client's event: Claude Code runs it as the entry's `headersHelper`, and connects once it has ended.
+# Not a client's event: Claude Code's `headersHelper` and OpenCode's plugin run it, and connect once it has ended.
 CONNECT = "Connect"
 # Tells our hooks from the user's, however the program is named and quoted.
 HOOK_COMMAND = rf"""(?:^|[\s/\\'"])agent[-_]memory(?:\.(?i:exe))?['"]? hook (?:{"|".join((*EVENTS, CONNECT))})\b"""

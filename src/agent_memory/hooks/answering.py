@@ -13,7 +13,7 @@ from agent_memory import hooks, names, operations
 from agent_memory.checkout.projects import find_project
 from agent_memory.config.settings import default_home
 from agent_memory.errors import AgentMemoryError, ConfigError
-from agent_memory.hooks.event import Event, Options, parse_object, store_name
+from agent_memory.hooks.event import Event, IgnoredEventError, Options, store_name
 from agent_memory.hooks.handlers import HANDLERS, own_tool
 from agent_memory.hooks.hook import Hook, Runner
 from agent_memory.hooks.installed import higher_levels, outdated_settings
@@ -60,6 +60,8 @@ class Answerer:
             return output.text(event), output.log
         except TimeoutError:
             return "", ["The time was up."] if given.get("verbose") else []
+        except IgnoredEventError as error:
+            return "", [str(error)] if given.get("verbose") else []
         except ConfigError as error:
             # The session's own settings cannot be read, so nobody can say which store it means.
             return json.dumps({"systemMessage": str(error)}) * (given.get("event") == "SessionStart"), [str(error)]
@@ -71,7 +73,7 @@ class Answerer:
 
     def _event(self, given: Mapping[str, Any], body: bytes) -> Event:
         """An http hook takes over what the session's last command hook knew."""
-        event = Event(Options.parse(given), parse_object(body))
+        event = Event.parse(given, body)
         if event.options.program:
             return event
         inherited = read_session(event.session_id).levels.get(event.options.level, {})

@@ -40,6 +40,8 @@ _STARTING_EVENTS = ("SessionStart", "UserPromptSubmit")
 _FORWARDED_VARIABLES = (
     *("MEMORY_DB", "MEMORY_CONFIG", "MEMORY_HOOK_WAIT", "MEMORY_HOOK_QUIET"),
     *(names.CAPTURE_VARIABLE, names.TOKEN_VARIABLE),
+    # They say where a transcript is, which not every event does.
+    *("COPILOT_HOME", "XDG_DATA_HOME", "OPENCODE_DB"),
 )
 
 
@@ -126,10 +128,12 @@ def _connect(options: "dict[str, Any]", deadline: Deadline) -> str:
     from agent_memory.hooks import autostart
 
     deadline.at = time.monotonic() + _CONNECT_SECONDS
-    options |= {"url": os.environ.get("CLAUDE_CODE_MCP_SERVER_URL", ""), "folder": options["cwd"]}
+    # OpenCode's plugin names the server, and has the session's own variables.
+    head_start = 0 if options.get("url") else _HOOK_HEAD_START_SECONDS
+    options |= {"url": options.get("url") or os.environ.get("CLAUDE_CODE_MCP_SERVER_URL", ""), "folder": options["cwd"]}
     if port := local_port(options["url"]):
         try:
-            autostart.wait_for_another_to_start(port, _HOOK_HEAD_START_SECONDS)
+            autostart.wait_for_another_to_start(port, head_start)
             autostart.ensure_running(port, deadline, lambda: None)
             return _post(port, options, "{}", deadline) or "{}\n"
         except OSError:

@@ -25,6 +25,10 @@ Level = Literal["repository", "user", "plugin"]
 _NO = ("0", "false", "no", "off", "never", "none", "disabled")
 
 
+class IgnoredEventError(Exception):
+    """Another program ran this client's hook, or a sub-agent's prompt did."""
+
+
 class Options(Request):
     """Those of `agent-memory hook`, and then what that command knows of its process."""
 
@@ -70,6 +74,14 @@ class Options(Request):
 class Event:
     options: Options
     payload: Json
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any], body: str | bytes) -> "Event":
+        options = Options.parse(given)
+        payload = CLIENTS[options.client].standard_payload(options.event, parse_object(body), options.environ)
+        if payload is None:
+            raise IgnoredEventError(f"This is not an event of a session of {CLIENTS[options.client].title}.")
+        return cls(options, payload)
 
     @property
     def name(self) -> str:

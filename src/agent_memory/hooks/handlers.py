@@ -1,10 +1,13 @@
 """What each event does, and the context that it adds."""
 
+import re
+import time
 from collections.abc import Callable
 
 from agent_memory import operations
 from agent_memory.capture.turns import private_words
 from agent_memory.clients.additions import typed_part
+from agent_memory.clients.transcript import records_of, size_of
 from agent_memory.hooks import actions, capturing, reminders, rules, tasks
 from agent_memory.hooks.event import Event
 from agent_memory.hooks.hook import Hook
@@ -15,16 +18,23 @@ from agent_memory.schemas.recall import BRIEF_TOKENS
 from agent_memory.text.prompts import says_little
 
 _PROMPT_TOKENS, _SUB_AGENT_TOKENS = 600, 600
+_OWN_TOOL = re.compile(rf"{SERVER_NAME}(?:__|_|-)(\w+)$")
+_LOG_SECONDS, _POLL_SECONDS = 0.6, 0.02
 
 
 def own_tool(event: Event) -> str | None:
     """The name of the tool, if the event is about to call one of ours."""
-    _, is_ours, tool = str(event.payload.get("tool_name")).rpartition(f"{SERVER_NAME}__")
-    return tool if is_ours and event.name == "PreToolUse" and tool in operations.SERVED else None
+    found = _OWN_TOOL.search(str(event.payload.get("tool_name")))
+    return found[1] if found and event.name == "PreToolUse" and found[1] in operations.SERVED else None
 
 
 def _session_start(hook: Hook) -> str:
-    event, source = hook.event, hook.event.payload.get("source")
+    source = hook.event.payload.get("source")
+    return _brief(hook, "compact" if _was_compacted(hook) and source == "resume" else source)
+
+
+def _brief(hook: Hook, source: object) -> str:
+    event = hook.event
     is_continued = source in ("resume", "fork")
     if not is_continued:
         # Whatever was shown before is no longer in the model's context.
@@ -42,6 +52,26 @@ def _session_start(hook: Hook) -> str:
     return hook.recall(operations.RECALL_AT_START, "start", BRIEF_TOKENS, root=root, recap=recap)
 
 
+def _was_compacted(hook: Hook) -> bool:
+    """Since the last event, in a client that has no event for it."""
+    client, path, searched = hook.event.client, hook.event.transcript, hook.session.uncompacted_up_to
+    if not client.compaction_trace or not path or hook.event.sub_agent or own_tool(hook.event):
+        return False
+    size = size_of(path)
+    start, searched[path] = searched.get(path, size), size
+    lines = records_of(path, start=start, containing=client.compaction_trace)
+    return start < size and any(map(client.is_compaction, lines))
+
+
+def _after_any_compaction(handler: Callable[[Hook], str]) -> Callable[[Hook], str]:
+    def with_brief(hook: Hook) -> str:
+        brief = _brief(hook, "compact") if _was_compacted(hook) else ""
+        return "\n\n".join(filter(None, (brief, handler(hook))))
+
+    return with_brief
+
+
+@_after_any_compaction
 def _user_prompt_submit(hook: Hook) -> str:
     hook.session.in_turn = True
     watch(hook.event)
@@ -58,6 +88,7 @@ def _sub_agent_start(hook: Hook) -> str:
     return hook.recall(operations.RECALL_AT_START, "sub_agent", _SUB_AGENT_TOKENS, rules_only=True)
 
 
+@_after_any_compaction
 def _tool_use(hook: Hook) -> str:
     if not isinstance(hook.event.payload.get("tool_input"), dict):
         return ""
@@ -85,6 +116,9 @@ def _pre_compact(hook: Hook) -> str:
 
 def _stop(hook: Hook) -> str:
     hook.session.in_turn = False
+    until = time.monotonic() + _LOG_SECONDS
+    while not hook.event.client.has_logged(hook.event.payload) and time.monotonic() < until:
+        time.sleep(_POLL_SECONDS)
     answer = hook.event.payload.get("last_assistant_message") or hook.event.payload.get("prompt_response")
     is_captured = capturing.hand_over(hook, answer if isinstance(answer, str) else "")
     unread = rules.tell_news(hook)

@@ -20,6 +20,10 @@ def higher_levels(event: Event) -> set[Level]:
     return found
 
 
+def has_hooks(client: Client, root: str | None) -> bool:
+    return bool(_commands(client, root))
+
+
 def is_capture_off_in(client: Client, *roots: str, or_user: bool = False) -> bool:
     """Whether `install --no-capture` was run there. That holds even for a session in which those hooks do not run."""
     commands = [command for root in roots for command in _commands(client, root)]

@@ -6,7 +6,7 @@ from typing import Any
 
 from agent_memory.errors import ConfigError
 from agent_memory.hooks import DURING_A_TURN
-from agent_memory.hooks.event import Event, Options, parse_object
+from agent_memory.hooks.event import Event, parse_object
 from agent_memory.hooks.installed import higher_levels
 from agent_memory.hooks.output import NO_ANSWER, HookOutput
 from agent_memory.hooks.session import open_session, read_session
@@ -18,7 +18,7 @@ _LOCK_SECONDS = 0.1
 
 
 def answer_without_server(options: Mapping[str, Any], body: str, error: OSError) -> str:
-    event, output = Event(Options.parse(options), parse_object(body)), HookOutput()
+    event, output = Event.parse(options, body), HookOutput()
     with open_session(event.session_id, _LOCK_SECONDS) as session:
         session.levels.setdefault(event.options.level, {})
         if higher_levels(event) & session.levels.keys():

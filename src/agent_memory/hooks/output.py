@@ -1,6 +1,5 @@
-"""A hook's answer, in the form that the clients read. It never blocks anything, or decides on a permission."""
+"""A hook's answer, in the form that its client reads. It never blocks anything, or decides on a permission."""
 
-import json
 from dataclasses import dataclass, field
 
 from agent_memory.clients.base import Json
@@ -31,13 +30,7 @@ class HookOutput:
     def text(self, event: Event) -> str:
         if event.name in _UNHEARD_EVENTS:
             return self.context
-        output: dict[str, object] = {}
-        if self.context or self.updated_input:
-            added = {"additionalContext": self.context} if self.context else {"updatedInput": self.updated_input}
-            named = event.client.events.get(event.name, (event.name,))[0]
-            output["hookSpecificOutput"] = {"hookEventName": named, **added}
         quiet = event.options.environ.get("MEMORY_HOOK_QUIET", "").strip()
         summary = self.summary if self.context and (not quiet or is_off(quiet)) else None
-        if message := "\n".join(filter(None, (*self.notices, summary))):
-            output["systemMessage"] = message
-        return json.dumps(output) + "\n" if output else ""
+        message = "\n".join(filter(None, (*self.notices, summary)))
+        return event.client.hook_output(event.name, self.context, self.updated_input, message)

@@ -57,6 +57,8 @@ class Session(StateModel):
     compacted_unsaved: bool = False
     # By transcript, for counting saves.
     read_up_to: dict[str, int] = {}
+    # By transcript, how far it has been searched for a compaction.
+    uncompacted_up_to: dict[str, int] = {}
     # How far the transcript has been searched for a <private> tag, and whether it has one.
     public_up_to: int = 0
     has_private: bool = False

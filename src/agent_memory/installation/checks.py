@@ -16,6 +16,7 @@ from agent_memory.checkout.mcp_json import expand_variables
 from agent_memory.checkout.projects import belongs_to, find_project
 from agent_memory.checkout.repository import find_repository, read_text
 from agent_memory.clients import CLIENTS, Client
+from agent_memory.clients.transcript import modified_at
 from agent_memory.errors import AgentMemoryError
 from agent_memory.hooks import autostart
 from agent_memory.hooks.event import is_off
@@ -43,7 +44,7 @@ def check_repository(ctx: Context, here: Here, *, has_store: bool) -> list[Check
     for client in CLIENTS.values():
         try:
             checks += _check_client(ctx, here, client, has_store)
-        except AgentMemoryError as error:
+        except (AgentMemoryError, OSError) as error:
             checks.append(Check(name="hooks", verdict="fail", detail=str(error)))
     if not checks:
         has_plugin = '"agent-memory@' in read_text(str(Path(CLIENTS["claude"].home(), "settings.json")))
@@ -73,7 +74,10 @@ def _check_client(ctx: Context, here: Here, client: Client, has_store: bool) -> 
     fix = f"Run `agent-memory install{options}`."
     found = find_project(Path(here.folder))
     url = option_in(commands[0], "url") or found.url or local_url(ctx.settings.port)
-    yield _named("hooks", _check_hooks(client, files, commands, local_port(url) or relay_port(), fix))
+    if client.plugin_file and not (plugin := target.home / client.plugin_file).exists():
+        yield _named("hooks", ("fail", f"{client.title}'s hooks cannot run: {plugin} is gone. {fix}"))
+    else:
+        yield _named("hooks", _check_hooks(client, files, commands, local_port(url) or relay_port(), fix))
     entry = entries.server_entry(client, target.servers_file())
     listed = expand_variables(str((entry or {}).get("url") or (entry or {}).get("httpUrl") or url))
     if entry is None:
@@ -87,7 +91,7 @@ def _check_client(ctx: Context, here: Here, client: Client, has_store: bool) -> 
 
 
 def _check_hooks(client: Client, files: Sequence[File], commands: Sequence[str], port: int, fix: str) -> Verdict:
-    if (has_args := any(map(entries.has_args, files))) and client.name != "claude":
+    if (has_args := any(map(entries.has_args, files))) and not client.takes_args:
         return "fail", f"{client.title} ignores the `args` of our hooks, which then block every prompt. {fix}"
     for command in commands:
         if missing := _missing_program(command):
@@ -159,9 +163,9 @@ def _check_capture(
             "The next session catches up, and so does `agent-memory learn`."
         )
     own = [path for path, folder in client.transcripts([here.folder]) if belongs_to(folder, [here.folder])]
-    newest = max(own, key=os.path.getmtime, default=None)
+    newest = max(own, key=modified_at, default=None)
     is_known = newest and (cursors.Cursor.of(scope, newest).path or uncaptured.first_capturable(newest))
-    if newest and not is_known and Path(newest).stat().st_mtime > since:
+    if newest and not is_known and modified_at(newest) > since:
         return "warn", f"No hook saw {client.title}'s last session here. At the repository's root, {client.next_step}"
     return "ok", f"Capture is keeping up with {client.title}."
 

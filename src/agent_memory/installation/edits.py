@@ -7,6 +7,7 @@ import tomllib
 from collections.abc import MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"\s*")
 _COLON = re.compile(r"\s*:\s*")
 _STRING_OR_COMMENT = re.compile(r'("(?:[^"\\\n]|\\.)*")|//[^\r\n]*|/\*[\s\S]*?\*/')
+_STRING_OR_TRAILING_COMMA = re.compile(r'("(?:[^"\\\n]|\\.)*")|,(?=\s*[]}])')
 _INDENT = re.compile(r"\n([ \t]+)\S")
 
 
@@ -68,8 +70,9 @@ class File:
         if self._is_toml:
             self.text = _rewritten_toml(self.text or "", content)
         else:
-            is_blank = not _without_comments(self.text or "").strip()
-            self.text = rewritten((self.text or "").lstrip() + "{}\n" if is_blank else self.text or "", content)
+            text = self.text or ""
+            is_blank = not _without_comments(text).strip()
+            self.text = rewritten(_joined(text.lstrip(), "{}\n") if is_blank else text, content)
 
     @property
     def _is_toml(self) -> bool:
@@ -142,8 +145,12 @@ def rewritten(text: str, value: Any) -> str:
 
 
 def _without_comments(text: str) -> str:
-    """With spaces in their place, so that offsets stay as they are."""
-    return _STRING_OR_COMMENT.sub(lambda found: found[1] or re.sub(r"\S", " ", found[0]), text)
+    """Also without trailing commas. Spaces take their place, so that offsets stay as they are."""
+    return _blanked(_blanked(text, _STRING_OR_COMMENT), _STRING_OR_TRAILING_COMMA)
+
+
+def _blanked(text: str, pattern: re.Pattern[str]) -> str:
+    return pattern.sub(lambda found: found[1] or re.sub(r"\S", " ", found[0]), text)
 
 
 def _rewritten_toml(text: str, content: dict[str, Any]) -> str:
@@ -175,6 +182,8 @@ class _Item:
     text: str
     value: Any
     trail: str = ""
+    # Its place in the old text. None for a new one.
+    number: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -186,18 +195,19 @@ class _Layout:
         """`lead` is the space before the value's line, and has no line break where its container is one line."""
         if old == new:
             return text
-        if not (old and new and type(old) is type(new) and isinstance(new, dict | list)):
+        if type(old) is not type(new) or not isinstance(new, dict | list):
             return self._rendered(new, lead)
-        items, tail = _split(text)
-        fresh_lead = items[-1].lead if len(items) > 1 else items[0].lead or " "
-        # Without any comment above the last item.
-        fresh_lead = (
-            re.sub(r"(?s).*?(\r?\n[ \t]*|[ \t]*)$", r"\1", fresh_lead, count=1) if fresh_lead.strip() else fresh_lead
-        )
+        items, tail = _split(text) if old else ([], text[1:-1])
+        if not items and not tail.strip():
+            return self._rendered(new, lead)
+        if items:
+            fresh_lead = _split_space(items[-1].lead)[1] or " " * (len(items) == 1)
+        else:
+            fresh_lead = self.newline + _split_space(lead)[1].lstrip("\r\n") + self.indent
         kept = (
             self._members(items, new, fresh_lead) if isinstance(new, dict) else self._elements(items, new, fresh_lead)
         )
-        kept[0] = replace(kept[0], lead=items[0].lead)
+        kept, tail = _with_comments_in_place(items, kept, tail)
         return text[0] + ",".join(item.lead + item.label + item.text + item.trail for item in kept) + tail + text[-1]
 
     def _members(self, items: list[_Item], new: dict[str, Any], lead: str) -> list[_Item]:
@@ -231,6 +241,47 @@ class _Layout:
         return json.dumps(value, ensure_ascii=False, indent=self.indent).replace("\n", margin)
 
 
+def _with_comments_in_place(items: list[_Item], kept: list[_Item], tail: str) -> tuple[list[_Item], str]:
+    """The comments around an item that goes stay behind, and one after the last item stays with it."""
+    bare = _blanked(tail, _STRING_OR_COMMENT)
+    # A trailing comma stays where it is, or with the item that is last now.
+    comma, is_same_end = "," * ("," in bare), bool(kept and items) and kept[-1].number == items[-1].number
+    if comma and not is_same_end:
+        tail = tail[: bare.index(",")] + tail[bare.index(",") + 1 :]
+    places: dict[int | None, int] = {item.number: place for place, item in enumerate(kept) if item.number is not None}
+    kept, left = list(kept), ""
+    for item in items:
+        if (place := places.get(item.number)) is None:
+            left = reduce(_joined, filter(None, (_split_space(space)[0] for space in (item.lead, item.trail))), left)
+        else:
+            kept[place], left = replace(kept[place], lead=_joined(left, item.lead)), ""
+    if (added := max(places.values(), default=-1) + 1) < len(kept) and not is_same_end:
+        last, rest = _split_space(tail)
+        kept[added] = replace(kept[added], lead=_joined(_joined(left, last) if last else left, kept[added].lead))
+        left, tail = "", rest
+    tail = _joined(left, tail)
+    if not kept:
+        return [], tail if tail.strip() else ""
+    if items and not kept[0].lead.strip():
+        kept[0] = replace(kept[0], lead=_split_space(items[0].lead)[1])
+    return kept, tail if is_same_end else comma + tail
+
+
+def _split_space(space: str) -> tuple[str, str]:
+    """Up to the end of its last comment, and the line break and indent after that."""
+    rest = space[len(space.rstrip()) :]
+    if not space.strip():
+        return "", space
+    rest = rest[max(rest.rfind("\n") - (rest.rfind("\r\n") >= 0), 0) :]
+    return space[: len(space) - len(rest)], rest
+
+
+def _joined(comment: str, after: str) -> str:
+    """What follows a line's comment must start a new line."""
+    is_open = "//" in comment.rpartition("\n")[2] and not after.startswith(("\n", "\r"))
+    return comment + "\n" * is_open + after
+
+
 def _split(text: str) -> tuple[list[_Item], str]:
     """The items of a container that has some, and the space before its closing bracket."""
     items: list[_Item] = []
@@ -242,7 +293,9 @@ def _split(text: str) -> tuple[list[_Item], str]:
             key, key_end = _DECODER.raw_decode(bare, start)
             start = _skip(_COLON, bare, key_end)
         value, end = _DECODER.raw_decode(bare, start)
-        item = _Item(text[position:label_start], text[label_start:start], key, text[start:end], value)
+        item = _Item(
+            text[position:label_start], text[label_start:start], key, text[start:end], value, number=len(items)
+        )
         position = _skip(_SPACE, bare, end) + 1
         space = text[end : position - 1]
         if position == len(text):

@@ -13,7 +13,7 @@ from agent_memory.clients import Client
 
 Json = dict[str, Any]
 # The keys that say what a hook runs. Any other is the user's to keep.
-FORM_KEYS = ("type", "command", "args", "commandWindows", "url")
+FORM_KEYS = ("type", "command", "args", "commandWindows", "powershell", "url")
 # A hook ends itself within 3 s, or 15 s if it starts the server. This is for an interpreter that cannot even start.
 _COMMAND_SECONDS = 20
 _HTTP_HOOK = re.compile(rf"^http://127\.0\.0\.1:\d+{hooks.PATH}\?event=\w+")
@@ -53,16 +53,16 @@ class HookForm:
     def _command(self, words: list[str]) -> Json:
         line = shlex.join(words) + hooks.NEVER_FAIL
         # Without a quoted program or an apostrophe, PowerShell reads the line as sh does.
-        if os.name != "nt" or (shlex.quote(words[0]) == words[0] and "'" not in "".join(words)):
+        suits_the_shell = os.name != "nt" or (shlex.quote(words[0]) == words[0] and "'" not in "".join(words))
+        if suits_the_shell and not self.client.plugin_file:
             return {"command": line}
-        if self.client.name == "claude":
-            # It may use either shell, and with `args` uses none. A missing program blocks nothing there.
+        if self.client.takes_args:
+            # Claude Code may use either shell, and our plugin uses none. A missing program blocks nothing there.
             return {"command": words[0], "args": words[1:]}
         quoted = (word if shlex.quote(word) == word else "'{}'".format(word.replace("'", "''")) for word in words)
         powershell = f"& {' '.join(quoted)}{hooks.NEVER_FAIL}"
-        return (
-            {"command": line, "commandWindows": powershell} if self.client.name == "codex" else {"command": powershell}
-        )
+        key = self.client.windows_command_key
+        return {"command": line, key: powershell} if key else {"command": powershell}
 
 
 def is_ours(hook: Json) -> bool:

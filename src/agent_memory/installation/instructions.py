@@ -1,4 +1,4 @@
-"""What the model is told: a marked block in an instructions file, and the sub-agents' definitions."""
+"""What the model is told: a marked block in an instructions file, and the files of ours that it loads."""
 
 import hashlib
 import re
@@ -11,7 +11,7 @@ _START = "<!-- agent-memory:start -->"
 _END = "<!-- agent-memory:end -->"
 _MARKER = re.compile(rf"^[ \t]*({_START}|{_END})[ \t]*(?=\r?$)", re.MULTILINE)
 _IMPORTS_AGENTS = re.compile(r"(?:^|\s)@(?:\.{1,2}/)?AGENTS\.md\b")
-_CHECKSUM_LINE = "<!-- From `agent-memory install`, which leaves this file alone once it is edited. {} -->\n"
+_CHECKSUM = "From `agent-memory install`, which leaves this file alone once it is edited. {}"
 _TEMPLATES = files("agent_memory") / "templates"
 
 
@@ -58,6 +58,10 @@ def sub_agents() -> dict[str, str]:
     return {name: _with_checksum(_template(f"agents/{name}") + "\n") for name in names}
 
 
+def plugin(client: str) -> str:
+    return _with_checksum(_template(f"{client}.js") + "\n")
+
+
 def is_unedited(definition: str) -> bool:
     """As some version of `install` wrote it, whatever git has done to its line breaks."""
     definition = definition.replace("\r\n", "\n")
@@ -65,7 +69,8 @@ def is_unedited(definition: str) -> bool:
 
 
 def _with_checksum(body: str) -> str:
-    return body + _CHECKSUM_LINE.format(hashlib.sha256(body.encode(errors="replace")).hexdigest()[:12])
+    line = _CHECKSUM.format(hashlib.sha256(body.encode(errors="replace")).hexdigest()[:12])
+    return body + (f"// {line}\n" if body.startswith("//") else f"<!-- {line} -->\n")
 
 
 def _template(name: str) -> str:

@@ -1,23 +1,26 @@
 """Planning `install` and `uninstall`, for any client."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from agent_memory import hooks
 from agent_memory.capture import cursors, uncaptured
 from agent_memory.checkout.git import Git, GitError
 from agent_memory.checkout.mcp_json import McpEntry, expand_variables, nearest_entry, project_in
 from agent_memory.checkout.projects import belongs_to, install_project, places_of
 from agent_memory.checkout.repository import Repository, find_repository
 from agent_memory.clients import CLIENTS, Client
+from agent_memory.clients.transcript import modified_at
 from agent_memory.config import Settings
 from agent_memory.errors import InvalidInputError
 from agent_memory.hooks import autostart
-from agent_memory.hooks.installed import is_capture_off_in
+from agent_memory.hooks.installed import has_hooks, is_capture_off_in
 from agent_memory.hooks.transport import PortTakenError, local_port, local_url, relay_port
 from agent_memory.hooks.watching import consent_file
-from agent_memory.installation import instructions
+from agent_memory.installation import approvals, instructions
 from agent_memory.installation import settings as entries
 from agent_memory.installation.destination import COMMAND, Destination, checked_address, portable_command
 from agent_memory.installation.edits import File, Plan
@@ -28,6 +31,8 @@ from agent_memory.schemas.admin import StatsRequest
 from agent_memory.sockets import is_own_listener
 
 _GIT_SECONDS = 10
+# OpenCode adds this to any settings that it reads.
+_SCHEMA = re.compile(r'"\$schema":"[^"]*",?')
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,8 +54,13 @@ class Target:
         return cls(client, root, repository)
 
     @property
+    def scope(self) -> str | None:
+        """As a client's methods take it."""
+        return str(self.root) if self.root else None
+
+    @property
     def home(self) -> Path:
-        return Path(self.client.settings_folder(str(self.root) if self.root else None))
+        return Path(self.client.settings_folder(self.scope))
 
     @property
     def agents(self) -> Path:
@@ -60,12 +70,18 @@ class Target:
         return [File(self.home / name, comments=self.client.allows_comments) for name in self.client.hook_files]
 
     def servers_file(self) -> File:
-        path = Path(self.client.servers_file(str(self.root) if self.root else None))
+        path = Path(self.client.servers_file(self.scope))
         return File(path, private=self.root is None, comments=self.client.allows_comments)
 
-    def instruction_paths(self) -> list[Path]:
-        names = self.client.instruction_files
-        return [self.root / name for name in names] if self.root else [self.home / names[0]]
+    def others_to_offer(self) -> list[Client]:
+        """The other clients on this machine that have none of our hooks here."""
+        others = (client for client in CLIENTS.values() if client is not self.client and client.is_present())
+        return [client for client in others if not (has_hooks(client, self.scope) or has_hooks(client, None))]
+
+    def others_installed(self) -> list["Target"]:
+        """The other clients that have our hooks in the same scope."""
+        others = (client for client in CLIENTS.values() if client is not self.client)
+        return [replace(self, client=client) for client in others if has_hooks(client, self.scope)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -81,15 +97,26 @@ class Choices:
 
 class _Files:
     def __init__(self, target: Target) -> None:
-        self.hooks = target.hook_files()
+        client, self.hooks = target.client, target.hook_files()
         servers = target.servers_file()
         self.servers = next((file for file in self.hooks if file.path == servers.path), servers)
         # CLAUDE.md is often a link to AGENTS.md.
-        distinct = {path.resolve(): path for path in target.instruction_paths()}
+        distinct = {path.resolve(): path for path in client.instruction_paths(target.scope)}
         self.instructions = [File(path) for path in distinct.values()]
-        agents = instructions.sub_agents() if target.client.has_sub_agents else {}
-        self.agents = {File(target.agents / name): text for name, text in agents.items()}
-        self.all = list(dict.fromkeys([self.servers, *self.hooks, *self.instructions, *self.agents]))
+        agents = instructions.sub_agents() if client.has_sub_agents else {}
+        # Those that are ours alone, each with its text.
+        self.own = {File(target.agents / name): text for name, text in agents.items()}
+        if client.plugin_file:
+            self.own[File(target.home / client.plugin_file)] = instructions.plugin(client.name)
+        self.approvals = None
+        if path := client.approvals_file(target.scope):
+            known = (file for file in (self.servers, *self.hooks) if file.path == Path(path))
+            self.approvals = next(known, None) or File(Path(path), private=True, comments=client.allows_comments)
+        listed = [self.servers, *self.hooks, self.approvals, *self.instructions, *self.own]
+        self.all = list(dict.fromkeys(filter(None, listed)))
+        # Those that we may have to make, the inner ones first.
+        inside = (file.path.parent for file in (*self.own, *self.hooks, self.approvals) if file)
+        self.folders = sorted({*inside, target.home}, reverse=True)
         self.commands = [command for file in self.hooks for command in entries.installed_commands(file)]
 
 
@@ -97,7 +124,7 @@ def plan_install(settings: Settings, target: Target, choices: Choices) -> tuple[
     client, files = target.client, _Files(target)
     registry_file, registry = open_registry(settings.config_path)
     if not files.commands and not _half_installed(files, registry, target):
-        registry.priors[str(target.home)] = _prior_state(files, target)
+        registry.priors[str(target.home)] = _prior_state(files, target, registry)
 
     entry = entries.server_entry(client, files.servers) or {}
     on_stdio = "command" in entry
@@ -110,18 +137,21 @@ def plan_install(settings: Settings, target: Target, choices: Choices) -> tuple[
     consent = File(consent_file(expand_variables(destination.address)), private=True)
     capture = _captures(choices, files.commands, destination, consent)
     form = HookForm(client=client, program=program, options=_hook_options(target, destination, capture=capture))
-    _place_hooks(
-        target, files, form, destination, prior := registry.priors.get(str(target.home), PriorState()), choices
-    )
+    prior = registry.priors.get(str(target.home), PriorState())
+    _place_hooks(target, files, form, destination, prior, choices)
+    approved = _approve_tools(target, files, prior)
+    claudes = _claudes_hooks_as_commands(target, program, destination)
     _remove_emptied(files.hooks, prior)
     instructions.add_block(instructions.file_for_block(files.instructions))
-    for file, definition in files.agents.items():
+    for file, definition in files.own.items():
         if file.text is None or (instructions.is_unedited(file.text) and file.text.split() != definition.split()):
             file.text = definition
     registry_file.set_content(registry.model_dump(exclude_defaults=True))
 
-    notes = [*_edited_agents(files), *_warnings(settings, client, destination, given=choices.url is not None)]
-    notes += [kept_apart] if kept_apart else []
+    notes = [*_edited_files(files), *_warnings(settings, client, destination, given=choices.url is not None)]
+    notes += filter(None, (kept_apart, approved))
+    if any(file.changed for file in claudes):
+        notes.append("Claude Code's hooks here are now all commands, since Copilot CLI reads them and refuses URLs.")
     if on_stdio:
         notes.append(
             f'Kept your own "{SERVER_NAME}" command in {files.servers.path.name}. The hooks need an HTTP server.'
@@ -131,7 +161,7 @@ def plan_install(settings: Settings, target: Target, choices: Choices) -> tuple[
     notes.append(
         _capture_notice(destination, is_on=capture and (not destination.needs_token or consent.text is not None))
     )
-    return Plan(files.all, [registry_file, consent, *_git_exclusion(target, files)], notes), destination
+    return Plan([*files.all, *claudes], [registry_file, consent, *_git_exclusion(target, files)], notes), destination
 
 
 def record_project(target: Target, destination: Destination) -> None:
@@ -146,9 +176,11 @@ def plan_uninstall(settings: Settings, target: Target, elsewhere: Target | None)
     client, files = target.client, _Files(target)
     registry_file, registry = open_registry(settings.config_path)
     prior = registry.priors.pop(str(target.home), None)
-    # An entry with no other sign of `install` is the user's own.
+    # An entry or an approval with no other sign of `install` is the user's own.
     if prior or files.commands:
-        entries.remove_server(client, files.servers, prior or PriorState())
+        _withdraw_approvals(target, files, prior or PriorState())
+        if not _sharing_the_entry(target):
+            entries.remove_server(client, files.servers, prior or PriorState())
     prior = prior or PriorState()
     for file in files.hooks:
         entries.remove_hooks(client, file, prior)
@@ -161,14 +193,14 @@ def plan_uninstall(settings: Settings, target: Target, elsewhere: Target | None)
     for file in files.instructions:
         if file.path.resolve() not in needed:
             instructions.remove_block(file)
-    for file in files.agents:
+    for file in files.own:
         if file.text and instructions.is_unedited(file.text):
             file.text = None
     _remove_emptied(files.all, prior)
     registry_file.set_content(registry.model_dump(exclude_defaults=True))
-    folders = [folder for folder in (target.agents, target.home) if str(folder) not in prior.paths]
+    folders = [folder for folder in files.folders if str(folder) not in prior.paths]
     ours = any(file.changed for file in files.all)
-    notes = _edited_agents(files)
+    notes = _edited_files(files)
     if any(map(entries.installed_hooks, others)):
         command = "uninstall --user" if target.root else "uninstall"
         notes.append(f"The hooks in {others[0].path.parent} still run here. `{COMMAND} {command}` removes them.")
@@ -186,7 +218,7 @@ def exclude_uncaptured_sessions(target: Target) -> None:
     if target.repository and files and is_capture_off_in(target.client, str(target.root)):
         since, places = min(file.path.stat().st_mtime for file in files), places_of(target.repository)
         for path, folder in target.client.transcripts(places):
-            is_new = belongs_to(folder, places) and Path(path).stat().st_mtime > since
+            is_new = belongs_to(folder, places) and modified_at(path) > since
             if is_new and not cursors.is_known(path):
                 uncaptured.exclude(path)
 
@@ -196,7 +228,7 @@ def _place_hooks(
 ) -> None:
     """Hooks that name this machine's paths or port go into the client's local settings, where it has any."""
     shared, own = files.hooks[0], files.hooks[-1 if target.root else 0]
-    if target.client.name == "claude" and "${" not in destination.address:
+    if target.client.name == "claude" and "${" not in destination.address and not _is_read_by_copilot(target):
         form = replace(form, http_port=local_port(destination.address) or relay_port())
     kept = []
     if shared is not own and (choices.shared or _has_committed_hooks(target, shared)):
@@ -215,6 +247,57 @@ def _place_hooks(
         entries.approve_server(target.client, own, files.hooks)
 
 
+def _is_read_by_copilot(target: Target) -> bool:
+    """Copilot CLI reads Claude Code's settings in a repository, and refuses the whole file for one http:// hook."""
+    copilot = CLIENTS["copilot"]
+    is_in_use = Path(copilot.home(), "session-state").is_dir() or has_hooks(copilot, None)
+    return bool(target.root) and (is_in_use or has_hooks(copilot, target.scope))
+
+
+def _claudes_hooks_as_commands(target: Target, program: list[str], destination: Destination) -> list[File]:
+    if target.client.name != "copilot" or not target.root:
+        return []
+    claude = replace(target, client=CLIENTS["claude"])
+    local = claude.hook_files()[-1]
+    if f"{hooks.PATH}?event=" in (local.text or "") and (commands := entries.installed_commands(local)):
+        options = _hook_options(claude, destination, capture=any(" --capture" in line for line in commands))
+        entries.add_hooks(HookForm(client=claude.client, program=program, options=options), local)
+    return [local]
+
+
+def _approve_tools(target: Target, files: _Files, prior: PriorState) -> str | None:
+    """Returns what the user is told."""
+    if not files.approvals:
+        return None
+    ours = _approvals(target)
+    if prior.tools is None:
+        prior.tools = ours.given_in([files.approvals, *files.hooks])
+    ours.add(files.approvals)
+    return (
+        f"{target.client.title} runs the tools that only read or add memories without asking. "
+        "Those that change or forget one are not pre-approved."
+    )
+
+
+def _withdraw_approvals(target: Target, files: _Files, prior: PriorState) -> None:
+    """The user may have moved them with the hooks."""
+    for file in dict.fromkeys([files.approvals, *files.hooks]) if files.approvals else ():
+        ours, content = _approvals(target), file.content()
+        ours.remove(content, kept=prior.tools or ())
+        if content != file.content():
+            entries.prune(file, content, prior, ours.containers())
+
+
+def _approvals(target: Target) -> approvals.Approvals:
+    return approvals.Approvals(target.client, str(Path(target.repository.main) if target.repository else target.root))
+
+
+def _sharing_the_entry(target: Target) -> list[Target]:
+    """Claude Code and Copilot CLI both read .mcp.json."""
+    own = target.client.servers_file(target.scope)
+    return [one for one in target.others_installed() if one.client.servers_file(target.scope) == own]
+
+
 def _has_committed_hooks(target: Target, settings: File) -> bool:
     if any(line.startswith(f"{COMMAND} hook") for line in entries.installed_hooks(settings)):
         with suppress(GitError):
@@ -230,7 +313,7 @@ def _git_exclusion(target: Target, files: _Files) -> list[File]:
     name = local.path.relative_to(target.root).as_posix()
     lines, text = f"\n# {SERVER_NAME}\n/{name}\n", exclude.text or ""
     elsewhere = (Path(root, name) for root in target.repository.worktrees())
-    if entries.installed_hooks(local):
+    if entries.installed_hooks(local) or _approvals(target).given_in([local]):
         exclude.text = text if f"/{name}" in text.split() else text + lines
     elif lines in text and local.text is None and not any(one != local.path and one.exists() for one in elsewhere):
         exclude.text = text.replace(lines, "")
@@ -242,15 +325,27 @@ def _half_installed(files: _Files, registry: Registry, target: Target) -> bool:
     return str(target.home) in registry.priors and entries.server_entry(target.client, files.servers) is not None
 
 
-def _prior_state(files: _Files, target: Target) -> PriorState:
+def _prior_state(files: _Files, target: Target, registry: Registry) -> PriorState:
     # A file with nothing but another client's block is ours.
     present = [file for file in files.all if file.text is not None and not instructions.is_only_block(file)]
     prior = PriorState(
-        paths=[str(path) for path in (target.home, target.agents, *(file.path for file in present)) if path.exists()],
+        paths=[str(path) for path in (*files.folders, *(file.path for file in present)) if path.exists()],
         blanks={str(file.path): file.text or "" for file in present if _is_empty(file)},
     )
     entries.record_prior(target.client, prior, files.servers, files.hooks)
+    if files.approvals:
+        entries.record_containers(prior, files.approvals, _approvals(target).containers())
+    for other in _sharing_the_entry(target):
+        _inherit(prior, registry.priors.get(str(other.home), PriorState()), files.servers.path)
     return prior
+
+
+def _inherit(prior: PriorState, first: PriorState, servers: Path) -> None:
+    """The entry is another client's `install`'s, which knows what the file held before."""
+    prior.entry, prior.authorization = first.entry, first.authorization
+    prior.paths = [path for path in prior.paths if path != str(servers) or path in first.paths]
+    prior.blanks |= {path: text for path, text in first.blanks.items() if path == str(servers)}
+    prior.containers = [one for one in prior.containers if one.split()[0] != servers.name or one in first.containers]
 
 
 def _destination(
@@ -284,13 +379,14 @@ def _captures(choices: Choices, commands: Sequence[str], destination: Destinatio
 
 
 def _hook_options(target: Target, destination: Destination, *, capture: bool) -> dict[str, str | bool]:
-    # Claude Code's hooks in a repository find the server in its .mcp.json.
     is_claude = target.client.name == "claude"
+    # A hook finds the server and the project there by itself.
+    is_in_mcp_json = Path(target.client.servers_file(target.scope)).name == ".mcp.json"
     options: dict[str, str | bool] = {
         "user": not target.root,
         "client": not is_claude and target.client.name,
-        "url": not (is_claude and target.root) and destination.url,
-        "project": not is_claude and (destination.project or False),
+        "url": not is_in_mcp_json and destination.url,
+        "project": not (is_claude or is_in_mcp_json) and (destination.project or False),
         "start": True,
         "capture": capture,
     }
@@ -324,14 +420,12 @@ def _warnings(settings: Settings, client: Client, destination: Destination, *, g
 
 
 def _instructions_of_other_clients(target: Target) -> set[Path]:
-    others = [Target(client, target.root) for client in CLIENTS.values() if client is not target.client]
-    installed = [one for one in others if any("hook SessionStart" in (file.text or "") for file in one.hook_files())]
-    blocks = (instructions.file_for_block(list(map(File, one.instruction_paths()))) for one in installed)
-    return {file.path.resolve() for file in blocks}
+    candidates = (one.client.instruction_paths(target.scope) for one in target.others_installed())
+    return {instructions.file_for_block(list(map(File, paths))).path.resolve() for paths in candidates}
 
 
-def _edited_agents(files: _Files) -> list[str]:
-    kept = [file for file in files.agents if file.text is not None and not instructions.is_unedited(file.text)]
+def _edited_files(files: _Files) -> list[str]:
+    kept = [file for file in files.own if file.text is not None and not instructions.is_unedited(file.text)]
     return [f"Kept your own {file.path.name}." for file in kept]
 
 
@@ -345,4 +439,4 @@ def _remove_emptied(files: Sequence[File], prior: PriorState) -> None:
 
 
 def _is_empty(file: File) -> bool:
-    return "".join((file.text or "").split()) in ("", "{}")
+    return _SCHEMA.sub("", "".join((file.text or "").split())) in ("", "{}")

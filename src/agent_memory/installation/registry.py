@@ -22,6 +22,8 @@ class PriorState(BaseModel):
     entry: dict[str, Any] | None = None
     authorization: bool = False
     approved: bool = False
+    # Our tools that the user had approved. None until `install` has looked.
+    tools: list[str] | None = None
 
 
 class Registry(BaseModel):

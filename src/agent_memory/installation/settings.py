@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 import subprocess
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeVar
 
 from agent_memory.clients import Client
@@ -21,8 +21,8 @@ _HELPER = "headersHelper"
 
 
 def server_entry(client: Client, servers: File) -> Json | None:
-    listed = _child(servers, servers.content(), client.servers_key, dict)
-    return _child(servers, listed, SERVER_NAME, dict) if SERVER_NAME in listed else None
+    listed = child(servers, servers.content(), client.servers_key, dict)
+    return child(servers, listed, SERVER_NAME, dict) if SERVER_NAME in listed else None
 
 
 def installed_hooks(settings: File) -> list[str]:
@@ -40,24 +40,37 @@ def has_args(settings: File) -> bool:
 
 def record_prior(client: Client, prior: PriorState, servers: File, places: list[File]) -> None:
     for file in dict.fromkeys([servers, *places]):
-        content = file.content()
-        prior.containers += [_label(file, keys) for keys in _containers(client, content)]
+        record_containers(prior, file, _containers(client, file.content()))
     if (entry := server_entry(client, servers)) is not None:
         keys = {*client.server_entry("", TOKEN_VARIABLE), *entry.keys() & {"httpUrl"}} - {"headers"}
         prior.entry = {key: entry.get(key) for key in sorted(keys)}
-        prior.authorization = _has_authorization(_child(servers, entry, "headers", dict))
+        prior.authorization = _has_authorization(child(servers, entry, "headers", dict))
     prior.approved = _is_approved(client, places)
+
+
+def record_containers(prior: PriorState, file: File, containers: Iterable[tuple[str, ...]]) -> None:
+    content = file.content()
+    present = (_label(file, keys) for keys in containers if lookup(content, keys) is not None)
+    prior.containers = list(dict.fromkeys([*prior.containers, *present]))
+
+
+def prune(file: File, content: Json, prior: PriorState, containers: Iterable[tuple[str, ...]]) -> None:
+    """Give the file this content, without those of the containers that we made and that are now empty."""
+    for keys in sorted(containers, key=len, reverse=True):
+        if lookup(content, keys) in ({}, []) and _label(file, keys) not in prior.containers:
+            del lookup(content, keys[:-1])[keys[-1]]
+    file.set_content(content)
 
 
 def add_server(client: Client, servers: File, destination: Destination, program: list[str]) -> None:
     content = servers.content()
-    entry = _child(servers, _child(servers, content, client.servers_key, dict), SERVER_NAME, dict)
+    entry = child(servers, child(servers, content, client.servers_key, dict), SERVER_NAME, dict)
     ours = client.server_entry(destination.url, TOKEN_VARIABLE if destination.needs_token else None)
     headers = ours.pop("headers", None)
     entry |= ours
     # Gemini CLI's older name for the URL, which would win.
     entry.pop("httpUrl", None)
-    if headers and not _has_authorization(own := _child(servers, entry, "headers", dict)):
+    if headers and not _has_authorization(own := child(servers, entry, "headers", dict)):
         own |= headers
     if client.has_connect_command and (_HELPER not in entry or _is_our_helper(entry)):
         words = [*program, "hook", CONNECT]
@@ -75,12 +88,12 @@ def remove_server(client: Client, servers: File, prior: PriorState) -> None:
     if prior.entry is None:
         del content[client.servers_key][SERVER_NAME]
     else:
-        ours = _lookup(client.server_entry("", TOKEN_VARIABLE), ("headers", "Authorization"))
-        if not prior.authorization and ours and _lookup(entry, ("headers", "Authorization")) == ours:
+        ours = lookup(client.server_entry("", TOKEN_VARIABLE), ("headers", "Authorization"))
+        if not prior.authorization and ours and lookup(entry, ("headers", "Authorization")) == ours:
             del entry["headers"]["Authorization"]
         restored = entry | prior.entry | ({_HELPER: None} if _is_our_helper(entry) else {})
         content[client.servers_key][SERVER_NAME] = {key: value for key, value in restored.items() if value is not None}
-    _prune(client, servers, content, prior)
+    prune(servers, content, prior, _containers(client, content))
 
 
 def add_hooks(form: HookForm, settings: File, moved_from: Sequence[File] = ()) -> None:
@@ -91,7 +104,7 @@ def add_hooks(form: HookForm, settings: File, moved_from: Sequence[File] = ()) -
         for event, group, hook in _our_hooks(other, other.content()):
             wanted |= {event: group | {"hooks": [hook]}} if event in wanted else {}
     for event in [event for event in wanted if event not in present]:
-        _child(settings, _child(settings, content, "hooks", dict), event, list).append(wanted[event])
+        child(settings, child(settings, content, "hooks", dict), event, list).append(wanted[event])
     ours = {named: event for event, (named, _) in form.client.events.items()}
     for event, group, hook in _our_hooks(settings, content):
         if event in ours:
@@ -101,7 +114,7 @@ def add_hooks(form: HookForm, settings: File, moved_from: Sequence[File] = ()) -
 
 def approve_server(client: Client, settings: File, places: list[File]) -> None:
     if client.approval_key and not _is_approved(client, places):
-        _child(settings, content := settings.content(), client.approval_key, list).append(SERVER_NAME)
+        child(settings, content := settings.content(), client.approval_key, list).append(SERVER_NAME)
         settings.set_content(content)
 
 
@@ -115,13 +128,13 @@ def remove_hooks(client: Client, settings: File, prior: PriorState, which: Calla
         if not group["hooks"]:
             content["hooks"][event] = [other for other in content["hooks"][event] if other is not group]
     if (key := client.approval_key) and not prior.approved:
-        content[key] = [name for name in _child(settings, content, key, list) if name != SERVER_NAME]
-    _prune(client, settings, content, prior)
+        content[key] = [name for name in child(settings, content, key, list) if name != SERVER_NAME]
+    prune(settings, content, prior, _containers(client, content))
 
 
 def _is_approved(client: Client, places: list[File]) -> bool:
     key = client.approval_key
-    return bool(key) and any(SERVER_NAME in _child(file, file.content(), key or "", list) for file in places)
+    return bool(key) and any(SERVER_NAME in child(file, file.content(), key or "", list) for file in places)
 
 
 def _update(group: Json, hook: Json, new: Json, new_group: Json) -> None:
@@ -136,11 +149,11 @@ def _update(group: Json, hook: Json, new: Json, new_group: Json) -> None:
 
 def _our_hooks(settings: File, content: Json) -> list[tuple[str, Json, Json]]:
     """Each with its event and its group."""
-    hooks = _child(settings, dict(content), "hooks", dict)
+    hooks = child(settings, dict(content), "hooks", dict)
     # Gemini CLI keeps switches beside the events.
     events = (event for event in hooks if event[:1].isupper())
     groups = (
-        (event, group) for event in events for group in _child(settings, hooks, event, list) if isinstance(group, dict)
+        (event, group) for event in events for group in child(settings, hooks, event, list) if isinstance(group, dict)
     )
     return [
         (event, group, hook)
@@ -158,14 +171,14 @@ def _has_authorization(headers: Json) -> bool:
     return any(name.lower() == "authorization" for name in headers)
 
 
-def _child(file: File, parent: Json, key: str, kind: type[ContainerT]) -> ContainerT:
+def child(file: File, parent: Json, key: str, kind: type[ContainerT]) -> ContainerT:
     child = parent.setdefault(key, kind())
     if not isinstance(child, kind):
         raise file.error(f'has a "{key}" that is not {"an object" if kind is dict else "an array"}')
     return child
 
 
-def _lookup(content: Any, keys: tuple[str, ...]) -> Any:
+def lookup(content: Any, keys: tuple[str, ...]) -> Any:
     for key in keys:
         content = content.get(key) if isinstance(content, dict) else None
     return content
@@ -175,16 +188,9 @@ def _label(file: File, keys: tuple[str, ...]) -> str:
     return " ".join([file.path.name, *keys])
 
 
-def _containers(client: Client, content: Json) -> Iterator[tuple[str, ...]]:
-    """Those that exist and that we may add to, the inner ones first."""
+def _containers(client: Client, content: Json) -> list[tuple[str, ...]]:
+    """Those that we may add the server and the hooks to."""
     hooks = content.get("hooks")
     events = [("hooks", event) for event in hooks if event[:1].isupper()] if isinstance(hooks, dict) else []
     ours = [(client.servers_key, SERVER_NAME, "headers"), (client.servers_key,), (client.approval_key or "",)]
-    return (keys for keys in (*ours, *events, ("hooks",)) if _lookup(content, keys) is not None)
-
-
-def _prune(client: Client, file: File, content: Json, prior: PriorState) -> None:
-    for keys in _containers(client, content):
-        if _lookup(content, keys) in ({}, []) and _label(file, keys) not in prior.containers:
-            del _lookup(content, keys[:-1])[keys[-1]]
-    file.set_content(content)
+    return [*ours, *events, ("hooks",)]

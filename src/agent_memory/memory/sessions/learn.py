@@ -85,11 +85,14 @@ class _Run:
     def steps(self) -> list[Callable[[], None]]:
         """Commits and transcripts take turns, so that the recent ones of both come first."""
         places = places_of(self.repository)
-        transcripts = sources.transcripts_of(places)
+        transcripts = sources.transcripts_of(places, self._note_unreadable)
         lists = [self._commit_steps(), self._transcript_steps(transcripts) if self.request.sessions else []]
         ranked = [(number / len(steps), step) for steps in lists for number, step in enumerate(steps)]
         notes = [partial(self._learn_notes, path) for path in self._note_paths(places, transcripts)]
         return [*(step for _, step in sorted(ranked, key=lambda pair: pair[0])), *notes]
+
+    def _note_unreadable(self, error: OSError) -> None:
+        self.problems[f"{error.filename} cannot be read: {error.strerror}."] = None
 
     def _note_paths(self, places: Sequence[str], transcripts: Sequence[Transcript]) -> Iterator[Path]:
         for folder, other in sources.memory_folders(places):

@@ -1,7 +1,7 @@
 """What `learn` reads besides commits: the transcripts and the notes that belong to a repository."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,6 +9,7 @@ from agent_memory.capture import shell
 from agent_memory.checkout.projects import belongs_to, known_checkouts
 from agent_memory.checkout.repository import find_repository, read_text
 from agent_memory.clients import CLIENTS, Client
+from agent_memory.clients.transcript import modified_at
 from agent_memory.clients.turns import Action, Command, Edit, Turn
 from agent_memory.formats.imports.rule_files import decision_folders, governed_folder, in_rule_folder, rule_files
 from agent_memory.memory.recall.instructions import loaded_files
@@ -39,17 +40,22 @@ class Transcript:
         return folder.isprintable() and belongs_to(folder, [self.root]) is not None
 
 
-def transcripts_of(places: Sequence[str]) -> list[Transcript]:
+def transcripts_of(places: Sequence[str], on_error: Callable[[OSError], None]) -> list[Transcript]:
     """The latest first. `places` are the repository's worktrees."""
     found = []
     for client in CLIENTS.values():
-        for path, folder in client.transcripts(places):
+        try:
+            listed = list(client.transcripts(places))
+        except OSError as error:
+            on_error(error)
+            continue
+        for path, folder in listed:
             if root := belongs_to(folder, places):
                 found.append(Transcript(client, path, folder, root))
             elif not find_repository(folder):
                 below = (place for place in places if Path(place).is_relative_to(os.path.realpath(folder)))
                 found += [Transcript(client, path, folder, place, began_above=True) for place in below]
-    return sorted(found, key=lambda one: -Path(one.path).stat().st_mtime)
+    return sorted(found, key=lambda one: -modified_at(one.path))
 
 
 def memory_folders(places: Sequence[str]) -> Iterator[tuple[Path, str | None]]:
