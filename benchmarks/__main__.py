@@ -19,6 +19,7 @@ BENCHMARKS = {
     "documents": ("documents", "answering from a long document"),
     "redaction": ("redaction", "missed secrets and false alarms"),
     "model": ("real_model", "what your own LLM adds"),
+    "lookups": ("lookups", "what the QueryAgent's lookups add, with a played model"),
     "latency": ("latency", "search and write times, by store size"),
     "overhead": ("overhead", "calls, commands, start-up and disk use against their lower bounds"),
     "hooks": ("hooks", "the time that each hook takes"),

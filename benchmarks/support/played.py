@@ -101,7 +101,9 @@ class _Handler(BaseHTTPRequestHandler):
     server: PlayedModel
 
     def do_GET(self) -> None:
-        self._send({"data": [{"id": _CHOICE.model}]})
+        # On a busy machine the caller may have stopped waiting, and assumes the same.
+        with suppress(ConnectionError):
+            self._send({"data": [{"id": _CHOICE.model}]})
 
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))

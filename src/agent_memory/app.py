@@ -8,6 +8,7 @@ from agent_memory.agents import ModelGateway
 from agent_memory.config import Settings
 from agent_memory.embedding import Embedder
 from agent_memory.embedding.reranker import load_reranker
+from agent_memory.memory import allowance
 from agent_memory.memory.admin.backups import back_up_on_schedule
 from agent_memory.memory.admin.heap import trim
 from agent_memory.memory.admin.projects import share_aliases
@@ -33,8 +34,19 @@ def _preload_agents(ctx: Context) -> None:
     ctx.models.preload()
 
 
+def _end_pause(ctx: Context) -> None:
+    """A new key or PATH takes a restart, after which nothing should wait."""
+    with ctx.read() as tx:
+        paused = allowance.current_pause(tx, ctx.models.choice())
+    if paused:
+        with ctx.write() as tx:
+            allowance.resume(tx)
+        ctx.wakeups.wake("enrich")
+
+
 _BACKGROUND_TASKS: dict[str, Callable[[Context], float | None]] = {
     "agents": _preload_agents,
+    "resume": _end_pause,
     "enrich": enrich_pending,
     "embed": embed_pending,
     "consolidate": consolidate_on_schedule,
@@ -70,7 +82,7 @@ class App:
             store=store,
             embedder=embedder or Embedder(settings.embedding_model),
             reranker=load_reranker(settings.reranker),
-            models=ModelGateway(settings, chooser.current),
+            models=ModelGateway(settings, chooser.current, partial(allowance.metered, settings, store)),
             chooser=chooser,
             embedder_wait=embedder_wait,
         )

@@ -39,7 +39,7 @@ def _query(ctx: Context, typed: str) -> PromptBuilder:
     library = StoreLibrary(ctx, request := QueryRequest.of(question=typed))
     if not (found := fit_evidence(request.max_tokens, library.as_evidence(library.find(typed).results))):
         raise NotFoundError("No stored memory is relevant, so the server would not call the model.")
-    library.private = ctx.models.reads_sessions()
+    library.clients = ctx.models.readable_clients()
     if not (evidence := library.screen(found)):
         raise errors.withheld()
     lookups = Lookups(library, ctx.settings.model_wait)

@@ -7,7 +7,7 @@ from typing import Literal, get_args
 Kind = Literal["decision", "fact", "preference", "finding", "todo", "general", "episode", "commit"]
 Trust = Literal["imported", "agent", "user"]
 EdgeKind = Literal["semantic", "temporal", "causal", "entity"]
-Provider = Literal["lmstudio", "ollama", "gemini", "none"]
+Provider = Literal["lmstudio", "ollama", "gemini", "claude", "codex", "none"]
 # All roles share one table, with one id sequence and one set of filters. Activity is recorded automatically: episodes
 # and commits. It is searched, but never summarised, linked or merged.
 Role = Literal["note", "insight", "document", "activity"]
@@ -18,6 +18,10 @@ JobKind = Literal["enrich", "embed"]
 
 TRUST_LEVELS: tuple[Trust, ...] = get_args(Trust)
 PROVIDERS: tuple[Provider, ...] = get_args(Provider)
+# The origin of a commit, and of a turn whose client is not known.
+NO_CLIENT = ""
+# These run the CLI of the client that has their name, on the user's own plan.
+CLIENT_PROVIDERS: tuple[Provider, ...] = ("claude", "codex")
 # Every project also sees the memories of this one. A project of None means all projects.
 GLOBAL = "global"
 DEFAULT_IMPORTANCE = 0.5
@@ -189,6 +193,8 @@ class Capture:
     # Its index among the episode's exchanges, and how many steps the turn had when it was captured.
     position: int = 0
     steps: int = 0
+    # None for a commit, and where it is not known.
+    client: str | None = None
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -210,6 +216,14 @@ class ModelChoice:
     origin: Literal["config", "environment", "default", "store"] = "default"
     # Why the config file was not applied, when this is the last good choice instead.
     problem: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.provider} {self.model}".strip()
+
+    @property
+    def is_client(self) -> bool:
+        return self.provider in CLIENT_PROVIDERS
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

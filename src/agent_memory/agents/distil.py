@@ -73,6 +73,8 @@ class Batch:
     rules: Sequence[ListedRule] = ()
     # What the repository's instruction files say.
     instructions: str = ""
+    # The clients that the turns and the rules came from.
+    origins: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +106,7 @@ def build_prompt(batch: Batch, model: ModelProfile) -> AgentPrompt[Reading]:
 
     schema = DistilOutput.model_json_schema()
     schema["properties"]["notes"].update(items=ProposedRule.model_json_schema(), maxItems=_MAX_ITEMS)
-    return AgentPrompt(AGENT, opening + fence(turns), schema, reply_budget(model.context), check, private=True)
+    return AgentPrompt(AGENT, opening + fence(turns), schema, reply_budget(model.context), check)
 
 
 def fit_rules(rules: Sequence[ListedRule], tokens: int) -> list[Evidence]:

@@ -1,7 +1,7 @@
 """Stored text as a model sees it: escaped, fenced and cut to a token budget."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from agent_memory.text.budget import clip, count_tokens
@@ -18,8 +18,17 @@ class Evidence:
     text: str
     # Metadata from the store, such as the memory's date.
     label: str = ""
-    # An episode, a commit or a note distilled from one. A hosted model sees it only if the user allows that.
-    private: bool = False
+    # The clients whose turns it is or was derived from.
+    origins: frozenset[str] = frozenset()
+
+
+def origins_of(evidence: Iterable[Evidence]) -> frozenset[str]:
+    return frozenset(origin for item in evidence for origin in item.origins)
+
+
+def may_read(clients: frozenset[str] | None, origins: frozenset[str]) -> bool:
+    """For a model that is allowed the turns of these clients or, with None, all that is captured."""
+    return clients is None or origins <= clients
 
 
 def escape(text: str) -> str:

@@ -4,26 +4,38 @@ import asyncio
 import threading
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import CancelledError, Future
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from agent_memory.agents import consolidate, distil, ingest, query
+from agent_memory.agents import batching, consolidate, distil, ingest, query
 from agent_memory.agents.consolidate import Insight
-from agent_memory.agents.evidence import Evidence
+from agent_memory.agents.evidence import Evidence, may_read, origins_of
 from agent_memory.agents.llm import errors
 from agent_memory.agents.llm.errors import ModelError
-from agent_memory.agents.llm.profile import ModelProfile, assumed
+from agent_memory.agents.llm.profile import ModelProfile, assumed, readable_clients
 from agent_memory.agents.lookups import Library, Lookups
 from agent_memory.agents.prompt import AgentPrompt, T
 from agent_memory.agents.scheduling import CallScheduler, start_loading
 from agent_memory.config import Settings
-from agent_memory.records import ModelChoice
+from agent_memory.records import NO_CLIENT, ModelChoice
 
 # The file goes inside the request. In base64 this is well below Gemini's limit there, 50 MB for a PDF.
 MEDIA_BYTES = 20 * 1024 * 1024
 # A first try is greedy. A later one samples, or it would only repeat the reply that was refused.
 _RETRY_TEMPERATURE = 0.6
+
+
+Task = Literal["summaries", "insights", "rules", "requests"]
+# Wraps each call that counts against the daily budget, and raises ModelError if the task may not make one now.
+Meter = Callable[[ModelChoice, Task], AbstractContextManager[object]]
+
+
+class Note(NamedTuple):
+    text: str
+    rivals: Sequence[Evidence] = ()
+    cues: bool = True
 
 
 class ModelGateway:
@@ -32,7 +44,10 @@ class ModelGateway:
     A `background` call has no caller waiting: it gets more time, and yields to calls that have one.
     """
 
-    def __init__(self, settings: Settings, choose: Callable[[], ModelChoice]) -> None:
+    def __init__(
+        self, settings: Settings, choose: Callable[[], ModelChoice], meter: Meter = lambda *_: nullcontext()
+    ) -> None:
+        self._meter = meter
         self._settings = settings
         self._choose = choose
         self._scheduler = CallScheduler(settings)
@@ -65,23 +80,24 @@ class ModelGateway:
         """Raises ModelError if there is no model, or its provider is not running."""
         choice = self._chosen()
         try:
-            return self._wait(lambda: asyncio.wait_for(self._scheduler.profile(choice), self.longest_wait()))
+            return self._wait(choice, lambda: asyncio.wait_for(self._scheduler.profile(choice), self.longest_wait()))
         except TimeoutError:
             raise errors.timed_out(choice.provider, self.longest_wait()) from None
 
-    def reads_sessions(self) -> bool:
-        """Whether the model may be shown episodes and commits. Raises ModelError, like `profile`."""
-        if self._settings.send_sessions:
-            return True
-        return not assumed(self._settings, self._chosen()).hosted and not self.profile().hosted
+    def readable_clients(self) -> frozenset[str] | None:
+        """The clients whose turns the model may read, or None for all turns and commits. Raises like `profile`."""
+        choice = self._chosen()
+        known = assumed(self._settings, choice)
+        is_settled = known.hosted or self._settings.send_sessions
+        return readable_clients(self._settings, choice, known if is_settled else self.profile())
 
-    def may_read_sessions(self) -> bool:
-        """Whether a model is chosen that could learn rules. From the settings alone, so that a hook can ask."""
+    def learns_from(self) -> frozenset[str] | None:
+        """The clients whose turns a chosen model reads for rules, or None for all. It asks no provider."""
         if (choice := self._choose()).provider == "none" or choice.origin == "default":
-            return False
+            return frozenset()
         model, size = assumed(self._settings, choice), self._settings.model_size
         is_small = size == "small" if size in ("small", "large") else model.small
-        return not is_small and (self._settings.send_sessions or not model.hosted)
+        return frozenset() if is_small else readable_clients(self._settings, choice, model)
 
     def has_callers(self) -> bool:
         """Whether someone is waiting for the model now."""
@@ -89,7 +105,7 @@ class ModelGateway:
 
     def longest_wait(self, *, background: bool = False) -> float:
         """The longest that a call can take, in seconds."""
-        return self._scheduler.timeout(background)
+        return self._scheduler.timeout(self._choose(), background)
 
     def enrich(
         self,
@@ -100,18 +116,35 @@ class ModelGateway:
         background: bool = False,
         again: bool = False,
     ) -> ingest.Extraction:
-        return self._ask(lambda model: ingest.build_prompt(text, model, rivals, cues=cues), background, again)
+        return self._ask(
+            lambda model: ingest.build_prompt(text, model, rivals, cues=cues),
+            origins_of(rivals),
+            background,
+            again,
+            "summaries",
+        )
+
+    def enrich_all(self, notes: Sequence[Note]) -> list[batching.Outcome]:
+        """In one background call. A note that the reply fails for has its error in the list."""
+        builders = [partial(ingest.build_prompt, one.text, rivals=one.rivals, cues=one.cues) for one in notes]
+        shown = origins_of(rival for one in notes for rival in one.rivals)
+        return self._ask(partial(batching.build_prompt, builders), shown, background=True, task="summaries")
 
     def answer(self, question: str, evidence: Sequence[Evidence], library: Library | None = None) -> query.Answer:
         """Answer from the evidence, which comes best first, and from what the model looks up in the library."""
         lookups = Lookups(library, self.longest_wait()) if library else None
-        return self._ask(lambda model: query.build_prompt(question, evidence, model, lookups))
+        origins = origins_of(evidence)
+        if library:
+            # What a lookup could return counts as shown.
+            origins |= {NO_CLIENT} if library.clients is None else library.clients
+        return self._ask(lambda model: query.build_prompt(question, evidence, model, lookups), origins)
 
     def consolidate(self, evidence: Sequence[Evidence], *, background: bool = False, again: bool = False) -> Insight:
-        return self._ask(partial(consolidate.build_prompt, evidence), background, again)
+        task: Task = "insights" if background else "requests"
+        return self._ask(partial(consolidate.build_prompt, evidence), origins_of(evidence), background, again, task)
 
     def distil(self, batch: distil.Batch, *, background: bool = False, again: bool = False) -> distil.Reading:
-        return self._ask(partial(distil.build_prompt, batch), background, again)
+        return self._ask(partial(distil.build_prompt, batch), batch.origins, background, again, "rules")
 
     def describe_media(self, data: bytes, mime_type: str, *, background: bool = True) -> str:
         """A summary of an image, a recording, a video or a scanned PDF, then the words in it."""
@@ -127,15 +160,30 @@ class ModelGateway:
             raise errors.disabled()
         return choice
 
-    def _ask(self, build: Callable[[ModelProfile], AgentPrompt[T]], background: bool = False, again: bool = False) -> T:
-        temperature = _RETRY_TEMPERATURE if again else 0.0
-        return self._run(self._chosen(), lambda model: replace(build(model), temperature=temperature), background)
+    def _ask(
+        self,
+        build: Callable[[ModelProfile], AgentPrompt[T]],
+        origins: frozenset[str],
+        background: bool = False,
+        again: bool = False,
+        task: Task = "requests",
+    ) -> T:
+        """`origins` are those of all that the prompt may show. The model may have been switched since it was chosen."""
+        choice = self._chosen()
+
+        def build_checked(model: ModelProfile) -> AgentPrompt[T]:
+            if not may_read(readable_clients(self._settings, choice, model), origins):
+                raise errors.withheld()
+            return replace(build(model), temperature=_RETRY_TEMPERATURE if again else 0.0)
+
+        with self._meter(choice, task) if choice.is_client or task == "rules" else nullcontext():
+            return self._run(choice, build_checked, background)
 
     def _run(self, choice: ModelChoice, build: Callable[[ModelProfile], AgentPrompt[T]], background: bool) -> T:
-        result: T = self._wait(lambda: self._scheduler.call(choice, build, background))
+        result: T = self._wait(choice, lambda: self._scheduler.call(choice, build, background))
         return result
 
-    def _wait(self, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    def _wait(self, choice: ModelChoice, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
         with self._lock:
             if self._closed:
                 raise errors.interrupted("the memory is closing")
@@ -146,6 +194,11 @@ class ModelGateway:
             return call.result()
         except CancelledError:
             raise errors.interrupted("the memory is closing") from None
+        except ModelError as error:
+            # The default provider is only a guess at what the user might run.
+            if choice.origin == "default" and error.cause in ("not_running", "wrong_address"):
+                raise errors.disabled() from None
+            raise
         finally:
             call.cancel()
             with self._lock:

@@ -19,8 +19,8 @@ _Result = dict[str, str]
 class Library(Protocol):
     """The store, within one caller's project and rights. A method may raise an AgentMemoryError."""
 
-    # Whether it may return episodes and commits.
-    private: bool
+    # Those whose turns it may return. With None, it may return all that is captured.
+    clients: frozenset[str] | None
 
     def search(self, query: str) -> Sequence[Evidence]: ...
 

@@ -39,7 +39,6 @@ class AgentPrompt(Generic[T]):
     media: tuple[bytes, str] | None = None
     # Set if the model may call tools before it replies.
     lookups: Lookups | None = None
-    private: bool = False
     temperature: float = 0.0
 
 

@@ -86,7 +86,6 @@ def build_prompt(
         lambda output: _check(output, question, shown + (offered.found if offered else [])),
         instruction,
         lookups=offered,
-        private=any(item.private for item in shown) or bool(offered and offered.library.private),
     )
 
 

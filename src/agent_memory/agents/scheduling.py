@@ -33,6 +33,8 @@ _RETRYABLE: frozenset[Cause] = frozenset({"reset", "server_error", "unavailable"
 _STALLED_SECONDS = 3.0
 # So that a model too slow for callers still gets its jobs done.
 _BACKGROUND_FACTOR = 4
+# A client's model reads a large batch in each call.
+_CLIENT_FACTOR = 10
 # A background call that is about to finish is not thrown away for a caller.
 _GRACE_SECONDS = 1.0
 
@@ -98,8 +100,9 @@ class CallScheduler:
         self.callers = 0
         self._has_callers = asyncio.Event()
 
-    def timeout(self, background: bool) -> float:
-        return self._settings.model_wait * (_BACKGROUND_FACTOR if background else 1)
+    def timeout(self, choice: ModelChoice, background: bool) -> float:
+        factor = _CLIENT_FACTOR if choice.is_client else _BACKGROUND_FACTOR if background else 1
+        return self._settings.model_wait * factor
 
     async def profile(self, choice: ModelChoice, *, background: bool = False) -> ModelProfile:
         """Raises at once, without waiting for ADK, if a local server is not running."""
@@ -116,9 +119,9 @@ class CallScheduler:
 
     async def call(self, choice: ModelChoice, build: PromptBuilder, background: bool) -> Any:
         """The agent's checked result."""
-        deadline = asyncio.get_running_loop().time() + self.timeout(background)
+        deadline = asyncio.get_running_loop().time() + self.timeout(choice, background)
         await self._load(choice, build, deadline, background)
-        if background:
+        if background or choice.is_client:
             return await self._in_background(choice, build, deadline)
         self.callers += 1
         self._has_callers.set()
@@ -134,7 +137,7 @@ class CallScheduler:
             async with asyncio.timeout_at(deadline):
                 profile = await self.profile(choice, background=background)
         except TimeoutError:
-            raise errors.timed_out(choice.provider, self.timeout(background)) from None
+            raise errors.timed_out(choice.provider, self.timeout(choice, background)) from None
         # Raises if the task does not suit this model, without waiting for ADK.
         build(profile)
         if background and profile.evicts and not self._settings.model_may_evict:
@@ -165,8 +168,8 @@ class CallScheduler:
                 task.cancel()
 
     async def _in_background(self, choice: ModelChoice, build: PromptBuilder, deadline: float) -> Any:
-        timeout = self.timeout(background=True)
-        if choice.provider == "gemini":
+        timeout = self.timeout(choice, background=True)
+        if choice.provider == "gemini" or choice.is_client:
             return await self._with_deadline(choice, build, deadline, timeout)
         # A local model works on one thing at a time, or slows down for each.
         if self.callers:
@@ -218,7 +221,8 @@ class CallScheduler:
                 try:
                     return await run_agent(run)
                 except ModelError as error:
-                    if attempt == _MAX_ATTEMPTS:
+                    # A client retries by itself, and each of our calls to it counts against the budget.
+                    if attempt == _MAX_ATTEMPTS or choice.is_client:
                         raise
                     profile = await _for_retry(profile, error, attempt, can_shorten=not run.prompt.media)
                 finally:

@@ -61,7 +61,7 @@ def new_turns(
             cursor.sent = version
             if turn.rewinds is not None:
                 kept["rewinds"] = rewound().get(turn.key, ())
-            yield _without(private, kept)
+            yield _without(private, kept) | {"client": client.name}
         before = turn if turn.prompts else before
     cursor.start, cursor.stored_up_to = next((one for one in places if one[1] in reading.unfinished), places[-1])
     cursor.size = size

@@ -5,13 +5,13 @@ import os
 import sys
 
 
-def find_program(name: str, checkout: str | None = None) -> str | None:
+def find_program(name: str, checkout: str | None = None, suffixes: tuple[str, ...] = (".exe",)) -> str | None:
     """Its full path. Given a bare name, Windows looks in the current folder first, and so does `shutil.which` there.
 
     Relative folders of the PATH are skipped. Those inside `checkout`, as npm and virtual environments add, come last.
     """
-    file = f"{name}.exe" if sys.platform == "win32" else name
-    paths = [os.path.join(folder.strip('"'), file) for folder in os.get_exec_path()]
+    files = [name + suffix for suffix in suffixes] if sys.platform == "win32" else [name]
+    paths = [os.path.join(folder.strip('"'), file) for folder in os.get_exec_path() for file in files]
     found = [path for path in paths if os.path.isabs(path) and os.path.isfile(path) and os.access(path, os.X_OK)]
     return min(found, key=lambda path: bool(checkout and _is_inside(os.path.dirname(path), checkout)), default=None)
 

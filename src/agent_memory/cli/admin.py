@@ -145,13 +145,15 @@ def migrate(
         print_reply(backups.migrate(ctx, started), as_json)
 
 
-@commands.command(epilog=examples("model", "model ollama llama3.2", "model gemini --list", "model --reset"))
+@commands.command(
+    epilog=examples("model", "model claude", "model ollama llama3.2", "model gemini --list", "model --reset")
+)
 def model(
-    provider: Annotated[str | None, typer.Argument(help="lmstudio, ollama, gemini or none.")] = None,
+    provider: Annotated[str | None, typer.Argument(help="lmstudio, ollama, gemini, claude, codex or none.")] = None,
     name: Annotated[str | None, typer.Argument(help="The model, if not the provider's default.")] = None,
     listing: Annotated[bool, typer.Option("--list", help="List the provider's models, and change nothing.")] = False,
     reset: Annotated[bool, typer.Option("--reset", help="Go back to the environment's choice.")] = False,
-    retry: Annotated[bool, typer.Option("--retry", help="Retry the summaries that failed too often.")] = False,
+    retry: Annotated[bool, typer.Option("--retry", help="Retry failed summaries now, and end a pause.")] = False,
     send_media: Annotated[
         bool, typer.Option("--send-media", help="Send Google the media files that were loaded before you chose Gemini.")
     ] = False,

@@ -15,6 +15,8 @@ DEFAULT_MODELS: dict[Provider, str] = {
     "lmstudio": "liquid/lfm2.5-1.2b",
     "ollama": "llama3.2",
     "gemini": "gemini-flash-latest",
+    "claude": "haiku",
+    "codex": "gpt-6-luna",
     "none": "",
 }
 _KEYS = {"provider", "model"}

@@ -9,7 +9,7 @@ import streamlit as st
 
 from agent_memory.agents import ModelError
 from agent_memory.agents.llm.catalog import check_choice, list_models
-from agent_memory.agents.llm.errors import disabled
+from agent_memory.agents.llm.errors import PROVIDER_NAMES, disabled
 from agent_memory.dashboard import background, markup
 from agent_memory.dashboard.data import REFRESH_SECONDS, context
 from agent_memory.errors import AgentMemoryError, StoreError
@@ -18,7 +18,7 @@ from agent_memory.records import PROVIDERS, Job, ModelChoice, Provider
 from agent_memory.store import Tx
 from agent_memory.store.queries import jobs
 
-_NAMES = {"lmstudio": "LM Studio", "ollama": "Ollama", "gemini": "Gemini", "none": "No model"}
+_NAMES = PROVIDER_NAMES | {"none": "No model"}
 _ORIGINS = {
     "config": "memory-config.json",
     "environment": "the environment",

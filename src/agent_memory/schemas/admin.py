@@ -6,7 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BeforeValidator, Field, computed_field, model_validator
 
 from agent_memory import limits
-from agent_memory.records import Provider
+from agent_memory.records import CLIENT_PROVIDERS, Provider
 from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, local_time, megabytes, pluralize
 from agent_memory.schemas.fields import Name, NotBlank, Project, Request, as_list
 
@@ -57,6 +57,17 @@ class ParkedJob(ReplyPart):
     error: str | None = None
 
 
+class SummaryFailure(ReplyPart):
+    memory: int
+    error: str
+    # By a running server. None if every job has been set aside.
+    next_attempt: datetime | None = None
+
+    def readable(self) -> str:
+        due = f"The next attempt is due at {local_time(self.next_attempt)}. " if self.next_attempt else ""
+        return f"The summary of Memory {self.memory} failed. {self.error} {due}`agent-memory model --retry` tries now."
+
+
 class FileProblem(ReplyPart):
     path: str
     status: str
@@ -76,6 +87,7 @@ class StatusReply(StatsReply):
     last_backup: datetime | None = None
     # The first few; `parked` counts them all.
     parked_jobs: tuple[ParkedJob, ...] = ()
+    summary_failure: SummaryFailure | None = None
     # The first few of `inbox_problem_count`, failures first.
     inbox_problems: tuple[FileProblem, ...] = ()
     inbox_problem_count: int = 0
@@ -96,6 +108,7 @@ class StatusReply(StatsReply):
             "Model": f"{self.provider} {self.model}".strip(),
             "Embedder": self.embedding_model + (f" ({self.unembedded:,} passages to go)" if self.unembedded else ""),
             "Jobs": ", ".join(f"{count:,} {name}" for name, count in jobs.items() if count) or "none",
+            "Failed": self.summary_failure and self.summary_failure.readable(),
             "Backup": self.last_backup and local_time(self.last_backup),
         }
         lines = [f"{name:<10} {value}" for name, value in rows.items() if value]
@@ -239,7 +252,7 @@ class ModelRequest(Request):
         if self.reset and self.provider:
             raise ValueError("Name a provider or reset the choice, not both.")
         if self.model and self.provider in (None, "none"):
-            raise ValueError("A model needs a provider: lmstudio, ollama or gemini.")
+            raise ValueError("A model needs a provider: lmstudio, ollama, gemini, claude or codex.")
         return self
 
 
@@ -250,15 +263,15 @@ class ModelReply(Reply):
     # Why a call would fail now.
     problem: str | None = None
     retried: int | None = None
-    # About media files that were loaded before Gemini was chosen.
+    # What a client's own model is sent, or about media files that were loaded before Gemini was chosen.
     note: str | None = None
 
     def readable(self) -> str:
-        working = "Memories are saved verbatim." if self.provider == "none" else "The provider offers this model."
+        working = "It is logged in." if self.provider in CLIENT_PROVIDERS else "The provider offers this model."
         return join_lines(
             f"{f'{self.provider} {self.model}'.strip()} ({_ORIGINS[self.origin]})",
-            self.problem or working,
-            None if self.retried is None else f"Queued {self.retried} summaries again.",
+            self.problem or ("Memories are saved verbatim." if self.provider == "none" else working),
+            None if self.retried is None else f"Queued {pluralize(self.retried, 'summary', 'summaries')} again.",
             self.note,
         )
 

@@ -36,6 +36,7 @@ class CapturedTurn(Request):
     continues: tuple[Name, ...] = Field((), max_length=limits.LIST_ITEMS)
     # The keys of the turns that the user rewound before it.
     rewinds: tuple[Name, ...] = Field((), max_length=limits.LIST_ITEMS)
+    client: Name | None = None
     # The client ran without a terminal.
     headless: bool = False
     # Grows as more of the turn is written.

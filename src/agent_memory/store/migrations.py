@@ -82,6 +82,7 @@ def _add_purges(connection: Connection) -> None:
     # A store that was older than format 4 has just got these tables, with all of today's columns.
     if "head" not in {column["name"] for column in inspect(connection).get_columns("shared_notes")}:
         connection.exec_driver_sql("ALTER TABLE shared_notes ADD COLUMN head TEXT")
+        connection.exec_driver_sql("ALTER TABLE captures ADD COLUMN client TEXT")
         connection.exec_driver_sql("ALTER TABLE shared_notes ADD COLUMN is_own BOOLEAN DEFAULT false NOT NULL")
         for column in ("revision INTEGER", "action TEXT", "text TEXT"):
             connection.exec_driver_sql(f"ALTER TABLE recalls ADD COLUMN {column}")

@@ -310,6 +310,7 @@ captures = Table(
     Column("memory_id", Id, ForeignKey("memories.id", ondelete="SET NULL")),
     Column("position", Integer, nullable=False),
     Column("steps", Integer, nullable=False),
+    Column("client", Text),
     Index("captures_by_session", "session", "at"),
     Index("captures_by_memory", "memory_id"),
     Index("captures_by_time", "at"),

@@ -83,7 +83,7 @@ def test_only_this_machines_own_addresses_count_as_local():
 
 def test_episodes_are_stopped_at_the_last_step_too(gateway, provider):
     with pytest.raises(ModelError, match="MEMORY_SEND_SESSIONS"):
-        gateway("gemini").answer("Why?", [Evidence(1, NOTE, private=True)])
+        gateway("gemini").answer("Why?", [Evidence(1, NOTE, origins=frozenset({"claude"}))])
     assert not provider.requests
 
 
@@ -98,5 +98,5 @@ def test_a_small_model_is_asked_for_no_cues_marks_answers_or_lessons(open_api, n
     assert said.mode == "extractive" and "MEMORY_MODEL_SIZE" in said.note
     api.save("Asked: why?\nAnswer: It was slow.", kind="episode", session="s", project="shop", occurred_at="2026-01-05")
     waiting = api.consolidate_memories(project="shop")
-    assert "MEMORY_MODEL_SIZE" in waiting.note and not waiting.failed
+    assert waiting.turns and not waiting.failed
     assert len(provider.requests) == 1 and "flake8" not in provider.prompts()

@@ -283,7 +283,7 @@ def test_media_goes_to_gemini_inline_and_to_no_other_provider(gateway, provider)
 
 def test_answered_questions_do_not_pile_up_in_memory(gateway):
     class Library:
-        private = False
+        clients = frozenset()
 
     agents, libraries = gateway(), []
     for _ in range(5):

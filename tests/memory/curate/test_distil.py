@@ -83,7 +83,7 @@ def test_the_days_budget_holds_for_all_servers(open_api, provider, monkeypatch):
     run_round(api), run_round(other)
     assert "MEMORY_DISTIL_CALLS is 2" in other.consolidate_memories().note and len(provider.requests) == 2
     assert not open_api(MEMORY_DISTIL_CALLS="off").consolidate_memories().turns
-    monkeypatch.setattr("agent_memory.memory.curate.distil.now", lambda: now() + timedelta(days=1))
+    monkeypatch.setattr("agent_memory.memory.allowance.now", lambda: now() + timedelta(days=1))
     assert [api.consolidate_memories().remaining for _ in range(2)] == [1, None]
 
 

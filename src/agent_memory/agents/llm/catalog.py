@@ -1,7 +1,8 @@
 """Asking a provider which models it offers, and what each is like. This neither loads ADK nor runs a model."""
 
 import asyncio
-from collections.abc import Mapping
+import re
+from collections.abc import Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
@@ -12,13 +13,17 @@ import httpx
 from agent_memory.agents.llm import errors
 from agent_memory.agents.llm.addresses import address
 from agent_memory.agents.llm.errors import PROVIDER_NAMES, ModelError
+from agent_memory.agents.llm.headless import CLIS
 from agent_memory.agents.llm.http import CONNECT_SECONDS, ProviderClient, api_key, vertex_credentials
-from agent_memory.agents.llm.profile import SMALL_BILLIONS, ModelProfile, assumed, is_small
+from agent_memory.agents.llm.profile import MAX_CONTEXT, SMALL_BILLIONS, ModelProfile, assumed, is_small
+from agent_memory.agents.prompt import MIN_CONTEXT, T
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice, Provider
 
 _WAIT_SECONDS = CONNECT_SECONDS + 2
+_CLI_SECONDS = 30
 _MAX_PAGES = 10
+_NUM_CTX = re.compile(r"^num_ctx\s+(\d+)", re.M)
 _UNREADABLE = (ValueError, LookupError, TypeError, AttributeError, RecursionError, httpx.InvalidURL)
 
 
@@ -26,20 +31,36 @@ def list_models(settings: Settings, provider: Provider) -> list[str]:
     """The provider's chat models, by name."""
     if provider == "none":
         return []
-    # On a thread of its own, since the caller's may be running an event loop.
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(lambda: asyncio.run(fetch_models(settings, provider))).result()
+    return _run(_ask_cli(provider, CLIS[provider].models()) if provider in CLIS else fetch_models(settings, provider))
 
 
 def check_choice(settings: Settings, choice: ModelChoice) -> None:
     """Raise the error that a call with this choice would get."""
     if choice.provider == "none":
         return
+    if choice.is_client:
+        # Only a call, which would spend the plan, could show that it has the model.
+        if not _run(_ask_cli(choice.provider, CLIS[choice.provider].is_signed_in())):
+            raise errors.signed_out(choice.provider)
+        return
     offered = {_normalize(name) for name in list_models(settings, choice.provider)}
     # Vertex AI also serves aliases and tuned endpoints that it does not list.
     unlisted = choice.provider == "gemini" and settings.use_vertex
     if _normalize(choice.model) not in offered and not unlisted:
         raise errors.model_not_found(choice)
+
+
+def _run(work: Coroutine[Any, Any, T]) -> T:
+    """On a thread of its own, since the caller's may be running an event loop."""
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(asyncio.run, work).result()
+
+
+async def _ask_cli(provider: Provider, question: Coroutine[Any, Any, T]) -> T:
+    try:
+        return await asyncio.wait_for(question, _CLI_SECONDS)
+    except TimeoutError:
+        raise ModelError("timeout", f"`{provider}` hangs: it did not answer within {_CLI_SECONDS} s.") from None
 
 
 async def fetch_models(settings: Settings, provider: Provider) -> list[str]:
@@ -108,7 +129,7 @@ _LISTERS = {"lmstudio": _openai, "ollama": _ollama, "gemini": _gemini}
 async def fetch_profile(settings: Settings, choice: ModelChoice) -> ModelProfile:
     """Raises only if the provider is not running."""
     profile = assumed(settings, choice)
-    if choice.provider != "gemini":
+    if choice.provider in ("lmstudio", "ollama"):
         ask = _ollama_profile if choice.provider == "ollama" else _openai_profile
         try:
             async with asyncio.timeout(_WAIT_SECONDS), ProviderClient(settings, choice) as client:
@@ -126,13 +147,27 @@ async def fetch_profile(settings: Settings, choice: ModelChoice) -> ModelProfile
 async def _ollama_profile(client: ProviderClient, settings: Settings, model: str, known: ModelProfile) -> ModelProfile:
     shown = (await client.post(f"{address(settings, 'ollama')}/api/show", json={"model": model})).json()
     details = shown.get("details") or {}
+    context = settings.model_context or await _ollama_context(client, settings, model, shown)
     return replace(
         known,
+        context=context or known.context,
         small=is_small(details.get("parameter_size") or model),
         calls_tools="tools" in shown.get("capabilities", ["tools"]),
         hosted=known.hosted or bool(shown.get("remote_host")),
         always_thinks=known.always_thinks or details.get("family") in ("gptoss", "gpt-oss"),
     )
+
+
+async def _ollama_context(
+    client: ProviderClient, settings: Settings, model: str, shown: Mapping[str, Any]
+) -> int | None:
+    """Its default depends on the VRAM and the server's settings, and shows only once the model is loaded."""
+    lengths = [int(found) for found in _NUM_CTX.findall(shown.get("parameters") or "")]
+    with suppress(ModelError, *_UNREADABLE):
+        loaded = (await client.get(f"{address(settings, 'ollama')}/api/ps")).json()["models"]
+        lengths += [int(one["context_length"]) for one in loaded if _normalize(one["name"]) == _normalize(model)]
+    # Another program may have loaded it with more than our call will get.
+    return max(min(*lengths, MAX_CONTEXT), MIN_CONTEXT) if lengths else None
 
 
 async def _openai_profile(client: ProviderClient, settings: Settings, model: str, known: ModelProfile) -> ModelProfile:

@@ -4,7 +4,7 @@ import re
 from typing import Literal, get_args
 
 from agent_memory.errors import AgentMemoryError
-from agent_memory.records import ModelChoice, Provider
+from agent_memory.records import CLIENT_PROVIDERS, ModelChoice, Provider
 
 # Any other request would have failed in the same way.
 _Outage = Literal[
@@ -21,11 +21,19 @@ _Outage = Literal[
     "too_small",
     "withheld",
     "would_evict",
+    "paused",
 ]
 _CallFailure = Literal["timeout", "reset", "server_error", "rejected", "schema_refused", "context_exceeded"]
 _BadReply = Literal["oversized", "nonsense", "no_answer"]
 Cause = Literal[_Outage, _CallFailure, _BadReply]
-PROVIDER_NAMES: dict[Provider, str] = {"lmstudio": "LM Studio", "ollama": "Ollama", "gemini": "Gemini", "none": "none"}
+PROVIDER_NAMES: dict[Provider, str] = {
+    "lmstudio": "LM Studio",
+    "ollama": "Ollama",
+    "gemini": "Gemini",
+    "claude": "Claude Code",
+    "codex": "Codex",
+    "none": "none",
+}
 
 _HOW_TO_START: dict[Provider, str] = {
     "lmstudio": "Start its server (`lms server start`), or correct LMSTUDIO_API_BASE.",
@@ -62,7 +70,7 @@ class ModelError(AgentMemoryError):
 
 
 def disabled() -> ModelError:
-    return ModelError("disabled", "No model is chosen (the provider is none). Choose one with `agent-memory model`.")
+    return ModelError("disabled", "No model is chosen; `agent-memory model` chooses one.")
 
 
 def interrupted(reason: str) -> ModelError:
@@ -80,8 +88,8 @@ def too_small(task: str) -> ModelError:
 def withheld() -> ModelError:
     return ModelError(
         "withheld",
-        "Episodes and commits go only to a model that is known to run on this machine, unless MEMORY_SEND_SESSIONS "
-        "is on.",
+        "Episodes and commits go only to a model that is known to run on this machine, or a session to the client that "
+        "it came from, unless MEMORY_SEND_SESSIONS is on.",
     )
 
 
@@ -107,6 +115,20 @@ def bad_key(provider: Provider, what: str = "refused the key") -> ModelError:
     return ModelError("bad_key", f"Bad key: {PROVIDER_NAMES[provider]} {what}. {_HOW_TO_AUTHORISE[provider]}")
 
 
+def not_installed(provider: Provider) -> ModelError:
+    fix = f"Install {PROVIDER_NAMES[provider]}, and start the server from a shell that has it."
+    return ModelError("not_running", f"There is no `{provider}` on the PATH that can be run. {fix}")
+
+
+def background_only(provider: Provider) -> ModelError:
+    return ModelError("unsupported", f"{PROVIDER_NAMES[provider]}'s model works only in the background.")
+
+
+def signed_out(provider: Provider) -> ModelError:
+    command = "claude auth login" if provider == "claude" else "codex login"
+    return ModelError("bad_key", f"{PROVIDER_NAMES[provider]} is not logged in. Run `{command}`.")
+
+
 def model_not_found(choice: ModelChoice) -> ModelError:
     fixes = {"lmstudio": "Download or load it there", "ollama": f"Run `ollama pull {choice.model}`"}
     return ModelError(
@@ -126,11 +148,9 @@ def wrong_address(provider: Provider) -> ModelError:
 
 
 def timed_out(provider: Provider, seconds: float) -> ModelError:
-    return ModelError(
-        "timeout",
-        f"{PROVIDER_NAMES[provider]} did not answer within {seconds:g} s. "
-        "Choose a smaller model, or raise MEMORY_MODEL_WAIT.",
-    )
+    fix = "Check that it works" if provider in CLIENT_PROVIDERS else "Choose a smaller model"
+    message = f"{PROVIDER_NAMES[provider]} did not answer within {seconds:g} s. {fix}, or raise MEMORY_MODEL_WAIT."
+    return ModelError("timeout", message)
 
 
 def from_status(choice: ModelChoice, status: int, body: str, retry_after: float | None = None) -> ModelError:

@@ -5,10 +5,14 @@ from dataclasses import dataclass
 
 from agent_memory.agents.llm.addresses import address, is_this_machine
 from agent_memory.config import Settings
-from agent_memory.records import ModelChoice, Provider
+from agent_memory.records import ModelChoice
 
-# LM Studio and Ollama load a model with 4,096 tokens unless told otherwise. Gemini's figure only bounds the bill.
-_CONTEXT_TOKENS: dict[Provider, int] = {"lmstudio": 4096, "ollama": 4096, "gemini": 32_768}
+# The least that LM Studio and Ollama load a model with, unless told otherwise.
+_LOCAL_CONTEXT = 4096
+# Prompts grow with the context, so this bounds a call's bill or its time.
+MAX_CONTEXT = 32_768
+# Its calls are few, so each has to read much.
+_CLIENT_CONTEXT = 100_000
 # A 1.7B model did so badly in `python -m benchmarks model` that one of twice its size is not trusted either.
 SMALL_BILLIONS = 4
 _SIZE = re.compile(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([bm])(?![a-z\d])", re.I)
@@ -33,13 +37,23 @@ class ModelProfile:
 
 def assumed(settings: Settings, choice: ModelChoice) -> ModelProfile:
     """From the settings and the model's name alone."""
+    if choice.is_client:
+        return ModelProfile(context=_CLIENT_CONTEXT, calls_tools=False, hosted=True)
     elsewhere = choice.provider == "gemini" or not is_this_machine(address(settings, choice.provider))
     return ModelProfile(
-        context=settings.model_context or _CONTEXT_TOKENS[choice.provider],
+        context=settings.model_context or (MAX_CONTEXT if choice.provider == "gemini" else _LOCAL_CONTEXT),
         small=choice.provider != "gemini" and is_small(choice.model),
         hosted=elsewhere or (choice.provider == "ollama" and bool(_CLOUD_NAME.search(choice.model))),
         always_thinks="gpt-oss" in choice.model.lower(),
     )
+
+
+def readable_clients(settings: Settings, choice: ModelChoice, profile: ModelProfile) -> frozenset[str] | None:
+    """The clients whose turns the model may read, or None if it may read all turns and commits."""
+    if settings.send_sessions or not profile.hosted:
+        return None
+    # A client's own model has seen that client's sessions before.
+    return frozenset([choice.provider] if choice.is_client else [])
 
 
 def is_small(name: str) -> bool:

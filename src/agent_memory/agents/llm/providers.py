@@ -1,8 +1,10 @@
 """One request through ADK's model class for a provider. Only `scheduling.start_loading` may be first to import this."""
 
 import asyncio
+import json
 import logging
 import os
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -16,10 +18,11 @@ from google.genai import Client, types
 from agent_memory.agents.llm import errors
 from agent_memory.agents.llm.addresses import address
 from agent_memory.agents.llm.errors import PROVIDER_NAMES, ModelError
+from agent_memory.agents.llm.headless import CLIS
 from agent_memory.agents.llm.http import ProviderClient, api_key, tls_context, vertex_credentials
 from agent_memory.agents.llm.profile import ModelProfile
 from agent_memory.config import Settings
-from agent_memory.records import ModelChoice
+from agent_memory.records import ModelChoice, Provider
 
 _GEMINI_REPLY_TOKENS = 8192
 _LITELLM_ENVIRONMENT = {
@@ -28,6 +31,23 @@ _LITELLM_ENVIRONMENT = {
     # Otherwise its import reads any .env above the working directory.
     "LITELLM_MODE": "PRODUCTION",
 }
+
+
+class ClientLlm(BaseLlm):
+    """The model behind the user's own Claude Code or Codex."""
+
+    provider: Provider
+
+    async def generate_content_async(
+        self, llm_request: LlmRequest, stream: bool = False
+    ) -> AsyncGenerator[LlmResponse, None]:
+        instruction = str(llm_request.config.system_instruction)
+        # In words, since Claude Code's own option for a schema gives the model a tool.
+        if schema := llm_request.config.response_json_schema:
+            instruction += f"\n\nReply with JSON alone, in this schema:\n{json.dumps(schema)}"
+        message = "\n".join(part.text or "" for content in llm_request.contents for part in content.parts or ())
+        reply = await CLIS[self.provider].complete(ModelChoice(self.provider, self.model), instruction, message)
+        yield LlmResponse(content=types.Content(role="model", parts=[types.Part(text=reply)]))
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,7 +61,9 @@ class ModelConnection:
 
     async def send(self, request: LlmRequest) -> LlmResponse:
         """The request's config has the reply's JSON schema, token limit and temperature. Raises ModelError."""
-        connect = self._gemini if self.choice.provider == "gemini" else self._lite_llm
+        connect = {"gemini": self._gemini, "lmstudio": self._lite_llm, "ollama": self._lite_llm}.get(
+            self.choice.provider, self._client_llm
+        )
         request = request.model_copy(update={"config": request.config.model_copy()})
         async with self.client_type(self.settings, self.choice) as client:
             try:
@@ -60,6 +82,9 @@ class ModelConnection:
         if client.failure:
             raise client.failure
         return response
+
+    async def _client_llm(self, *_: object) -> BaseLlm:
+        return ClientLlm(provider=self.choice.provider, model=self.choice.model)
 
     async def _lite_llm(self, client: ProviderClient, config: types.GenerateContentConfig) -> BaseLlm:
         litellm = import_litellm()

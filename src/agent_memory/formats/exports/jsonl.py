@@ -88,6 +88,7 @@ class _Capture(_Model):
     at: Time
     position: Annotated[Count, Field(ge=0)] = 0
     steps: Count = 0
+    client: Label | None = None
 
 
 class _Header(_Model):

@@ -3,12 +3,14 @@
 import difflib
 import os
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from agent_memory.agents.llm.catalog import check_choice
 from agent_memory.config import Settings
-from agent_memory.errors import AgentMemoryError, ConfigError, EmbedderError
+from agent_memory.errors import AgentMemoryError, ConfigError, EmbedderError, StoreError
+from agent_memory.memory import allowance
+from agent_memory.memory.admin.model import check_model
 from agent_memory.memory.admin.status import PortProbe, probe_port, status
 from agent_memory.memory.context import Context
 from agent_memory.names import VERSION
@@ -162,5 +164,11 @@ def _check_model(ctx: Context) -> str:
     choice = ctx.chooser.current()
     if choice.provider == "none":
         return "No LLM is chosen: saves are verbatim, and answers are extracts."
-    check_choice(ctx.settings, choice)
+    check_model(ctx, choice)
+    if choice.is_client:
+        spent = 0
+        with suppress(StoreError), ctx.read() as tx:
+            spent = allowance.calls_today(tx)
+        budget = f"{spent} of today's {ctx.settings.distil_calls} calls (MEMORY_DISTIL_CALLS)"
+        return f"{choice.provider} is logged in. {choice.model} has had {budget}."
     return f"{choice.provider} answers, and offers {choice.model}."

@@ -9,11 +9,15 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal
 
+from agent_memory.agents.llm.errors import disabled
+from agent_memory.memory import allowance
 from agent_memory.memory.context import Context
 from agent_memory.memory.documents import inbox
+from agent_memory.memory.write import enrich
 from agent_memory.names import SERVER_NAME, TOKEN_VARIABLE, VERSION
 from agent_memory.records import now
-from agent_memory.schemas.admin import ParkedJob, StatsReply, StatsRequest, StatusReply
+from agent_memory.schemas.admin import ParkedJob, StatsReply, StatsRequest, StatusReply, SummaryFailure
+from agent_memory.store import Tx
 from agent_memory.store.backend import DAILY, Backup
 from agent_memory.store.migrations import FORMAT_KEY, STORE_ID_KEY
 from agent_memory.store.queries import index, jobs, listing, meta
@@ -68,9 +72,12 @@ def status(ctx: Context, request: StatsRequest = _WHOLE_STORE) -> StatusReply:
         unembedded = index.count_unembedded(tx, ctx.embedder.name)
         parked = jobs.parked(tx, _MAX_SHOWN)
         files = inbox.problem_files(tx)
+        failure = summary_failure(ctx, tx)
+        # Without a model, a summary that was set aside has nothing to be retried with.
+        can_retry = stats.provider != "none" or bool(jobs.parked(tx, 1, "embed"))
     dailies, own = (backend.backups.find(DAILY), backend.backups.dailies(store_id)) if backend.backups else ([], [])
     others = [backup for backup in dailies if backup not in own]
-    warnings = [*_warnings(stats), *_file_warnings(ctx, size, own, others)]
+    warnings = [*_warnings(stats, can_retry), *_file_warnings(ctx, size, own, others)]
     return StatusReply(
         **dict(stats),
         version=VERSION,
@@ -83,10 +90,21 @@ def status(ctx: Context, request: StatsRequest = _WHOLE_STORE) -> StatusReply:
         parked_jobs=tuple(
             ParkedJob(memory=job.memory_id, kind=job.kind, attempts=job.attempts, error=job.error) for job in parked
         ),
+        summary_failure=failure,
         inbox_problems=tuple(files[:_MAX_SHOWN]),
         inbox_problem_count=len(files),
         warnings=tuple(warnings),
     )
+
+
+def summary_failure(ctx: Context, tx: Tx) -> SummaryFailure | None:
+    """The last one that still stands. None where no model is chosen, or the default one is not running."""
+    choice, no_model = ctx.chooser.current(), str(disabled())
+    paused, job = allowance.current_pause(tx, choice), jobs.last_failed(tx, "enrich", besides=no_model)
+    if choice.provider == "none" or not job or (paused and paused.reason == no_model):
+        return None
+    due = enrich.next_call(ctx, tx, choice)
+    return SummaryFailure(memory=job.memory_id, error=job.error or "", next_attempt=due and max(due, now()))
 
 
 def describe_server(ctx: Context) -> str:
@@ -112,10 +130,10 @@ def probe_port(port: int, marker: str = "") -> PortProbe:
     return PortProbe("server" if health else "other", url, health)
 
 
-def _warnings(stats: StatsReply) -> Iterator[str]:
+def _warnings(stats: StatsReply, can_retry: bool) -> Iterator[str]:
     if stats.note:
         yield stats.note
-    if stats.parked:
+    if stats.parked and can_retry:
         yield f"Jobs that kept failing were set aside ({stats.parked}). `agent-memory verify --repair` retries them."
 
 

@@ -84,8 +84,7 @@ def consolidate(ctx: Context, request: ConsolidateRequest, *, by_an_agent: bool 
         why = distil.why_unable(ctx)
         note = why and f"Captured turns wait to be read for rules. {why}"
     except ModelError as error:
-        # The default provider is only a guess at what the user might run.
-        if error.cause != "disabled" and (error.cause != "not_running" or ctx.models.choice().origin != "default"):
+        if error.cause != "disabled":
             return ConsolidateReply(consolidated=0, failed=True, note=f"The memories stay unconsolidated. {error}")
         note = _NO_MODEL
     if by_an_agent and (batch := distil.hand_to_caller(ctx, project)):

@@ -6,8 +6,10 @@ from typing import Any
 
 from agent_memory import limits
 from agent_memory.agents import ModelError, distil
+from agent_memory.agents.evidence import may_read
 from agent_memory.agents.llm import errors
 from agent_memory.agents.rule_checks import Change, ReadTurn, check_all, parse
+from agent_memory.memory import allowance
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.rules import Editor, current_list
 from agent_memory.memory.recall.instructions import instructions_for
@@ -16,7 +18,7 @@ from agent_memory.memory.write.enrich import lease
 from agent_memory.records import Memory, now
 from agent_memory.schemas.consolidate import ConsolidateReply, Listed
 from agent_memory.store import Tx
-from agent_memory.store.queries import insights, memories, meta, rules
+from agent_memory.store.queries import insights, memories, origins, rules
 from agent_memory.store.queries.insights import Eligibility
 from agent_memory.text.episodes import HEADLESS_TAG
 
@@ -34,8 +36,6 @@ _FOR_THE_CALLER = (
     "No model reads captured turns here, so that is your job. Call consolidate_memories again with `notes`, which "
     f"finishes this batch.\n\n{distil.TASK}"
 )
-# The day in UTC, and the calls made on it by all servers of the store.
-_SPENT = "distil.calls"
 
 
 def count_unread(ctx: Context, tx: Tx, project: str | None) -> int:
@@ -43,16 +43,27 @@ def count_unread(ctx: Context, tx: Tx, project: str | None) -> int:
     return sum(queue.size for queue in _queues(ctx, tx, project, Eligibility(now() + _CALLER_LEASE)))
 
 
+def count_for_caller(ctx: Context, tx: Tx, project: str | None) -> int:
+    """The unread turns that no model will read."""
+    if (clients := ctx.models.learns_from()) is None:
+        return 0
+    theirs = _queues(ctx, tx, project, Eligibility(now() + _CALLER_LEASE, clients=clients)) if clients else []
+    return count_unread(ctx, tx, project) - sum(queue.size for queue in theirs)
+
+
 def count_for_model(ctx: Context, project: str | None) -> int:
     """The turns that the model could read now. Raises ModelError if the provider cannot be reached."""
     with ctx.read() as tx:
-        queues = _queues(ctx, tx, project, Eligibility(now(), _MAX_FAILURES)) if _has_budget(ctx, tx) else []
-    return sum(queue.size for queue in queues) if queues and not why_unable(ctx) else 0
+        if allowance.over_budget(tx, ctx.settings, "rules") or not count_unread(ctx, tx, project):
+            return 0
+    eligible = _eligible_for_model(ctx)
+    with ctx.read() as tx:
+        return sum(queue.size for queue in _queues(ctx, tx, project, eligible))
 
 
 def why_unable(ctx: Context) -> ModelError | None:
-    """Why the chosen model does not read turns. Raises ModelError if there is none, or it cannot be reached."""
-    if not ctx.models.reads_sessions():
+    """Why the chosen model does not read all turns. Raises ModelError if there is none, or it cannot be reached."""
+    if ctx.models.readable_clients() is not None:
         return errors.withheld()
     return distil.too_small() if ctx.models.profile().small else None
 
@@ -60,37 +71,28 @@ def why_unable(ctx: Context) -> ModelError | None:
 def read_with_model(ctx: Context, project: str | None, *, background: bool) -> ConsolidateReply | None:
     """One batch, and so one model call. None if there is nothing that the model can read."""
     with ctx.read() as tx:
-        if not _next_queue(ctx, tx, project, background=background):
+        if not _next_queue(ctx, tx, project, Eligibility(now(), _MAX_FAILURES), background):
             return None
-    if why_unable(ctx):
-        return None
+    eligible = _eligible_for_model(ctx)
     with ctx.write() as tx:
-        if not (queue := _next_queue(ctx, tx, project, background=background)):
+        if not (queue := _next_queue(ctx, tx, project, eligible, background)):
             return None
-        if not _has_budget(ctx, tx):
-            why = f"Today's budget of model calls is used up (MEMORY_DISTIL_CALLS is {ctx.settings.distil_calls})."
-            return ConsolidateReply(consolidated=0, note=f"Captured turns wait to be read for rules. {why}")
-        eligible = Eligibility(now(), _MAX_FAILURES)
+        if why := allowance.over_budget(tx, ctx.settings, "rules"):
+            return ConsolidateReply(consolidated=0, note=f"Captured turns wait to be read for rules. {why.reason}")
         waiting = rules.next_turns(tx, queue, eligible, BATCH_TURNS)
         failures = next(iter(waiting.values()))
         turns = rules.turns(tx, queue.project, list(waiting)[: max(BATCH_TURNS >> failures, 1)])
         token = insights.lease(tx, turns, lease(ctx, background=background))
-        # Before the call, so that neither a crash nor another server can overdraw the budget.
-        _spend(tx, 1)
     reading, failed = None, False
     try:
         with ctx.read() as tx:
-            listed = current_list(tx, queue.project, queue.author)
-            batch = distil.Batch(_as_read(tx, turns), listed, instructions_for(ctx, tx, queue.project))
+            batch = _for_model(ctx, tx, queue, turns, eligible.clients)
         ctx.progress(f"Asking the model about {len(turns)} turns")
         reading = ctx.models.distil(batch, background=background, again=failures > 0)
         read = [turn for turn in turns if turn.id in reading.read]
         return _commit(ctx, read, token, read, reading.changes, reading.refused)
     except ModelError as error:
         failed = not error.is_outage
-        if error.is_outage and error.cause != "timeout":
-            with ctx.write() as tx:
-                _spend(tx, -1)
         raise
     finally:
         with ctx.write() as tx:
@@ -137,8 +139,27 @@ def _queues(ctx: Context, tx: Tx, project: str | None, eligible: Eligibility) ->
     return rules.queues(tx, project, eligible) if ctx.settings.distil_calls else []
 
 
-def _next_queue(ctx: Context, tx: Tx, project: str | None, *, background: bool) -> rules.Queue | None:
-    queues = _queues(ctx, tx, project, Eligibility(now(), _MAX_FAILURES))
+def _eligible_for_model(ctx: Context) -> Eligibility:
+    clients = ctx.models.readable_clients()
+    is_small = clients != frozenset() and ctx.models.profile().small
+    return Eligibility(now(), _MAX_FAILURES, frozenset() if is_small else clients)
+
+
+def _for_model(
+    ctx: Context, tx: Tx, queue: rules.Queue, turns: Sequence[Memory], clients: frozenset[str] | None
+) -> distil.Batch:
+    """Without the rules that came from turns which the model may not read."""
+    listed = current_list(tx, queue.project, queue.author)
+    found = origins.of(tx, [*(rule.id for rule in listed), *(turn.id for turn in turns)])
+    listed = [rule for rule in listed if may_read(clients, found[rule.id])]
+    shown = frozenset[str]().union(*(found[rule.id] for rule in listed), *(found[turn.id] for turn in turns))
+    return distil.Batch(_as_read(tx, turns), listed, instructions_for(ctx, tx, queue.project), shown)
+
+
+def _next_queue(
+    ctx: Context, tx: Tx, project: str | None, eligible: Eligibility, background: bool
+) -> rules.Queue | None:
+    queues = _queues(ctx, tx, project, eligible)
     due = (one for one in queues if not background or one.size >= WORTH_A_CALL or one.newest < now() - _IDLE)
     return next(due, None)
 
@@ -184,16 +205,3 @@ def _commit(
 
 def _callers_token(ctx: Context) -> str:
     return f"caller {ctx.access.author or ''}"
-
-
-def _has_budget(ctx: Context, tx: Tx) -> bool:
-    return _spent_today(tx) < ctx.settings.distil_calls
-
-
-def _spent_today(tx: Tx) -> int:
-    day, _, calls = (meta.get(tx, _SPENT) or "").partition(" ")
-    return int(calls) if day == now().date().isoformat() else 0
-
-
-def _spend(tx: Tx, calls: int) -> None:
-    meta.put(tx, _SPENT, f"{now().date().isoformat()} {max(_spent_today(tx) + calls, 0)}")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from agent_memory.agents import Evidence, ModelError
+from agent_memory.agents.evidence import may_read
 from agent_memory.agents.llm import errors
 from agent_memory.errors import InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
@@ -12,14 +13,13 @@ from agent_memory.memory.recall import stale
 from agent_memory.memory.recall.hits import with_newer
 from agent_memory.memory.recall.related import related
 from agent_memory.memory.recall.search import search
-from agent_memory.records import ACTIVITY_KINDS
 from agent_memory.schemas.base import join_ids, join_sentences, local_day
 from agent_memory.schemas.documents import ReadRequest
 from agent_memory.schemas.fence import DATA_NOTICE, quoted
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import QueryReply, QueryRequest, RelatedRequest
 from agent_memory.schemas.search import SearchReply, SearchRequest
-from agent_memory.store.queries import documents, insights, memories
+from agent_memory.store.queries import documents, memories, origins
 from agent_memory.text.budget import clip, count_tokens
 from agent_memory.text.paths import normalize_path
 from agent_memory.text.secrets import redact
@@ -37,8 +37,8 @@ class StoreLibrary:
 
     def __init__(self, ctx: Context, request: QueryRequest) -> None:
         self._ctx, self._request = ctx, request
-        # Whether the model may read episodes and commits. If not, those found go to `withheld`.
-        self.private = False
+        # Those whose turns the model may read. What it may not goes to `withheld`.
+        self.clients: frozenset[str] | None = frozenset()
         self.withheld: list[Evidence] = []
         # Everything found so far, by the first search and by lookups.
         self.hits: list[Hit] = []
@@ -54,17 +54,13 @@ class StoreLibrary:
 
     def as_evidence(self, hits: Sequence[Hit]) -> list[Evidence]:
         self.hits += hits
-        distilled: set[int] = set()
-        if derived := [hit.id for hit in hits if hit.derived]:
-            with self._ctx.read() as tx:
-                distilled = insights.from_activity(tx, derived)
-        return [
-            Evidence(hit.id, hit.text, _label(hit), hit.kind in ACTIVITY_KINDS or hit.id in distilled) for hit in hits
-        ]
+        with self._ctx.read() as tx:
+            found = origins.of(tx, [hit.id for hit in hits])
+        return [Evidence(hit.id, hit.text, _label(hit), found[hit.id]) for hit in hits]
 
     def screen(self, evidence: Sequence[Evidence]) -> list[Evidence]:
         """The evidence that the model may be shown."""
-        allowed = [item for item in evidence if self.private or not item.private]
+        allowed = [item for item in evidence if may_read(self.clients, item.origins)]
         self.withheld += [item for item in evidence if item not in allowed and item not in self.withheld]
         return allowed
 
@@ -136,7 +132,9 @@ def _from_evidence(
     ctx: Context, question: str, evidence: Sequence[Evidence], library: StoreLibrary, quote_count: int
 ) -> QueryReply:
     try:
-        library.private = ctx.models.reads_sessions()
+        if (choice := ctx.models.choice()).is_client:
+            raise errors.background_only(choice.provider)
+        library.clients = ctx.models.readable_clients()
         if not (allowed := library.screen(evidence)):
             raise errors.withheld()
         said = ctx.models.answer(question, allowed, library)

@@ -26,7 +26,8 @@ def list_rules(ctx: Context, request: RulesRequest) -> RulesReply:
         projects = [request.project] if request.project else list({one.project for one in found})
         listed = stale.checked(ctx, tx, _described(ctx, tx, found, projects))
         unread = distil.count_unread(ctx, tx, request.project)
-    how = "`agent-memory consolidate --all` reads them now." if ctx.models.may_read_sessions() else _BY_THE_CALLER
+        is_callers_job = distil.count_for_caller(ctx, tx, request.project) == unread
+    how = _BY_THE_CALLER if is_callers_job else "`agent-memory consolidate --all` reads them now."
     note = f"{pluralize(unread, 'captured turn has', 'captured turns have')} not been read for rules yet. {how}"
     return RulesReply(rules=tuple(listed), unread=unread, note=note if unread else None)
 
@@ -34,8 +35,7 @@ def list_rules(ctx: Context, request: RulesRequest) -> RulesReply:
 def news(ctx: Context, request: NewsRequest) -> NewsReply:
     with ctx.read() as tx:
         found = rules.listed(tx, request.project, ctx.access.author, _MAX_LISTED)
-        is_callers_job = ctx.access.can_write and not ctx.models.may_read_sessions()
-        unread = distil.count_unread(ctx, tx, request.project) if is_callers_job else 0
+        unread = distil.count_for_caller(ctx, tx, request.project) if ctx.access.can_write else 0
     new = [rule for rule in found if rule.id > request.after]
     line = None
     if new:

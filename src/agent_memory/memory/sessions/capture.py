@@ -133,6 +133,9 @@ class TurnBatch:
             before = _written(draft)
             self._place(turn, record, draft)
             self.updated += _written(draft) != before
+        elif draft and turn.client and not record.client:
+            # An earlier release stored it.
+            self._record(replace(record, client=turn.client), draft)
 
     def _take_over(self, tx: Tx | None, turn: CapturedTurn, interrupted: Capture) -> bool:
         """A turn that was stored without an answer is replaced by the next one, which includes it."""
@@ -178,7 +181,7 @@ class TurnBatch:
         mended_first = sorted(failures.values(), key=lambda failure: not failure.worked)
         draft.episode = Episode(tuple(exchanges), tuple(mended_first[: limits.FAILURES]))
         draft.files = tuple(dict.fromkeys((*draft.files, *turn.files)))[: limits.LIST_ITEMS]
-        self._record(replace(record, steps=turn.steps), draft)
+        self._record(replace(record, steps=turn.steps, client=turn.client), draft)
 
     def _record(self, record: Capture, draft: _Draft | None) -> None:
         self._known[record.key] = self._last[record.session or ""] = record, draft

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 
@@ -57,13 +58,14 @@ def _fill_in(ctx: Context, project: str, transcript: Transcript) -> None:
     reading, lines = Reading(client, path, transcript.folder), {}
     for found in new_turns(Cursor(client=client.name, path=path), locate, reading=reading, select=transcript.own_part):
         ctx.foreground.give_way()
-        if found.get("lines"):
-            turn = CapturedTurn.parse(found)
-            lines[turn.key] = turn.lines
+        turn = CapturedTurn.parse(found)
+        lines[turn.key] = turn.lines
     if not lines:
         return
     with ctx.write() as tx:
-        stored = {key: one.memory_id for key, one in activity.with_keys(tx, lines, project).items() if one.memory_id}
+        records = activity.with_keys(tx, lines, project)
+        activity.put(tx, [replace(one, client=client.name) for one in records.values() if one.memory_id])
+        stored = {key: one.memory_id for key, one in records.items() if one.memory_id}
         episodes = memories.by_ids(tx, set(stored.values()))
         for key, id_ in stored.items():
             if episodes[id_].state != "forgotten":

@@ -1,22 +1,31 @@
 """Adding a model's summary, labels and cues to a saved note, and marking the notes that it says are outdated."""
 
 import logging
-import time
 import zlib
 from collections.abc import Sequence
-from datetime import timedelta
+from dataclasses import replace
+from datetime import datetime, timedelta
 
 from agent_memory.agents import Cause, Evidence, Extraction, ModelError
+from agent_memory.agents.evidence import may_read
+from agent_memory.agents.gateway import Note
 from agent_memory.errors import StoreError
+from agent_memory.memory import allowance
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import corrections, indexing, linking
 from agent_memory.memory.write.rivals import THRESHOLD
-from agent_memory.records import Job, Memory, ModelChoice
+from agent_memory.records import Job, Memory, ModelChoice, now
 from agent_memory.store import Tx
-from agent_memory.store.queries import graph, jobs, memories, meta
+from agent_memory.store.queries import graph, jobs, memories, meta, origins
 
 log = logging.getLogger(__name__)
 
+_NO_MODEL = "Saved verbatim: no model is chosen."
+# The model that the queue's failures are from.
+_FAILED_WITH = "enrich.failed_with"
+# A client's own model has few calls a day, so notes wait for each other: until there are this many, or this long.
+_BATCH_NOTES = 20
+_GATHER_FOR = timedelta(minutes=30)
 _LEASE_MARGIN_SECONDS = 15
 # How soon a job from another process, a backoff that has run out or a change of model is noticed.
 _POLL_SECONDS = 2.0
@@ -44,9 +53,11 @@ def lease(ctx: Context, *, background: bool = False) -> timedelta:
 def enrich_now(ctx: Context, job: Job, memory: Memory) -> str | None:
     """Run a claimed job. Returns None once the memory is enriched, else the caller's note."""
     try:
-        return None if _run(ctx, job, memory, background=False) else "Saved verbatim: it has changed since."
+        return None if _run(ctx, [(job, memory)], background=False) else "Saved verbatim: it has changed since."
     except ModelError as error:
-        return f"Saved verbatim. {error}" + ("" if error.cause == "disabled" else " The summary will be tried again.")
+        if error.cause != "disabled":
+            return f"Saved verbatim. {error} The summary will be tried again."
+        return f"Saved verbatim. {error}" if ctx.models.choice().provider == "none" else _NO_MODEL
     except StoreError as error:
         # The text is committed, so this must not look like a failed write.
         return f"Saved verbatim: the summary could not be stored. {error}"
@@ -54,9 +65,11 @@ def enrich_now(ctx: Context, job: Job, memory: Memory) -> str | None:
 
 def enrich_later(ctx: Context) -> str:
     """Leave a queued job to the background, and return the caller's note."""
-    if ctx.models.choice().provider == "none":
-        return "Saved verbatim: no model is chosen."
+    if (choice := ctx.models.choice()).provider == "none":
+        return _NO_MODEL
     ctx.wakeups.wake("enrich")
+    if choice.is_client:
+        return "Saved verbatim: the summary follows in the background."
     return "Saved verbatim: wait=false leaves the summary for later."
 
 
@@ -65,40 +78,96 @@ def enrich_pending(ctx: Context) -> float | None:
     if choice.provider == "none" or ctx.models.has_callers():
         return _POLL_SECONDS
     with ctx.read() as tx:
-        due = jobs.any_due(tx, "enrich")
-    if not due:
-        return 0 if _retry_parked(ctx, choice) else _POLL_SECONDS
+        is_new, due = is_new_to_failures(tx, choice), next_call(ctx, tx, choice)
+    if is_new:
+        with ctx.write() as tx:
+            retry(tx, choice)
+        return 0
+    if due is None or due > now():
+        return _POLL_SECONDS
     with ctx.store.claim() as tx:
-        claimed = jobs.claim(tx, "enrich", lease(ctx, background=True))
+        claimed = jobs.claim(tx, "enrich", lease(ctx, background=True), _BATCH_NOTES if choice.is_client else 1)
         found = memories.by_ids(tx, [job.memory_id for job in claimed])
-    for job in claimed:
-        try:
-            _run(ctx, job, found.get(job.memory_id), background=True)
-        except ModelError as error:
-            _back_off(ctx, choice, error)
+    try:
+        _run(ctx, [(job, found.get(job.memory_id)) for job in claimed], background=True)
+    except ModelError as error:
+        _back_off(ctx, choice, error)
     return 0 if claimed else _POLL_SECONDS
 
 
-def _run(ctx: Context, job: Job, memory: Memory | None, *, background: bool) -> bool:
-    """Whether the memory was enriched. After a ModelError the job is back in the queue, or parked."""
+def next_call(ctx: Context, tx: Tx, choice: ModelChoice) -> datetime | None:
+    """When a server next asks for summaries, which may be past. None if nothing makes it ask."""
+    if (due := jobs.next_due(tx, "enrich")) is None:
+        return None
+    if (
+        choice.is_client
+        and not jobs.any_put_back(tx, "enrich")
+        and jobs.count_due(tx, "enrich", _BATCH_NOTES) < _BATCH_NOTES
+    ):
+        due += _GATHER_FOR
+    if waiting := allowance.why_waiting(tx, ctx.settings, choice, "summaries"):
+        return waiting.until and max(due, waiting.until)
+    return due
+
+
+def is_new_to_failures(tx: Tx, choice: ModelChoice) -> bool:
+    """Whether there are jobs that another model failed on."""
+    return meta.get(tx, _FAILED_WITH) != choice.name and jobs.any_failed(tx, "enrich")
+
+
+def retry(tx: Tx, choice: ModelChoice) -> int:
+    """Make every job that failed due now, and count them."""
+    meta.put(tx, _FAILED_WITH, choice.name)
+    return jobs.retry_failed(tx, "enrich")
+
+
+def _run(ctx: Context, claimed: Sequence[tuple[Job, Memory | None]], *, background: bool) -> int:
+    """One call, and the number of memories that it enriched. A job that failed is back in the queue, or parked."""
     # A forgotten note is never sent to a provider.
-    if not (memory and memory.role == "note" and memory.state == "current" and memory.revision == job.revision):
+    wanted = {job: memory for job, memory in claimed if memory and _is_current(memory, job)}
+    if dropped := [job for job, _ in claimed if job not in wanted]:
         with ctx.write() as tx:
-            jobs.finish(tx, job)
-        return False
+            for job in dropped:
+                jobs.finish(tx, job)
+    if not wanted:
+        return 0
+    choice = ctx.models.choice()
+    try:
+        asked = [_prepare(ctx, memory) for memory in wanted.values()]
+        outcomes = _ask(ctx, [note for note, _ in asked], background, again=any(job.attempts for job in wanted))
+    except ModelError as error:
+        _release(ctx, choice, list(wanted), error)
+        raise
+    enriched = 0
+    for (job, memory), (_, rivals), outcome in zip(wanted.items(), asked, outcomes, strict=True):
+        if isinstance(outcome, ModelError):
+            _release(ctx, choice, [job], outcome)
+            continue
+        [cues] = indexing.prepare(ctx, [indexing.Wording("", outcome.recall_when, indexing.is_pooled(memory))])
+        with ctx.write() as tx:
+            enriched += jobs.finish(tx, job) and _apply(tx, job, outcome, cues, rivals)
+    return enriched
+
+
+def _is_current(memory: Memory, job: Job) -> bool:
+    return memory.role == "note" and memory.state == "current" and memory.revision == job.revision
+
+
+def _prepare(ctx: Context, memory: Memory) -> tuple[Note, list[Memory]]:
+    """What the model is shown, and the rivals in it. One that came from a session may have to be left out."""
     with ctx.read() as tx:
         rivals, wants_cues = _rivals(tx, memory), not _has_callers_cues(tx, memory)
-    try:
-        shown = list(rivals.values())
-        extraction = ctx.models.enrich(
-            memory.text, shown, cues=wants_cues, background=background, again=job.attempts > 0
-        )
-    except ModelError as error:
-        _release(ctx, job, error)
-        raise
-    [cues] = indexing.prepare(ctx, [indexing.Wording("", extraction.recall_when, indexing.is_pooled(memory))])
-    with ctx.write() as tx:
-        return jobs.finish(tx, job) and _apply(tx, job, extraction, cues, list(rivals))
+        found = origins.of(tx, [older.id for older in rivals])
+    clients = ctx.models.readable_clients() if any(found.values()) else None
+    shown = [older for older in rivals if may_read(clients, found[older.id])]
+    return Note(memory.text, [replace(rivals[older], origins=found[older.id]) for older in shown], wants_cues), shown
+
+
+def _ask(ctx: Context, notes: Sequence[Note], background: bool, again: bool) -> Sequence[Extraction | ModelError]:
+    if len(notes) > 1:
+        return ctx.models.enrich_all(notes)
+    [note] = notes
+    return [ctx.models.enrich(note.text, note.rivals, cues=note.cues, background=background, again=again)]
 
 
 def _rivals(tx: Tx, note: Memory) -> dict[Memory, Evidence]:
@@ -150,36 +219,21 @@ def _checksum(cues: Sequence[str]) -> str:
     return str(zlib.crc32("\n".join(cues).encode()))
 
 
-def _release(ctx: Context, job: Job, error: ModelError) -> None:
-    if error.is_outage:
-        with ctx.store.claim() as tx:
-            jobs.postpone(tx, job, timedelta(), str(error))
-        return
-    choice = ctx.models.choice()
-    with ctx.write() as tx:
-        if jobs.fail(tx, job, str(error)):
-            meta.put(tx, _retried_key(choice), "yes")
-            log.warning("The summary of Memory %d is set aside: %s", job.memory_id, error)
-
-
-def _retry_parked(ctx: Context, choice: ModelChoice) -> bool:
-    """Let each model retry, once, the jobs that another failed on. True if that queued any."""
-    with ctx.read() as tx:
-        if meta.get(tx, _retried_key(choice)) or not jobs.parked(tx, 1, "enrich"):
-            return False
-    with ctx.write() as tx:
-        meta.put(tx, _retried_key(choice), "yes")
-        return jobs.retry_parked(tx, "enrich") > 0
-
-
-def _retried_key(choice: ModelChoice) -> str:
-    return f"enrich.parked_seen_by.{choice.provider}/{choice.model}"
+def _release(ctx: Context, choice: ModelChoice, failed: Sequence[Job], error: ModelError) -> None:
+    with ctx.store.claim() if error.is_outage else ctx.write() as tx:
+        # The model may have been switched a moment ago.
+        if meta.get(tx, _FAILED_WITH) != choice.name:
+            retry(tx, choice)
+        for job in failed:
+            if error.is_outage:
+                jobs.postpone(tx, job, timedelta(), str(error))
+            elif jobs.fail(tx, job, str(error)):
+                log.warning("The summary of Memory %d is set aside: %s", job.memory_id, error)
 
 
 def _back_off(ctx: Context, choice: ModelChoice, error: ModelError) -> None:
-    """Ignores wake-ups, or each write would call a provider that is down. Choosing another model ends the pause."""
+    """Or each write would call a provider that is down. A client's own model is paused where its calls are counted."""
     seconds = max(error.retry_after or 0, _BACKOFF_BY_CAUSE.get(error.cause, _BACKOFF_SECONDS))
-    until = time.monotonic() + min(seconds, _MAX_BACKOFF_SECONDS)
-    while (left := until - time.monotonic()) > 0 and ctx.models.choice() == choice:
-        if ctx.wakeups.stopping.wait(min(left, _POLL_SECONDS)):
-            return
+    if seconds and not choice.is_client:
+        with ctx.store.claim() as tx:
+            allowance.pause(tx, choice, timedelta(seconds=min(seconds, _MAX_BACKOFF_SECONDS)), str(error))

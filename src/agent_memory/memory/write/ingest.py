@@ -20,14 +20,16 @@ _BATCH_SIZE = 64
 
 def ingest(ctx: Context, request: IngestRequest) -> IngestReply:
     [draft] = save.prepare(ctx, [_with_project_of_source(ctx, request)])
+    # No save waits for a client's own model, which reads notes in batches.
+    waits = request.wait and not ctx.models.choice().is_client
+    lease = enrich.lease(ctx) if waits else None
     with ctx.write() as tx:
         saved = save.commit(tx, draft)
-        # Claimed from the start, or the background worker would ask the model a second time.
-        lease = enrich.lease(ctx) if request.wait else None
         is_new_note = saved.memory.role == "note" and not saved.duplicate
+        # Claimed from the start, or the background worker would ask the model a second time.
         job = jobs.add(tx, "enrich", saved.memory, claim_for=lease) if is_new_note else None
         rivals = current_rivals(tx, saved.memory) if is_new_note else ()
-    enrich_note = _enrich(ctx, saved, job, wait=request.wait)
+    enrich_note = _enrich(ctx, saved, job, wait=waits)
     return IngestReply(
         id=saved.memory.id,
         status="duplicate" if saved.duplicate else "stored",

@@ -53,7 +53,7 @@ def not_kept(tx: Tx, project: str | None) -> list[Capture]:
 
 def put(tx: Tx, new: Iterable[Capture], *, replace: bool = True) -> None:
     rows = list({(one.key, one.project): asdict(one) for one in new}.values())
-    tx.upsert(captures, rows, update=("at", "memory_id", "position", "steps") if replace else ())
+    tx.upsert(captures, rows, update=("at", "memory_id", "position", "steps", "client") if replace else ())
 
 
 def remove(tx: Tx, key: str, projects: Collection[str]) -> None:

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, and_, delete, exists, func, or_, select, u
 from agent_memory.records import Memory, now
 from agent_memory.store.backend import Tx
 from agent_memory.store.filters import in_scope, permitted
+from agent_memory.store.queries.origins import is_turn_of
 from agent_memory.store.tables import consolidation_leases as leases
 from agent_memory.store.tables import insight_sources, memories, passages
 
@@ -27,12 +28,15 @@ class Eligibility:
 
     free_by: datetime
     max_failures: int | None = None
+    # Only the turns of these clients.
+    clients: frozenset[str] | None = None
 
     def condition(self) -> ColumnElement[bool]:
         excluded: ColumnElement[bool] = leases.c.free_at > self.free_by
         if self.max_failures is not None:
             excluded = or_(excluded, leases.c.failures > self.max_failures)
-        return memories.c.id.not_in(select(leases.c.memory_id).where(excluded).correlate(None))
+        is_free = memories.c.id.not_in(select(leases.c.memory_id).where(excluded).correlate(None))
+        return is_free if self.clients is None else and_(is_free, is_turn_of(self.clients))
 
 
 def add_sources(tx: Tx, insight_id: int, quotes: Mapping[int, str | None]) -> None:
@@ -61,13 +65,6 @@ def derived_from(tx: Tx, ids: Collection[int]) -> list[int]:
     """The insights, in any state, that have one of the memories as a source."""
     statement = select(insight_sources.c.insight_id).where(insight_sources.c.memory_id.in_(list(ids))).distinct()
     return sorted(tx.execute(statement).scalars())
-
-
-def from_activity(tx: Tx, ids: Collection[int]) -> set[int]:
-    """Those of the insights that were distilled from episodes."""
-    statement = select(insight_sources.c.insight_id).join(memories, memories.c.id == insight_sources.c.memory_id)
-    wanted = statement.where(insight_sources.c.insight_id.in_(list(ids)), memories.c.role == "activity")
-    return set(tx.execute(wanted).scalars())
 
 
 def cited_episodes(tx: Tx) -> set[int]:

@@ -2,9 +2,9 @@
 
 import uuid
 from collections.abc import Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
-from sqlalchemy import ColumnElement, and_, bindparam, delete, select, true, update
+from sqlalchemy import ColumnElement, and_, bindparam, delete, func, select, true, update
 
 from agent_memory.records import Job, JobKind, Memory, now
 from agent_memory.store.backend import Tx
@@ -45,6 +45,24 @@ def any_due(tx: Tx, kind: JobKind) -> bool:
     return tx.exists(select(jobs.c.id).where(jobs.c.kind == kind, jobs.c.due_at <= now()))
 
 
+def count_due(tx: Tx, kind: JobKind, most: int) -> int:
+    return len(tx.execute(select(jobs.c.id).where(jobs.c.kind == kind, jobs.c.due_at <= now()).limit(most)).all())
+
+
+def next_due(tx: Tx, kind: JobKind) -> datetime | None:
+    due: datetime | None = tx.execute(select(func.min(jobs.c.due_at)).where(jobs.c.kind == kind)).scalar()
+    return due
+
+
+def any_failed(tx: Tx, kind: JobKind) -> bool:
+    return tx.exists(select(jobs.c.id).where(_has_failed(kind)))
+
+
+def any_put_back(tx: Tx, kind: JobKind) -> bool:
+    """Whether a job that has had its turn waits with no failure counted, as after an outage or `retry_failed`."""
+    return tx.exists(select(jobs.c.id).where(_has_failed(kind), jobs.c.attempts == 0))
+
+
 def any_left(tx: Tx, kind: JobKind) -> bool:
     return tx.exists(select(jobs.c.id).where(jobs.c.kind == kind))
 
@@ -81,9 +99,10 @@ def parked(tx: Tx, limit: int, kind: JobKind | None = None) -> list[Job]:
     return [Job(**row._mapping) for row in tx.execute(statement.order_by(jobs.c.id).limit(limit))]
 
 
-def last_failed(tx: Tx, besides: str) -> Job | None:
+def last_failed(tx: Tx, kind: JobKind | None = None, *, besides: str) -> Job | None:
     """The newest unfinished job whose last attempt failed with an error other than `besides`."""
     statement = select(*_COLUMNS).join(memories).where(jobs.c.error != besides, permitted(tx.access))
+    statement = statement.where(jobs.c.kind == kind) if kind else statement
     row = tx.execute(statement.order_by(jobs.c.id.desc()).limit(1)).first()
     return Job(**row._mapping) if row else None
 
@@ -96,8 +115,17 @@ def any_enriched_since(tx: Tx, job: Job) -> bool:
     return tx.exists(select(memories.c.id).where(*later, memories.c.summary.is_not(None)))
 
 
-def retry_parked(tx: Tx, kind: JobKind | None = None) -> int:
-    return tx.execute(update(jobs).where(_is_parked(kind)).values(attempts=0, due_at=now())).rowcount
+def retry_parked(tx: Tx) -> int:
+    return tx.execute(update(jobs).where(_is_parked(None)).values(attempts=0, due_at=now())).rowcount
+
+
+def retry_failed(tx: Tx, kind: JobKind) -> int:
+    """Those that are parked, and those that wait for their next attempt."""
+    return tx.execute(update(jobs).where(_has_failed(kind)).values(attempts=0, due_at=now())).rowcount
+
+
+def _has_failed(kind: JobKind) -> ColumnElement[bool]:
+    return and_(jobs.c.kind == kind, jobs.c.error.is_not(None), jobs.c.lease.is_(None))
 
 
 def _is_parked(kind: JobKind | None) -> ColumnElement[bool]:

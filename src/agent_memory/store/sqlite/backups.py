@@ -189,7 +189,9 @@ def _copy_tokens(replaced: Path, temp: Path) -> None:
 
 def _copy_excluded_turns(replaced: Path, temp: Path) -> None:
     """A turn that was purged or private must not be captured again from its transcript."""
-    rows = _rows(replaced, f"SELECT {', '.join(captures.c.keys())} FROM captures WHERE memory_id IS NULL")
+    # An older format has no client, and a turn that is not kept needs none.
+    columns = ", ".join("NULL" if column is captures.c.client else column.name for column in captures.c)
+    rows = _rows(replaced, f"SELECT {columns} FROM captures WHERE memory_id IS NULL")
     _insert(temp, captures, rows or ())
 
 
