@@ -25,7 +25,8 @@ def commit(repo, git, monkeypatch):
         for name, text in dict(files).items():
             (repo / name).parent.mkdir(parents=True, exist_ok=True)
             (repo / name).unlink() if text is None else (repo / name).write_text(text)
-        monkeypatch.setenv("GIT_COMMITTER_DATE", days_ago(days))
+        for name in ("GIT_AUTHOR_DATE", "GIT_COMMITTER_DATE"):
+            monkeypatch.setenv(name, days_ago(days))
         git(repo, "add", "-A")
         git(repo, "commit", "--allow-empty", "-m", "Change")
 
@@ -83,9 +84,86 @@ def test_work_that_was_committed_after_its_note_counts_and_what_it_removed_does_
     assert stale() == "`read_limits` is no longer in billing/limits.py"
 
 
+def test_the_history_tells_a_report_of_a_removal_from_a_note_with_the_same_words(note, commit):
+    report = note("billing/limits.py does without --strict.")
+    fact = note("We removed the old pool, so POOL_SIZE in billing/limits.py was changed for migrations.")
+    commit(19.9, {"billing/limits.py": (text := LIMITS.replace("--strict", ""))})
+    commit(19.5, {"billing/limits.py": text.replace("POOL_SIZE", "POOL")})
+    assert (report(), fact()) == (None, "`POOL_SIZE` is no longer in billing/limits.py")
+    commit(10, {"billing/limits.py": LIMITS})
+    commit(5, {"billing/limits.py": text})
+    assert fact() is None
+
+
+def test_work_on_a_branch_that_was_merged_weeks_later_counts_from_the_note(note, commit, git, repo):
+    git(repo, "checkout", "-b", "feature")
+    commit(20.1, {"billing/limits.py": LIMITS.replace("--strict", "--gentle")})
+    git(repo, "checkout", "-")
+    stale = note("Dropped --strict from billing/limits.py, in favour of --gentle.")
+    commit(12)
+    git(repo, "merge", "--no-edit", "feature")
+    assert stale() is None
+    commit(5, {"billing/limits.py": ""})
+    assert stale() == "`--gentle` is no longer in billing/limits.py"
+
+
+@pytest.mark.both_backends
+def test_what_a_new_notes_tree_lacks_already_never_marks_it_and_any_later_change_does(note, commit, repo, api, git):
+    git(repo, "worktree", "add", "../feature")
+    git(repo, "commit", "--allow-empty", "-m", "Work here later")
+    (repo.parent / "feature/billing/limits.py").write_text(text := LIMITS.replace("--strict", ""))
+    report = api.save("billing/limits.py does without --strict.", source="shop@feature")
+    fact = api.save("billing/limits.py has POOL_SIZE at 20. Never make it 40.", source="shop@feature")
+    commit(-2, {"billing/limits.py": text.replace("20", "40")})
+    assert (api.get(report).stale, "`POOL_SIZE` with 20" in api.get(fact).stale) == (None, True)
+
+
+@pytest.mark.both_backends
+def test_a_mark_stays_through_edits_until_the_quotation_is_right(note, commit, api):
+    stale = note()
+    commit(10, {"billing/limits.py": LIMITS.replace("= 5", "= 7")})
+    for old, new in (("Afterwards", "Then"), ("check", "test")):
+        assert "still stale: `MAX_RETRIES` with 5" in api.update_memory(1, old=old, new=new).note
+        assert "MAX_RETRIES" in stale()
+    assert api.update_memory(1, old="is 5", new="was 5, is 7").note is None and stale() is None
+    commit(-2, {"billing/limits.py": LIMITS.replace("= 5", "= 9")})
+    assert "`MAX_RETRIES` with" in stale()
+
+
+@pytest.mark.parametrize(
+    ("said", "code", "changed", "reworded"),
+    [
+        ("DEBUG is true", "DEBUG = True", "DEBUG = False  # True", "DEBUG: bool = True"),
+        ("`verify` stays False", "get(verify=False)", "get(verify=True)", "get(url, verify = False)"),
+        ("the engine is postgres", "engine: postgres", "engine: postgres-lite", 'engine: env("DB", "postgres")'),
+        ("the timeout is 30s", '"timeout": "30s",', '"timeout": "300s",', "timeout = '30s'"),
+    ],
+)
+def test_a_changed_value_of_any_type_is_noticed_and_a_reworded_one_is_not(note, commit, said, code, changed, reworded):
+    commit(25, {"app.cfg": f"{code}\n"})
+    stale = note(f"In app.cfg, {said}.")
+    commit(15, {"app.cfg": f"{reworded}\n"})
+    assert stale() is None
+    commit(10, {"app.cfg": f"{changed}\n"})
+    assert "is no longer in app.cfg" in stale()
+
+
+def test_of_two_clones_tools_check_the_one_that_was_last_worked_in(note, commit, git, repo, cli, monkeypatch):
+    stale = note()
+    git(repo, "clone", ".", second := repo.parent / "second/shop")
+    monkeypatch.chdir(second)
+    cli("install")
+    commit(10, {"billing/limits.py": None})
+    assert stale() == "billing/limits.py is gone"
+    git(second, "commit", "--allow-empty", "-m", "Work here")
+    assert stale() is None
+
+
 def test_a_path_given_in_part_is_checked_unless_it_has_a_namesake(note, commit):
     stale = note("limits.py sets MAX_RETRIES.")
-    commit(10, {"billing/limits.py": None})
+    commit(12, {"billing/limits.py": None, "core/limits.py": LIMITS})
+    assert stale() is None
+    commit(10, {"core/limits.py": None})
     assert stale() == "billing/limits.py is gone"
     commit(5, {"mail/limits.py": "", "web/limits.py": ""})
     assert stale() is None

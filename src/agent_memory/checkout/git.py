@@ -80,11 +80,12 @@ class Git:
         """For a command that ends each field with NUL."""
         return fields(self.run(*words))
 
-    def commits_since(self, moment: int) -> list[tuple[int, str]]:
-        """HEAD's first-parent commits since then, with times, oldest first. The one before them leads, with time 0."""
-        listed = self.run("rev-list", "--timestamp", "--first-parent", f"--max-age={max(moment, 0)}", "HEAD", "--")
-        later = [(int(seconds), commit) for seconds, commit in map(str.split, listed.decode().splitlines())]
-        return [(0, f"{later[-1][1]}^" if later else "HEAD"), *reversed(later)]
+    def object_ids(self, wanted: list[tuple[str, str]]) -> dict[tuple[str, str], tuple[str, int]]:
+        """By commit and path, for those that exist: the id and the size."""
+        given = "".join(f"{commit}:{path}\n" for commit, path in wanted).encode()
+        lines = self.run("cat-file", "--batch-check=%(objectname) %(objectsize)", given=given).split(b"\n")
+        rows = ((key, *line.rpartition(b" ")) for key, line in zip(wanted, lines, strict=False))
+        return {key: (name.decode(), int(size)) for key, name, _, size in rows if size.isdigit()}
 
     def contents(self, wanted: list[tuple[str, str]]) -> dict[tuple[str, str], bytes]:
         """By commit and path, for those that exist. A folder's content is empty."""

@@ -61,6 +61,16 @@ class Repository:
                 head = found and before.rpartition("\n")[2]
         return head if head.isalnum() else None
 
+    @property
+    def used_at(self) -> float:
+        """When git last staged, committed or switched anything here."""
+        files = (self.own_folder / name for name in ("HEAD", "index", "logs/HEAD", "reftable/tables.list"))
+        times = [0.0]
+        for file in files:
+            with suppress(OSError):
+                times.append(file.stat().st_mtime)
+        return max(times)
+
     def relative_path(self, file: str) -> str | None:
         """From the root of whichever worktree holds the file. None for a file outside the repository."""
         folder = Path(os.path.realpath(Path(file).parent))

@@ -1,52 +1,37 @@
 """Finding stale memories: those whose code has changed.
 
-A note is stale if a file or a piece of code that it mentions existed when it was written, and is gone now. That depends
-on the checkout, so it is never stored. When in doubt, a note is not marked.
+A note is stale if a file or a piece of code that it mentions was there when it was written, or came later, and is gone
+now. That depends on the checkout, so it is never stored. A note may also report a removal. That shows in the history:
+the thing was gone when the note was saved, or it went with the change that brought something else of the note's.
+When in doubt, a note is not marked.
 """
 
 import hashlib
 import os
-import re
 import time
-from collections.abc import Mapping, Sequence
+import zlib
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
-from agent_memory.checkout.git import Git, GitError
+from agent_memory.checkout.git import Git, GitError, GitTimeoutError
+from agent_memory.checkout.quotes import Quote, find_quotes
 from agent_memory.checkout.renames import later_name
 from agent_memory.checkout.repository import Repository
+from agent_memory.checkout.timeline import COMMIT_DELAY_SECONDS, MERGE_DELAY_SECONDS, Step, Timeline
 
-# A note is often written before its work is committed. The commit is assumed to follow within this time.
-_COMMIT_DELAY_SECONDS = 24 * 3600
+# A quote, a path as the note gives it, or the digest of a document's file.
+Subject = str | Quote
+
 _MAX_FILE_BYTES = 2 * 2**20
 _MAX_REPORTED = 3
-# Characters that a formatter may change, which are ignored.
-_LAYOUT = r"""[\s"'`]"""
-
-
-@dataclass(frozen=True)
-class Quote:
-    """A piece of code that a note quotes, or a name and the value on its line."""
-
-    piece: str
-    value: str = ""
-    # The note says that it was removed, so its absence may be just what the note reports.
-    retired: bool = False
-
-    def __str__(self) -> str:
-        return f"`{self.piece}`" + (f" with {self.value}" if self.value else "")
-
-    def is_in(self, text: str) -> bool:
-        parts = re.findall(r"\w+|[^\w\s\"'`]", self.piece)
-        if not parts or not all(part in text for part in (*parts, self.value)):
-            return False
-        pattern = f"{_LAYOUT}*".join(map(re.escape, parts)) + r"(?!\w|\.\d)" * _is_word(parts[-1])
-        if self.value:
-            pattern += rf".{{0,80}}?(?<![\w.]){re.escape(self.value)}(?!\d|\.\d)"
-        # The start is tested here: a pattern that opens with a literal is found many times faster.
-        starts = (found.start() for found in re.finditer(pattern, text))
-        return any(not (at and text[at - 1].isalnum() and _is_word(parts[0])) for at in starts)
+# A partial path that fits more files than this is not looked into.
+_MAX_NAMESAKES = 3
+# Any commit this soon after a note may be part of its work, and not only the first.
+_SAME_WORK_SECONDS = 3600
 
 
 @dataclass(frozen=True)
@@ -55,41 +40,110 @@ class Citation:
 
     id: int
     written_at: float
-    # For each path, whether the note says that it was removed.
-    files: Mapping[str, bool] = field(default_factory=dict)
-    # The fields of each `Quote`.
-    quotes: Sequence[tuple[str, str, bool]] = ()
+    text: str = ""
+    files: Sequence[str] = ()
+    # For an edited note, by `key_of`: when it first said each thing that it has kept.
+    since: Mapping[str, float] = field(default_factory=dict)
+    # Those of its earlier versions, in which a kept quote may have been.
+    former_files: Sequence[str] = ()
+    # When it was last held against a working tree, and the keys of what it was known to lack then.
+    checked_at: float = 0
+    absent: Sequence[str] = ()
     # For a document: its file, and that file's SHA-256 when it was loaded.
     origin: str = ""
     digest: str = ""
 
     @cached_property
-    def paths(self) -> dict[str, bool]:
+    def paths(self) -> list[str]:
         """The files without any that lead out of the checkout."""
-        return {path.rstrip("/"): retired for path, retired in self.files.items() if _is_inside_checkout(path)}
+        return [path.rstrip("/") for path in self.files if _is_inside_checkout(path)]
+
+    @cached_property
+    def quotes(self) -> list[Quote]:
+        """The names of its own files are not looked for inside those files."""
+        return [one for one in find_quotes(self.text) if not any(path.endswith(one.piece) for path in self.files)]
+
+    @property
+    def subjects(self) -> list[Subject]:
+        return [*self.paths, *self.quotes]
+
+    def said_at(self, subject: Subject) -> float:
+        return self.since.get(key_of(subject), self.written_at)
+
+    def time_of(self, subject: Subject) -> float:
+        """The moment from which its history counts."""
+        return self.checked_at if key_of(subject) in self.absent else self.said_at(subject)
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that a memory says and that the checkout no longer does."""
+
+    subject: Subject
+    reason: str
+    # For a file, its new path.
+    moved: str | None = None
+    # For a quote, its file's text with it and now.
+    texts: tuple[str, str] = ("", "")
+
+    @cached_property
+    def replacement(self) -> str | None:
+        return self.subject.replacement(*self.texts) if isinstance(self.subject, Quote) else self.moved
+
+
+def key_of(subject: Subject) -> str:
+    """A checksum, so that what is stored holds no copy of a note's words."""
+    words = (subject.piece, subject.value) if isinstance(subject, Quote) else subject
+    return f"{zlib.crc32(ascii(words).encode()):08x}"
 
 
 def find_stale(repository: Repository, citations: list[Citation], seconds: float) -> dict[int, str]:
-    """The reason for each stale memory, by id."""
-    tree, git = _WorkingTree(repository.root), Git(repository.root, seconds)
+    """The reason for each stale memory, by id. If git fails or is too slow, those that were found until then."""
     stale = {}
-    try:
-        for citation in citations:
-            if citation.origin and (reason := _changed_document(repository, tree, git, citation)):
-                stale[citation.id] = reason
-        if suspects := [citation for citation in citations if tree.may_differ(citation)]:
-            history = _History(git, tree, suspects)
-            for citation in suspects:
-                if reasons := history.reasons(citation):
-                    stale[citation.id] = "; ".join(reasons[:_MAX_REPORTED])
-    except (GitError, OSError):
-        pass
+    with suppress(GitError, OSError):
+        for memory_id, findings in _findings(repository, citations, seconds):
+            stale[memory_id] = reason_for(findings)
     return stale
 
 
+def find_changes(repository: Repository, citations: list[Citation], seconds: float) -> dict[int, list[Finding]]:
+    """All that is stale in each memory. Raises GitError."""
+    return dict(_findings(repository, citations, seconds))
+
+
+def find_absent(repository: Repository, citation: Citation, seconds: float) -> list[Subject]:
+    """What it mentions and the working tree lacks. Raises GitError."""
+    tree = _WorkingTree(Git(repository.root, seconds))
+    places = {path: [path] if tree.has(path) else tree.ending_in(path) for path in citation.paths}
+    quotes = tree.missing_quotes(citation, [place for own in places.values() for place in own[:_MAX_NAMESAKES]])
+    return [*(path for path, own in places.items() if not own), *quotes]
+
+
+def reason_for(findings: Sequence[Finding]) -> str:
+    """Leaves out a quote that is part of an earlier one."""
+    told: list[Finding] = []
+    for one in findings:
+        longer = (other.subject.piece for other in told if isinstance(other.subject, Quote))
+        if not (isinstance(quote := one.subject, Quote) and any(quote.piece in piece for piece in longer)):
+            told.append(one)
+    return "; ".join(one.reason for one in told[:_MAX_REPORTED])
+
+
+def _findings(repository: Repository, citations: list[Citation], seconds: float) -> Iterator[tuple[int, list[Finding]]]:
+    tree = _WorkingTree(git := Git(repository.root, seconds))
+    for citation in citations:
+        if citation.origin and (change := _changed_document(repository, tree, git, citation)):
+            yield citation.id, [change]
+    if suspects := [citation for citation in citations if tree.may_differ(citation)]:
+        history = _History(git, tree, suspects)
+        for citation in suspects:
+            if findings := history.findings(citation):
+                yield citation.id, findings
+
+
 class _WorkingTree:
-    def __init__(self, root: str) -> None:
-        self._root = Path(root)
+    def __init__(self, git: Git) -> None:
+        self._git, self._root = git, Path(git.root)
         self._texts: dict[str, str | None] = {}
 
     def has(self, path: str) -> bool:
@@ -107,121 +161,225 @@ class _WorkingTree:
             self._texts[path] = file.read_bytes().decode(errors="replace") if file and is_readable else None
         return self._texts[path]
 
-    def changed_since(self, path: str, moment: float) -> bool:
-        status = file.stat() if (file := self.file(path)) else None
-        return status is not None and max(status.st_mtime, status.st_ctime) >= moment - 1
+    def changed_at(self, path: str) -> float:
+        """For a missing file, when its folder changed."""
+        nearest = next(one for one in (Path(path), *Path(path).parents) if self.has(str(one)))
+        status = (self.file(path) or self._root / nearest).lstat()
+        return max(status.st_mtime, status.st_ctime)
 
-    def missing_quotes(self, citation: Citation, paths: list[str]) -> list[Quote]:
+    def ending_in(self, end: str) -> list[str]:
+        """The tracked files and folders that a partial path fits."""
+        return _ending_in(end, self._tracked)
+
+    def missing_quotes(self, citation: Citation, paths: Sequence[str]) -> list[Quote]:
         texts = [text for path in paths if (text := self.text(path))]
-        quotes = (Quote(*fields) for fields in citation.quotes)
-        return [quote for quote in quotes if not any(map(quote.is_in, texts))]
+        return [quote for quote in citation.quotes if not any(map(quote.may_be_in, texts))]
 
     def may_differ(self, citation: Citation) -> bool:
         """The usual case needs no git: the files are as they were, or all that is quoted is still in them."""
-        paths = list(citation.paths)
+        paths, oldest = citation.paths, min([citation.written_at, *citation.since.values()])
         return not all(map(self.has, paths)) or (
-            any(self.changed_since(path, citation.written_at) for path in paths)
-            and bool(self.missing_quotes(citation, paths))
+            any(self.changed_at(path) >= oldest - 1 for path in paths) and bool(self.missing_quotes(citation, paths))
         )
+
+    @cached_property
+    def _tracked(self) -> list[str]:
+        return self._git.names("ls-files", "-z")
 
 
 class _History:
-    """The cited files as they were. All notes are looked up together, in two or three calls of git."""
+    """The cited files as they were. All notes are looked up together, in a few calls of git."""
 
     def __init__(self, git: Git, tree: _WorkingTree, citations: list[Citation]) -> None:
         self._git, self._tree = git, tree
-        self._commits = git.commits_since(int(min(citation.written_at for citation in citations)))
-        self._past = self._read(self._wanted(citations, {}))
-        # A note may give only the end of a path. Only files that have changed since need to be matched against it.
-        known = {path for _, path in self._past}
-        partial = {path for one in citations for path in one.paths if path not in known and not tree.has(path)}
-        self._full_paths = self._complete(partial) if partial and len(self._commits) > 1 else {}
-        if self._full_paths:
-            self._past |= self._read(self._wanted(citations, self._full_paths))
+        self._later_name = cache(lambda path: _later_name(git, path))
+        self._is_in = cache(lambda quote, blob: quote.is_in(self._texts[blob]))
+        moments = {one.id: {one.time_of(subject) for subject in one.subjects} for one in citations}
+        timeline = Timeline(git, set().union(*moments.values()))
+        named = {one.id: [*one.paths, *filter(_is_inside_checkout, one.former_files)] for one in citations}
+        self._fits = self._find_fits(timeline, set().union(*named.values()))
+        paths = {memory_id: {fit for path in own for fit in self._fits[path]} for memory_id, own in named.items()}
+        timeline.read_changes(set().union(*paths.values()))
+        self._steps = {(id_, at): timeline.steps(at, paths[id_]) for id_, own in moments.items() for at in own}
+        commits = {
+            (id_, commit)
+            for (id_, _), own in self._steps.items()
+            for step in own
+            for commit in (step.commit, step.parent)
+        }
+        wanted = {(commit, path) for id_, commit in commits for path in paths[id_]}
+        found = git.object_ids([(commit, path) for commit, path in wanted if commit])
+        self._blobs = {key: blob for key, (blob, _) in found.items()}
+        distinct = {blob: key for key, (blob, size) in found.items() if size <= _MAX_FILE_BYTES}
+        contents = git.contents(list(distinct.values())) if distinct else {}
+        self._texts = defaultdict(
+            str, {self._blobs[key]: data.decode(errors="replace") for key, data in contents.items()}
+        )
 
-    def _read(self, wanted: list[tuple[str, str]]) -> dict[tuple[str, str], str]:
-        return {key: content.decode(errors="replace") for key, content in self._git.contents(wanted).items()}
+    def _find_fits(self, timeline: Timeline, named: set[str]) -> dict[str, list[str]]:
+        """The files that each path may mean, as a note may give only the end of one."""
+        fits = {path: [path] for path in named}
+        if missing := [path for path in named if not self._tree.has(path)]:
+            changed = timeline.changed_paths()
+            for path in missing:
+                longer = {*self._tree.ending_in(path), *_ending_in(path, changed)}
+                fits[path] += sorted(filter(_is_inside_checkout, longer)) if len(longer) <= _MAX_NAMESAKES else []
+        return fits
 
-    def reasons(self, citation: Citation) -> list[str]:
-        reasons, places = [], {}
-        for named, retired in citation.paths.items():
-            path = self._full_paths.get(named, named)
-            if self._tree.has(path):
-                places[path] = path
-            elif self._texts(citation, path, retired) and not self._is_sparse(path):
-                moved = later_name(self._git, path)
-                reasons.append(f"{path} is now {moved}" if moved else f"{path} is gone")
+    def findings(self, citation: Citation) -> list[Finding]:
+        then = {path: self._meant(citation, path) for path in citation.paths}
+        # From each file's path then to its path now.
+        places = {path: path for path in then.values() if self._tree.has(path)}
+        findings = []
+        for named, path in then.items():
+            if path not in places and self._left_at(citation, named, then, [path]) and not self._is_sparse(path):
+                moved = self._later_name(path)
                 places |= {path: moved} if moved else {}
-        gone: list[Quote] = []
-        for quote in self._tree.missing_quotes(citation, list(places.values())):
-            readable = (path for path, place in places.items() if self._tree.text(place) is not None)
-            held = (path for path in readable if any(map(quote.is_in, self._texts(citation, path, quote.retired))))
-            if not any(quote.piece in other.piece for other in gone) and (path := next(held, "")):
-                gone.append(quote)
-                reasons.append(f"{quote} is no longer in {places[path]}")
-        is_ambiguous = reasons and any(map(self._matches_another_file, self._full_paths.keys() & citation.paths))
-        return [] if is_ambiguous else reasons
+                # A partial path may still fit, after a move or as another file's.
+                if path == named or not self._tree.ending_in(named):
+                    findings.append(Finding(named, f"{path} is now {moved}" if moved else f"{path} is gone", moved))
+        for path in (self._meant(citation, named) for named in citation.former_files if named in self._fits):
+            if not self._tree.has(path) and (moved := self._later_name(path)) in places:
+                places[path], then[path] = str(moved), path
+        readable = {path: place for path, place in places.items() if self._tree.text(place) is not None}
+        for quote in self._tree.missing_quotes(citation, list(places.values())) if readable else ():
+            if last := self._left_at(citation, quote, then, places.values()):
+                holders = (path for path in readable if self._holds(last.commit, quote, {path: path}))
+                if path := next(holders, ""):
+                    texts = self._texts[self._blobs[last.commit, path]], self._tree.text(places[path]) or ""
+                    findings.append(Finding(quote, f"{quote} is no longer in {places[path]}", texts=texts))
+        return [one for one in findings if not _is_corrected(citation, one)]
 
-    def _commits_around(self, citation: Citation) -> list[str]:
-        """The commits that the note may describe: the last before it, and the first and last soon after it."""
-        at, commits = citation.written_at, self._commits
-        before = [commit for seconds, commit in commits if seconds <= max(at, 0)]
-        # Git keeps whole seconds. A commit in the note's second may be later, unless the note took its time from one.
-        start = int(at) if at % 1 else at + 1
-        soon = [commit for seconds, commit in commits[1:] if start <= seconds <= at + _COMMIT_DELAY_SECONDS]
-        return [before[-1], *soon[:1], *soon[-1:]]
+    def _meant(self, citation: Citation, named: str) -> str:
+        """The path itself if it ever existed, or else the only file that it fitted at the note's time."""
+        steps = self._steps[citation.id, citation.time_of(named) if named in citation.paths else self._oldest(citation)]
+        fitting = ([path for path in self._fits[named] if (step.commit, path) in self._blobs] for step in steps[1:])
+        first = next(filter(None, fitting), [])
+        return first[0] if len(first) == 1 else named
 
-    def _texts(self, citation: Citation, path: str, retired: bool) -> list[str]:
-        commits = self._commits_around(citation)
-        if retired:
-            commits = commits[-1:] if time.time() > citation.written_at + _COMMIT_DELAY_SECONDS else []
-        return [self._past[commit, path] for commit in commits if (commit, path) in self._past]
+    def _oldest(self, citation: Citation) -> float:
+        return min(at for memory_id, at in self._steps if memory_id == citation.id)
 
-    def _wanted(self, citations: list[Citation], full: dict[str, str]) -> list[tuple[str, str]]:
-        pairs = ((commit, path) for one in citations for commit in self._commits_around(one) for path in one.paths)
-        return sorted({(commit, full.get(path, path)) for commit, path in pairs if not full or path in full})
+    def _holds(self, commit: str, subject: Subject, paths: Mapping[str, str]) -> bool:
+        if isinstance(subject, str):
+            return (commit, paths[subject]) in self._blobs
+        return any(
+            self._is_in(subject, self._blobs[commit, path]) for path in paths.values() if (commit, path) in self._blobs
+        )
 
-    def _complete(self, partial: set[str]) -> dict[str, str]:
-        # The first commit has no parent, and what changed since that commit is all that matters then.
-        for _, start in self._commits[:2]:
-            try:
-                changed = self._git.names("diff-tree", "-r", "--name-only", "-z", start, "HEAD", "--")
-            except GitError:
-                continue
-            found = {end: [path for path in changed if path.endswith(f"/{end}")] for end in partial}
-            # A file that moved is listed twice, and was at the place that it has left.
-            left = {end: [path for path in own if not self._tree.has(path)] or own for end, own in found.items()}
-            return {end: paths[0] for end, paths in left.items() if len(paths) == 1 and _is_inside_checkout(paths[0])}
-        return {}
+    def _left_at(
+        self, citation: Citation, subject: Subject, paths: Mapping[str, str], now: Iterable[str]
+    ) -> Step | None:
+        """The last step that had what is missing now. None if none had it, or if the note may report its removal."""
+        at = citation.time_of(subject)
+        steps = self._steps[citation.id, at]
+        held = self._held(subject, steps, paths)
+        if not held:
+            return None
+        # What came after the note, or came back, is not what the note says was removed.
+        is_from_start, removal = held == list(range(1, len(held) + 1)), held[-1] + 1
+        if citation.checked_at >= at:
+            is_reported = is_from_start and key_of(subject) in citation.absent
+        else:
+            is_reported = self._may_be_own_work(subject, at, steps, removal, now) or (
+                is_from_start and self._came_with(citation, subject, removal, paths)
+            )
+        if is_reported:
+            return None
+        return next(steps[index] for index in reversed(held) if self._holds(steps[index].commit, subject, paths))
 
-    def _matches_another_file(self, end: str) -> bool:
-        meant = self._full_paths[end]
-        others = [path for path in self._git.names("ls-files", "-z") if path.endswith(f"/{end}") and path != meant]
-        return bool(others) and (self._tree.has(meant) or others != [later_name(self._git, meant)])
+    def _held(self, subject: Subject, steps: Sequence[Step], paths: Mapping[str, str]) -> list[int]:
+        """The steps from the note on that had it. A commit of another branch counts only for what it changed."""
+        held: list[int] = []
+        for index, step in enumerate(steps[1:], 1):
+            has_it = self._holds(step.commit, subject, paths)
+            is_unchanged = step.parent and has_it == self._holds(step.parent, subject, paths)
+            if index - 1 in held if is_unchanged else has_it:
+                held.append(index)
+        return held
+
+    def _may_be_own_work(
+        self, subject: Subject, at: float, steps: Sequence[Step], removal: int, now: Iterable[str]
+    ) -> bool:
+        """Where nobody saw the working tree at the note's time, only the file's time shows that it changed later."""
+        changed_at = max(map(self._tree.changed_at, now))
+        if removal == len(steps):
+            return changed_at <= at
+        step = steps[removal]
+        is_next = step.parent and (removal == 2 or step.at < at + _SAME_WORK_SECONDS)
+        # A note about a new value would have given it.
+        return (
+            bool(is_next) and not (isinstance(subject, Quote) and subject.value) and not at < changed_at < step.at + 2
+        )
+
+    def _came_with(self, citation: Citation, gone: Subject, index: int, paths: Mapping[str, str]) -> bool:
+        """Whether this step, which may be the working tree, is the first to have something else that the note says."""
+        at = citation.time_of(gone)
+        steps = self._steps[citation.id, at]
+        step = steps[index] if index < len(steps) else Step("", time.time())
+        if step.at > at + MERGE_DELAY_SECONDS:
+            return False
+        # Days of others' commits may bring a quote by chance, which says nothing about a file.
+        is_late = isinstance(gone, str) and not step.parent and step.at > at + COMMIT_DELAY_SECONDS
+        known = [one for one in (citation.paths if is_late else citation.subjects) if citation.said_at(one) <= at]
+        earlier = [one for one in known if any(self._holds(old.commit, one, paths) for old in steps[:index])]
+        # A value that another name had says nothing new.
+        taken = {one.value for one in earlier if isinstance(one, Quote) and one.value}
+        new = [one for one in known if one not in earlier and not (isinstance(one, Quote) and one.value in taken)]
+        if step.commit:
+            # Work may take several commits.
+            work = [step, *(later for later in steps[index:] if later.parent)]
+            return any(self._holds(own.commit, one, paths) for own in work for one in new)
+        texts = [text for path in paths.values() if (text := self._tree.text(path))]
+        return any(self._tree.has(paths[one]) if isinstance(one, str) else any(map(one.is_in, texts)) for one in new)
 
     def _is_sparse(self, path: str) -> bool:
         return self._git.run("ls-files", "-t", "--", path).startswith(b"S")
 
 
-def _changed_document(repository: Repository, tree: _WorkingTree, git: Git, citation: Citation) -> str | None:
+def _is_corrected(citation: Citation, finding: Finding) -> bool:
+    """Whether a later edit put the replacement beside it, as in "was 3, is now 5"."""
+    at = citation.time_of(finding.subject)
+    later = [one for one in citation.subjects if citation.said_at(one) > at]
+    return bool(later) and finding.replacement in {
+        one if isinstance(one, str) else one.value or one.piece for one in later
+    }
+
+
+def _later_name(git: Git, path: str) -> str | None:
+    """A partial clone may lack the contents by which git would recognise a rename."""
+    try:
+        return later_name(git, path)
+    except GitTimeoutError:
+        raise
+    except GitError:
+        return None
+
+
+def _ending_in(end: str, paths: Sequence[str]) -> list[str]:
+    """Files, and the folders on their way."""
+    ending = f"/{end}"
+    fitting = (f"{path}/".partition(f"{ending}/") for path in paths if ending in path)
+    return list(dict.fromkeys(start + ending for start, found, _ in fitting if found))
+
+
+def _changed_document(repository: Repository, tree: _WorkingTree, git: Git, citation: Citation) -> Finding | None:
     if not (path := repository.relative_path(citation.origin)):
         return None
+    state = path
     if tree.has(path):
-        if not tree.changed_since(path, citation.written_at) or not (file := tree.file(path)):
+        if tree.changed_at(path) < citation.written_at - 1 or not (file := tree.file(path)):
             return None
         with file.open("rb") as opened:
-            if hashlib.file_digest(opened, "sha256").hexdigest() == citation.digest:
-                return None
+            state = hashlib.file_digest(opened, "sha256").hexdigest()
+    if state == citation.digest or key_of(state) in citation.absent:
+        return None
     # Raises if this is not a checkout after all.
     git.run("rev-parse", "--git-dir")
     if tree.has(path):
-        return f"{path} has changed since it was loaded"
-    moved = later_name(git, path)
-    return f"{path} is now {moved}" if moved else f"{path} is gone"
-
-
-def _is_word(part: str) -> bool:
-    return part[0].isalnum() or part[0] == "_"
+        return Finding(state, f"{path} has changed since it was loaded")
+    moved = _later_name(git, path)
+    return Finding(state, f"{path} is now {moved}" if moved else f"{path} is gone", moved)
 
 
 def _is_inside_checkout(path: str) -> bool:

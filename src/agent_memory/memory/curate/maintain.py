@@ -12,7 +12,7 @@ from agent_memory.memory.context import Context
 from agent_memory.memory.curate import forget, review
 from agent_memory.memory.curate.merge import apply_merges, plan_merges
 from agent_memory.memory.recall import usage
-from agent_memory.memory.recall.stale import checkout_of
+from agent_memory.memory.recall.stale import clones_of
 from agent_memory.memory.sharing.sync import share
 from agent_memory.memory.write import lifecycle
 from agent_memory.records import GLOBAL, OWNER, TRUST_LEVELS, Memory, Trust, now
@@ -123,17 +123,17 @@ def _share(ctx: Context, request: MaintainRequest) -> MaintainReply:
     with ctx.read() as tx:
         named = {memory.id: memory for memory in _requested(tx, request)}
         project = named[request.ids[0]].project
-        checkout = checkout_of(ctx, tx, project) if ctx.access == OWNER else None
+        clones = clones_of(ctx, tx, project) if ctx.access == OWNER else []
     if project == GLOBAL:
         raise InvalidInputError("A global memory has no repository. Save it with `project`, and share that.")
-    if not checkout:
+    if len(clones) != 1:
         command = f"agent-memory share {' '.join(map(str, named))}"
         raise InvalidInputError(f"This server knows no single checkout of {project} for you. Run `{command}` in yours.")
-    done = share(ctx, ShareRequest.of(project=project, ids=request.ids, dry_run=not request.apply), checkout)
+    done = share(ctx, ShareRequest.of(project=project, ids=request.ids, dry_run=not request.apply), clones[0])
     written = {one.id: one.path for one in done.changes if one.action == "write"}
     changes = [_change(note, "share", reason=written[id_]) for id_, note in named.items() if id_ in written]
     others = [one.line(dry_run=done.dry_run) for one in done.changes if one.action != "write"]
-    where = f"The files are in {checkout.root}. Commit them to share them."
+    where = f"The files are in {clones[0].root}. Commit them to share them."
     return _reply(request, changes, join_sentences(*others, changes and where) or "They are shared already.")
 
 

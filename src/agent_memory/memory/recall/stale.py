@@ -2,33 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, replace
 from typing import Any
 
 from agent_memory.checkout.projects import checkouts_of
 from agent_memory.checkout.repository import Repository, find_repository
-from agent_memory.checkout.staleness import Citation, find_stale
-from agent_memory.claims.sentences import sentences
+from agent_memory.checkout.staleness import Citation, find_stale, key_of
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall.hits import HitT
-from agent_memory.records import ACTIVITY_KINDS, GLOBAL
+from agent_memory.records import ACTIVITY_KINDS, GLOBAL, Memory, Version
 from agent_memory.schemas.memories import Hit
 from agent_memory.store import Tx
-from agent_memory.store.queries import documents, projects
-from agent_memory.text.paths import base_name
-from agent_memory.text.quotes import describes_removal, find_quotes
+from agent_memory.store.queries import documents, history, memories, projects
 
 _SECONDS = 2.0
-_MAX_QUOTES = 24
+# Of a longer note, only the start is checked.
+_MAX_CHARS = 8000
+_MAX_FILES = 20
+
+
+def clones_of(ctx: Context, tx: Tx | None, project: str | None) -> list[Repository]:
+    """The checkout that the caller is in, or else the project's known ones. A team server has neither."""
+    if project is None or project == GLOBAL:
+        return []
+    if ctx.here and ctx.here.project == project:
+        return [found] if (found := find_repository(ctx.here.folder)) else []
+    return checkouts_of(projects.names_of(tx, project) if tx else [project])
 
 
 def checkout_of(ctx: Context, tx: Tx, project: str | None) -> Repository | None:
-    """The checkout that the caller is in, or else the project's only known one. A team server has neither."""
-    if project is None or project == GLOBAL:
-        return None
-    if ctx.here and ctx.here.project == project:
-        return find_repository(ctx.here.folder)
-    found = checkouts_of(projects.names_of(tx, project))
-    return found[0] if len(found) == 1 else None
+    """A tool call does not say which clone it comes from, so the one that was last worked in is read."""
+    return max(clones_of(ctx, tx, project), key=lambda clone: clone.used_at, default=None)
 
 
 def stale_among(ctx: Context, tx: Tx, hits: Iterable[Hit], seconds: float = _SECONDS) -> dict[int, str]:
@@ -39,7 +43,7 @@ def stale_among(ctx: Context, tx: Tx, hits: Iterable[Hit], seconds: float = _SEC
     stale: dict[int, str] = {}
     for project, own in by_project.items():
         if checkout := checkout_of(ctx, tx, project):
-            stale |= find_stale(checkout, [Citation(**one) for one in citations(tx, own)], seconds)
+            stale |= find_stale(checkout, citations_by_id(tx, [hit.id for hit in own]), seconds)
     return stale
 
 
@@ -53,32 +57,45 @@ def checked(ctx: Context, tx: Tx, hits: Sequence[HitT]) -> list[HitT]:
 
 def citations(tx: Tx, hits: Iterable[Hit]) -> list[dict[str, Any]]:
     """The arguments of a `Citation` for each hit that mentions files or was loaded from one."""
-    found: dict[int, dict[str, Any]] = {}
-    for hit in hits:
-        if hit.document is None and _cites_code(hit):
-            found[hit.id] = citation_of_note(hit)
+    return [asdict(one) for one in citations_by_id(tx, [hit.id for hit in hits if hit.document or _cites_code(hit)])]
+
+
+def citations_by_id(tx: Tx, ids: Iterable[int]) -> list[Citation]:
+    found = memories.by_ids(tx, set(ids)).values()
+    edited = history.histories(tx, [one.id for one in found if one.version > 1 and one.role != "document"])
+    cited = []
+    for memory in found:
+        if memory.role != "document":
+            cited.append(citation_of(memory, edited.get(memory.id, ())))
         # Only the owner may see a path of the server's machine.
-        elif hit.document and hit.id not in found and tx.access.projects is None:
-            document = documents.by_id(tx, hit.id)
-            if document and document.origin and document.origin_digest:
-                file = {"origin": document.origin, "digest": document.origin_digest}
-                found[hit.id] = file | {"id": hit.id, "written_at": hit.occurred_at.timestamp()}
-    return list(found.values())
+        elif (
+            tx.access.projects is None and (own := documents.by_id(tx, memory.id)) and own.origin and own.origin_digest
+        ):
+            cited.append(replace(citation_of(memory), text="", origin=own.origin, digest=own.origin_digest))
+    return cited
 
 
-def citation_of_note(hit: Hit) -> dict[str, Any]:
-    retired = {sentence: describes_removal(sentence) for sentence in sentences(hit.text)}
-    quotes: dict[tuple[str, str], bool] = {}
-    for sentence, is_retired in retired.items():
-        for quote in find_quotes(sentence):
-            quotes[quote] = quotes.get(quote, False) or is_retired
-    files = {}
-    for path in hit.files or ():
-        naming = [is_retired for sentence, is_retired in retired.items() if base_name(path) in sentence]
-        files[path] = any(naming or retired.values())
-    # The names of the note's own files are not quotes to look for inside those files.
-    own = [(*quote, flag) for quote, flag in quotes.items() if not any(path.endswith(quote[0]) for path in files)]
-    return {"id": hit.id, "written_at": hit.occurred_at.timestamp(), "files": files, "quotes": own[:_MAX_QUOTES]}
+def citation_of(note: Memory, versions: Sequence[Version] = ()) -> Citation:
+    """What an edit has kept is as old as the first of the unbroken run of versions that say it."""
+    cited = _cite(note.id, note.occurred_at.timestamp(), note)
+    kept, since, files = {*map(key_of, cited.subjects)}, {}, dict.fromkeys(cited.files)
+    for version in reversed(versions):
+        earlier = _cite(note.id, version.valid_from.timestamp(), version)
+        if not (kept := kept.intersection(map(key_of, earlier.subjects))):
+            break
+        since |= dict.fromkeys(kept, min(earlier.written_at, cited.written_at))
+        files |= dict.fromkeys(earlier.files)
+    return replace(
+        cited,
+        since=since,
+        former_files=[*files][len(cited.files) : _MAX_FILES],
+        checked_at=note.checked_at.timestamp() if note.checked_at else 0,
+        absent=note.absent,
+    )
+
+
+def _cite(memory_id: int, written_at: float, content: Memory | Version) -> Citation:
+    return Citation(memory_id, written_at, content.text[:_MAX_CHARS], content.files[:_MAX_FILES])
 
 
 def _cites_code(hit: Hit) -> bool:

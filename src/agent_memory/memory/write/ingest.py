@@ -1,12 +1,13 @@
 """Storing a note or a conversation's turns: the words first, and then whatever the model can add."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime
 
 from agent_memory.checkout.projects import projects_named
 from agent_memory.errors import AgentMemoryError, InvalidInputError
 from agent_memory.memory.context import Context
-from agent_memory.memory.write import enrich, save
+from agent_memory.memory.write import code_check, enrich, save
 from agent_memory.memory.write.rivals import current_rivals
 from agent_memory.records import GLOBAL, Job, Memory
 from agent_memory.schemas.base import join_sentences
@@ -20,6 +21,7 @@ _BATCH_SIZE = 64
 
 def ingest(ctx: Context, request: IngestRequest) -> IngestReply:
     [draft] = save.prepare(ctx, [_with_project_of_source(ctx, request)])
+    draft = replace(draft, memory=code_check.with_absent(ctx, draft.memory))
     # No save waits for a client's own model, which reads notes in batches.
     waits = request.wait and not ctx.models.choice().is_client
     lease = enrich.lease(ctx) if waits else None

@@ -8,9 +8,11 @@ from typing import Any
 from agent_memory import limits
 from agent_memory.errors import InvalidInputError
 from agent_memory.memory.context import Context
-from agent_memory.memory.write import indexing, lifecycle, linking
+from agent_memory.memory.write import code_check, indexing, lifecycle, linking
 from agent_memory.memory.write.save import RECALLED, RECALLED_IN_PART, clean_cues, clean_files
 from agent_memory.records import RULE_TAG, WRITTEN_ROLES, Memory, now, role_of
+from agent_memory.schemas.base import join_sentences
+from agent_memory.schemas.fence import quoted
 from agent_memory.schemas.write import UpdateReply, UpdateRequest
 from agent_memory.store import Tx
 from agent_memory.store.queries import insights, jobs, memories
@@ -65,13 +67,19 @@ def update(ctx: Context, request: UpdateRequest) -> UpdateReply:
             memory = _vote(tx, memory, helpful=request.feedback == "helpful")
     if memory.revision != before.revision:
         ctx.wakeups.wake("enrich")
+    is_edited = (memory.revision, memory.files) != (before.revision, before.files) and not request.occurred_at
+    still_stale = code_check.check_edit(ctx, memory) if is_edited else None
     return UpdateReply(
         id=memory.id,
         version=memory.version,
         feedback=memory.feedback if request.feedback else None,
         similar=similar or None,
         redacted=redactor.kinds or None,
-        note=RECALLED_IN_PART if echo else _note(before, memory, request),
+        note=join_sentences(
+            RECALLED_IN_PART if echo else _note(before, memory, request),
+            still_stale and f"It is still stale: {quoted(still_stale)}.",
+        )
+        or None,
     )
 
 
