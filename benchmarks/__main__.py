@@ -15,6 +15,7 @@ BENCHMARKS = {
     "crowding": ("crowding", "finding notes among thousands of episodes and commits"),
     "faithfulness": ("faithfulness", "how much of real sessions is captured, and how many fixes are true"),
     "staleness": ("staleness", "how many stale marks are right, and what checking costs"),
+    "undone": ("undone", "how many marks of reverts and deleted branches are right, and how many are missed"),
     "why": ("why", "finding the commit behind the lines that a task edits"),
     "documents": ("documents", "answering from a long document"),
     "redaction": ("redaction", "missed secrets and false alarms"),

@@ -19,7 +19,7 @@ class StateModel(BaseModel):
         record = cls()
         with suppress(ValidationError):
             record = cls.model_validate(read_state(str(file)))
-        record._file, record._saved = file, record.model_dump()
+        record._file, record._saved = file, record.model_dump(mode="json")
         return record
 
     @property
@@ -28,7 +28,7 @@ class StateModel(BaseModel):
 
     def save(self) -> bool:
         """False where the file cannot be written."""
-        if (content := self.model_dump()) != self._saved:
+        if (content := self.model_dump(mode="json")) != self._saved:
             if not write_state(str(self._file), content):
                 return False
             self._saved = content

@@ -84,8 +84,8 @@ def has_private_tag(path: str, start: int = 0) -> bool:
 
 def _rewound(reading: Reading) -> dict[str, list[str]]:
     """By turn, the keys of those that were rewound before it. They may lie anywhere before the cursor."""
-    turns = (turn for turn in _with_last(reading, 0) if turn.rewinds)
-    return {turn.key: [key_of(key) for key in turn.rewinds[-limits.LIST_ITEMS :]] for turn in turns}
+    turns = _with_last(reading, 0)
+    return {turn.key: list(map(key_of, turn.rewinds[-limits.LIST_ITEMS :])) for turn in turns if turn.rewinds}
 
 
 def _with_last(reading: Reading, start: int, late_answer: str = "") -> Iterator[Turn]:

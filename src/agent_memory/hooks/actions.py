@@ -1,5 +1,6 @@
 """What a tool call brings up: memories for the file, the lines or the command, and help with a failure."""
 
+from datetime import UTC, datetime
 from pathlib import Path
 
 from agent_memory import limits, operations
@@ -7,13 +8,16 @@ from agent_memory.capture import shell
 from agent_memory.capture.digest import Cleaner
 from agent_memory.capture.fixes import Outcome, outcome
 from agent_memory.checkout.renames import earlier_names
-from agent_memory.checkout.repository import read_text
+from agent_memory.checkout.repository import Repository, read_text
 from agent_memory.clients.turns import Command, Edit
 from agent_memory.hooks import tasks
 from agent_memory.hooks.hook import Hook
 from agent_memory.hooks.watching import is_captured
+from agent_memory.schemas.base import join_lines, local_day
+from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.recall import Moment
 from agent_memory.text.lines import new_lines
+from agent_memory.undone.verdicts import repeated_revert
 
 _ACTION_TOKENS, _FAILURE_TOKENS = 400, 400
 _PATH_CHARS = 500
@@ -22,6 +26,8 @@ _MAX_FILES = 3
 # Of new code, as a query.
 _CODE_CHARS = 1500
 _MAX_FILE_BYTES = 2**20
+# Of the time that is left.
+_GIT_SHARE = 1 / 3
 
 
 def on_tool_call(hook: Hook) -> str:
@@ -48,23 +54,42 @@ def _about_file(hook: Hook, file: str, edits: list[Edit]) -> str:
     path = event.repository and event.repository.relative_path(str(event.cwd / file))
     if not event.checkout or not path or len(path) > _PATH_CHARS or not path.isprintable():
         return ""
+    before, after = _texts(hook, event.cwd / file, edits)
     # The text of an edit goes to a team's server only with the sessions themselves.
-    change = (
-        _change(hook, event.cwd / file, edits) if edits and (not event.options.is_remote or is_captured(event)) else {}
-    )
-    if not (is_opened := not seen.has_opened(path)) and not any(change.values()):
+    change = _change(hook, before, after) if edits and (not event.options.is_remote or is_captured(event)) else {}
+    if not (is_opened := not seen.has_opened(path)) and not edits:
         return ""
     paths = [path, *earlier_names(event.checkout, path)]
+    warning = _if_reverted(hook, event.checkout, paths, before, after) if edits else ""
+    if not is_opened and not any(change.values()):
+        return warning
     context = _recall(hook, "edit" if edits else "file", paths=paths, is_opened=is_opened, **change)
     if is_opened:
         seen.add_opened(path)
-    return context
+    return join_lines(warning, context)
 
 
-def _change(hook: Hook, file: Path, edits: list[Edit]) -> dict[str, object]:
+def _if_reverted(hook: Hook, checkout: Repository, paths: list[str], before: str, after: str) -> str:
+    """Once for each revert. It needs only git, so nothing of the edit goes to a server."""
+    seen = hook.session.seen_by(hook.event)
+    loss = repeated_revert(checkout, paths, before, after, hook.deadline.time_left() * _GIT_SHARE)
+    if not loss or (key := f"revert:{loss.id}") in seen.keys:
+        return ""
+    seen.add((key,))
+    day = local_day(datetime.fromtimestamp(loss.end, UTC))
+    told = f"This edit writes lines into {paths[0]} that were there before, and on {day} were {loss.reason}"
+    hook.output.summary = f"agent-memory: {quoted(told)}"
+    return fenced(quoted(told))
+
+
+def _texts(hook: Hook, file: Path, edits: list[Edit]) -> tuple[str, str]:
     before, after = "\n".join(edit.removed for edit in edits), "\n".join(edit.added for edit in edits)
     if any(edit.is_whole_file for edit in edits) and file.is_file() and file.stat().st_size <= _MAX_FILE_BYTES:
         before = read_text(file) if hook.event.name == "PreToolUse" else ""
+    return before, after
+
+
+def _change(hook: Hook, before: str, after: str) -> dict[str, object]:
     kept = set(map(str.strip, before.splitlines()))
     code = "\n".join(line for line in map(str.strip, after.splitlines()) if line not in kept)
     code = tasks.for_server(hook.event, code if hook.event.options.is_remote else code[:_CODE_CHARS])

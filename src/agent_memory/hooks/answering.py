@@ -24,6 +24,7 @@ from agent_memory.hooks.transport import Deadline, local_url
 from agent_memory.logs import describe_bug
 from agent_memory.memory.context import Context
 from agent_memory.state import file_name, read_state, state_folder, write_state
+from agent_memory.undone.branches import note_visit
 
 log = logging.getLogger(__name__)
 
@@ -133,6 +134,8 @@ def _is_overridden(event: Event) -> bool:
 def _run_handler(hook: Hook) -> None:
     event, output = hook.event, hook.output
     try:
+        if event.checkout:
+            note_visit(event.checkout)
         output.context = HANDLERS[event.name](hook)
     except (AgentMemoryError, OSError) as error:
         is_outage = isinstance(error, UnreachableError | OSError)

@@ -16,8 +16,11 @@ from agent_memory.hooks.watching import watch
 from agent_memory.names import SERVER_NAME
 from agent_memory.schemas.recall import BRIEF_TOKENS
 from agent_memory.text.prompts import says_little
+from agent_memory.undone.history import branches_left
 
 _PROMPT_TOKENS, _SUB_AGENT_TOKENS = 600, 600
+# Of the time that is left.
+_GIT_SHARE = 0.2
 _OWN_TOOL = re.compile(rf"{SERVER_NAME}(?:__|_|-)(\w+)$")
 _LOG_SECONDS, _POLL_SECONDS = 0.6, 0.02
 
@@ -49,7 +52,8 @@ def _brief(hook: Hook, source: object) -> str:
     root = event.checkout.root if event.checkout and not event.options.is_remote else None
     recap = None if is_continued else "last"
     rules.tell_news(hook)
-    return hook.recall(operations.RECALL_AT_START, "start", BRIEF_TOKENS, root=root, recap=recap)
+    left = branches_left(event.checkout, hook.deadline.time_left() * _GIT_SHARE) if event.checkout and recap else ()
+    return hook.recall(operations.RECALL_AT_START, "start", BRIEF_TOKENS, root=root, recap=recap, left_branches=left)
 
 
 def _was_compacted(hook: Hook) -> bool:

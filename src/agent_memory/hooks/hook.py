@@ -16,6 +16,7 @@ from agent_memory.hooks.output import HookOutput
 from agent_memory.hooks.session import Session
 from agent_memory.hooks.transport import Deadline
 from agent_memory.hooks.watching import is_captured
+from agent_memory.memory.recall import undone
 from agent_memory.memory.recall.context_block import lay_out
 from agent_memory.memory.recall.instructions import instructions_at, without_stated
 from agent_memory.operations import Operation, ReplyT
@@ -63,7 +64,8 @@ class Hook:
         if event.checkout and found.citations:
             citations = [Citation(**one) for one in found.citations]
             stale = find_stale(event.checkout, citations, self.deadline.time_left() * _STALE_CHECK_SHARE)
-        block = lay_out(found, stale, tokens, branch, seen.keys)
+        found = undone.judged(found, event.checkout, self.deadline.time_left() * _STALE_CHECK_SHARE)
+        block = lay_out(found, stale, tokens, seen.keys)
         reply = block.reply()
         # An answer that comes too late is never shown.
         self.deadline.time_left()

@@ -23,6 +23,7 @@ from agent_memory.schemas.fields import (
     TokenBudget,
 )
 from agent_memory.schemas.memories import Hit
+from agent_memory.schemas.undone import PastWork
 
 _MAX_DEPTH = 3
 # Some twenty short memories: under 1% of a model's context.
@@ -116,6 +117,8 @@ class BriefRequest(Request):
 class StartRequest(SessionRequest):
     # Open with where the last session on this branch stopped, or after a compaction with this session's own work.
     recap: Literal["last", "own"] | None = None
+    # Deleted branches from which the checkout came to this one. Their sessions count as this branch's.
+    left_branches: tuple[Source, ...] = Field((), max_length=limits.LIST_ITEMS)
     # Only the rules, the pinned notes and the preferences, for a sub-agent.
     rules_only: bool = False
     # The root of the session's worktree, if the server is on its machine.
@@ -153,6 +156,7 @@ class RecallReply(Reply):
     total: int = 0
     # What the memories say of the code.
     citations: tuple[dict[str, Any], ...] = ()
+    past: PastWork = PastWork()
     # To pass as `shown` from now on, if anything of this is shown.
     keys: tuple[str, ...] = ()
     for_the_agent: str | None = None

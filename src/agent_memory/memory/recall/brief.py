@@ -6,7 +6,7 @@ from typing import Literal
 
 from agent_memory import limits
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall import pitfalls, recap, stale
+from agent_memory.memory.recall import pitfalls, recap, stale, undone
 from agent_memory.memory.recall.context_block import ContextBlock, lay_out, reply_with, scope_of, unseen
 from agent_memory.memory.recall.hits import with_newer
 from agent_memory.memory.recall.instructions import instructions_for, without_stated
@@ -47,6 +47,7 @@ def brief_block(
     with ctx.read() as tx:
         found = without_stated(whole, instructions_for(ctx, tx, project))
         reasons = stale.stale_among(ctx, tx, chain(*found.sections.values()))
+        found = undone.judged(found, stale.checkout_of(ctx, tx, project))
     before, after = ({hit.id for hit in chain(*one.sections.values())} for one in (whole, found))
     return lay_out(found, reasons, tokens), before - after
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
+from agent_memory.memory.recall import undone
 from agent_memory.memory.recall.stale import citations, marked
 from agent_memory.records import DEFAULT_IMPORTANCE
 from agent_memory.schemas.fence import RULES_OPEN, fenced, quoted
@@ -59,8 +60,6 @@ class ContextBlock:
 
     title: str
     max_tokens: int
-    # The checkout's branch. A memory from another branch is labelled with its own.
-    branch: str | None = None
     # How many memories there were to choose from. If set, the text says how many were left out.
     total: int = 0
     _sections: dict[str, dict[str, str]] = field(default_factory=dict)
@@ -137,13 +136,11 @@ class ContextBlock:
 
     def _line(self, hit: Hit, tokens: int) -> str:
         """The hit on one line, cut to `tokens`. Empty if not even its labels fit."""
-        _, at, branch = hit.source.lstrip("@").partition("@")
-        is_elsewhere = at and branch and "://" not in hit.source and self.branch not in (None, branch)
-        line = hit.line(f"branch {branch}" if is_elsewhere else None)
+        line = hit.line()
         if count_tokens(line) <= tokens:
             return line
         line = clip(line, max(tokens - count_tokens(_TRUNCATED), 0))
-        return line + _TRUNCATED if ") " in line else ""
+        return line + _TRUNCATED if len(line) > len(hit.model_copy(update={"text": ""}).line()) else ""
 
 
 def reply_with(
@@ -152,7 +149,8 @@ def reply_with(
     sections = {name: [hit for hit in hits if _applies(hit, tx)] for name, hits in sections.items()}
     # A global note may speak of any repository's files.
     own = (hit for hit in chain(*sections.values()) if hit.project == request.project)
-    return RecallReply.model_validate({"title": title, "sections": sections, "citations": citations(tx, own)} | more)
+    checks = {"citations": citations(tx, own), "past": undone.in_sections(tx, request.project, sections)}
+    return RecallReply.model_validate({"title": title, "sections": sections} | checks | more)
 
 
 def _applies(hit: Hit, tx: Tx) -> bool:
@@ -164,13 +162,11 @@ def scope_of(request: SessionRequest) -> str:
     return "all projects" if request.project is None else f"project {request.project}"
 
 
-def lay_out(
-    found: RecallReply, stale: Mapping[int, str], tokens: int, branch: str | None = None, shown: Collection[str] = ()
-) -> ContextBlock:
+def lay_out(found: RecallReply, stale: Mapping[int, str], tokens: int, shown: Collection[str] = ()) -> ContextBlock:
     def entries(*sections: Section) -> list[tuple[str, Hit]]:
         return [(_heading(one, hit), hit) for one in sections for hit in marked(found.sections.get(one, ()), stale)]
 
-    block = ContextBlock(found.title, tokens, branch, found.total)
+    block = ContextBlock(found.title, tokens, found.total)
     block.add_lines(_OWN_WORK, found.own_work)
     block.fill(entries("last_session"), share=1 / 3)
     # Rules come first, but leave a third to the rest. Of todos and decisions, the old ones are dropped first.
@@ -197,7 +193,8 @@ def _heading(section: Section, hit: Hit) -> str:
 
 
 def _priority(hit: Hit) -> tuple[object, ...]:
-    return hit.importance if hit.importance is not None else DEFAULT_IMPORTANCE, hit.occurred_at, hit.id
+    importance = hit.importance if hit.importance is not None else DEFAULT_IMPORTANCE
+    return not hit.undone, importance, hit.occurred_at, hit.id
 
 
 def _cost(line: str) -> int:
@@ -209,5 +206,7 @@ def _summary(hits: Sequence[Hit]) -> str:
     if len(ids) > 3:
         return f"agent-memory recalled {len(ids)} memories."
     tokens = _SUMMARY_CHARS // len(ids) // 4
-    titles = {hit.id: quoted(hit.document or first_words(hit.text, tokens)) for hit in hits}
+    titles = {
+        hit.id: "(undone) " * bool(hit.undone) + quoted(hit.document or first_words(hit.text, tokens)) for hit in hits
+    }
     return "agent-memory recalled " + "; ".join(f"{id_}: {title}" for id_, title in titles.items())

@@ -116,7 +116,7 @@ def _referred_to(tx: Tx, request: RecallRequest, filters: Filters) -> Iterator[M
             ids = graph.neighbours_by_words(tx, query_terms(name), filters, _PER_FILE)
             naming = [memory for memory in memories.by_ids(tx, ids).values() if written.search(memory.text)]
         else:
-            on_branch = activity.newest(tx, request.project, 1, branch=found[0], besides_session=request.session)
+            on_branch = activity.newest(tx, request.project, 1, branches=[found[0]], besides_session=request.session)
             naming = [memory for memory in on_branch if memory.source.endswith(f"@{found[0]}")]
         if naming:
             yield max(naming, key=lambda memory: (memory.kind == "episode", memory.occurred_at))

@@ -139,7 +139,10 @@ def _from_evidence(
             raise errors.withheld()
         said = ctx.models.answer(question, allowed, library)
     except ModelError as error:
-        quotes = evidence[:quote_count]
+        # What was tried and dropped ranks behind, and is still worth knowing.
+        undone = {hit.id for hit in library.hits if hit.undone}
+        quotes = [*evidence[:quote_count], *[item for item in evidence if item.id in undone][:1]]
+        quotes = list({id(item): item for item in quotes}.values())
         reply = QueryReply(
             answer="\n".join(map(_quote, quotes)),
             citations=tuple(dict.fromkeys(item.id for item in quotes)),
@@ -201,6 +204,8 @@ def fit_evidence(tokens: int, found: Sequence[Evidence]) -> list[Evidence]:
 def _label(hit: Hit) -> str:
     labels = [
         local_day(hit.occurred_at),
+        hit.branch and f"branch {hit.branch}",
+        hit.undone and f"undone: {hit.undone}",
         hit.blame,
         f"{hit.document}, lines {hit.lines}" if hit.lines else hit.document,
         f"derived from {join_ids(hit.sources or ())}" if hit.derived else None,
@@ -218,4 +223,6 @@ def _warnings(hits: Sequence[Hit], cited: Sequence[int]) -> list[str]:
     pairs = dict.fromkeys((hit.id, hit.outdated_by) for hit in hits if hit.outdated_by)
     outdated = [f"Memory {old} is outdated by Memory {new}." for old, new in pairs if old in cited or new in cited]
     stale = {hit.id: quoted(hit.stale) for hit in hits if hit.stale and hit.id in cited}
-    return outdated + [f"Memory {id_} is stale: {reason}." for id_, reason in stale.items()]
+    undone = {hit.id: quoted(hit.undone) for hit in hits if hit.undone and hit.id in cited}
+    marks = (("stale", stale), ("undone", undone))
+    return outdated + [f"Memory {id_} is {mark}: {reason}." for mark, own in marks for id_, reason in own.items()]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 
 from agent_memory.memory.recall.failures import is_safe_fix
+from agent_memory.memory.recall.undone import MAX_SOURCES
 from agent_memory.records import Memory, now
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import RecallRequest, StartRequest
@@ -13,7 +14,7 @@ from agent_memory.store.queries import activity
 from agent_memory.text import excerpts
 from agent_memory.text.budget import clip, count_tokens, first_words, last_words
 from agent_memory.text.dates import find_dates
-from agent_memory.text.episodes import HEADLESS_TAG, is_small_talk, parse_episode
+from agent_memory.text.episodes import HEADLESS_TAG, REWOUND_TAG, is_small_talk, parse_episode
 from agent_memory.text.recaps import asks_for_recap
 
 # In tokens. With their labels they make about 200.
@@ -25,14 +26,16 @@ _MAX_SESSIONS = 3
 
 def last_session(tx: Tx, request: StartRequest | RecallRequest) -> list[Hit]:
     """The last one on this branch, if there is one. A script's single turn counts only if there is no other."""
-    recent = activity.newest(tx, request.project, _MAX_EPISODES, branch=request.branch, besides_session=request.session)
+    left = request.left_branches if isinstance(request, StartRequest) else ()
+    branches = (request.branch, *left) if request.branch else ()
+    recent = activity.newest(tx, request.project, _MAX_EPISODES, branches=branches, besides_session=request.session)
     turns = Counter(one.session for one in recent for _ in parse_episode(one.text).exchanges)
     by_a_person = (one for one in recent if HEADLESS_TAG not in one.tags or turns[one.session] > 1)
     if not (last := next(chain(by_a_person, recent), None)):
         return []
     if not last.session:
         return [_summary([last])]
-    return [_summary(activity.newest(tx, request.project, _MAX_EPISODES, session=last.session, branch=request.branch))]
+    return [_summary(activity.newest(tx, request.project, _MAX_EPISODES, session=last.session))]
 
 
 def asked_for(tx: Tx, request: RecallRequest, prompt: str) -> list[Hit] | None:
@@ -80,7 +83,9 @@ def _summary(newest_first: Sequence[Memory]) -> Hit:
         "Files": _listed((path for one in newest_first for path in one.files), _FILES),
         "Ended with": ending,
     }
-    return Hit.of(newest_first[0], text="\n".join(f"{label}: {value}" for label, value in lines.items() if value))
+    text = "\n".join(f"{label}: {value}" for label, value in lines.items() if value)
+    sources = [one.id for one in newest_first if one.files or REWOUND_TAG in one.tags or one is newest_first[0]]
+    return Hit.of(newest_first[0], text=text, sources=sources[:MAX_SOURCES])
 
 
 def _listed(items: Iterable[str], tokens: int, separator: str = ", ") -> str:

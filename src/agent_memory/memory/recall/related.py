@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import get_args
 
 from agent_memory.memory.context import Context
+from agent_memory.memory.recall import stale, undone
 from agent_memory.memory.write import linking
 from agent_memory.records import GLOBAL, SAVED_ROLES, Edge, EdgeKind, Memory, now
 from agent_memory.schemas.fence import DATA_NOTICE
@@ -51,7 +52,7 @@ class _Step:
 def related(ctx: Context, request: RelatedRequest) -> RelatedReply:
     with ctx.read() as tx:
         found = _walk(tx, request, ctx.embedder.name)
-        hits = _hits(tx, found[: request.limit])
+        hits = tuple(undone.checked(tx, _hits(tx, found[: request.limit]), partial(stale.checkout_of, ctx, tx)))
     return RelatedReply(
         results=hits,
         reason=None if hits else _reason(request),

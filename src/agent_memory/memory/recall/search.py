@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import fields, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from agent_memory import limits
 from agent_memory.checkout.renames import earlier_names
 from agent_memory.embedding import Encoded
 from agent_memory.memory.context import Context
-from agent_memory.memory.recall import spelling, stale, usage, why
+from agent_memory.memory.recall import spelling, stale, undone, usage, why
 from agent_memory.memory.recall.hits import fit_budget, to_hits, with_newer
 from agent_memory.memory.write import reindex
 from agent_memory.memory.write.indexing import texts_of
@@ -38,6 +39,8 @@ _DEFAULT_TOKENS = 12_000
 _FILTERS = [name.name for name in fields(Filters) if name.name in SearchRequest.model_fields]
 # How many matches of the query are fused with what is behind the lines.
 _FUSED = 20
+# Undone work goes behind what stands, but not behind a hit that is this many points worse, and so beside the point.
+_UNDONE_COST = 7.0
 _NOTHING_BEHIND = "No turn, commit or note was found behind these lines."
 _TRUNCATED_HINT = "More hits than fit. Narrow the query, filter by project, kind, tags or since, or raise max_tokens."
 
@@ -62,12 +65,14 @@ def search(ctx: Context, request: SearchRequest) -> SearchReply:
         elif origins:
             found = _behind_lines(tx, filters, request, prompt.files, origins)
         elif has_query:
-            found = _last_episodes(tx, filters, request) or _ranked(ctx, tx, request, prompt, filters, encoding)
+            found = _last_episodes(ctx, tx, filters, request) or _ranked(ctx, tx, request, prompt, filters, encoding)
         else:
             found = _newest(tx, filters, request, prompt.files)
         hits = list(found.results)
         if not has_query and not request.as_of:
             hits = stale.checked(ctx, tx, with_newer(tx, hits))
+        if origins:
+            hits.sort(key=lambda hit: bool(hit.undone))
         reason = join_sentences(found.reason, _unknown_project(tx, request.project))
     fitting = fit_budget(request.max_tokens or _DEFAULT_TOKENS, hits)
     shown = [hit for hit, _ in fitting]
@@ -124,18 +129,35 @@ def _ranked(
     retrievers = [Retriever(tx, *own, request.limit) for own in zip(queries, searched, strict=True)]
     saved, *activity = [_search_lane(ctx, request, retriever, trace) for retriever in retrievers]
     best, query = selection.merged(saved, activity[0] if activity else (), request.limit), queries[0]
+    hits = [hit for hit, _ in best]
+    if not request.as_of:
+        scores = {(hit.id, hit.lines): score for score, (hit, _) in chain(saved, *activity)}
+        hits = undone.checked(tx, hits, partial(stale.checkout_of, ctx, tx))
+        hits = _standing_first(hits, [scores[hit.id, hit.lines] for hit in hits])
+        trace.lap("checkout")
     filtered = 0
     if filters != (unfiltered := _without_filters(filters)):
         filtered = _count_filtered(Retriever(tx, query, filters, request.limit), unfiltered)
         trace.lap("filtered")
     return SearchReply(
-        results=tuple(hit for hit, _ in best),
+        results=tuple(hits),
         reason=None if best else _empty_reason(tx, filters, filtered, by_meaning=embedder is not None),
         weak=(bool(best) and all(weak for _, weak in best)) or None,
         hint=" ".join(f"Read {typed!r} as {meant!r}." for typed, meant in corrected.items()),
         filtered=filtered or None,
         trace=trace.report(query, has_reranker=ctx.reranker is not None) if request.explain else None,
     )
+
+
+def _standing_first(hits: Sequence[Hit], scores: Sequence[float]) -> list[Hit]:
+    """The hits are chosen by then, so that being undone hides none."""
+    standing = [(place, scores[place]) for place, hit in enumerate(hits) if not hit.undone]
+
+    def place_of(own: int) -> float:
+        rivals = (place + 0.5 for place, score in standing if score >= scores[own] - _UNDONE_COST)
+        return max([own, *rivals]) if hits[own].undone else own
+
+    return [hits[own] for own in sorted(range(len(hits)), key=place_of)]
 
 
 def _ranked_with_lines(
@@ -254,12 +276,13 @@ def _newest(tx: Tx, filters: Filters, request: SearchRequest, files: Sequence[st
     return SearchReply(results=(), filtered=filtered or None, reason=reason)
 
 
-def _last_episodes(tx: Tx, filters: Filters, request: SearchRequest) -> SearchReply | None:
+def _last_episodes(ctx: Context, tx: Tx, filters: Filters, request: SearchRequest) -> SearchReply | None:
     """The answer to "where did we leave off?". None for any other question, or one that names a time."""
     if not asks_for_recap(request.query) or find_dates(request.query, now()) or filters.kind not in (None, "episode"):
         return None
     ids = candidates.latest(tx, candidates.visible(tx.access, replace(filters, kind="episode")), request.limit)
-    return _listed(tx, ids, filters) if ids else None
+    hits = list(_listed(tx, ids, filters).results)
+    return SearchReply(results=tuple(hits if request.as_of else stale.checked(ctx, tx, hits))) if hits else None
 
 
 def _listed(tx: Tx, passage_ids: Sequence[int], filters: Filters) -> SearchReply:

@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Any
 
 from agent_memory.checkout.projects import checkouts_of
 from agent_memory.checkout.repository import Repository, find_repository
 from agent_memory.checkout.staleness import Citation, find_stale, key_of
 from agent_memory.memory.context import Context
+from agent_memory.memory.recall import undone
 from agent_memory.memory.recall.hits import HitT
 from agent_memory.records import ACTIVITY_KINDS, GLOBAL, Memory, Version
 from agent_memory.schemas.memories import Hit
@@ -52,7 +54,8 @@ def marked(hits: Iterable[HitT], stale: Mapping[int, str]) -> list[HitT]:
 
 
 def checked(ctx: Context, tx: Tx, hits: Sequence[HitT]) -> list[HitT]:
-    return marked(hits, stale_among(ctx, tx, hits))
+    """With every mark that depends on the checkout: `stale`, `undone` and `branch`."""
+    return undone.checked(tx, marked(hits, stale_among(ctx, tx, hits)), partial(checkout_of, ctx, tx))
 
 
 def citations(tx: Tx, hits: Iterable[Hit]) -> list[dict[str, Any]]:

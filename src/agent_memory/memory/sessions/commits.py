@@ -19,6 +19,7 @@ from agent_memory.records import Capture, Memory, now
 from agent_memory.store import Tx, batched
 from agent_memory.store.queries import activity, memories, meta, projects
 from agent_memory.text.secrets import Redactor
+from agent_memory.undone.branches import note_visit
 
 # Keeps each transaction short, as other writers wait for it.
 BATCH = 100
@@ -90,6 +91,7 @@ def learn_new_commits(ctx: Context) -> float:
         roots = (root for repository in checkouts_of(names[project]) for root in repository.worktrees())
         for worktree in filter(None, map(find_repository, roots)):
             if (head := worktree.head) and head not in seen:
+                note_visit(worktree)
                 with suppress(GitError):
                     ids = commit_ids(Git(worktree.root, GIT_SECONDS), head, limits.LEARNT_COMMITS, seen)
                     for batch in batched(ids, BATCH):

@@ -18,7 +18,7 @@ from agent_memory.store.filters import (
     unindexed,
     visible_memories,
 )
-from agent_memory.store.queries.memories import NEWEST_FIRST, matching
+from agent_memory.store.queries.memories import NEWEST_FIRST, by_ids, matching
 from agent_memory.store.tables import captures, file_names, memories, written_lines
 from agent_memory.text.dates import Period
 
@@ -73,15 +73,15 @@ def newest(
     kind: Kind | None = "episode",
     session: str | None = None,
     besides_session: str | None = None,
-    branch: str | None = None,
+    branches: Sequence[str] = (),
     periods: Sequence[Period] = (),
 ) -> list[Memory]:
     filters = Filters(project=project, only_project=True, kind=kind, session=session, besides_session=besides_session)
     conditions: list[Condition] = [_IS_ACTIVITY, visible_memories(tx.access, filters)]
-    if branch:
-        # A turn whose client noted no branch may have been on this one.
-        end = func.substr(_COLUMN.source, func.length(_COLUMN.source) - len(branch))
-        conditions.append(or_(end == f"@{branch}", ~_COLUMN.source.contains("@")))
+    if branches:
+        # A turn whose client noted no branch may have been on one of these.
+        ends = (func.substr(_COLUMN.source, func.length(_COLUMN.source) - len(one)) == f"@{one}" for one in branches)
+        conditions.append(or_(*ends, ~_COLUMN.source.contains("@")))
     if periods:
         conditions.append(
             or_(*((_COLUMN.occurred_at >= one.start) & (_COLUMN.occurred_at < one.end) for one in periods))
@@ -119,6 +119,15 @@ def writers(tx: Tx, hashes: Collection[int], filters: Filters) -> list[tuple[int
     statement = select(written_lines).join(memories).where(written_lines.c.hash.in_(ID_LIST))
     rows = tx.execute(statement.where(unindexed(visible_memories(tx.access, filters))), list_parameter(hashes))
     return [(row.hash, row.memory_id) for row in rows]
+
+
+def with_traces_from(tx: Tx, lowest: int, project: str, limit: int) -> list[tuple[int, Memory]]:
+    """The newest episodes with a trace of at least this value, each with that trace."""
+    visible = unindexed(visible_memories(tx.access, Filters(project=project, only_project=True)))
+    statement = select(written_lines).join(memories).where(written_lines.c.hash >= lowest, visible)
+    rows = tx.execute(statement.order_by(_COLUMN.occurred_at.desc()).limit(limit)).all()
+    found = by_ids(tx, {row.memory_id for row in rows})
+    return [(row.hash, found[row.memory_id]) for row in rows]
 
 
 def exists_in(tx: Tx, project: str | None) -> bool:

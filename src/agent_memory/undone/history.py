@@ -1,0 +1,190 @@
+"""What a checkout's history has lost, and whether it came back. Git is asked again only after a reference has moved."""
+
+import os
+import threading
+from collections.abc import Collection, Sequence
+from concurrent.futures import Future
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from agent_memory.checkout.git import Git, GitError
+from agent_memory.checkout.renames import later_name
+from agent_memory.checkout.repository import Repository, find_repository, read_text
+from agent_memory.state import file_name, state_folder
+from agent_memory.state_model import StateModel
+from agent_memory.undone import branches, reverts
+from agent_memory.undone.patches import (
+    MAX_FILES,
+    Lines,
+    Loss,
+    Patch,
+    added,
+    lines_in,
+    lines_now,
+    negated,
+    read_patches,
+    share,
+    weight,
+)
+
+_READ_SECONDS = 120
+_WATCHED = ("packed-refs", "refs/tags", "worktrees", "shallow")
+_MAX_REVERTS, _MAX_CHECKOUTS = 400, 16
+# How many of the next commits that change its files may bring work back. After that, only the working tree shows it.
+_LATER_COMMITS = 100
+# The share of work that must be back: after a revert, and from a branch, which a review may have changed much.
+# They were chosen on real histories and pull requests: see `python -m benchmarks undone`.
+_RELANDED, _MERGED = 0.5, 0.2
+# Removed lines are gone after any change to them, so they count only for work that hardly adds any.
+_MIN_ADDED = 0.1
+
+
+class _Losses(StateModel):
+    # The reverts are those in this commit's history, oldest first.
+    head: str = ""
+    shallow: list[str] = []
+    reverts: list[Loss] = []
+    dropped: list[Loss] = []
+
+
+@dataclass(frozen=True)
+class History:
+    checkout: Repository
+    reverts: Sequence[Loss] = ()
+    dropped: Sequence[Loss] = ()
+    gone: Sequence[branches.Visit] = ()
+    # The reference of each branch that exists.
+    live: dict[str, str] = field(default_factory=dict)
+    # Of all worktrees.
+    heads: Sequence[str] = ()
+    _answers: dict[tuple[str, ...], bytes] = field(default_factory=dict)
+    _landings: dict[object, tuple[bool, Lines, Collection[str]]] = field(default_factory=dict)
+
+    def ask(self, git: Git, *words: str) -> bytes:
+        """For a question whose answer depends only on the references."""
+        if words not in self._answers:
+            self._answers[words] = git.run(*words)
+        return self._answers[words]
+
+    def is_back(self, git: Git, loss: Loss, *, committed: bool = False) -> bool:
+        """Reverted work counts as back in this checkout only. A branch's is merged on any branch, in any worktree."""
+        if (key := (loss.id, loss.commits, loss.lines)) not in self._landings:
+            self._landings[key] = self._landing(git, loss)
+        has_landed, lines, paths = self._landings[key]
+        if has_landed or committed:
+            return has_landed
+        now = lines_now([self.checkout.root] if loss.branch is None else self.checkout.worktrees(), paths)
+        return share(lines, now if added(lines) else lines - negated(now)) >= _needed(loss)
+
+    def later_patches(self, git: Git, paths: Collection[str], *revisions: str) -> list[Patch]:
+        """The first commits among these that change the files."""
+        listed = self.ask(git, "rev-list", "--no-merges", *revisions, "--", *paths) if paths else b""
+        return read_patches(git, listed.decode().split()[-_LATER_COMMITS:], paths)
+
+    def anywhere_since(self, moment: float) -> tuple[str, ...]:
+        # Otherwise git skips a merged branch whose changes were all overwritten.
+        return "--full-history", f"--max-age={max(int(moment), 0)}", *branches.LIVE, *self.heads
+
+    def _landing(self, git: Git, loss: Loss) -> tuple[bool, Lines, Collection[str]]:
+        """Whether later commits have the work, the lines that would show it, and the files to look in."""
+        paths = sorted(loss.by_file, key=lambda path: -weight(loss.by_file[path]))[:MAX_FILES]
+        before = git.contents([(loss.base, path) for path in paths])
+        then = frozenset[int]().union(*(lines_in(text.decode(errors="replace")) for text in before.values()))
+        own = loss.lines & frozenset[int]().union(*map(loss.by_file.__getitem__, paths))
+        new, old = added(own) - then, own & negated(then)
+        lines = new if weight(new) >= _MIN_ADDED * weight(old) else old
+        missing = [path for _, path in before if not os.path.lexists(Path(self.checkout.root, path))]
+        paths += filter(None, (later_name(git, path) for path in missing[:3]))
+        if loss.branch is None:
+            later = self.later_patches(git, paths, "HEAD", f"^{loss.base}")
+            # Another attempt mostly keeps its subject.
+            subjects = {commit.subject for commit in loss.commits}
+            is_repeated = any(one.commit.subject in subjects and one.lines & own for one in later)
+        else:
+            later = self.later_patches(git, paths, *self.anywhere_since(loss.start), f"^{loss.base}")
+            rebased = {one.commit[1:] for one in later}.intersection(commit[1:] for commit in loss.commits)
+            # With no line to go by, it may well have been merged.
+            is_repeated = 2 * len(rebased) > len(loss.commits) or not own
+        lines = lines or added(own) or own
+        landed = frozenset[int]().union(*(one.lines for one in later))
+        return is_repeated or share(lines, landed) >= _needed(loss), lines - then, paths
+
+
+_readings: dict[str, tuple[object, Future[History]]] = {}
+_lock = threading.Lock()
+
+
+def history_of(checkout: Repository, seconds: float) -> History:
+    """A first reading may take longer. It then goes on in the background, and this raises TimeoutError."""
+    state = _state_of_references(checkout)
+    with _lock:
+        known, reading = _readings.pop(checkout.root, (None, None))
+        if not reading or known != state:
+            earlier, reading = reading, Future[History]()
+            threading.Thread(target=_read_into, args=(reading, checkout, earlier), name="history", daemon=True).start()
+        _readings[checkout.root] = state, reading
+        for root in list(_readings)[:-_MAX_CHECKOUTS]:
+            del _readings[root]
+    return reading.result(seconds)
+
+
+def branches_left(checkout: Repository, seconds: float) -> list[str]:
+    """The deleted branches from which the checkout came to its own."""
+    with suppress(TimeoutError):
+        return [one.branch for one in history_of(checkout, seconds).gone if one.then == checkout.branch]
+    return []
+
+
+def _needed(loss: Loss) -> float:
+    return _RELANDED if loss.branch is None else _MERGED
+
+
+def _read_into(reading: Future[History], checkout: Repository, earlier: Future[History] | None) -> None:
+    if earlier:
+        # It saves what this one builds on.
+        earlier.exception()
+    try:
+        reading.set_result(_read(checkout))
+    except (GitError, OSError):
+        reading.set_result(History(checkout))
+    except Exception as error:
+        reading.set_exception(error)
+
+
+def _read(checkout: Repository) -> History:
+    if not (head := checkout.head):
+        return History(checkout)
+    git, shallow = Git(checkout.root, _READ_SECONDS), read_text(checkout.git_folder / "shallow").split()
+    kept = _Losses.load(Path(state_folder("undone"), file_name(str(checkout.git_folder))))
+    if (kept.head, kept.shallow) != (head, shallow):
+        still: list[Loss] = []
+        known = ""
+        with suppress(GitError):
+            if kept.head and kept.shallow == shallow:
+                left = set(git.run("rev-list", kept.head, f"^{head}", "--").decode().split())
+                still, known = [loss for loss in kept.reverts if loss.id not in left], kept.head
+        # A partial clone may lack the old files, and still knows its branches.
+        with suppress(GitError):
+            kept.reverts = [*still, *reverts.find_reverts(git, head, known, shallow)][-_MAX_REVERTS:]
+            kept.head, kept.shallow = head, shallow
+    live = branches.live_branches(git)
+    heads = [own for root in checkout.worktrees() if (one := find_repository(root)) and (own := one.head)]
+    gone = branches.gone_visits(git, checkout, live)
+    kept.dropped = branches.find_dropped(git, gone, heads, kept.dropped, set(shallow))
+    kept.save()
+    return History(checkout, kept.reverts if kept.head == head else (), kept.dropped, gone, live, heads)
+
+
+def _state_of_references(checkout: Repository) -> object:
+    """Git writes a reference by renaming a new file, which dates its folder."""
+    folder = checkout.git_folder
+    trees = (os.walk(folder / name) for name in ("refs/heads", "refs/remotes", "reftable"))
+    paths = [*(Path(path) for tree in trees for path, _, _ in tree), *(folder / name for name in _WATCHED)]
+    return checkout.head, list(map(_changed_at, paths))
+
+
+def _changed_at(path: Path) -> int:
+    with suppress(OSError):
+        return path.stat().st_mtime_ns
+    return 0

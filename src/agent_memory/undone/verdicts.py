@@ -1,0 +1,211 @@
+"""Judging work against a checkout. A wrong mark does harm, so each needs an event, and the lines to be gone."""
+
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from agent_memory.checkout.git import Git, GitError
+from agent_memory.checkout.repository import Repository, find_repository
+from agent_memory.schemas.undone import BranchDeletion, PastWork, Work
+from agent_memory.text.lines import Trace
+from agent_memory.text.paths import is_same_file
+from agent_memory.text.terms import index_terms, query_terms
+from agent_memory.undone import branches
+from agent_memory.undone.history import History, history_of
+from agent_memory.undone.patches import (
+    MAX_FILES,
+    Commit,
+    Loss,
+    added,
+    lines_in,
+    lines_now,
+    read_patches,
+    share,
+    subject_of,
+    weight,
+)
+from agent_memory.undone.reverts import WORK_SECONDS
+
+# The share of a turn's lines that must have been lost, and the share from which on it still stands.
+LOST, _STANDING = 0.6, 0.3
+# The share of a loss that a later revert must have, to be a revert of the same work.
+_SAME_WORK = 0.6
+# An edit repeats a revert if it shares this much with it: of the smaller of the two in that file, and in letters, or
+# else of all that was reverted. They were chosen on real histories: see `python -m benchmarks undone`.
+_EDIT_SHARE, _EDIT_WEIGHT = 0.5, 60
+# How many of a note's terms, and what share of them, must have come and gone with the commit.
+_NOTE_TERMS, _NOTE_SHARE = 2, 0.2
+_MAX_ELSEWHERE = 5000
+
+
+class Verdict(NamedTuple):
+    undone: str | None = None
+    branch: str | None = None
+
+
+def judge(checkout: Repository | None, past: PastWork, seconds: float) -> dict[int, Verdict]:
+    """By id. What git cannot tell in that time is not marked."""
+    if not checkout or not past.works:
+        return {work.id: Verdict(work.taken_out) for work in past.works if work.is_sure}
+    git = Git(checkout.root, seconds)
+    try:
+        history = history_of(checkout, seconds)
+    except TimeoutError:
+        history = History(checkout)
+    judging, verdicts = _Judge(git, history, past.deletions), {}
+    for work in past.works:
+        verdicts[work.id] = Verdict(branch=work.branch if work.branch != checkout.branch else None)
+        with suppress(GitError, OSError):
+            undone = judging.why_undone(work)
+            verdicts[work.id] = Verdict(undone, None if undone else judging.other_branch(work))
+    return verdicts
+
+
+def repeated_revert(
+    checkout: Repository, paths: Collection[str], before: str, after: str, seconds: float
+) -> Loss | None:
+    """The latest revert that took out what this edit writes. `paths` are the file's name and its earlier ones."""
+    with suppress(GitError, OSError):
+        git, history = Git(checkout.root, seconds), history_of(checkout, seconds)
+        of_file = [(loss, added(loss.by_file[one])) for loss in history.reverts for one in paths if one in loss.by_file]
+        new = lines_in(after) - lines_in(before) if of_file else frozenset()
+        for loss, lines in reversed(of_file):
+            shared = lines & new
+            is_much = weight(shared) >= _EDIT_WEIGHT or share(added(loss.lines), shared) >= _EDIT_SHARE
+            if is_much and max(share(lines, shared), share(new, shared)) >= _EDIT_SHARE:
+                return None if history.is_back(git, loss, committed=True) else loss
+    return None
+
+
+@dataclass(frozen=True)
+class _Judge:
+    git: Git
+    history: History
+    deletions: Sequence[BranchDeletion]
+
+    def why_undone(self, work: Work) -> str | None:
+        reason = self._from_git(work)
+        if not reason and work.taken_out and (work.is_sure or not self._was_kept(work)):
+            reason = work.taken_out
+        return reason if reason and not self._stands(work, [self.history.checkout.root]) else None
+
+    def other_branch(self, work: Work) -> str | None:
+        checkout = self.history.checkout
+        if work.commit:
+            return self._branch_of_commit(work)
+        if work.branch in (None, checkout.branch):
+            return None
+        if (ref := self.history.live.get(work.branch or "")) and self._was_taken_over(work, ref):
+            return None
+        is_merged = any(loss.branch == work.branch for loss in self.history.dropped if self._is_of(work, loss))
+        return None if is_merged or self._stands(work, [checkout.root]) else work.branch
+
+    def _from_git(self, work: Work) -> str | None:
+        for loss in (*reversed(self.history.reverts), *reversed(self.history.dropped)):
+            if not self._is_of(work, loss):
+                continue
+            # It may have come back, and been reverted again.
+            again = (one for one in self.history.reverts if share(loss.lines, one.lines) >= _SAME_WORK)
+            last = [loss, *(one for one in again if one.end >= loss.end)][-1]
+            if self._is_back(last) or (last.branch is not None and self._was_kept(work)):
+                return None
+            return last.reason if last.branch is None else self._with_deletion(work, last)
+        return None
+
+    def _is_of(self, work: Work, loss: Loss) -> bool:
+        if work.at > loss.end + 1:
+            return False
+        if work.commit:
+            own = (int(work.at), subject_of(work.text))
+            return any(one.hash.startswith(work.commit) or one[1:] == own for one in loss.commits)
+        if work.lines and len(loss.written.intersection(work.lines)) >= LOST * len(work.lines):
+            return work.at >= loss.start - 7 * 24 * 3600
+        if loss.branch and work.branch == loss.branch:
+            return work.at >= loss.start and work.is_own
+        if work.kind != "episode":
+            return self._describes(work, loss)
+        return not work.lines and any(self._made(work, loss, commit) for commit in loss.commits)
+
+    def _describes(self, note: Work, loss: Loss) -> bool:
+        """A note that was saved with the commit, in the words that the commit brought into its files."""
+        near = [one.hash for one in loss.commits if abs(note.at - one.at) <= min(WORK_SECONDS, loss.end - note.at)]
+        if not near or not note.is_own or note.kind in ("finding", "todo"):
+            return False
+        texts = {path: new for one in read_patches(self.git, near) for path, (_, new) in one.texts.items()}
+        if note.files and not any(is_same_file(own, path) for own in note.files for path in texts):
+            return False
+        now = self.git.contents([(loss.base, path) for path in list(texts)[:MAX_FILES]])
+        terms = set(query_terms(note.text))
+        gone = terms.intersection(index_terms("\n".join(texts.values())))
+        gone -= set(index_terms(b"\n".join(now.values()).decode(errors="replace")))
+        return len(gone) >= max(_NOTE_TERMS, _NOTE_SHARE * len(terms))
+
+    def _made(self, work: Work, loss: Loss, commit: Commit) -> bool:
+        """For a turn without a line that is long enough to know it by."""
+        if not commit.at - WORK_SECONDS <= work.at < commit.at + 1:
+            return False
+        if not work.files:
+            return bool(work.named) and all(
+                any(one.hash.startswith(name) for one in loss.commits) for name in work.named
+            )
+        if not work.is_own or not loss.by_file.keys() >= set(work.files):
+            return False
+        earlier = ("rev-list", "-1", "--timestamp", f"{commit.hash}^", "--", *work.files)
+        return int(self.history.ask(self.git, *earlier).partition(b" ")[0] or 0) <= work.at
+
+    def _is_back(self, loss: Loss) -> bool:
+        if loss.lines or loss.branch is not None:
+            return self.history.is_back(self.git, loss)
+        # With no line to go by, only a revert of the revert brings it back.
+        later = (one for one in self.history.reverts if any(commit.hash == loss.id for commit in one.commits))
+        return any(not self._is_back(one) for one in later)
+
+    def _with_deletion(self, work: Work, loss: Loss) -> str | None:
+        own = (one for one in self.deletions if loss.branch and one.branch == Trace.DELETED_BRANCH.of(loss.branch))
+        first = min((one for one in own if one.at >= loss.end - WORK_SECONDS), key=lambda one: one.at, default=None)
+        if first and first.id == work.id:
+            # The turn that scrapped the work stands, unless it also did the work.
+            return loss.reason if loss.written.intersection(work.lines) else None
+        return f"{loss.reason}, by {first.turn}" if first else loss.reason
+
+    def _stands(self, work: Work, roots: Iterable[str]) -> bool:
+        return bool(work.lines) and _has_much_of(work, lines_now(roots, work.files, as_turns_do=True))
+
+    def _was_kept(self, work: Work) -> bool:
+        """Whether any branch or worktree got this turn's or commit's own lines, as by a cherry-pick."""
+        since = self.history.anywhere_since(work.at)
+        if work.commit:
+            for patch in read_patches(self.git, [work.commit]):
+                later = self.history.later_patches(self.git, list(patch.texts)[:MAX_FILES], *since)
+                return any(share(added(patch.lines) or patch.lines, one.lines) >= LOST for one in later)
+        if not work.lines:
+            return False
+        later = self.history.later_patches(self.git, work.files, *since)
+        committed = frozenset[int]().union(*(one.written for one in later))
+        return _has_much_of(work, committed) or self._stands(work, self.history.checkout.worktrees())
+
+    def _was_taken_over(self, work: Work, ref: str) -> bool:
+        """Whether this checkout has the branch as it was then."""
+        listed = self.history.ask(self.git, "log", "--boundary", "--format=%m %at", "-500", ref, "^HEAD", "--").split()
+        times = [(mark == b"-", int(at)) for mark, at in zip(listed[::2], listed[1::2], strict=True)]
+        if not times:
+            # Its work may not be committed yet.
+            others = filter(None, map(find_repository, self.history.checkout.worktrees()))
+            newest = self.history.ask(self.git, "log", "-1", "--format=%ct", ref, "--")
+            return work.at < int(newest) + 1 or all(one.branch != work.branch for one in others)
+        shared = max((at for is_shared, at in times if is_shared), default=0)
+        return work.at <= min(shared, *(at for is_shared, at in times if not is_shared))
+
+    def _branch_of_commit(self, work: Work) -> str | None:
+        others = ("--source", "--format=%H %S", f"-{_MAX_ELSEWHERE}", "--branches", "--remotes", "^HEAD", "--")
+        _, is_elsewhere, rest = self.history.ask(self.git, "log", *others).partition(f"{work.commit}".encode())
+        for patch in read_patches(self.git, [work.commit or ""]) if is_elsewhere else ():
+            new, paths = added(patch.lines), list(patch.texts)[:MAX_FILES]
+            if share(new, lines_now([self.history.checkout.root], paths)) < 1:
+                return branches.branch_of(rest.split()[1].decode(errors="replace"))
+        return None
+
+
+def _has_much_of(work: Work, lines: frozenset[int]) -> bool:
+    return len(lines.intersection(work.lines)) >= _STANDING * len(work.lines)
