@@ -16,6 +16,7 @@ from agent_memory.memory.recall import stale
 from agent_memory.records import Memory, now
 from agent_memory.store import Tx
 from agent_memory.store.queries import memories
+from agent_memory.text.secrets import Redactor
 
 # A write does not wait longer for git. The note is then judged from the history alone.
 _WRITE_SECONDS = 1.0
@@ -91,7 +92,7 @@ def correction(note: Memory, findings: Sequence[Finding]) -> Correction:
     spans, edits, files = find_quotes(note.text), dict[Span, str](), list(note.files)
     for one in findings:
         if isinstance(one.subject, Quote):
-            edits |= dict.fromkeys(spans.get(one.subject, ()), one.replacement) if one.replacement else {}
+            edits |= dict.fromkeys(spans.get(one.subject, ()), str(one.replacement)) if _is_usable(one) else {}
         else:
             edits |= dict.fromkeys(_places(note.text, one.subject), one.moved) if one.moved else {}
             files = [new for old in files if (new := one.moved if old.rstrip("/") == one.subject else old)]
@@ -104,6 +105,12 @@ def correction(note: Memory, findings: Sequence[Finding]) -> Correction:
     # A note whose files are all gone is about nothing that exists, even where it does not name them.
     unfixed = [one for one in sentences(text) if not files or _mentions_any(one, findings)]
     return Correction(text, tuple(files), tuple(dict.fromkeys((*reversed(replaced), *moves))), tuple(unfixed))
+
+
+def _is_usable(finding: Finding) -> bool:
+    """The code's new value may be a secret, which neither the note nor the review should hold."""
+    setting = f'{getattr(finding.subject, "piece", "")} = "{finding.replacement}"'
+    return bool(finding.replacement) and Redactor().clean(setting) == setting
 
 
 def _mentions_any(sentence: str, findings: Sequence[Finding]) -> bool:
