@@ -6,12 +6,14 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
 class ScriptedModel(ThreadingHTTPServer):
-    """`queue` holds the model's next turns: a text, or a tool's name and input. After them it says "Done."."""
+    """`queue` holds the model's next turns: a text, or a tool's name and input. After them it gives `otherwise`."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.queue = []
+        # A text, or an HTTP status.
+        self.otherwise = "Done."
         self.requests = []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -27,7 +29,9 @@ class _Handler(BaseHTTPRequestHandler):
         if not (events := next((own for end, own in _APIS.items() if path.endswith(end)), None)):
             return self.send_error(404)
         self.server.requests.append(request)
-        turn = self.server.queue.pop(0) if self.server.queue and _has_tools(request) else "Done."
+        turn = self.server.queue.pop(0) if self.server.queue and _has_tools(request) else self.server.otherwise
+        if isinstance(turn, int):
+            return self.send_error(turn)
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()

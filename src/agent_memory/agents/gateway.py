@@ -177,10 +177,16 @@ class ModelGateway:
             return replace(build(model), temperature=_RETRY_TEMPERATURE if again else 0.0)
 
         with self._meter(choice, task) if choice.is_client or task == "rules" else nullcontext():
-            return self._run(choice, build_checked, background)
+            return self._run(choice, build_checked, background, is_long=task == "rules")
 
-    def _run(self, choice: ModelChoice, build: Callable[[ModelProfile], AgentPrompt[T]], background: bool) -> T:
-        result: T = self._wait(choice, lambda: self._scheduler.call(choice, build, background))
+    def _run(
+        self,
+        choice: ModelChoice,
+        build: Callable[[ModelProfile], AgentPrompt[T]],
+        background: bool,
+        is_long: bool = False,
+    ) -> T:
+        result: T = self._wait(choice, lambda: self._scheduler.call(choice, build, background, is_long))
         return result
 
     def _wait(self, choice: ModelChoice, start: Callable[[], Coroutine[Any, Any, T]]) -> T:

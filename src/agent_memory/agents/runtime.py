@@ -33,7 +33,7 @@ from agent_memory.agents.lookups import TOOL_NAMES, Lookups, function_tools
 from agent_memory.agents.output import Output
 from agent_memory.agents.prompt import MIN_CONTEXT, Agent, AgentPrompt, PromptBuilder
 from agent_memory.config import Settings
-from agent_memory.records import CLIENT_PROVIDERS, ModelChoice, Provider
+from agent_memory.records import ModelChoice, Provider
 
 # How servers answer a request with tools when they, or the model's chat template, have none.
 _TOOL_REFUSALS = ("rejected", "schema_refused", "server_error")
@@ -271,8 +271,6 @@ def warm_up(provider: Provider) -> None:
         if logger.propagate:
             logger.addHandler(_HostLogHandler())
             logger.propagate = False
-    # A dummy call to a client would be a real one.
-    provider = "gemini" if provider in CLIENT_PROVIDERS else provider
     if provider != "gemini":
         import_litellm()
     settings = Settings.model_validate({"MEMORY_DB": "", "MEMORY_CONFIG": "", "GOOGLE_API_KEY": "warm-up"})

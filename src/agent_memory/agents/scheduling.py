@@ -16,7 +16,7 @@ from agent_memory.agents.llm.errors import PROVIDER_NAMES, Cause, ModelError
 from agent_memory.agents.llm.profile import ModelProfile
 from agent_memory.agents.prompt import MIN_CONTEXT, PromptBuilder
 from agent_memory.config import Settings
-from agent_memory.records import ModelChoice, Provider
+from agent_memory.records import CLIENT_PROVIDERS, ModelChoice, Provider
 
 # How long a model's profile is cached, and how long a limit that a refusal revealed is remembered.
 _PROFILE_SECONDS = 60.0
@@ -44,6 +44,8 @@ _loads_lock = threading.Lock()
 
 def start_loading(provider: Provider) -> Future[None]:
     """Import ADK on a background thread, once a process, since it takes seconds."""
+    # Loading makes a dummy call, which to a client would be a real one. Gemini's imports all that a client's needs.
+    provider = "gemini" if provider in CLIENT_PROVIDERS else provider
     with _loads_lock:
         if provider not in _loads:
             load = _loads[provider] = Future[None]()
@@ -117,16 +119,17 @@ class CallScheduler:
             state.profile_until = time.monotonic() + _PROFILE_SECONDS
         return state.profile
 
-    async def call(self, choice: ModelChoice, build: PromptBuilder, background: bool) -> Any:
-        """The agent's checked result."""
-        deadline = asyncio.get_running_loop().time() + self.timeout(choice, background)
+    async def call(self, choice: ModelChoice, build: PromptBuilder, background: bool, is_long: bool) -> Any:
+        """The agent's checked result. A long task gets a background call's time, even if a caller waits for it."""
+        timeout = self.timeout(choice, background or is_long)
+        deadline = asyncio.get_running_loop().time() + timeout
         await self._load(choice, build, deadline, background)
         if background or choice.is_client:
             return await self._in_background(choice, build, deadline)
         self.callers += 1
         self._has_callers.set()
         try:
-            return await self._for_caller(choice, build, deadline)
+            return await self._for_caller(choice, build, deadline, timeout)
         finally:
             self.callers -= 1
             if not self.callers:
@@ -148,11 +151,11 @@ class CallScheduler:
         except TimeoutError:
             raise ModelError("loading", "The agents are still loading. They will be ready in a moment.") from None
 
-    async def _for_caller(self, choice: ModelChoice, build: PromptBuilder, deadline: float) -> Any:
+    async def _for_caller(self, choice: ModelChoice, build: PromptBuilder, deadline: float, timeout: float) -> Any:
         state = self._state(choice)
         if not state.stalled:
-            return await self._with_deadline(choice, build, deadline, self._settings.model_wait)
-        task = asyncio.create_task(self._with_deadline(choice, build, deadline, self._settings.model_wait))
+            return await self._with_deadline(choice, build, deadline, timeout)
+        task = asyncio.create_task(self._with_deadline(choice, build, deadline, timeout))
         task.add_done_callback(lambda done: done.cancelled() or done.exception())
         try:
             await asyncio.wait([task], timeout=min(_STALLED_SECONDS, self._settings.model_wait / 2))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from agent_memory.checkout.repository import find_repository
+from agent_memory.cli import model_offer
 from agent_memory.cli.common import DryRunOption, echo, examples, with_options
 from agent_memory.cli.everyday import FLAG, Option
 from agent_memory.cli.projects import learn
@@ -28,7 +29,7 @@ ClientOption = Annotated[
 
 @commands.command(
     epilog=examples(
-        "install --learn",
+        "install --learn --model claude",
         "install --client codex",
         "install --user --dry-run",
         "install --url https://memory.example.com --project shop",
@@ -45,6 +46,9 @@ def install(
     shared: Annotated[
         bool, typer.Option("--shared", help="Put Claude Code's hooks in .claude/settings.json, to commit for the team.")
     ] = False,
+    model: Annotated[
+        str | None, typer.Option(metavar="PROVIDER", help="Also choose a provider, such as claude or codex.")
+    ] = None,
     with_past: Annotated[bool, typer.Option("--learn", help="Then run `learn`.")] = False,
     others: Annotated[
         bool, typer.Option("--others", help="Only print settings for Cursor, VS Code and Claude Desktop.")
@@ -60,6 +64,7 @@ def install(
     plan, destination = plan_install(
         settings, target, Choices(url=url, project=project, capture=capture, shared=shared)
     )
+    provider = model_offer.named_provider(model, is_local=destination.is_local)
     if others:
         found = snippets(settings, destination, for_user=user)
         echo("\n\n".join(f"{snippet.client}, in {snippet.file}:\n{snippet.text}" for snippet in found))
@@ -73,6 +78,10 @@ def install(
     for other in target.others_to_offer() if client is None else ():
         options = f"--client {other.name}{' --user' * user}"
         echo(f"{other.title} is on this machine too. To add it, run `agent-memory install {options}`.")
+    if provider:
+        model_offer.choose(provider, dry_run=dry_run)
+    elif destination.is_local and not dry_run:
+        model_offer.offer(target.client.name)
     if with_past and not destination.is_local:
         echo("Nothing was learnt: `learn` writes to a store, and not to a server. Run it with the team's MEMORY_DB.")
     elif with_past and not find_repository(os.curdir):

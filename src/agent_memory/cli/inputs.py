@@ -69,9 +69,13 @@ def as_regular_file(path: Path) -> Iterator[Path]:
         yield copy
 
 
-def confirm(question: str, refusal: str) -> None:
+def agrees(question: str) -> bool:
     typer.echo(f"{question} [y/N] ", nl=False, err=True)
-    if sys.stdin.readline(_ANSWER_CHARS).strip().lower() not in ("y", "yes"):
+    return sys.stdin.readline(_ANSWER_CHARS).strip().lower() in ("y", "yes")
+
+
+def confirm(question: str, refusal: str) -> None:
+    if not agrees(question):
         raise InvalidInputError(f"{refusal} Answer y, or pass --yes.")
 
 

@@ -69,7 +69,11 @@ _TASK_XML = """\
 _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _NETWORK = (*_PROXIES, *map(str.lower, _PROXIES), *_CERTIFICATES, "HF_ENDPOINT", "HF_TOKEN")
-_CARRIED = re.compile("|".join((*_NETWORK, r"HF_\w+", r"HUGGING_?FACE_HUB_\w+", "XDG_(?:CACHE|DATA|STATE)_HOME")))
+# What finds Claude Code or Codex and its sign-in, should it be chosen as the model.
+_CLIENTS = ("PATH", "CLAUDE_CONFIG_DIR", "CODEX_HOME")
+_CARRIED = re.compile(
+    "|".join((*_NETWORK, *_CLIENTS, r"HF_\w+", r"HUGGING_?FACE_HUB_\w+", "XDG_(?:CACHE|DATA|STATE)_HOME"))
+)
 _BY_PLATFORM = {"darwin": "launchd", "win32": "task-scheduler"}
 
 

@@ -55,6 +55,23 @@ def test_a_models_size_and_tools_come_from_its_server_or_its_name(
     assert (profile.small, profile.calls_tools) == (small, tools)
 
 
+@pytest.mark.parametrize(
+    ("loaded", "parameters", "settings", "context"),
+    [
+        ({"other:latest": 16_384}, "", {}, 4096),
+        ({"first:latest": 16_384}, "", {}, 16_384),
+        ({"first:latest": 2048}, "", {}, 2048),
+        ({"first:latest": 262_144}, "", {}, 32_768),
+        ({}, 'stop      "<end>"\nnum_ctx   8192', {}, 8192),
+        ({"first:latest": 16_384}, "", {"MEMORY_MODEL_CONTEXT": 65_536}, 65_536),
+    ],
+)
+def test_ollama_is_asked_for_its_context_length(gateway, provider, loaded, parameters, settings, context):
+    running = [{"name": name, "context_length": length} for name, length in loaded.items()]
+    provider.facts = {"/api/ps": {"models": running}, "/api/show": {"parameters": parameters}}
+    assert gateway("ollama", **settings).profile().context == context
+
+
 @pytest.mark.parametrize("listing", [lm_studio, lm_studio_v0])
 def test_background_work_does_not_push_the_users_own_model_out_of_lm_studio(gateway, provider, listing):
     models, provider.facts = gateway(), listing("nomic")

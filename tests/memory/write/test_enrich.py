@@ -1,10 +1,13 @@
 """The IngestAgent adds to text that is already safe, now or by a durable job."""
 
 from concurrent.futures import ThreadPoolExecutor
+from datetime import datetime, timedelta
 
 import pytest
 
+from agent_memory.config.model_choice import DEFAULT_MODELS
 from agent_memory.memory.write import enrich
+from agent_memory.records import now
 from agent_memory.store.queries.jobs import MAX_ATTEMPTS
 from tests.support.damage import rows
 from tests.support.jobs import let_time_pass
@@ -101,6 +104,35 @@ def test_a_job_that_always_fails_is_set_aside_until_another_model_is_chosen(api,
     api.ctx.chooser.choose("lmstudio", "second")
     drain(api)
     assert (api.get(saved).summary, api.memory_stats().parked) == (SUMMARY, None)
+
+
+@pytest.mark.both_backends
+@pytest.mark.parametrize("failure", ["No.", 401])
+@pytest.mark.parametrize("words", [["--retry"], ["lmstudio", "second"]])
+def test_a_retry_or_another_model_ends_the_wait_that_status_shows(no_embedder, api, provider, cli, failure, words):
+    saved, provider.queue, before = api.save(NOTE), [failure], now()
+    drain(api)
+    shown = cli("status", "--json").json()["summary_failure"]
+    assert shown["memory"] == saved and datetime.fromisoformat(shown["next_attempt"]) >= before + timedelta(seconds=14)
+    assert "--retry" in cli("status").out and "--retry" not in cli("status", MEMORY_PROVIDER="none").out
+    assert cli("model", *words, "--json").json()["retried"] == 1
+    drain(api)
+    assert api.get(saved).summary == SUMMARY and "summary_failure" not in cli("status", "--json").json()
+
+
+def test_a_provider_that_nobody_chose_is_used_if_it_runs_and_else_not_complained_about(
+    open_api, environ, provider, cli
+):
+    del environ["MEMORY_PROVIDER"], environ["MODEL"]
+    provider.models.append(DEFAULT_MODELS["lmstudio"])
+    provider.switch_off()
+    api = open_api()
+    saved = api.ingest_memory(NOTE)
+    said = f"{saved.note} {api.query_memory(NOTE).note} {cli('status').out}"
+    assert "verbatim" in said and "LM Studio" not in said and "--retry" not in said
+    provider.switch_on()
+    drain(api)
+    assert api.get(saved.id).summary == SUMMARY
 
 
 @pytest.mark.both_backends

@@ -26,6 +26,9 @@ from agent_memory.records import ModelChoice, Provider
 
 # A hook may have started this server, which then has the variables of that session.
 _SESSION_VARIABLES = re.compile(r"CLAUDECODE|CLAUDE_(PROJECT_DIR|ENV_FILE|CODE_(ENTRYPOINT|SESSION_ID|SSE_PORT))")
+# In a command's words, the folder that it runs in.
+_FOLDER = "<folder>"
+_KILL_SECONDS = 5
 _STATUS = re.compile(r"\bstatus:? (\d{3})\b")
 _SIGNED_OUT = re.compile(r"not logged in|(log|sign) ?in again|run /login|missing environment variable", re.I)
 _USED_UP = re.compile(r"usage limit|quota exceeded|credit balance|out of credits", re.I)
@@ -69,7 +72,7 @@ class Cli:
             try:
                 process = await asyncio.create_subprocess_exec(
                     program,
-                    *words,
+                    *(word.replace(_FOLDER, folder) for word in words),
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.DEVNULL,
@@ -85,7 +88,9 @@ class Cli:
             finally:
                 if process.returncode is None:
                     _kill(process.pid)
-                    await process.wait()
+                    # A program that has left its parent could keep the pipes open.
+                    with suppress(TimeoutError):
+                        await asyncio.wait_for(process.wait(), _KILL_SECONDS)
         return _Output(process.returncode or 0, printed.decode(errors="replace"))
 
 
@@ -124,14 +129,14 @@ class _Codex(Cli):
     # Codex refuses a name that it does not know, so a release that renames one fails, and does not run with it on.
     _FEATURES_OFF = (
         *("apps", "goals", "hooks", "image_generation", "memories", "multi_agent_v2", "plugins", "shell_tool"),
-        *("shell_snapshot", "view_image", "fast_mode", "unbounded_connection_retries"),
+        *("shell_snapshot", "view_image", "code_mode", "code_mode_only", "fast_mode", "unbounded_connection_retries"),
     )
     _SETTINGS = (
         *("web_search=disabled", "agents.enabled=false", "notify=[]", "approval_policy=never"),
         *("tools.experimental_request_user_input.enabled=false", "tools.update_plan.enabled=false"),
         *("skills.include_instructions=false", "project_doc_max_bytes=0", "include_environment_context=false"),
         *("include_permissions_instructions=false", "model_reasoning_effort=low"),
-        *("model_instructions_file=instruction", "model_catalog_json=models"),
+        *(f"model_instructions_file={_FOLDER}/instruction", f"model_catalog_json={_FOLDER}/models"),
     )
     # Some tools follow only from the model's entry in the catalog, so Codex is given one without them.
     _WITHOUT_TOOLS: Mapping[str, Any] = {
@@ -223,6 +228,8 @@ def _kill(pid: int) -> None:
     """With its children, since npm's command only starts the real program."""
     with suppress(psutil.Error):
         parent = psutil.Process(pid)
+        # So that it starts no more of them.
+        parent.suspend()
         for process in (*parent.children(recursive=True), parent):
             with suppress(psutil.Error):
                 process.kill()

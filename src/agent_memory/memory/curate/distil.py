@@ -82,7 +82,7 @@ def read_with_model(ctx: Context, project: str | None, *, background: bool) -> C
         waiting = rules.next_turns(tx, queue, eligible, BATCH_TURNS)
         failures = next(iter(waiting.values()))
         turns = rules.turns(tx, queue.project, list(waiting)[: max(BATCH_TURNS >> failures, 1)])
-        token = insights.lease(tx, turns, lease(ctx, background=background))
+        token = insights.lease(tx, turns, lease(ctx, background=True))
     reading, failed = None, False
     try:
         with ctx.read() as tx:

@@ -1,4 +1,4 @@
-"""Adding the hashes of written lines to turns that were stored before format 6, where their transcripts remain."""
+"""Adding the client and the hashes of written lines to turns from before format 6, where their transcripts remain."""
 
 import json
 from contextlib import suppress
