@@ -1,4 +1,4 @@
-"""Codex and Gemini CLI, by transcripts and hook calls in their forms. test_real_clients.py runs the programs."""
+"""Codex and Gemini CLI, by transcripts and hook calls in their forms. real_clients.py runs the programs."""
 
 import json
 
@@ -116,3 +116,63 @@ def test_their_hooks_recall_a_fix_and_a_files_notes_under_their_own_event_names(
     failed = fire("gemini", "PostToolUse", "run_shell_command", {"llmContent": f"Output: {ERROR}\nExit Code: 1"}, **ran)
     assert failed.startswith("AfterTool") and "SHOP_ENV=test" in failed
     assert "cents" in fire("gemini", "PostToolUse", "read_file", tool_input={"file_path": "cart.py"})
+
+
+@pytest.fixture
+def answer(cli, server, monkeypatch):
+    monkeypatch.setenv("MEMORY_HOOK_WAIT", "120")
+
+    def fire(client, event, *options, **payload):
+        out = cli("hook", event, "--client", client, *options, stdin=json.dumps({"session_id": "s"} | payload)).out
+        return json.loads(out or "{}").get("hookSpecificOutput", {})
+
+    return fire
+
+
+def test_gemini_is_told_how_its_escapes_read_only_where_a_memory_has_such_a_sign(repo, api, answer):
+    api.save("Never deploy on Fridays.", project="shop", pinned=True)
+    assert "greater-than" not in answer("gemini", "SessionStart")["additionalContext"]
+    api.save("Build with `make > build.log`.", project="shop", pinned=True)
+    assert "greater-than" in answer("gemini", "SessionStart")["additionalContext"]
+
+
+@pytest.mark.parametrize(
+    ("given", "run"),
+    [
+        ("make 2&gt;&1 | sort &lt; 'a &gt; b' &gt;&gt; log", "make 2>&1 | sort < 'a &gt; b' >> log"),
+        ('grep "\\"&lt;p&gt;" page.html', None),
+        ("cat > page.html <<END\n1 &lt; 2\nEND", None),
+        ("echo \\&gt; ls", None),
+    ],
+)
+def test_a_redirection_that_gemini_escaped_is_put_back_and_no_text_is_changed(repo, answer, given, run):
+    call = {"tool_name": "run_shell_command", "tool_input": {"command": given, "dir_path": "src"}}
+    assert answer("gemini", "PreToolUse", **call).get("tool_input") == (run and {"command": run, "dir_path": "src"})
+
+
+def test_gemini_gets_the_brief_again_with_the_first_result_after_a_compaction(write, repo, api, answer):
+    api.save("Never deploy on Fridays.", project="shop", pinned=True)
+    place = {"transcript_path": write("gemini", gemini(repo)[:3])}
+    answer("gemini", "SessionStart", source="startup", **place)
+    write("gemini", gemini(repo))
+    call = place | {"tool_name": "run_shell_command", "tool_input": {"command": "make"}}
+    assert answer("gemini", "PreToolUse", **call) == {}
+    results = [answer("gemini", "PostToolUse", tool_response={"llmContent": "ok"}, **call) for _ in range(2)]
+    assert ["Fridays" in str(one) for one in results] == [True, False]
+
+
+def test_codex_captures_before_a_compaction_and_is_asked_for_nothing(write, repo, answer, episodes):
+    assert answer("codex", "PreCompact", transcript_path=write("codex", codex(repo)[:1], "off.jsonl")) == {}
+    assert answer("codex", "PreCompact", "--capture", transcript_path=write("codex", codex(repo))) == {}
+    assert [one.text for one in episodes()] == [EPISODE]
+
+
+def test_a_codex_sub_agent_gets_the_rules_and_a_fix_and_its_task_is_no_prompt(write, repo, cli, api, answer):
+    write("codex", codex(repo), "1-s.jsonl")
+    cli("learn")
+    api.save("Never deploy on Fridays.", project="shop", pinned=True)
+    own = {"agent_id": "a", "transcript_path": write("codex", codex(repo, parent_thread_id="s"), "2-a.jsonl")}
+    assert "Fridays" in answer("codex", "SubagentStart", **own)["additionalContext"]
+    assert answer("codex", "UserPromptSubmit", prompt=PROMPT, session_id="next", **own) == {}
+    failed = {"tool_name": "Bash", "tool_input": {"command": "./check"}, "tool_response": ERROR, "tool_use_id": "c1"}
+    assert "SHOP_ENV=test" in answer("codex", "PostToolUse", **own, **failed)["additionalContext"]

@@ -27,8 +27,12 @@ class Client:
     # From a repository's root, in the order of preference.
     instruction_files: Sequence[str]
     timeout_units_per_second = 1
+    # By event, where it warns of a longer timeout.
+    max_seconds: Mapping[str, int] = {}
     # Whether a hook can add context when a turn ends, or to a compaction.
     takes_reminders = False
+    # Whether a hook before a tool can add context.
+    recalls_before_tools = True
     has_sub_agents = False
     # Whether it can run a command before it connects.
     has_connect_command = False
@@ -74,7 +78,7 @@ class Client:
         return None
 
     def approval(self, tool: str, repository: str) -> Json:
-        """That file, with nothing but the approval of one of our tools."""
+        """That file, with nothing but the approval of one of our tools. `repository` is empty for all of them."""
         raise NotImplementedError
 
     def standard_payload(self, event: str, payload: Json, environ: Mapping[str, str]) -> Json | None:
@@ -88,6 +92,10 @@ class Client:
             added = {"additionalContext": context} if context else {"updatedInput": arguments}
             output = {"hookSpecificOutput": {"hookEventName": self.events.get(event, (event,))[0], **added}, **output}
         return json.dumps(output) + "\n" if output else ""
+
+    def repaired_arguments(self, payload: Json) -> Json | None:
+        """Those that a call should have, where the client has garbled what we recalled and the model copied it."""
+        return None
 
     def read_files(self, payload: Json) -> list[str]:
         """Those that a tool call reads."""

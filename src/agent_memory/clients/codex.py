@@ -4,7 +4,7 @@
 import json
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
@@ -34,10 +34,14 @@ class Codex(Client):
         "UserPromptSubmit": ("UserPromptSubmit", ""),
         "PreToolUse": ("PreToolUse", "apply_patch|Bash"),
         "PostToolUse": ("PostToolUse", "Bash"),
+        "SubagentStart": ("SubagentStart", ""),
+        "PreCompact": ("PreCompact", ""),
         "Stop": ("Stop", ""),
+        "SessionEnd": ("SessionEnd", ""),
     }
     hook_files = ("hooks.json",)
     instruction_files = ("AGENTS.md",)
+    max_seconds = {"SessionEnd": 3}
     windows_command_key = "commandWindows"
     servers_key = "mcp_servers"
     next_step = "run `codex`, trust the folder, and approve the hooks in /hooks."
@@ -57,6 +61,16 @@ class Codex(Client):
     def approval(self, tool: str, repository: str) -> Json:
         return {self.servers_key: {SERVER_NAME: {"tools": {tool: {"approval_mode": "approve"}}}}}
 
+    def standard_payload(self, event: str, payload: Json, environ: Mapping[str, str]) -> Json | None:
+        """A sub-agent's events name its own rollout. The task, and what is private, are in the session's."""
+        if not payload.get("agent_id"):
+            return payload
+        if event in ("SessionStart", "UserPromptSubmit", "PreCompact"):
+            return None
+        own = payload.get("transcript_path")
+        session = next(self.sub_agent_transcripts(own, payload["session_id"]), "") if own else ""
+        return payload | {"transcript_path": str(session), "agent_transcript_path": own}
+
     def read_files(self, payload: Json) -> list[str]:
         """Codex has no tool for reading, and prints files in its shell."""
         return _PRINTED_FILE.findall(self.command(payload) or "")
@@ -69,7 +83,8 @@ class Codex(Client):
 
     def result(self, payload: Json) -> tuple[str, int]:
         """A hook is not told the exit code. The transcript has it by then."""
-        output, call, path = text_of(payload["tool_response"]), payload["tool_use_id"], payload.get("transcript_path")
+        output, call = text_of(payload["tool_response"]), payload["tool_use_id"]
+        path = payload.get("agent_transcript_path") or payload.get("transcript_path")
         for line in records_of(path, last_bytes=_CALL_BYTES, containing=call.encode()) if path else ():
             event = line["payload"]
             item = event.get("item") or {}

@@ -13,6 +13,7 @@ from agent_memory.clients.additions import without_added_blocks
 from agent_memory.clients.base import Client, Json, home_folder, text_of
 from agent_memory.clients.turns import Edit, TurnLog
 from agent_memory.names import SERVER_NAME
+from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
 
 _EDITING_TOOLS = ("write_file", "replace")
 _FILE_TOOLS = ("read_file", *_EDITING_TOOLS)
@@ -20,6 +21,11 @@ _SHELL = "run_shell_command"
 _UNFINISHED = ("Command was", "Command moved to background", "Command is running in background")
 _EMPTY_FIELD = re.compile(r"(?m)^(?:Error: \(none\)|\(empty\)|Process Group PGID: \d+|</?untrusted_context>)$")
 _SUMMARY_TAG = "<state_snapshot>"
+# It escapes < and > in whatever a hook adds, and has no way to add text as it is.
+_ESCAPES = (
+    "\nAbove, &lt; and &gt; stand for the less-than and greater-than signs. In a command or in code, type the signs."
+)
+_QUOTED_OR_ESCAPED = re.compile(r"""'[^']*+'?|"(?:[^"\\]|\\.)*+"?|\\.|&(lt|gt);""", re.DOTALL)
 _PLAN_REFUSED = "Plan rejected. User feedback: "
 
 
@@ -30,13 +36,15 @@ class Gemini(Client):
     events = {
         "SessionStart": ("SessionStart", ""),
         "UserPromptSubmit": ("BeforeAgent", ""),
-        # A hook before a tool cannot add context.
+        "PreToolUse": ("BeforeTool", _SHELL),
         "PostToolUse": ("AfterTool", "|".join((*_FILE_TOOLS, _SHELL))),
         "Stop": ("AfterAgent", ""),
     }
     hook_files = ("settings.json",)
     instruction_files = ("GEMINI.md",)
     timeout_units_per_second = 1000
+    own_tools = f"mcp_{SERVER_NAME}_.*"
+    recalls_before_tools = False
     allows_comments = True
     compaction_trace = _SUMMARY_TAG.encode()
     next_step = "run `gemini`, and trust the folder if it asks."
@@ -48,10 +56,23 @@ class Gemini(Client):
         return os.path.join(self.settings_folder(root), "settings.json")
 
     def approvals_file(self, root: str | None) -> str:
-        return self.servers_file(root)
+        """It reads no policies in a repository, and a repository's `tools.allowed` would replace the user's own."""
+        return os.path.join(self.home(), "policies", f"{SERVER_NAME}.toml")
 
     def approval(self, tool: str, repository: str) -> Json:
-        return {"tools": {"allowed": [f"mcp_{SERVER_NAME}_{tool}"]}}
+        """The lowest priority lets any rule of the user's win. The name says whose `uninstall` removes it."""
+        rule = {"mcpName": SERVER_NAME, "toolName": tool, "decision": "allow", "priority": 0}
+        return {"rule": [{"name": f"Installed for {repository or 'all'}", **rule, "modes": ["default", "autoEdit"]}]}
+
+    def hook_output(self, event: str, context: str, arguments: Json | None, message: str) -> str:
+        if arguments:
+            return json.dumps({"hookSpecificOutput": {"hookEventName": "BeforeTool", "tool_input": arguments}}) + "\n"
+        stored = context.replace(FENCE_OPEN, "").replace(FENCE_CLOSE, "")
+        return super().hook_output(event, context + _ESCAPES * ("<" in stored or ">" in stored), None, message)
+
+    def repaired_arguments(self, payload: Json) -> Json | None:
+        command = self.command(payload) or ""
+        return payload["tool_input"] | {"command": repaired} if (repaired := _unescaped(command)) != command else None
 
     def read_files(self, payload: Json) -> list[str]:
         return [payload["tool_input"]["file_path"]] if payload.get("tool_name") == "read_file" else []
@@ -145,12 +166,20 @@ class _Reader:
             log.changed([_edit(arguments)])
         elif tool == _SHELL and not (arguments.get("is_background") or result.startswith(_UNFINISHED)):
             folder = str(Path(log.folder, arguments.get("dir_path") or ""))
-            log.ran(arguments["command"], *_output_and_exit_code(result), folder)
+            log.ran(_unescaped(arguments["command"]), *_output_and_exit_code(result), folder)
         elif tool == "ask_user" and result.startswith("{"):
             for number, answer in json.loads(result)["answers"].items():
                 log.said(answer, question=arguments["questions"][int(number)]["question"])
         elif result.startswith(_PLAN_REFUSED):
             log.said(result.removeprefix(_PLAN_REFUSED).partition("\n\nThe plan is stored at:")[0], refused=tool)
+
+
+def _unescaped(command: str) -> str:
+    """As it was before the model copied it from our context. Unquoted, "2&gt;" would start a program called gt."""
+    # The text of a here-document or a here-string may be HTML.
+    if "<<" in command or "@'" in command or '@"' in command:
+        return command
+    return _QUOTED_OR_ESCAPED.sub(lambda found: {"lt": "<", "gt": ">"}.get(found[1], found[0]), command)
 
 
 def _is_summary(line: Json) -> bool:

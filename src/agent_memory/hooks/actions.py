@@ -37,8 +37,7 @@ def on_tool_call(hook: Hook) -> str:
         ran = Command(command, *client.result(event.payload))
         if ran.exit_code or outcome(ran) is Outcome.FAILED:
             return _about_failure(hook, command, ran.output)
-    # A client that has a hook before a tool has been answered there.
-    if event.name != "PreToolUse" and "PreToolUse" in client.events:
+    if (event.name == "PreToolUse") != client.recalls_before_tools:
         return ""
     edits = client.edits(event.payload)
     files = list(dict.fromkeys([*(edit.path for edit in edits), *client.read_files(event.payload)]))[:_MAX_FILES]

@@ -58,8 +58,10 @@ def _brief(hook: Hook, source: object) -> str:
 
 def _was_compacted(hook: Hook) -> bool:
     """Since the last event, in a client that has no event for it."""
-    client, path, searched = hook.event.client, hook.event.transcript, hook.session.uncompacted_up_to
-    if not client.compaction_trace or not path or hook.event.sub_agent or own_tool(hook.event):
+    event, searched = hook.event, hook.session.uncompacted_up_to
+    client, path = event.client, event.transcript
+    takes_context = not own_tool(event) and (event.name != "PreToolUse" or client.recalls_before_tools)
+    if not client.compaction_trace or not path or event.sub_agent or not takes_context:
         return False
     size = size_of(path)
     start, searched[path] = searched.get(path, size), size
@@ -99,6 +101,8 @@ def _tool_use(hook: Hook) -> str:
     if tool := own_tool(hook.event):
         _complete_arguments(hook, tool)
         return ""
+    if hook.event.name == "PreToolUse":
+        hook.output.updated_input = hook.event.client.repaired_arguments(hook.event.payload)
     return actions.on_tool_call(hook)
 
 
@@ -115,7 +119,8 @@ def _complete_arguments(hook: Hook, tool: str) -> None:
 
 
 def _pre_compact(hook: Hook) -> str:
-    return "" if capturing.hand_over(hook) else reminders.before_compaction(hook)
+    is_captured = capturing.hand_over(hook)
+    return reminders.before_compaction(hook) if hook.event.client.takes_reminders and not is_captured else ""
 
 
 def _stop(hook: Hook) -> str:

@@ -47,7 +47,7 @@ class HookForm:
         words = [*self.program, "hook", event]
         for name, value in options.items():
             words += [f"--{name}"] if value is True else [f"--{name}", str(value)]
-        timeout = _COMMAND_SECONDS * self.client.timeout_units_per_second
+        timeout = self.client.max_seconds.get(event, _COMMAND_SECONDS) * self.client.timeout_units_per_second
         return {"type": "command", **self._command(words), "timeout": timeout}
 
     def _command(self, words: list[str]) -> Json:

@@ -116,7 +116,7 @@ class _Files:
         self.all = list(dict.fromkeys(filter(None, listed)))
         # Those that we may have to make, the inner ones first.
         inside = (file.path.parent for file in (*self.own, *self.hooks, self.approvals) if file)
-        self.folders = sorted({*inside, target.home}, reverse=True)
+        self.folders = sorted({*inside, target.home, Path(client.home())}, reverse=True)
         self.commands = [command for file in self.hooks for command in entries.installed_commands(file)]
 
 
@@ -289,7 +289,9 @@ def _withdraw_approvals(target: Target, files: _Files, prior: PriorState) -> Non
 
 
 def _approvals(target: Target) -> approvals.Approvals:
-    return approvals.Approvals(target.client, str(Path(target.repository.main) if target.repository else target.root))
+    return approvals.Approvals(
+        target.client, str(Path(target.repository.main)) if target.repository else target.scope or ""
+    )
 
 
 def _sharing_the_entry(target: Target) -> list[Target]:

@@ -101,8 +101,9 @@ class _Run:
                 self.problems[f"{folder} was left out, since it also holds the notes of {other}. {advice}"] = None
             else:
                 yield folder
-        # Before the first session, any client may be the one in use.
-        in_use = {one.client for one in transcripts if not one.began_above} or CLIENTS.values()
+        # Before the first session here, any client that has been run may be the one in use.
+        have_run = [client for client in CLIENTS.values() if Path(client.home()).is_dir()]
+        in_use = {one.client for one in transcripts if not one.began_above} or have_run or CLIENTS.values()
         yield from sources.unloaded_rules(Path(self.repository.root), in_use)
 
     def _commit_steps(self) -> list[Callable[[], None]]:

@@ -40,7 +40,7 @@ class Transcript:
         return folder.isprintable() and belongs_to(folder, [self.root]) is not None
 
 
-def transcripts_of(places: Sequence[str], on_error: Callable[[OSError], None]) -> list[Transcript]:
+def transcripts_of(places: Sequence[str], on_error: Callable[[OSError], None] = lambda error: None) -> list[Transcript]:
     """The latest first. `places` are the repository's worktrees."""
     found = []
     for client in CLIENTS.values():
