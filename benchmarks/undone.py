@@ -15,16 +15,16 @@ import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
 from agent_memory.checkout.git import Git
 from agent_memory.checkout.repository import Repository
 from agent_memory.schemas.undone import PastWork, Work
-from agent_memory.store import batched
 from agent_memory.undone.history import history_of
 from agent_memory.undone.patches import added, read_patches
-from agent_memory.undone.verdicts import judge, repeated_revert
+from agent_memory.undone.verdicts import judge, repeated_revert, repeats
 from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import scratch_folder
 
@@ -127,25 +127,27 @@ def commits(clone: Clone) -> Tally:
 def edits(clone: Clone) -> Tally:
     """Each commit is made again, as one edit for each file, in a checkout of its parent."""
     tally = Tally(expected={again.hash[:10] for _, _, again in story(clone.log) if again}, cases=len(clone.log))
-    clone.git("update-ref", "HEAD", clone.tip)
-    reverts = history_of(clone.checkout, _SECONDS).reverts
-    paths = {path for loss in reverts for path in loss.by_file}
-    for batch in batched([one.hash for one in reversed(clone.log)], 500) if paths else ():
-        for patch in read_patches(Git(clone.checkout.root, _SECONDS), batch, paths):
-            # Without a line of an earlier revert there can be no warning, which saves most of the checkouts.
-            earlier = [loss for loss in reverts if loss.end <= patch.committed_at]
-            pairs = ((path, loss.by_file[path]) for loss in earlier for path in patch.texts if path in loss.by_file)
-            if len(patch.parents) != 1 or not (
-                files := {path for path, own in pairs if added(own) & patch.by_file[path]}
-            ):
-                continue
-            clone.git("update-ref", "HEAD", patch.parents[0])
-            history_of(clone.checkout, _SECONDS)
-            for path in files:
+    known = {one.hash for one in clone.log}
+    stops = [one for one in clone.git("rev-list", "--first-parent", clone.tip).split() if one in known][::_STEP][::-1]
+    for earlier, stop in pairwise(stops):
+        clone.git("update-ref", "HEAD", stop)
+        reverts = history_of(clone.checkout, _SECONDS).reverts
+        paths, new = {path for loss in reverts for path in loss.by_file}, clone.logged(stop, f"^{earlier}")
+        for patch in (
+            read_patches(Git(clone.checkout.root, _SECONDS), [one.hash for one in new], paths) if paths else ()
+        ):
+            # Only these can be warned of, which saves most of the checkouts.
+            before = (loss for loss in reverts if loss.end <= patch.committed_at and len(patch.parents) == 1)
+            pairs = ((loss, path) for loss in before for path in patch.texts if path in loss.by_file)
+            for path in {path for loss, path in pairs if repeats(loss, path, added(patch.by_file[path]))}:
+                clone.git("update-ref", "HEAD", patch.parents[0])
+                history_of(clone.checkout, _SECONDS)
                 started = time.perf_counter()
-                if loss := repeated_revert(clone.checkout, [path], *patch.texts[path], _SECONDS):
-                    tally.marks[patch.hash[:10]] = f"{path} {loss.reason}"
+                loss = repeated_revert(clone.checkout, [path], *patch.texts[path], _SECONDS)
                 tally.seconds.append(time.perf_counter() - started)
+                if loss:
+                    tally.marks[patch.hash[:10]] = f"{path} {loss.reason}"
+                    break
     return tally
 
 

@@ -21,7 +21,7 @@ _MAX_FILE_BYTES = 2 * 2**20
 # Of a file in a patch. More is generated or vendored.
 _MAX_PATCH_CHARS = 200_000
 MAX_FILES = 100
-_LOG = ("log", "--no-walk=unsorted", "--stdin", "--ignore-missing", "--format=%x00%H %at %ct %P%x00%B%x00")
+_LOG = ("log", "--no-walk=unsorted", "--ignore-missing", "--stdin", "--format=%x00%H %at %ct %P%x00%B%x00")
 _DIFF = ("-p", "-U0", "--no-renames", "--full-index", "--diff-merges=first-parent")
 _COMMIT = re.compile(r"\0([0-9a-f]{40,64}) (\d*) (\d*) ([0-9a-f ]*)\0([^\0]*)\0")
 _BLOBS = re.compile(r"(?m)^index (\w+)\.\.(\w+)")
@@ -94,6 +94,8 @@ def read_patches(git: Git, commits: Collection[str], paths: Collection[str] = ()
     return [
         Patch(hash_, int(at or 0), int(committed or 0), parents.split(), message, _texts(diff))
         for hash_, at, committed, parents, message, diff in rows
+        # With none of them at hand, git shows HEAD.
+        if hash_.startswith(tuple(commits))
     ]
 
 

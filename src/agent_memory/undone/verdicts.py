@@ -16,6 +16,7 @@ from agent_memory.undone.history import History, history_of
 from agent_memory.undone.patches import (
     MAX_FILES,
     Commit,
+    Lines,
     Loss,
     added,
     lines_in,
@@ -68,14 +69,19 @@ def repeated_revert(
     """The latest revert that took out what this edit writes. `paths` are the file's name and its earlier ones."""
     with suppress(GitError, OSError):
         git, history = Git(checkout.root, seconds), history_of(checkout, seconds)
-        of_file = [(loss, added(loss.by_file[one])) for loss in history.reverts for one in paths if one in loss.by_file]
+        of_file = [(loss, path) for loss in history.reverts for path in paths if path in loss.by_file]
         new = lines_in(after) - lines_in(before) if of_file else frozenset()
-        for loss, lines in reversed(of_file):
-            shared = lines & new
-            is_much = weight(shared) >= _EDIT_WEIGHT or share(added(loss.lines), shared) >= _EDIT_SHARE
-            if is_much and max(share(lines, shared), share(new, shared)) >= _EDIT_SHARE:
+        for loss, path in reversed(of_file):
+            if repeats(loss, path, new):
                 return None if history.is_back(git, loss, committed=True) else loss
     return None
+
+
+def repeats(loss: Loss, path: str, new: Lines) -> bool:
+    lines = added(loss.by_file[path])
+    shared = lines & new
+    is_much = weight(shared) >= _EDIT_WEIGHT or share(added(loss.lines), shared) >= _EDIT_SHARE
+    return is_much and max(share(lines, shared), share(new, shared)) >= _EDIT_SHARE
 
 
 @dataclass(frozen=True)
@@ -107,7 +113,7 @@ class _Judge:
                 continue
             # It may have come back, and been reverted again.
             again = (one for one in self.history.reverts if share(loss.lines, one.lines) >= _SAME_WORK)
-            last = [loss, *(one for one in again if one.end >= loss.end)][-1]
+            last = [loss, *(one for one in again if one.end + 1 >= loss.end)][-1]
             if self._is_back(last) or (last.branch is not None and self._was_kept(work)):
                 return None
             return last.reason if last.branch is None else self._with_deletion(work, last)

@@ -71,7 +71,8 @@ def _summary(newest_first: Sequence[Memory]) -> Hit:
         return Hit.of(newest_first[0])
     first, last_asked = turns[0][1].prompt, parse_episode(turns[-1][0].text).exchanges[0].prompt
     # The reply to "thanks" is not where the work ended.
-    turns = [(one, said) for one, said in turns if not is_small_talk(said)] or turns
+    is_thanks = {said for one in newest_first for said in parse_episode(one.text).exchanges[1:] if is_small_talk(said)}
+    turns = [(one, said) for one, said in turns if said not in is_thanks] or turns
     ending = last_words(turns[-1][1].answer, _ENDING) or "(no answer: the turn was interrupted)"
     # The start of an answer says what was done. Turns that changed files did the most.
     told = [turn for changed in (True, False) for turn in reversed(turns) if bool(turn[0].files) == changed]

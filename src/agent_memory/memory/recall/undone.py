@@ -60,7 +60,9 @@ def in_sections(tx: Tx, project: str | None, sections: Mapping[Section, Sequence
 
 def past_work(tx: Tx, project: str, hits: Sequence[Hit]) -> PastWork:
     """What a checkout needs to know to judge these hits, and the turns that they were made from."""
+    later = {id_ for hit in hits for id_ in (hit.outdated_by, hit.newer) if id_}
     hits = [hit for hit in hits if not hit.document and hit.kind not in (_LEARNT if hit.derived else _SAVED)]
+    hits += (Hit.of(one) for one in memories.by_ids(tx, later).values() if (one.role, one.project) == ("note", project))
     sources = {hit.id: hit.sources for hit in hits if hit.sources}
     if derived := [hit.id for hit in hits if hit.derived]:
         sources |= insights.sources_of(tx, derived)
@@ -87,7 +89,10 @@ def _marked(hit: HitT, verdicts: Mapping[int, Verdict], past: PastWork) -> HitT:
         # The summary of a session.
         parts = [f"its turn in Memory {id_}, {reason}" for id_, reason in reasons.items() if reason]
         undone = undone if len(parts) == len(reasons) else next(iter(parts), None)
-    return hit.model_copy(update={"undone": undone, "branch": branch}) if undone or branch else hit
+    changes = {name: mark for name, mark in (("undone", undone), ("branch", branch)) if mark}
+    # A note that is undone outdates no other.
+    cleared = {name: None for name in ("outdated_by", "newer") if verdicts.get(getattr(hit, name), Verdict()).undone}
+    return hit.model_copy(update=changes | cleared) if changes or cleared else hit
 
 
 def _work(tx: Tx, one: Hit | Memory) -> Work:

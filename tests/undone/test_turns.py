@@ -1,0 +1,83 @@
+"""Turns that a later turn took back, with no commit in between."""
+
+import pytest
+
+from tests.clients.test_transcripts import write_lines
+from tests.undone.samples import ASKED, CACHE, START
+
+pytestmark = pytest.mark.usefixtures("commit")
+REWOUND = "the user rewound the conversation to before this turn"
+
+
+@pytest.mark.both_backends
+def test_a_turn_comes_with_the_one_that_took_its_lines_out_until_they_are_back(work, cli, repo, marks):
+    work("Back it out.", CACHE, "", work(ASKED, "", CACHE))
+    cli("learn")
+    [(asked, reason)] = marks().items()
+    assert asked == ASKED and reason.endswith(": “Back it out.”")
+    assert "Back it out." in cli("show", reason.split("Memory ")[1].partition(":")[0]).out
+    (repo / "pay.py").write_text(START + CACHE)
+    assert not marks()
+
+
+def test_editing_a_turns_lines_undoes_it_only_by_restoring_the_old_ones(work, cli, marks):
+    old, new = "gateway_timeout_seconds = 10\n", "gateway_timeout_seconds = 45\n"
+    session = work("Give the gateway a timeout", "", old)
+    work("Let the gateway wait longer", old, new, session)
+    work("Checkout hangs now, go back", new, old, session)
+    work("Rename the cache object please", CACHE, CACHE.replace("rates_", "fx_"), work(ASKED, "", CACHE))
+    cli("learn")
+    assert list(marks()) == ["Let the gateway wait longer"]
+
+
+@pytest.mark.parametrize("was_committed", [False, True])
+def test_a_command_takes_out_only_lines_that_were_never_committed(work, commit, git, repo, cli, marks, was_committed):
+    session = work(ASKED, "", CACHE)
+    if was_committed:
+        commit("Cache")
+    session.prompt("It leaks connections, throw that away")
+    git(repo, "checkout", "--", "pay.py")
+    session.run("git checkout -- pay.py")
+    session.answer("The file is as it was in the last commit.")
+    commit("Start again", pay="import payments\n")
+    cli("learn")
+    assert ("It leaks" in marks().get(ASKED, "")) != was_committed
+
+
+def test_a_rewind_reaches_turns_that_were_stored_long_before(server, new_session, marks):
+    session = new_session()
+    prompts = (
+        "Where are sessions kept?",
+        "Move the sessions to Redis",
+        "Add a pool for Redis",
+        "Monitor the Redis pool",
+    )
+    for number, (prompt, parent) in enumerate((*zip(prompts, (None, 0, 1, 2), strict=True), ("yes, cookies", 0))):
+        session.prompt(prompt, uuid=f"asked {number}", parentUuid=None if parent is None else f"answer {parent}")
+        session.log(
+            "assistant", [{"type": "text", "text": f"Here is the answer {number}. " * 9}], uuid=f"answer {number}"
+        )
+        session.fire("Stop")
+    assert marks() == dict.fromkeys(prompts[1:], REWOUND)
+
+
+def test_codex_and_gemini_cli_rewind_too(home, repo, cli, marks):
+    said = {
+        name: [f"{verb} the invoices for {name}" for verb in ("List", "Delete", "Archive")]
+        for name in ("codex", "gemini")
+    }
+    events = [{"type": kind, "message": text} for text in said["codex"] for kind in ("user_message", "agent_message")]
+    events.insert(4, {"type": "thread_rolled_back", "num_turns": 1})
+    lines = [
+        {"type": "event_msg", "payload": one, "timestamp": f"2026-05-04T09:00:0{n}Z"} for n, one in enumerate(events)
+    ]
+    header = {"type": "session_meta", "payload": {"id": "c", "cwd": str(repo)}}
+    write_lines(home / ".codex/sessions/rollout-c.jsonl", [header, *lines])
+    lines = [
+        {"id": kind + text, "type": kind, "content": text} for text in said["gemini"] for kind in ("user", "gemini")
+    ]
+    lines.insert(4, {"$rewindTo": lines[2]["id"]})
+    chat = write_lines(home / ".gemini/tmp/shop/chats/session-g.jsonl", [{"sessionId": "g"}, *lines])
+    (chat.parents[1] / ".project_root").write_text(str(repo))
+    cli("learn")
+    assert marks() == {prompts[1]: REWOUND for prompts in said.values()}
