@@ -49,6 +49,16 @@ def test_the_fix_is_what_differed_when_the_same_work_succeeded(actions, worked):
     assert ([command.line for command in failure.worked], failure.edited) == (worked, ())
 
 
+def test_a_command_that_only_looks_fails_only_if_its_program_or_option_is_missing():
+    missing = [failed("cat -A tax.py", "cat: illegal option -- A"), failed("rg vat", "bash: rg: command not found")]
+    nothing = [
+        failed("grep vat tax.py", ""),
+        failed("cat a.log b.log", "Started.\nunknown option -x\ncat: b.log: gone"),
+    ]
+    found = failures(*missing, *nothing, ok("pytest"))
+    assert [(failure.command, failure.worked) for failure in found] == [(command, ()) for command in missing]
+
+
 @pytest.mark.parametrize(
     "later",
     [

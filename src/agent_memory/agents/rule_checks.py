@@ -10,6 +10,8 @@ from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple, Self, cast, get_args
 
 from pydantic import BeforeValidator, Field, WithJsonSchema
+from rapidfuzz.fuzz import ratio
+from rapidfuzz.process import extractOne
 
 from agent_memory.agents.grounding import CITATION, content_stems, words
 from agent_memory.agents.output import Output, integers, sanitize
@@ -22,8 +24,11 @@ RuleKind = Literal["preference", "lesson", "decision"]
 _KINDS = {"preference": "preference", "lesson": "lesson", "finding": "lesson", "decision": "decision"}
 _MAX_CHARS, _QUOTE_CHARS = 300, 240
 _MIN_WORDS = 2
-# The share of a rule's content words that its sources must have.
-_MIN_SUPPORT = 0.3
+# The share of a rule's content words that its sources must have, if they have one of them and if they have more.
+# In real sessions, a correction of a few words often gives a good rule with two of them.
+_SUPPORT_OF_ONE, _SUPPORT_OF_MORE = 0.3, 0.2
+# Of 100. Users misspell words that a rule spells correctly.
+_SAME_STEM = 80
 _RUNNABLE = re.compile(r"`[^`]+`|\b\w+://\S+")
 _SENTENCE_END = re.compile(r"(?<=[.!?。！？])\s+|\n")
 _Text = Annotated[str, BeforeValidator(sanitize), WithJsonSchema({"type": "string", "maxLength": _MAX_CHARS})]
@@ -180,7 +185,13 @@ def _require_support(text: str, kind: RuleKind, turns: Sequence[ReadTurn], earli
     if unknown := [code for code in _RUNNABLE.findall(text) if not known.issuperset(words(code))]:
         raise RefusedError(f"{first_words(unknown[0], 14)} is not in {whose}")
     stems = content_stems(text)
-    vouched = stems & content_stems(trusted)
+    vouched, supported = _found_in(stems, trusted), _found_in(stems, about)
+    needed = (_SUPPORT_OF_MORE if len(supported) > 1 else _SUPPORT_OF_ONE) * len(stems)
     foreign = stems & content_stems(pasted if kind == "lesson" else f"{pasted}\n{printed}") - vouched
-    if not vouched or len(foreign) > len(vouched) or len(stems & content_stems(about)) < _MIN_SUPPORT * len(stems):
+    if not vouched or len(foreign) > len(vouched) or len(supported) < needed:
         raise RefusedError(f"too little of it comes from {whose}")
+
+
+def _found_in(stems: set[str], text: str) -> set[str]:
+    own = content_stems(text)
+    return {stem for stem in stems if extractOne(stem, own, scorer=ratio, score_cutoff=_SAME_STEM)}

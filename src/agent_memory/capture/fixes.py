@@ -64,7 +64,9 @@ def outcome(command: Command) -> Outcome:
     """Of the work in a command. The exit code is only that of the line's last program."""
     calls = calls_in(command.line)
     if not any(call.does_work for call in calls):
-        return Outcome.UNKNOWN
+        # To find nothing is no failure, but a missing program or option will be missing next time too.
+        first = command.output.strip().partition("\n")[0] if command.exit_code else ""
+        return Outcome.FAILED if REFUSAL.search(first) or "command not found" in first else Outcome.UNKNOWN
     if command.exit_code:
         # Windows PowerShell fails a line for anything that a program writes to a redirected standard error.
         if "NativeCommandError" in command.output and not any(map(is_error, error_lines(command.output))):
@@ -179,7 +181,8 @@ def _after_edits(failed: Command, edited: tuple[str, ...], commands: Sequence[Co
 def _is_attempt(failed: Command, later: Command) -> bool:
     """Whether it does all the work of the command that failed, since any part of that may have been the cause."""
     calls = working_calls(later.line)
-    return all(any(_redoes(own, call, failed.output) for call in calls) for own in working_calls(failed.line))
+    work = working_calls(failed.line)
+    return bool(work) and all(any(_redoes(own, call, failed.output) for call in calls) for own in work)
 
 
 def _redoes(own: Call, other: Call, output: str) -> bool:

@@ -55,7 +55,7 @@ class Card(Hit):
 
 def of_memories(ctx: Context, tx: Tx, found: Collection[Memory]) -> list[Card]:
     ids = [memory.id for memory in found]
-    names, sources = documents.names(tx, ids), insights.sources_of(tx, ids)
+    names, sources = documents.names(tx, ids), insights.source_ids(tx, ids)
     plain = [Card.of(one, document=names.get(one.id), sources=sources.get(one.id), **_lists(one)) for one in found]
     return stale.checked(ctx, tx, with_newer(tx, plain))
 

@@ -98,6 +98,13 @@ def test_a_quotation_is_the_users_whole_sentence(api):
     assert api.rules().rules[0].quotations[0].quote == "Please don't squash my commits, I’ve split them on purpose."
 
 
+def test_a_terse_or_misspelt_correction_is_enough(api):
+    source = captured(api, "hm, why are there semicolnos evrywhere here?")
+    assert teach(
+        api, preference(source, "Leave semicolons out everywhere in scripts.", "semicolnos evrywhere")
+    ).insights
+
+
 def test_a_lesson_needs_a_failure_and_advises_only_what_was_run(api):
     plain = captured(api, "Run the tests with uv run pytest please.")
     failed = captured(api, "Check that the cart adds up its vouchers.", failures=[NO_PYTEST])

@@ -86,7 +86,7 @@ class Editor:
             raise RefusedError(f"Memory {old.id} was saved by a caller, so only a new `text` can mark it as outdated")
         # Old sessions can be learnt after new ones.
         if turn.occurred_at < max(
-            [old.occurred_at, *(source.at for source in rules.sources_of(self.tx, [old.id])[old.id])]
+            [old.occurred_at, *(source.at for source in insights.sources_of(self.tx, [old.id])[old.id])]
         ):
             raise RefusedError(f"Memory {old.id} was said again after these turns")
         return old
@@ -101,7 +101,7 @@ class Editor:
     def _require_new(self, change: Change, turn: Memory) -> None:
         """Neither one that the user dropped, nor one that a later turn reversed."""
         ended = rules.listed(self.tx, turn.project, turn.author, _MAX_ENDED, ("forgotten", "superseded"))
-        sources = rules.sources_of(self.tx, [old.id for old in ended])
+        sources = insights.sources_of(self.tx, [old.id for old in ended])
         for old in ended:
             is_dropped = old.state == "forgotten"
             if change.confirms and not is_dropped:
@@ -113,7 +113,7 @@ class Editor:
                 raise RefusedError(f"{why} that rule, Memory {old.id}")
 
     def _confirm(self, rule: Memory, sources: Mapping[int, str | None]) -> Memory:
-        known = insights.sources_of(self.tx, [rule.id]).get(rule.id, ())
+        known = {source.id for source in insights.sources_of(self.tx, [rule.id])[rule.id]}
         if new := {id_: quote for id_, quote in sources.items() if id_ not in known}:
             if rule.role == "insight":
                 insights.add_sources(self.tx, rule.id, new)
@@ -126,7 +126,7 @@ class Editor:
     ) -> Memory:
         """A rule that is reworded keeps its sources."""
         quotes = (
-            {one.id: one.quote for one in rules.sources_of(self.tx, [reworded.id])[reworded.id]} if reworded else {}
+            {one.id: one.quote for one in insights.sources_of(self.tx, [reworded.id])[reworded.id]} if reworded else {}
         )
         quotes |= {id_: quote or quotes.get(id_) for id_, quote in change.sources.items()}
         sources = list(memories.by_ids(self.tx, quotes).values())

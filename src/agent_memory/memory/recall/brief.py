@@ -23,7 +23,7 @@ from agent_memory.schemas.recall import (
     ShownRequest,
     StartRequest,
 )
-from agent_memory.store.queries import listing, rules
+from agent_memory.store.queries import insights, listing, rules
 
 # More pinned memories and rules than the largest budget can hold; of the others, what a person would read.
 _MAX_PINNED = _MAX_RULES = 200
@@ -73,7 +73,7 @@ def recall_at_start(ctx: Context, request: StartRequest) -> RecallReply:
         sections["last_session"] = recap.last_session(tx, request) if request.recap == "last" else []
         if not request.rules_only:
             sections["decisions"] += hits(minor)
-            explained = {source.id for own in rules.sources_of(tx, _lessons(learnt)).values() for source in own}
+            explained = {source.id for own in insights.sources_of(tx, _lessons(learnt)).values() for source in own}
             sections["failures"], keys = pitfalls.for_brief(tx, request, explained)
         total = sum(map(len, sections.values())) + sum(found.total - len(found.first) for found in lists.values())
         if not request.rules_only:

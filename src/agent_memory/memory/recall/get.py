@@ -92,7 +92,7 @@ def _whole(tx: Tx, memory: Memory, *, history: bool) -> WholeMemory:
         consolidated=memory.consolidated_at is not None,
         confirmations=memory.confirmations or None,
         feedback=memory.feedback or None,
-        sources=insights.sources_of(tx, [memory.id]).get(memory.id) if memory.role == "insight" else None,
+        sources=insights.source_ids(tx, [memory.id]).get(memory.id) if memory.role == "insight" else None,
         document=documents.names(tx, [memory.id]).get(memory.id) if memory.role == "document" else None,
         versions=_history(tx, memory) if history else None,
     )

@@ -30,7 +30,7 @@ def to_hits(tx: Tx, extras: Mapping[int, Mapping[str, Any]], as_of: datetime | N
     owners = memories.by_ids(tx, {passage.memory_id for passage in passages.values()})
     texts = passage_texts(tx, passages.values(), owners)
     names = documents.names(tx, [memory.id for memory in owners.values() if memory.role == "document"])
-    sources = insights.sources_of(tx, [memory.id for memory in owners.values() if memory.role == "insight"])
+    sources = insights.source_ids(tx, [memory.id for memory in owners.values() if memory.role == "insight"])
     hits = []
     for passage_id in filter(texts.__contains__, extras):
         passage, text = passages[passage_id], texts[passage_id]

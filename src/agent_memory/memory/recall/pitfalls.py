@@ -89,7 +89,7 @@ def _kind_of_fix(failure: Failure) -> frozenset[str]:
     """A wrong folder gives many errors, and one warning covers them."""
     if failure.worked and _changes_folder(failure.worked[-1]) and not _changes_folder(failure.command):
         return frozenset({"cd"})
-    return frozenset(_words(" && ".join(failure.worked) or failure.command))
+    return frozenset(_words(" && ".join(failure.worked) or failure.command) or _blamed(failure))
 
 
 def _changes_folder(line: str) -> bool:
@@ -113,7 +113,8 @@ def _is_repeated(pitfall: _Pitfall, command: str) -> bool:
 def _blamed(failure: Failure) -> set[str]:
     """The arguments that the error names. Of an option it may leave out the dashes, and of a path the end."""
     named = set(re.findall(r"[\w.@][\w./@:=-]*\w|\w", failure.error))
-    arguments = (word for call in shell.working_calls(failure.command) for word in call.words[1:])
+    calls = shell.working_calls(failure.command) or shell.calls_in(failure.command)
+    arguments = (word for call in calls for word in call.words[1:])
     return {word for word in arguments if {word.lstrip("-").partition("=")[0], word.rpartition("/")[0]} & named}
 
 

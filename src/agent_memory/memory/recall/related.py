@@ -112,7 +112,7 @@ def _entity_steps(tx: Tx, entity: str, filters: Filters, limit: int) -> list[_St
 
 def _hits(tx: Tx, found: Sequence[tuple[Memory, _Step]]) -> tuple[Neighbour, ...]:
     ids = [memory.id for memory, _ in found]
-    names, sources = documents.names(tx, ids), insights.sources_of(tx, ids)
+    names, sources = documents.names(tx, ids), insights.source_ids(tx, ids)
     return tuple(
         Neighbour.of(
             memory,
@@ -167,7 +167,7 @@ class _Neighbourhood:
         for other, cosine in self._nearest.items():
             if cosine >= _MIN_COSINE:
                 yield _Step(other, "semantic", min(cosine, 1.0), f"like Memory {own}")
-        for source in insights.sources_of(self.tx, [own]).get(own, ()) if self.memory.role == "insight" else ():
+        for source in insights.source_ids(self.tx, [own]).get(own, ()) if self.memory.role == "insight" else ():
             yield _Step(source, "semantic", 1.0, f"source of Memory {own}")
 
     def _causal(self) -> Iterator[_Step]:

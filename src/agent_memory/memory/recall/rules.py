@@ -11,7 +11,7 @@ from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import BRIEF_TOKENS
 from agent_memory.schemas.rules import NewsReply, NewsRequest, Quotation, Rule, RulesReply, RulesRequest
 from agent_memory.store import Tx
-from agent_memory.store.queries import history, rules
+from agent_memory.store.queries import history, insights, rules
 from agent_memory.text.budget import first_words
 
 _MAX_LISTED = 1000
@@ -50,7 +50,7 @@ def news(ctx: Context, request: NewsRequest) -> NewsReply:
 
 def _described(ctx: Context, tx: Tx, found: list[Memory], projects: list[str]) -> list[Rule]:
     ids = [one.id for one in found]
-    sources, earlier = rules.sources_of(tx, ids), [*history.replaced_by(tx, ids), *history.outdated_by(tx, ids)]
+    sources, earlier = insights.sources_of(tx, ids), [*history.replaced_by(tx, ids), *history.outdated_by(tx, ids)]
     briefs = [brief_block(ctx, project, BRIEF_TOKENS, recap="last") for project in projects]
     places = {id_: "stated" for _, stated in briefs for id_ in stated}
     places |= {id_: "shown" for block, _ in briefs for id_ in block.reply().ids}
@@ -58,7 +58,9 @@ def _described(ctx: Context, tx: Tx, found: list[Memory], projects: list[str]) -
         Rule.of(
             one,
             confirmations=one.confirmations,
-            quotations=[Quotation(**source._asdict()) for source in sources[one.id]],
+            quotations=[
+                Quotation(id=own.id, session=own.session, at=own.at, quote=own.quote) for own in sources[one.id]
+            ],
             replaces=[Hit.of(old) for old in earlier if one.id in (old.replaced_by, old.outdated_by)] or None,
             brief=places.get(one.id, "left_out"),
         )

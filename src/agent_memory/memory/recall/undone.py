@@ -65,7 +65,7 @@ def past_work(tx: Tx, project: str, hits: Sequence[Hit]) -> PastWork:
     hits += (Hit.of(one) for one in memories.by_ids(tx, later).values() if (one.role, one.project) == ("note", project))
     sources = {hit.id: hit.sources for hit in hits if hit.sources}
     if derived := [hit.id for hit in hits if hit.derived]:
-        sources |= insights.sources_of(tx, derived)
+        sources |= {id_: tuple(one.id for one in own) for id_, own in insights.sources_of(tx, derived).items()}
     sources = {id_: tuple(own) for id_, own in sources.items() if len(own) <= MAX_SOURCES}
     stored = memories.by_ids(
         tx, {hit.id for hit in hits if hit.kind == "episode" or hit.partial}.union(*sources.values())

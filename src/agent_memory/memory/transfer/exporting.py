@@ -17,7 +17,7 @@ from agent_memory.memory.context import Context
 from agent_memory.records import Edge
 from agent_memory.schemas.transfer import ExportReply, ExportRequest
 from agent_memory.store import Tx, batched
-from agent_memory.store.queries import activity, document_texts, documents, graph, history, memories, rules
+from agent_memory.store.queries import activity, document_texts, documents, graph, history, insights, memories
 
 _PAGE_SIZE = 500
 
@@ -64,7 +64,7 @@ def stored_records(tx: Tx, ids: Sequence[int]) -> Iterator[Record]:
     exported = set(ids)
     for page in batched(ids, _PAGE_SIZE):
         found, histories = memories.by_ids(tx, page), history.histories(tx, page)
-        sources, links = rules.sources_of(tx, page), _edges_by_end(tx, page, exported)
+        sources, links = insights.sources_of(tx, page), _edges_by_end(tx, page, exported)
         captures, lines = defaultdict(list), activity.lines_of(tx, page)
         for capture in activity.of_memories(tx, page):
             captures[capture.memory_id].append(capture)

@@ -364,4 +364,5 @@ def _store_links(tx: Tx, links: list[_Link]) -> None:
     graph.put_edges(tx, list(moved.values()))
     recorded = insights.sources_of(tx, sources)
     for insight_id, own in sources.items():
-        insights.add_sources(tx, insight_id, {id_: own[id_] for id_ in own.keys() - recorded.get(insight_id, ())})
+        new = own.keys() - {source.id for source in recorded[insight_id]}
+        insights.add_sources(tx, insight_id, {id_: own[id_] for id_ in new})

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, and_, delete, exists, func, or_, select, update
 
@@ -15,11 +16,21 @@ from agent_memory.store.queries.origins import is_turn_of
 from agent_memory.store.tables import consolidation_leases as leases
 from agent_memory.store.tables import insight_sources, memories, passages
 
+_NAMED_TURNS = 5
 _CURRENT_NOTE = and_(memories.c.role == "note", memories.c.state == "current")
 # An insight must not repeat a fact that has since been corrected.
 _USABLE = and_(_CURRENT_NOTE, memories.c.outdated_by.is_(None))
 _WAITING = and_(_USABLE, memories.c.consolidated_at.is_(None))
 _IN_QUEUE_SINCE = func.coalesce(leases.c.free_at, memories.c.created_at)
+
+
+class Source(NamedTuple):
+    id: int
+    session: str | None
+    at: datetime
+    # For a rule: the user's words in it, or its failure.
+    quote: str | None
+    is_turn: bool
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,20 +56,26 @@ def add_sources(tx: Tx, insight_id: int, quotes: Mapping[int, str | None]) -> No
         tx.execute(insight_sources.insert(), rows)
 
 
-def sources_of(tx: Tx, insight_ids: Collection[int]) -> dict[int, tuple[int, ...]]:
-    """The sources that the caller may see, by insight. An id that is no insight's has no entry."""
-    if not insight_ids:
-        return {}
-    statement = (
-        select(insight_sources.c.insight_id, insight_sources.c.memory_id)
-        .join(memories, memories.c.id == insight_sources.c.memory_id)
-        .where(insight_sources.c.insight_id.in_(list(insight_ids)), permitted(tx.access))
-        .order_by(insight_sources.c.memory_id)
-    )
-    found = defaultdict(list)
-    for row in tx.execute(statement):
-        found[row.insight_id].append(row.memory_id)
-    return {insight_id: tuple(sources) for insight_id, sources in found.items()}
+def sources_of(tx: Tx, insight_ids: Collection[int]) -> dict[int, list[Source]]:
+    """By insight, the sources that the caller may see, oldest first."""
+    found: dict[int, list[Source]] = defaultdict(list)
+    if insight_ids:
+        link, source = insight_sources.c, memories.c
+        statement = (
+            select(link.insight_id, source.id, source.session, source.occurred_at, link.quote, source.kind == "episode")
+            .join(memories, source.id == link.memory_id)
+            .where(link.insight_id.in_(list(insight_ids)), permitted(tx.access))
+            .order_by(source.occurred_at, source.id)
+        )
+        for insight_id, *fields in tx.execute(statement):
+            found[insight_id].append(Source(*fields))
+    return found
+
+
+def source_ids(tx: Tx, insight_ids: Collection[int]) -> dict[int, tuple[int, ...]]:
+    """For a hit. A rule may have been confirmed in hundreds of turns, so only the first are named."""
+    named = {id_: own[:_NAMED_TURNS] if own[0].is_turn else own for id_, own in sources_of(tx, insight_ids).items()}
+    return {id_: tuple(sorted(source.id for source in own)) for id_, own in named.items()}
 
 
 def derived_from(tx: Tx, ids: Collection[int]) -> list[int]:

@@ -1,6 +1,5 @@
-"""The rules, the turns that they rest on, and the queue of captured turns that nothing has read yet."""
+"""The rules, and the queue of captured turns that nothing has read yet."""
 
-from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
@@ -9,10 +8,10 @@ from sqlalchemy import and_, exists, func, literal_column, or_, select
 
 from agent_memory.records import RULE_KINDS, RULE_TAG, Memory, State
 from agent_memory.store.backend import Tx
-from agent_memory.store.filters import Condition, in_scope, permitted
+from agent_memory.store.filters import Condition, in_scope
 from agent_memory.store.queries.insights import Eligibility
 from agent_memory.store.queries.memories import NEWEST_FIRST, matching
-from agent_memory.store.tables import captures, insight_sources, memories, tags
+from agent_memory.store.tables import captures, memories, tags
 from agent_memory.store.tables import consolidation_leases as leases
 
 _COLUMN = memories.c
@@ -24,13 +23,6 @@ _IS_RULE = and_(
 _TURN = and_(_COLUMN.role == literal_column("'activity'"), _COLUMN.state == "current", _COLUMN.kind == "episode")
 _UNREAD = and_(_TURN, _COLUMN.consolidated_at.is_(None), _COLUMN.session.is_not(None))
 _MOST_CONFIRMED = (_COLUMN.confirmations.desc(), _COLUMN.kind == "decision", *NEWEST_FIRST)
-
-
-class Source(NamedTuple):
-    id: int
-    session: str | None
-    at: datetime
-    quote: str | None
 
 
 class Queue(NamedTuple):
@@ -55,17 +47,6 @@ def saved(tx: Tx, project: str | None, author: str | None, kinds: Collection[str
     current = (_COLUMN.role == "note", _COLUMN.state == "current", _COLUMN.kind.in_(kinds))
     conditions = (in_scope(tx.access, project), *current, _applies_to(author))
     return matching(tx, *conditions, order=_MOST_CONFIRMED, limit=limit)
-
-
-def sources_of(tx: Tx, ids: Collection[int]) -> dict[int, list[Source]]:
-    """By rule, oldest first."""
-    own = insight_sources.c
-    statement = select(own.insight_id, _COLUMN.id, _COLUMN.session, _COLUMN.occurred_at, own.quote)
-    statement = statement.join(memories, _COLUMN.id == own.memory_id).where(own.insight_id.in_(list(ids)))
-    found = defaultdict(list)
-    for rule_id, *source in tx.execute(statement.where(permitted(tx.access)).order_by(_COLUMN.occurred_at, _COLUMN.id)):
-        found[rule_id].append(Source(*source))
-    return found
 
 
 def queues(tx: Tx, project: str | None, eligible: Eligibility) -> list[Queue]:
