@@ -87,4 +87,4 @@ def run(options: argparse.Namespace) -> None:
     table = {name: {"Prompts": len(own)} for name, own in groups.items()}
     for case, outcome in zip(asked, outcomes, strict=True):
         table[case.group] |= {name: table[case.group].get(name, 0) + held for name, held in outcome.items()}
-    print_table(f"{len(model.asked)} requests for {len(asked)} questions", table)
+    print_table(f"{len(model.asked)} requests for {len(asked)} questions", table, digits=0)

@@ -31,7 +31,7 @@ from agent_memory.memory.recall.query import answer
 from agent_memory.memory.recall.search import search
 from agent_memory.memory.write.ingest import ingest
 from agent_memory.memory.write.update import update
-from agent_memory.records import Memory, now
+from agent_memory.records import CLIENT_PROVIDERS, Memory, now
 from agent_memory.schemas.consolidate import ConsolidateRequest
 from agent_memory.schemas.recall import QueryRequest
 from agent_memory.schemas.search import SearchRequest
@@ -225,8 +225,8 @@ def chosen_settings(options: argparse.Namespace) -> Settings:
     file = ChoiceFile(own)
     provider = options.provider or file.current().provider
     model = options.model or (file.model_for(provider) if options.provider else file.current().model)
-    if provider == "none":
-        sys.exit("No model is chosen. Pass --provider and --model.")
+    if provider == "none" or provider in CLIENT_PROVIDERS:
+        sys.exit("This needs a model in LM Studio, Ollama or Gemini. Pass --provider and --model.")
     try:
         check_choice(own, replace(file.current(), provider=provider, model=model))
         start_loading(provider).result()

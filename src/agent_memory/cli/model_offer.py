@@ -43,12 +43,13 @@ def choose(provider: "Provider", *, dry_run: bool = False) -> None:
 def offer(client: str) -> None:
     """Once, to a person who has chosen no model. It spends their plan, so the default is no."""
     from agent_memory.agents.llm.errors import PROVIDER_NAMES
+    from agent_memory.agents.llm.headless import CLIS
     from agent_memory.memory.admin.model import describe_use
     from agent_memory.records import CLIENT_PROVIDERS
 
     provider = next((known for known in CLIENT_PROVIDERS if known == client), None)
     record = str(Path(state_folder("install"), "model-offer.json"))
-    if not (provider and _has_terminal()) or read_state(record):
+    if not (provider and _has_terminal()) or read_state(record) or not CLIS[provider].program():
         return
     with open_context(read_only=True) as ctx:
         if ctx.chooser.current().origin != "default":

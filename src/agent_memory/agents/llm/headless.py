@@ -8,7 +8,6 @@ import json
 import os
 import re
 import subprocess
-import sys
 import tempfile
 import tomllib
 from collections.abc import Iterator, Mapping, Sequence
@@ -50,6 +49,10 @@ class Cli:
     provider: Provider
     variables: Mapping[str, str] = {}
 
+    def program(self) -> str | None:
+        """On Windows, npm installs a .cmd file."""
+        return find_program(self.provider, suffixes=(".exe", ".cmd"))
+
     async def models(self) -> list[str]:
         """The usual ones. The CLI takes other names too."""
         raise NotImplementedError
@@ -63,7 +66,7 @@ class Cli:
 
     async def _run(self, words: Sequence[str], message: str = "", files: Mapping[str, str] | None = None) -> _Output:
         """In a new folder, outside any repository, that holds only `files`."""
-        if not (program := find_program(self.provider, suffixes=(".exe", ".cmd"))):
+        if not (program := self.program()):
             raise errors.not_installed(self.provider)
         environ = {name: value for name, value in os.environ.items() if not _SESSION_VARIABLES.fullmatch(name)}
         with tempfile.TemporaryDirectory(prefix="agent-memory-", ignore_cleanup_errors=True) as folder:
@@ -79,7 +82,7 @@ class Cli:
                     cwd=folder,
                     # An administrator's hooks cannot be switched off, and ours may be among them.
                     env={**environ, **self.variables, "MEMORY_CAPTURE": "off"},
-                    creationflags=subprocess.CREATE_NO_WINDOW if sys.platform == "win32" else 0,
+                    creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
                 )
             except OSError:
                 raise errors.not_installed(self.provider) from None

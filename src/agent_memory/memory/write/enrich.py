@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 from agent_memory.agents import Cause, Evidence, Extraction, ModelError
 from agent_memory.agents.evidence import may_read
 from agent_memory.agents.gateway import Note
+from agent_memory.agents.llm.errors import disabled
 from agent_memory.errors import StoreError
 from agent_memory.memory import allowance
 from agent_memory.memory.context import Context
@@ -133,6 +134,8 @@ def _run(ctx: Context, claimed: Sequence[tuple[Job, Memory | None]], *, backgrou
         return 0
     choice = ctx.models.choice()
     try:
+        if choice.provider == "none":
+            raise disabled()
         asked = [_prepare(ctx, memory) for memory in wanted.values()]
         outcomes = _ask(ctx, [note for note, _ in asked], background, again=any(job.attempts for job in wanted))
     except ModelError as error:
