@@ -87,20 +87,23 @@ def paragraphs(root: Path, notes: int, later: int) -> list[Note]:
 
 def settings(root: Path, notes: int, later: int) -> Iterator[Note]:
     """For a setting that a commit changed, and another in its file: notes from just after the commit before."""
+    # At most three for a file and for a commit, so that no sweeping change outweighs the rest.
     chance, counts = random.Random(0), Counter[str]()
     log = git(root, "log", "--first-parent", "-m", "-U0", "--format=%x1e%P", "--diff-filter=M", f"-{notes + later}")
     for entry in log.split("\x1e")[1:]:
         parent = entry.partition("\n")[0].partition(" ")[0]
         for path, diff in re.findall(r"(?ms)^--- a/(\S+)\n(.*?)(?=^diff |\Z)", entry):
             old, new = (dict(_settings_in(re.findall(rf"(?m)^[{sign}](.*)", diff))) for sign in "-+")
-            if counts[path] >= 3 or not (changed := [name for name in old if new.get(name, old[name]) != old[name]]):
+            if max(counts[path], counts[parent]) >= 3 or not (
+                changed := [name for name in old if new.get(name, old[name]) != old[name]]
+            ):
                 continue
             found = _settings_in(text_at(root, parent, path).splitlines())
             times = Counter(name for name, _ in found)
             groups = [
                 [one for one in found if times[one[0]] == 1 and (one[0] in changed) == wanted] for wanted in (1, 0)
             ]
-            counts[path] += bool(groups[0])
+            counts.update((path, parent) if groups[0] else ())
             for name, value in (chance.choice(group) for group in groups if group and groups[0]):
                 text = chance.choice(_WORDINGS).format(path=path, name=name, value=value)
                 yield Note(

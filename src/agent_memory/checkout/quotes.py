@@ -102,9 +102,10 @@ class Quote:
         unit = re.escape("".join(takewhile(str.isalpha, line[old.end(1) :])))
         pattern = re.compile(rf"(?<!\w){lead}(\w(?:[\w.-]*\w)?){unit}(?![\w(\[/:]|[.-]\w)")
         then, now = pattern.findall(before), pattern.findall(after)
+        if then != [old[1]] or len(now) != 1:
+            return set()
         # A literal that gave way to a variable has no new value.
-        is_alike = len(then) == len(now) == 1 and (_LITERAL.fullmatch(now[0]) or not _LITERAL.fullmatch(self.value))
-        return set(now) if is_alike else set()
+        return set(now) if _LITERAL.fullmatch(now[0]) or not _LITERAL.fullmatch(self.value) else set()
 
     def _new_names(self, line: str, new_lines: list[str]) -> set[str]:
         """What stands in its place in a line that changed in nothing else."""

@@ -134,7 +134,9 @@ def _findings(repository: Repository, citations: list[Citation], seconds: float)
     for citation in citations:
         if citation.origin and (change := _changed_document(repository, tree, git, citation)):
             yield citation.id, [change]
-    if suspects := [citation for citation in citations if tree.may_differ(citation)]:
+    suspects = [citation for citation in citations if tree.may_differ(citation)]
+    # Before the first commit there is no history, which is no error.
+    if suspects and (repository.head or git.problem()):
         history = _History(git, tree, suspects)
         for citation in suspects:
             if findings := history.findings(citation):
@@ -251,7 +253,7 @@ class _History:
         return [one for one in findings if not _is_corrected(citation, one)]
 
     def _meant(self, citation: Citation, named: str) -> str:
-        """The path itself if it ever existed, or else the only file that it fitted at the note's time."""
+        """The only file that the path fitted at the note's time, or else the path itself."""
         steps = self._steps[citation.id, citation.time_of(named) if named in citation.paths else self._oldest(citation)]
         fitting = ([path for path in self._fits[named] if (step.commit, path) in self._blobs] for step in steps[1:])
         first = next(filter(None, fitting), [])
@@ -277,7 +279,8 @@ class _History:
         if not held:
             return None
         # What came after the note, or came back, is not what the note says was removed.
-        is_from_start, removal = held == list(range(1, len(held) + 1)), held[-1] + 1
+        removal, first = held[-1] + 1, steps[held[0]]
+        is_from_start = held == list(range(held[0], removal)) and first.at <= at and not first.parent
         if citation.checked_at >= at:
             is_reported = is_from_start and key_of(subject) in citation.absent
         else:
@@ -306,11 +309,9 @@ class _History:
         if removal == len(steps):
             return changed_at <= at
         step = steps[removal]
-        is_next = step.parent and (removal == 2 or step.at < at + _SAME_WORK_SECONDS)
+        is_next = step.is_close and (not steps[removal - 1].parent or step.at < at + _SAME_WORK_SECONDS)
         # A note about a new value would have given it.
-        return (
-            bool(is_next) and not (isinstance(subject, Quote) and subject.value) and not at < changed_at < step.at + 2
-        )
+        return is_next and not (isinstance(subject, Quote) and subject.value) and not at < changed_at < step.at + 2
 
     def _came_with(self, citation: Citation, gone: Subject, index: int, paths: Mapping[str, str]) -> bool:
         """Whether this step, which may be the working tree, is the first to have something else that the note says."""
@@ -320,7 +321,7 @@ class _History:
         if step.at > at + MERGE_DELAY_SECONDS:
             return False
         # Days of others' commits may bring a quote by chance, which says nothing about a file.
-        is_late = isinstance(gone, str) and not step.parent and step.at > at + COMMIT_DELAY_SECONDS
+        is_late = isinstance(gone, str) and step.at > at + COMMIT_DELAY_SECONDS
         known = [one for one in (citation.paths if is_late else citation.subjects) if citation.said_at(one) <= at]
         earlier = [one for one in known if any(self._holds(old.commit, one, paths) for old in steps[:index])]
         # A value that another name had says nothing new.

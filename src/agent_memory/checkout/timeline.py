@@ -19,7 +19,9 @@ _MAX_PATHSPECS = 200
 class Step(NamedTuple):
     commit: str
     at: float
-    # Only for a commit that changed the note's files soon after it, and so may be the work that the note reports.
+    # It changed the note's files close to the note's time, and so may be the work that the note reports.
+    is_close: bool = False
+    # For one after the note, which may be anybody's, and counts only for what it changed.
     parent: str = ""
 
 
@@ -77,7 +79,7 @@ class Timeline:
                 changed.add(name)
 
     def steps(self, moment: float, paths: Iterable[str]) -> list[Step]:
-        """A day before the note, what its writer had last committed, and then what followed, up to HEAD."""
+        """The branch a day before the note and at it, another branch's commit just before it, and what followed."""
         wanted = set(paths)
         own = [step for step in self._close_to(moment) if wanted & self._changed.get(step.commit, set())]
         earlier = [step._replace(parent="") for step in own if _is_before(step.at, moment)]
@@ -87,7 +89,8 @@ class Timeline:
         moments = (moment + days * COMMIT_DELAY_SECONDS for days in _SAMPLES)
         return [
             self._last_before(moment - COMMIT_DELAY_SECONDS),
-            earlier[-1] if earlier else self._last_before(moment),
+            self._last_before(moment),
+            *earlier[-1:],
             *following[:_MAX_FOLLOWING],
             *following[_MAX_FOLLOWING:][-1:],
             *(step for step in map(self._last_before, moments) if step.at >= max(merged_at, moment)),
@@ -104,7 +107,7 @@ class Timeline:
             # A rebase makes a commit again, and the note may be from either time.
             times = [at for at in (one.authored_at, one.committed_at) if abs(at - moment) <= COMMIT_DELAY_SECONDS]
             if times and one.parents and not _is_before(one.landed_at, moment):
-                close.append(Step(commit, times[0], one.parents[0]))
+                close.append(Step(commit, times[0], True, one.parents[0]))
         return sorted(close, key=lambda step: step.at)
 
 
