@@ -51,6 +51,10 @@ class DataSet:
     # Notes that describe the whole project, and that no prompt needs.
     overviews: tuple[str, ...] = ()
 
+    @property
+    def is_cued(self) -> bool:
+        return any("recall_when" in memory for memory in self.memories.values())
+
     def plain_texts(self) -> dict[str, str]:
         """For tools that store text alone."""
         return {
@@ -77,7 +81,7 @@ def from_arguments(options: argparse.Namespace) -> list[DataSet]:
 
 
 def uncued_work(sets: Iterable[DataSet]) -> list[DataSet]:
-    if not (found := [data for data in sets if data.questions[0].family == "work, no cues"]):
+    if not (found := [data for data in sets if data.kind == "work" and not data.is_cued]):
         raise SystemExit("This benchmark needs sets of work, such as benchmarks/data/work-held-out.")
     return found
 
@@ -95,7 +99,7 @@ def _read(file: Path) -> Iterator[DataSet]:
     if isinstance(content, list):
         yield from map(_conversation, content)
     elif "prompts" in content:
-        yield from (_work(content, cued=cued) for cued in (False, True))
+        yield from (_work(content, cued=cued) for cued in ((False, True) if content["prompts"] else (False,)))
     elif "memories" in content:
         memories = {memory.pop("key"): memory for memory in content["memories"]}
         if "until" in content["questions"][0]:

@@ -30,11 +30,12 @@ _POLL_SECONDS = 1.0
 class PlayedModel(ThreadingHTTPServer):
     request_queue_size = 256
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, together: int = 0) -> None:
+        """No reply is given until `together` requests have come, so that none of them depends on an earlier reply."""
         super().__init__(("127.0.0.1", 0), _Handler)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / "done").unlink(missing_ok=True)
-        self._folder = folder
+        self._folder, self._together = folder, together
         self._numbers = {file.read_text("utf-8"): int(file.stem) for file in folder.glob("*.request")}
         self._lock = threading.Lock()
         # The number of each request of this run.
@@ -63,7 +64,7 @@ class PlayedModel(ThreadingHTTPServer):
                 (self._folder / f"{self._numbers[text]}.request").write_text(text, "utf-8")
             self.asked.append(number := self._numbers[text])
         file = self._folder / f"{number}.reply"
-        while not (file.exists() and (reply := file.read_text("utf-8").strip())):
+        while len(self.asked) < self._together or not (file.exists() and (reply := file.read_text("utf-8").strip())):
             time.sleep(_POLL_SECONDS)
         return reply
 

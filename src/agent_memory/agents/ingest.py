@@ -55,8 +55,9 @@ _CUES_TASK = (
 )
 _RIVALS_TASK = (
     "\n\nEarlier memories follow the note. Keep them out of the other fields. In outdates, list the number of one only "
-    "if the note replaces a value or rule that it states, so that it is no longer true. A memory about another thing "
-    "of the same kind still holds. Usually the list is empty."
+    "if the note makes one of its statements untrue: it replaces a value, a tool or a rule, or does what was still to "
+    "be done. The note may use other words, and need not name the old value. A memory about another thing of the same "
+    "kind, or one that the note only adds to, still holds. Often the list is empty."
 )
 _MEDIA_MESSAGE = (
     "The note is the attached file. Put one more field first, text: all the words that are written or spoken in it, "
@@ -64,6 +65,8 @@ _MEDIA_MESSAGE = (
 )
 # Most of a small model's summaries that shared fewer words with their note were invented.
 _MIN_SUMMARY_OVERLAP = 0.5
+# Eight hold the outdated note in nine of ten hard changes. A model gets one for every so many tokens of its context.
+_MAX_RIVALS, _CONTEXT_PER_RIVAL = 8, 512
 _MIN_CONTEXT_FOR_RIVALS = 2048
 _MAX_LABEL_CHARS = 60
 _MAX_LABEL_WORDS = 5
@@ -139,16 +142,23 @@ def _instruction(*, cues: bool, rivals: bool) -> str:
 AGENT = Agent("IngestAgent", _instruction(cues=True, rivals=True), IngestOutput)
 
 
+def rivals_to_show(model: ModelProfile) -> int:
+    # A small model wrongly marked one true note in five.
+    if model.small or model.context < _MIN_CONTEXT_FOR_RIVALS:
+        return 0
+    return min(model.context // _CONTEXT_PER_RIVAL, _MAX_RIVALS)
+
+
 def build_prompt(
     note: str, model: ModelProfile, rivals: Sequence[Evidence] = (), *, cues: bool = True
 ) -> AgentPrompt[Extraction]:
     """`rivals` are earlier notes that this one may outdate. With `cues`, it also asks when the note will be needed."""
-    # A small model wrongly marked one true note in five, and its cues made the prompt hook show more noise.
-    rivals = rivals if not model.small and model.context >= _MIN_CONTEXT_FOR_RIVALS else ()
+    rivals = rivals[: rivals_to_show(model)]
+    # A small model's cues made the prompt hook show more noise.
     cues = cues and not model.small and model.context > MIN_CONTEXT
     instruction = _instruction(cues=cues, rivals=bool(rivals))
     budget = message_budget(instruction, model.context)
-    shown = [fit_evidence(item, budget // 3 // len(rivals)) for item in rivals]
+    shown = [fit_evidence(item, budget // 2 // len(rivals)) for item in rivals]
     earlier = f"\n{fence(shown)}" if shown else ""
     # The note comes first: a small model summarises whatever does.
     message = f"<note>\n{fit(note, budget - count_tokens(earlier))}\n</note>{earlier}"

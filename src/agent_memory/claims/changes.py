@@ -48,6 +48,14 @@ def compare(older: str, newer: str) -> Verdict | None:
     return "changes" if verdicts[0] == "changes" or None not in verdicts else None
 
 
+def changed_sentence(older: str, newer: str) -> str:
+    """The older note's first sentence that the newer one changes, or else all of it."""
+    new = list(_statements(newer))
+    return next(
+        (one for one in sentences(older) if (old := _statement(one)) and _verdict(old, new) == "changes"), older
+    )
+
+
 def _verdict(old: _Statement, newer: Sequence[_Statement]) -> Verdict | None:
     # Filtering by length first saves stemming most statements.
     newer = [new for new in newer if len(new.written) == len(old.written)]

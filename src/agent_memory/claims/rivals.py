@@ -1,57 +1,144 @@
-"""Finding rivals: earlier notes on the same subject, which a new note may contradict.
+"""Judging whether a later note outdates an earlier one, from how alike they are and how the later one is worded.
 
-Similarity cannot tell a change from an addition, so the writer is asked, and a reader sees both notes.
+Likeness cannot tell a change from an addition, so the writer is asked, and a reader sees both notes.
 """
 
 import math
-from collections.abc import Mapping
-from functools import cache
-from itertools import repeat
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
 from typing import NamedTuple
 
-from agent_memory.claims.sentences import content_words, statements
+from agent_memory.claims.sentences import CACHED_NOTES, LONGEST_NOTE, content_words, statements
 
-# Weights in a rival's strength: the cosine, the words of the whole notes, and those of their closest statements.
-_MEANING, _WHOLE, _STATEMENT = 0.47, 0.2, 0.33
 # A note addresses a statement if it has at least this share of its words.
 _MIN_ADDRESSED = 0.3
+# Beside the cosine, in the choice of a note's sentence: for shared words, and for each kind of value that both have.
+_WORDS_WEIGHT, _UNIT_WEIGHT = 0.5, 0.12
+# A longer note tells a story, in which many things change.
+_ANNOUNCING_CHARS = 600
+# Where a verb is active and has the writer as its subject: "Raised", "and raised", "so we raised".
+_CLAUSE = r"(?:^(?:[-*] )?|[.;:!]\s+|\b(?:and|so|then|also|we|I|have|just)\s+)"
+_NOT_PASSIVE = r"\s+(?!(?:by|in|with|on|at|as|when|after|if)\b)"
+_REPORT = re.compile(
+    rf"{_CLAUSE}(?:[a-z]{{2,}}ed|set|put|gave|cut|made|took|went|got){_NOT_PASSIVE}", re.IGNORECASE | re.MULTILINE
+)
+# Not "now", which brings in an addition as often as a change.
+_CHANGE = re.compile(
+    rf"""{_CLAUSE}(?:switched|moved|migrated|replaced|swapped|changed|renamed|converted|reverted|upgraded|downgraded
+      |bumped|raised|lifted|increased|doubled|widened|extended|relaxed|lowered|reduced|halved|cut|shortened|tightened
+      |removed|dropped|deleted|retired|stopped){_NOT_PASSIVE}
+    | \b(?:no\ longer|from\ (?:now|here)\ on)\b""",
+    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
+)
+# What is given up: "instead of yarn", "from Go 1.21 to".
+_GIVEN_UP = re.compile(r"\b(?:instead of|from(?=(?: \S+){1,3} to ))((?: [^\s,;]+){1,2})", re.IGNORECASE)
+_RULE = re.compile(r"\b(?:never|always|must|should|do not|don't)\b", re.IGNORECASE)
+_UNITS = re.compile(
+    r"""(?<![\w.])(?:\d[\d.,:]*|an?|one|two|three|four|five|six|seven|eight|nine|ten)\s?
+        (?:(?P<time>m?s|sec\w*|min\w*|h|hours?|days?|weeks?|months?|years?)|(?P<size>[kmgt]i?b|[mg]i)
+          |(?P<share>%|percent)|(?P<clock>utc))(?!\w)
+    | (?P<port>(?:port\ |:)\d{4,5}\b) | (?P<version>\b\d+\.\d+\b)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_WORD = re.compile(r"\w+")
+_IDENTIFIER = re.compile(r"\b[A-Za-z]\w*(?:[._/:]\w+)+|\b[A-Za-z][a-z]+[A-Z]\w+|(?<!\S)--\w+")
 
 
-class Rival(NamedTuple):
-    # From 0 to 1.
-    strength: float
-    sentence: str
+class Likeness(NamedTuple):
+    """How a note compares with one of its neighbours, and how that one stands among the others."""
+
+    # The cosine of the note and the neighbour's closest sentence.
+    meaning: float
+    # How much better its tokens match the note's than those of any other neighbour. Negative for all but the best.
+    lead: float
+    # How much of the note only this neighbour matches. Much of that means the same form, and often another subject.
+    sole_match: float
 
 
-class Rarity:
-    """Compares sets of words by how rare the shared ones are in a store."""
+class Signals(NamedTuple):
+    """A `Likeness`, and what the wording shows."""
 
-    def __init__(self, counts: Mapping[str, int], total: int) -> None:
-        self._weights = {word: math.log(1 + total / max(count, 1)) for word, count in counts.items()}
-        self._rarest = math.log(1 + total)
-        self._mass = cache(self._sum)
+    meaning: float
+    lead: float
+    sole_match: float
+    # Whether the later note reports work that was done, and whether it lays down a rule.
+    reports_work: float
+    is_rule: float
+    # How much a sentence that announces a change has in common with one of the earlier note.
+    announces: float
+    # Both have a duration, a size, a port or the like.
+    same_unit: float
+    # Copied phrases and new identifiers are signs of another thing of the same kind.
+    copied: float
+    new_names: float
 
-    def likeness(self, one: frozenset[str], other: frozenset[str]) -> float:
-        """The cosine of the two sets, with each word weighted by its rarity."""
-        shared = one & other
-        return self._sum(shared) / math.sqrt(self._mass(one) * self._mass(other)) if shared else 0.0
 
-    def _sum(self, words: frozenset[str]) -> float:
-        return sum(map(self._weights.get, words, repeat(self._rarest)))
+# A logistic regression on the tuning sets, by `python -m benchmarks rivals`.
+_BIAS = -5.4
+_WEIGHTS = Signals(
+    meaning=9.05,
+    lead=21.8,
+    sole_match=-17.6,
+    reports_work=1.21,
+    is_rule=-2.0,
+    announces=8.6,
+    same_unit=0.53,
+    copied=-9.2,
+    new_names=-0.5,
+)
 
 
-def rivalry(older: str, newer: str, rarity: Rarity, cosine: float | None) -> Rival:
-    """`cosine` is that of the two notes, where both have vectors."""
-    theirs = content_words(newer)
-    whole = rarity.likeness(content_words(older), theirs)
-    claims = {theirs, *statements(newer).values()}
-    best, sentence = 0.0, next(iter(statements(older)), older)
-    for candidate, own in statements(older).items():
-        if not own.isdisjoint(theirs) and (likeness := max(rarity.likeness(own, claim) for claim in claims)) > best:
-            best, sentence = likeness, candidate
-    # Without vectors, word overlap stands in for the cosine. It is about half as high, so both overlaps are added.
-    meaning = min(whole + best, 1) if cosine is None else cosine
-    return Rival(_MEANING * meaning + _WHOLE * whole + _STATEMENT * best, sentence)
+class _Wording(NamedTuple):
+    reports_work: bool
+    is_rule: bool
+    # The words of each sentence that announces a change.
+    changing: tuple[frozenset[str], ...]
+
+
+def signals(older: str, newer: str, likeness: Likeness) -> Signals:
+    wording = _wording(newer)
+    shares = (_share(one, other) for one in wording.changing for other in statements(older).values())
+    older, newer = older[:LONGEST_NOTE], newer[:LONGEST_NOTE]
+    phrases = _phrases(newer)
+    return Signals(
+        *likeness,
+        reports_work=wording.reports_work,
+        is_rule=wording.is_rule,
+        announces=max(shares, default=0),
+        same_unit=any(_units(older) & _units(newer)),
+        copied=len(phrases & _phrases(older)) / (len(phrases) or 1),
+        new_names=min(sum(name not in older for name in set(_IDENTIFIER.findall(newer))), 3),
+    )
+
+
+def log_odds(found: Signals) -> float:
+    """That the later note outdates the earlier."""
+    return _BIAS + sum(weight * value for weight, value in zip(_WEIGHTS, found, strict=True))
+
+
+def announces_change(sentence: str, newer: str) -> bool:
+    """Whether the note says in so many words that it changes something of which the earlier sentence speaks."""
+    if len(newer) > _ANNOUNCING_CHARS:
+        return False
+    theirs, opening = content_words(sentence), next(iter(statements(newer).values()), None)
+    # Further into a note, one shared word is often chance.
+    changes = (len(words & theirs) >= (1 if words == opening else 2) for words in _wording(newer).changing)
+    return any(changes) or not theirs.isdisjoint(content_words(" ".join(_GIVEN_UP.findall(newer))))
+
+
+def closest_sentence(text: str, other: str, meanings: Sequence[float] = ()) -> str:
+    """The sentence of the text that the other is about. `meanings` has the other's cosine with each sentence."""
+    theirs, own = content_words(other), statements(text)
+    if len(own) < 2:
+        return next(iter(own), text)
+    units = _units(other)
+    scores = {
+        sentence: meaning + _WORDS_WEIGHT * _share(words, theirs) + _UNIT_WEIGHT * len(units & _units(sentence))
+        for (sentence, words), meaning in zip(own.items(), meanings or [0] * len(own), strict=True)
+    }
+    return max(scores, key=scores.__getitem__)
 
 
 def unaddressed(older: str, newer: str) -> list[str]:
@@ -60,3 +147,29 @@ def unaddressed(older: str, newer: str) -> list[str]:
     shares = {one: len(own & theirs) / len(own) for one, own in statements(older).items() if len(own) > 1}
     subject = max(shares, key=shares.__getitem__, default=None)
     return [sentence for sentence, share in shares.items() if sentence != subject and share < _MIN_ADDRESSED]
+
+
+@lru_cache(maxsize=CACHED_NOTES)
+def _wording(text: str) -> _Wording:
+    text = text[:LONGEST_NOTE]
+    return _Wording(
+        reports_work=bool(_REPORT.search(text)),
+        is_rule=bool(_RULE.search(text)),
+        changing=tuple(words for sentence, words in statements(text).items() if _CHANGE.search(sentence)),
+    )
+
+
+def _share(one: frozenset[str], other: frozenset[str]) -> float:
+    return len(one & other) / math.sqrt(len(one) * len(other) or 1)
+
+
+def _phrases(text: str) -> set[tuple[str, str]]:
+    return set(pairwise(_WORD.findall(text.lower())))
+
+
+@lru_cache(maxsize=CACHED_NOTES)
+def _units(text: str) -> frozenset[str | None]:
+    """The kinds of values in it. Any digit counts as one kind."""
+    text = text[:LONGEST_NOTE]
+    kinds = frozenset(found.lastgroup for found in _UNITS.finditer(text))
+    return kinds | {None} if any(map(str.isdigit, text)) else kinds

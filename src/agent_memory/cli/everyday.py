@@ -3,6 +3,8 @@
 Typer builds them from this table, and `quick` reads it too, because importing Typer takes longer than a search.
 """
 
+from agent_memory.errors import InvalidInputError
+
 ONE, MANY, FLAG = "one", "many", "flag"
 # What the command line gave for each option, by name.
 Values = dict[str, object]
@@ -40,8 +42,11 @@ class EverydayCommand:
             arguments["tags"] = [tag for tag in ",".join(tags).split(",") if tag.strip()]
         if isinstance(start := arguments.pop("id_or_entity", None), str):
             arguments["id" if start.isdecimal() else "entity"] = start
-        if kept := arguments.pop("keep", None):
-            arguments |= {"ids": kept, "apply": True}
+        settling = [name for name in ("fix", "supersede", "keep") if name in arguments]
+        if len(settling) > 1:
+            raise InvalidInputError("Pass only one of --fix, --supersede and --keep.")
+        for name in settling:
+            arguments |= {"action": "review" if name == "keep" else name, "ids": arguments.pop(name), "apply": True}
         return arguments
 
 
@@ -190,9 +195,14 @@ COMMANDS = {
     ),
     "review": EverydayCommand(
         "maintain_memory",
-        "List memories that are stale, or that a later note may contradict.",
-        ["review", "review --project shop", "review --keep 12"],
-        [Option("--keep", "Mark this note as still true despite a later one.", MANY), *_SCOPE],
+        "List memories that are stale, or that a later note outdates, with commands that settle them.",
+        ["review", "review --project shop", "review --supersede 12", "review --keep 12"],
+        [
+            Option("--fix", "Bring this stale note up to date, as the review proposes.", MANY),
+            Option("--supersede", "Let the later note replace this one, or its outdated sentence.", MANY),
+            Option("--keep", "Mark this memory as still true.", MANY),
+            *_SCOPE,
+        ],
         defaults={"action": "review"},
     ),
 }

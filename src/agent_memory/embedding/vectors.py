@@ -116,6 +116,32 @@ def best_matches(query: QueryTokens, blobs: Sequence[bytes]) -> NDArray[np.float
     return np.asarray(1 - 2 * np.minimum.reduceat(misses, starts, axis=1) / query.totals, np.float32)
 
 
+def closest_tokens(own: bytes, others: Sequence[bytes], width: int) -> NDArray[np.float32]:
+    """MaxSim between stored texts: a row for each of one's tokens, and a column for each of the others."""
+    size = -(-width // 8)
+    mine, theirs = (
+        np.ascontiguousarray(as_words(np.frombuffer(blob, np.uint8).reshape(-1, size)).T)
+        for blob in (own, b"".join(others))
+    )
+    differing = np.zeros((mine.shape[1], theirs.shape[1]), np.uint16)
+    for word, other in zip(mine, theirs, strict=True):
+        differing += np.bitwise_count(word[:, None] ^ other)
+    starts = list(accumulate((len(blob) // size for blob in others[:-1]), initial=0))
+    return np.asarray(1 - np.minimum.reduceat(differing, starts, axis=1) * np.float32(2 / width), np.float32)
+
+
+def part_cosines(tokens: bytes, sizes: Sequence[int], vector: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The vector's cosine with each part of a stored text, whose tokens are divided in proportion to the sizes."""
+    bits = np.unpackbits(np.frombuffer(tokens, np.uint8).reshape(-1, -(-len(vector) // 8)), axis=1, count=len(vector))
+    starts = [min(round(at * len(bits) / sum(sizes)), len(bits) - 1) for at in accumulate(sizes[:-1], initial=0)]
+    ends = [max(end, start + 1) for start, end in zip(starts, [*starts[1:], len(bits)], strict=True)]
+    sums = [
+        bits[start:end].sum(axis=0, dtype=np.float32) - (end - start) / 2
+        for start, end in zip(starts, ends, strict=True)
+    ]
+    return np.asarray(np.vecdot(normalize(np.array(sums)), vector), np.float32)
+
+
 def _misses(query: QueryTokens, stored: NDArray[np.uint64]) -> NDArray[np.uint16]:
     differing = query.signs ^ stored
     count = np.bitwise_count(differing)

@@ -147,9 +147,9 @@ def _compare_vectors(
     sentences = np.vecdot(np.array([[embedding.vector], [embedding.plain]]), vectors[own])
     tokens = best_matches(embedding.tokens, [one.tokens or b"" for one in embedded.values()])
     known_share = embedding.weights @ embedding.known
-    cosine[:, own] = (1 - known_share) * cosine[:, own] + known_share * _rescale(sentences, embedding.baseline.sentence)
-    closest[:, own] = np.maximum(_rescale(tokens, embedding.baseline.token) * embedding.known[:, None], closest[:, own])
+    cosine[:, own] = (1 - known_share) * cosine[:, own] + known_share * rescale(sentences, embedding.baseline.sentence)
+    closest[:, own] = np.maximum(rescale(tokens, embedding.baseline.token) * embedding.known[:, None], closest[:, own])
 
 
-def _rescale(similarity: Floats, baseline: float) -> Floats:
+def rescale(similarity: Floats, baseline: float) -> Floats:
     return np.asarray((similarity - baseline) / max(1 - baseline, 1e-3), np.float32)

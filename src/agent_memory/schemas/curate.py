@@ -9,7 +9,7 @@ from agent_memory.schemas.base import Reply, ReplyPart, join_ids, join_lines, jo
 from agent_memory.schemas.fence import fenced, quoted
 from agent_memory.schemas.fields import Id, Ids, Lowered, Name, Project, Request, Source, TrustName
 
-Action = Literal["merge_duplicates", "retention", "promote", "review", "share"]
+Action = Literal["merge_duplicates", "retention", "promote", "review", "fix", "supersede", "share"]
 ChangeKind = Literal["merge", "archive", "purge", "promote", "stale", "rival", "share"]
 
 
@@ -68,8 +68,15 @@ class MaintainRequest(Request):
         if self.action == "share" and not self.ids:
             raise ValueError("`share` needs `ids`: nothing is shared unless it is named.")
         if self.action == "review" and self.apply and not self.ids:
-            raise ValueError("`review` with `apply` needs `ids`: the rivals that hold beside their later notes.")
+            raise ValueError("`review` with `apply` needs `ids`: the memories that are still true.")
+        if self.action in ("fix", "supersede") and not self.ids:
+            raise ValueError(f"`{self.action}` needs `ids`: memories that `review` lists.")
         return self
+
+
+class Command(ReplyPart):
+    label: str
+    line: str
 
 
 class Change(ReplyPart):
@@ -82,12 +89,14 @@ class Change(ReplyPart):
     into: int | None = None
     newer: int | None = None
     reason: str | None = None
-    # What settles it.
+    # The ways to settle it: first the fix, which is also `command`, and last "still true".
     command: str | None = None
+    commands: tuple[Command, ...] | None = None
 
     def line(self) -> str:
         label = f"{self.change} into {self.into}" if self.into else self.change
-        return f"[Memory {self.id}] ({label}) {quoted(join_lines(self.text, self.reason, self.command))}"
+        commands = (f"{command.label}: {command.line}" for command in self.commands or ())
+        return f"[Memory {self.id}] ({label}) {quoted(join_lines(self.text, self.reason, *commands))}"
 
 
 class MaintainReply(Reply):
@@ -108,7 +117,7 @@ class MaintainReply(Reply):
         shown = f", the first {len(self.changes)} shown" if len(self.changes) < self.count else ""
         title = f"Made {amount}{shown}." if self.applied else f"Would make {amount}{shown}."
         if self.action == "review":
-            title = f"{self.count} {'settled: both notes hold' if self.applied else 'to review'}{shown}."
+            title = f"{self.count} {'kept as still true' if self.applied else 'to review'}{shown}."
         return f"{title}\n{fenced(chr(10).join(change.line() for change in self.changes))}\n{self.note or ''}".rstrip()
 
 

@@ -101,8 +101,8 @@ _ALL = (
     Tool(
         operations.MAINTAIN,
         "Merge notes that say the same, archive old unused ones (retention), ask the user to vouch for "
-        "`ids` (promote), write `ids` into the repo for the team (share), or list stale notes and unsettled rivals "
-        "(review). Only previews unless `apply`.",
+        "`ids` (promote), write `ids` into the repo for the team (share), or list stale and outdated notes "
+        "(review) and settle them (fix, supersede). Only previews unless `apply`.",
     ),
     Tool(
         operations.LOAD,

@@ -228,6 +228,25 @@ def test_the_model_marks_only_a_rival_that_it_was_shown_and_hides_nothing(api, p
     assert api.get(old).outdated_by is None
 
 
+def test_the_model_reads_the_eight_likeliest_earlier_notes_even_if_they_share_no_word(api, provider):
+    api.save_batch([f"The {name} service writes its errors to a file." for name in "abcdefghij"])
+    old = api.save("Crashes are posted in the alerts chat room.")
+    api.save("Failures of any service go to the on-call Slack channel.", project="other")
+    provider.reply = {"summary": "Failures go to Slack.", "outdates": [old]}
+    new = api.ingest_memory("Failures land in the Slack channel #oncall.").id
+    [request] = provider.requests
+    assert len(request.memories) == 8 and max(request.memories) == old
+    assert [(one.id, one.newer) for one in api.maintain_memory("review").changes] == [(old, new)]
+
+
+def test_editing_one_fact_does_not_put_a_note_ahead_of_those_that_came_in_between(api, provider):
+    old, later = api.save(OLD), api.save(NEW)
+    api.update_memory(old, old="mkdocs", new="Sphinx")
+    provider.reply = {"summary": "Lint with flake8 or ruff.", "outdates": [later]}
+    drain(api)
+    assert api.get(old).summary and api.get(later).outdated_by is None
+
+
 def test_a_rival_that_was_edited_while_the_model_read_it_is_not_marked(api, provider):
     old = api.save(OLD)
     provider.queue, provider.reply = [HANG], {"summary": SUMMARY, "outdates": [old]}

@@ -1,7 +1,6 @@
 """A later note that may change one fact of an earlier one."""
 
 import json
-import shlex
 
 import pytest
 
@@ -55,17 +54,18 @@ def test_a_hook_shows_the_later_note_first_and_a_changed_one_again(api, old, hoo
 
 
 @pytest.mark.both_backends
-def test_a_rival_is_listed_until_its_sentence_is_changed_or_it_is_kept(api, old, cli):
-    new = api.save(CHANGE)
-    api.update_memory(id=old, old="db 1", new="db 4")
-    [found] = api.maintain_memory("review").changes
-    assert (found.id, found.change, found.text, found.newer) == (old, "rival", FACT, new)
-    cli(*shlex.split(found.command)[1:])
-    assert api.get(old).text == REST.replace("db 1", "db 4") and api.maintain_memory("review").count == 0
-    api.save("Since the new nodes came, the production pdf worker has --concurrency=8.")
-    assert [found.id for found in api.maintain_memory("review").changes] == [new]
-    cli("review", "--keep", new)
-    assert api.maintain_memory("review").count == 0 and api.get(new).newer is None
+def test_a_rival_that_shares_no_word_is_found_by_its_meaning(api, old):
+    lessons = api.save("Lessons are an hour long.")
+    assert [rival.id for rival in api.ingest_memory("Shortened each class to 45 minutes.", wait=False).rivals] == [
+        lessons
+    ]
+
+
+def test_without_an_embedder_shared_words_find_the_rival(agent):
+    agent.save("The logo is teal.")
+    old = agent.save(f"{REST} {FACT}")
+    assert agent.ingest(CHANGE)["rivals"] == [{"id": old, "sentence": FACT}]
+    assert "rivals" not in agent.ingest("Invoices are numbered without gaps in production.")
 
 
 def test_superseding_says_what_else_it_hides(api, old):

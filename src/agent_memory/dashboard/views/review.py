@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import streamlit as st
 
-from agent_memory.claims.rivals import Rarity, rivalry
+from agent_memory.claims.rivals import closest_sentence
 from agent_memory.dashboard import background, cards, markup, widgets
 from agent_memory.dashboard.markup import Html, tag
 from agent_memory.memory.context import Context
@@ -77,31 +77,33 @@ def _draw_stale(ctx: Context, page: Sequence[Change]) -> None:
         if card := found.get(change.id):
             with st.container(gap="xsmall"):
                 markup.show(cards.draw(card.model_copy(update={"stale": change.reason})))
-                markup.command(change.command or "")
+                _draw_commands(change)
 
 
 def _draw_rivals(ctx: Context, page: Sequence[Edge]) -> None:
     if not page:
         markup.notice("No conflicting notes were found.", "good")
     found = cards.by_ids(ctx, {id_ for link in page for id_ in (link.source_id, link.target_id)})
+    with ctx.read() as tx:
+        changes = {change.id: change for change in review.describe_rivals(tx, page)}
     for link in page:
         if (older := found.get(link.source_id)) and (newer := found.get(link.target_id)):
             claim = link.reason or older.text
-            answer = rivalry(newer.text, claim, Rarity({}, 1), None).sentence
+            answer = closest_sentence(newer.text, claim)
             sides = (
                 cards.draw(older, markup.chip("earlier", "warn"), body=_marked(older.text, claim, answer)),
                 cards.draw(newer, markup.chip("later", "good"), body=_marked(newer.text, answer, claim)),
             )
             with st.container(gap="xsmall"):
                 markup.show(tag("div", *sides, class_="rivals"))
-                choices = {
-                    "If the earlier no longer holds": review.command_to_drop(older.id, older.text, claim),
-                    "If both hold": f"agent-memory review --keep {older.id}",
-                }
-                for column, (case, command) in zip(st.columns(2), choices.items(), strict=True):
-                    with column.container(gap=None):
-                        markup.show(markup.aside(case))
-                        markup.command(command)
+                _draw_commands(changes[older.id])
+
+
+def _draw_commands(change: Change) -> None:
+    for column, command in zip(st.columns(2), change.commands or (), strict=True):
+        with column.container(gap=None):
+            markup.show(markup.aside(command.label))
+            markup.command(command.line)
 
 
 def _marked(text: str, sentence: str, other: str) -> Html:

@@ -28,11 +28,6 @@ from agent_memory.text.budget import clip
 log = logging.getLogger(__name__)
 
 _PREVIEW_TOKENS = 30
-_HOW_TO_SETTLE = (
-    "Change or cut what no longer holds with update_memory's `old` and `new`, or forget the memory. For a rival that "
-    "still holds, pass its id with `apply`, or run `agent-memory review --keep ID`."
-)
-_HOW_TO_TELL = "Run `agent-memory review` or `agent-memory install` in it."
 _ARCHIVE_AFTER = timedelta(days=30)
 _PURGE_AFTER = timedelta(days=180)
 # Between "medium", which is the default, and "high".
@@ -55,6 +50,8 @@ def maintain(ctx: Context, request: MaintainRequest) -> MaintainReply:
         "retention": _retention,
         "promote": _promote,
         "review": _review,
+        "fix": _review,
+        "supersede": _review,
         "share": _share,
     }
     return actions[request.action](ctx, request)
@@ -96,27 +93,9 @@ def _merge(ctx: Context, request: MaintainRequest) -> MaintainReply:
 
 
 def _review(ctx: Context, request: MaintainRequest) -> MaintainReply:
-    with _transaction(ctx, request) as tx:
-        scope, ids = _scope(request), {memory.id for memory in _requested(tx, request)}
-        stale, unchecked = ([], []) if request.apply else review.stale_memories(ctx, tx, scope, ids)
-        rivals = review.unsettled_rivals(tx, scope, ids)
-        changes = (stale + review.describe_rivals(tx, rivals[: limits.RESULTS]))[: limits.RESULTS]
-        if request.apply:
-            graph.remove_followers(tx, ids)
-            history.mark_outdated(tx, dict.fromkeys(ids))
-            changes = [change.model_copy(update={"command": None}) for change in changes]
-    note = join_sentences(
-        changes and not request.apply and _HOW_TO_SETTLE,
-        unchecked and f"No checkout is known of {', '.join(unchecked)}, so its files were not checked. {_HOW_TO_TELL}",
-    )
-    return MaintainReply(
-        action=request.action,
-        applied=request.apply,
-        count=len(stale) + len(rivals),
-        changes=tuple(changes),
-        note=note or None,
-        notice=DATA_NOTICE if changes else None,
-    )
+    with ctx.read() as tx:
+        _requested(tx, request)
+    return (review.review if request.action == "review" else review.settle)(ctx, request, _scope(request))
 
 
 def _share(ctx: Context, request: MaintainRequest) -> MaintainReply:

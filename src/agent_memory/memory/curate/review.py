@@ -1,24 +1,93 @@
-"""Listing memories to review: those whose code has changed, and those that a later note may have made outdated."""
+"""Reviewing memories whose code has changed, and notes that a later one outdates, with the commands that settle each.
 
-import shlex
+A command holds ids and no stored text, so it runs as shown in sh and in PowerShell, and from any folder.
+"""
+
+import re
 from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
-from agent_memory.claims.sentences import sentences
+from agent_memory import limits
+from agent_memory.claims.rivals import closest_sentence
+from agent_memory.claims.sentences import LONGEST_NOTE, sentences
+from agent_memory.errors import InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall import stale
-from agent_memory.memory.write.rivals import THRESHOLD
-from agent_memory.records import Edge, Memory
-from agent_memory.schemas.curate import Change
+from agent_memory.memory.write import lifecycle, rivals
+from agent_memory.memory.write.update import update
+from agent_memory.records import Edge, Memory, now
+from agent_memory.schemas.base import join_sentences
+from agent_memory.schemas.curate import Change, Command, MaintainReply, MaintainRequest
+from agent_memory.schemas.fence import DATA_NOTICE
 from agent_memory.schemas.memories import Hit
+from agent_memory.schemas.write import UpdateRequest
 from agent_memory.store import Tx, batched
 from agent_memory.store.filters import Filters, visible_memories
-from agent_memory.store.queries import documents, graph, listing, memories
+from agent_memory.store.queries import documents, graph, history, listing, memories
 from agent_memory.text.budget import clip
 
 _BATCH_SIZE = 100
 _BATCH_SECONDS = 30
 _PREVIEW_TOKENS = 60
+_HOW_TO_SETTLE = (
+    "Run one of a memory's commands, or correct it with update_memory. As tool calls, the commands are maintain_memory "
+    "with its id, `apply`, and the action fix, supersede or, if it is still true, review."
+)
+_HOW_TO_TELL = "Run `agent-memory review` or `agent-memory install` in it."
+_PLAIN = re.compile(r"[A-Za-z0-9_./:=-]*")
+# PowerShell also takes the curly ones for single quotes.
+_QUOTED_RUN = re.compile(r"(['‘’‚‛]+)|[^'‘’‚‛]+")
+
+
+@dataclass(frozen=True, slots=True)
+class _Fix:
+    """What a memory's first command does. Its history and its earlier state under `as_of` always stay."""
+
+    memory: Memory
+    label: str
+    # The arguments of an update. With none, the memory ends.
+    edit: dict[str, Any] = field(default_factory=dict)
+    successor: Memory | None = None
+
+
+def review(ctx: Context, request: MaintainRequest, scope: Filters) -> MaintainReply:
+    """With `apply`, the named memories are still true."""
+    with ctx.write() if request.apply else ctx.read() as tx:
+        stale_ones, unchecked = ([], []) if request.apply else stale_memories(ctx, tx, scope, request.ids)
+        links = unsettled_rivals(tx, scope, request.ids)
+        changes = (stale_ones + describe_rivals(tx, links[: limits.RESULTS]))[: limits.RESULTS]
+        if request.apply:
+            graph.remove_followers(tx, request.ids)
+            history.mark_outdated(tx, dict.fromkeys(request.ids))
+    note = join_sentences(
+        changes and not request.apply and _HOW_TO_SETTLE,
+        unchecked and f"No checkout is known of {', '.join(unchecked)}, so its files were not checked. {_HOW_TO_TELL}",
+    )
+    return _reply(request, changes, len(stale_ones) + len(links), note)
+
+
+def settle(ctx: Context, request: MaintainRequest, scope: Filters) -> MaintainReply:
+    """Carry out the first command of stale memories (fix) or of outdated notes (supersede)."""
+    with ctx.read() as tx:
+        if request.action == "fix":
+            changes = stale_memories(ctx, tx, scope, request.ids)[0]
+            fixes = [_stale_fix(memories.require(tx, change.id), change.reason or "") for change in changes]
+        else:
+            links = unsettled_rivals(tx, scope, request.ids)
+            changes, fixes = describe_rivals(tx, links), [_rival_fix(*pair) for pair in _pairs(tx, links)]
+    if missing := sorted(set(request.ids) - {change.id for change in changes}):
+        state = "stale" if request.action == "fix" else "outdated by a later note"
+        raise InvalidInputError(
+            f"Nothing was changed: the review does not list Memory {missing[0]} as {state}. Run `agent-memory review`."
+        )
+    if document := next((fix.memory for fix in fixes if fix.memory.role == "document"), None):
+        raise InvalidInputError(f"Memory {document.id} is a document. Load it again, or forget it.")
+    for fix in fixes if request.apply else ():
+        _apply(ctx, fix)
+    done = [change.model_copy(update={"reason": fix.label}) for change, fix in zip(changes, fixes, strict=True)]
+    return _reply(request, done, len(done), "Earlier versions stay in the history.")
 
 
 def stale_memories(ctx: Context, tx: Tx, scope: Filters, ids: Collection[int]) -> tuple[list[Change], list[str]]:
@@ -39,59 +108,124 @@ def stale_among(ctx: Context, tx: Tx, found: Sequence[Memory]) -> tuple[list[Cha
 
 
 def unsettled_rivals(tx: Tx, scope: Filters, ids: Collection[int]) -> list[Edge]:
-    """Likeliest first."""
-    links = graph.rivals_among(tx, visible_memories(tx.access, scope), THRESHOLD)
-    return sorted((link for link in links if not ids or link.source_id in ids), key=lambda link: -link.weight)
+    """One link for each note that is marked as outdated, or whose change a later note announces. Newest first."""
+    visible = visible_memories(tx.access, scope)
+    marks, evident = history.corrections(tx, visible), graph.rivals_among(tx, visible, rivals.EVIDENT)
+    found = {}
+    for link in sorted(evident, key=lambda link: link.target_id):
+        # A mark names the note that counts. An outdated note outdates nothing more.
+        if marks.get(link.source_id) == link.target_id or marks.keys().isdisjoint((link.source_id, link.target_id)):
+            found[link.source_id] = link
+    for batch in batched([id_ for id_ in marks if id_ not in found], _BATCH_SIZE):
+        notes = memories.by_ids(tx, {*batch, *(marks[id_] for id_ in batch)})
+        for older, newer in ((notes[id_], notes[marks[id_]]) for id_ in batch if marks[id_] in notes):
+            found[older.id] = rivals.link(older, newer, closest_sentence(older.text, newer.text))
+    return sorted((link for id_, link in found.items() if not ids or id_ in ids), key=lambda link: -link.target_id)
+
+
+def pairs_of(tx: Tx, note: Memory) -> list[Edge]:
+    """The pairs under review that the note is in, on either side."""
+    links = unsettled_rivals(tx, Filters(project=note.project, only_project=True), ())
+    return [link for link in links if note.id in (link.source_id, link.target_id)]
 
 
 def describe_rivals(tx: Tx, links: Sequence[Edge]) -> list[Change]:
+    return [_rival(*pair) for pair in _pairs(tx, links)]
+
+
+def command_line(*words: object) -> str:
+    return " ".join(map(_quote, ("agent-memory", *map(str, words))))
+
+
+def _pairs(tx: Tx, links: Sequence[Edge]) -> list[tuple[Memory, Memory, str]]:
     notes = memories.by_ids(tx, {id_ for link in links for id_ in (link.source_id, link.target_id)})
-    return [_rival(notes[link.source_id], notes[link.target_id], link.reason or "") for link in links]
-
-
-def command_to_drop(note_id: int, text: str, sentence: str) -> str:
-    """The command that removes the sentence, or forgets the note if that is its only sentence."""
-    if len(sentences(text)) == 1:
-        return _command("forget", note_id)
-    return _command("update", note_id, f"--old={sentence}", "--new=")
+    # The dashboard's links may be older than a purge.
+    found = ((notes.get(link.source_id), notes.get(link.target_id), link.reason) for link in links)
+    return [(older, newer, sentence or older.text) for older, newer, sentence in found if older and newer]
 
 
 def _rival(older: Memory, newer: Memory, sentence: str) -> Change:
+    fix = Command(label=_rival_fix(older, newer, sentence).label, line=_line(older, "review", "--supersede", older.id))
+    reason = f"Memory {newer.id} may outdate it: {_preview(newer.text)}"
     return Change(
-        id=older.id,
-        change="rival",
-        text=_preview(sentence),
-        newer=newer.id,
-        reason=f"Memory {newer.id} may outdate it: {_preview(newer.text)}",
-        command=command_to_drop(older.id, older.text, sentence),
+        id=older.id, change="rival", text=_preview(sentence), newer=newer.id, reason=reason, **_with(older, fix)
     )
 
 
+def _rival_fix(older: Memory, newer: Memory, sentence: str) -> _Fix:
+    """A note that says more than the later one keeps the rest."""
+    rest = set(sentences(older.text)) - {sentence, *sentences(newer.text)}
+    if sentence == older.text or not (rest or len(older.text) > LONGEST_NOTE):
+        return _Fix(older, f"Supersede it with Memory {newer.id}", successor=newer)
+    cut = {"old": sentence, "new": ""}
+    if older.text.count(sentence) > 1:
+        cut = {"old": older.text, "new": older.text.replace(sentence, "")}
+    since = max(older.occurred_at, newer.occurred_at)
+    return _Fix(older, "Cut that sentence, and keep the rest", {**cut, "occurred_at": since})
+
+
 def _stale(tx: Tx, memory: Memory, reason: str) -> Change:
-    command = _reload(tx, memory) if memory.role == "document" else _correction(memory, reason)
-    return Change(id=memory.id, change="stale", text=_preview(memory.text), reason=reason, command=command)
+    if memory.role == "document":
+        fix = _reload(tx, memory)
+    else:
+        fix = Command(label=_stale_fix(memory, reason).label, line=_line(memory, "review", "--fix", memory.id))
+    return Change(id=memory.id, change="stale", text=_preview(memory.text), reason=reason, **_with(memory, fix))
 
 
-def _reload(tx: Tx, memory: Memory) -> str:
-    document = documents.require(tx, memory.id)
-    if not (document.origin and Path(document.origin).is_file()):
-        return _command("forget", memory.id)
-    return _command("load", document.origin, f"--name={document.name}", f"--project={memory.project}")
-
-
-def _correction(note: Memory, reason: str) -> str:
-    """The command that fixes the note. It has placeholders, unless a file was renamed and the new text is known."""
+def _stale_fix(note: Memory, reason: str) -> _Fix:
     for old in note.files:
         if new := reason.partition(f"{old} is now ")[2].partition("; ")[0]:
-            if note.text.count(old) == 1:
-                return _command("update", note.id, f"--old={old}", f"--new={new}")
-            if old not in note.text:
-                return _command("update", note.id, *(f"--file={new if path == old else path}" for path in note.files))
-    return _command("update", note.id, "--old=OLD TEXT", "--new=NEW TEXT")
+            files = [new if path == old else path for path in note.files]
+            return _Fix(note, f"Change the path to {new}", {"text": note.text.replace(old, new), "files": files})
+    return _Fix(note, "Retire it")
 
 
-def _command(*words: object) -> str:
-    return shlex.join(("agent-memory", *map(str, words)))
+def _reload(tx: Tx, memory: Memory) -> Command:
+    document = documents.require(tx, memory.id)
+    if not (document.origin and (path := Path(document.origin)).is_file()):
+        return Command(label="Archive it", line=_line(memory, "forget", memory.id))
+    return Command(label="Load it again", line=_line(memory, "load", path.as_posix(), f"--name={document.name}"))
+
+
+def _apply(ctx: Context, fix: _Fix) -> None:
+    if fix.edit:
+        update(ctx, UpdateRequest.of(id=fix.memory.id, **fix.edit))
+        return
+    with ctx.write() as tx:
+        memory = memories.require(tx, fix.memory.id)
+        if (memory.revision, memory.state) != (fix.memory.revision, "current"):
+            raise InvalidInputError(f"Memory {memory.id} was changed by someone else just now. Review it again.")
+        lifecycle.replace(
+            tx, memory, fix.successor, "superseded", fix.successor.occurred_at if fix.successor else now()
+        )
+
+
+def _with(memory: Memory, fix: Command) -> dict[str, Any]:
+    keep = Command(label="Still true", line=_line(memory, "review", "--keep", memory.id))
+    return {"command": fix.line, "commands": (fix, keep)}
+
+
+def _line(memory: Memory, *words: object) -> str:
+    return command_line(*words, f"--project={memory.project}")
+
+
+def _quote(word: str) -> str:
+    """For both shells. PowerShell joins quoted pieces only after an unquoted start, which options and paths have."""
+    start = _PLAIN.findall(word)[0]
+    return start + _QUOTED_RUN.sub(lambda run: f'"{run[0]}"' if run[1] else f"'{run[0]}'", word[len(start) :])
+
+
+def _reply(request: MaintainRequest, changes: Sequence[Change], count: int, note: str) -> MaintainReply:
+    if request.apply:
+        changes = [change.model_copy(update={"command": None, "commands": None}) for change in changes]
+    return MaintainReply(
+        action=request.action,
+        applied=request.apply,
+        count=count,
+        changes=tuple(changes),
+        note=note or None,
+        notice=DATA_NOTICE if changes else None,
+    )
 
 
 def _preview(text: str) -> str:

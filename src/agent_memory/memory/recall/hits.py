@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from pydantic_core import to_json
 
 from agent_memory.memory.write.indexing import passage_texts
+from agent_memory.memory.write.rivals import SHOWN
 from agent_memory.records import Memory, Passage
 from agent_memory.schemas.fence import may_hold_tag
 from agent_memory.schemas.memories import Hit
@@ -20,7 +21,6 @@ from agent_memory.text.episodes import parse_episode
 _WHOLE_CHARS = 800
 _OPENING_CHARS, _ANSWER_CHARS = 100, 500
 _MIN_TEXT_TOKENS = 10
-_STRONG_LINK = 0.3
 HitT = TypeVar("HitT", bound=Hit)
 
 
@@ -51,7 +51,7 @@ def to_hits(tx: Tx, extras: Mapping[int, Mapping[str, Any]], as_of: datetime | N
 
 def with_newer(tx: Tx, hits: Sequence[HitT]) -> list[HitT]:
     """Set `newer` on hits that have no query to match a later note against. Only a strong link counts."""
-    links = [link for link in graph.followers(tx, [hit.id for hit in hits]) if link.weight >= _STRONG_LINK]
+    links = [link for link in graph.followers(tx, [hit.id for hit in hits]) if link.weight >= SHOWN]
     later = memories.by_ids(tx, {link.target_id for link in links}) if links else {}
     current = [link for link in links if link.target_id in later and later[link.target_id].state == "current"]
     newer = {link.source_id: link.target_id for link in sorted(current, key=lambda link: link.weight)}

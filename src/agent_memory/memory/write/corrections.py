@@ -1,29 +1,28 @@
-"""Finding a note's near-duplicates, and marking an older note as outdated when a newer one changes its fact."""
+"""Recording which of a note's pairs are near-duplicates, and keeping `outdated_by` right as notes come and go."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime
 
-from agent_memory.claims.changes import Verdict, compare
-from agent_memory.claims.duplicates import overlap
-from agent_memory.memory.write.rivals import Neighbours, find_neighbours, may_follow
+from agent_memory.claims.changes import compare
+from agent_memory.memory.write.rivals import Pair, Pairs, find_pairs, may_follow, when
 from agent_memory.records import Edge, Memory, now
 from agent_memory.store import Tx
 from agent_memory.store.queries import graph, history, insights, memories
 
 # The share of content words that near-duplicates have in common. Any lower, and two of four words would be enough.
 NEAR = 0.6
-# Notes that share less have no sentence in common that is worth looking for.
-_MIN_OVERLAP = 0.1
 _MAX_REPORTED = 5
 
 
-def link_similar(tx: Tx, notes: Sequence[Memory], neighbours: Neighbours) -> dict[int, tuple[int, ...]]:
+def link_similar(tx: Tx, notes: Sequence[Memory], pairs: Pairs) -> dict[int, tuple[int, ...]]:
     """Link notes to their near-duplicates, and mark what is outdated. Returns each one's near-duplicates."""
-    marks = _Marks(_with_correctors(tx, [*notes, *(other for near in neighbours.values() for other, _ in near)]))
+    marks = _Marks(_with_correctors(tx, [pair.older for own in pairs.values() for pair in own]))
     links: list[Edge] = []
     similar = {}
     for note in notes:
-        weights = marks.compare_with(note, [other for other, _ in neighbours[note.id]])
+        own = sorted(pairs[note.id], key=lambda pair: when(pair.other_than(note)))
+        for pair in own:
+            marks.judge(pair, [one.other_than(note) for one in own])
+        weights = {one.other_than(note).id: max(one.overlap, NEAR) for one in own if one.verdict or one.overlap >= NEAR}
         similar[note.id] = tuple(sorted(weights, key=weights.__getitem__, reverse=True)[:_MAX_REPORTED])
         links += [_link(note.id, id_, weights[id_]) for id_ in similar[note.id]]
     graph.put_edges(tx, links)
@@ -33,7 +32,7 @@ def link_similar(tx: Tx, notes: Sequence[Memory], neighbours: Neighbours) -> dic
 
 def relink_similar(tx: Tx, note: Memory) -> None:
     """For a note that was restored, or is no longer outdated."""
-    link_similar(tx, [note], find_neighbours(tx, [note]))
+    link_similar(tx, [note], find_pairs(tx, [note]))
 
 
 def recheck_outdated(tx: Tx, corrector: Memory) -> None:
@@ -66,19 +65,6 @@ class _Marks:
         self._known = known
         self._set: dict[int, int | None] = {}
 
-    def compare_with(self, note: Memory, others: Sequence[Memory]) -> dict[int, float]:
-        """Compare a note with each of the others. Returns the similarity of each near-duplicate."""
-        weights = {}
-        for other in sorted(others, key=_when):
-            older, newer = sorted((note, other), key=_when)
-            shared = overlap(older.text, newer.text)
-            verdict = compare(older.text, newer.text) if shared >= _MIN_OVERLAP else None
-            if verdict:
-                self._judge(older, newer, verdict, others)
-            if verdict or shared >= NEAR:
-                weights[other.id] = max(shared, NEAR)
-        return weights
-
     def save(self, tx: Tx) -> None:
         changed = {id_: newer for id_, newer in self._set.items() if newer != self._known[id_].outdated_by}
         history.mark_outdated(tx, changed)
@@ -86,20 +72,17 @@ class _Marks:
             if newer and self._known[id_].consolidated_at:
                 insights.invalidate(tx, id_)
 
-    def _judge(self, older: Memory, newer: Memory, verdict: Verdict, others: Iterable[Memory]) -> None:
+    def judge(self, pair: Pair, others: Iterable[Memory]) -> None:
+        older, newer, verdict = pair.older, pair.newer, pair.verdict
         corrector = self._known.get(self._set.get(older.id, older.outdated_by) or 0)
-        if corrector and _when(corrector) > _when(newer):
+        if not verdict or (corrector and when(corrector) > when(newer)):
             return
         if verdict == "restates":
             self._set[older.id] = None
         elif may_follow(newer, older):
-            later = (other for other in others if _when(other) > _when(newer))
+            later = (other for other in others if when(other) > when(newer))
             if not any(compare(older.text, other.text) == "restates" for other in later):
                 self._set[older.id] = newer.id
-
-
-def _when(note: Memory) -> tuple[datetime, int]:
-    return note.occurred_at, note.id
 
 
 def _with_correctors(tx: Tx, notes: Sequence[Memory]) -> dict[int, Memory]:

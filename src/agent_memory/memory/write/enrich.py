@@ -9,15 +9,16 @@ from datetime import datetime, timedelta
 from agent_memory.agents import Cause, Evidence, Extraction, ModelError
 from agent_memory.agents.evidence import may_read
 from agent_memory.agents.gateway import Note
+from agent_memory.agents.ingest import rivals_to_show
 from agent_memory.agents.llm.errors import disabled
 from agent_memory.errors import StoreError
 from agent_memory.memory import allowance
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import corrections, indexing, linking
-from agent_memory.memory.write.rivals import THRESHOLD
+from agent_memory.memory.write.rivals import confirm, for_a_model
 from agent_memory.records import Job, Memory, ModelChoice, now
 from agent_memory.store import Tx
-from agent_memory.store.queries import graph, jobs, memories, meta, origins
+from agent_memory.store.queries import jobs, memories, meta, origins
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,6 @@ _BACKOFF_BY_CAUSE: dict[Cause, float] = {
     "would_evict": 30,
 }
 _MAX_BACKOFF_SECONDS = 3600.0
-_MAX_RIVALS = 3
 # For a longer rival, the model sees only the disputed sentence.
 _WHOLE_RIVAL_CHARS = 600
 
@@ -158,8 +158,10 @@ def _is_current(memory: Memory, job: Job) -> bool:
 
 def _prepare(ctx: Context, memory: Memory) -> tuple[Note, list[Memory]]:
     """What the model is shown, and the rivals in it. One that came from a session may have to be left out."""
+    # Asked first, so that a write does not search for rivals while the provider is down.
+    count = rivals_to_show(ctx.models.profile())
     with ctx.read() as tx:
-        rivals, wants_cues = _rivals(tx, memory), not _has_callers_cues(tx, memory)
+        rivals, wants_cues = _rivals(tx, memory, count) if count else {}, not _has_callers_cues(tx, memory)
         found = origins.of(tx, [older.id for older in rivals])
     clients = ctx.models.readable_clients() if any(found.values()) else None
     shown = [older for older in rivals if may_read(clients, found[older.id])]
@@ -173,16 +175,12 @@ def _ask(ctx: Context, notes: Sequence[Note], background: bool, again: bool) -> 
     return [ctx.models.enrich(note.text, note.rivals, cues=note.cues, background=background, again=again)]
 
 
-def _rivals(tx: Tx, note: Memory) -> dict[Memory, Evidence]:
+def _rivals(tx: Tx, note: Memory, count: int) -> dict[Memory, Evidence]:
     """The earlier notes that it may outdate and that are not marked yet, with the text to show the model."""
-    links = [link for link in graph.rivals_of(tx, note.id) if link.weight >= THRESHOLD][:_MAX_RIVALS]
-    known = memories.by_ids(tx, [link.source_id for link in links]) if links else {}
-    shown = {}
-    for link in links:
-        if (older := known[link.source_id]).state == "current" and older.outdated_by is None:
-            text = older.text if len(older.text) <= _WHOLE_RIVAL_CHARS else link.reason or older.text
-            shown[older] = Evidence(older.id, text)
-    return shown
+    return {
+        older: Evidence(older.id, older.text if len(older.text) <= _WHOLE_RIVAL_CHARS else sentence)
+        for older, sentence in for_a_model(tx, note, count).items()
+    }
 
 
 def _apply(tx: Tx, job: Job, extraction: Extraction, cues: indexing.Prepared, shown: Sequence[Memory]) -> bool:
@@ -206,9 +204,10 @@ def _apply(tx: Tx, job: Job, extraction: Extraction, cues: indexing.Prepared, sh
     indexing.refresh_hints(tx, enriched)
     linking.index_mentions(tx, enriched)
     # A rival may have been edited, hidden or settled while the model read it.
-    unchanged = {(older.id, older.revision) for older in shown if older.id in extraction.outdates}
-    for older in _rivals(tx, enriched) if unchanged and enriched.state == "current" else ():
-        if (older.id, older.revision) in unchanged:
+    outdated = {older.id: older.revision for older in shown if older.id in extraction.outdates}
+    for older in memories.by_ids(tx, outdated).values() if enriched.state == "current" else ():
+        if (older.revision, older.state, older.outdated_by) == (outdated[older.id], "current", None):
+            confirm(tx, older, enriched)
             corrections.outdate(tx, older, enriched)
     return True
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from agent_memory.embedding.embedder import Baseline
 from agent_memory.memory.context import Context
 from agent_memory.records import Memory, Passage, Span
 from agent_memory.store import Tx
@@ -40,6 +41,10 @@ def prepare(ctx: Context, wordings: Sequence[Wording]) -> list[Prepared]:
     texts = [searchable(span, one.text[span.start : span.end]) for one, span in spans]
     embeddings = iter(ctx.embedder.embed(texts, pooled=[one.pooled for one, _ in spans]))
     return [tuple(replace(passage, embedding=next(embeddings)) for passage in own) for own in prepared]
+
+
+def baseline_of(ctx: Context) -> Baseline | None:
+    return ctx.embedder.baseline if ctx.embedder.ready else None
 
 
 def wording_of(note: Memory) -> Wording:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from agent_memory.claims.causes import Clause, causal_clauses, fit, follows_on
+from agent_memory.embedding.embedder import Baseline
 from agent_memory.memory.write import corrections, rivals
 from agent_memory.records import Edge, Memory, now
 from agent_memory.store import Tx
@@ -19,16 +20,16 @@ _LINKS_PER_CLAUSE = 2
 _FOLLOWS_ON_WEIGHT = 0.7
 
 
-def link(tx: Tx, notes: Sequence[Memory]) -> dict[int, tuple[int, ...]]:
+def link(tx: Tx, notes: Sequence[Memory], baseline: Baseline | None) -> dict[int, tuple[int, ...]]:
     """Link new notes. Returns the near-duplicates of each."""
     add_mentions(tx, notes)
     _link_causes(tx, notes)
-    neighbours = rivals.find_neighbours(tx, notes)
-    rivals.link_rivals(tx, notes, neighbours)
-    return corrections.link_similar(tx, notes, neighbours)
+    pairs = rivals.find_pairs(tx, notes, baseline)
+    rivals.link_rivals(tx, pairs)
+    return corrections.link_similar(tx, notes, pairs)
 
 
-def relink(tx: Tx, note: Memory, *, in_part: bool) -> tuple[int, ...]:
+def relink(tx: Tx, note: Memory, baseline: Baseline | None, *, in_part: bool) -> tuple[int, ...]:
     """Link a note whose text changed. It stays a later note's rival only if it still has the disputed sentence."""
     followers = graph.followers(tx, [note.id])
     kept = [edge for edge in followers if (edge.reason or "") in note.text]
@@ -38,10 +39,10 @@ def relink(tx: Tx, note: Memory, *, in_part: bool) -> tuple[int, ...]:
     graph.put_edges(tx, kept)
     index_mentions(tx, note)
     _link_causes(tx, [note])
-    neighbours = rivals.find_neighbours(tx, [note])
+    pairs = rivals.find_pairs(tx, [note], baseline)
     if not in_part:
-        rivals.link_rivals(tx, [note], neighbours, settled={edge.target_id for edge in followers})
-    similar = corrections.link_similar(tx, [note], neighbours)[note.id]
+        rivals.link_rivals(tx, pairs, settled={edge.target_id for edge in followers})
+    similar = corrections.link_similar(tx, [note], pairs)[note.id]
     corrections.recheck_outdated(tx, note)
     return similar
 

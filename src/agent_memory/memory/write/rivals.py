@@ -1,115 +1,162 @@
-"""Finding and linking a note's rivals: earlier notes on the same subject, which it may make outdated.
+"""Pairing a note with its rivals: notes on the same subject, of which the later may make the earlier outdated.
 
-The cost does not grow with the size of the store.
+Each pair is judged once. `similar`, `rivals`, `newer`, `outdated_by` and the review are all read from that judgement.
 """
 
-from collections import defaultdict
+import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import accumulate
+from datetime import datetime
 from typing import NamedTuple
 
-from agent_memory.claims.changes import compare
-from agent_memory.claims.rivals import Rarity, Rival, rivalry
-from agent_memory.claims.sentences import content_words
-from agent_memory.embedding.vectors import cosines, sentence_vector
+from agent_memory.claims.changes import Verdict, changed_sentence, compare
+from agent_memory.claims.rivals import Signals, announces_change, closest_sentence, log_odds, signals
+from agent_memory.embedding.embedder import Baseline
 from agent_memory.records import Edge, Memory, now
+from agent_memory.retrieval import neighbours
+from agent_memory.retrieval.neighbours import Comparison, Neighbour, Profile
 from agent_memory.schemas.write import RivalStatement
 from agent_memory.store import Tx
-from agent_memory.store.filters import Filters
-from agent_memory.store.queries import candidates, graph, memories
-from agent_memory.store.tables import ALL_PASSAGES
-from agent_memory.text.terms import STOP_TERMS
+from agent_memory.store.queries import graph, history, memories
 
-_MAX_RIVALS = 3
-# `python -m benchmarks changes` shows the trade-off between missed rivals and false alarms.
-THRESHOLD = 0.228
-# Links between this and THRESHOLD are not reported to the writer, but search can still use them.
-_LINK_THRESHOLD = 0.15
-# The typical strength of a note's fourth to sixth best rivals in a small store.
-_USUAL_STRENGTH = 0.2
-# Subtracted for two turns of conversations, which often return to a topic without changing any fact.
-_TURNS_COST = 0.15
-# A note's words are looked up, rarest first, until they occur in this many passages in total.
-_POSTINGS, _MAX_TERMS = 3000, 24
-_PASSAGES = 23
-# Smaller limits for an import, which still find repeats and obvious changes.
-_BULK_TERMS, _BULK_PASSAGES = 6, 12
-# How many of the candidates are compared sentence by sentence.
-_COMPARED = 6
+# A pair's strength is the square root of the chance that the later note outdates the earlier. From these strengths on,
+# it is linked for search, named to the writer, and shown as `newer` without a query. `python -m benchmarks rivals`
+# shows what the thresholds trade.
+LINKED, NAMED, SHOWN = 0.1, 0.27, 0.45
+# The weight of a link with good evidence, which a review lists. Likeness alone never reaches it.
+EVIDENT, _MOST_LIKELY = 1.0, 0.95
+# A note that announces a change is evidence against a rival this strong, unless another comes close.
+ANNOUNCED, _RUNNER_UP = 0.75, 0.6
+MAX_RIVALS = 3
+# How many neighbours are compared by their tokens, how many sentence by sentence, and how many are judged in full.
+_COMPARED, _READ, _JUDGED = 10, 6, 4
+# Notes that share fewer of their words have no sentence in common that is worth looking for.
+_MIN_OVERLAP = 0.1
+# In log odds, for two turns of conversations, which often return to a topic without changing any fact.
+_TURNS_COST = 4.0
+# A note that is less alike than this has nothing to do with the other, and is not sent to a model.
+_MIN_COSINE = 0.12
 _SENTENCE_CHARS = 500
 
-# For each note's id: the others that are near it, with their cosine where both have vectors.
-Neighbours = Mapping[int, Sequence[tuple[Memory, float | None]]]
+
+class Pair(NamedTuple):
+    older: Memory
+    newer: Memory
+    # The share of their words that both have.
+    overlap: float
+    # What the wording alone proves.
+    verdict: Verdict | None
+    # The older note's sentence in question, and the grounds. Both are None where neither can outdate the other.
+    sentence: str | None = None
+    signals: Signals | None = None
+
+    @property
+    def strength(self) -> float:
+        if self.signals is None:
+            return 0 if self.sentence is None else EVIDENT
+        odds = log_odds(self.signals) - _TURNS_COST * bool(self.older.session and self.newer.session)
+        return min(1 / math.sqrt(1 + math.exp(-odds)), _MOST_LIKELY)
+
+    def other_than(self, note: Memory) -> Memory:
+        return self.newer if self.older.id == note.id else self.older
 
 
-class Profile(NamedTuple):
-    """A note's words and vector, read from the index. Analysing each neighbour again would dominate a write's time."""
-
-    words: set[str]
-    model: str | None
-    sentence: bytes | None
+# For each note's id, its pairs.
+Pairs = Mapping[int, Sequence[Pair]]
 
 
-def find_neighbours(tx: Tx, notes: Sequence[Memory]) -> Neighbours:
-    """For each note, the most similar current notes of its project. The notes must be indexed already.
-
-    Candidates are found by their words and only ordered by vector, because a vector search slows as the store grows.
-    """
-    counts = candidates.term_counts(tx, {word for note in notes for word in content_words(note.text)})
-    ids = {note.id: _sharing_rare_words(tx, note, counts, bulk=len(notes) > 1) for note in notes}
-    profiles = _profiles(tx, set(ids).union(*ids.values()))
-    compared = {own: _closest(profiles[own], {id_: profiles[id_] for id_ in others}) for own, others in ids.items()}
+def find_pairs(tx: Tx, notes: Sequence[Memory], baseline: Baseline | None = None) -> Pairs:
+    """The notes must be indexed already. Without the embedder's `baseline`, they are compared by words alone."""
+    found = neighbours.sharing_rare_words(tx, notes)
+    profiles = neighbours.profiles(tx, set(found).union(*found.values()))
+    if baseline and len(notes) == 1 and len(ids := found[notes[0].id]) < _COMPARED:
+        # A search by meaning slows as the store grows, but in a large store the words find enough.
+        ids += set(neighbours.near_in_meaning(tx, notes[0], profiles[notes[0].id], _COMPARED)).difference(ids)
+        profiles |= neighbours.profiles(tx, set(ids) - profiles.keys())
+    near = {id_: neighbours.nearest(profiles[id_], ids, profiles, _COMPARED) for id_, ids in found.items()}
+    compared = {
+        note.id: Comparison(profiles[note.id], near[note.id], baseline)
+        for note in notes
+        if near[note.id] and not _is_undated(note)
+    }
+    likely = {note.id: _likely(note, near[note.id], compared.get(note.id)) for note in notes}
+    read = {
+        id_: likely[id_].union(index for index, one in enumerate(own[:_READ]) if one.overlap >= _MIN_OVERLAP)
+        for id_, own in near.items()
+    }
     known = {note.id: note for note in notes}
-    known |= memories.by_ids(tx, {id_ for near in compared.values() for id_, _ in near} - known.keys())
-    return {own: [(known[id_], cosine) for id_, cosine in near] for own, near in compared.items()}
+    known |= memories.by_ids(tx, {near[id_][index].id for id_, own in read.items() for index in own} - known.keys())
+
+    def pairs_of(note: Memory) -> Iterator[Pair]:
+        for index in sorted(read[note.id]):
+            one = near[note.id][index]
+            yield _pair(note, known[one.id], one, index, compared[note.id] if index in likely[note.id] else None)
+
+    return {note.id: list(pairs_of(note)) for note in notes}
 
 
-def _profiles(tx: Tx, ids: Collection[int]) -> dict[int, Profile]:
-    terms, vectors = defaultdict(list), {}
-    for passage in candidates.text_passages(tx, ids):
-        terms[passage.memory_id].append(passage.terms)
-        if passage.sentence:
-            vectors[passage.memory_id] = passage.model, passage.sentence
-    return {
-        id_: Profile(set(" ".join(terms[id_]).split()) - STOP_TERMS, *vectors.get(id_, (None, None))) for id_ in ids
-    }
-
-
-def _closest(own: Profile, nearby: Mapping[int, Profile]) -> list[tuple[int, float | None]]:
-    blobs = {
-        id_: other.sentence
-        for id_, other in nearby.items()
-        if other.sentence and (other.model, len(other.sentence)) == (own.model, len(own.sentence or b""))
-    }
-    values = cosines(list(blobs.values()), sentence_vector(own.sentence or b""))[0].tolist() if blobs else ()
-    cosine = dict(zip(blobs, values, strict=True))
-    ordered = sorted(nearby, key=lambda id_: cosine.get(id_, 0) + _dice(own.words, nearby[id_].words), reverse=True)
-    return [(id_, cosine.get(id_)) for id_ in ordered[:_COMPARED]]
-
-
-def link_rivals(tx: Tx, notes: Sequence[Memory], neighbours: Neighbours, settled: Collection[int] = ()) -> None:
+def link_rivals(tx: Tx, pairs: Pairs, settled: Collection[int] = ()) -> None:
     """Each link runs from the earlier note to the later, whichever of them is the new one."""
-    texts = {note.text for note in notes} | {other.text for near in neighbours.values() for other, _ in near}
-    counts = candidates.term_counts(tx, {ALL_PASSAGES}.union(*map(content_words, texts)))
-    rarity = Rarity(counts, counts.get(ALL_PASSAGES, 1))
-    batch, links = {note.id for note in notes}, []
-    for note in notes:
+    links = []
+    for id_, own in pairs.items():
         # Two new notes are linked once, when it is the later one's turn.
-        own = (
-            link
-            for link in _links(note, neighbours[note.id], rarity)
-            if link.target_id == note.id or link.target_id not in batch
-        )
-        links += [link for link in own if link.source_id not in settled and link.target_id not in settled][:_MAX_RIVALS]
+        once = (one for one in own if one.newer.id == id_ or one.newer.id not in pairs)
+        open_ = (one for one in once if one.older.id not in settled and one.newer.id not in settled)
+        best = sorted(((one.strength, one) for one in open_), key=lambda one: -one[0])[:MAX_RIVALS]
+        if is_announced(best):
+            best[0] = EVIDENT, best[0][1]
+        links += [link(one.older, one.newer, one.sentence, strength) for strength, one in best if strength >= LINKED]
     graph.put_edges(tx, links)
 
 
+def is_announced(best: Sequence[tuple[float, Pair]], threshold: float = ANNOUNCED) -> bool:
+    """Whether the first of a note's pairs, which come strongest first, is clearly the change that it announces."""
+    if not best or best[0][0] < threshold or any(strength >= _RUNNER_UP for strength, _ in best[1:]):
+        return False
+    return announces_change(best[0][1].sentence or "", best[0][1].newer.text)
+
+
 def current_rivals(tx: Tx, note: Memory) -> tuple[RivalStatement, ...]:
-    """Leaves out rivals that are no longer current, such as those that this write has superseded."""
-    links = [link for link in graph.rivals_of(tx, note.id) if link.weight >= THRESHOLD]
-    older = memories.by_ids(tx, [link.source_id for link in links]) if links else {}
-    current = (link for link in links if older[link.source_id].state == "current")
-    return tuple(RivalStatement(id=link.source_id, sentence=(link.reason or "")[:_SENTENCE_CHARS]) for link in current)
+    """All its rivals, if together they are worth the writer's look. Those that it has superseded are left out."""
+    links = graph.rivals_of(tx, note.id)
+    if math.hypot(*(one.weight for one in links)) < NAMED:
+        return ()
+    older = memories.by_ids(tx, [one.source_id for one in links])
+    links = [one for one in links if older[one.source_id].state == "current"][:MAX_RIVALS]
+    if math.hypot(*(one.weight for one in links)) < NAMED:
+        return ()
+    return tuple(RivalStatement(id=one.source_id, sentence=(one.reason or "")[:_SENTENCE_CHARS]) for one in links)
+
+
+def for_a_model(tx: Tx, note: Memory, count: int) -> dict[Memory, str]:
+    """The unmarked earlier notes that a model should judge, likeliest first, each with its sentence in question."""
+    if _is_undated(note):
+        return {}
+    own, linked = neighbours.profiles(tx, [note.id])[note.id], {one.source_id for one in graph.rivals_of(tx, note.id)}
+    ids = linked.union(
+        neighbours.sharing_rare_words(tx, [note])[note.id], neighbours.near_in_meaning(tx, note, own, 3 * count)
+    )
+    # Editing one fact does not make the rest of a note later than the notes that came in between.
+    since = min([note.occurred_at, *(version.valid_from for version in history.versions_of(tx, [note.id]))])
+    earlier = {
+        id_: other
+        for id_, other in memories.by_ids(tx, ids).items()
+        if other.state == "current" and other.outdated_by is None and (other.occurred_at < since or id_ in linked)
+    }
+    near = neighbours.nearest(own, earlier, neighbours.profiles(tx, earlier), 2 * count)
+    near = [one for one in near if one.cosine is None or one.cosine >= _MIN_COSINE]
+    return _ranked(note, own, near, earlier, count) if near else {}
+
+
+def confirm(tx: Tx, older: Memory, newer: Memory) -> None:
+    """Link a pair in which a model has found a change."""
+    profiles = neighbours.profiles(tx, [older.id, newer.id])
+    near = neighbours.nearest(own := profiles[newer.id], [older.id], profiles, 1)
+    graph.put_edges(tx, [link(older, newer, _ranked(newer, own, near, {older.id: older}, 1)[older])])
+
+
+def link(older: Memory, newer: Memory, sentence: str | None, weight: float = EVIDENT) -> Edge:
+    ends = {"source_id": older.id, "target_id": newer.id}
+    return Edge(**ends, kind="follows", origin="text", weight=weight, touched_at=now(), reason=sentence)
 
 
 def may_follow(newer: Memory, older: Memory) -> bool:
@@ -117,45 +164,51 @@ def may_follow(newer: Memory, older: Memory) -> bool:
     return older.trust == "imported" or not _is_undated(newer)
 
 
+def when(note: Memory) -> tuple[datetime, int]:
+    return note.occurred_at, note.id
+
+
+def _ranked(
+    note: Memory, own: Profile, near: Sequence[Neighbour], earlier: Mapping[int, Memory], count: int
+) -> dict[Memory, str]:
+    # Only the order matters here, which a baseline hardly changes.
+    compared, found = Comparison(own, near, Baseline(0, 0)), {}
+    for index in compared.best_first()[:count]:
+        older = earlier[near[index].id]
+        found[older] = closest_sentence(older.text, note.text, compared.sentence_cosines(index, older.text))
+    return found
+
+
+def _may_outdate(newer: Memory, older: Memory) -> bool:
+    return older.occurred_at < newer.occurred_at and may_follow(newer, older)
+
+
 def _is_undated(note: Memory) -> bool:
     """An imported line with no time of its own. Its place in a file says little about what came later."""
     return note.trust == "imported" and note.occurred_at == note.created_at
 
 
-def _links(note: Memory, near: Sequence[tuple[Memory, float | None]], rarity: Rarity) -> Iterator[Edge]:
-    """Strongest first."""
-    scored = []
-    for other, cosine in near:
-        older, newer = sorted((other, note), key=lambda one: one.occurred_at)
-        scored.append((rivalry(older.text, newer.text, rarity, cosine), older, newer))
-    scored.sort(key=lambda one: -one[0].strength)
-    # Where many notes are alike, as in a large store, a rival must stand out from the rest.
-    rest = sum(rival.strength for rival, _, _ in scored[_MAX_RIVALS:]) / (_COMPARED - _MAX_RIVALS)
-    crowding = max(rest - _USUAL_STRENGTH, 0)
-    for rival, older, newer in scored:
-        if older.occurred_at < newer.occurred_at and may_follow(newer, older):
-            verdict = compare(older.text, newer.text) if rival.strength >= THRESHOLD else None
-            strength = rival.strength - crowding - _TURNS_COST * bool(older.session and newer.session)
-            if verdict == "changes":
-                yield _link(older, newer, rival)
-            elif verdict is None and strength >= _LINK_THRESHOLD and not _is_undated(newer):
-                yield _link(older, newer, rival._replace(strength=strength))
+def _likely(note: Memory, near: Sequence[Neighbour], compared: Comparison | None) -> set[int]:
+    """The indexes of the best neighbours before the note, and of the best after it."""
+    if compared is None:
+        return set()
+    order, moment = compared.best_first(), note.occurred_at.timestamp()
+    later = [index for index in order if near[index].profile.timestamp > moment]
+    return {*later[:_JUDGED], *[index for index in order if index not in later][:_JUDGED]}
 
 
-def _sharing_rare_words(tx: Tx, note: Memory, counts: Mapping[str, int], *, bulk: bool) -> list[int]:
-    most_terms, passages = (_BULK_TERMS, _BULK_PASSAGES) if bulk else (_MAX_TERMS, _PASSAGES)
-    # The counts include the note itself.
-    shared = sorted((counts[word], word) for word in content_words(note.text) if counts.get(word, 0) > 1)[:most_terms]
-    spent = accumulate((count for count, _ in shared), initial=0)
-    terms = [word for (_, word), before in zip(shared, spent, strict=False) if before < _POSTINGS]
-    filters = Filters(project=note.project, only_project=True, roles=("note",))
-    return [id_ for id_ in graph.neighbours_by_words(tx, terms, filters, passages) if id_ != note.id] if terms else []
-
-
-def _dice(one: set[str], other: set[str]) -> float:
-    return 2 * len(one & other) / (len(one) + len(other) or 1)
-
-
-def _link(older: Memory, newer: Memory, rival: Rival) -> Edge:
-    ends = {"source_id": older.id, "target_id": newer.id}
-    return Edge(**ends, kind="follows", origin="text", weight=rival.strength, touched_at=now(), reason=rival.sentence)
+def _pair(note: Memory, other: Memory, near: Neighbour, index: int, compared: Comparison | None) -> Pair:
+    older, newer = sorted((note, other), key=when)
+    verdict = compare(older.text, newer.text) if near.overlap >= _MIN_OVERLAP else None
+    pair = Pair(older, newer, near.overlap, verdict)
+    if verdict == "restates" or not _may_outdate(newer, older):
+        return pair
+    if verdict == "changes":
+        return pair._replace(sentence=changed_sentence(older.text, newer.text))
+    if compared is None or _is_undated(newer):
+        return pair
+    meanings = compared.sentence_cosines(index, other.text)
+    return pair._replace(
+        sentence=closest_sentence(older.text, newer.text, meanings if other is older else ()),
+        signals=signals(older.text, newer.text, compared.likeness(index, meanings)),
+    )

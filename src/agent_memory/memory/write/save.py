@@ -7,6 +7,7 @@ from typing import Any
 
 from agent_memory.claims.changes import compare
 from agent_memory.claims.rivals import unaddressed
+from agent_memory.embedding.embedder import Baseline
 from agent_memory.errors import AccessError, AgentMemoryError, InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context
 from agent_memory.memory.write import corrections, indexing, lifecycle, linking
@@ -35,6 +36,8 @@ class Draft:
     supersedes: tuple[int, ...] = ()
     redacted: tuple[str, ...] = ()
     echo: Echo | None = None
+    # Of the model that embedded the passages.
+    baseline: Baseline | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +58,8 @@ def prepare(ctx: Context, requests: Sequence[IngestRequest], trust: Trust = "age
 
 def embed(ctx: Context, drafts: Collection[Draft]) -> list[Draft]:
     prepared = indexing.prepare(ctx, [indexing.wording_of(one.memory) for one in drafts])
-    return [replace(item, passages=passages) for item, passages in zip(drafts, prepared, strict=True)]
+    baseline = indexing.baseline_of(ctx)
+    return [replace(item, passages=own, baseline=baseline) for item, own in zip(drafts, prepared, strict=True)]
 
 
 def draft(request: IngestRequest, access: Access, trust: Trust) -> Draft:
@@ -167,7 +171,7 @@ def _store(tx: Tx, drafts: Sequence[Draft], confirm: bool) -> list[Saved]:
             fresh.setdefault(_identity(draft.memory), draft)
     notes = memories.insert_many(tx, [draft.memory for draft in fresh.values()])
     indexing.attach_many(tx, [(note, draft.passages) for note, draft in zip(notes, fresh.values(), strict=True)])
-    similar = linking.link(tx, [note for note in notes if note.role == "note"])
+    similar = linking.link(tx, [note for note in notes if note.role == "note"], drafts[0].baseline if drafts else None)
     known |= dict(zip(fresh, notes, strict=True))
     saved = []
     for draft in drafts:

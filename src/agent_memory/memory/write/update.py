@@ -62,7 +62,7 @@ def update(ctx: Context, request: UpdateRequest) -> UpdateReply:
         elif changes:
             memory = lifecycle.revise(tx, memory, cues=passages, **changes, author=tx.access.author or memory.author)
         if (memory.revision, memory.role) != (before.revision, before.role):
-            similar = _derive_again(tx, memory, in_part=edited is not None)
+            similar = _derive_again(ctx, tx, memory, in_part=edited is not None)
         if request.feedback:
             memory = _vote(tx, memory, helpful=request.feedback == "helpful")
     if memory.revision != before.revision:
@@ -142,14 +142,14 @@ def _rewrite(tx: Tx, memory: Memory, request: UpdateRequest, **changes: Any) -> 
     return lifecycle.revise(tx, memory, at, **changes, revision=memory.revision + 1, occurred_at=at, used_at=now())
 
 
-def _derive_again(tx: Tx, memory: Memory, *, in_part: bool) -> tuple[int, ...]:
+def _derive_again(ctx: Context, tx: Tx, memory: Memory, *, in_part: bool) -> tuple[int, ...]:
     """Its insights, summary and links. Returns its near-duplicates."""
     insights.invalidate(tx, memory.id)
     if memory.role == "activity":
         linking.unlink(tx, memory)
         return ()
     jobs.add(tx, "enrich", memory)
-    return linking.relink(tx, memory, in_part=in_part)
+    return linking.relink(tx, memory, indexing.baseline_of(ctx), in_part=in_part)
 
 
 def _require_editable(memory: Memory) -> None:

@@ -74,10 +74,12 @@ class Candidate(NamedTuple):
 
 class TextPassage(NamedTuple):
     memory_id: int
+    occurred_microseconds: int
+    position: int
     terms: str
-    # Of a memory's first passage only.
     model: str | None
     sentence: bytes | None
+    tokens: bytes | None
 
 
 def _column(name: str) -> ColumnElement[Any]:
@@ -98,8 +100,8 @@ def _neighbour(steps: int) -> ColumnElement[int]:
 _SELECT = select(*map(_column, Candidate._fields)).select_from(passages.join(memories).outerjoin(vectors, _OF_MODEL))
 _BY_IDS = _SELECT.where(passages.c.id.in_(ID_LIST))
 _TEXT_PASSAGES = (
-    select(passages.c.memory_id, passages.c.terms, vectors.c.model, vectors.c.sentence)
-    .select_from(passages.join(memories).outerjoin(vectors, and_(_OWN_VECTOR, passages.c.position == 0)))
+    select(*map(_column, TextPassage._fields))
+    .select_from(passages.join(memories).outerjoin(vectors, _OWN_VECTOR))
     .where(memories.c.id.in_(ID_LIST), passages.c.revision == memories.c.revision)
     .where(passages.c.position.between(0, _COMPARED_PASSAGES - 1))
 )

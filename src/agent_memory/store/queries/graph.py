@@ -5,6 +5,8 @@ from datetime import datetime, timedelta
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import Table, bindparam, delete, exists, literal, or_, select, tuple_
 
 from agent_memory.embedding import sentence_vector
@@ -142,10 +144,13 @@ def neighbours_by_meaning(tx: Tx, memory: Memory, model: str, filters: Filters, 
     return {memory_id: cosine for cosine, memory_id in sorted(cosines) if memory_id != memory.id}
 
 
+def neighbours_by_vector(tx: Tx, vector: NDArray[np.float32], model: str, filters: Filters, count: int) -> list[int]:
+    found = tx.backend.nearest(tx.connection, vector, model, candidates.visible(tx.access, filters), count)
+    return _memories_of(tx, found)
+
+
 def neighbours_by_words(tx: Tx, terms: Sequence[str], filters: Filters, count: int) -> list[int]:
-    found = tx.backend.match_words(tx.connection, terms, candidates.visible(tx.access, filters), count)
-    owners = _owners(tx, found)
-    return list(dict.fromkeys(owners[passage_id] for passage_id in found))
+    return _memories_of(tx, tx.backend.match_words(tx.connection, terms, candidates.visible(tx.access, filters), count))
 
 
 @cache
@@ -161,6 +166,11 @@ def _edge(row: Sequence[Any]) -> Edge:
 
 def _edges_where(tx: Tx, *conditions: Condition) -> list[Edge]:
     return list(map(_edge, tx.execute(select(edges).where(*conditions))))
+
+
+def _memories_of(tx: Tx, passage_ids: Sequence[int]) -> list[int]:
+    owners = _owners(tx, passage_ids)
+    return list(dict.fromkeys(owners[passage_id] for passage_id in passage_ids))
 
 
 def _owners(tx: Tx, passage_ids: Collection[int]) -> dict[int, int]:
