@@ -22,6 +22,7 @@ from agent_memory.checkout.git import Git
 from agent_memory.checkout.projects import find_project
 from agent_memory.config import load_settings
 from agent_memory.memory.write import indexing
+from agent_memory.memory.write.rivals import EVIDENT
 from agent_memory.records import Edge, Memory, now, role_of
 from agent_memory.store import batched
 from agent_memory.store.queries import graph, memories, recalls
@@ -61,7 +62,7 @@ def fill(folder: Path, size: int) -> None:
 
     new = [memory(number, text) for number, (text, _) in enumerate(islice(splicing.spliced(lines, 0), size))]
     rivals = islice(pairwise(one for one in new if one.role == "note"), 0, None, _NOTES_PER_RIVAL)
-    same = {"kind": "follows", "origin": "text", "weight": 0.5, "touched_at": now()}
+    same = {"kind": "follows", "origin": "text", "weight": EVIDENT, "touched_at": now()}
     told = [
         Recall(project=project, session=one.session, at=one.occurred_at, moment="prompt", tokens=tokens)
         for one in new[-size // 4 :]
