@@ -183,6 +183,54 @@ def test_notes_follow_a_file_through_its_renames(note, commit, hook, server, git
     assert stale() is None and "nothing to do" in cli("review").out
 
 
+def review(cli):
+    """The label of each command of the only memory under review, and a way to run it as shown."""
+    [change] = cli("review", "--json").json()["changes"]
+    return [(one["label"], lambda line=one["line"]: cli(*shlex.split(line)[1:])) for one in change["commands"]]
+
+
+@pytest.mark.both_backends
+def test_reviews_first_command_puts_in_the_new_values_and_cuts_what_has_none(note, commit, cli, api):
+    stale = note(
+        'It\'s "$5" a call. In billing/limits.py, `MAX_RETRIES = 5` and load_limits() reads it.\n'
+        "- POOL_SIZE is 20.\n- Ask first."
+    )
+    changed = LIMITS.replace("= 5\nPOOL_SIZE = 20", "= 7").replace("load_", "read_")
+    commit(10, {"billing/limits.py": changed})
+    label, fix = review(cli)[0]
+    assert label.startswith("Change 5 to 7. Change load_limits to read_limits. Cut")
+    fix()
+    assert (
+        api.get(1).text
+        == 'It\'s "$5" a call. In billing/limits.py, `MAX_RETRIES = 7` and read_limits() reads it.\n- Ask first.'
+    )
+    assert stale() is None and "MAX_RETRIES = 5" in api.best(ASKED, as_of=days_ago(15)).text
+    commit(-2, {"billing/limits.py": None})
+    label, fix = review(cli)[0]
+    fix()
+    assert (label, api.ids(ASKED), api.ids(ASKED, as_of=days_ago(15))) == ("Retire it", [], [1])
+
+
+def test_review_never_shows_a_secret_as_the_new_value(note, commit, cli):
+    commit(25, {"keys.py": 'API_TOKEN = "dummy"\n'})
+    note("In keys.py, API_TOKEN is dummy.")
+    commit(10, {"keys.py": f'API_TOKEN = "ghp_{"Zq3" * 12}"\n'})
+    assert review(cli)[0][0] == "Retire it" and "Zq3" not in cli("review").out
+
+
+@pytest.mark.both_backends
+def test_still_true_clears_the_mark_until_something_else_changes(note, commit, cli, repo):
+    stale = note()
+    (repo / "billing/limits.py").write_text(text := LIMITS.replace("--strict", ""))
+    label, keep = review(cli)[-1]
+    keep()
+    assert (label, stale()) == ("Still true", None)
+    commit(-1)
+    assert stale() is None
+    commit(-3, {"billing/limits.py": text.replace("= 5", "= 7")})
+    assert stale() == "`MAX_RETRIES` with 5 is no longer in billing/limits.py"
+
+
 def test_a_hook_checks_its_own_worktree_even_if_the_server_knows_none(api, commit, hook, server, git, repo):
     commit(30, {"billing/limits.py": LIMITS})
     saved = api.save(NOTE, project="shop", occurred_at=days_ago(20), pinned=True)
@@ -198,7 +246,7 @@ def test_a_hook_checks_its_own_worktree_even_if_the_server_knows_none(api, commi
     assert "stale" in hook("SessionStart", cwd=str(feature), session_id="c")
 
 
-def test_nothing_is_claimed_without_git_or_of_a_file_that_a_sparse_checkout_left_out(note, git, repo, monkeypatch):
+def test_nothing_is_claimed_without_git_or_of_a_file_that_a_sparse_checkout_left_out(note, git, repo, cli, monkeypatch):
     stale = note()
     git(repo, "sparse-checkout", "set", "web")
     assert not (repo / "billing").exists() and stale() is None
@@ -206,7 +254,7 @@ def test_nothing_is_claimed_without_git_or_of_a_file_that_a_sparse_checkout_left
     (repo / "billing/limits.py").unlink()
     assert stale()
     monkeypatch.setenv("PATH", "")
-    assert stale() is None
+    assert stale() is None and "Git is not on the PATH" in cli("review").out
 
 
 @posix_only
@@ -229,5 +277,8 @@ def test_a_document_is_stale_while_its_file_differs(note, cli, api, repo, hook, 
     (repo / "guide.md").write_text("# Retries\n\nBilling makes nine retries.\n")
     assert api.best(ASKED).stale == "guide.md has changed since it was loaded"
     assert "stale: guide.md has changed" in hook("UserPromptSubmit", prompt=ASKED)
-    cli(*shlex.split(cli("review", "--json").json()["changes"][0]["command"])[1:])
+    review(cli)[-1][1]()
+    assert api.best(ASKED).stale is None
+    (repo / "guide.md").write_text("# Retries\n\nBilling makes nine retries, at once.\n")
+    review(cli)[0][1]()
     assert (api.best(ASKED).stale, "nine" in api.best(ASKED).text) == (None, True)

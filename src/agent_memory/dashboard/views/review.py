@@ -25,7 +25,8 @@ _WORD = re.compile(r"(\w+)")
 
 class Checked(NamedTuple):
     stale: list[Change]
-    without_checkout: list[str]
+    # Why a project could not be checked, by its name.
+    unchecked: dict[str, str]
     # How many memories mention files.
     total: int
 
@@ -48,11 +49,10 @@ def show(ctx: Context) -> None:
 
 
 def show_unchecked(checked: Checked) -> None:
-    names = ", ".join(name for name in checked.without_checkout if name != GLOBAL)
     if gaps := join_sentences(
         checked.total > _MAX_CHECKED
         and f"Of {checked.total:,} memories about files, only the {_MAX_CHECKED:,} last used were checked.",
-        names and f"No checkout of {names} is known here.",
+        *(why for project, why in checked.unchecked.items() if project != GLOBAL),
     ):
         markup.empty(f"{gaps} To check all of a project, run in its checkout:", "agent-memory review")
 

@@ -10,18 +10,19 @@ from pathlib import Path
 from typing import Any
 
 from agent_memory import limits
+from agent_memory.checkout.git import GitError
+from agent_memory.checkout.staleness import Finding, find_changes, reason_for
 from agent_memory.claims.rivals import closest_sentence
 from agent_memory.claims.sentences import LONGEST_NOTE, sentences
 from agent_memory.errors import InvalidInputError
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall import stale
-from agent_memory.memory.write import lifecycle, rivals
+from agent_memory.memory.write import code_check, lifecycle, rivals
 from agent_memory.memory.write.update import update
 from agent_memory.records import Edge, Memory, now
 from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.curate import Change, Command, MaintainReply, MaintainRequest
 from agent_memory.schemas.fence import DATA_NOTICE
-from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.write import UpdateRequest
 from agent_memory.store import Tx, batched
 from agent_memory.store.filters import Filters, visible_memories
@@ -54,8 +55,12 @@ class _Fix:
 
 def review(ctx: Context, request: MaintainRequest, scope: Filters) -> MaintainReply:
     """With `apply`, the named memories are still true."""
+    with ctx.read() as tx:
+        found, unchecked = _find_stale(ctx, tx, _about_files(tx, scope, request.ids))
+        stale_ones = [_stale(tx, *one) for one in found[: limits.RESULTS]]
+    for memory, findings in found if request.apply else ():
+        code_check.confirm(ctx, memory, findings)
     with ctx.write() if request.apply else ctx.read() as tx:
-        stale_ones, unchecked = ([], []) if request.apply else stale_memories(ctx, tx, scope, request.ids)
         links = unsettled_rivals(tx, scope, request.ids)
         changes = (stale_ones + describe_rivals(tx, links[: limits.RESULTS]))[: limits.RESULTS]
         if request.apply:
@@ -63,17 +68,20 @@ def review(ctx: Context, request: MaintainRequest, scope: Filters) -> MaintainRe
             history.mark_outdated(tx, dict.fromkeys(request.ids))
     note = join_sentences(
         changes and not request.apply and _HOW_TO_SETTLE,
-        unchecked and f"No checkout is known of {', '.join(unchecked)}, so its files were not checked. {_HOW_TO_TELL}",
+        *unchecked.values(),
+        any(why.startswith("No checkout") for why in unchecked.values()) and _HOW_TO_TELL,
     )
-    return _reply(request, changes, len(stale_ones) + len(links), note)
+    return _reply(request, changes, len(found) + len(links), note)
 
 
 def settle(ctx: Context, request: MaintainRequest, scope: Filters) -> MaintainReply:
     """Carry out the first command of stale memories (fix) or of outdated notes (supersede)."""
     with ctx.read() as tx:
         if request.action == "fix":
-            changes = stale_memories(ctx, tx, scope, request.ids)[0]
-            fixes = [_stale_fix(memories.require(tx, change.id), change.reason or "") for change in changes]
+            found, unchecked = _find_stale(ctx, tx, _about_files(tx, scope, request.ids))
+            if unchecked:
+                raise InvalidInputError(join_sentences("Nothing was changed.", *unchecked.values()))
+            changes, fixes = [_stale(tx, *one) for one in found], [_stale_fix(*one) for one in found]
         else:
             links = unsettled_rivals(tx, scope, request.ids)
             changes, fixes = describe_rivals(tx, links), [_rival_fix(*pair) for pair in _pairs(tx, links)]
@@ -90,21 +98,10 @@ def settle(ctx: Context, request: MaintainRequest, scope: Filters) -> MaintainRe
     return _reply(request, done, len(done), "Earlier versions stay in the history.")
 
 
-def stale_memories(ctx: Context, tx: Tx, scope: Filters, ids: Collection[int]) -> tuple[list[Change], list[str]]:
-    found = listing.about_files(tx, visible_memories(tx.access, scope))
-    return stale_among(ctx, tx, [one for one in found if not ids or one.id in ids])
-
-
-def stale_among(ctx: Context, tx: Tx, found: Sequence[Memory]) -> tuple[list[Change], list[str]]:
-    """Also returns the projects that could not be checked, because no checkout of them is known on this machine."""
-    unknown = {project for project in {one.project for one in found} if not stale.checkout_of(ctx, tx, project)}
-    changes = []
-    for batch in batched([one for one in found if one.project not in unknown], _BATCH_SIZE):
-        names = documents.names(tx, [one.id for one in batch])
-        hits = [Hit.of(one, document=names.get(one.id), files=one.files) for one in batch]
-        reasons = stale.stale_among(ctx, tx, hits, _BATCH_SECONDS)
-        changes += [_stale(tx, one, reasons[one.id]) for one in batch if one.id in reasons]
-    return changes, sorted(unknown)
+def stale_among(ctx: Context, tx: Tx, among: Sequence[Memory]) -> tuple[list[Change], dict[str, str]]:
+    """Also returns, by project, why one could not be checked."""
+    found, unchecked = _find_stale(ctx, tx, among)
+    return [_stale(tx, *one) for one in found], unchecked
 
 
 def unsettled_rivals(tx: Tx, scope: Filters, ids: Collection[int]) -> list[Edge]:
@@ -164,20 +161,45 @@ def _rival_fix(older: Memory, newer: Memory, sentence: str) -> _Fix:
     return _Fix(older, "Cut that sentence, and keep the rest", {**cut, "occurred_at": since})
 
 
-def _stale(tx: Tx, memory: Memory, reason: str) -> Change:
+def _about_files(tx: Tx, scope: Filters, ids: Collection[int]) -> list[Memory]:
+    found = listing.about_files(tx, visible_memories(tx.access, scope))
+    return [one for one in found if not ids or one.id in ids]
+
+
+def _find_stale(
+    ctx: Context, tx: Tx, among: Sequence[Memory]
+) -> tuple[list[tuple[Memory, list[Finding]]], dict[str, str]]:
+    findings: dict[int, list[Finding]] = {}
+    unchecked = {}
+    for project in sorted({one.project for one in among}):
+        if not (checkout := stale.checkout_of(ctx, tx, project)):
+            unchecked[project] = f"No checkout is known of {project}, so its files were not checked."
+            continue
+        try:
+            for batch in batched([one.id for one in among if one.project == project], _BATCH_SIZE):
+                findings |= find_changes(checkout, stale.citations_by_id(tx, batch), _BATCH_SECONDS)
+        except (GitError, OSError) as error:
+            unchecked[project] = f"The files of {project} could not all be checked. {error}"
+    return [(one, findings[one.id]) for one in among if one.id in findings], unchecked
+
+
+def _stale(tx: Tx, memory: Memory, findings: Sequence[Finding]) -> Change:
     if memory.role == "document":
         fix = _reload(tx, memory)
     else:
-        fix = Command(label=_stale_fix(memory, reason).label, line=_line(memory, "review", "--fix", memory.id))
+        fix = Command(label=_stale_fix(memory, findings).label, line=_line(memory, "review", "--fix", memory.id))
+    reason = reason_for(findings)
     return Change(id=memory.id, change="stale", text=_preview(memory.text), reason=reason, **_with(memory, fix))
 
 
-def _stale_fix(note: Memory, reason: str) -> _Fix:
-    for old in note.files:
-        if new := reason.partition(f"{old} is now ")[2].partition("; ")[0]:
-            files = [new if path == old else path for path in note.files]
-            return _Fix(note, f"Change the path to {new}", {"text": note.text.replace(old, new), "files": files})
-    return _Fix(note, "Retire it")
+def _stale_fix(note: Memory, findings: Sequence[Finding]) -> _Fix:
+    """The code's new values go in, and sentences for which it has none go out. An insight cannot be edited."""
+    fixed = code_check.correction(note, findings) if note.role == "note" else None
+    if not fixed:
+        return _Fix(note, "Retire it")
+    return _Fix(
+        note, _preview(join_sentences(*fixed.steps)).removesuffix("."), {"text": fixed.text, "files": fixed.files}
+    )
 
 
 def _reload(tx: Tx, memory: Memory) -> Command:

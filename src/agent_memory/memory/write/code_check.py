@@ -14,7 +14,6 @@ from agent_memory.errors import StoreError
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall import stale
 from agent_memory.records import Memory, now
-from agent_memory.store import Tx
 from agent_memory.store.queries import memories
 from agent_memory.text.secrets import Redactor
 
@@ -29,10 +28,8 @@ class Correction:
 
     text: str
     files: tuple[str, ...]
-    # Each as "3 -> 5".
-    replaced: tuple[str, ...]
-    # The sentences of `text` that are still wrong, since nothing has taken the place of what they mention.
-    unfixed: tuple[str, ...]
+    # What was done to it, as sentences.
+    steps: tuple[str, ...]
 
 
 def with_absent(ctx: Context, note: Memory) -> Memory:
@@ -71,13 +68,6 @@ def check_edit(ctx: Context, note: Memory) -> str | None:
     return None
 
 
-def findings_of(ctx: Context, tx: Tx, notes: Sequence[Memory]) -> dict[int, list[Finding]]:
-    """For memories of one project. Raises GitError."""
-    checkout = stale.checkout_of(ctx, tx, notes[0].project)
-    citations = stale.citations_by_id(tx, [note.id for note in notes])
-    return find_changes(checkout, citations, _REVIEW_SECONDS) if checkout else {}
-
-
 def confirm(ctx: Context, note: Memory, findings: Sequence[Finding]) -> None:
     """Still true: nothing that is gone by now marks it any more. Raises GitError."""
     with ctx.read() as tx:
@@ -88,23 +78,31 @@ def confirm(ctx: Context, note: Memory, findings: Sequence[Finding]) -> None:
         memories.change(tx, memories.require(tx, note.id), checked_at=now(), absent=tuple(absent))
 
 
-def correction(note: Memory, findings: Sequence[Finding]) -> Correction:
+def correction(note: Memory, findings: Sequence[Finding]) -> Correction | None:
+    """None if nothing of the note would be left, none of its files, or something that is still wrong."""
     spans, edits, files = find_quotes(note.text), dict[Span, str](), list(note.files)
+    moves, gone = [], []
     for one in findings:
         if isinstance(one.subject, Quote):
             edits |= dict.fromkeys(spans.get(one.subject, ()), str(one.replacement)) if _is_usable(one) else {}
-        else:
-            edits |= dict.fromkeys(_places(note.text, one.subject), one.moved) if one.moved else {}
-            files = [new for old in files if (new := one.moved if old.rstrip("/") == one.subject else old)]
-    text, replaced, done = note.text, [], len(note.text)
+            continue
+        files = [new for old in files if (new := one.moved if old.rstrip("/") == one.subject else old)]
+        if one.moved:
+            edits |= dict.fromkeys(_places(note.text, one.subject), one.moved)
+            moves.append(f"Change {one.subject} to {one.moved}.")
+        elif not _places(note.text, one.subject):
+            gone.append(f"Take {one.subject} off its files.")
+    text, steps, done = note.text, list[str](), len(note.text)
     for (start, end), new in sorted(edits.items(), reverse=True):
         if end <= done:
-            replaced.append(f"{text[start:end]} -> {new}")
+            steps.insert(0, f"Change {text[start:end]} to {new}.")
             text, done = text[:start] + new + text[end:], start
-    moves = (f"{one.subject} -> {one.moved}" for one in findings if one.moved)
-    # A note whose files are all gone is about nothing that exists, even where it does not name them.
-    unfixed = [one for one in sentences(text) if not files or _mentions_any(one, findings)]
-    return Correction(text, tuple(files), tuple(dict.fromkeys((*reversed(replaced), *moves))), tuple(unfixed))
+    for sentence in (one for one in sentences(text) if _mentions_any(one, findings)):
+        steps.append(f"Cut “{sentence}”")
+        text = re.sub(rf"(?m)^[ \t]*{re.escape(sentence)};?[ \t]*\n|{re.escape(sentence)};?[ \t]*", "", text).strip()
+    if not files or not any(map(str.isalpha, text)) or _mentions_any(text, findings):
+        return None
+    return Correction(text, tuple(files), tuple(dict.fromkeys((*steps, *moves, *gone))))
 
 
 def _is_usable(finding: Finding) -> bool:
