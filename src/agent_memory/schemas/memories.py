@@ -90,7 +90,7 @@ class Hit(ReplyPart):
             *more,
             self.blame,
             f"{self.document}, lines {self.lines}" if self.lines else self.document,
-            f"derived from {join_ids(self.sources)}" if self.sources else None,
+            f"derived from {join_ids(self.sources)}" if self.sources and self.kind != "episode" else None,
             f"outdated by Memory {self.outdated_by}" if self.outdated_by else None,
             f"see the later Memory {self.newer}" if self.newer not in (None, self.outdated_by) else None,
             self.stale and f"stale: {self.stale}",

@@ -59,11 +59,7 @@ def note_visit(checkout: Repository) -> None:
 def live_branches(git: Git) -> dict[str, str]:
     """The reference of each name. A local branch goes before a remote's."""
     refs = git.run("for-each-ref", "--format=%(refname)", "refs/heads", "refs/remotes").decode(errors="replace")
-    return {branch_of(ref): ref for ref in reversed(refs.split()) if not ref.endswith("/HEAD")}
-
-
-def branch_of(ref: str) -> str:
-    return re.sub(r"^refs/(?:heads|tags|remotes/[^/]+)/", "", ref)
+    return {re.sub(r"^refs/(?:heads|remotes/[^/]+)/", "", ref): ref for ref in reversed(refs.split())}
 
 
 def gone_visits(git: Git, checkout: Repository, live: Collection[str]) -> list[Visit]:

@@ -2,11 +2,12 @@
 
 import os
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, cast
 
 from agent_memory.checkout.git import Git, GitError
 from agent_memory.checkout.renames import later_name
@@ -28,11 +29,13 @@ from agent_memory.undone.patches import (
     weight,
 )
 
+T = TypeVar("T")
 _READ_SECONDS = 120
 _WATCHED = ("packed-refs", "refs/tags", "worktrees", "shallow")
 _MAX_REVERTS, _MAX_CHECKOUTS = 400, 16
-# How many of the next commits that change its files may bring work back. After that, only the working tree shows it.
-_LATER_COMMITS = 100
+# How many of the next commits that change its files may bring work back, and within how many of the main line. After
+# that, only the working tree shows it.
+_LATER_COMMITS, _MAIN_LINE_COMMITS = 100, 2000
 # The share of work that must be back: after a revert, and from a branch, which a review may have changed much.
 # They were chosen on real histories and pull requests: see `python -m benchmarks undone`.
 _RELANDED, _MERGED = 0.5, 0.2
@@ -48,6 +51,14 @@ class _Losses(StateModel):
     dropped: list[Loss] = []
 
 
+class Landing(NamedTuple):
+    # Later commits have the lost work.
+    has_landed: bool
+    # The lines by which it would be known, and the files to look in.
+    lines: Lines
+    paths: Collection[str]
+
+
 @dataclass(frozen=True)
 class History:
     checkout: Repository
@@ -58,36 +69,38 @@ class History:
     live: dict[str, str] = field(default_factory=dict)
     # Of all worktrees.
     heads: Sequence[str] = ()
-    _answers: dict[tuple[str, ...], bytes] = field(default_factory=dict)
-    _landings: dict[object, tuple[bool, Lines, Collection[str]]] = field(default_factory=dict)
+    _answers: dict[object, Any] = field(default_factory=dict)
+
+    def once(self, question: object, answer: Callable[[], T]) -> T:
+        """For a question whose answer depends only on the references."""
+        if question not in self._answers:
+            self._answers[question] = answer()
+        return cast("T", self._answers[question])
 
     def ask(self, git: Git, *words: str) -> bytes:
-        """For a question whose answer depends only on the references."""
-        if words not in self._answers:
-            self._answers[words] = git.run(*words)
-        return self._answers[words]
+        return self.once(words, lambda: git.run(*words))
 
-    def is_back(self, git: Git, loss: Loss, *, committed: bool = False) -> bool:
+    def landing(self, git: Git, loss: Loss) -> Landing:
+        return self.once((loss.id, loss.commits, loss.lines), lambda: self._landing(git, loss))
+
+    def is_back(self, git: Git, loss: Loss) -> bool:
         """Reverted work counts as back in this checkout only. A branch's is merged on any branch, in any worktree."""
-        if (key := (loss.id, loss.commits, loss.lines)) not in self._landings:
-            self._landings[key] = self._landing(git, loss)
-        has_landed, lines, paths = self._landings[key]
-        if has_landed or committed:
-            return has_landed
+        has_landed, lines, paths = self.landing(git, loss)
+        if has_landed:
+            return True
         now = lines_now([self.checkout.root] if loss.branch is None else self.checkout.worktrees(), paths)
         return share(lines, now if added(lines) else lines - negated(now)) >= _needed(loss)
 
     def later_patches(self, git: Git, paths: Collection[str], *revisions: str) -> list[Patch]:
         """The first commits among these that change the files."""
-        listed = self.ask(git, "rev-list", "--no-merges", *revisions, "--", *paths) if paths else b""
+        listed = git.run("rev-list", "--no-merges", *revisions, "--", *paths) if paths else b""
         return read_patches(git, listed.decode().split()[-_LATER_COMMITS:], paths)
 
     def anywhere_since(self, moment: float) -> tuple[str, ...]:
         # Otherwise git skips a merged branch whose changes were all overwritten.
         return "--full-history", f"--max-age={max(int(moment), 0)}", *branches.LIVE, *self.heads
 
-    def _landing(self, git: Git, loss: Loss) -> tuple[bool, Lines, Collection[str]]:
-        """Whether later commits have the work, the lines that would show it, and the files to look in."""
+    def _landing(self, git: Git, loss: Loss) -> Landing:
         paths = sorted(loss.by_file, key=lambda path: -weight(loss.by_file[path]))[:MAX_FILES]
         before = git.contents([(loss.base, path) for path in paths])
         then = frozenset[int]().union(*(lines_in(text.decode(errors="replace")) for text in before.values()))
@@ -97,7 +110,8 @@ class History:
         missing = [path for _, path in before if not os.path.lexists(Path(self.checkout.root, path))]
         paths += filter(None, (later_name(git, path) for path in missing[:3]))
         if loss.branch is None:
-            later = self.later_patches(git, paths, "HEAD", f"^{loss.base}")
+            since = git.run("rev-list", "--first-parent", "HEAD", f"^{loss.base}", "--").decode().split()
+            later = self.later_patches(git, paths, *since[-_MAIN_LINE_COMMITS:][:1], f"^{loss.base}")
             # Another attempt mostly keeps its subject.
             subjects = {commit.subject for commit in loss.commits}
             is_repeated = any(one.commit.subject in subjects and one.lines & own for one in later)
@@ -108,7 +122,7 @@ class History:
             is_repeated = 2 * len(rebased) > len(loss.commits) or not own
         lines = lines or added(own) or own
         landed = frozenset[int]().union(*(one.lines for one in later))
-        return is_repeated or share(lines, landed) >= _needed(loss), lines - then, paths
+        return Landing(is_repeated or share(lines, landed) >= _needed(loss), lines - then, paths)
 
 
 _readings: dict[str, tuple[object, Future[History]]] = {}

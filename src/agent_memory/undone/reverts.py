@@ -135,7 +135,7 @@ def _merged_by(git: Git, merge: Patch) -> list[Patch]:
 
 
 def _reason(revert: Patch) -> str:
-    subject, _, body = redact(revert.message[:10_000]).text.partition("\n")
+    subject, _, body = redact(revert.message[:10_000].replace("\r", "")).text.partition("\n")
     said = (" ".join(_NO_REASON.sub("", part).split()) for part in (subject, body))
     reason = first_words(" — ".join(filter(None, said)), _REASON_TOKENS)
     return f"reverted by {revert.hash[:8]}" + (f": “{reason}”" if reason else "")

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 from agent_memory.checkout.git import Git, GitError
@@ -11,7 +12,6 @@ from agent_memory.schemas.undone import BranchDeletion, PastWork, Work
 from agent_memory.text.lines import Trace
 from agent_memory.text.paths import is_same_file
 from agent_memory.text.terms import index_terms, query_terms
-from agent_memory.undone import branches
 from agent_memory.undone.history import History, history_of
 from agent_memory.undone.patches import (
     MAX_FILES,
@@ -32,11 +32,14 @@ from agent_memory.undone.reverts import WORK_SECONDS
 LOST, _STANDING = 0.6, 0.3
 # The share of a loss that a later revert must have, to be a revert of the same work.
 _SAME_WORK = 0.6
-# An edit repeats a revert if it shares this much with it: of the smaller of the two in that file, and in letters, or
-# else of all that was reverted. They were chosen on real histories: see `python -m benchmarks undone`.
-_EDIT_SHARE, _EDIT_WEIGHT = 0.5, 60
-# How many of a note's terms, and what share of them, must have come and gone with the commit.
-_NOTE_TERMS, _NOTE_SHARE = 2, 0.2
+# An edit repeats a revert if they share this much of the smaller of the two in that file, and this many letters. It
+# takes fewer if it is the very same edit, or most of what was reverted, and fewer still if both. They were chosen on
+# real histories: see `python -m benchmarks undone`.
+_EDIT_SHARE, _EDIT_WEIGHTS = 0.5, (60, 20, 1)
+# A note is about a commit if it has this share of its subject's terms, or as many of the terms that came and went with
+# it as this share of its own, and at least this many.
+_SUBJECT_SHARE, _NOTE_SHARE, _NOTE_TERMS = 0.6, 0.2, 2
+_NEAR_COMMITS, _NOTE_FILES = 3, 10
 _MAX_ELSEWHERE = 5000
 
 
@@ -73,15 +76,18 @@ def repeated_revert(
         new = lines_in(after) - lines_in(before) if of_file else frozenset()
         for loss, path in reversed(of_file):
             if repeats(loss, path, new):
-                return None if history.is_back(git, loss, committed=True) else loss
+                # Lines that the file has elsewhere are its idiom.
+                landing = history.landing(git, loss)
+                return loss if not landing.has_landed and repeats(loss, path, new, landing.lines) else None
     return None
 
 
-def repeats(loss: Loss, path: str, new: Lines) -> bool:
+def repeats(loss: Loss, path: str, new: Lines, telling: Lines | None = None) -> bool:
     lines = added(loss.by_file[path])
-    shared = lines & new
-    is_much = weight(shared) >= _EDIT_WEIGHT or share(added(loss.lines), shared) >= _EDIT_SHARE
-    return is_much and max(share(lines, shared), share(new, shared)) >= _EDIT_SHARE
+    shared = lines & new if telling is None else lines & new & telling
+    signs = (lines == new) + (share(added(loss.lines), shared) >= _EDIT_SHARE)
+    is_much = weight(shared) >= _EDIT_WEIGHTS[signs]
+    return is_much and max(share(lines, lines & new), share(new, lines)) >= _EDIT_SHARE
 
 
 @dataclass(frozen=True)
@@ -91,15 +97,19 @@ class _Judge:
     deletions: Sequence[BranchDeletion]
 
     def why_undone(self, work: Work) -> str | None:
-        reason = self._from_git(work)
-        if not reason and work.taken_out and (work.is_sure or not self._was_kept(work)):
-            reason = work.taken_out
+        reason = work.taken_out if work.is_sure else None
+        with suppress(GitError):
+            reason = (
+                self._from_git(work)
+                or reason
+                or (work.taken_out if work.taken_out and not self._was_kept(work) else None)
+            )
         return reason if reason and not self._stands(work, [self.history.checkout.root]) else None
 
     def other_branch(self, work: Work) -> str | None:
         checkout = self.history.checkout
         if work.commit:
-            return self._branch_of_commit(work)
+            return self._branch_of_commit(work.commit)
         if work.branch in (None, checkout.branch):
             return None
         if (ref := self.history.live.get(work.branch or "")) and self._was_taken_over(work, ref):
@@ -134,18 +144,28 @@ class _Judge:
         return not work.lines and any(self._made(work, loss, commit) for commit in loss.commits)
 
     def _describes(self, note: Work, loss: Loss) -> bool:
-        """A note that was saved with the commit, in the words that the commit brought into its files."""
+        """A note that was saved with the commit, and in its words. One that is nearer to the revert may report that."""
         near = [one.hash for one in loss.commits if abs(note.at - one.at) <= min(WORK_SECONDS, loss.end - note.at)]
         if not near or not note.is_own or note.kind in ("finding", "todo"):
             return False
-        texts = {path: new for one in read_patches(self.git, near) for path, (_, new) in one.texts.items()}
-        if note.files and not any(is_same_file(own, path) for own in note.files for path in texts):
+        if note.files and not any(is_same_file(own, path) for own in note.files for path in loss.by_file):
             return False
-        now = self.git.contents([(loss.base, path) for path in list(texts)[:MAX_FILES]])
         terms = set(query_terms(note.text))
-        gone = terms.intersection(index_terms("\n".join(texts.values())))
-        gone -= set(index_terms(b"\n".join(now.values()).decode(errors="replace")))
-        return len(gone) >= max(_NOTE_TERMS, _NOTE_SHARE * len(terms))
+        for commit in near[:_NEAR_COMMITS]:
+            subject, gone = self.history.once((commit, loss.base), partial(self._terms, commit, loss.base))
+            for own, needed in ((subject, _SUBJECT_SHARE * len(subject)), (gone, _NOTE_SHARE * len(terms))):
+                if len(terms & own) >= max(needed, _NOTE_TERMS):
+                    return True
+        return False
+
+    def _terms(self, commit: str, base: str) -> tuple[set[str], set[str]]:
+        """Those of its subject, and those that its files have only with it."""
+        for patch in read_patches(self.git, [commit]):
+            without = b"\n".join(self.git.contents([(base, path) for path in list(patch.texts)[:_NOTE_FILES]]).values())
+            new = set(index_terms("\n".join(new for _, new in list(patch.texts.values())[:_NOTE_FILES])))
+            subject = query_terms(patch.message.partition("\n")[0])
+            return set(subject), new.difference(index_terms(without.decode(errors="replace")))
+        return set(), set()
 
     def _made(self, work: Work, loss: Loss, commit: Commit) -> bool:
         """For a turn without a line that is long enough to know it by."""
@@ -180,16 +200,22 @@ class _Judge:
 
     def _was_kept(self, work: Work) -> bool:
         """Whether any branch or worktree got this turn's or commit's own lines, as by a cherry-pick."""
+        is_committed = self.history.once(work, lambda: self._was_committed(work))
+        return is_committed or self._stands(work, self.history.checkout.worktrees())
+
+    def _was_committed(self, work: Work) -> bool:
         since = self.history.anywhere_since(work.at)
         if work.commit:
-            for patch in read_patches(self.git, [work.commit]):
-                later = self.history.later_patches(self.git, list(patch.texts)[:MAX_FILES], *since)
-                return any(share(added(patch.lines) or patch.lines, one.lines) >= LOST for one in later)
-        if not work.lines:
-            return False
-        later = self.history.later_patches(self.git, work.files, *since)
-        committed = frozenset[int]().union(*(one.written for one in later))
-        return _has_much_of(work, committed) or self._stands(work, self.history.checkout.worktrees())
+            new, paths = self._lines_of(work.commit)
+            return any(share(new, one.lines) >= LOST for one in self.history.later_patches(self.git, paths, *since))
+        later = self.history.later_patches(self.git, work.files, *since) if work.lines else ()
+        return bool(later) and _has_much_of(work, frozenset[int]().union(*(one.written for one in later)))
+
+    def _lines_of(self, commit: str) -> tuple[Lines, list[str]]:
+        """Those that it added, or else removed, and its files."""
+        for patch in read_patches(self.git, [commit]):
+            return added(patch.lines) or patch.lines, list(patch.texts)[:MAX_FILES]
+        return frozenset(), []
 
     def _was_taken_over(self, work: Work, ref: str) -> bool:
         """Whether this checkout has the branch as it was then."""
@@ -203,14 +229,15 @@ class _Judge:
         shared = max((at for is_shared, at in times if is_shared), default=0)
         return work.at <= min(shared, *(at for is_shared, at in times if not is_shared))
 
-    def _branch_of_commit(self, work: Work) -> str | None:
-        others = ("--source", "--format=%H %S", f"-{_MAX_ELSEWHERE}", "--branches", "--remotes", "^HEAD", "--")
-        _, is_elsewhere, rest = self.history.ask(self.git, "log", *others).partition(f"{work.commit}".encode())
-        for patch in read_patches(self.git, [work.commit or ""]) if is_elsewhere else ():
-            new, paths = added(patch.lines), list(patch.texts)[:MAX_FILES]
-            if share(new, lines_now([self.history.checkout.root], paths)) < 1:
-                return branches.branch_of(rest.split()[1].decode(errors="replace"))
-        return None
+    def _branch_of_commit(self, commit: str) -> str | None:
+        others = ("--source", "--format=%H %S", f"-{_MAX_ELSEWHERE}", "--branches", "--exclude=*/HEAD", "--remotes")
+        _, is_elsewhere, rest = self.history.ask(self.git, "log", *others, "^HEAD", "--").partition(commit.encode())
+        if not is_elsewhere:
+            return None
+        # A copy of it may be here.
+        new, paths = self.history.once(commit, lambda: self._lines_of(commit))
+        is_here = share(new, lines_now([self.history.checkout.root], paths)) == 1
+        return None if is_here else rest.split()[1].decode(errors="replace")
 
 
 def _has_much_of(work: Work, lines: frozenset[int]) -> bool:

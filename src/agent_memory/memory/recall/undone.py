@@ -87,7 +87,7 @@ def _marked(hit: HitT, verdicts: Mapping[int, Verdict], past: PastWork) -> HitT:
         undone = next(iter(reasons.values()), None) if all(reasons.values()) else None
     elif hit.sources:
         # The summary of a session.
-        parts = [f"its turn in Memory {id_}, {reason}" for id_, reason in reasons.items() if reason]
+        parts = [f"the work of Memory {id_}: {reason}" for id_, reason in reasons.items() if reason]
         undone = undone if len(parts) == len(reasons) else next(iter(parts), None)
     changes = {name: mark for name, mark in (("undone", undone), ("branch", branch)) if mark}
     # A note that is undone outdates no other.
