@@ -80,8 +80,7 @@ def _traces(turn: Turn, locate: Locate) -> list[int]:
         if edit.path in inside and len(hashes) < limits.LINE_HASHES:
             texts.append((redact(edit.removed[:_MAX_CHARS]).text, redact(edit.added[:_MAX_CHARS]).text))
             hashes |= dict.fromkeys(new_lines(*texts[-1]))
-    rewritten = (shell.base_name(edit.path) for edit in turn.edits if edit.is_whole_file and edit.path in inside)
-    discarded = [*map(Trace.DISCARDED_FILE.of, rewritten), *_discarded(turn)][: limits.LIST_ITEMS]
+    discarded = islice(_discarded(turn), limits.LIST_ITEMS)
     return list(dict.fromkeys((*discarded, *hashes, *old_lines(texts))))[: limits.LINE_HASHES]
 
 

@@ -25,7 +25,7 @@ class Trace(IntEnum):
     WROTE = 0
     EDITED = 1
     DELETED = 2
-    # By a command such as `git checkout` or `rm`, or by writing the whole file anew. "*" stands for all files.
+    # By a command such as `git checkout` or `rm`. "*" stands for all files.
     DISCARDED_FILE = 3
     DELETED_BRANCH = 4
 

@@ -126,12 +126,13 @@ def _turn(tx: Tx, turn: Memory, traces: Sequence[int]) -> Work:
 def _taker(tx: Tx, turn: Memory, lines: Sequence[int], traces: Sequence[int]) -> tuple[Memory, bool] | None:
     """The later turn that took the lines out, and whether its edits show that. A command may have missed them."""
     replaced = sorted(Trace.EDITED.among(traces) - Trace.WROTE.among(traces))[:_SAMPLE]
-    discards = discards_of(turn.files)
     wanted = [*(kind.of(line) for kind in (Trace.WROTE, Trace.EDITED, Trace.DELETED) for line in lines), *replaced]
     done: defaultdict[int, set[int]] = defaultdict(set)
     for trace, id_ in activity.writers(tx, wanted, Filters(project=turn.project, only_project=True)):
         done[id_].add(trace)
-    for trace, id_ in activity.writers(tx, discards, Filters(session=turn.session)) if turn.session else ():
+    for trace, id_ in (
+        activity.writers(tx, discards_of(turn.files), Filters(session=turn.session)) if turn.session else ()
+    ):
         done[id_].add(trace)
     later = [one for one in memories.by_ids(tx, done.keys() - {turn.id}).values() if one.occurred_at > turn.occurred_at]
     taker, standing = None, set(lines)
@@ -142,9 +143,10 @@ def _taker(tx: Tx, turn: Memory, lines: Sequence[int], traces: Sequence[int]) ->
             continue
         # To edit lines is to improve them, unless that puts back what they had replaced.
         is_restored = bool(replaced) and len(own.intersection(replaced)) >= LOST * len(replaced)
+        is_discarded = all(own & discards_of([path]) for path in turn.files)
         if len(standing & (deleted | edited if is_restored else deleted)) >= LOST * len(lines):
             taker = one, True
-        elif not taker and own & discards and len(standing - deleted - edited) >= LOST * len(lines):
+        elif not taker and is_discarded and len(standing - deleted - edited) >= LOST * len(lines):
             taker = one, False
         standing = (standing - deleted - edited) | own.intersection(lines)
         if len(own.intersection(lines)) > (1 - LOST) * len(lines):

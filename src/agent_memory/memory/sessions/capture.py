@@ -256,7 +256,7 @@ def _undoes(turn: CapturedTurn, before: _Draft) -> bool:
     deletes = files.intersection(turn.files) and len(Trace.DELETED.among(turn.lines)) > len(
         Trace.WROTE.among(turn.lines)
     )
-    discards = not turn.files and discards_of(files).intersection(turn.lines)
+    discards = discards_of(files).intersection(turn.lines)
     return bool(turn.prompt and (before.is_rewound or deletes or discards or Trace.DELETED_BRANCH.among(turn.lines)))
 
 
