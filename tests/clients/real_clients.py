@@ -6,6 +6,7 @@ Three of them are too large to install for every run of the tests. docs/clients.
 import json
 import os
 import shutil
+from functools import partial
 
 import pytest
 
@@ -58,6 +59,7 @@ class Codex:
 
     name = "codex"
     unasked = ("--sandbox", "danger-full-access")
+    resume = ("resume", "--last")
     model = "gpt-6.3-astra"
 
     def __init__(self, home, repo, model):
@@ -104,6 +106,7 @@ class CodexWithoutCodeMode(Codex):
 class Gemini:
     name = "gemini"
     unasked = ("--allowed-tools", "run_shell_command,write_file", "--approval-mode", "auto_edit")
+    resume = ("--resume", "latest")
 
     def __init__(self, home, repo, model):
         security = {"auth": {"selectedType": "gemini-api-key"}, "folderTrust": {"enabled": False}}
@@ -128,6 +131,7 @@ class Gemini:
 class OpenCode:
     name = "opencode"
     unasked = ()
+    resume = ("--continue",)
 
     def __init__(self, home, repo, model):
         provider = {"anthropic": {"options": {"baseURL": f"{model.url}/v1", "apiKey": "scripted"}}}
@@ -157,6 +161,7 @@ class OpenCode:
 class Copilot:
     name = "copilot"
     unasked = ("--allow-all-tools", "--allow-all-paths")
+    resume = ("--continue",)
 
     def __init__(self, home, repo, model):
         put(home / ".copilot/config.json", {"trustedFolders": [str(repo)]})
@@ -184,8 +189,8 @@ class Copilot:
 
 
 @pytest.fixture
-def start(cli, home, repo, model, confined, run):
-    """start(kind) gives a client whose session(prompt, *turns) returns all that its model was sent."""
+def set_up(cli, home, repo, model, confined, run):
+    """set_up(kind) gives a client whose session(prompt, *turns) returns all that its model was sent."""
 
     def client_of(kind, *, install=True):
         client = kind(home, repo, model)
@@ -200,6 +205,12 @@ def start(cli, home, repo, model, confined, run):
         return client
 
     return client_of
+
+
+@pytest.fixture
+def start(server, set_up):
+    """The same, with a server that is running."""
+    return set_up
 
 
 @pytest.mark.parametrize(
@@ -226,11 +237,10 @@ def test_what_one_client_solved_is_recalled_in_another(one, other, start, cli, r
 def test_a_prompt_and_a_file_bring_their_notes_once(kind, start, cli, repo, model, api):
     client = start(kind)
     (repo / "cart.py").write_text("TOTAL = 0\n")
-    client.session("Say hello.", "Hello.")
-    # Newer than the others, these fill the brief.
     notes = "Refunds go through the ledger service, never through Stripe directly.", "Amounts here are whole cents."
     api.save(notes[0], project="shop")
     api.save(notes[1], project="shop", files=["cart.py"])
+    # These fill the brief.
     for number in range(60):
         api.save(
             f"Decision {number}: " + f"warehouse{number} keeps its own stock list. " * 8,
@@ -249,10 +259,18 @@ def test_a_prompt_and_a_file_bring_their_notes_once(kind, start, cli, repo, mode
 def test_the_brief_comes_again_after_a_compaction(kind, start, cli, model, episodes):
     client = start(kind)
     cli("add", RULE, "--pinned")
-    steps = [client.shell(f"seq {number} 900") for number in range(4)]
-    client.session("Count the lines.", *steps, client.shell(f"echo {LONG}"), client.shell("make"), "There are 900.")
-    assert "seq 0 900" not in (last := json.dumps(model.requests[-1])) and RULE in last
-    assert [one.text.partition("\n\n")[0] for one in episodes()] == ["Asked: Count the lines.\nAnswer: There are 900."]
+    client.session("Count the lines.", client.shell("seq -f row%g 1900"), "There are 1,900.")
+    resumed = partial(client.session, options=(*client.unasked, *client.resume))
+    if kind is Copilot:
+        # By itself it compacts in the background, at no time that a script could know.
+        resumed("/compact", "A summary.")
+    filling = [] if kind is Copilot else [client.shell(f"echo {LONG}"), *["A summary."] * (kind is Codex)]
+    resumed("Now build the shop.", *filling, client.shell("make --version"), "It is built.")
+    assert "row450" not in (last := json.dumps(model.requests[-1])) and last.count(RULE) == 1
+    assert [one.text for one in episodes()] == [
+        "Asked: Count the lines.\nAnswer: There are 1,900.",
+        "Asked: Now build the shop.\nAnswer: It is built.",
+    ]
 
 
 @pytest.mark.parametrize("kind", [Codex, OpenCode, Copilot])
@@ -271,18 +289,17 @@ def test_a_sub_agent_gets_the_rules_and_its_work_is_the_turns(kind, start, cli, 
 @pytest.mark.parametrize("kind", [Claude, Codex, Gemini, Copilot])
 def test_a_save_runs_unasked_and_forgetting_does_not(kind, start, api):
     client = start(kind)
-    client.session("Say hello.", "Hello.", options=())
-    kept = api.save(RULE, project="shop").id
+    kept = api.save(RULE, project="shop")
     calls = client.ours("ingest_memory", text="Prices are in cents."), client.ours("forget_memory", ids=[kept])
     client.session("Tidy the notes.", *calls, "Tidied.", options=())
-    assert api.get(kept).state == "current" and api.ids("cents", project="shop", kind="fact")
+    texts = {api.get(id_).text for id_ in api.ids("", project="shop")}
+    assert {RULE, "Prices are in cents."} <= texts
 
 
 @pytest.mark.parametrize("kind", [Gemini, OpenCode, Copilot])
 def test_with_the_users_own_hooks_a_save_gets_the_project_and_no_private_word(kind, start, cli, api):
     client = start(kind, install=False)
     cli("install", "--user", "--client", client.name)
-    client.session("Say hello.", "Hello.")
     save = client.ours("ingest_memory", text="Invoices go to Zanzibarcorp by post.")
     client.session("Note how we bill <private>Zanzibarcorp</private>.", client.shell("true"), save, "Noted.")
     [note] = [api.get(id_) for id_ in api.ids("invoices post", project="shop") if api.get(id_).kind != "episode"]
@@ -300,8 +317,8 @@ def test_learn_reads_the_sessions_from_before_install(kind, start, cli, repo, ep
     assert episode.tags == ("headless",)
 
 
-def test_opencode_has_the_tools_in_the_session_that_starts_the_server(start):
-    assert "agent-memory_search_memories" in start(OpenCode).session("Say hello.", "Hello.")
+def test_opencode_has_the_tools_in_the_session_that_starts_the_server(set_up):
+    assert "agent-memory_search_memories" in set_up(OpenCode).session("Say hello.", "Hello.")
 
 
 def test_a_command_that_gemini_cli_escaped_runs_as_it_was_recalled(start, cli, repo):

@@ -176,3 +176,21 @@ def test_a_codex_sub_agent_gets_the_rules_and_a_fix_and_its_task_is_no_prompt(wr
     assert answer("codex", "UserPromptSubmit", prompt=PROMPT, session_id="next", **own) == {}
     failed = {"tool_name": "Bash", "tool_input": {"command": "./check"}, "tool_response": ERROR, "tool_use_id": "c1"}
     assert "SHOP_ENV=test" in answer("codex", "PostToolUse", **own, **failed)["additionalContext"]
+
+
+def test_what_a_codex_sub_agent_does_after_later_turns_joins_the_turn_that_started_it(write, repo, answer, episodes):
+    header, _, asked, *work, answered = codex(repo)
+
+    def with_item(line, turn, **fields):
+        return line | {"payload": line["payload"] | {"turn_id": turn, "item": line["payload"]["item"] | fields}}
+
+    def activity(kind):
+        return with_item(asked, "t1", type="SubAgentActivity", kind=kind, agent_thread_id="a")
+
+    lines = [header, asked, activity("started"), answered]
+    for turn in ("t2", "t3"):
+        lines += [with_item(asked, turn, content=f"And why is refund {turn} taxed twice?"), answered]
+    answer("codex", "Stop", "--capture", transcript_path=write("codex", lines))
+    write("codex", [codex(repo, parent_thread_id="s")[0], *work], "2-a.jsonl")
+    answer("codex", "SessionEnd", "--capture", transcript_path=write("codex", [*lines, activity("completed")]))
+    assert episodes()[0].text == EPISODE

@@ -52,3 +52,14 @@ def test_doctor_says_whether_capture_is_keeping_up(cli, found, new_session, serv
     new_session().start()
     unseen.write(json.dumps({"type": "last-prompt"}))
     assert "keeping up" in found("capture") and found("project").startswith("ok")
+
+
+def test_doctor_names_hooks_that_copilot_refuses_and_a_plugin_that_is_gone(cli, found, home, repo):
+    cli("install", "--client", "opencode")
+    (repo / ".opencode/plugins/agent-memory.js").unlink()
+    assert re.match("fail: .*agent-memory.js is gone.*--client opencode", found("hooks"))
+    cli("install")
+    (home / ".copilot/session-state").mkdir(parents=True)
+    assert found("hooks").startswith("warn: Copilot CLI refuses")
+    cli("install")
+    assert found("hooks").startswith("ok")

@@ -202,6 +202,23 @@ def test_only_the_tools_that_read_or_add_are_pre_approved(cli, repo, client):
     assert approved == {name for name, tool in TOOLS.items() if tool.operation.effect != "changes"}
 
 
+def test_geminis_approvals_stay_until_the_last_repository_is_uninstalled(cli, repo, home, tmp_path, monkeypatch):
+    (other := tmp_path / "other").mkdir()
+    policy = home / ".gemini/policies/agent-memory.toml"
+    for command, folder, rules in (("install", repo, 1), ("install", other, 2), ("uninstall", repo, 1)):
+        monkeypatch.chdir(folder)
+        cli(command, "--client", "gemini")
+        assert policy.read_text().count("search_memories") == rules
+    monkeypatch.chdir(other)
+    cli("uninstall", "--client", "gemini")
+    assert not policy.exists()
+
+
+def test_the_user_is_told_when_a_new_mcp_json_hides_copilots_servers(cli, repo):
+    lay_out(repo, {".github/mcp.json": "{}"})
+    assert ["Copilot CLI ignores" in cli("install").out for _ in range(2)] == [True, False]
+
+
 def test_what_the_user_has_approved_or_restricted_stays_so(cli, repo):
     own = {
         LOCAL: '{"permissions": {"allow": ["mcp__agent-memory__search_memories"], "deny": []}}',

@@ -18,7 +18,7 @@ from agent_memory.hooks import command as hook_command
 if TYPE_CHECKING:
     from agent_memory.clients import Client
     from agent_memory.installation.edits import Plan
-    from agent_memory.installation.plan import Target
+    from agent_memory.installation.target import Target
 
 commands = typer.Typer()
 UserOption = Annotated[bool, typer.Option("--user", help="For all of your repositories, in your home folder.")]
@@ -131,7 +131,7 @@ def _client(name: str | None) -> "Client":
 
 
 def _target(client: "Client", user: bool) -> "Target":
-    from agent_memory.installation.plan import Target
+    from agent_memory.installation.target import Target
 
     return Target(client) if user else Target.around(client, Path.cwd())
 

@@ -16,7 +16,10 @@ _CLAUDE_TAGS = (
 )
 _CODEX_TAGS = "environment_context|user_instructions|user_shell_command|subagent_notification|turn_aborted|hook_prompt"
 _GEMINI_TAGS = "hook_context|session_context"
-_TAG = re.compile(rf"<(/?)({_CLAUDE_TAGS}|{_CODEX_TAGS}|{_GEMINI_TAGS}|{FENCE_TAG})(?:\s[^<>]{{0,500}})?>")
+_COPILOT_TAGS = "system_reminder|system_notification"
+_TAG = re.compile(
+    rf"<(/?)({_CLAUDE_TAGS}|{_CODEX_TAGS}|{_GEMINI_TAGS}|{_COPILOT_TAGS}|{FENCE_TAG})(?:\s[^<>]{{0,500}})?>"
+)
 # These stand around the user's own words.
 _WRAPPER = re.compile(
     r"\AUser (?:steering update|hints):\n<user_input>"

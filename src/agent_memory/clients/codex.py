@@ -189,7 +189,9 @@ class _Reader:
             log.working()
             log.changed(_changed_file(path, change) for path, change in item["changes"].items())
         elif kind == "SubAgentActivity" and item.get("kind") == "started":
-            log.delegated(item["agent_thread_id"])
+            log.delegated(item["agent_thread_id"], is_running=True)
+        elif kind == "SubAgentActivity" and item.get("kind") in ("completed", "interrupted"):
+            log.running.pop(item["agent_thread_id"], None)
         elif kind.endswith("ToolCall"):
             log.working()
             for agent in item["receiver_thread_ids"] if item.get("tool") == "spawn_agent" else ():

@@ -68,20 +68,20 @@ class Copilot(Client):
         return {"locations": {repository: {"tool_approvals": [approved]}}}
 
     def standard_payload(self, event: str, payload: Json, environ: Mapping[str, str]) -> Json | None:
-        given = payload.get("transcript_path") or payload.get("transcriptPath")
+        given = text_of(payload.get("transcript_path") or payload.get("transcriptPath"))
         # VS Code runs the same hooks, with other tools and transcripts.
         if given and Path(given).name != _TRANSCRIPT:
             return None
         if payload.get("agent_id") and event in ("UserPromptSubmit", "Stop"):
             return None
-        session = payload.get("parent_agent_id") or payload.get("session_id") or payload.get("sessionId") or ""
+        session = str(payload.get("parent_agent_id") or payload.get("session_id") or payload.get("sessionId") or "")
         path = given or (session and str(Path(_home(environ), "session-state", session, _TRANSCRIPT)))
-        standard = {"session_id": session, "transcript_path": path}
+        standard: Json = {"session_id": session, "transcript_path": path}
         if payload.get("source") == "new":
             standard["source"] = "startup"
-        return (
-            payload | standard | ({"tool_input": _arguments(payload["tool_input"])} if "tool_input" in payload else {})
-        )
+        if "tool_input" in payload:
+            standard["tool_input"] = _arguments(payload["tool_input"])
+        return payload | standard
 
     def hook_output(self, event: str, context: str, arguments: Json | None, message: str) -> str:
         """It shows the user each line of progress, and reads what remains as the answer."""
@@ -106,7 +106,8 @@ class Copilot(Client):
     def has_logged(self, payload: Json) -> bool:
         """It writes a moment late, and in order. The start of this very hook is among what it writes."""
         lines = records_of(payload["transcript_path"], last_bytes=_LAST_LINES_BYTES, containing=b'"agentStop"')
-        return "timestamp" not in payload or any(str(one.get("timestamp")) >= payload["timestamp"] for one in lines)
+        stopped = text_of(payload.get("timestamp"))
+        return not stopped or any(text_of(line.get("timestamp")) >= stopped for line in lines)
 
     def is_compaction(self, record: Json) -> bool:
         is_complete = record.get("type") == "session.compaction_complete" and not record.get("agentId")
@@ -197,11 +198,10 @@ class _Reader:
         output, code = _output_and_exit_code(result)
         if code is not None:
             self._log.ran(command, earlier + output, code, agent=agent)
-        elif (running := _STILL_RUNNING.search(result)) or shell:
-            self._running[running[1] if running else shell] = (
-                command,
-                earlier + result[: running.start() if running else None],
-            )
+        elif running := _STILL_RUNNING.search(result):
+            self._running[running[1]] = command, earlier + result[: running.start()]
+        elif shell:
+            self._running[shell] = command, earlier + result
 
 
 def _home(environ: Mapping[str, str]) -> str:

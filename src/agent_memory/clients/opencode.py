@@ -67,8 +67,8 @@ class OpenCode(Client):
         return [next(filter(Path.exists, paths), paths[0])]
 
     def standard_payload(self, event: str, payload: Json, environ: Mapping[str, str]) -> Json:
-        session = payload.get("session_id")
-        prompt = {"prompt": _unquoted(payload["prompt"])} if "prompt" in payload else {}
+        session = text_of(payload.get("session_id"))
+        prompt = {"prompt": _unquoted(text_of(payload["prompt"]))} if "prompt" in payload else {}
         return payload | prompt | {"transcript_path": session and str(_database(environ) / session)}
 
     def read_files(self, payload: Json) -> list[str]:

@@ -26,7 +26,7 @@ from agent_memory.hooks.watching import consent_file
 from agent_memory.installation import settings as entries
 from agent_memory.installation.edits import File
 from agent_memory.installation.hook_forms import option_in
-from agent_memory.installation.plan import Target
+from agent_memory.installation.target import Target
 from agent_memory.memory.admin.status import probe_port
 from agent_memory.memory.context import Context, Here
 from agent_memory.names import CAPTURE_VARIABLE, TOKEN_VARIABLE
@@ -76,6 +76,8 @@ def _check_client(ctx: Context, here: Here, client: Client, has_store: bool) -> 
     url = option_in(commands[0], "url") or found.url or local_url(ctx.settings.port)
     if client.plugin_file and not (plugin := target.home / client.plugin_file).exists():
         yield _named("hooks", ("fail", f"{client.title}'s hooks cannot run: {plugin} is gone. {fix}"))
+    elif any(f"{hooks.PATH}?event=" in (file.text or "") for file in files) and target.is_read_by_copilot():
+        yield _named("hooks", ("warn", f"Copilot CLI refuses {client.title}'s settings here for our http hooks. {fix}"))
     else:
         yield _named("hooks", _check_hooks(client, files, commands, local_port(url) or relay_port(), fix))
     entry = entries.server_entry(client, target.servers_file())

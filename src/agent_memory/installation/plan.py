@@ -11,13 +11,12 @@ from agent_memory.capture import cursors, uncaptured
 from agent_memory.checkout.git import Git, GitError
 from agent_memory.checkout.mcp_json import McpEntry, expand_variables, nearest_entry, project_in
 from agent_memory.checkout.projects import belongs_to, install_project, places_of
-from agent_memory.checkout.repository import Repository, find_repository
+from agent_memory.checkout.repository import Repository
 from agent_memory.clients import CLIENTS, Client
 from agent_memory.clients.transcript import modified_at
 from agent_memory.config import Settings
-from agent_memory.errors import InvalidInputError
 from agent_memory.hooks import autostart
-from agent_memory.hooks.installed import has_hooks, is_capture_off_in
+from agent_memory.hooks.installed import is_capture_off_in
 from agent_memory.hooks.transport import PortTakenError, local_port, local_url, relay_port
 from agent_memory.hooks.watching import consent_file
 from agent_memory.installation import approvals, instructions
@@ -26,6 +25,7 @@ from agent_memory.installation.destination import COMMAND, Destination, checked_
 from agent_memory.installation.edits import File, Plan
 from agent_memory.installation.hook_forms import HookForm, option_in
 from agent_memory.installation.registry import PriorState, Registry, open_registry
+from agent_memory.installation.target import Files, Target
 from agent_memory.names import CAPTURE_VARIABLE, SERVER_NAME, TOKEN_VARIABLE
 from agent_memory.schemas.admin import StatsRequest
 from agent_memory.sockets import is_own_listener
@@ -33,55 +33,6 @@ from agent_memory.sockets import is_own_listener
 _GIT_SECONDS = 10
 # OpenCode adds this to any settings that it reads.
 _SCHEMA = re.compile(r'"\$schema":"[^"]*",?')
-
-
-@dataclass(frozen=True, slots=True)
-class Target:
-    client: Client
-    # None for the user's own settings.
-    root: Path | None = None
-    repository: Repository | None = None
-
-    @classmethod
-    def around(cls, client: Client, folder: Path) -> "Target":
-        """The repository that holds the folder, or else the folder itself."""
-        repository = find_repository(str(folder))
-        root = Path(repository.root) if repository else folder.resolve()
-        if root == Path.home().resolve():
-            raise InvalidInputError(
-                "This is your home folder. Run this in a repository, or add --user for all of them."
-            )
-        return cls(client, root, repository)
-
-    @property
-    def scope(self) -> str | None:
-        """As a client's methods take it."""
-        return str(self.root) if self.root else None
-
-    @property
-    def home(self) -> Path:
-        return Path(self.client.settings_folder(self.scope))
-
-    @property
-    def agents(self) -> Path:
-        return self.home / "agents"
-
-    def hook_files(self) -> list[File]:
-        return [File(self.home / name, comments=self.client.allows_comments) for name in self.client.hook_files]
-
-    def servers_file(self) -> File:
-        path = Path(self.client.servers_file(self.scope))
-        return File(path, private=self.root is None, comments=self.client.allows_comments)
-
-    def others_to_offer(self) -> list[Client]:
-        """The other clients on this machine that have none of our hooks here."""
-        others = (client for client in CLIENTS.values() if client is not self.client and client.is_present())
-        return [client for client in others if not (has_hooks(client, self.scope) or has_hooks(client, None))]
-
-    def others_installed(self) -> list["Target"]:
-        """The other clients that have our hooks in the same scope."""
-        others = (client for client in CLIENTS.values() if client is not self.client)
-        return [replace(self, client=client) for client in others if has_hooks(client, self.scope)]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -95,33 +46,8 @@ class Choices:
     shared: bool = False
 
 
-class _Files:
-    def __init__(self, target: Target) -> None:
-        client, self.hooks = target.client, target.hook_files()
-        servers = target.servers_file()
-        self.servers = next((file for file in self.hooks if file.path == servers.path), servers)
-        # CLAUDE.md is often a link to AGENTS.md.
-        distinct = {path.resolve(): path for path in client.instruction_paths(target.scope)}
-        self.instructions = [File(path) for path in distinct.values()]
-        agents = instructions.sub_agents() if client.has_sub_agents else {}
-        # Those that are ours alone, each with its text.
-        self.own = {File(target.agents / name): text for name, text in agents.items()}
-        if client.plugin_file:
-            self.own[File(target.home / client.plugin_file)] = instructions.plugin(client.name)
-        self.approvals = None
-        if path := client.approvals_file(target.scope):
-            known = (file for file in (self.servers, *self.hooks) if file.path == Path(path))
-            self.approvals = next(known, None) or File(Path(path), private=True, comments=client.allows_comments)
-        listed = [self.servers, *self.hooks, self.approvals, *self.instructions, *self.own]
-        self.all = list(dict.fromkeys(filter(None, listed)))
-        # Those that we may have to make, the inner ones first.
-        inside = (file.path.parent for file in (*self.own, *self.hooks, self.approvals) if file)
-        self.folders = sorted({*inside, target.home, Path(client.home())}, reverse=True)
-        self.commands = [command for file in self.hooks for command in entries.installed_commands(file)]
-
-
 def plan_install(settings: Settings, target: Target, choices: Choices) -> tuple[Plan, Destination]:
-    client, files = target.client, _Files(target)
+    client, files = target.client, Files(target)
     registry_file, registry = open_registry(settings.config_path)
     if not files.commands and not _half_installed(files, registry, target):
         registry.priors[str(target.home)] = _prior_state(files, target, registry)
@@ -152,6 +78,8 @@ def plan_install(settings: Settings, target: Target, choices: Choices) -> tuple[
     notes += filter(None, (kept_apart, approved))
     if any(file.changed for file in claudes):
         notes.append("Claude Code's hooks here are now all commands, since Copilot CLI reads them and refuses URLs.")
+    if files.servers.before is None and (hidden := _hidden_by(files.servers.path)):
+        notes.append(f"Copilot CLI ignores {hidden} once there is a .mcp.json. Move its servers there.")
     if on_stdio:
         notes.append(
             f'Kept your own "{SERVER_NAME}" command in {files.servers.path.name}. The hooks need an HTTP server.'
@@ -173,13 +101,13 @@ def record_project(target: Target, destination: Destination) -> None:
 
 def plan_uninstall(settings: Settings, target: Target, elsewhere: Target | None) -> Plan:
     """`elsewhere` is the other scope, to which the user may have moved this one's hooks."""
-    client, files = target.client, _Files(target)
+    client, files = target.client, Files(target)
     registry_file, registry = open_registry(settings.config_path)
     prior = registry.priors.pop(str(target.home), None)
     # An entry or an approval with no other sign of `install` is the user's own.
     if prior or files.commands:
         _withdraw_approvals(target, files, prior or PriorState())
-        if not _sharing_the_entry(target):
+        if not target.others_with_the_same_entry():
             entries.remove_server(client, files.servers, prior or PriorState())
     prior = prior or PriorState()
     for file in files.hooks:
@@ -224,11 +152,11 @@ def exclude_uncaptured_sessions(target: Target) -> None:
 
 
 def _place_hooks(
-    target: Target, files: _Files, form: HookForm, destination: Destination, prior: PriorState, choices: Choices
+    target: Target, files: Files, form: HookForm, destination: Destination, prior: PriorState, choices: Choices
 ) -> None:
     """Hooks that name this machine's paths or port go into the client's local settings, where it has any."""
     shared, own = files.hooks[0], files.hooks[-1 if target.root else 0]
-    if target.client.name == "claude" and "${" not in destination.address and not _is_read_by_copilot(target):
+    if target.client.name == "claude" and "${" not in destination.address and not target.is_read_by_copilot():
         form = replace(form, http_port=local_port(destination.address) or relay_port())
     kept = []
     if shared is not own and (choices.shared or _has_committed_hooks(target, shared)):
@@ -247,11 +175,9 @@ def _place_hooks(
         entries.approve_server(target.client, own, files.hooks)
 
 
-def _is_read_by_copilot(target: Target) -> bool:
-    """Copilot CLI reads Claude Code's settings in a repository, and refuses the whole file for one http:// hook."""
-    copilot = CLIENTS["copilot"]
-    is_in_use = Path(copilot.home(), "session-state").is_dir() or has_hooks(copilot, None)
-    return bool(target.root) and (is_in_use or has_hooks(copilot, target.scope))
+def _hidden_by(servers: Path) -> Path | None:
+    copilots = Path(".github", "mcp.json")
+    return copilots if servers.name == ".mcp.json" and (servers.parent / copilots).exists() else None
 
 
 def _claudes_hooks_as_commands(target: Target, program: list[str], destination: Destination) -> list[File]:
@@ -265,7 +191,7 @@ def _claudes_hooks_as_commands(target: Target, program: list[str], destination: 
     return [local]
 
 
-def _approve_tools(target: Target, files: _Files, prior: PriorState) -> str | None:
+def _approve_tools(target: Target, files: Files, prior: PriorState) -> str | None:
     """Returns what the user is told."""
     if not files.approvals:
         return None
@@ -279,7 +205,7 @@ def _approve_tools(target: Target, files: _Files, prior: PriorState) -> str | No
     )
 
 
-def _withdraw_approvals(target: Target, files: _Files, prior: PriorState) -> None:
+def _withdraw_approvals(target: Target, files: Files, prior: PriorState) -> None:
     """The user may have moved them with the hooks."""
     for file in dict.fromkeys([files.approvals, *files.hooks]) if files.approvals else ():
         ours, content = _approvals(target), file.content()
@@ -294,12 +220,6 @@ def _approvals(target: Target) -> approvals.Approvals:
     )
 
 
-def _sharing_the_entry(target: Target) -> list[Target]:
-    """Claude Code and Copilot CLI both read .mcp.json."""
-    own = target.client.servers_file(target.scope)
-    return [one for one in target.others_installed() if one.client.servers_file(target.scope) == own]
-
-
 def _has_committed_hooks(target: Target, settings: File) -> bool:
     if any(line.startswith(f"{COMMAND} hook") for line in entries.installed_hooks(settings)):
         with suppress(GitError):
@@ -307,7 +227,7 @@ def _has_committed_hooks(target: Target, settings: File) -> bool:
     return False
 
 
-def _git_exclusion(target: Target, files: _Files) -> list[File]:
+def _git_exclusion(target: Target, files: Files) -> list[File]:
     """Keeps the local settings out of git for as long as any worktree has them, and changes no committed file."""
     if not target.repository or not target.root or len(files.hooks) == 1:
         return []
@@ -322,22 +242,23 @@ def _git_exclusion(target: Target, files: _Files) -> list[File]:
     return [exclude]
 
 
-def _half_installed(files: _Files, registry: Registry, target: Target) -> bool:
+def _half_installed(files: Files, registry: Registry, target: Target) -> bool:
     """The user took the hooks out by hand, and the entry is still ours."""
     return str(target.home) in registry.priors and entries.server_entry(target.client, files.servers) is not None
 
 
-def _prior_state(files: _Files, target: Target, registry: Registry) -> PriorState:
-    # A file with nothing but another client's block is ours.
-    present = [file for file in files.all if file.text is not None and not instructions.is_only_block(file)]
+def _prior_state(files: Files, target: Target, registry: Registry) -> PriorState:
+    # A file with our name, or with nothing but another client's block, is ours.
+    theirs = [file for file in files.all if file.path.stem != SERVER_NAME]
+    present = [file for file in theirs if file.text is not None and not instructions.is_only_block(file)]
     prior = PriorState(
         paths=[str(path) for path in (*files.folders, *(file.path for file in present)) if path.exists()],
         blanks={str(file.path): file.text or "" for file in present if _is_empty(file)},
     )
     entries.record_prior(target.client, prior, files.servers, files.hooks)
-    if files.approvals:
+    if files.approvals and files.approvals in theirs:
         entries.record_containers(prior, files.approvals, _approvals(target).containers())
-    for other in _sharing_the_entry(target):
+    for other in target.others_with_the_same_entry():
         _inherit(prior, registry.priors.get(str(other.home), PriorState()), files.servers.path)
     return prior
 
@@ -426,7 +347,7 @@ def _instructions_of_other_clients(target: Target) -> set[Path]:
     return {instructions.file_for_block(list(map(File, paths))).path.resolve() for paths in candidates}
 
 
-def _edited_files(files: _Files) -> list[str]:
+def _edited_files(files: Files) -> list[str]:
     kept = [file for file in files.own if file.text is not None and not instructions.is_unedited(file.text)]
     return [f"Kept your own {file.path.name}." for file in kept]
 
