@@ -120,12 +120,16 @@ def test_what_a_new_notes_tree_lacks_already_never_marks_it_and_any_later_change
 
 @pytest.mark.both_backends
 def test_a_mark_stays_through_edits_until_the_quotation_is_right(note, commit, api):
-    stale = note()
+    stale, other = note(), note("In billing/limits.py, POOL_SIZE is 20.")
     commit(10, {"billing/limits.py": LIMITS.replace("= 5", "= 7")})
+    api.update_memory(2, old="is 20", new="should be 30")
+    assert other() is None
     for old, new in (("Afterwards", "Then"), ("check", "test")):
         assert "still stale: `MAX_RETRIES` with 5" in api.update_memory(1, old=old, new=new).note
         assert "MAX_RETRIES" in stale()
-    assert api.update_memory(1, old="is 5", new="was 5, is 7").note is None and stale() is None
+    api.update_memory(1, old="is 5", new="is 6")
+    assert stale() == "`MAX_RETRIES` with 6 is not in billing/limits.py"
+    assert api.update_memory(1, old="is 6", new="was 6, is 7").note is None and stale() is None
     commit(-2, {"billing/limits.py": LIMITS.replace("= 5", "= 9")})
     assert "`MAX_RETRIES` with" in stale()
 

@@ -13,7 +13,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 
@@ -44,6 +44,8 @@ class Citation:
     files: Sequence[str] = ()
     # For an edited note, by `key_of`: when it first said each thing that it has kept.
     since: Mapping[str, float] = field(default_factory=dict)
+    # The value that a name had there, where an edit has given it another.
+    former_values: Mapping[str, str] = field(default_factory=dict)
     # Those of its earlier versions, in which a kept quote may have been.
     former_files: Sequence[str] = ()
     # When it was last held against a working tree, and the keys of what it was known to lack then.
@@ -83,12 +85,13 @@ class Finding:
     reason: str
     # For a file, its new path.
     moved: str | None = None
-    # For a quote, its file's text with it and now.
+    # For a quote: as the file had it, and that file's text then and now.
+    said: Quote | None = None
     texts: tuple[str, str] = ("", "")
 
     @cached_property
     def replacement(self) -> str | None:
-        return self.subject.replacement(*self.texts) if isinstance(self.subject, Quote) else self.moved
+        return self.said.replacement(*self.texts) if self.said else self.moved
 
 
 def key_of(subject: Subject) -> str:
@@ -115,7 +118,7 @@ def find_absent(repository: Repository, citation: Citation, seconds: float) -> l
     """What it mentions and the working tree lacks. Raises GitError."""
     tree = _WorkingTree(Git(repository.root, seconds))
     places = {path: [path] if tree.has(path) else tree.ending_in(path) for path in citation.paths}
-    quotes = tree.missing_quotes(citation, [place for own in places.values() for place in own[:_MAX_NAMESAKES]])
+    quotes = tree.missing(citation.quotes, [place for own in places.values() for place in own[:_MAX_NAMESAKES]])
     return [*(path for path, own in places.items() if not own), *quotes]
 
 
@@ -173,15 +176,15 @@ class _WorkingTree:
         """The tracked files and folders that a partial path fits."""
         return _ending_in(end, self._tracked)
 
-    def missing_quotes(self, citation: Citation, paths: Sequence[str]) -> list[Quote]:
+    def missing(self, quotes: Iterable[Quote], paths: Iterable[str]) -> list[Quote]:
         texts = [text for path in paths if (text := self.text(path))]
-        return [quote for quote in citation.quotes if not any(map(quote.may_be_in, texts))]
+        return [quote for quote in quotes if not any(map(quote.may_be_in, texts))]
 
     def may_differ(self, citation: Citation) -> bool:
         """The usual case needs no git: the files are as they were, or all that is quoted is still in them."""
         paths, oldest = citation.paths, min([citation.written_at, *citation.since.values()])
         return not all(map(self.has, paths)) or (
-            any(self.changed_at(path) >= oldest - 1 for path in paths) and bool(self.missing_quotes(citation, paths))
+            any(self.changed_at(path) >= oldest - 1 for path in paths) and bool(self.missing(citation.quotes, paths))
         )
 
     @cached_property
@@ -238,18 +241,23 @@ class _History:
                 moved = self._later_name(path)
                 places |= {path: moved} if moved else {}
                 # A partial path may still fit, after a move or as another file's.
-                if path == named or not self._tree.ending_in(named):
+                if path == named or not any(map(self._tree.has, self._tree.ending_in(named))):
                     findings.append(Finding(named, f"{path} is now {moved}" if moved else f"{path} is gone", moved))
         for path in (self._meant(citation, named) for named in citation.former_files if named in self._fits):
             if not self._tree.has(path) and (moved := self._later_name(path)) in places:
                 places[path], then[path] = str(moved), path
         readable = {path: place for path, place in places.items() if self._tree.text(place) is not None}
-        for quote in self._tree.missing_quotes(citation, list(places.values())) if readable else ():
-            if last := self._left_at(citation, quote, then, places.values()):
-                holders = (path for path in readable if self._holds(last.commit, quote, {path: path}))
-                if path := next(holders, ""):
+        for quote in self._tree.missing(citation.quotes, places.values()) if readable else ():
+            # A value that was edited to another wrong one is judged by the first.
+            first = replace(quote, value=citation.former_values.get(key_of(quote), quote.value))
+            for said in self._tree.missing(dict.fromkeys((quote, first)), places.values()):
+                last = self._left_at(citation, quote, then, places.values(), said)
+                holders = (path for path in readable if last and self._holds(last.commit, said, {path: path}))
+                if last and (path := next(holders, "")):
                     texts = self._texts[self._blobs[last.commit, path]], self._tree.text(places[path]) or ""
-                    findings.append(Finding(quote, f"{quote} is no longer in {places[path]}", texts=texts))
+                    reason = f"{quote} is {'no longer' if said == quote else 'not'} in {places[path]}"
+                    findings.append(Finding(quote, reason, said=said, texts=texts))
+                    break
         return [one for one in findings if not _is_corrected(citation, one)]
 
     def _meant(self, citation: Citation, named: str) -> str:
@@ -270,12 +278,17 @@ class _History:
         )
 
     def _left_at(
-        self, citation: Citation, subject: Subject, paths: Mapping[str, str], now: Iterable[str]
+        self,
+        citation: Citation,
+        subject: Subject,
+        paths: Mapping[str, str],
+        now: Iterable[str],
+        said: Quote | None = None,
     ) -> Step | None:
         """The last step that had what is missing now. None if none had it, or if the note may report its removal."""
         at = citation.time_of(subject)
         steps = self._steps[citation.id, at]
-        held = self._held(subject, steps, paths)
+        held = self._held(said or subject, steps, paths)
         if not held:
             return None
         # What came after the note, or came back, is not what the note says was removed.
@@ -284,12 +297,15 @@ class _History:
         if citation.checked_at >= at:
             is_reported = is_from_start and key_of(subject) in citation.absent
         else:
-            is_reported = self._may_be_own_work(subject, at, steps, removal, now) or (
-                is_from_start and self._came_with(citation, subject, removal, paths)
+            is_reported = (is_from_start and self._came_with(citation, subject, removal, paths)) or (
+                self._may_be_own_work(at, steps, removal, now)
+                and not self._got_new_value(subject, steps[removal - 1 : removal + 1], paths)
             )
         if is_reported:
             return None
-        return next(steps[index] for index in reversed(held) if self._holds(steps[index].commit, subject, paths))
+        return next(
+            steps[index] for index in reversed(held) if self._holds(steps[index].commit, said or subject, paths)
+        )
 
     def _held(self, subject: Subject, steps: Sequence[Step], paths: Mapping[str, str]) -> list[int]:
         """The steps from the note on that had it. A commit of another branch counts only for what it changed."""
@@ -301,17 +317,21 @@ class _History:
                 held.append(index)
         return held
 
-    def _may_be_own_work(
-        self, subject: Subject, at: float, steps: Sequence[Step], removal: int, now: Iterable[str]
-    ) -> bool:
+    def _may_be_own_work(self, at: float, steps: Sequence[Step], removal: int, now: Iterable[str]) -> bool:
         """Where nobody saw the working tree at the note's time, only the file's time shows that it changed later."""
         changed_at = max(map(self._tree.changed_at, now))
         if removal == len(steps):
             return changed_at <= at
         step = steps[removal]
         is_next = step.is_close and (not steps[removal - 1].parent or step.at < at + _SAME_WORK_SECONDS)
-        # A note about a new value would have given it.
-        return is_next and not (isinstance(subject, Quote) and subject.value) and not at < changed_at < step.at + 2
+        return is_next and not at < changed_at < step.at + 2
+
+    def _got_new_value(self, subject: Subject, steps: Sequence[Step], paths: Mapping[str, str]) -> bool:
+        """Between these two steps. A note about that change would have given the new value."""
+        if not (isinstance(subject, Quote) and subject.value and len(steps) == 2):
+            return False
+        texts = ([self._texts[self._blobs.get((step.commit, path), "")] for step in steps] for path in paths.values())
+        return any(subject.replacement(before, after) for before, after in texts)
 
     def _came_with(self, citation: Citation, gone: Subject, index: int, paths: Mapping[str, str]) -> bool:
         """Whether this step, which may be the working tree, is the first to have something else that the note says."""

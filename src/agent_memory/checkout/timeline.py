@@ -103,7 +103,8 @@ class Timeline:
     def _close_to(self, moment: float) -> list[Step]:
         """The commits made within a day of the note that the branch did not have yet, oldest first."""
         close = []
-        for commit, one in self._commits.items():
+        # Parents first, which orders a series that was applied within one second.
+        for commit, one in reversed(self._commits.items()):
             # A rebase makes a commit again, and the note may be from either time.
             times = [at for at in (one.authored_at, one.committed_at) if abs(at - moment) <= COMMIT_DELAY_SECONDS]
             if times and one.parents and not _is_before(one.landed_at, moment):

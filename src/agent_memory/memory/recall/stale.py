@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from agent_memory.checkout.projects import checkouts_of
+from agent_memory.checkout.quotes import Quote
 from agent_memory.checkout.repository import Repository, find_repository
-from agent_memory.checkout.staleness import Citation, find_stale, key_of
+from agent_memory.checkout.staleness import Citation, Subject, find_stale, key_of
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall import undone
 from agent_memory.memory.recall.hits import HitT
@@ -81,20 +82,34 @@ def citations_by_id(tx: Tx, ids: Iterable[int]) -> list[Citation]:
 def citation_of(note: Memory, versions: Sequence[Version] = ()) -> Citation:
     """What an edit has kept is as old as the first of the unbroken run of versions that say it."""
     cited = _cite(note.id, note.occurred_at.timestamp(), note)
-    kept, since, files = {*map(key_of, cited.subjects)}, {}, dict.fromkeys(cited.files)
+    # From each thing that it says now to its form in the version at hand.
+    forms, later = {one: one for one in cited.subjects}, cited
+    since, values, files = {}, {}, dict.fromkeys(cited.files)
     for version in reversed(versions):
         earlier = _cite(note.id, version.valid_from.timestamp(), version)
-        if not (kept := kept.intersection(map(key_of, earlier.subjects))):
+        if not (forms := {own: old for own, form in forms.items() if (old := _earlier_form(form, earlier, later))}):
             break
-        since |= dict.fromkeys(kept, min(earlier.written_at, cited.written_at))
-        files |= dict.fromkeys(earlier.files)
+        since |= dict.fromkeys(map(key_of, forms), min(earlier.written_at, cited.written_at))
+        values |= {key_of(own): old.value for own, old in forms.items() if isinstance(old, Quote) and old != own}
+        files, later = files | dict.fromkeys(earlier.files), earlier
     return replace(
         cited,
         since=since,
+        former_values=values,
         former_files=[*files][len(cited.files) : _MAX_FILES],
         checked_at=note.checked_at.timestamp() if note.checked_at else 0,
         absent=note.absent,
     )
+
+
+def _earlier_form(subject: Subject, earlier: Citation, later: Citation) -> Subject | None:
+    """Itself, or its name with the value that the edit took out."""
+    if subject in earlier.subjects:
+        return subject
+    if not (isinstance(subject, Quote) and subject.value):
+        return None
+    dropped = (one for one in earlier.quotes if one.value and one not in later.quotes)
+    return next((one for one in dropped if replace(one, value=subject.value) == subject), None)
 
 
 def _cite(memory_id: int, written_at: float, content: Memory | Version) -> Citation:
