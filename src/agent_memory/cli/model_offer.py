@@ -27,7 +27,7 @@ def named_provider(name: str | None, *, is_local: bool) -> "Provider | None":
     return found
 
 
-def choose(provider: "Provider", *, dry_run: bool = False) -> None:
+def choose(provider: "Provider", *, dry_run: bool = False, is_explained: bool = False) -> None:
     from agent_memory.operations import CHOOSE_MODEL, run
 
     if dry_run:
@@ -37,7 +37,8 @@ def choose(provider: "Provider", *, dry_run: bool = False) -> None:
         # Installing again keeps the model that the user has picked since.
         current = ctx.chooser.current()
         kept = {"model": current.model} if current.provider == provider != "none" else {}
-        echo(f"Model: {run(CHOOSE_MODEL, ctx, {'provider': provider} | kept).readable()}")
+        reply = run(CHOOSE_MODEL, ctx, {"provider": provider} | kept)
+    echo(f"Model: {(reply.model_copy(update={'note': None}) if is_explained else reply).readable()}")
 
 
 def offer(client: str) -> None:
@@ -59,7 +60,7 @@ def offer(client: str) -> None:
     agreed = agrees(f"\n{question}\n{describe_use(ctx.settings, provider)}\nUse it?")
     write_state(record, {"offered": provider})
     if agreed:
-        choose(provider)
+        choose(provider, is_explained=True)
     else:
         echo(f"No model is chosen. `agent-memory model {provider}` chooses it later.")
 
