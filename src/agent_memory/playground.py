@@ -50,7 +50,10 @@ def _consolidate(_: Context, typed: str) -> PromptBuilder:
     return partial(consolidate.build_prompt, _numbered(typed.splitlines(), 2, BATCH_NOTES))
 
 
-def _distil(_: Context, typed: str) -> PromptBuilder:
+def _distil(ctx: Context, typed: str) -> PromptBuilder:
+    # Nothing says which client these turns came from.
+    if ctx.models.readable_clients() is not None:
+        raise errors.withheld()
     turns = _numbered(typed.split(_SEPARATOR), 1, BATCH_TURNS)
     return partial(distil.build_prompt, distil.Batch([ReadTurn.of(turn.id, turn.text, now()) for turn in turns]))
 
