@@ -233,7 +233,7 @@ def _line(memory: Memory, *words: object) -> str:
 
 def _quote(word: str) -> str:
     """For both shells. PowerShell joins quoted pieces only after an unquoted start, which options and paths have."""
-    start = _PLAIN.findall(word)[0]
+    start: str = _PLAIN.findall(word)[0]
     return start + _QUOTED_RUN.sub(lambda run: f'"{run[0]}"' if run[1] else f"'{run[0]}'", word[len(start) :])
 
 

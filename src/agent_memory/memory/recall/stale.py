@@ -84,7 +84,7 @@ def citation_of(note: Memory, versions: Sequence[Version] = ()) -> Citation:
     cited = _cite(note.id, note.occurred_at.timestamp(), note)
     # From each thing that it says now to its form in the version at hand.
     forms, later = {one: one for one in cited.subjects}, cited
-    since, values, files = {}, {}, dict.fromkeys(cited.files)
+    since, values, files = dict[str, float](), dict[str, str](), dict.fromkeys(cited.files)
     for version in reversed(versions):
         earlier = _cite(note.id, version.valid_from.timestamp(), version)
         if not (forms := {own: old for own, form in forms.items() if (old := _earlier_form(form, earlier, later))}):
