@@ -35,7 +35,17 @@ from benchmarks.support.timing import wait_for
 from tests.support.ports import reserved_port
 
 ROOT = Path(__file__).parents[1]
-PAGES = ("", "sessions", "review", "files", "search", "memory?id=5", "search?query=backup+of+the+store", "graph")
+PAGES = (
+    "",
+    "sessions",
+    "rules",
+    "review",
+    "files",
+    "search",
+    "memory?id=5",
+    "search?query=backup+of+the+store",
+    "graph",
+)
 PAGES += ("projects", "documents", "insights", "health")
 _KINDS = ("fact", "general", "episode", "episode", "commit")
 _SESSION_LENGTH, _NOTES_PER_RIVAL, _BATCH = 20, 10, 2000

@@ -49,14 +49,15 @@ def start_dashboard():
 
 @pytest.fixture(scope="module")
 def tab():
-    """A browser tab that refuses every request to another host, and lists them in `foreign`."""
+    """A tab in Los Angeles that refuses every request to another host, and lists them in `foreign`."""
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not program:
         pytest.skip("needs Chromium on PATH")
     with sync_playwright() as playwright:
         # To emulate a GPU and to animate take much of the CPU time.
         browser = playwright.chromium.launch(executable_path=program, args=["--disable-gpu"])
-        page = browser.new_page(viewport={"width": 1400, "height": 1000}, reduced_motion="reduce")
+        size = {"width": 1280, "height": 1000}
+        page = browser.new_page(viewport=size, reduced_motion="reduce", timezone_id="America/Los_Angeles")
         page.on("load", lambda page: page.add_style_tag(content=STILL))
         page.set_default_timeout(PATIENCE_MS)
         # Time passes as usual, and a test can also skip ahead to the page's next refresh.

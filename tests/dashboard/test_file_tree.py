@@ -27,3 +27,4 @@ def test_the_end_of_a_path_is_the_checkouts_file_only_where_it_fits_one():
         ("src/billing", True, [1, 4]),
     ]
     assert tree.ancestry("nowhere.py") is None
+    assert tree.paths_with("VIEWS") == ["views.sql", "a/views.sql", "b/views.sql"]

@@ -15,12 +15,18 @@ from types import SimpleNamespace
 import pytest
 from playwright.sync_api import expect
 
+from agent_memory import operations
 from agent_memory.dashboard.cards import SIGNALS
 from agent_memory.dashboard.data import REFRESH_SECONDS
+from agent_memory.memory.recall import usage
+from agent_memory.memory.write import rivals
 from agent_memory.retrieval.ranking import WEIGHTS
+from agent_memory.store.queries import graph, memories
+from agent_memory.store.queries.recalls import Recall
 from tests.support.api import Api
 from tests.support.client import MemoryClient
 from tests.support.ports import reserved_port
+from tests.support.rules import NO_DOCSTRINGS, SAID, captured, preference
 from tests.support.scripted_provider import ScriptedProvider, sensible
 from tests.support.servers import ProcessServer
 from tests.support.sessions import Session
@@ -31,6 +37,7 @@ HOSTILE = (
 )
 STEPS = [f"Step {number}." for number in range(1, 301)]
 GUIDE = "\n".join(["# Guide", "## Install", *STEPS, "## Roll back", "Use <b>helm rollback</b> to undo a release."])
+NEW_CODE = "key = order.idempotency_key\ngateway.charge(order, key=key)"
 LONG_LINE = "0123456789 " * 9200 + "THE END"
 TRACK_POSITION = """element => {
     const positions = new Set();
@@ -48,6 +55,11 @@ TRACK_TEXT = """text => {
 CUT_OFF = """main => [...main.querySelectorAll(".am :is(dt, dd, td, article)")]
     .filter(part => part.scrollWidth > part.clientWidth + 1 || part.getBoundingClientRect().right > innerWidth)
     .map(part => part.textContent)"""
+STICKS_OUT = """chart => [...chart.querySelectorAll(".node")].filter(node => {
+    const box = node.querySelector("path").getBoundingClientRect();
+    return box.right > chart.getBoundingClientRect().right
+        || [...node.querySelectorAll("text")].some(text => text.getBoundingClientRect().width > box.width);
+}).map(node => node.textContent)"""
 BETWEEN_REFRESHES_MS = 1500
 # They share one dashboard, so they stay on one worker.
 pytestmark = pytest.mark.xdist_group("dashboard")
@@ -59,8 +71,13 @@ def bare(tmp_path_factory, start_dashboard, tab):
     folder = tmp_path_factory.mktemp("dashboard")
     config, db = folder / "memory-config.json", folder / "memory.db"
     config.write_text("{}")
+    # No test may reach a real client's account.
+    (folder / "bin").mkdir()
+    (folder / "bin/claude").write_text("#!/bin/sh\nexit 1\n")
+    (folder / "bin/claude").chmod(0o755)
     with ScriptedProvider() as provider, reserved_port() as server_port, reserved_port() as page_port:
         environ = provider.environ() | {
+            "PATH": f"{folder / 'bin'}{os.pathsep}{os.environ['PATH']}",
             "MEMORY_DB": str(db),
             "MEMORY_CONFIG": str(config),
             "MEMORY_MCP_PORT": str(server_port),
@@ -99,7 +116,7 @@ def fill(client):
     neighbour = save("The till reads prices from the Redis cache before it asks the database.", project="till")
     client.call("update_memory", id=old, text="The Redis cache of the till holds 8 GB.")
     assert client.call("consolidate_memories", project="till")["consolidated"] == 2
-    guide = client.call("load_document", name="guide.md", text=GUIDE, project="manuals")["id"]
+    guide = client.call("load_document", name="guide.md", text=GUIDE, project="manuals", chunk_size=1000)["id"]
     hostile = save(HOSTILE, tags="<i>tag</i>", source="<u>s", project="odd", files=["<u>/f"], recall_when=["<u>cue"])
     return SimpleNamespace(changed=old, neighbour=neighbour, guide=guide, hostile=hostile)
 
@@ -138,11 +155,15 @@ def work_on_a_shop(bare, client):
     session.start()
     session.ask("A customer was billed twice, a secret request")
     session.prompt("Stop the double charge")
+    session.fire("PreToolUse", tool_name="Read", tool_input={"file_path": "billing/limits.py"})
     session.run("pytest billing", "OperationalError: no such column: charges.key")
     session.run("make db-upgrade")
     session.run("pytest billing")
-    session.edit("billing/charge.py")
+    session.tool("Edit", "Updated.", file_path=str(folder / "billing/charge.py"), old_string="", new_string=NEW_CODE)
+    (folder / "billing/charge.py").write_text(f"MAX_RETRIES = 5\n\n{NEW_CODE}\n")
     session.finish("The retry now reuses the key.")
+    run(*git, "commit", "-m", "Reuse the idempotency key", "billing/charge.py")
+    shop.folder, shop.session = folder, session
     return shop
 
 
@@ -198,16 +219,26 @@ def refresh_until(tab, locator):
 
 
 def tile(main, label):
-    return main.locator(".tiles div").filter(has_text=label).locator("dd")
+    return main.locator(".tiles div").filter(has=main.page.locator(f'dt:text-is("{label}")')).locator("dd")
 
 
 def card(main, memory_id):
     return main.locator(f'article:has(> header > a:text-is("Memory {memory_id}"))')
 
 
-def press(tab, button):
+def press(tab, link):
     wait_until_drawn(tab)
-    tab.get_by_role("button", name=button).first.click()
+    tab.get_by_role("link", name=link, exact=True).first.click()
+
+
+def offered(main):
+    """The words of each command on the page."""
+    lines = "\n".join(main.locator('[data-testid="stCode"] code').all_inner_texts()).splitlines()
+    return [words[1:] for line in lines if (words := shlex.split(line, comments=True))]
+
+
+def opened(bare):
+    return Api(settings=bare.environ | {"MEMORY_PROVIDER": "none"})
 
 
 def enter(field, text):
@@ -216,18 +247,23 @@ def enter(field, text):
 
 
 def pick(tab, label, option):
-    tab.get_by_role("combobox", name=label).first.click()
+    # A long list draws only the options in view.
+    (box := tab.get_by_role("combobox", name=label).first).click()
+    box.fill(option)
     tab.get_by_role("option", name=option, exact=True).click()
 
 
-def test_a_new_user_is_told_what_to_run_and_the_pages_follow_the_first_memory(bare, tab, visit):
+def test_a_new_user_is_told_what_to_run_and_the_pages_follow_the_first_memory(bare, tab, visit, cli, home, new_repo):
     main = visit("documents")
     expect(main.get_by_text("Waiting for the store")).to_be_visible()
     expect(main.locator("code")).to_contain_text("agent-memory install --learn")
     assert not bare.db.exists()
-    with Api(settings=bare.environ | {"MEMORY_PROVIDER": "none"}) as api:
-        api.ingest_memory("The very first memory.")
+    (new_repo("first") / "docs").mkdir()
+    Path("docs/start.md").write_text("How to start.")
+    for words in offered(main):
+        cli(*words, **bare.environ | {"MEMORY_PROVIDER": "none"})
     refresh_until(tab, main.get_by_text("agent-memory load"))
+    cli(*offered(main)[0], **bare.environ | {"MEMORY_PROVIDER": "none"})
     expect(main.get_by_text("Waiting for the store")).to_have_count(0)
     counts = visit("").get_by_test_id("stVegaLiteChart").last.get_by_label("Y-axis").locator("text")
     expect(counts).to_have_text(["0", "1"])
@@ -235,29 +271,60 @@ def test_a_new_user_is_told_what_to_run_and_the_pages_follow_the_first_memory(ba
     expect(main.locator("code")).to_have_text("agent-memory serve")
 
 
-def test_a_session_shows_what_was_captured_and_what_was_recalled_at_what_cost(site, tab, visit):
-    main = visit("sessions?project=shop")
-    for_prompt = main.locator(".timeline li").filter(has_text="Recalled for a prompt")
-    refresh_until(tab, for_prompt)
-    expect(main.locator(".sessions h4")).to_have_text(re.compile(r"day, 20\d\d-"))
-    expect(main.locator(".sessions a")).to_contain_text("1 episode · 1 file · 1 fixed error")
-    expect(card(for_prompt, site.shop.cued)).to_contain_text(re.compile(r"\d+ tokens.*Recall when: billed twice"))
-    expect(card(main.locator("li").filter(has_text="at the start"), site.shop.pinned)).to_be_visible()
-    expect(main.locator(".failure")).to_contain_text(re.compile("no such column.*make db-upgrade", re.DOTALL))
+def test_a_session_shows_what_was_captured_and_each_recall_at_its_action(site, tab, visit):
+    main = visit(f"sessions?project=shop&of=shop&session={site.shop.session.id}")
+    turn = main.locator(".timeline li").filter(has_text="Stop the double charge")
+    refresh_until(tab, turn.get_by_text("on opening"))
+    expect(main.locator(".sessions .chosen").last).to_contain_text("1 turn · 1 file · 1 fixed error")
+    expect(turn.locator(".asked, .told > summary, .answer")).to_contain_text(
+        ["Stop the double charge", "for a prompt", "on opening billing/limits.py", "The retry now reuses the key."]
+    )
+    expect(card(turn, site.shop.cued)).to_contain_text(re.compile(r"\d+ tokens.*idempotency key"))
+    expect(card(turn, site.shop.stale).locator(".text")).to_contain_text("stale: ")
+    expect(turn.locator(".failure")).to_contain_text(re.compile("no such column.*make db-upgrade", re.DOTALL))
+    brief = main.locator(".told").filter(has_text="in the brief")
+    expect(brief).to_contain_text(re.compile("Pinned:.*Prices are whole cents.*Other notes.*by title only", re.DOTALL))
     assert "secret request" not in main.inner_html()
-    card(for_prompt, site.shop.cued).get_by_role("link").first.click()
-    arrive(tab, "Memory").get_by_role("link", name="for a prompt").click()
+    card(turn, site.shop.cued).get_by_role("link").first.click()
+    arrive(tab, "Memory").get_by_role("link", name="for a prompt").last.click()
     expect(arrive(tab, "Sessions").locator(".timeline .asked")).to_have_text("Stop the double charge")
-    expect(visit("sessions?until=2020-01-01").get_by_text("No session")).to_be_visible()
+
+
+def test_after_a_backdated_correction_a_session_still_shows_the_version_that_it_was_told(site, visit):
+    with opened(site) as api:
+        note = api.save("The oven holds 40 loaves.", project="bakery", occurred_at="2026-01-05")
+        shown = {"project": "bakery", "session": "s", "moment": "prompt", "entries": {note: 9}, "titles": {}}
+        for text in (f"[Memory {note}] The oven holds 40 …\n", ""):
+            operations.run(operations.RECORD_SHOWN, api.ctx, shown | {"text": text})
+        usage.flush(api.ctx)
+        api.update_memory(note, text="The oven holds 60 loaves.", occurred_at="2026-01-06")
+    told = card(visit("sessions?project=bakery"), note)
+    expect(told.locator(".text")).to_have_text(["The oven holds 40 …", "The oven holds 40 loaves."])
+    expect(told.get_by_text("changed since")).to_have_count(2)
+
+
+def test_sessions_are_under_each_of_the_users_days_until_they_are_forgotten(site, tab, visit, cli):
+    with opened(site) as api:
+        turn = captured(api, "Plan the garden beds", project="garden", at="2026-03-03T01:30Z")
+        assert captured(api, "go on", "The beds are planned.", project="garden", at="2026-03-04T17:00Z") == turn
+        api.ctx.usage.record((), Recall(project="garden", session="s", moment="start", tokens={turn: 9}))
+        usage.flush(api.ctx)
+    days = ["Monday, 2026-03-02", "Wednesday, 2026-03-04"]
+    main = visit("sessions?project=garden&until=2026-03-04")
+    expect(main.locator(".sessions h4")).to_have_text(days[::-1])
+    expect(main.locator(".timeline :is(h4, h5)")).to_contain_text([days[0], "17:30", days[1], "09:00"])
+    expect(visit("sessions?project=garden&until=2026-03-02").locator(".sessions .when")).to_have_text("17:30–17:30")
+    cli(*offered(main)[0], **site.environ)
+    expect(visit("sessions?project=garden").get_by_text("There is no session of garden.")).to_be_visible()
 
 
 def test_the_overview_leads_with_use_and_refreshes_without_disturbing_typing(site, tab, visit):
     main = visit("")
     refresh_until(tab, card(main, site.shop.cued).filter(has_text="1 recall"))
     refresh_until(tab, card(main, site.shop.stale).filter(has_text="is no longer in"))
-    expect(tile(main, "Sessions served")).to_have_text("1")
     expect(tile(main, "Memories")).to_have_text(str(site.client.call("memory_stats")["total_memories"]))
     expect(main.get_by_text("Together:").first).to_be_visible()
+    expect(card(main, site.shop.pinned).filter(has_text="recall")).to_have_count(0)
     model = tab.get_by_role("combobox", name="Model")
     model.click()
     model.fill("half-typ")
@@ -267,6 +334,56 @@ def test_the_overview_leads_with_use_and_refreshes_without_disturbing_typing(sit
     expect(model).to_be_focused()
     model.press("Escape")
     assert site.config.read_text() == "{}"
+
+
+def test_the_overview_compares_weeks_without_briefs_and_says_when_capture_has_stopped(site, tab, visit):
+    last_week = {"project": "shop", "session": "old", "at": datetime.now(UTC) - timedelta(days=8)}
+    with opened(site) as api:
+        api.ctx.usage.record((), Recall(**last_week, moment="start", tokens={site.shop.pinned: 30}))
+        api.ctx.usage.record((), Recall(**last_week, moment="prompt", tokens={site.shop.cued: 12}))
+        usage.flush(api.ctx)
+    main = visit("")
+    for label, count in {"Recalls this week": 1, "Sessions served": 1, "Tokens, with briefs": 42}.items():
+        expect(tile(main, label).locator("small")).to_have_text(f"{count} the week before")
+    expect(main.get_by_text("Capture has stopped")).to_have_count(0)
+    unseen = Session(None, site.folder, site.shop.folder)
+    for prompt in ("Add a refund limit", "Now document the limit"):
+        unseen.prompt(prompt, timestamp=(datetime.now(UTC) + timedelta(seconds=5)).isoformat())
+        unseen.answer("It is done.")
+    refresh_until(tab, main.get_by_text("Capture has stopped in shop"))
+
+
+def test_a_rule_shows_the_users_words_its_sessions_what_it_replaced_and_its_place_in_the_brief(site, tab, visit):
+    with opened(site) as api:
+        first = captured(api, "always add docstrings to tests, please", hours=30, project="style", session="a")
+        api.consolidate_memories(project="style", notes=[preference(first, "Document each test.", "add docstrings")])
+        [old] = api.rules(project="style").rules
+        said = [captured(api, SAID, hours=hours, project="style", session=f"b{hours}") for hours in (3, 2)]
+        api.consolidate_memories(project="style", notes=[preference(said[0], sources=said, replaces=[old.id])])
+    rule = visit("rules?project=style").locator("article")
+    expect(rule.locator(".text")).to_have_text(NO_DOCSTRINGS)
+    expect(rule.locator("q").first).to_contain_text("stop adding docstrings")
+    expect(rule).to_contain_text(re.compile("in the brief.*confirmed 1 time.*Replaces.*Document each test", re.DOTALL))
+    rule.get_by_role("link", name="Session of").last.click()
+    expect(arrive(tab, "Sessions").locator(".timeline .asked")).to_have_text(SAID)
+
+
+def test_undone_work_is_marked_wherever_its_memory_appears(site, tab, visit):
+    with opened(site) as api:
+        key = "rewound"
+        turn = captured(
+            api, "Cache the stock levels in Redis", project="depot", session="d", key=key, files=["stock.py"]
+        )
+        captured(api, "Read the stock from the table", project="depot", session="d", hours=1, rewinds=[key])
+    for url in (
+        f"memory?id={turn}",
+        "search?query=stock&project=depot",
+        "sessions?project=depot",
+        "files?project=depot",
+    ):
+        undone = card(visit(url), turn).first
+        expect(undone.locator(".chip.bad")).to_have_text("undone")
+        expect(undone.locator(".reason")).to_contain_text("rewound")
 
 
 def test_review_gives_reasons_marks_what_differs_and_has_a_command_that_settles_it(site, tab, visit, cli):
@@ -281,13 +398,44 @@ def test_review_gives_reasons_marks_what_differs_and_has_a_command_that_settles_
     assert site.client.call("get_memories", ids=[earlier])["memories"][0]["text"].strip() == "It's cleaned on Fridays."
 
 
-def test_files_shows_the_checkouts_tree_and_the_memories_about_a_file(site, tab, visit):
+def test_each_note_of_a_pair_under_review_has_the_other_in_its_history(site, visit):
+    with opened(site) as api:
+        pair = [
+            api.save(text, project="mill") for text in ("Flour comes by truck.", "We moved deliveries to the barge.")
+        ]
+        with api.ctx.write() as tx:
+            graph.put_edges(tx, [rivals.link(*(memories.require(tx, id_) for id_ in pair), "Flour comes by truck.")])
+    for own, other, side in ((*pair, "later: "), (*pair[::-1], "earlier: ")):
+        main = visit(f"memory?id={own}")
+        expect(card(main, other).filter(has_text=side)).to_be_visible()
+        expect(main.get_by_text("It has not changed")).to_have_count(0)
+
+
+def test_files_shows_the_turn_and_the_commit_that_wrote_each_line(site, tab, visit, cli):
     main = visit("files?project=shop")
     main.locator(".tree").get_by_role("link", name="billing/").click()
     expect(main.locator(".tree a")).to_have_text(["shop/3", "billing/3", "charge.py2", "limits.py1", "refund.py"])
     main.locator(".tree").get_by_role("link", name="charge.py").click()
-    expect(main.locator("article")).to_contain_text(["idempotency key", "Stop the double charge"])
+    expect(main.locator(".blame aside")).to_contain_text(
+        [re.compile("^commit.* Add billing$"), re.compile("^turnStop the double charge.* Reuse the idempotency key$")]
+    )
+    expect(card(main, site.shop.cued)).to_be_visible()
     expect(card(main, site.shop.stale)).to_have_count(0)
+    wait_until_drawn(tab)
+    cli(*offered(main)[0], **site.environ)
+    enter(main.get_by_label("Path"), "charge.py:3-4")
+    expect(main.locator(".blame .lines span")).to_have_text(NEW_CODE.splitlines())
+    expect(main.locator("article").filter(has_text="wrote charge.py:3-4")).to_contain_text(["Stop the", "Reuse the"])
+
+
+def test_a_moved_file_keeps_its_memories_and_shows_those_about_its_folder(site, tab, visit, git):
+    note = site.client.save("Refunds go back to the same card.", project="shop", files=["billing/refund.py"])
+    of_folder = site.client.save("Money is never logged.", project="shop", files=["billing/"])
+    git(site.shop.folder, "mv", "billing/refund.py", "billing/repay.py")
+    main = visit("files?project=shop&path=billing/repay.py")
+    refresh_until(tab, main.get_by_text("was billing/refund.py"))
+    for memory_id in (note, of_folder):
+        expect(card(main, memory_id)).to_be_visible()
 
 
 def test_search_explains_each_rank_and_keeps_its_state_through_a_new_project_and_back(site, tab, visit):
@@ -325,9 +473,11 @@ def test_search_explains_each_rank_and_keeps_its_state_through_a_new_project_and
 
 
 def test_an_empty_search_pages_past_fifty_and_the_menu_leaves_back_intact(site, tab, visit):
-    with Api(settings=site.environ | {"MEMORY_PROVIDER": "none"}) as api:
+    with opened(site) as api:
         api.save_batch([f"Lesson {number}" for number in range(61)], project="course", kind="commit")
-    main = visit("search?project=course&kind=commit&page=6")
+    main = visit("search?project=course&kind=commit&page=5")
+    press(tab, "Next")
+    expect(main.get_by_text("Lesson 10", exact=True)).to_be_in_viewport()
     press(tab, "Next")
     expect(main.locator("article .text")).to_have_text(["Lesson 0"])
     tab.get_by_test_id("stSidebarNav").get_by_role("link", name="Insights").click()
@@ -362,7 +512,7 @@ def test_stored_markup_stays_text(site, visit):
 def test_the_graph_marks_what_has_lapsed_and_keeps_its_project(site, tab, visit):
     main = visit("graph?project=shop")
     expect(main.locator(".node").filter(has_text="OUTDATED")).to_contain_text("5433")
-    expect(main.locator(".node").filter(has_text="STALE")).to_contain_text(f"Memory {site.shop.stale} ")
+    expect(main.locator(".node").filter(has_text=f"Memory {site.shop.stale} ·")).to_contain_text("STALE")
     site.client.save("Staging of the blog is elsewhere.", project="blog")
     enter(main.get_by_label("Around"), "Staging")
     expect(main.get_by_text("memories that name it")).to_be_visible()
@@ -371,11 +521,66 @@ def test_the_graph_marks_what_has_lapsed_and_keeps_its_project(site, tab, visit)
     expect(main.locator(".node").filter(has_text="blog")).to_have_count(0)
 
 
-def test_projects_are_counted_and_one_with_only_documents_is_listed(site, tab, visit):
+def test_the_graph_fits_the_window_its_labels_their_boxes_and_its_legend_both_themes(site, visit):
+    with opened(site) as api:
+        for number in range(16):
+            api.save(
+                f"請求書{number}は毎月末に発行され、Ledger が翌営業日までに顧客の残高と照合する。" * 2, project="wide"
+            )
+    main = visit("graph?project=wide")
+    expect(main.locator(".node").nth(7)).to_be_visible()
+    assert main.get_by_test_id("stGraphVizChart").evaluate(STICKS_OUT) == []
+    swatches = main.locator(".legend i").evaluate_all("all => all.map(one => getComputedStyle(one).backgroundColor)")
+    assert len(swatches) == 5
+    for swatch in swatches:
+        red, green, blue = (((int(part) / 255 + 0.055) / 1.055) ** 2.4 for part in re.findall(r"\d+", swatch))
+        brightness = 0.2126 * red + 0.7152 * green + 0.0722 * blue + 0.05
+        assert min(1.05 / brightness, brightness / 0.06) >= 3, swatch
+
+
+def test_nonsense_finds_only_weak_hits_on_the_page_and_in_the_command(site, visit, cli):
+    with opened(site) as api:
+        api.save("The advisory GHSA-xzzq-qqzz-zqqx is fixed by the package zzq-qqz.", project="hashes")
+    expect(visit("search?query=zzzqqq&project=hashes").get_by_text("Weak: even the best hit")).to_be_visible()
+    assert "Weak: even the best hit" in cli("search", "zzzqqq", "--project", "hashes", **site.environ).out
+
+
+def test_projects_are_counted_as_by_status_and_one_with_only_documents_is_listed(site, tab, visit):
     main = visit("projects")
-    expect(main.get_by_role("row").filter(has_text="manuals").locator('[data-label="Notes"]')).to_have_text("0")
+    counts = site.client.call("memory_stats")["by_project"]
+    for name in ("till", "manuals"):
+        row = main.get_by_role("row").filter(has_text=name)
+        expect(row.locator('[data-label="Memories"]')).to_have_text(str(counts.get(name, 0)))
     pick(tab, "Project", "manuals")
     expect(main.locator("article").last).to_contain_text("guide.md")
+
+
+def test_back_from_a_file_restores_the_project_and_a_link_opens_the_files_project(site, tab, visit):
+    box = tab.get_by_role("combobox", name="Project")
+    for page in ("Search", "Projects"):
+        main = visit(f"{page.lower()}?project=shop")
+        card(main, site.shop.stale).get_by_role("link", name="billing/limits.py").click()
+        expect(arrive(tab, "Files").locator(".blame")).to_contain_text("MAX_RETRIES = 2")
+        expect(box).to_have_value("shop")
+        wait_until_drawn(tab)
+        tab.go_back()
+        arrive(tab, page)
+        skip_to_next_refresh(tab)
+        expect(box).to_have_value("shop")
+        expect(card(main, site.shop.stale)).to_be_visible()
+        expect(card(main, site.ids.neighbour)).to_have_count(0)
+
+
+def test_a_list_that_only_its_filter_leaves_empty_says_so(site, tab, visit):
+    for url, told in {
+        "sessions?project=manuals&until=2020-01-01": "There is no session of manuals up to 2020-01-01.",
+        "rules?project=manuals": "manuals has no rules.",
+        "graph?project=manuals": "manuals has no notes.",
+        "documents?project=till": "till has no documents.",
+    }.items():
+        expect(visit(url).get_by_text(told)).to_be_visible()
+    press(tab, "Show all")
+    expect(tab.get_by_role("link", name="guide.md")).to_be_visible()
 
 
 def test_a_documents_hit_opens_its_lines_which_stay_when_another_is_loaded(site, tab, visit):
@@ -389,9 +594,12 @@ def test_a_documents_hit_opens_its_lines_which_stay_when_another_is_loaded(site,
     main.locator(".tree").get_by_role("link", name="Install").click()
     expect(main.get_by_text("Lines 2-251 of 304")).to_be_visible()
     press(tab, "Next")
+    expect(main.get_by_text("Lines 252-304 of 304")).to_be_in_viewport()
+    press(tab, "Show as chunks")
+    expect(main.locator("article").first).to_contain_text("Step 250.")
+    expect(main.get_by_text("# Guide")).to_have_count(0)
+    press(tab, "Show as lines")
     expect(main.get_by_text("Lines 252-304 of 304")).to_be_visible()
-    main.get_by_text("Show as chunks").click()
-    expect(main.locator("article").first).to_contain_text(re.compile("Chunk 1.*# Guide", re.DOTALL))
 
 
 def test_a_very_long_line_goes_on_on_the_next_page(site, tab, visit):
@@ -423,7 +631,7 @@ def test_nothing_is_cut_off_or_tiny_in_a_narrow_window(site, tab, visit):
         tab.set_viewport_size(wide)
 
 
-def test_the_next_call_uses_the_model_that_was_picked_or_typed(site, tab, visit):
+def test_the_next_call_uses_the_model_that_was_picked_and_never_a_part_of_its_name(site, tab, visit):
     def used_after(in_force):
         expect(tab.get_by_test_id("stSidebar").get_by_text(f"In use: {in_force}")).to_be_visible()
         assert site.client.call("query_memory", question="How large is the Redis cache?")["mode"] == "model"
@@ -437,11 +645,34 @@ def test_the_next_call_uses_the_model_that_was_picked_or_typed(site, tab, visit)
     assert json.loads(site.config.read_text()) == {"provider": "lmstudio", "model": "second"}
     pick(tab, "Provider", "Ollama")
     assert used_after("ollama first")[0] == "ollama"
-    enter(tab.get_by_role("combobox", name="Model"), "typed:7b")
-    expect(tab.get_by_test_id("stSidebar").get_by_text("In use: ollama typed:7b")).to_be_visible()
+    model = tab.get_by_role("combobox", name="Model")
+    for typed, told in {
+        "s": "2 models have 's' in their name",
+        "third": "Nothing was changed. Model not found",
+    }.items():
+        wait_until_drawn(tab)
+        enter(model, typed)
+        expect(tab.get_by_text(told)).to_be_visible()
+        assert json.loads(site.config.read_text())["model"] == "first:latest"
+    wait_until_drawn(tab)
+    enter(model, "sec")
+    expect(tab.get_by_test_id("stSidebar").get_by_text("In use: ollama second")).to_be_visible()
     tab.get_by_role("button", name="Reset to the environment").click()
     assert used_after("lmstudio first, from the environment")[1] == "first"
     assert json.loads(site.config.read_text()) == {}
+
+
+def test_a_clients_model_is_chosen_only_after_saying_what_that_sends_and_spends(site, tab, visit):
+    sidebar = tab.get_by_test_id("stSidebar")
+    visit("memory")
+    pick(tab, "Provider", "Claude Code")
+    expect(sidebar.get_by_text(re.compile("is sent your notes.*spends your Claude Code plan"))).to_be_visible()
+    assert json.loads(site.config.read_text()) == {}
+    wait_until_drawn(tab)
+    sidebar.get_by_role("button", name="Use Claude Code").click()
+    expect(sidebar.get_by_text("In use: claude")).to_be_visible()
+    site.config.write_text("{}")
+    refresh_until(tab, sidebar.get_by_text("In use: lmstudio"))
 
 
 def test_reset_stays_under_the_mouse_while_the_panel_is_redrawn(site, tab, visit):
@@ -452,8 +683,8 @@ def test_reset_stays_under_the_mouse_while_the_panel_is_redrawn(site, tab, visit
     expect(sidebar.get_by_text("In use: lmstudio second")).to_be_visible()
     reset.hover()
     positions = reset.evaluate_handle(TRACK_POSITION)
-    enter(sidebar.get_by_role("combobox", name="Model"), "missing")
-    expect(sidebar.get_by_text("In use: lmstudio missing")).to_be_visible()
+    enter(sidebar.get_by_role("combobox", name="Model"), "first")
+    expect(sidebar.get_by_text("In use: lmstudio first, from memory-config.json")).to_be_visible()
     wait_until_drawn(tab)
     assert len(positions.evaluate("set => [...set]")) == 1
     tab.mouse.down()
@@ -487,7 +718,7 @@ def test_no_page_waits_for_a_provider_that_hangs(site, tab, visit, monkeypatch):
         site.config.write_text("{}")
 
 
-def test_health_tells_of_a_provider_that_fails_each_call_or_is_off(site, tab, visit):
+def test_health_tells_of_a_provider_that_fails_each_call_or_is_off(site, tab, visit, cli):
     main = visit("health")
     refresh_until(tab, main.get_by_text("The server answers at"))
     refresh_until(tab, main.get_by_text("LM Studio answers."))
@@ -495,14 +726,55 @@ def test_health_tells_of_a_provider_that_fails_each_call_or_is_off(site, tab, vi
     try:
         failed = site.client.call("ingest_memory", text="Nobody summarises this.")["id"]
         refresh_until(tab, main.get_by_text(f"The summary of Memory {failed} failed: LM Studio failed with HTTP 500"))
-        expect(main.locator("code")).to_have_text("agent-memory model --retry")
+        expect(main.get_by_text("The next attempt is due at")).to_be_visible()
         expect(tab.get_by_text("LM Studio answers.")).to_have_count(0)
+        [retry] = offered(main)
+        site.config.write_text(json.dumps({"provider": "none"}))
+        refresh_until(tab, main.get_by_text("In use: none"))
+        assert offered(main) == []
+        site.config.write_text("{}")
+        site.provider.reply = sensible
+        cli(*retry, **site.environ)
+        eventually(lambda: "summary" in site.client.call("get_memories", ids=[failed])["memories"][0])
         site.provider.switch_off()
         refresh_until(tab, main.get_by_text("not running"))
     finally:
         site.provider.reply = sensible
         site.provider.switch_off()
         site.provider.switch_on()
+
+
+def test_every_command_that_a_page_offers_runs_in_another_repository(site, tab, visit, cli, home, new_repo):
+    """Other tests run those for an empty store, a file's commits and a failed summary. `site` runs `serve`."""
+    with opened(site) as api:
+        note, gone = (api.save(text, project="it's $HOME") for text in ("Replace the OLD TEXT.", "Drop this."))
+        api.forget_memory(gone)
+        turn = captured(api, SAID, project="it's $HOME", session="-a b")
+        api.consolidate_memories(project="it's $HOME", notes=[preference(turn)])
+        api.save("The press runs at 40 bar. It is oiled weekly.", project="press", occurred_at="2026-01-05")
+        api.save("The press runs at 55 bar.", project="press", files=["press.py"])
+    pages = {
+        f"memory?id={note}": "update",
+        f"memory?id={gone}": "--undo",
+        "rules?project=it's+$HOME": "forget",
+        "sessions?project=it's+$HOME": "--session",
+        "review?project=shop": f" {site.shop.stale} ",
+        "review?project=press": "--keep",
+        "files?project=shop&path=README.md": "--file",
+        "files?project=it's+$HOME": "learn",
+        "projects?project=new": "add",
+    }
+    (site.shop.folder / "README.md").write_text("The shop.\n")
+    new_repo("elsewhere")
+    for url, expected in pages.items():
+        refresh_until(tab, visit(url).locator('[data-testid="stCode"]').filter(has_text=expected))
+        for words in offered(tab):
+            cli(*words, **site.environ)
+    found = site.client.call("get_memories", ids=[note, gone])["memories"]
+    assert [(one["text"], one.get("state")) for one in found] == [
+        ("Replace the NEW TEXT.", "forgotten"),
+        ("Drop this.", None),
+    ]
 
 
 def test_the_clone_and_the_package_give_streamlit_the_same_settings():

@@ -71,9 +71,10 @@ def behind(scope: str) -> list[Cursor]:
     return found
 
 
-def is_known(transcript: str) -> bool:
-    """Whether any hook has captured from it."""
-    return any(Path(state_folder("cursors")).glob(f"*/{uncaptured.name_for(transcript)}"))
+def find(transcript: str) -> Cursor | None:
+    """The furthest, of whichever server and project. None if no hook has captured from it."""
+    files = Path(state_folder("cursors")).glob(f"*/{uncaptured.name_for(transcript)}")
+    return max(map(Cursor.load, files), key=lambda cursor: cursor.size, default=None)
 
 
 def _folder(scope: str) -> Path:

@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from collections.abc import Mapping
 from pathlib import Path
 
 from agent_memory.checkout.git import Git, GitError, fields
@@ -32,7 +33,18 @@ def later_name(git: Git, path: str) -> str | None:
 
 def earlier_names(repository: Repository, path: str) -> list[str]:
     """The file's old paths that no other file uses now. Cached, so git runs only after HEAD has moved."""
-    before, names = _recent_renames(repository), [path]
+    return _traced_back(repository, _recent_renames(repository), path)
+
+
+def all_earlier_names(repository: Repository, git: Git) -> dict[str, list[str]]:
+    """`earlier_names` of every renamed file, also where the rename is only staged."""
+    staged = _pairs(git.names("diff-index", "--cached", *_RENAMES, "HEAD", "--")) if repository.head else []
+    before = _recent_renames(repository) | {new: old for old, new in staged}
+    return {path: _traced_back(repository, before, path) for path in before}
+
+
+def _traced_back(repository: Repository, before: Mapping[str, str], path: str) -> list[str]:
+    names = [path]
     while len(names) <= _MAX_STEPS and (old := before.get(names[-1])) and old not in names:
         names.append(old)
     return [name for name in names[1:] if not os.path.lexists(Path(repository.root, name))]

@@ -1,5 +1,6 @@
 """Slow lookups, such as those that call a provider or git. They run on threads, so that no page waits."""
 
+import os
 import threading
 import time
 from collections.abc import Callable, Hashable
@@ -55,12 +56,14 @@ class _Question(Generic[Answer]):
 
     def _work(self, ctx: Context) -> None:
         outcome: Future[Answer] = Future()
+        of_git = os.times().children_user
         try:
             outcome.set_result(self._ask(ctx, *self._arguments))
         except Exception as error:
             outcome.set_exception(error)
         self.answered = outcome
-        self._kept_until = time.monotonic() + max(_ASK_AGAIN_SECONDS, _KEPT_FOR_COST * time.thread_time())
+        cost = time.thread_time() + os.times().children_user - of_git
+        self._kept_until = time.monotonic() + max(_ASK_AGAIN_SECONDS, _KEPT_FOR_COST * cost)
         self._asking.release()
 
 

@@ -1,19 +1,21 @@
 """A memory as every page shows it: with its kind, marks, cues and files."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from agent_memory.dashboard import markup
+from agent_memory.dashboard import markup, times
 from agent_memory.dashboard.markup import Html, chip, link, memory_link, tag
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall import stale
 from agent_memory.memory.recall.hits import with_newer
-from agent_memory.records import Memory
+from agent_memory.records import RULE_TAG, Memory
 from agent_memory.schemas.memories import Hit
 from agent_memory.store import Tx
 from agent_memory.store.queries import documents, insights, memories
 
 _PREVIEW_CHARS = 600
 _FILES_SHOWN = 4
+_BLANK_LINES = re.compile(r"\n\s*\n")
 SIGNALS = {
     "vector": "How close its best passage or cue is to the query in meaning",
     "overall": "How much better or worse it matches as a whole",
@@ -50,7 +52,12 @@ class Card(Hit):
     @property
     def marks(self) -> list[str]:
         """Reasons why it may no longer be true."""
-        return [mark for mark in (self.state, self.outdated_by and "outdated", self.stale and "stale") if mark]
+        marks = (self.state, self.outdated_by and "outdated", self.stale and "stale", self.undone and "undone")
+        return [mark for mark in marks if mark]
+
+    @property
+    def what(self) -> str:
+        return "rule" if self.is_rule else "insight" if self.derived else "document" if self.document else self.kind
 
 
 def of_memories(ctx: Context, tx: Tx, found: Collection[Memory]) -> list[Card]:
@@ -84,23 +91,25 @@ def show(cards: Iterable[Card], when_empty: str, *commands: str) -> None:
 def draw(card: Card, *labels: Html | None, body: Html | None = None, chars: int | None = _PREVIEW_CHARS) -> Html:
     """Shows the first `chars` of its text, or `body` instead."""
     title = tag("a", f"Memory {card.id}", href=card.url)
-    when = tag("span", markup.moment(card.occurred_at), class_="when")
+    when = tag("span", times.moment(card.occurred_at), class_="when")
     return tag(
         "article",
         tag("header", title, *labels, *_labels(card), when),
         body or excerpt(card, card.text, chars),
-        tag("p", card.stale, class_="reason") if card.stale else None,
+        *(tag("p", reason, class_="reason") for reason in (card.stale, card.undone) if reason),
         markup.aside(card.summary) if card.summary else None,
         markup.aside("Recall when: ", "; ".join(card.recall_when)) if card.recall_when else None,
         _files(card.project, card.files or ()),
         tag("footer", *links) if (links := _links(card)) else None,
         _score_bars(card.signals) if card.signals else None,
-        class_="inactive" if card.state or card.outdated_by else "",
+        class_="inactive" if card.state or card.outdated_by or card.undone else "",
     )
 
 
 def excerpt(card: Card, text: str, chars: int | None, style: str = "") -> Html:
     """Where it is cut, a link leads to the rest."""
+    # In a preview, blank lines would take the room of words.
+    text = _BLANK_LINES.sub("\n", text) if chars else text
     shown = text[:chars]
     rest = tag("span", "… ", tag("a", "Read all", href=card.url)) if card.partial or shown != text else None
     return tag("p", shown, rest, class_=f"text {style}")
@@ -122,13 +131,17 @@ def _lists(memory: Memory) -> dict[str, tuple[str, ...]]:
 
 def _labels(card: Card) -> list[Html]:
     location = card.document and (f"{card.document}, lines {card.lines}" if card.lines else card.document)
-    accents = [card.edge, card.derived and "insight", card.pinned and "pinned", location]
+    accents = [card.blame, card.edge, card.derived and card.what, card.pinned and "pinned", location]
     is_plain = card.kind == "general" and (card.derived or card.document)
     plain = [card.project, not is_plain and card.kind, card.trust == "user" and "trust: user"]
-    plain += [card.trust == "imported" and card.kind != "commit" and "imported"]
+    plain += [
+        card.branch and f"branch {card.branch}",
+        card.trust == "imported" and card.kind != "commit" and "imported",
+    ]
+    tags = (f"#{name}" for name in card.tags or () if not (card.is_rule and name == RULE_TAG))
     return [
         *(chip(text, "accent") for text in accents if text),
-        *(chip(text) for text in (*plain, *(f"#{name}" for name in card.tags or ())) if text),
+        *(chip(text) for text in (*plain, *tags) if text),
         *(chip(text, "bad") for text in card.marks),
     ]
 

@@ -11,6 +11,8 @@ from agent_memory.errors import AgentMemoryError, NoStoreError
 from agent_memory.memory.context import Context
 
 REFRESH_SECONDS = 15
+# In the session's state: whether the page or its URL is new since the last drawing.
+HAS_ARRIVED = "has-arrived"
 
 
 @st.cache_resource(show_spinner=False)
@@ -23,11 +25,15 @@ def live(page: Callable[[Context], None]) -> Callable[[], None]:
 
     @st.fragment(run_every=REFRESH_SECONDS)
     def draw() -> None:
+        place = (page.__module__, st.query_params.to_dict())
+        st.session_state[HAS_ARRIVED] = st.session_state.get("drawn-at") != place
         try:
             page(context())
         except NoStoreError as error:
             markup.empty(f"Waiting for the store. {error}", *markup.FIRST_COMMANDS)
         except AgentMemoryError as error:
             markup.notice(str(error), "bad")
+        # Last, since Streamlit breaks off a run when the next one is due.
+        st.session_state["drawn-at"] = place
 
     return draw

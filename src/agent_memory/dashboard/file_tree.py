@@ -1,7 +1,7 @@
 """A project's files and folders, each with the memories about it."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -16,18 +16,27 @@ class TreeNode:
     # About it, or about anything in it.
     memory_ids: list[int] = field(default_factory=list)
     children: dict[str, "TreeNode"] = field(default_factory=dict)
+    # A renamed file's old paths.
+    earlier: Sequence[str] = ()
 
 
 class FileTree:
-    def __init__(self, files_by_memory: Mapping[int, Iterable[str]], tracked: Iterable[str] | None) -> None:
+    def __init__(
+        self,
+        files_by_memory: Mapping[int, Iterable[str]],
+        tracked: Iterable[str] | None,
+        earlier_names: Mapping[str, Sequence[str]] | None = None,
+    ) -> None:
         """`tracked` are the checkout's files. Without them, the tree has the paths that memories name."""
         self.root = TreeNode("", exists=True)
-        self.has_checkout = tracked is not None
-        self._by_name: defaultdict[str, set[str]] = defaultdict(set)
+        # By base name: each path that is or was in the checkout, with its path today.
+        self._by_name: defaultdict[str, dict[str, str]] = defaultdict(dict)
         for path in tracked or ():
             for entry in self._add(path, exists=True):
-                self._by_name[base_name(entry.path)].add(entry.path)
-        entries = cache(lambda path: [self.root, *self._add(self._completed(path), exists=not self.has_checkout)])
+                entry.earlier = (earlier_names or {}).get(entry.path, ())
+                for name in (*entry.earlier, entry.path):
+                    self._by_name[base_name(name)][name] = entry.path
+        entries = cache(lambda path: [self.root, *self._add(self._completed(path), exists=tracked is None)])
         for memory_id, paths in files_by_memory.items():
             for entry in (entry for path in paths for entry in entries(path)):
                 if not entry.memory_ids or entry.memory_ids[-1] != memory_id:
@@ -42,11 +51,21 @@ class FileTree:
             ancestry.append(ancestry[-1].children[name])
         return ancestry
 
+    def paths_with(self, part: str) -> list[str]:
+        """In any case, the shortest first."""
+        found, waiting = [], [self.root]
+        for entry in waiting:
+            waiting += entry.children.values()
+            found += [entry.path] if part.casefold() in entry.path.casefold() else []
+        return sorted(found, key=len)
+
     def _completed(self, path: str) -> str:
-        """A note may give only the end of a path. It is completed if exactly one file matches."""
-        same_name = self._by_name.get(base_name(path), ())
-        fitting = [whole for whole in same_name if whole.endswith(path.rstrip("/")) and is_same_file(whole, path)]
-        return fitting[0] if len(fitting) == 1 else path
+        """A note may give a file's old path, or only its end. That is completed if exactly one file matches."""
+        known = self._by_name.get(base_name(path), {})
+        fitting = {
+            now for whole, now in known.items() if whole.endswith(path.rstrip("/")) and is_same_file(whole, path)
+        }
+        return known.get(path) or (fitting.pop() if len(fitting) == 1 else path)
 
     def _add(self, path: str, *, exists: bool) -> Iterator[TreeNode]:
         entry = self.root

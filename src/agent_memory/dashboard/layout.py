@@ -16,6 +16,7 @@ from agent_memory.dashboard.views import (
     overview,
     projects,
     review,
+    rules,
     search,
     sessions,
 )
@@ -31,6 +32,7 @@ _SIDEBAR_PIXELS = 240
 _PAGES = (
     ("Overview", "space_dashboard", overview.show),
     ("Sessions", "history", sessions.show),
+    ("Rules", "gavel", rules.show),
     ("Review", "rule", review.show),
     ("Files", "account_tree", files.show),
     ("Search", "search", search.show),

@@ -7,6 +7,8 @@ window.followLink ??= (event) => {
   event.stopPropagation();
   history.pushState({}, "", link.href);
   dispatchEvent(new PopStateEvent("popstate"));
-  document.querySelector('[data-testid="stMain"]').scrollTo(0, 0);
+  const list = link.closest(".pager") && link.closest('[class*="st-key-list-"]');
+  if (!list) document.querySelector('[data-testid="stMain"]').scrollTo(0, 0);
+  else if (list.getBoundingClientRect().top < parseFloat(getComputedStyle(list).scrollMarginTop)) list.scrollIntoView();
 };
 document.addEventListener("click", window.followLink, true);

@@ -1,17 +1,16 @@
 """The only way that stored text reaches a page: escaped, and never through Markdown."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, datetime, time
 from html import escape
 from typing import Literal
 from urllib.parse import urlencode
 
 import streamlit as st
 
-from agent_memory.schemas.base import local_day, local_time
+from agent_memory.memory.curate import review
 
 Tone = Literal["plain", "good", "bad", "accent", "warn"]
-ADD_COMMAND = 'agent-memory add "We deploy with Helm." --here'
+ADD_COMMAND = 'agent-memory add "We deploy with Helm."'
 FIRST_COMMANDS = (
     "# In a repository: connect your agent, and learn from the history",
     "agent-memory install --learn",
@@ -48,6 +47,16 @@ def command(*lines: str) -> None:
     st.code("\n".join(lines), language=None, wrap_lines=True)
 
 
+def command_line(*words: object, project: str | None = None) -> str:
+    """With its project, so that it works in any folder."""
+    return review.command_line(*words, *([f"--project={project}"] if project else []))
+
+
+def none_match(text: str, page: str) -> None:
+    """For a list that only its filters leave empty."""
+    show(tag("div", text, " ", link("Show all", page), class_="notice plain", role="status"))
+
+
 def empty(text: str, *commands: str) -> None:
     """Say that there is nothing to show, and which commands would add something."""
     notice(text)
@@ -74,11 +83,6 @@ def link(text: object, page: str, /, **state: object) -> Html:
 
 def memory_link(memory_id: int, label: str = "Memory") -> Html:
     return link(f"{label} {memory_id}", "memory", id=memory_id)
-
-
-def moment(value: datetime) -> str:
-    """In the machine's time zone. A date that was given without a time is shown alone."""
-    return local_day(value) if value.astimezone(UTC).time() == time.min else local_time(value)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import streamlit as st
 
 from agent_memory import limits
-from agent_memory.dashboard import cards
+from agent_memory.dashboard import cards, markup, times
+from agent_memory.dashboard.data import HAS_ARRIVED
 from agent_memory.memory.context import Context
 from agent_memory.records import Role
 from agent_memory.schemas.admin import StatsRequest
@@ -33,13 +34,13 @@ def choice(label: str, key: str, among: Sequence[str], *dependent: str, **option
 
 
 def day(label: str, key: str, *dependent: str, at: time = time.max, **options: Any) -> datetime | None:
-    """The chosen day in the machine's time zone, by default at its end."""
+    """The chosen day in the user's time zone, by default at its end."""
     given = None
     with suppress(ValueError):
         given = max(_FIRST_DAY, min(date.fromisoformat(st.query_params.get(key, "")), _LAST_DAY))
     state = _in_url(key, given, dependent)
     chosen = st.date_input(label, None, _FIRST_DAY, _LAST_DAY, format="YYYY-MM-DD", **state, **options)
-    return datetime.combine(chosen, at).astimezone() if chosen else None
+    return times.on(chosen, at) if chosen else None
 
 
 def switch(label: str, key: str) -> bool:
@@ -82,13 +83,20 @@ def paged(
     if not (items := fetch(page)) and page > 1:
         # The list has shrunk, or the link is old.
         page, items = 1, fetch(1)
-    draw(items[:size])
-    if page > 1 or len(items) > size:
-        with st.container(horizontal=True, vertical_alignment="center"):
-            for label, target, possible in (("Previous", page - 1, page > 1), ("Next", page + 1, len(items) > size)):
-                turn = {key: str(target)}
-                st.button(label, f"{key}-{label}", on_click=st.query_params.update, args=(turn,), disabled=not possible)
-            st.caption(f"Page {page}")
+
+    def turn(label: str, target: int, *, is_possible: bool) -> markup.Html:
+        state = st.query_params.to_dict() | {key: target}
+        return markup.link(label, "", **state) if is_possible else markup.tag("s", label)
+
+    # links.js scrolls to the top of this container when its page is turned.
+    with st.container(key=f"list-{key}"):
+        draw(items[:size])
+        if page > 1 or len(items) > size:
+            turns = (
+                turn("Previous", page - 1, is_possible=page > 1),
+                turn("Next", page + 1, is_possible=len(items) > size),
+            )
+            markup.show(markup.tag("footer", *turns, markup.aside(f"Page {page}"), class_="pager"))
     return items[:size]
 
 
@@ -116,7 +124,8 @@ def _in_url(key: str, value: object, dependent: Sequence[str] = ()) -> dict[str,
         state = kept | dict.fromkeys(dependent) | {key: st.session_state[key]}
         st.query_params.from_dict({name: str(new) for name, new in state.items() if new})
 
-    # Only where it differs, or each refresh would wipe out what is being typed.
-    if key not in st.session_state or st.session_state[key] != value:
+    # Not on a refresh, which would wipe out what is being typed. But on a new page even if the last one had the same
+    # value, since the browser's widget is new.
+    if st.session_state[HAS_ARRIVED] or key not in st.session_state or st.session_state[key] != value:
         st.session_state[key] = value
     return {"key": key, "on_change": write}

@@ -147,7 +147,7 @@ def exclude_uncaptured_sessions(target: Target) -> None:
         since, places = min(file.path.stat().st_mtime for file in files), places_of(target.repository)
         for path, folder in target.client.transcripts(places):
             is_new = belongs_to(folder, places) and modified_at(path) > since
-            if is_new and not cursors.is_known(path):
+            if is_new and not cursors.find(path):
                 uncaptured.exclude(path)
 
 

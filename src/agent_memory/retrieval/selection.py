@@ -216,7 +216,9 @@ def _relevance_levels(ranked: Ranked) -> list[Relevance]:
         faint = np.ones(len(words), bool)
         weak_threshold = _NO_WORDS_THRESHOLD if query.literal and not words.any() else WEAK_THRESHOLD
         weak = (ranked.pool.plain_cosine >= weak_threshold) | (_token_share(query, ranked.pool) >= _TOKEN_THRESHOLD)
-        sure = (similarity(query, ranked.pool) >= SURE_THRESHOLD) & weak | (words > _SURE_WORDS)
+        # The pieces of a word that the model does not know match any hash or odd name.
+        is_read = (query.embedding.fluency >= _FLUENT_WITH_CODE) | (words > 0)
+        sure = (similarity(query, ranked.pool) >= SURE_THRESHOLD) & weak & is_read | (words > _SURE_WORDS)
     else:
         faint, weak, sure = words > 0, words > 0, words >= _SURE_WORDS_KEYWORD
     sure |= ranked.pool.rare_identifier > 0

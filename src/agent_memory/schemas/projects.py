@@ -12,6 +12,7 @@ class ProjectInfo(ReplyPart):
     notes: int = 0
     # Episodes and commits.
     activity: int = 0
+    insights: int = 0
     documents: int = 0
     newest: datetime | None = None
     earlier_names: tuple[str, ...] | None = None
@@ -27,13 +28,13 @@ class ProjectsReply(Reply):
         rows = [
             (
                 f"{one.name}{' (here)' * bool(one.here)}",
-                *(f"{count:,}" for count in (one.notes, one.activity, one.documents)),
+                *(f"{count:,}" for count in (one.notes, one.activity, one.insights, one.documents)),
                 local_day(one.newest) if one.newest else "",
                 ", ".join((*(one.folders or ()), *(f"was {name}" for name in one.earlier_names or ()))),
             )
             for one in self.projects
         ]
-        heading = ("Project", "Notes", "Captured", "Documents", "Newest", "")
+        heading = ("Project", "Notes", "Captured", "Insights", "Documents", "Newest", "")
         return "\n".join(aligned([heading, *rows])) if rows else "There are no projects yet."
 
 

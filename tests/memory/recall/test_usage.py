@@ -53,8 +53,8 @@ def test_each_reply_is_recorded_with_its_moment_and_cost(api, ctx, hook, serve, 
     assert sum(sum(one.tokens.values()) for one in found) == pytest.approx(sum(map(count_tokens, replies)), abs=2)
     with ctx.read() as tx:
         assert recalls.most_used(tx, LAST_WEEK, 5) == {note: 3}
-        assert sum(day.recalled for day in recalls.by_day(tx, LAST_WEEK)) == 7
-        assert listing.sessions(tx, "shop", None, 5, 0) == [tuple(SESSION.values())]
+        use = recalls.use_between(tx, LAST_WEEK, now())
+        assert (use.recalls, use.sessions) == ({"prompt": 1, "file": 1, "search": 1}, 1)
         assert listing.files_by_memory(tx, listing.last_with_files(tx)) == {note: ("db/env.py",)}
 
 

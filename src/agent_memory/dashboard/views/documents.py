@@ -1,12 +1,13 @@
 """The documents, and each one's outline, lines and chunks."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 from typing import NamedTuple
 
 import streamlit as st
 
-from agent_memory.dashboard import markup, widgets
+from agent_memory.dashboard import markup, times, widgets
 from agent_memory.dashboard.markup import Html, link, tag
 from agent_memory.errors import InvalidInputError
 from agent_memory.memory.context import Context
@@ -41,7 +42,7 @@ def show(ctx: Context) -> None:
         with ctx.read() as tx:
             return list(map(document_info, documents.current(tx, project, offset=offset, limit=limit)))
 
-    widgets.paged(fetch, _list)
+    widgets.paged(fetch, lambda page: _list(page, project))
 
 
 def show_document(ctx: Context, document_id: int) -> None:
@@ -54,18 +55,18 @@ def show_document(ctx: Context, document_id: int) -> None:
         with outline:
             widgets.paged(headings, lambda page: _outline(document_id, page), _HEADINGS_SHOWN, "outline-page")
         with body:
-            if widgets.switch("Show as chunks", "chunks"):
-                _chunks(tx, document)
-            else:
-                _lines(tx, document, widgets.text("Lines", "lines", placeholder="Such as 10-40", width=160))
+            if asked := _asked_lines(document):
+                (_chunks if "chunks" in st.query_params else _lines)(tx, document, *asked)
 
 
-def _list(page: Sequence[DocumentInfo]) -> None:
-    if not page:
-        markup.empty("No documents yet.", "agent-memory load docs/ --here")
-        return
-    rows = ((link(one.name, "documents", document=one.id), *_facts(one).values()) for one in page)
-    markup.table(("Name", *_facts(page[0])), rows)
+def _list(page: Sequence[DocumentInfo], project: str | None) -> None:
+    if page:
+        rows = ((link(one.name, "documents", document=one.id), *_facts(one).values()) for one in page)
+        markup.table(("Name", *_facts(page[0])), rows)
+    elif project:
+        markup.none_match(f"{project} has no documents.", "documents")
+    else:
+        markup.empty("No documents yet. To load a repository's, run there:", "agent-memory load docs/")
 
 
 def _facts(document: DocumentInfo) -> dict[str, object]:
@@ -75,12 +76,12 @@ def _facts(document: DocumentInfo) -> dict[str, object]:
         "Lines": document.lines,
         "Chunks": document.chunks,
         "Tokens": document.tokens,
-        "Loaded": markup.moment(document.loaded_at),
+        "Loaded": times.moment(document.loaded_at),
     }
 
 
 def _outline(document_id: int, page: Sequence[Heading]) -> None:
-    kept = {"document": document_id, "outline-page": st.query_params.get("outline-page")}
+    kept = {"document": document_id} | {name: st.query_params.get(name) for name in ("outline-page", "chunks")}
     rows = (
         tag(
             "a",
@@ -94,16 +95,21 @@ def _outline(document_id: int, page: Sequence[Heading]) -> None:
     markup.show(tag("nav", *rows, class_="tree") if page else markup.aside("It has no headings."))
 
 
-def _lines(tx: Tx, document: Document, typed: str) -> None:
-    total = document.text.stats.lines
+def _asked_lines(document: Document) -> tuple[int, int] | None:
+    typed, total = widgets.text("Lines", "lines", placeholder="Such as 10-40", width=160), document.text.stats.lines
     try:
         first, last = ReadRequest.of(name=document.name, lines=typed).line_range
     except InvalidInputError:
         markup.notice("Write the lines as 10-40, as 10, or as 10- for all from there on.", "warn")
-        return
+        return None
     if first > total:
         markup.notice(f"The document ends at line {total:,}.", "warn")
-        return
+        return None
+    return first, min(last or total, total)
+
+
+def _lines(tx: Tx, document: Document, first: int, last: int) -> None:
+    total = document.text.stats.lines
 
     def draw(page: Sequence[_Piece]) -> None:
         rows = (
@@ -114,11 +120,12 @@ def _lines(tx: Tx, document: Document, typed: str) -> None:
         rest = None if end.ends_line else markup.aside(f"Line {end.line} continues on the next page.")
         if end.ends_line and end.line == last and last < total:
             rest = tag("footer", link("Read more", "documents", document=document.memory.id, lines=f"{last + 1}-"))
-        title = markup.aside(f"Lines {page[0].line}-{end.line} of {total:,}")
+        as_chunks = link("Show as chunks", "documents", document=document.memory.id, lines=f"{page[0].line}-", chunks=1)
+        title = tag("header", markup.aside(f"Lines {page[0].line}-{end.line} of {total:,}"), as_chunks)
         markup.show(title, tag("div", *rows, class_="lines"), rest)
 
     def fetch(limit: int, offset: int) -> list[_Piece]:
-        return list(islice(_pieces(tx, document, first, last or total), offset, offset + limit))
+        return list(islice(_pieces(tx, document, first, last), offset, offset + limit))
 
     widgets.paged(fetch, draw, _PIECES_SHOWN)
 
@@ -132,7 +139,7 @@ def _pieces(tx: Tx, document: Document, first: int, last: int) -> Iterator[_Piec
                 yield _Piece(number, line[at : at + _PIECE_CHARS], at + _PIECE_CHARS >= len(line))
 
 
-def _chunks(tx: Tx, document: Document) -> None:
+def _chunks(tx: Tx, document: Document, first: int, last: int) -> None:
     def chunk(position: int, span: Span) -> Html:
         [text] = document_texts.slices(tx, document.text.id, [span])
         lines = f"{span.first_line}-{span.last_line}"
@@ -145,7 +152,14 @@ def _chunks(tx: Tx, document: Document) -> None:
         return tag("article", header, tag("pre", text))
 
     def draw(positions: Sequence[int]) -> None:
-        spans = {position: document_texts.chunk_span(tx, document.text, position) for position in positions}
-        markup.show(*(chunk(position, span) for position, span in spans.items() if span))
+        line = max(span_of(positions[0]).first_line or 1, first) if positions else first
+        as_lines = link("Show as lines", "documents", document=document.memory.id, lines=f"{line}-")
+        markup.show(tag("header", as_lines), *(chunk(position, span_of(position)) for position in positions))
 
-    widgets.paged(range(document.text.chunks), draw, _CHUNKS_SHOWN)
+    def span_of(position: int) -> Span:
+        return document_texts.chunk_span(tx, document.text, position) or Span(0, 0)
+
+    every = range(document.text.chunks)
+    start = bisect_left(every, first, key=lambda position: span_of(position).last_line or 0)
+    end = bisect_right(every, last, key=lambda position: span_of(position).first_line or 0)
+    widgets.paged(every[start:end], draw, _CHUNKS_SHOWN)

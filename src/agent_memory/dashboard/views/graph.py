@@ -18,7 +18,9 @@ def show(ctx: Context) -> None:
         project = widgets.choose_project(ctx)
     if not (starts := _starts(ctx, project, entity)):
         if entity:
-            markup.notice("No memory names that.")
+            markup.none_match(f"No memory{f' of {project}' if project else ''} names that.", "graph")
+        elif project:
+            markup.none_match(f"{project} has no notes. Episodes and commits have no links.", "graph")
         else:
             markup.empty("There is no note to draw yet. Episodes and commits have no links.", markup.ADD_COMMAND)
         return

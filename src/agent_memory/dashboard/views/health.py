@@ -1,15 +1,12 @@
 """Whether the server and the provider answer, and what work is waiting or has failed."""
 
-from agent_memory.dashboard import background, markup, model_panel
+from agent_memory.dashboard import background, markup, model_panel, times
 from agent_memory.memory.admin.status import PortProbe, probe_port
 from agent_memory.memory.admin.status import status as store_status
 from agent_memory.memory.context import Context
-from agent_memory.schemas.base import megabytes
-
-_FIXES = {
-    "enrich": ("summary", "Fix the provider or choose another model. Then retry:", "agent-memory model --retry"),
-    "embed": ("embedding", "Find the cause, and embed what is missing:", "agent-memory doctor\nagent-memory reindex"),
-}
+from agent_memory.schemas.admin import SummaryFailure
+from agent_memory.schemas.base import join_sentences, megabytes
+from agent_memory.store.queries import jobs
 
 
 def show(ctx: Context) -> None:
@@ -23,11 +20,11 @@ def show(ctx: Context) -> None:
         {
             "Pending jobs": status.pending,
             "Waiting for a model": status.awaiting_model or 0,
-            "Given up": status.parked or 0,
+            "Set aside": status.parked or 0,
             "Passages to embed": status.unembedded,
         }
     )
-    _last_error(ctx)
+    _failures(ctx, status.summary_failure)
     markup.heading("Store")
     for warning in status.warnings:
         markup.notice(warning, "bad")
@@ -35,13 +32,13 @@ def show(ctx: Context) -> None:
         "Location": status.store,
         "Size": megabytes(status.size_bytes),
         "Format": status.format,
-        "Last backup": markup.moment(status.last_backup) if status.last_backup else "none",
+        "Last backup": times.moment(status.last_backup) if status.last_backup else "none",
         "Embedder": status.embedding_model,
         "Release": status.version,
     }
     markup.show(markup.facts(store))
     if status.parked_jobs:
-        markup.heading(f"Jobs given up: {len(status.parked_jobs)} of {status.parked:,}")
+        markup.heading(f"Jobs set aside: {len(status.parked_jobs)} of {status.parked:,}")
         rows = ((markup.memory_link(job.memory), job.kind, job.attempts, job.error) for job in status.parked_jobs)
         markup.table(("Memory", "Job", "Attempts", "Last error"), rows)
     if status.inbox_problems:
@@ -80,10 +77,15 @@ def _problem(probe: PortProbe, port: int, own: str) -> str | None:
     return health.get("degraded") and f"The server searches by keyword only. {health['degraded']}"
 
 
-def _last_error(ctx: Context) -> None:
+def _failures(ctx: Context, summary: SummaryFailure | None) -> None:
+    if summary:
+        due = summary.next_attempt and f"The next attempt is due at {times.moment(summary.next_attempt)}."
+        failed = f"The summary of Memory {summary.memory} failed: {summary.error}"
+        markup.notice(join_sentences(failed, due, "To retry now, choose another model, or run:"), "bad")
+        markup.command("agent-memory model --retry")
     with ctx.read() as tx:
-        job = model_panel.last_failed_job(tx)
+        job = jobs.last_failed(tx, "embed", besides="")
     if job:
-        what, advice, command = _FIXES[job.kind]
-        markup.notice(f"The {what} of Memory {job.memory_id} failed: {job.error} {advice}", "bad")
-        markup.command(command)
+        advice = "Find the cause, and embed what is missing:"
+        markup.notice(f"The embedding of Memory {job.memory_id} failed: {job.error} {advice}", "bad")
+        markup.command("agent-memory doctor", "agent-memory reindex")

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 import streamlit as st
 
-from agent_memory.dashboard import cards, diagram, markup, widgets
+from agent_memory.dashboard import cards, diagram, markup, times, told, widgets
 from agent_memory.dashboard.cards import Card
 from agent_memory.dashboard.views import documents, sessions
 from agent_memory.memory.context import Context
+from agent_memory.memory.curate import review
 from agent_memory.operations import GET, RELATED, run
 from agent_memory.schemas.memories import PastVersion, WholeMemory
-from agent_memory.store.queries import recalls
+from agent_memory.store.queries import memories, recalls
 from agent_memory.store.queries.recalls import Recall
 
 _PAGE_SIZE = 4
@@ -48,11 +49,12 @@ def show(ctx: Context) -> None:
 def _facts(memory: WholeMemory) -> dict[str, object]:
     return {
         "Source": memory.source,
-        "Session": memory.session and sessions.link_to(memory.project, memory.session, memory.session),
+        "Session": memory.session
+        and sessions.link_to(memory.project, memory.session, memory.session, memory.occurred_at),
         "Author": memory.author,
         "Trust": memory.trust,
         "Importance": f"{memory.importance:g}",
-        "Stored": markup.moment(memory.created_at),
+        "Stored": times.moment(memory.created_at),
         "Version": memory.version,
         "Confirmations": memory.confirmations,
         "Feedback": memory.feedback and f"{memory.feedback:+}",
@@ -65,8 +67,17 @@ def _facts(memory: WholeMemory) -> dict[str, object]:
 def _history(ctx: Context, memory: WholeMemory) -> None:
     markup.heading("History")
     chain = (memory.versions or ())[::-1]
+    with ctx.read() as tx:
+        pairs = review.pairs_of(tx, memories.require(tx, memory.id))
+    sides = {link.source_id: "earlier: this one may outdate it" for link in pairs}
+    sides |= {link.target_id: "later: it may outdate this one" for link in pairs}
+    in_chain = {memory.id, *(link.id for link in chain)}
+    if rivals := cards.by_ids(ctx, [id_ for id_ in sides if id_ not in in_chain]):
+        drawn = (cards.draw(card, markup.chip(sides[id_], "warn")) for id_, card in rivals.items())
+        markup.show(*drawn, markup.tag("footer", markup.link("Settle it in Review", "review", project=memory.project)))
     if len(chain) < 2:
-        markup.notice("It has not changed since it was stored.")
+        if not rivals:
+            markup.notice("It has not changed since it was stored.")
         return
     last = {link.id: link.version for link in sorted(chain, key=lambda link: link.version)}
 
@@ -80,7 +91,7 @@ def _history(ctx: Context, memory: WholeMemory) -> None:
 def _version(link: PastVersion, owner: Card, is_last: bool) -> markup.Html:
     labels = [markup.chip(f"version {link.version}")]
     if link.valid_until:
-        labels.append(markup.chip(f"until {markup.moment(link.valid_until)}", "bad"))
+        labels.append(markup.chip(f"until {times.moment(link.valid_until)}", "bad"))
     if is_last:
         return cards.draw(owner, *labels, None if owner.marks else markup.chip("current", "good"))
     past = {name: getattr(link, name) for name in ("id", "text", "kind", "tags", "files", "pinned")}
@@ -98,7 +109,7 @@ def _use(ctx: Context, memory_id: int) -> None:
         if not page:
             markup.notice(f"It was not recalled in the last {recalls.MAX_AGE.days} days.")
             return
-        rows = ((markup.moment(one.at), _where(one), one.tokens[memory_id]) for one in page)
+        rows = ((times.moment(one.at), _where(one), one.tokens[memory_id]) for one in page)
         markup.table(("When", "Recalled", "Tokens"), rows)
 
     markup.heading("Use")
@@ -106,14 +117,19 @@ def _use(ctx: Context, memory_id: int) -> None:
 
 
 def _where(recall: Recall) -> str:
-    moment = sessions.MOMENTS[recall.moment]
-    return sessions.link_to(recall.project, recall.session, moment) if recall.session else moment
+    occasion = told.occasion(recall.moment, recall.action)
+    return sessions.link_to(recall.project, recall.session, occasion, recall.at) if recall.session else occasion
 
 
 def _commands(memory: WholeMemory) -> None:
-    if memory.state:
-        markup.command(f"agent-memory forget {memory.id} --undo")
-        return
-    if not memory.derived:
-        markup.command(f"agent-memory update {memory.id} --old 'OLD TEXT' --new 'NEW TEXT'")
-    markup.command(f"agent-memory forget {memory.id}")
+    def offer(name: str, *options: str) -> None:
+        markup.command(markup.command_line(name, memory.id, *options, project=memory.project))
+
+    if memory.state == "invalidated":
+        markup.notice("It was derived from text that has changed, so it cannot be restored.")
+    elif memory.state:
+        offer("forget", "--undo")
+    else:
+        if not memory.derived:
+            offer("update", "--old", "OLD TEXT", "--new", "NEW TEXT")
+        offer("forget")

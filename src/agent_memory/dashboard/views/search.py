@@ -37,12 +37,12 @@ def show(ctx: Context) -> None:
     if reply.degraded:
         markup.notice(f"Degraded: {reply.degraded}", "bad")
     if reply.weak:
-        markup.notice("Weak: even the best hit may be off topic.", "accent")
+        markup.notice("Weak: even the best hit may be off topic.", "warn")
     if reply.hint:
         markup.notice(reply.hint)
     if reply.filtered and reply.results:
         markup.notice(f"Filters removed {reply.filtered:,} matches.")
-    if len(reply.results) == limits.RESULTS:
+    if len(reply.results) == limits.RESULTS and not reply.weak:
         markup.notice(f"These are the best {limits.RESULTS} hits. Add words or a filter to find others.")
     if not reply.results:
         markup.notice(reply.reason or "No memory matches.")

@@ -13,7 +13,7 @@ from agent_memory.records import GLOBAL
 from agent_memory.schemas.projects import ProjectInfo, ProjectsReply, RenameReply, RenameRequest
 from agent_memory.store.queries import candidates, memories, projects
 
-_COUNTED_AS = {"note": "notes", "insight": "notes", "activity": "activity", "document": "documents"}
+_COUNTED_AS = {"note": "notes", "insight": "insights", "activity": "activity", "document": "documents"}
 
 
 def list_projects(ctx: Context) -> ProjectsReply:

@@ -55,16 +55,20 @@ def for_prompt(tx: Tx, request: RecallRequest, queries: Sequence[ParsedQuery], f
 
 
 def about_file(tx: Tx, request: ActionRequest) -> list[Hit]:
+    about = map(Hit.of, about_paths(tx, request.project, request.paths))
+    return with_newer(tx, unseen(about, request)[:MAX_RECALLED])
+
+
+def about_paths(tx: Tx, project: str | None, paths: Sequence[str]) -> list[Memory]:
     """The notes about a file, then those about its folders. It runs on every read, so nothing is embedded."""
-    names = list(dict.fromkeys(name for path in request.paths for name in (*path.split("/"), *glob_names(path))))
-    named = listing.naming_files(tx, request.project, names, _CONSIDERED_FOR_A_FILE)
-    closeness = {note.id: max(_closeness(note, path) for path in request.paths) for note in named}
+    names = list(dict.fromkeys(name for path in paths for name in (*path.split("/"), *glob_names(path))))
+    named = listing.naming_files(tx, project, names, _CONSIDERED_FOR_A_FILE)
+    closeness = {note.id: max(_closeness(note, path) for path in paths) for note in named}
 
     def priority(note: Memory) -> tuple[object, ...]:
         return note.outdated_by is None, closeness[note.id], note.feedback, note.importance
 
-    about = sorted((note for note in named if closeness[note.id]), key=priority, reverse=True)
-    return with_newer(tx, unseen(map(Hit.of, about), request)[:MAX_RECALLED])
+    return sorted((note for note in named if closeness[note.id]), key=priority, reverse=True)
 
 
 def for_action(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> tuple[list[Hit], tuple[str, ...]]:

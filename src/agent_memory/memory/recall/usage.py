@@ -26,7 +26,8 @@ _GROWTH = 0.25
 _MAX_WEIGHT = 0.58
 _BATCH_SIZE = 200
 _CLOSE_WAIT_SECONDS = 0.5
-_ENTRY = re.compile(r"^\[Memory (\d+)\].*\n(?:  .*\n)*", re.MULTILINE)
+# One memory in a hook's reply.
+ENTRY = re.compile(r"^\[Memory (?P<id>\d+)\](?P<text>.*\n(?:  .*\n)*)", re.MULTILINE)
 
 
 def record_search(ctx: Context, project: str | None, costs: Sequence[tuple[Hit, int]]) -> None:
@@ -87,10 +88,10 @@ def _parts(reply: str) -> dict[int, str]:
     """Each memory's entry, with the headings above it. The last one also has the rest, but for the fence."""
     body = reply.removeprefix(FENCE_OPEN).removesuffix(FENCE_CLOSE).lstrip("\n")
     parts: defaultdict[int, str] = defaultdict(str)
-    entries, start = list(_ENTRY.finditer(body)), 0
+    entries, start = list(ENTRY.finditer(body)), 0
     for entry in entries:
         end = len(body) if entry is entries[-1] else entry.end()
-        parts[int(entry[1])] += body[start:end]
+        parts[int(entry["id"])] += body[start:end]
         start = end
     return parts
 

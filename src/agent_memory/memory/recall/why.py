@@ -62,12 +62,16 @@ class Clue:
     # What the memory has to do with the lines.
     label: str
     focus: excerpts.Focus
+    # Those of the lines that it wrote as they are now.
+    wrote: frozenset[int] = frozenset()
 
 
 @dataclass(slots=True)
 class Origins:
     # By memory.
     clues: dict[int, Clue] = field(default_factory=dict)
+    # By hash, the commits that are not in the store.
+    unstored: dict[str, Clue] = field(default_factory=dict)
     # The files from their repository's root, and those that the lines were in before.
     paths: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
@@ -75,11 +79,12 @@ class Origins:
 
     def add(self, memory_id: int, clue: Clue) -> None:
         if known := self.clues.get(memory_id):
-            clue = Clue(known.weight + clue.weight, f"{known.label}, {clue.label}", {**known.focus, **clue.focus})
+            label, focus = f"{known.label}, {clue.label}", {**known.focus, **clue.focus}
+            clue = Clue(known.weight + clue.weight, label, focus, known.wrote | clue.wrote)
         self.clues[memory_id] = clue
 
 
-def find_origins(ctx: Context, request: SearchRequest) -> Origins | None:
+def find_origins(ctx: Context, request: SearchRequest, *, store_commits: bool = True) -> Origins | None:
     """None if no file names lines. Call it outside a transaction: git is slow, and an old commit is stored first."""
     wanted = defaultdict(list)
     for path, lines in map(split_lines, request.files):
@@ -102,7 +107,7 @@ def find_origins(ctx: Context, request: SearchRequest) -> Origins | None:
         else:
             if not ctx.here and not Path(path).is_absolute() and _differs_in_a_worktree(source):
                 origins.remarks.append(f"{path} was read in the main worktree. For another, pass its full path.")
-            _trace(ctx, source, origins, request.limit, _GIT_SECONDS / len(chosen))
+            _trace(ctx, source, origins, request.limit if store_commits else 0, _GIT_SECONDS / len(chosen))
     return origins
 
 
@@ -210,11 +215,15 @@ def _trace(ctx: Context, source: Source, origins: Origins, limit: int, seconds: 
         origins.remarks.append(f"Not committed yet: {_place(name, found.uncommitted)}.")
     clues = _commit_clues(found, name, len(lines), focus)
     for commit, memory_id in _stored_commits(ctx, source, list(clues), limit, origins).items():
-        origins.add(memory_id, clues[commit])
+        if memory_id:
+            origins.add(memory_id, clues[commit])
+        else:
+            origins.unstored[commit] = clues[commit]
     with ctx.read() as tx:
         turns = _writers(tx, source, lines, paths)
         for id_, own in turns.items():
-            origins.add(id_, Clue(_TURN_FACTOR * len(own) / len(lines), f"wrote {_place(name, own)}", focus))
+            weight = _TURN_FACTOR * len(own) / len(lines)
+            origins.add(id_, Clue(weight, f"wrote {_place(name, own)}", focus, frozenset(own)))
         for id_, clue in _note_clues(tx, source, paths, code, turns):
             origins.add(id_, clue)
 
@@ -236,11 +245,14 @@ def _commit_clues(found: Blame, name: str, count: int, focus: excerpts.Focus) ->
             else "wrote an earlier version of"
         )
         lines = [line for line, weight in own.items() if best < 1 or weight == 1]
-        clues[commit] = Clue(sum(own.values()) / count, f"{verb} {_place(name, lines)}", focus)
+        wrote = frozenset(lines if best == 1 else ())
+        clues[commit] = Clue(sum(own.values()) / count, f"{verb} {_place(name, lines)}", focus, wrote)
     return clues
 
 
-def _stored_commits(ctx: Context, source: Source, ids: Sequence[str], limit: int, origins: Origins) -> dict[str, int]:
+def _stored_commits(
+    ctx: Context, source: Source, ids: Sequence[str], limit: int, origins: Origins
+) -> dict[str, int | None]:
     """Each commit's memory. Those that `learn` has not read are stored now, as many as the reply can show."""
     project, repository = source.project, source.repository
     # Every project would see a global commit.
@@ -259,7 +271,7 @@ def _stored_commits(ctx: Context, source: Source, ids: Sequence[str], limit: int
     except GitError:
         origins.problems.append(f"Git could not read the commits of {source.path}.")
         return {}
-    return {commit: id_ for commit, id_ in stored.items() if id_}
+    return stored
 
 
 def _writers(tx: Tx, source: Source, lines: Collection[int], paths: Sequence[str]) -> dict[int, set[int]]:

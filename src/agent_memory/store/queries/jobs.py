@@ -107,11 +107,11 @@ def last_failed(tx: Tx, kind: JobKind | None = None, *, besides: str) -> Job | N
     return Job(**row._mapping) if row else None
 
 
-def any_enriched_since(tx: Tx, job: Job) -> bool:
-    """Whether a note that was saved after the job was queued has its summary."""
+def any_enriched_since(tx: Tx, memory_id: int) -> bool:
+    """Whether a note that was saved after this one's last change has its summary."""
     own = memories.alias()
-    queued_at = select(own.c.updated_at).where(own.c.id == job.memory_id).scalar_subquery()
-    later = (memories.c.id > job.memory_id, memories.c.created_at > queued_at)
+    queued_at = select(own.c.updated_at).where(own.c.id == memory_id).scalar_subquery()
+    later = (memories.c.id > memory_id, memories.c.created_at > queued_at)
     return tx.exists(select(memories.c.id).where(*later, memories.c.summary.is_not(None)))
 
 

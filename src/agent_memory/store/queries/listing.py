@@ -3,21 +3,21 @@
 from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
-from typing import Any, NamedTuple
+from datetime import UTC, datetime, timedelta
+from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, exists, func, literal_column, select, type_coerce, union_all
+from sqlalchemy import BigInteger, ColumnElement, exists, func, literal_column, select, type_coerce
 
 from agent_memory.records import SAVED_ROLES, WRITTEN_ROLES, JobKind, Kind, Memory, Role
 from agent_memory.store.backend import Tx
 from agent_memory.store.filters import Condition, Filters, in_scope, unindexed, visible_memories
 from agent_memory.store.queries.memories import NEWEST_FIRST, matching
-from agent_memory.store.tables import documents, edges, file_names, insight_sources, jobs, memories, recalls
+from agent_memory.store.tables import documents, edges, file_names, insight_sources, jobs, memories
 
 _IMPORTANT_FIRST = (memories.c.importance.desc(), *NEWEST_FIRST)
 _LAST_USE = func.coalesce(memories.c.used_at, memories.c.occurred_at)
 _USEFUL_AMONG = 500
-_MICROSECONDS_PER_DAY = 86_400_000_000
+_QUARTER = timedelta(minutes=15)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,11 +42,6 @@ class MemoryCounts:
 class JobCounts:
     waiting: Counter[JobKind]
     parked: int
-
-
-class SessionKey(NamedTuple):
-    project: str
-    session: str
 
 
 def pinned(tx: Tx, project: str | None, limit: int) -> Shortlist:
@@ -98,39 +93,16 @@ def newest(tx: Tx, roles: tuple[Role, ...], project: str | None, limit: int, off
     return matching(tx, *conditions, order=NEWEST_FIRST, limit=limit, offset=offset)
 
 
-def memories_by_day(tx: Tx) -> dict[date, int]:
-    """How many of the current notes, episodes and commits date from each local day."""
-    day = day_number(memories.c.occurred_at)
+def memories_over_time(tx: Tx) -> dict[datetime, int]:
+    """How many of the current notes, episodes and commits date from each quarter of an hour, in order.
+
+    In every time zone, a day starts with such a quarter.
+    """
+    length = literal_column(str(_QUARTER // timedelta(microseconds=1)), BigInteger)
+    quarter = type_coerce(memories.c.occurred_at, BigInteger) // length
     current = unindexed(visible_memories(tx.access, Filters(roles=WRITTEN_ROLES)))
-    rows = tx.execute(select(day, func.count()).where(current).group_by(day).order_by(day))
-    return {day_of(number): count for number, count in rows}
-
-
-def day_number(time: ColumnElement[datetime]) -> ColumnElement[int]:
-    """Of its day in the machine's present time zone. `day_of` gives the date."""
-    offset = (datetime.now().astimezone().utcoffset() or timedelta()) // timedelta(microseconds=1)
-    local = type_coerce(time, BigInteger) + literal_column(str(offset), BigInteger)
-    return local // literal_column(str(_MICROSECONDS_PER_DAY), BigInteger)
-
-
-def day_of(number: int) -> date:
-    return datetime.fromtimestamp(0, UTC).date() + timedelta(days=int(number))
-
-
-def sessions(tx: Tx, project: str | None, until: datetime | None, limit: int, offset: int) -> list[SessionKey]:
-    """Those with an episode or a recall, the one that was last active first."""
-    column = memories.c
-    episodes = select(column.project, column.session, column.occurred_at.label("at")).where(
-        visible_memories(tx.access, Filters(roles=("activity",), kind="episode"))
-    )
-    events = union_all(episodes, select(recalls.c.project, recalls.c.session, recalls.c.at)).subquery().c
-    statement = select(events.project, events.session).where(events.session.is_not(None))
-    if project is not None:
-        statement = statement.where(events.project == project)
-    if until is not None:
-        statement = statement.where(events.at <= until)
-    statement = statement.group_by(events.project, events.session).order_by(func.max(events.at).desc(), events.session)
-    return [SessionKey(*row) for row in tx.execute(statement.limit(limit).offset(offset))]
+    rows = tx.execute(select(quarter, func.count()).where(current).group_by(quarter).order_by(quarter))
+    return {datetime.fromtimestamp(0, UTC) + int(number) * _QUARTER: count for number, count in rows}
 
 
 def last_with_files(tx: Tx) -> str | None:

@@ -5,7 +5,7 @@ Only the dashboard reads it, as the store's owner, so no query here checks a tok
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from itertools import groupby
 from typing import Any, Literal, NamedTuple
 
@@ -13,7 +13,6 @@ from sqlalchemy import Row, delete, func, select, update
 
 from agent_memory.records import now
 from agent_memory.store.backend import Tx
-from agent_memory.store.queries.listing import day_number, day_of
 from agent_memory.store.tables import memories, purges, recalls
 
 # A "title" is a note of which a brief gave only the first words.
@@ -43,11 +42,11 @@ class Recall:
     texts: Mapping[int, str] = field(default_factory=dict)
 
 
-class DailyUse(NamedTuple):
-    day: date
-    moment: Moment
-    recalled: int
+class Use(NamedTuple):
+    # Without the briefs.
+    recalls: dict[Moment, int]
     tokens: int
+    sessions: int
 
 
 def add(tx: Tx, new: Iterable[Recall], existing: Collection[int]) -> None:
@@ -97,15 +96,22 @@ def of_memory(tx: Tx, memory_id: int, limit: int, offset: int) -> list[Recall]:
     return [_recall([row]) for row in rows]
 
 
-def by_day(tx: Tx, since: datetime) -> list[DailyUse]:
-    groups = (day_number(_COLUMN.at), _COLUMN.moment)
-    statement = select(*groups, func.count(), func.sum(_COLUMN.tokens)).where(_COLUMN.at >= since)
-    return [DailyUse(day_of(day), *rest) for day, *rest in tx.execute(statement.group_by(*groups))]
+def use_between(tx: Tx, start: datetime, end: datetime) -> Use:
+    within = (_COLUMN.at >= start, _COLUMN.at < end)
+    statement = select(_COLUMN.moment, func.count(), func.sum(_COLUMN.tokens)).where(*within)
+    rows = tx.execute(statement.group_by(_COLUMN.moment)).all()
+    sessions = select(_COLUMN.project, _COLUMN.session).where(*within, _COLUMN.session.is_not(None)).distinct()
+    return Use(
+        recalls={moment: count for moment, count, _ in rows if moment not in IN_A_BRIEF},
+        tokens=sum(tokens for *_, tokens in rows),
+        sessions=tx.execute(select(func.count()).select_from(sessions.subquery())).scalar_one(),
+    )
 
 
-def count_sessions(tx: Tx, since: datetime) -> int:
-    statement = select(func.count(_COLUMN.session.distinct())).where(_COLUMN.at >= since)
-    return int(tx.execute(statement).scalar_one())
+def whole_since(tx: Tx) -> datetime | None:
+    """Where the record starts, if it is full and has lost what came before."""
+    count, oldest = tx.execute(select(func.max(_COLUMN.id) - func.min(_COLUMN.id) + 1, func.min(_COLUMN.at))).one()
+    return oldest if count and count >= MAX_ROWS else None
 
 
 def most_used(tx: Tx, since: datetime, limit: int) -> dict[int, int]:
