@@ -22,7 +22,7 @@ from benchmarks.support.scratch import opened
 _PENALTY = 3.0
 _NEWTON_STEPS = 12
 # A note that resembles another is worth a question to its writer, so a false alarm on it counts for less.
-_ADDITION = 0.3
+_ADDITION = 0.15
 
 
 class Case(NamedTuple):

@@ -63,9 +63,14 @@ class Signals(NamedTuple):
     meaning: float
     lead: float
     sole_match: float
-    # Whether the later note reports work that was done, and whether it lays down a rule.
+    # A change is usually a report of work, and seldom lays down a rule, explains, quotes code or leaves work open.
     reports_work: float
     is_rule: float
+    explains: float
+    quotes_code: float
+    is_todo: float
+    # The earlier note is work that was still open.
+    was_todo: float
     # How much a sentence that announces a change has in common with one of the earlier note.
     announces: float
     # Both have a duration, a size, a port or the like.
@@ -76,17 +81,21 @@ class Signals(NamedTuple):
 
 
 # A logistic regression on the tuning sets, by `python -m benchmarks rivals`.
-_BIAS = -5.4
+_BIAS = -5.31
 _WEIGHTS = Signals(
-    meaning=9.05,
-    lead=21.8,
-    sole_match=-17.6,
-    reports_work=1.21,
-    is_rule=-2.0,
-    announces=8.6,
-    same_unit=0.53,
-    copied=-9.2,
-    new_names=-0.5,
+    meaning=8.94,
+    lead=22.27,
+    sole_match=-16.13,
+    reports_work=1.23,
+    is_rule=-1.97,
+    explains=-1.06,
+    quotes_code=-0.87,
+    is_todo=-3.27,
+    was_todo=1.47,
+    announces=8.92,
+    same_unit=0.47,
+    copied=-7.86,
+    new_names=-0.42,
 )
 
 
@@ -106,8 +115,12 @@ def signals(older: str, newer: str, likeness: Likeness) -> Signals:
         *likeness,
         reports_work=wording.reports_work,
         is_rule=wording.is_rule,
+        explains=" because " in newer,
+        quotes_code="`" in newer,
+        is_todo=newer.startswith("TODO"),
+        was_todo=older.startswith("TODO"),
         announces=max(shares, default=0),
-        same_unit=any(_units(older) & _units(newer)),
+        same_unit=any(_units(newer)) and any(_units(older) & _units(newer)),
         copied=len(phrases & _phrases(older)) / (len(phrases) or 1),
         new_names=min(sum(name not in older for name in set(_IDENTIFIER.findall(newer))), 3),
     )
@@ -163,8 +176,9 @@ def _share(one: frozenset[str], other: frozenset[str]) -> float:
     return len(one & other) / math.sqrt(len(one) * len(other) or 1)
 
 
-def _phrases(text: str) -> set[tuple[str, str]]:
-    return set(pairwise(_WORD.findall(text.lower())))
+@lru_cache(maxsize=16)
+def _phrases(text: str) -> frozenset[tuple[str, str]]:
+    return frozenset(pairwise(_WORD.findall(text.lower())))
 
 
 @lru_cache(maxsize=CACHED_NOTES)

@@ -3,16 +3,17 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from heapq import nlargest
 from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from agent_memory.claims.rivals import Likeness
-from agent_memory.claims.sentences import content_words, statements
+from agent_memory.claims.sentences import content_words, sentences
 from agent_memory.embedding.embedder import Baseline
 from agent_memory.embedding.vectors import closest_tokens, cosines, part_cosines, sentence_vector
 from agent_memory.records import Memory
@@ -31,8 +32,8 @@ _BULK_TERMS, _BULK_PASSAGES = 6, 12
 _USUAL_TOKEN, _USUAL_EXCESS, _USUAL_NEIGHBOURS = 0.2, 0.08, 10
 # Without vectors, a shared word counts as this token similarity.
 _SHARED_WORD = 0.5
-# The weight of the tokens in a neighbour's score, beside the cosine.
-_TOKENS_WEIGHT = 3
+# Beside the cosine, in the order of neighbours: for being first by words, and for the tokens.
+_WORDS_WEIGHT, _TOKENS_WEIGHT = 0.3, 3
 # About one token each. Token vectors are stored in order, but without their offsets.
 _PIECE = re.compile(r"\w{1,7}|[^\w\s]")
 
@@ -69,6 +70,7 @@ class Profile:
         return b"".join(passage.tokens or b"" for passage in self.passages)
 
     def overlap(self, other: "Profile") -> float:
+        """The share of the two notes' words that both have."""
         shared = len(self.words & other.words)
         return shared / (len(self.words) + len(other.words) - shared or 1)
 
@@ -76,8 +78,6 @@ class Profile:
 class Neighbour(NamedTuple):
     id: int
     profile: Profile
-    # The share of the two notes' words that both have.
-    overlap: float
     # None unless both have vectors of one model.
     cosine: float | None
 
@@ -111,14 +111,13 @@ def profiles(tx: Tx, ids: Collection[int]) -> dict[int, Profile]:
     return {id_: Profile(passages[id_]) for id_ in ids}
 
 
-def nearest(own: Profile, ids: Iterable[int], known: Mapping[int, Profile], count: int) -> list[Neighbour]:
-    """By cosine and shared words, nearest first."""
-    others = {id_: known[id_] for id_ in ids}
-    blobs = {id_: other.sentence for id_, other in others.items() if own.space and other.space == own.space}
+def nearest(own: Profile, ids: Sequence[int], known: Mapping[int, Profile], count: int) -> list[Neighbour]:
+    """Nearest first: by cosine, and by their place in `ids`, which start with those that share the rarest words."""
+    blobs = {id_: known[id_].sentence for id_ in ids if own.space and known[id_].space == own.space}
     values = cosines(list(blobs.values()), sentence_vector(own.sentence))[0].tolist() if blobs else ()
     cosine = dict(zip(blobs, values, strict=True))
-    near = (Neighbour(id_, other, own.overlap(other), cosine.get(id_)) for id_, other in others.items())
-    return sorted(near, key=lambda one: -(one.cosine or 0) - one.overlap)[:count]
+    scores = {id_: cosine.get(id_, 0) + _WORDS_WEIGHT / (1 + place) for place, id_ in enumerate(ids)}
+    return [Neighbour(id_, known[id_], cosine.get(id_)) for id_ in nlargest(count, scores, key=scores.__getitem__)]
 
 
 class Comparison:
@@ -138,7 +137,7 @@ class Comparison:
             words = dict.fromkeys(term for one in own.passages for term in one.terms.split() if term in own.words)
             shared = np.array([[word in one.profile.words for one in near] for word in words or [""]])
             self._closest = np.where(shared, _SHARED_WORD, _USUAL_TOKEN).astype(np.float32)
-            self._cosines = [math.sqrt(one.overlap) for one in near]
+            self._cosines = [math.sqrt(own.overlap(one.profile)) for one in near]
         missing = max(_USUAL_NEIGHBOURS - len(near), 1)
         usual = (self._closest.sum(axis=1, keepdims=True) + missing * _USUAL_TOKEN) / (len(near) + missing)
         self._excess: list[float] = np.sqrt(np.square(np.maximum(self._closest - usual, 0)).mean(axis=0)).tolist()
@@ -149,7 +148,7 @@ class Comparison:
 
     def sentence_cosines(self, index: int, text: str) -> list[float]:
         """The note's cosine with each sentence of that neighbour's text. Empty without vectors."""
-        sizes = [len(_PIECE.findall(sentence)) for sentence in statements(text)]
+        sizes = [len(_PIECE.findall(sentence)) for sentence in dict.fromkeys(sentences(text))]
         if not (self._baseline and sizes):
             return []
         found = part_cosines(self._near[index].profile.tokens, sizes, sentence_vector(self._own.sentence))

@@ -4,7 +4,7 @@ Each pair is judged once. `similar`, `rivals`, `newer`, `outdated_by` and the re
 """
 
 import math
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -21,11 +21,11 @@ from agent_memory.store.queries import graph, history, memories
 # A pair's strength is the square root of the chance that the later note outdates the earlier. From these strengths on,
 # it is linked for search, named to the writer, and shown as `newer` without a query. `python -m benchmarks rivals`
 # shows what the thresholds trade.
-LINKED, NAMED, SHOWN = 0.1, 0.27, 0.45
+LINKED, NAMED, SHOWN = 0.06, 0.24, 0.45
 # The weight of a link with good evidence, which a review lists. Likeness alone never reaches it.
 EVIDENT, _MOST_LIKELY = 1.0, 0.95
 # A note that announces a change is evidence against a rival this strong, unless another comes close.
-ANNOUNCED, _RUNNER_UP = 0.75, 0.6
+ANNOUNCED, _RUNNER_UP = 0.8, 0.6
 MAX_RIVALS = 3
 # How many neighbours are compared by their tokens, how many sentence by sentence, and how many are judged in full.
 _COMPARED, _READ, _JUDGED = 10, 6, 4
@@ -45,19 +45,36 @@ class Pair(NamedTuple):
     overlap: float
     # What the wording alone proves.
     verdict: Verdict | None
-    # The older note's sentence in question, and the grounds. Both are None where neither can outdate the other.
-    sentence: str | None = None
+    # Whether the older note can be outdated by the newer at all, and the grounds, unless the wording proves it.
+    are_rivals: bool = False
     signals: Signals | None = None
+    # The newer note's cosine with each sentence of the older.
+    meanings: Sequence[float] = ()
 
     @property
     def strength(self) -> float:
         if self.signals is None:
-            return 0 if self.sentence is None else EVIDENT
+            return EVIDENT if self.are_rivals else 0
         odds = log_odds(self.signals) - _TURNS_COST * bool(self.older.session and self.newer.session)
         return min(1 / math.sqrt(1 + math.exp(-odds)), _MOST_LIKELY)
 
+    @property
+    def sentence(self) -> str:
+        """The older note's sentence in question."""
+        if self.verdict == "changes":
+            return changed_sentence(self.older.text, self.newer.text)
+        return closest_sentence(self.older.text, self.newer.text, self.meanings)
+
     def other_than(self, note: Memory) -> Memory:
         return self.newer if self.older.id == note.id else self.older
+
+
+class _Chosen(NamedTuple):
+    id: int
+    overlap: float
+    # Among the neighbours. `compared` is set for a likely rival.
+    place: int
+    compared: Comparison | None
 
 
 # For each note's id, its pairs.
@@ -70,28 +87,14 @@ def find_pairs(tx: Tx, notes: Sequence[Memory], baseline: Baseline | None = None
     profiles = neighbours.profiles(tx, set(found).union(*found.values()))
     if baseline and len(notes) == 1 and len(ids := found[notes[0].id]) < _COMPARED:
         # A search by meaning slows as the store grows, but in a large store the words find enough.
-        ids += set(neighbours.near_in_meaning(tx, notes[0], profiles[notes[0].id], _COMPARED)).difference(ids)
+        ids += [
+            id_ for id_ in neighbours.near_in_meaning(tx, notes[0], profiles[notes[0].id], _COMPARED) if id_ not in ids
+        ]
         profiles |= neighbours.profiles(tx, set(ids) - profiles.keys())
-    near = {id_: neighbours.nearest(profiles[id_], ids, profiles, _COMPARED) for id_, ids in found.items()}
-    compared = {
-        note.id: Comparison(profiles[note.id], near[note.id], baseline)
-        for note in notes
-        if near[note.id] and not _is_undated(note)
-    }
-    likely = {note.id: _likely(note, near[note.id], compared.get(note.id)) for note in notes}
-    read = {
-        id_: likely[id_].union(index for index, one in enumerate(own[:_READ]) if one.overlap >= _MIN_OVERLAP)
-        for id_, own in near.items()
-    }
+    chosen = {note.id: _choose(note, found[note.id], profiles, baseline) for note in notes}
     known = {note.id: note for note in notes}
-    known |= memories.by_ids(tx, {near[id_][index].id for id_, own in read.items() for index in own} - known.keys())
-
-    def pairs_of(note: Memory) -> Iterator[Pair]:
-        for index in sorted(read[note.id]):
-            one = near[note.id][index]
-            yield _pair(note, known[one.id], one, index, compared[note.id] if index in likely[note.id] else None)
-
-    return {note.id: list(pairs_of(note)) for note in notes}
+    known |= memories.by_ids(tx, {one.id for own in chosen.values() for one in own} - known.keys())
+    return {note.id: [_pair(note, known[one.id], one) for one in chosen[note.id]] for note in notes}
 
 
 def link_rivals(tx: Tx, pairs: Pairs, settled: Collection[int] = ()) -> None:
@@ -112,7 +115,7 @@ def is_announced(best: Sequence[tuple[float, Pair]], threshold: float = ANNOUNCE
     """Whether the first of a note's pairs, which come strongest first, is clearly the change that it announces."""
     if not best or best[0][0] < threshold or any(strength >= _RUNNER_UP for strength, _ in best[1:]):
         return False
-    return announces_change(best[0][1].sentence or "", best[0][1].newer.text)
+    return announces_change(best[0][1].sentence, best[0][1].newer.text)
 
 
 def current_rivals(tx: Tx, note: Memory) -> tuple[RivalStatement, ...]:
@@ -132,9 +135,8 @@ def for_a_model(tx: Tx, note: Memory, count: int) -> dict[Memory, str]:
     if _is_undated(note):
         return {}
     own, linked = neighbours.profiles(tx, [note.id])[note.id], {one.source_id for one in graph.rivals_of(tx, note.id)}
-    ids = linked.union(
-        neighbours.sharing_rare_words(tx, [note])[note.id], neighbours.near_in_meaning(tx, note, own, 3 * count)
-    )
+    by_words = neighbours.sharing_rare_words(tx, [note])[note.id]
+    ids = dict.fromkeys([*by_words, *linked, *neighbours.near_in_meaning(tx, note, own, 3 * count)])
     # Editing one fact does not make the rest of a note later than the notes that came in between.
     since = min([note.occurred_at, *(version.valid_from for version in history.versions_of(tx, [note.id]))])
     earlier = {
@@ -142,7 +144,7 @@ def for_a_model(tx: Tx, note: Memory, count: int) -> dict[Memory, str]:
         for id_, other in memories.by_ids(tx, ids).items()
         if other.state == "current" and other.outdated_by is None and (other.occurred_at < since or id_ in linked)
     }
-    near = neighbours.nearest(own, earlier, neighbours.profiles(tx, earlier), 2 * count)
+    near = neighbours.nearest(own, [id_ for id_ in ids if id_ in earlier], neighbours.profiles(tx, earlier), 2 * count)
     near = [one for one in near if one.cosine is None or one.cosine >= _MIN_COSINE]
     return _ranked(note, own, near, earlier, count) if near else {}
 
@@ -154,7 +156,7 @@ def confirm(tx: Tx, older: Memory, newer: Memory) -> None:
     graph.put_edges(tx, [link(older, newer, _ranked(newer, own, near, {older.id: older}, 1)[older])])
 
 
-def link(older: Memory, newer: Memory, sentence: str | None, weight: float = EVIDENT) -> Edge:
+def link(older: Memory, newer: Memory, sentence: str, weight: float = EVIDENT) -> Edge:
     ends = {"source_id": older.id, "target_id": newer.id}
     return Edge(**ends, kind="follows", origin="text", weight=weight, touched_at=now(), reason=sentence)
 
@@ -179,36 +181,40 @@ def _ranked(
     return found
 
 
-def _may_outdate(newer: Memory, older: Memory) -> bool:
-    return older.occurred_at < newer.occurred_at and may_follow(newer, older)
-
-
 def _is_undated(note: Memory) -> bool:
     """An imported line with no time of its own. Its place in a file says little about what came later."""
     return note.trust == "imported" and note.occurred_at == note.created_at
 
 
-def _likely(note: Memory, near: Sequence[Neighbour], compared: Comparison | None) -> set[int]:
-    """The indexes of the best neighbours before the note, and of the best after it."""
-    if compared is None:
-        return set()
-    order, moment = compared.best_first(), note.occurred_at.timestamp()
-    later = [index for index in order if near[index].profile.timestamp > moment]
-    return {*later[:_JUDGED], *[index for index in order if index not in later][:_JUDGED]}
+def _choose(
+    note: Memory, ids: Sequence[int], profiles: Mapping[int, Profile], baseline: Baseline | None
+) -> list[_Chosen]:
+    """The neighbours whose text is worth reading: those that share many words, and the likeliest rivals."""
+    own = profiles[note.id]
+    near = neighbours.nearest(own, ids, profiles, _COMPARED)
+    compared, likely = None, []
+    if near and not _is_undated(note):
+        compared = Comparison(own, near, baseline)
+        order = compared.best_first()
+        later = [index for index in order if near[index].profile.timestamp > note.occurred_at.timestamp()]
+        likely = [*later[:_JUDGED], *[index for index in order if index not in later][:_JUDGED]]
+    chosen = (
+        _Chosen(one.id, own.overlap(one.profile) if index < _READ else 0, index, compared if index in likely else None)
+        for index, one in enumerate(near)
+    )
+    return [one for one in chosen if one.compared or one.overlap >= _MIN_OVERLAP]
 
 
-def _pair(note: Memory, other: Memory, near: Neighbour, index: int, compared: Comparison | None) -> Pair:
+def _pair(note: Memory, other: Memory, chosen: _Chosen) -> Pair:
     older, newer = sorted((note, other), key=when)
-    verdict = compare(older.text, newer.text) if near.overlap >= _MIN_OVERLAP else None
-    pair = Pair(older, newer, near.overlap, verdict)
-    if verdict == "restates" or not _may_outdate(newer, older):
+    verdict = compare(older.text, newer.text) if chosen.overlap >= _MIN_OVERLAP else None
+    pair = Pair(older, newer, chosen.overlap, verdict)
+    if verdict == "restates" or older.occurred_at == newer.occurred_at or not may_follow(newer, older):
         return pair
     if verdict == "changes":
-        return pair._replace(sentence=changed_sentence(older.text, newer.text))
-    if compared is None or _is_undated(newer):
+        return pair._replace(are_rivals=True)
+    if chosen.compared is None or _is_undated(newer):
         return pair
-    meanings = compared.sentence_cosines(index, other.text)
-    return pair._replace(
-        sentence=closest_sentence(older.text, newer.text, meanings if other is older else ()),
-        signals=signals(older.text, newer.text, compared.likeness(index, meanings)),
-    )
+    meanings = chosen.compared.sentence_cosines(chosen.place, other.text)
+    found = signals(older.text, newer.text, chosen.compared.likeness(chosen.place, meanings))
+    return pair._replace(are_rivals=True, signals=found, meanings=meanings if other is older else ())

@@ -19,6 +19,8 @@ _COLUMNS = (jobs.c.id, jobs.c.kind, jobs.c.memory_id, jobs.c.revision, jobs.c.at
 
 _REMOVE = delete(jobs).where(jobs.c.memory_id == bindparam("memory_id"), jobs.c.kind == bindparam("kind"))
 _INSERT = jobs.insert().returning(jobs.c.id)
+# Every write runs it while the provider is down.
+_POSTPONE = update(jobs).where(jobs.c.id == bindparam("job"), jobs.c.lease == bindparam("held"))
 
 
 def add(tx: Tx, kind: JobKind, memory: Memory, *, claim_for: timedelta | None = None) -> Job:
@@ -83,7 +85,7 @@ def finish(tx: Tx, job: Job) -> bool:
 
 def postpone(tx: Tx, job: Job, wait: timedelta, error: str | None = None) -> None:
     """Release a job without counting an attempt, because the fault was not the job's."""
-    tx.execute(update(jobs).where(_is_leased(job)).values(lease=None, due_at=now() + wait, error=error))
+    tx.run(_POSTPONE, {"job": job.id, "held": job.lease, "due_at": now() + wait, "error": error, "lease": None})
 
 
 def fail(tx: Tx, job: Job, error: str) -> bool:
