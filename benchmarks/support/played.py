@@ -40,6 +40,8 @@ class PlayedModel(ThreadingHTTPServer):
         self._lock = threading.Lock()
         # The number of each request of this run.
         self.asked: list[int] = []
+        # An item may end without a request, and must not be waited for.
+        self._ended: list[object] = []
 
     def map(
         self, work: Callable[[Context, ItemT], ResultT], ctx: Context, items: Sequence[ItemT], **settings: Any
@@ -51,7 +53,10 @@ class PlayedModel(ThreadingHTTPServer):
         def run(item: ItemT) -> ResultT:
             # One gateway would keep only a few requests outstanding.
             with closing(ModelGateway(own, lambda: _CHOICE)) as models:
-                return work(replace(ctx, settings=own, models=models), item)
+                try:
+                    return work(replace(ctx, settings=own, models=models), item)
+                finally:
+                    self._ended.append(item)
 
         with ThreadPoolExecutor(max(len(items), 1)) as pool:
             return list(pool.map(run, items))
@@ -64,7 +69,9 @@ class PlayedModel(ThreadingHTTPServer):
                 (self._folder / f"{self._numbers[text]}.request").write_text(text, "utf-8")
             self.asked.append(number := self._numbers[text])
         file = self._folder / f"{number}.reply"
-        while len(self.asked) < self._together or not (file.exists() and (reply := file.read_text("utf-8").strip())):
+        while len(self.asked) + len(self._ended) < self._together or not (
+            file.exists() and (reply := file.read_text("utf-8").strip())
+        ):
             time.sleep(_POLL_SECONDS)
         return reply
 
