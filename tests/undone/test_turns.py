@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.clients.test_transcripts import write_lines
+from tests.clients.test_transcripts import call_with_details, write_lines
 from tests.undone.samples import ASKED, CACHE, START
 
 pytestmark = pytest.mark.usefixtures("commit")
@@ -28,6 +28,15 @@ def test_editing_a_turns_lines_undoes_it_only_by_restoring_the_old_ones(work, cl
     work("Rename the cache object please", CACHE, CACHE.replace("rates_", "fx_"), work(ASKED, "", CACHE))
     cli("learn")
     assert list(marks()) == ["Let the gateway wait longer"]
+
+
+def test_writing_the_whole_file_without_them_takes_lines_out_too(work, cli, repo, marks):
+    session = work(ASKED, "", CACHE)
+    session.prompt("Put the file back as it was before")
+    (repo / "pay.py").write_text(START)
+    call_with_details(session, "Write", {"originalFile": START + CACHE}, file_path="pay.py", content=START)
+    cli("learn")
+    assert "Put the file back" in marks()[ASKED]
 
 
 @pytest.mark.parametrize("was_committed", [False, True])

@@ -241,7 +241,9 @@ class _Reader:
                 # The result of one that was interrupted does not name it.
                 log.delegated(call["id"])
         elif tool in _EDITING_TOOLS:
-            log.changed(_edits(arguments), folder)
+            # Only its result says what a file held before it was written whole.
+            before = {"old_string": details.get("originalFile") or ""} if tool == "Write" else {}
+            log.changed(_edits(arguments | before), folder)
             # A turn that starts a branch and works there belongs to that branch.
             log.turn.branch = log.turn.branch if branch in (None, "", "HEAD") else branch
         elif tool in _SHELLS:

@@ -24,7 +24,7 @@ class Edit:
     # The text that was replaced and the text that was written, as far as the transcript has them.
     removed: str = ""
     added: str = ""
-    # Then `removed` is empty, whatever the file held.
+    # Then `removed` may be empty, whatever the file held.
     is_whole_file: bool = False
 
 

@@ -21,7 +21,7 @@ class Work(ReplyPart):
     # Of a turn: hashes of the lines that it wrote, or else the commits that its answer names.
     lines: tuple[int, ...] = ()
     named: tuple[str, ...] = ()
-    # Why later turns show it to be undone. Not sure where a command may have thrown its changes away.
+    # Why later turns show it to be undone. If that is not sure, it holds only of lines that were never committed.
     taken_out: str | None = None
     is_sure: bool = True
 

@@ -178,16 +178,17 @@ def _read(checkout: Repository) -> History:
             if kept.head and kept.shallow == shallow:
                 left = set(git.run("rev-list", kept.head, f"^{head}", "--").decode().split())
                 still, known = [loss for loss in kept.reverts if loss.id not in left], kept.head
-        # A partial clone may lack the old files, and still knows its branches.
+        # A partial clone may lack the old files, and a huge history take too long. Later commits are still read.
         with suppress(GitError):
-            kept.reverts = [*still, *reverts.find_reverts(git, head, known, shallow)][-_MAX_REVERTS:]
-            kept.head, kept.shallow = head, shallow
+            still += reverts.find_reverts(git, head, known, shallow)
+        kept.head, kept.shallow, kept.reverts = head, shallow, still[-_MAX_REVERTS:]
+    git = Git(checkout.root, _READ_SECONDS)
     live = branches.live_branches(git)
     heads = [own for root in checkout.worktrees() if (one := find_repository(root)) and (own := one.head)]
     gone = branches.gone_visits(git, checkout, live)
     kept.dropped = branches.find_dropped(git, gone, heads, kept.dropped, set(shallow))
     kept.save()
-    return History(checkout, kept.reverts if kept.head == head else (), kept.dropped, gone, live, heads)
+    return History(checkout, kept.reverts, kept.dropped, gone, live, heads)
 
 
 def _state_of_references(checkout: Repository) -> object:

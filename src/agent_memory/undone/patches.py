@@ -106,6 +106,9 @@ def _texts(diff: str) -> dict[str, tuple[str, str]]:
         # Both names are the same, since renames are not looked for.
         names = header.partition("\n")[0]
         path, lines = names[2 : len(names) // 2], hunks.split("\n")
+        if names.startswith('"') or "\ufffd" in path:
+            # Git could not be asked about such a name again.
+            continue
         if hunks:
             old, new = ("\n".join(line[1:] for line in lines if line.startswith(sign)) for sign in "-+")
             texts[path] = old, new

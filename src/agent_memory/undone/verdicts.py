@@ -40,6 +40,8 @@ _EDIT_SHARE, _EDIT_WEIGHTS = 0.5, (60, 20, 1)
 # it as this share of its own, and at least this many.
 _SUBJECT_SHARE, _NOTE_SHARE, _NOTE_TERMS = 0.6, 0.2, 2
 _NEAR_COMMITS, _NOTE_FILES = 3, 10
+# How long a turn's lines may wait for their commit.
+_UNCOMMITTED_SECONDS = 7 * 24 * 3600
 _MAX_ELSEWHERE = 5000
 
 
@@ -99,11 +101,8 @@ class _Judge:
     def why_undone(self, work: Work) -> str | None:
         reason = work.taken_out if work.is_sure else None
         with suppress(GitError):
-            reason = (
-                self._from_git(work)
-                or reason
-                or (work.taken_out if work.taken_out and not self._was_kept(work) else None)
-            )
+            if not (reason := self._from_git(work) or reason) and work.taken_out and not self._was_kept(work):
+                reason = work.taken_out
         return reason if reason and not self._stands(work, [self.history.checkout.root]) else None
 
     def other_branch(self, work: Work) -> str | None:
@@ -136,7 +135,7 @@ class _Judge:
             own = (int(work.at), subject_of(work.text))
             return any(one.hash.startswith(work.commit) or one[1:] == own for one in loss.commits)
         if work.lines and len(loss.written.intersection(work.lines)) >= LOST * len(work.lines):
-            return work.at >= loss.start - 7 * 24 * 3600
+            return work.at >= loss.start - _UNCOMMITTED_SECONDS
         if loss.branch and work.branch == loss.branch:
             return work.at >= loss.start and work.is_own
         if work.kind != "episode":
@@ -172,9 +171,8 @@ class _Judge:
         if not commit.at - WORK_SECONDS <= work.at < commit.at + 1:
             return False
         if not work.files:
-            return bool(work.named) and all(
-                any(one.hash.startswith(name) for one in loss.commits) for name in work.named
-            )
+            are_lost = (any(one.hash.startswith(name) for one in loss.commits) for name in work.named)
+            return bool(work.named) and all(are_lost)
         if not work.is_own or not loss.by_file.keys() >= set(work.files):
             return False
         earlier = ("rev-list", "-1", "--timestamp", f"{commit.hash}^", "--", *work.files)

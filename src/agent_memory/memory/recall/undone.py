@@ -2,8 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import chain
+from collections.abc import Callable, Mapping, Sequence
 
 from agent_memory.checkout.repository import Repository
 from agent_memory.memory.recall.hits import HitT
@@ -67,12 +66,11 @@ def past_work(tx: Tx, project: str, hits: Sequence[Hit]) -> PastWork:
     if derived := [hit.id for hit in hits if hit.derived]:
         sources |= {id_: tuple(one.id for one in own) for id_, own in insights.sources_of(tx, derived).items()}
     sources = {id_: tuple(own) for id_, own in sources.items() if len(own) <= MAX_SOURCES}
-    stored = memories.by_ids(
-        tx, {hit.id for hit in hits if hit.kind == "episode" or hit.partial}.union(*sources.values())
-    )
-    traces = (
-        activity.lines_of(tx, turns) if (turns := [id_ for id_, one in stored.items() if one.kind == "episode"]) else {}
-    )
+    # A hit has only some of a turn's files, and may have only a passage of a text.
+    wanted = {hit.id for hit in hits if hit.kind == "episode" or hit.partial}
+    stored = memories.by_ids(tx, wanted.union(*sources.values()))
+    turns = [id_ for id_, one in stored.items() if one.kind == "episode"]
+    traces = activity.lines_of(tx, turns) if turns else {}
     whole: dict[int, Hit | Memory] = {**{hit.id: hit for hit in hits}, **stored}
     works = [_work(tx, one) for id_, one in whole.items() if id_ not in turns and one.kind not in _SAVED]
     works += [_turn(tx, stored[id_], traces.get(id_, ())) for id_ in turns]
@@ -124,15 +122,13 @@ def _turn(tx: Tx, turn: Memory, traces: Sequence[int]) -> Work:
 
 
 def _taker(tx: Tx, turn: Memory, lines: Sequence[int], traces: Sequence[int]) -> tuple[Memory, bool] | None:
-    """The later turn that took the lines out, and whether its edits show that. A command may have missed them."""
+    """The later turn that took the lines out, and whether that is sure: it edited them, and on the same branch."""
     replaced = sorted(Trace.EDITED.among(traces) - Trace.WROTE.among(traces))[:_SAMPLE]
     wanted = [*(kind.of(line) for kind in (Trace.WROTE, Trace.EDITED, Trace.DELETED) for line in lines), *replaced]
     done: defaultdict[int, set[int]] = defaultdict(set)
-    for trace, id_ in activity.writers(tx, wanted, Filters(project=turn.project, only_project=True)):
-        done[id_].add(trace)
-    for trace, id_ in (
-        activity.writers(tx, discards_of(turn.files), Filters(session=turn.session)) if turn.session else ()
-    ):
+    found = activity.writers(tx, wanted, Filters(project=turn.project, only_project=True))
+    found += activity.writers(tx, discards_of(turn.files), Filters(session=turn.session)) if turn.session else []
+    for trace, id_ in found:
         done[id_].add(trace)
     later = [one for one in memories.by_ids(tx, done.keys() - {turn.id}).values() if one.occurred_at > turn.occurred_at]
     taker, standing = None, set(lines)
@@ -145,7 +141,7 @@ def _taker(tx: Tx, turn: Memory, lines: Sequence[int], traces: Sequence[int]) ->
         is_restored = bool(replaced) and len(own.intersection(replaced)) >= LOST * len(replaced)
         is_discarded = all(own & discards_of([path]) for path in turn.files)
         if len(standing & (deleted | edited if is_restored else deleted)) >= LOST * len(lines):
-            taker = one, True
+            taker = one, one.source == turn.source
         elif not taker and is_discarded and len(standing - deleted - edited) >= LOST * len(lines):
             taker = one, False
         standing = (standing - deleted - edited) | own.intersection(lines)
@@ -163,6 +159,6 @@ def _deletions(tx: Tx, project: str) -> tuple[BranchDeletion, ...]:
 
 
 def _said(turn: Memory) -> str:
-    prompts: Iterable[str] = (one.prompt for one in parse_episode(turn.text).exchanges)
-    asked = first_words(excerpts.request_in(next(chain(prompts, [""]))), _PROMPT_TOKENS)
+    prompt = next((one.prompt for one in parse_episode(turn.text).exchanges), "")
+    asked = first_words(excerpts.request_in(prompt), _PROMPT_TOKENS)
     return f"Memory {turn.id}" + (f": “{asked}”" if asked else "")
