@@ -22,10 +22,11 @@ from agent_memory.store.queries import insights, memories, origins, rules
 from agent_memory.store.queries.insights import Eligibility
 from agent_memory.text.episodes import HEADLESS_TAG
 
-# The most in one call. Each failure halves it, which narrows down a turn that makes the model fail.
-BATCH_TURNS = 60
+# The most in one call. In real sessions a later turn often explained an earlier failure, which batches of 60 missed.
+# Each failure halves it, which narrows down a turn that makes the model fail.
+BATCH_TURNS = 120
 # After this many, the turns are left to the caller. Otherwise they could use up every day's budget.
-_MAX_FAILURES = 4
+_MAX_FAILURES = 5
 # In the background, fewer turns than this wait until their sessions have been quiet for a while.
 WORTH_A_CALL = 20
 _IDLE = timedelta(minutes=30)
