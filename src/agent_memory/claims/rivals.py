@@ -18,6 +18,7 @@ _MIN_ADDRESSED = 0.3
 _WORDS_WEIGHT, _UNIT_WEIGHT = 0.5, 0.12
 # A longer note tells a story, in which many things change.
 _ANNOUNCING_CHARS = 600
+_SEVERAL_FACTS_CHARS = 300
 # Where a verb is active and has the writer as its subject: "Raised", "and raised", "so we raised".
 _CLAUSE = r"(?:^(?:[-*] )?|[.;:!]\s+|\b(?:and|so|then|also|we|I|have|just)\s+)"
 _NOT_PASSIVE = r"\s+(?!(?:by|in|with|on|at|as|when|after|if)\b)"
@@ -51,6 +52,8 @@ class Likeness(NamedTuple):
 
     # The cosine of the note and the neighbour's closest sentence.
     meaning: float
+    # The mean similarity of each of the note's tokens with the neighbour's closest.
+    tokens: float
     # How much better its tokens match the note's than those of any other neighbour. Negative for all but the best.
     lead: float
     # How much of the note only this neighbour matches. Much of that means the same form, and often another subject.
@@ -61,6 +64,7 @@ class Signals(NamedTuple):
     """A `Likeness`, and what the wording shows."""
 
     meaning: float
+    tokens: float
     lead: float
     sole_match: float
     # A change is usually a report of work, and seldom lays down a rule, explains, quotes code or leaves work open.
@@ -69,8 +73,9 @@ class Signals(NamedTuple):
     explains: float
     quotes_code: float
     is_todo: float
-    # The earlier note is work that was still open.
+    # The earlier note is work that was still open, or is long enough to hold several facts.
     was_todo: float
+    log_length: float
     # How much a sentence that announces a change has in common with one of the earlier note.
     announces: float
     # Both have a duration, a size, a port or the like.
@@ -81,21 +86,23 @@ class Signals(NamedTuple):
 
 
 # A logistic regression on the tuning sets, by `python -m benchmarks rivals`.
-_BIAS = -5.31
+_BIAS = -10.19
 _WEIGHTS = Signals(
-    meaning=8.94,
-    lead=22.27,
-    sole_match=-16.13,
-    reports_work=1.23,
+    meaning=6.48,
+    tokens=5.59,
+    lead=23.69,
+    sole_match=-17.74,
+    reports_work=1.05,
     is_rule=-1.97,
-    explains=-1.06,
-    quotes_code=-0.87,
-    is_todo=-3.27,
-    was_todo=1.47,
-    announces=8.92,
-    same_unit=0.47,
-    copied=-7.86,
-    new_names=-0.42,
+    explains=-1.19,
+    quotes_code=-1.09,
+    is_todo=-3.5,
+    was_todo=1.57,
+    log_length=0.93,
+    announces=9.32,
+    same_unit=0.33,
+    copied=-11.08,
+    new_names=-0.64,
 )
 
 
@@ -119,6 +126,7 @@ def signals(older: str, newer: str, likeness: Likeness) -> Signals:
         quotes_code="`" in newer,
         is_todo=newer.startswith("TODO"),
         was_todo=older.startswith("TODO"),
+        log_length=math.log(min(len(older), _SEVERAL_FACTS_CHARS)),
         announces=max(shares, default=0),
         same_unit=any(_units(newer)) and any(_units(older) & _units(newer)),
         copied=len(phrases & _phrases(older)) / (len(phrases) or 1),

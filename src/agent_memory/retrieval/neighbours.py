@@ -159,6 +159,7 @@ class Comparison:
         next_best = self._closest[:, others].max(axis=1, initial=_USUAL_TOKEN)
         return Likeness(
             meaning=max(sentence_cosines, default=self._cosines[index]),
+            tokens=float(self._closest[:, index].mean()),
             lead=self._excess[index] - max([_USUAL_EXCESS, *(self._excess[other] for other in others)]),
             sole_match=float(np.maximum(self._closest[:, index] - next_best, 0).mean()),
         )

@@ -21,14 +21,14 @@ from agent_memory.store.queries import graph, history, memories
 # A pair's strength is the square root of the chance that the later note outdates the earlier. From these strengths on,
 # it is linked for search, named to the writer, and shown as `newer` without a query. `python -m benchmarks rivals`
 # shows what the thresholds trade.
-LINKED, NAMED, SHOWN = 0.06, 0.24, 0.45
+LINKED, NAMED, SHOWN = 0.06, 0.25, 0.45
 # The weight of a link with good evidence, which a review lists. Likeness alone never reaches it.
 EVIDENT, _MOST_LIKELY = 1.0, 0.95
 # A note that announces a change is evidence against a rival this strong, unless another comes close.
 ANNOUNCED, _RUNNER_UP = 0.8, 0.6
 MAX_RIVALS = 3
 # How many neighbours are compared by their tokens, how many sentence by sentence, and how many are judged in full.
-_COMPARED, _READ, _JUDGED = 10, 6, 4
+_COMPARED, _READ, _JUDGED = 10, 6, 5
 # Notes that share fewer of their words have no sentence in common that is worth looking for.
 _MIN_OVERLAP = 0.1
 # In log odds, for two turns of conversations, which often return to a topic without changing any fact.
