@@ -167,6 +167,13 @@ def work_on_a_shop(bare, client):
     return shop
 
 
+def work_without_hooks(site):
+    unseen = Session(None, site.folder, site.shop.folder)
+    for prompt in ("Add a refund limit", "Now document the limit"):
+        unseen.prompt(prompt)
+        unseen.answer("It is done.")
+
+
 @pytest.fixture
 def visit(bare, tab):
     """visit("search?query=x") goes there as a link does, and waits until the page is drawn."""
@@ -346,10 +353,7 @@ def test_the_overview_compares_weeks_without_briefs_and_says_when_capture_has_st
     for label, count in {"Recalls this week": 1, "Sessions served": 1, "Tokens, with briefs": 42}.items():
         expect(tile(main, label).locator("small")).to_have_text(f"{count} the week before")
     expect(main.get_by_text("Capture has stopped")).to_have_count(0)
-    unseen = Session(None, site.folder, site.shop.folder)
-    for prompt in ("Add a refund limit", "Now document the limit"):
-        unseen.prompt(prompt, timestamp=(datetime.now(UTC) + timedelta(seconds=5)).isoformat())
-        unseen.answer("It is done.")
+    work_without_hooks(site)
     refresh_until(tab, main.get_by_text("Capture has stopped in shop"))
 
 
@@ -486,6 +490,14 @@ def test_an_empty_search_pages_past_fifty_and_the_menu_leaves_back_intact(site, 
     expect(arrive(tab, "Search").locator("article .text")).to_have_text(["Lesson 0"])
     enter(main.get_by_label("Query"), "lesson")
     expect(tab).to_have_url(re.compile(r"\?project=course&kind=commit&query=lesson$"))
+
+
+def test_a_link_that_a_running_refresh_has_undone_is_followed_again(site, tab, visit):
+    visit(f"memory?id={site.ids.changed}")
+    # What Streamlit does when the old page's run ends last.
+    tab.evaluate("history.pushState({}, '', '/insights' + location.search)")
+    expect(tab).to_have_url(re.compile(rf"/memory\?id={site.ids.changed}$"))
+    expect(card(arrive(tab, "Memory"), site.ids.changed).first).to_be_visible()
 
 
 def test_a_memorys_history_sets_what_has_lapsed_apart_from_what_holds(site, visit):
@@ -744,8 +756,11 @@ def test_health_tells_of_a_provider_that_fails_each_call_or_is_off(site, tab, vi
         site.provider.switch_on()
 
 
-def test_every_command_that_a_page_offers_runs_in_another_repository(site, tab, visit, cli, home, new_repo):
-    """Other tests run those for an empty store, a file's commits and a failed summary. `site` runs `serve`."""
+def test_every_command_that_a_page_offers_runs(site, tab, visit, cli, home, new_repo, monkeypatch):
+    """From another repository, unless the page says where.
+
+    Other tests run those for an empty store, a file's commits and a failed summary. `site` runs `serve`.
+    """
     with opened(site) as api:
         note, gone = (api.save(text, project="it's $HOME") for text in ("Replace the OLD TEXT.", "Drop this."))
         api.forget_memory(gone)
@@ -775,6 +790,15 @@ def test_every_command_that_a_page_offers_runs_in_another_repository(site, tab, 
         ("Replace the NEW TEXT.", "forgotten"),
         ("Drop this.", None),
     ]
+    work_without_hooks(site)
+    refresh_until(tab, (main := visit("")).get_by_text("Capture has stopped"))
+    monkeypatch.chdir(site.shop.folder)
+    doctor, learn, *_ = offered(main)
+    assert "No client has our hooks here" in cli(*doctor, check=False, **site.environ).out
+    cli(*learn, **site.environ)
+    assert site.client.call("search_memories", query="Add a refund limit", project="shop", kind="episode")["results"][
+        0
+    ]["text"].startswith("Asked: Add a refund")
 
 
 def test_the_clone_and_the_package_give_streamlit_the_same_settings():

@@ -26,7 +26,7 @@ _COLOURS = {
 # In terminal cells, of which a Japanese character takes two.
 _LABEL_WIDTH, _LABEL_LINES = 24, 3
 # In inches. The boxes stand in a grid, so that the picture's width is known: four columns fit a window of 1280 pixels.
-_COLUMNS, _BOX, _CELL = 4, "width=2, height=0.85", (2.4, 1.3)
+_COLUMNS, _BOX, _CELL = 4, "width=2, height=0.95", (2.4, 1.4)
 
 
 def draw(nodes: Collection[Card], links: Iterable[Link], centre: int | None = None) -> None:

@@ -12,3 +12,21 @@ window.followLink ??= (event) => {
   else if (list.getBoundingClientRect().top < parseFloat(getComputedStyle(list).scrollMarginTop)) list.scrollIntoView();
 };
 document.addEventListener("click", window.followLink, true);
+
+// A click starts a new run while a refresh may still be running. The two share the page and the URL, so on a busy machine
+// the refresh can win. Unless the user has done something since, go again. (`runner.fastReruns = false` would prevent the
+// race, but can leave the whole page blank.)
+window.keepPlace ??= (() => {
+  const place = (url) => `${url.pathname.replace(/overview$/, "")}?${new URLSearchParams(url.search)}`;
+  let wanted = null;
+  let tries = 0;
+  addEventListener("popstate", () => {
+    if (wanted?.href !== location.href) [wanted, tries] = [new URL(location.href), 3];
+  });
+  for (const name of ["pointerdown", "keydown", "input", "click"]) addEventListener(name, () => (wanted = null), true);
+  return setInterval(() => {
+    if (!wanted || place(wanted) === place(location) || tries-- <= 0) return;
+    history.replaceState({}, "", wanted);
+    dispatchEvent(new PopStateEvent("popstate"));
+  }, 500);
+})();

@@ -25,7 +25,7 @@ _PAGE_SIZE = 5
 _PREVIEW_CHARS = 240
 _DATE_TICKS = 4
 _COUNT_AXIS = {"type": "quantitative", "title": None, "axis": {"tickMinStep": 1, "format": ",d"}}
-_LEGEND = {"orient": "right", "labelLimit": 220}
+_LEGEND = {"orient": "bottom", "columns": 2, "labelLimit": 220}
 
 
 class _Week(NamedTuple):
@@ -194,4 +194,4 @@ def _growth_chart(by_day: Mapping[date, int]) -> None:
 
 
 def _chart(points: list[dict[str, Any]], mark: dict[str, Any], **encoding: dict[str, Any]) -> None:
-    st.vega_lite_chart({"data": {"values": points}, "mark": mark | {"tooltip": True}, "encoding": encoding}, height=190)
+    st.vega_lite_chart({"data": {"values": points}, "mark": mark | {"tooltip": True}, "encoding": encoding}, height=240)
