@@ -24,7 +24,7 @@ from agent_memory.store.queries import graph, history, memories
 LINKED, NAMED, SHOWN = 0.06, 0.25, 0.45
 # The weight of a link with good evidence, which a review lists. Likeness alone never reaches it.
 EVIDENT, _MOST_LIKELY = 1.0, 0.95
-# A note that announces a change is evidence against a rival this strong, unless another comes close.
+# An announced change is good evidence if its rival is this strong, and the next one weaker than this.
 ANNOUNCED, _RUNNER_UP = 0.8, 0.6
 MAX_RIVALS = 3
 # How many neighbours are compared by their tokens, how many sentence by sentence, and how many are judged in full.
