@@ -13,7 +13,7 @@ def derive(agent, text, *sources):
         moments = dict.fromkeys(("occurred_at", "created_at", "updated_at"), now())
         insight = memories.insert(tx, Memory(id=memories.UNSAVED, text=text, role="insight", **moments))
         indexing.attach(tx, insight, indexing.passages_of(text))
-        insights.add_sources(tx, insight.id, sources)
+        insights.add_sources(tx, insight.id, dict.fromkeys(sources))
         for source in sources:
             memories.change(tx, memories.require(tx, source), consolidated_at=now())
     return insight.id

@@ -64,7 +64,7 @@ def fill(api):
         insight = memories.insert(tx, Memory(id=0, role="insight", text="Hosting was renewed.", **times))
         indexing.attach(tx, insight, indexing.prepare(api.ctx, [indexing.Wording(insight.text)])[0])
         linking.add_mentions(tx, [insight])
-        insights.add_sources(tx, insight.id, [fly, cache])
+        insights.add_sources(tx, insight.id, dict.fromkeys([fly, cache]))
         link = Edge(source_id=fly, target_id=port, kind="causal", origin="model", weight=0.6, touched_at=now())
         graph.put_edges(tx, [replace(link, reason="moved")])
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from agent_memory.agents.rule_checks import Change, ListedRule, RefusedError, RuleKind, refusal
 from agent_memory.claims.duplicates import says_the_same
@@ -130,7 +131,11 @@ class Editor:
         )
         quotes |= {id_: quote or quotes.get(id_) for id_, quote in change.sources.items()}
         sources = list(memories.by_ids(self.tx, quotes).values())
-        fields = {"kind": _STORED_AS[change.kind], "tags": (RULE_TAG,), "confirmations": len(sources) - 1}
+        fields: dict[str, Any] = {
+            "kind": _STORED_AS[change.kind],
+            "tags": (RULE_TAG,),
+            "confirmations": len(sources) - 1,
+        }
         # A preference or a lesson is not about the files and the branch that happened to be at hand.
         fields |= {"source": turns[-1].source} if change.kind == "decision" else {"files": with_named((), change.text)}
         rule = save_derived(self.tx, change.text, passages, sources, quotes, **fields, author=turns[-1].author)

@@ -35,7 +35,7 @@ class Queue(NamedTuple):
 
 
 def listed(
-    tx: Tx, project: str | None, author: str | None, limit: int, states: Collection[State] = ("current",)
+    tx: Tx, project: str | None, author: str | None, limit: int, states: tuple[State, ...] = ("current",)
 ) -> list[Memory]:
     """The most confirmed first, without other people's preferences."""
     conditions = (in_scope(tx.access, project), _IS_RULE, _applies_to(author), _COLUMN.state.in_(states))
