@@ -1,8 +1,9 @@
 """How many `undone` marks are right, and how many are missed, in real histories.
 
 The product goes by lines, so the labels go by messages: git's "This reverts commit", a later commit that reverts that
-revert or repeats the subject, and a commit that names its pull request. A mark that no message explains counts as
-wrong, unless data/undone.json has it as right. Those labels are model-labelled, from the commits' diffs.
+revert or repeats the subject, and a commit that names its pull request or has the date and subject of one of its
+commits. A mark that no message explains counts as
+wrong, unless data/undone.json has it as right. Those labels are model-labelled, from the commits' messages and lines.
 """
 
 import argparse
@@ -22,6 +23,7 @@ from typing import NamedTuple
 from agent_memory.checkout.git import Git
 from agent_memory.checkout.repository import Repository
 from agent_memory.schemas.undone import PastWork, Work
+from agent_memory.undone import history
 from agent_memory.undone.history import history_of
 from agent_memory.undone.patches import added, read_patches
 from agent_memory.undone.verdicts import judge, repeated_revert, repeats
@@ -159,7 +161,7 @@ def branches(clone: Clone, count: int) -> Tally:
     own = set(clone.git("rev-list", clone.tip).split())
     pulls = [one for one in pulls if first < int(one[0]) < clone.log[0].at - month and one[1] not in own]
     merged_by = {number: one.hash for one in clone.log for number in _PULL_REQUEST.findall(one.message)}
-    tally = Tally()
+    by_subject, tally = {(one.at, one.subject): one.hash for one in clone.log}, Tally()
     for at, tip, ref in sorted(random.Random(0).sample(pulls, min(count, len(pulls)))):
         number = ref.split("/")[2]
         later = clone.git("rev-list", "-1", "--first-parent", f"--min-age={int(at) + month}", clone.tip).strip()
@@ -177,7 +179,8 @@ def branches(clone: Clone, count: int) -> Tally:
         tally.seconds.append(time.perf_counter() - started)
         if undone:
             tally.marks[tip[:10]] = undone
-        if number not in merged_by or clone.git("rev-list", "-1", merged_by[number], f"^{later}"):
+        merges = filter(None, (merged_by.get(number), *(by_subject.get((one.at, one.subject)) for one in log)))
+        if all(clone.git("rev-list", "-1", merge, f"^{later}") for merge in merges):
             tally.expected.add(tip[:10])
     return tally
 
@@ -191,6 +194,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(options: argparse.Namespace) -> None:
+    # On a busy machine, running out of time would count as misses.
+    history.READ_SECONDS = _SECONDS
     labels = json.loads(_LABELS.read_bytes())
     parts = {"commits": commits, "edits": edits, "branches": lambda clone: branches(clone, options.pull_requests)}
     for name in [options.only] if options.only else parts:

@@ -30,14 +30,14 @@ from agent_memory.undone.patches import (
 )
 
 T = TypeVar("T")
-_READ_SECONDS = 120
+READ_SECONDS = 120
 _WATCHED = ("packed-refs", "refs/tags", "worktrees", "shallow")
 _MAX_REVERTS, _MAX_CHECKOUTS = 400, 16
 # How many of the next commits that change its files may bring work back, and within how many of the main line. After
 # that, only the working tree shows it.
 _LATER_COMMITS, _MAIN_LINE_COMMITS = 100, 2000
 # The share of work that must be back: after a revert, and from a branch, which a review may have changed much.
-# They were chosen on real histories and pull requests: see `python -m benchmarks undone`.
+# They were checked on real histories and pull requests: see `python -m benchmarks undone`.
 _RELANDED, _MERGED = 0.5, 0.2
 # Removed lines are gone after any change to them, so they count only for work that hardly adds any.
 _MIN_ADDED = 0.1
@@ -93,12 +93,12 @@ class History:
 
     def later_patches(self, git: Git, paths: Collection[str], *revisions: str) -> list[Patch]:
         """The first commits among these that change the files."""
-        listed = git.run("rev-list", "--no-merges", *revisions, "--", *paths) if paths else b""
+        # By default git skips a side of a merge whose changes cancel out, as a revert and its revert do.
+        listed = git.run("rev-list", "--no-merges", "--full-history", *revisions, "--", *paths) if paths else b""
         return read_patches(git, listed.decode().split()[-_LATER_COMMITS:], paths)
 
     def anywhere_since(self, moment: float) -> tuple[str, ...]:
-        # Otherwise git skips a merged branch whose changes were all overwritten.
-        return "--full-history", f"--max-age={max(int(moment), 0)}", *branches.LIVE, *self.heads
+        return f"--max-age={max(int(moment), 0)}", *branches.LIVE, *self.heads
 
     def _landing(self, git: Git, loss: Loss) -> Landing:
         paths = sorted(loss.by_file, key=lambda path: -weight(loss.by_file[path]))[:MAX_FILES]
@@ -169,7 +169,7 @@ def _read_into(reading: Future[History], checkout: Repository, earlier: Future[H
 def _read(checkout: Repository) -> History:
     if not (head := checkout.head):
         return History(checkout)
-    git, shallow = Git(checkout.root, _READ_SECONDS), read_text(checkout.git_folder / "shallow").split()
+    git, shallow = Git(checkout.root, READ_SECONDS), read_text(checkout.git_folder / "shallow").split()
     kept = _Losses.load(Path(state_folder("undone"), file_name(str(checkout.git_folder))))
     if (kept.head, kept.shallow) != (head, shallow):
         still: list[Loss] = []
@@ -182,7 +182,7 @@ def _read(checkout: Repository) -> History:
         with suppress(GitError):
             still += reverts.find_reverts(git, head, known, shallow)
         kept.head, kept.shallow, kept.reverts = head, shallow, still[-_MAX_REVERTS:]
-    git = Git(checkout.root, _READ_SECONDS)
+    git = Git(checkout.root, READ_SECONDS)
     live = branches.live_branches(git)
     heads = [own for root in checkout.worktrees() if (one := find_repository(root)) and (own := one.head)]
     gone = branches.gone_visits(git, checkout, live)

@@ -110,7 +110,7 @@ def _losses(git: Git, revert: Patch, targets: Sequence[Patch]) -> Iterator[Loss]
             continue
         taken, is_named = share(target.lines, back), target.hash.startswith(named)
         # The same line may have been changed in many files, and one generated file may outweigh the rest.
-        is_spread = 2 * len(target.texts.keys() & revert.texts) >= len(target.texts)
+        is_spread = 2 * len(target.texts.keys() & revert.texts) > len(target.texts)
         is_whole = (taken >= _NAMED_SHARE or not target.lines) if is_named else taken >= _WHOLE_SHARE and is_spread
         if not (is_whole or share(back, target.lines) >= _REVERT_SHARE):
             continue

@@ -35,7 +35,7 @@ _SAME_WORK = 0.6
 # An edit repeats a revert if they share this much of the smaller of the two in that file, and this many letters. It
 # takes fewer if it is the very same edit, or most of what was reverted, and fewer still if both. They were chosen on
 # real histories: see `python -m benchmarks undone`.
-_EDIT_SHARE, _EDIT_WEIGHTS = 0.5, (60, 20, 1)
+_EDIT_SHARE, _EDIT_WEIGHTS = 0.5, (64, 20, 1)
 # A note is about a commit if it has this share of its subject's terms, or as many of the terms that came and went with
 # it as this share of its own, and at least this many.
 _SUBJECT_SHARE, _NOTE_SHARE, _NOTE_TERMS = 0.6, 0.2, 2
@@ -179,11 +179,10 @@ class _Judge:
         return int(self.history.ask(self.git, *earlier).partition(b" ")[0] or 0) <= work.at
 
     def _is_back(self, loss: Loss) -> bool:
-        if loss.lines or loss.branch is not None:
-            return self.history.is_back(self.git, loss)
-        # With no line to go by, only a revert of the revert brings it back.
         later = (one for one in self.history.reverts if any(commit.hash == loss.id for commit in one.commits))
-        return any(not self._is_back(one) for one in later)
+        if loss.branch is None and any(not self._is_back(one) for one in later):
+            return True
+        return (bool(loss.lines) or loss.branch is not None) and self.history.is_back(self.git, loss)
 
     def _with_deletion(self, work: Work, loss: Loss) -> str | None:
         own = (one for one in self.deletions if loss.branch and one.branch == Trace.DELETED_BRANCH.of(loss.branch))
