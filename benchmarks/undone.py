@@ -1,8 +1,8 @@
 """How many `undone` marks are right, and how many are missed, in real histories.
 
 The product goes by lines, so the labels go by messages: git's "This reverts commit", a later commit that reverts that
-revert or repeats the subject, and a commit that names its pull request or has the date and subject of one of its
-commits. A mark that no message explains counts as
+revert or repeats the subject, and a commit that names its pull request, which not every project's do.
+A mark that no message explains counts as
 wrong, unless data/undone.json has it as right. Those labels are model-labelled, from the commits' messages and lines.
 """
 
@@ -161,7 +161,7 @@ def branches(clone: Clone, count: int) -> Tally:
     own = set(clone.git("rev-list", clone.tip).split())
     pulls = [one for one in pulls if first < int(one[0]) < clone.log[0].at - month and one[1] not in own]
     merged_by = {number: one.hash for one in clone.log for number in _PULL_REQUEST.findall(one.message)}
-    by_subject, tally = {(one.at, one.subject): one.hash for one in clone.log}, Tally()
+    tally = Tally()
     for at, tip, ref in sorted(random.Random(0).sample(pulls, min(count, len(pulls)))):
         number = ref.split("/")[2]
         later = clone.git("rev-list", "-1", "--first-parent", f"--min-age={int(at) + month}", clone.tip).strip()
@@ -179,8 +179,7 @@ def branches(clone: Clone, count: int) -> Tally:
         tally.seconds.append(time.perf_counter() - started)
         if undone:
             tally.marks[tip[:10]] = undone
-        merges = filter(None, (merged_by.get(number), *(by_subject.get((one.at, one.subject)) for one in log)))
-        if all(clone.git("rev-list", "-1", merge, f"^{later}") for merge in merges):
+        if number not in merged_by or clone.git("rev-list", "-1", merged_by[number], f"^{later}"):
             tally.expected.add(tip[:10])
     return tally
 
