@@ -62,7 +62,8 @@ STICKS_OUT = """chart => [...chart.querySelectorAll(".node")].filter(node => {
 }).map(node => node.textContent)"""
 BETWEEN_REFRESHES_MS = 1500
 # They share one dashboard, so they stay on one worker.
-pytestmark = pytest.mark.xdist_group("dashboard")
+# Setting it up can take minutes on a busy machine, which must not count against the first test that needs it.
+pytestmark = [pytest.mark.xdist_group("dashboard"), pytest.mark.timeout(func_only=True)]
 
 
 @pytest.fixture(scope="module")
