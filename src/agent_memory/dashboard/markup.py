@@ -47,9 +47,10 @@ def command(*lines: str) -> None:
     st.code("\n".join(lines), language=None, wrap_lines=True)
 
 
-def command_line(*words: object, project: str | None = None) -> str:
-    """With its project, so that it works in any folder."""
-    return review.command_line(*words, *([f"--project={project}"] if project else []))
+def command_line(*words: object, project: str | None = None, example: str = "") -> str:
+    """With its project, so that it works in any folder. `example` is for the user to replace, and is not quoted."""
+    line = review.command_line(*words, *([f"--project={project}"] if project else []))
+    return f"{line} {example}".rstrip()
 
 
 def none_match(text: str, page: str) -> None:

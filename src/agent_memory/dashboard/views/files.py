@@ -157,7 +157,7 @@ def _draw_memories(ctx: Context, project: str, entry: TreeNode) -> None:
         shown = [] if entry.children else notes.about_paths(tx, project, [entry.path, *entry.earlier])
     ids = list(dict.fromkeys((*(note.id for note in shown), *entry.memory_ids)))
     markup.show(markup.aside(pluralize(len(ids), "memory", "memories")) if ids else None)
-    add = markup.command_line("add", "What to know about it.", f"--file={entry.path}", project=project)
+    add = markup.command_line("add", f"--file={entry.path}", project=project, example="'What to know about it.'")
     widgets.paged(
         ids, lambda page: cards.show(cards.by_ids(ctx, page).values(), "No memory is about it.", add), _CARDS_SHOWN
     )

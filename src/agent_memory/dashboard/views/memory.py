@@ -122,8 +122,8 @@ def _where(recall: Recall) -> str:
 
 
 def _commands(memory: WholeMemory) -> None:
-    def offer(name: str, *options: str) -> None:
-        markup.command(markup.command_line(name, memory.id, *options, project=memory.project))
+    def offer(name: str, *options: str, example: str = "") -> None:
+        markup.command(markup.command_line(name, memory.id, *options, project=memory.project, example=example))
 
     if memory.state == "invalidated":
         markup.notice("It was derived from text that has changed, so it cannot be restored.")
@@ -131,5 +131,5 @@ def _commands(memory: WholeMemory) -> None:
         offer("forget", "--undo")
     else:
         if not memory.derived:
-            offer("update", "--old", "OLD TEXT", "--new", "NEW TEXT")
+            offer("update", example="--old 'OLD TEXT' --new 'NEW TEXT'")
         offer("forget")

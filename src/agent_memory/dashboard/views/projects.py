@@ -17,7 +17,7 @@ def show(ctx: Context) -> None:
     widgets.paged(projects, _table, _ROWS, "projects-page")
     markup.heading("Recent memories")
     project = widgets.choose_project(ctx)
-    add = markup.command_line("add", "We deploy with Helm.", project=project)
+    add = markup.command_line("add", project=project, example="'We deploy with Helm.'")
     recent = widgets.newest(ctx, ("note", "activity", "document"), project)
     widgets.paged(recent, lambda page: cards.show(page, f"{project or 'The store'} has none now.", add))
 
