@@ -1,7 +1,7 @@
 FROM python:3.11-slim AS build
 RUN python -m venv /opt/venv
 WORKDIR /source
-COPY pyproject.toml constraints.txt README.md LICENSE ./
+COPY pyproject.toml hatch_build.py constraints.txt README.md LICENSE ./
 COPY src src
 RUN /opt/venv/bin/pip install --no-cache-dir --constraint constraints.txt ".[postgres]"
 # The embedder goes into the image, so that a container needs no download to start.
