@@ -4,14 +4,20 @@
 # ruff: noqa: PTH100, PTH101, PTH103, PTH105, PTH108, PTH110, PTH116, PTH118, PTH120, PTH123
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from io import BufferedWriter
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    T = TypeVar("T")
 
 StrPath = str | os.PathLike[str]
 
 TEMP_SUFFIX = ".part"
-_REPLACE_ATTEMPTS = 20
+_RETRIES = 50 if os.name == "nt" else 0
 
 
 @contextmanager
@@ -44,17 +50,18 @@ def temp_file_beside(path: StrPath) -> Iterator[str]:
 
 
 def replace_file(source: StrPath, target: StrPath, *, durable: bool = True) -> None:
-    for attempts_left in reversed(range(_REPLACE_ATTEMPTS)):
-        try:
-            os.replace(source, target)
-            break
-        except PermissionError:
-            # Windows refuses while a reader has the file open, which lasts a moment.
-            if not attempts_left:
-                raise
-            time.sleep(0.01)
+    when_free(lambda: os.replace(source, target))
     if durable:
         sync_folder(os.path.dirname(target) or ".")
+
+
+def when_free(use: "Callable[[], T]") -> "T":
+    """Windows refuses a file while it is being replaced, read or scanned for viruses, which lasts a moment."""
+    for _ in range(_RETRIES):
+        with suppress(PermissionError):
+            return use()
+        time.sleep(0.01)
+    return use()
 
 
 def sync_folder(folder: StrPath) -> None:

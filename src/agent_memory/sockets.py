@@ -6,6 +6,10 @@ import os
 import struct
 import sys
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 Address = tuple[str, int]
 # From linux/sock_diag.h and linux/inet_diag.h.
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, _REQUEST, _ALL = 4, 20, 1, 0xFFFFFFFF
@@ -57,22 +61,35 @@ if sys.platform == "linux":
 
 
 def _search_own_processes(local: Address, remote: Address) -> bool:
-    """macOS shows a user only the sockets of their own processes, so each process is asked in turn."""
     import psutil
 
     user = psutil.Process().username()
-    for pid in (*_last_holder, *reversed(psutil.pids())):
+
+    def is_ours(pid: int | None) -> bool:
         try:
-            process = psutil.Process(pid)
-            sockets = process.net_connections("tcp") if process.username() == user else []
+            return bool(pid) and psutil.Process(pid).username() == user
         except psutil.Error:
-            continue
-        for one in sockets:
-            is_listener = not remote[1] and one.status == psutil.CONN_LISTEN and one.laddr[0] in (local[0], remote[0])
-            if one.laddr[1] == local[1] and (is_listener or (_plain(one.laddr), _plain(one.raddr)) == (local, remote)):
+            return False
+
+    if sys.platform == "win32":
+        # One table names every socket's process. To ask each process would read it again each time.
+        sockets = (one for kind in ("tcp4", "tcp6") for one in psutil.net_connections(kind))
+        return any(_has_ends(one, local, remote) and is_ours(one.pid) for one in sockets)
+    # macOS shows a user only the sockets of their own processes, so each process is asked in turn.
+    for pid in filter(is_ours, (*_last_holder, *reversed(psutil.pids()))):
+        try:
+            if any(_has_ends(one, local, remote) for one in psutil.Process(pid).net_connections("tcp")):
                 _last_holder[:] = [pid]
                 return True
+        except psutil.Error:
+            continue
     return False
+
+
+def _has_ends(socket: "Any", local: Address, remote: Address) -> bool:
+    if not remote[1] and socket.status == "LISTEN":
+        return socket.laddr[0] in (local[0], remote[0]) and bool(socket.laddr[1] == local[1])
+    return (_plain(socket.laddr), _plain(socket.raddr)) == (local, remote)
 
 
 def _plain(address: Address | tuple[()]) -> Address | None:

@@ -8,7 +8,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 
-from agent_memory.atomic import StrPath, atomic_write
+from agent_memory.atomic import StrPath, atomic_write, when_free
 
 
 def state_folder(name: str) -> str:
@@ -19,7 +19,7 @@ def state_folder(name: str) -> str:
 def read_state(path: str) -> dict[str, object]:
     """Empty where the file is missing or damaged."""
     try:
-        with open(path, "rb") as file:
+        with when_free(lambda: open(path, "rb")) as file:
             content = json.load(file)
     except (OSError, ValueError):
         return {}
@@ -54,5 +54,7 @@ def locked(path: StrPath, wait: float = 10) -> Iterator[None]:
     with ExitStack() as held:
         with suppress(OSError):
             make_folder_of(lock := f"{path}.lock")
-            held.enter_context(FileLock(lock, mode=0o600).acquire(wait, poll_interval=0.002))
+            # On Windows the file would be deleted and made again for each holder, which slows parallel hooks.
+            file = FileLock(lock, mode=0o600, preserve_lock_file=os.name == "nt")
+            held.enter_context(file.acquire(wait, poll_interval=0.002))
         yield

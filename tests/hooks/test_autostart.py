@@ -67,6 +67,7 @@ def test_a_mute_listener_and_a_remote_server_are_reported_and_never_replaced(rec
 
 
 def test_stop_leaves_a_server_that_was_started_by_hand_and_a_process_that_took_a_dead_ones_id(cli, server, record):
+    assert server.http("/stop", b"")[0] == 404
     record.parent.mkdir(parents=True)
     record.write_text(json.dumps({"pid": os.getpid()}))
     assert "by hand" in cli("stop").out and server.http("/health")[0] == 200

@@ -1,5 +1,6 @@
 """What a command line does, in a POSIX shell or in PowerShell. It is only read, so a rough parse is enough."""
 
+import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -170,7 +171,9 @@ def only_asks_a_forge(line: str) -> bool:
 def first_folder(line: str) -> str:
     """The folder that it changes to before it does any work, or "."."""
     preparing = takewhile(lambda call: not call.does_work, calls_in(line))
-    return next((call.words[-1] for call in reversed(list(preparing)) if call.changes_folder), ".")
+    folder = next((call.words[-1] for call in reversed(list(preparing)) if call.changes_folder), ".")
+    # Git Bash writes D:\shop as /d/shop.
+    return re.sub(r"^/([A-Za-z])(?:/|$)", r"\1:/", folder) if os.name == "nt" else folder
 
 
 def hides_exit_code(line: str) -> bool:

@@ -9,7 +9,7 @@ import typer
 from agent_memory.cli import admin, clients, files, memories, projects, serve
 from agent_memory.cli.common import examples
 from agent_memory.cli.here import add_here_option
-from agent_memory.cli.output import echo, fail
+from agent_memory.cli.output import echo, fail, use_utf8
 from agent_memory.errors import AgentMemoryError
 from agent_memory.logs import describe_bug
 from agent_memory.names import VERSION
@@ -48,6 +48,7 @@ def command_line() -> Callable[..., object]:
 
 
 def run(arguments: Sequence[str] | None = None) -> None:
+    use_utf8()
     try:
         # On Windows, Typer would replace $API_KEY inside a note by its value. Paths are expanded in `inputs`.
         command_line()(arguments, prog_name="agent-memory", windows_expand_args=False)

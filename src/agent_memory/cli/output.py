@@ -8,10 +8,15 @@ import sys
 _CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]|\r(?!\n)")
 
 
+def use_utf8() -> None:
+    """On Windows, a pipe or a file would get the system's code page, which lacks most letters."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
+
+
 def echo(text: str, *, err: bool = False) -> None:
     stream = sys.stderr if err else sys.stdout
-    if isinstance(stream, io.TextIOWrapper):
-        stream.reconfigure(errors="backslashreplace")
     print(_CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text), file=stream, flush=True)
 
 

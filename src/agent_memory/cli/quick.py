@@ -9,7 +9,7 @@ import os
 import zlib
 
 from agent_memory.cli.everyday import ALL_PROJECTS, COMMANDS, FLAG, JSON, MANY, EverydayCommand, Values
-from agent_memory.cli.output import echo, fail, remark, terminal_columns
+from agent_memory.cli.output import echo, fail, remark, terminal_columns, use_utf8
 from agent_memory.hooks.autostart import PACKAGE, last_change
 from agent_memory.hooks.transport import Deadline, post
 from agent_memory.state import read_state, state_folder, write_state
@@ -48,6 +48,7 @@ def run_on_server(words: list[str]) -> bool:
         reply = json.loads(body)
     except (OSError, ValueError):
         return False
+    use_utf8()
     try:
         if "output" in reply:
             echo(reply["output"])

@@ -42,6 +42,7 @@ def serve(
     port: Annotated[int | None, typer.Option(min=1, max=65535, help="Instead of MEMORY_MCP_PORT.")] = None,
     project: Annotated[str | None, typer.Option(help="With --stdio, the default project.")] = None,
     detached: Annotated[bool, typer.Option("--detached", hidden=True, help="As a hook starts it.")] = False,
+    folder: Annotated[Path | None, typer.Option(hidden=True, help="The one that settings are relative to.")] = None,
     relay: Annotated[bool, typer.Option("--relay", hidden=True, help="Only relay hooks to a team server.")] = False,
 ) -> None:
     """Run the MCP server."""
@@ -50,6 +51,7 @@ def serve(
     if project and not stdio:
         raise InvalidInputError("--project goes with --stdio. Over HTTP, put it in the URL: /mcp?project=NAME.")
     if detached and port:
+        os.chdir(folder or os.curdir)
         _serve_with_log(Path(autostart.log_file(port)), port, relay=relay)
         return
     settings = load_settings()

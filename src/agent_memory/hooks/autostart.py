@@ -1,13 +1,14 @@
 """The server that a session starts for itself: one for each port, detached, and replaced after an upgrade."""
 
-# ruff: noqa: PTH118, PTH120
+# ruff: noqa: PTH109, PTH118, PTH120
 import _socket
 import os
 import sys
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
-from agent_memory.hooks.transport import Deadline
+from agent_memory.hooks.transport import Deadline, post
 from agent_memory.state import locked, read_state, state_folder, write_state
 
 TYPE_CHECKING = False
@@ -19,6 +20,7 @@ _POLL_SECONDS = 0.03
 _YOUNG_SECONDS = 15
 # By then it has ended itself, unless it hangs.
 _STOP_SECONDS = 10
+STOP_PATH = "/stop"
 PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 
 
@@ -63,15 +65,35 @@ def stop(port: int) -> bool:
 
     if not (process := _process(port)):
         return False
-    for end in (process.terminate, process.kill):
-        until = time.monotonic() + _STOP_SECONDS
-        try:
-            end()
-            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < until:
-                time.sleep(_POLL_SECONDS)
-        except psutil.NoSuchProcess:
-            break
+    with suppress(psutil.NoSuchProcess):
+        # On Windows, a virtual environment's Python is a launcher, and the server is its child.
+        family = [*process.children(recursive=True), process] if sys.platform == "win32" else [process]
+        if _ask_to_end(process, port):
+            _wait_for(process)
+        for member in family:
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
+            _wait_for(member)
     return True
+
+
+def _ask_to_end(process: "psutil.Process", port: int) -> bool:
+    if sys.platform != "win32":
+        process.terminate()
+        return True
+    # There, `terminate` kills, and the server would lose its record of what it has recalled.
+    with suppress(OSError):
+        return is_listening(port) and post(port, STOP_PATH, {}, b"", Deadline(_STOP_SECONDS))[0] == 204
+    return False
+
+
+def _wait_for(process: "psutil.Process") -> None:
+    import psutil
+
+    until = time.monotonic() + _STOP_SECONDS
+    with suppress(psutil.NoSuchProcess):
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < until:
+            time.sleep(_POLL_SECONDS)
 
 
 def last_change(folder: str = PACKAGE) -> int:
@@ -106,13 +128,17 @@ def _spawn(port: int, relay: bool) -> None:
         "--port",
         str(port),
         "--detached",
+        "--folder",
+        os.getcwd(),
         *["--relay"] * relay,
     ]
     quiet, flags = subprocess.DEVNULL, 0
     if sys.platform == "win32":
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+    # Not in the session's folder, which Windows could not rename or delete for as long as a launcher runs there.
+    elsewhere = os.path.dirname(sys.executable)
     server = subprocess.Popen(
-        command, stdin=quiet, stdout=quiet, stderr=quiet, creationflags=flags, start_new_session=True
+        command, stdin=quiet, stdout=quiet, stderr=quiet, cwd=elsewhere, creationflags=flags, start_new_session=True
     )
     record = {"pid": server.pid, "started": time.time(), "package": PACKAGE, "changed": last_change()}
     write_state(_record_file(port), record)

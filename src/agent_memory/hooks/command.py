@@ -5,6 +5,7 @@ Whatever happens, it ends soon and with status 0, since status 2 erases a prompt
 
 # ruff: noqa: PTH100, PTH109
 import _thread
+import io
 import json
 import os
 import sys
@@ -61,6 +62,8 @@ def run_and_exit(words: list[str]) -> None:
 
     try:
         _thread.start_new_thread(watchdog, ())
+        if isinstance(sys.stderr, io.TextIOWrapper):
+            sys.stderr.reconfigure(encoding="utf-8", errors="backslashreplace")
         output = run(words, deadline)
         with output_lock:
             sys.stdout.buffer.write(output.encode())

@@ -112,6 +112,9 @@ def _check_hooks(client: Client, files: Sequence[File], commands: Sequence[str],
 
 def _missing_program(command: str) -> str | None:
     """The command is not tried, since a repository's settings may be a stranger's."""
+    if command.startswith("& '"):
+        # PowerShell doubles a quote inside quotes.
+        command = re.sub("([‘’‚‛])\\1", r"\1", command).replace("''", "'\"'\"'")
     try:
         words = shlex.split(expand_variables(command).replace("\\", "/"))
     except ValueError:

@@ -16,6 +16,8 @@ Json = dict[str, Any]
 FORM_KEYS = ("type", "command", "args", "commandWindows", "powershell", "url")
 # A hook ends itself within 3 s, or 15 s if it starts the server. This is for an interpreter that cannot even start.
 _COMMAND_SECONDS = 20
+# PowerShell takes the typographic ones for quotes too.
+_QUOTE = re.compile("['‘’‚‛]")
 _HTTP_HOOK = re.compile(rf"^http://127\.0\.0\.1:\d+{hooks.PATH}\?event=\w+")
 
 
@@ -53,13 +55,13 @@ class HookForm:
     def _command(self, words: list[str]) -> Json:
         line = shlex.join(words) + hooks.NEVER_FAIL
         # Without a quoted program or an apostrophe, PowerShell reads the line as sh does.
-        suits_the_shell = os.name != "nt" or (shlex.quote(words[0]) == words[0] and "'" not in "".join(words))
+        suits_the_shell = os.name != "nt" or (shlex.quote(words[0]) == words[0] and not _QUOTE.search("".join(words)))
         if suits_the_shell and not self.client.plugin_file:
             return {"command": line}
         if self.client.takes_args:
             # Claude Code may use either shell, and our plugin uses none. A missing program blocks nothing there.
             return {"command": words[0], "args": words[1:]}
-        quoted = (word if shlex.quote(word) == word else "'{}'".format(word.replace("'", "''")) for word in words)
+        quoted = (word if shlex.quote(word) == word else "'" + _QUOTE.sub(r"\g<0>\g<0>", word) + "'" for word in words)
         powershell = f"& {' '.join(quoted)}{hooks.NEVER_FAIL}"
         key = self.client.windows_command_key
         return {"command": line, key: powershell} if key else {"command": powershell}

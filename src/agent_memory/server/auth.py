@@ -16,6 +16,7 @@ from agent_memory import sockets
 from agent_memory.checkout.projects import project_of_client
 from agent_memory.errors import AccessError, AgentMemoryError, ConfigError, StoreError
 from agent_memory.hooks import OTHER_STORE, OTHER_STORE_HEADER, PATH
+from agent_memory.hooks.autostart import STOP_PATH
 from agent_memory.memory.admin.tokens import RateLimiter, authenticate, tokens_in_use
 from agent_memory.memory.context import Context
 from agent_memory.records import OWNER, Access
@@ -94,7 +95,7 @@ class AuthMiddleware:
             access = error if is_own else StoreError("The store cannot be used. Run `agent-memory doctor` there.")
         if isinstance(access, Refusal):
             # A hook tells its user once, where a client would show an error status on every tool call.
-            if not is_probe and not (is_own and scope["path"] in (PATH, "/commands")):
+            if not is_probe and not (is_own and scope["path"] in (PATH, STOP_PATH, "/commands")):
                 return _OTHER_USER if access is _NO_TOKEN and is_local and not is_own else access
             access = AccessError(access.message)
         scope[_CALLER] = Caller(access, is_own)

@@ -65,7 +65,8 @@ class HttpServer(_Server):
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{settings.port}/mcp"
         self.app = App(settings, embedder=embedder, embedder_wait=SERVER_EMBEDDER_WAIT)
         answerer = Answerer(settings.port, settings.db, is_autostarted=is_autostarted)
-        super().__init__(listener, server_app(self.app.context, answerer, exposed=exposed))
+        routes = server_app(self.app.context, answerer, exposed=exposed, is_autostarted=is_autostarted)
+        super().__init__(listener, routes)
 
     def serve_until_stopped(self) -> None:
         heap.share_between_threads()

@@ -1,6 +1,7 @@
 """The routes of the server and of the relay."""
 
 import json
+import signal
 from functools import partial
 from typing import Any
 
@@ -15,6 +16,7 @@ from starlette.types import ASGIApp
 from agent_memory import hooks, operations
 from agent_memory.errors import AgentMemoryError, NotFoundError, StoreError
 from agent_memory.hooks.answering import Answerer
+from agent_memory.hooks.autostart import STOP_PATH
 from agent_memory.hooks.event import parse_object
 from agent_memory.memory.context import Context
 from agent_memory.names import SERVER_NAME, VERSION
@@ -31,7 +33,7 @@ _HEALTH_HEADERS = {"X-Service": SERVER_NAME, "Cache-Control": "no-store"}
 _HOOK_THREADS = 64
 
 
-def server_app(ctx: Context, answerer: Answerer, *, exposed: bool) -> ASGIApp:
+def server_app(ctx: Context, answerer: Answerer, *, exposed: bool, is_autostarted: bool) -> ASGIApp:
     calls = Calls(metrics := Metrics(ctx))
     mcp = McpRoute(ctx, calls)
     routes = [
@@ -42,6 +44,7 @@ def server_app(ctx: Context, answerer: Answerer, *, exposed: bool) -> ASGIApp:
         _hook_route(answerer, ctx),
         Route("/health", partial(_health, ctx)),
         Route("/metrics", partial(_metrics, metrics)),
+        *[Route(STOP_PATH, _stop, methods=["POST"])] * is_autostarted,
     ]
     return AuthMiddleware(Starlette(routes=routes, lifespan=mcp.running), ctx, exposed=exposed)
 
@@ -69,6 +72,14 @@ def _hook_route(answerer: Answerer, ctx: Context | None) -> Route:
         )
 
     return Route(hooks.PATH, answer, methods=["POST"])
+
+
+async def _stop(request: Request) -> Response:
+    """For `agent-memory stop` on Windows, where a process cannot be sent a signal."""
+    if not caller_of(request).is_own_user:
+        return Response(status_code=403)
+    signal.raise_signal(signal.SIGTERM)
+    return Response(status_code=204)
 
 
 async def _operation(ctx: Context, calls: Calls, request: Request) -> Response:
