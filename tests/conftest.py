@@ -6,6 +6,7 @@ import io
 import json
 import os
 import socket
+import sys
 import time
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
@@ -30,12 +31,16 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+collect_ignore = [] if sys.platform == "win32" else ["windows"]
 _CHECKOUT = Path(__file__).resolve().parent.parent
 SETTING_PREFIXES = ("MEMORY_", "MODEL", "LMSTUDIO_", "OLLAMA_", "GOOGLE_", "GEMINI_")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "both_backends: run on SQLite and on PostgreSQL")
+    # Many of the other tests need a POSIX shell, signals or file modes.
+    if sys.platform == "win32" and config.args_source is config.ArgsSource.TESTPATHS:
+        config.args = [str(_CHECKOUT / "tests" / "windows")]
     # Whoever runs the tests may have a real store and a real model set up.
     for name in [name for name in os.environ if name.startswith(SETTING_PREFIXES)]:
         del os.environ[name]
