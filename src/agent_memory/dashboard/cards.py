@@ -133,8 +133,10 @@ def _labels(card: Card) -> list[Html]:
     location = card.document and (f"{card.document}, lines {card.lines}" if card.lines else card.document)
     accents = [card.blame, card.edge, card.derived and card.what, card.pinned and "pinned", location]
     is_plain = card.kind == "general" and (card.derived or card.document)
-    plain = [card.project, not is_plain and card.kind, card.trust == "user" and "trust: user"]
-    plain += [
+    plain = [
+        card.project,
+        not is_plain and card.kind,
+        card.trust == "user" and "trust: user",
         card.branch and f"branch {card.branch}",
         card.trust == "imported" and card.kind != "commit" and "imported",
     ]
