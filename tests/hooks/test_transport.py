@@ -48,8 +48,11 @@ def test_a_chunked_reply_is_read_and_a_proxy_is_used_for_other_hosts_only(hook, 
     assert hook("SessionStart", "--url", "http://memory.invalid/mcp") == "From afar."
     assert hook("SessionStart", "--url", "http://memory.invalid/moved") == ""
     paths = [
-        f"{base}/operations/recall_at_start" for base in ("", "http://memory.invalid", "http://memory.invalid/moved")
+        f"{base}/operations/{name}"
+        for base in ("", "http://memory.invalid")
+        for name in ("recall_at_start", "rule_news")
     ]
+    paths.append("http://memory.invalid/moved/operations/recall_at_start")
     assert gateway.seen == [(path, "Bearer t") for path in paths]
 
 

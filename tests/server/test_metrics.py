@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from mcp import MCPError
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.damage import posix_only
@@ -23,7 +24,8 @@ def test_metrics_count_calls_fallbacks_abstentions_and_backlog(server, client):
     client.call("ingest_memory", text="The crane is yellow.")
     client.call("query_memory", question="When does the ferry leave?")
     client.error("get_memories", ids=[])
-    client.error("a_name_of_the_callers_choosing")
+    with pytest.raises(MCPError):
+        client.raw("a_name_of_the_callers_choosing")
     seen = metrics(server)
     assert seen["calls_total", "ok", "ingest_memory"] == seen["call_seconds_count", "ingest_memory"] == 2
     assert seen["calls_total", "refused", "get_memories"] == 1

@@ -6,6 +6,7 @@ import time
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mcp import MCPError
 from mcp.shared.exceptions import MCPError
 
 from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
@@ -35,10 +36,11 @@ def test_a_bad_argument_is_named_with_its_way_out_and_nothing_is_stored(client):
         ("ingest_memory", {"text": "x", "importance": "nan"}, "`importance`"),
         ("get_memories", {"ids": [2**70]}, "`ids`"),
         ("get_memories", {"ids": []}, "`ids`"),
-        ("search_memory", {}, "search_memories"),
     ]
     for tool, arguments, expected in cases:
         assert expected in client.error(tool, **arguments)
+    with pytest.raises(MCPError, match="Try search_memories"):
+        client.raw("search_memory")
     assert client.stats()["total_memories"] == 0
 
 

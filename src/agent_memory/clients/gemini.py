@@ -25,7 +25,7 @@ _SUMMARY_TAG = "<state_snapshot>"
 _ESCAPES = (
     "\nAbove, &lt; and &gt; stand for the less-than and greater-than signs. In a command or in code, type the signs."
 )
-_QUOTED_OR_ESCAPED = re.compile(r"""'[^']*+'?|"(?:[^"\\]|\\.)*+"?|\\.|&(lt|gt);""", re.DOTALL)
+_QUOTED_OR_ESCAPED = re.compile(r"""'[^']*+'?|"(?>(?:[^"\\]|\\.)*)"?|\\.|&(lt|gt);""", re.DOTALL)
 _PLAN_REFUSED = "Plan rejected. User feedback: "
 
 

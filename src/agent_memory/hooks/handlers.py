@@ -3,11 +3,13 @@
 import re
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from agent_memory import operations
 from agent_memory.capture.turns import private_words
 from agent_memory.clients.additions import typed_part
 from agent_memory.clients.transcript import records_of, size_of
+from agent_memory.errors import AgentMemoryError
 from agent_memory.hooks import actions, capturing, reminders, rules, tasks
 from agent_memory.hooks.event import Event
 from agent_memory.hooks.hook import Hook
@@ -51,9 +53,12 @@ def _brief(hook: Hook, source: object) -> str:
         return "\n\n".join(filter(None, (brief, reminders.after_compaction(hook))))
     root = event.checkout.root if event.checkout and not event.options.is_remote else None
     recap = None if is_continued else "last"
-    rules.tell_news(hook)
     left = branches_left(event.checkout, hook.deadline.time_left() * _GIT_SHARE) if event.checkout and recap else ()
-    return hook.recall(operations.RECALL_AT_START, "start", BRIEF_TOKENS, root=root, recap=recap, left_branches=left)
+    brief = hook.recall(operations.RECALL_AT_START, "start", BRIEF_TOKENS, root=root, recap=recap, left_branches=left)
+    # The news must not cost the brief. The end of the first turn asks again, and reports a failure.
+    with suppress(AgentMemoryError, OSError):
+        rules.tell_news(hook)
+    return brief
 
 
 def _was_compacted(hook: Hook) -> bool:
