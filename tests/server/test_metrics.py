@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from mcp import MCPError
+from mcp.shared.exceptions import MCPError
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.damage import posix_only

@@ -6,7 +6,6 @@ import time
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mcp import MCPError
 from mcp.shared.exceptions import MCPError
 
 from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
