@@ -7,7 +7,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, delete, func, inspect, or_, select, update
+from sqlalchemy import Connection, bindparam, case, delete, func, inspect, or_, select, update
 
 from agent_memory.embedding.vectors import quantise
 from agent_memory.errors import StoreError
@@ -15,6 +15,7 @@ from agent_memory.records import now
 from agent_memory.store.tables import (
     activity_by_time,
     captures,
+    edges,
     file_names,
     imported_files,
     memories,
@@ -90,6 +91,10 @@ def _add_purges(connection: Connection) -> None:
     connection.exec_driver_sql("ALTER TABLE insight_sources ADD COLUMN quote TEXT")
     for column in ("seen_at BIGINT", "checked_at BIGINT", "absent TEXT DEFAULT '[]' NOT NULL"):
         connection.exec_driver_sql(f"ALTER TABLE memories ADD COLUMN {column}")
+    # To the new scale of a link's strength, so that each is named and shown as before. None had evidence for a review.
+    rescaled = 0.451 + 2.55 * (edges.c.weight - 0.3)
+    bounded = case((rescaled > 0.7, 0.7), (rescaled < 0.06, 0.06), else_=rescaled)
+    connection.execute(update(edges).where(edges.c.kind == "follows").values(weight=bounded))
     recently_added = memories.c.created_at > now() - timedelta(days=30)
     in_bulk = or_(memories.c.trust == "imported", memories.c.role == "activity")
     connection.execute(update(memories).where(recently_added, in_bulk).values(seen_at=memories.c.created_at))
