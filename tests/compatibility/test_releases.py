@@ -2,6 +2,8 @@
 
 import gzip
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -37,6 +39,17 @@ def test_a_store_of_each_format_gives_the_answers_that_it_gave(version, ctx):
     before = verify(ctx)
     assert before.problems == (), "what is derived from a text has changed, and needs a migration"
     assert sample.call(ctx, "ingest_memory", text="Written years later.", wait=False)["id"] == before.checked + 1
+
+
+@pytest.mark.parametrize("version", [5], indirect=True)
+@pytest.mark.parametrize(("weight", "is_shown"), [(0.3, True), (0.28, False)])
+def test_a_later_note_that_format_5_showed_is_still_shown(version, db, open_api, weight, is_shown):
+    with closing(sqlite3.connect(db)) as store, store:
+        notes = "SELECT id FROM memories WHERE state = 'current' AND role = 'note' AND outdated_by IS NULL ORDER BY id"
+        (earlier,), *_, (later,) = store.execute(notes)
+        store.execute("DELETE FROM edges")
+        store.execute("INSERT INTO edges VALUES (?, ?, 'follows', 'text', ?, 0, NULL)", (earlier, later, weight))
+    assert open_api().get(earlier).newer == (later if is_shown else None)
 
 
 @pytest.mark.parametrize("version", range(6, latest_version() + 1), indirect=True)
