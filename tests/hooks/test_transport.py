@@ -28,7 +28,9 @@ def gateway(cleanup, cli, home):
             body = json.dumps({"title": "", "for_the_agent": "From afar."}).encode()
             chunks = b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in (body[:9], body[9:], b""))
             status = b"302 Found\r\nLocation: /elsewhere" if "moved" in self.path else b"200 OK"
-            self.wfile.write(b"HTTP/1.1 %s\r\nTransfer-Encoding: chunked\r\n\r\n%s" % (status, chunks))
+            # It closes each connection, and a client that is not told so may send its next request there.
+            headers = b"Transfer-Encoding: chunked\r\nConnection: close"
+            self.wfile.write(b"HTTP/1.1 %s\r\n%s\r\n\r\n%s" % (status, headers, chunks))
 
     served = cleanup.enter_context(ThreadingHTTPServer(("127.0.0.1", 0), Handler))
     served.seen = []
