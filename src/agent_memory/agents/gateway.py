@@ -2,9 +2,10 @@
 
 import asyncio
 import threading
+import time
 from collections.abc import Callable, Coroutine, Sequence
 from concurrent.futures import CancelledError, Future
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
@@ -19,12 +20,14 @@ from agent_memory.agents.lookups import Library, Lookups
 from agent_memory.agents.prompt import AgentPrompt, T
 from agent_memory.agents.scheduling import CallScheduler, start_loading
 from agent_memory.config import Settings
-from agent_memory.records import NO_CLIENT, ModelChoice
+from agent_memory.records import NO_CLIENT, ModelChoice, Provider
 
 # The file goes inside the request. In base64 this is well below Gemini's limit there, 50 MB for a PDF.
 MEDIA_BYTES = 20 * 1024 * 1024
 # A first try is greedy. A later one samples, or it would only repeat the reply that was refused.
 _RETRY_TEMPERATURE = 0.6
+# How long callers are told that a provider is not running without asking it again. Starting one takes longer.
+_DOWN_SECONDS = 1.0
 
 
 Task = Literal["summaries", "insights", "rules", "requests"]
@@ -55,11 +58,25 @@ class ModelGateway:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._in_flight: set[Future[Any]] = set()
         self._closed = False
+        self._down: dict[Provider, tuple[str, float]] = {}
 
     def preload(self) -> None:
-        """Start loading ADK, if a model is chosen, and return at once."""
-        if (provider := self._choose().provider) != "none":
-            start_loading(provider)
+        """Start loading ADK, if the provider is running."""
+        from agent_memory.agents.llm.catalog import list_models
+
+        with suppress(ModelError):
+            choice = self._chosen()
+            if not choice.is_client and list_models(self._settings, choice.provider):
+                start_loading(choice.provider)
+
+    def was_down(self, choice: ModelChoice) -> bool:
+        """Whether the provider was not running when it was last asked."""
+        return choice.provider in self._down
+
+    def known_outage(self, choice: ModelChoice) -> ModelError | None:
+        """The error of a provider that was not running a moment ago. It asks no provider."""
+        message, until = self._down.get(choice.provider, ("", 0))
+        return _as_told(choice, ModelError("not_running", message)) if time.monotonic() < until else None
 
     def close(self) -> None:
         with self._lock:
@@ -87,6 +104,8 @@ class ModelGateway:
     def readable_clients(self) -> frozenset[str] | None:
         """The clients whose turns the model may read, or None for all turns and commits. Raises like `profile`."""
         choice = self._chosen()
+        if outage := self.known_outage(choice):
+            raise outage
         known = assumed(self._settings, choice)
         is_settled = known.hosted or self._settings.send_sessions
         return readable_clients(self._settings, choice, known if is_settled else self.profile())
@@ -197,18 +216,26 @@ class ModelGateway:
             call = asyncio.run_coroutine_threadsafe(start(), self._loop)
             self._in_flight.add(call)
         try:
-            return call.result()
+            result = call.result()
         except CancelledError:
             raise errors.interrupted("the memory is closing") from None
         except ModelError as error:
-            # The default provider is only a guess at what the user might run.
-            if choice.origin == "default" and error.cause in ("not_running", "wrong_address"):
-                raise errors.disabled() from None
-            raise
+            if error.cause == "not_running" and not choice.is_client:
+                self._down[choice.provider] = str(error), time.monotonic() + _DOWN_SECONDS
+            raise _as_told(choice, error) from None
         finally:
             call.cancel()
             with self._lock:
                 self._in_flight.discard(call)
+        self._down.pop(choice.provider, None)
+        return result
+
+
+def _as_told(choice: ModelChoice, error: ModelError) -> ModelError:
+    """The default provider is only a guess at what the user might run."""
+    return (
+        errors.disabled() if choice.origin == "default" and error.cause in ("not_running", "wrong_address") else error
+    )
 
 
 def _start_loop() -> asyncio.AbstractEventLoop:

@@ -56,19 +56,25 @@ def enrich_now(ctx: Context, job: Job, memory: Memory) -> str | None:
     try:
         return None if _run(ctx, [(job, memory)], background=False) else "Saved verbatim: it has changed since."
     except ModelError as error:
-        if error.cause != "disabled":
-            return f"Saved verbatim. {error} The summary will be tried again."
-        return f"Saved verbatim. {error}" if ctx.models.choice().provider == "none" else _NO_MODEL
+        return failure_note(ctx.models.choice(), error)
     except StoreError as error:
         # The text is committed, so this must not look like a failed write.
         return f"Saved verbatim: the summary could not be stored. {error}"
+
+
+def failure_note(choice: ModelChoice, error: ModelError) -> str:
+    if error.cause != "disabled":
+        return f"Saved verbatim. {error} The summary will be tried again."
+    return f"Saved verbatim. {error}" if choice.provider == "none" else _NO_MODEL
 
 
 def enrich_later(ctx: Context) -> str:
     """Leave a queued job to the background, and return the caller's note."""
     if (choice := ctx.models.choice()).provider == "none":
         return _NO_MODEL
-    ctx.wakeups.wake("enrich")
+    # The worker's polls are enough to notice that a provider is back.
+    if not ctx.models.was_down(choice):
+        ctx.wakeups.wake("enrich")
     if choice.is_client:
         return "Saved verbatim: the summary follows in the background."
     return "Saved verbatim: wait=false leaves the summary for later."

@@ -23,7 +23,9 @@ def ingest(ctx: Context, request: IngestRequest) -> IngestReply:
     [draft] = save.prepare(ctx, [_with_project_of_source(ctx, request)])
     draft = replace(draft, memory=code_check.with_absent(ctx, draft.memory))
     # No save waits for a client's own model, which reads notes in batches.
-    waits = request.wait and not ctx.models.choice().is_client
+    choice = ctx.models.choice()
+    outage = ctx.models.known_outage(choice) if request.wait else None
+    waits = request.wait and not choice.is_client and not outage
     lease = enrich.lease(ctx) if waits else None
     with ctx.write() as tx:
         saved = save.commit(tx, draft)
@@ -31,7 +33,7 @@ def ingest(ctx: Context, request: IngestRequest) -> IngestReply:
         # Claimed from the start, or the background worker would ask the model a second time.
         job = jobs.add(tx, "enrich", saved.memory, claim_for=lease) if is_new_note else None
         rivals = current_rivals(tx, saved.memory) if is_new_note else ()
-    enrich_note = _enrich(ctx, saved, job, wait=waits)
+    enrich_note = enrich.failure_note(choice, outage) if job and outage else _enrich(ctx, saved, job, wait=waits)
     return IngestReply(
         id=saved.memory.id,
         status="duplicate" if saved.duplicate else "stored",
