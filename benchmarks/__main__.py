@@ -11,6 +11,7 @@ BENCHMARKS = {
     "weights": ("weights", "fit the ranking's weights, and measure what each signal adds"),
     "tokens": ("tokens", "the size of a search's reply"),
     "changes": ("changes", "what is recalled after a fact has changed"),
+    "revisions": ("revisions", "rivals and the review, on the real histories of instruction files"),
     "rivals": ("rivals", "fit the weights that judge rivals, and show what each threshold trades"),
     "prompt-hook": ("prompt_hook", "what the prompt hook shows, and when it is silent"),
     "crowding": ("crowding", "finding notes among thousands of episodes and commits"),
