@@ -119,7 +119,7 @@ def replay(root: Path, notes: list[Note], *, show: bool) -> Counter[str]:
     counts: Counter[str] = Counter(notes=len(notes))
     for batch in batched(notes, 50):
         cited = [cite(number, note.text, note.files, note.written_at) for number, note in enumerate(batch)]
-        marks = find_stale(Repository(str(root)), cited, 600)
+        marks = {id_: one.stale for id_, one in find_stale(Repository(str(root)), cited, 600).items() if one.stale}
         for number, note in enumerate(batch):
             reasons = marks[number].split("; ") if number in marks else []
             wrong = [reason for reason in reasons if not _is_right(root, note.commit, reason, marks[number])]

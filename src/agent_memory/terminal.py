@@ -111,12 +111,12 @@ def _kind(hit: Hit) -> str:
 
 def _marks(hit: Hit) -> str:
     marks = {"pinned": hit.pinned, "stale": hit.stale, "outdated": hit.outdated_by, hit.state or "": hit.state}
-    marks |= {"undone": hit.undone, "newer": hit.newer not in (None, hit.outdated_by)}
+    marks |= {"undone": hit.undone, "unchecked": hit.unchecked, "newer": hit.newer not in (None, hit.outdated_by)}
     return ", ".join(name for name, value in marks.items() if value)
 
 
 def _details(hit: Hit) -> Iterator[str]:
-    marks = (hit.outdated_by, hit.newer, hit.stale, hit.undone, hit.branch, hit.blame)
+    marks = (hit.outdated_by, hit.newer, hit.stale, hit.undone, hit.unchecked, hit.branch, hit.blame)
     if hit.document or hit.derived or any(marks) or hit.kind == "commit":
         yield f"({hit.labels().partition('; ')[2]})"
     if hit.signals:

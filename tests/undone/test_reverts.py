@@ -1,5 +1,7 @@
 """Reverted commits, the turns and notes that go with them, and edits that repeat them."""
 
+import subprocess
+import threading
 import time
 
 import pytest
@@ -116,6 +118,42 @@ def test_an_edit_that_repeats_a_revert_is_told_why_once(commit, revert, server, 
     assert not edit(session, CACHE)
     commit("Cache them for a minute only", pay=START + CACHE)
     assert not edit(new_session(), CACHE)
+
+
+@pytest.mark.parametrize("slow_command", ["for-each-ref", "--first-parent"])
+def test_a_reply_says_that_git_has_not_finished_and_later_ones_need_no_git(
+    commit, revert, cli, api, monkeypatch, slow_command
+):
+    def run(words, **options):
+        calls.append(words)
+        assert slow_command not in words or go_on.wait(60)
+        return real_run(words, **options)
+
+    revert(commit(ASKED, pay=START + CACHE))
+    cli("learn")
+    commit("Move a reference")
+    calls, go_on, real_run = [], threading.Event(), subprocess.run
+    [hit] = (hit for hit in api.hits(ASKED, project="shop", as_of="2999-01-01") if hit.text == ASKED)
+    monkeypatch.setattr(subprocess, "run", run)
+    with monkeypatch.context() as hurried:
+        hurried.setattr("agent_memory.memory.recall.undone.SECONDS", 0.2)
+        assert "may be stale or undone: git has not finished" in api.get(hit.id).line()
+    go_on.set()
+    assert WHY in api.get(hit.id).undone and not api.get(hit.id).unchecked
+    assert sum(slow_command in words for words in calls) == 1
+    calls.clear()
+    assert api.get(hit.id).undone and not calls
+
+
+def test_hooks_say_when_git_cannot_read_the_checkout(commit, server, new_session, repo, cli):
+    cli("add", "`RATE_TTL` in pay.py is one hour.", "--kind", "decision")
+    (repo / ".git/config").write_text("[broken")
+    (repo / ".git/refs/heads/other").write_text((repo / ".git/refs/heads/main").read_text())
+    session = new_session()
+    assert "may be stale or undone: git failed" in session.fire("SessionStart", source="startup")
+    change = {"file_path": str(repo / "pay.py"), "old_string": START, "new_string": CACHE}
+    told = [session.fire("PreToolUse", tool_name="Edit", tool_input=change) or "" for _ in range(2)]
+    assert ["could not check" in one for one in told] == [True, False]
 
 
 @given(st.text(), st.text())

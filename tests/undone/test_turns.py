@@ -3,6 +3,7 @@
 import pytest
 
 from tests.clients.test_transcripts import call_with_details, write_lines
+from tests.support.rules import preference
 from tests.undone.samples import ASKED, CACHE, START
 
 pytestmark = pytest.mark.usefixtures("commit")
@@ -90,3 +91,27 @@ def test_codex_and_gemini_cli_rewind_too(home, repo, cli, marks):
     (chat.parents[1] / ".project_root").write_text(str(repo))
     cli("learn")
     assert marks() == {prompts[1]: REWOUND for prompts in said.values()}
+
+
+def test_undone_work_becomes_no_rule_that_passes_for_current(work, cli, api):
+    def teach(*notes):
+        return api.consolidate_memories(project="shop", notes=notes)
+
+    def decision(text, *sources, **more):
+        return {"kind": "decision", "text": text, "sources": sources, **more}
+
+    session = work("Keep the exchange rates in files", "", "rates_folder = settings.data_folder\n")
+    work("Back it out, Redis leaks connections.", CACHE, "", work(ASKED, "", CACHE, session))
+    cli("learn")
+    batch = api.consolidate_memories(project="shop").turns
+    assert ["\nUndone: its lines were taken out" in turn.text for turn in batch] == [False, True, False]
+    files, redis, back = (turn.id for turn in batch)
+    [kept] = teach(decision("Exchange rates are kept in files.", files)).insights
+    reply = teach(
+        preference(redis, "Cache exchange rates in Redis.", ASKED),
+        decision("Redis holds the exchange rates.", redis, replaces=[kept]),
+        decision("Exchange rates get a Redis cache.", files, redis),
+        decision("Redis was backed out, as it leaks connections.", redis, back),
+    )
+    assert ["which is undone" in why for why in reply.refused] == [True, True]
+    assert [bool(api.get(id_).undone) for id_ in (kept, *reply.insights)] == [False, True, False]

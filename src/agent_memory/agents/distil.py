@@ -54,6 +54,8 @@ none that the user dropped.
 `sources` and a `quote`. Leave `text` empty, unless the rule should be reworded to cover this case too.
 - When a turn reverses a listed rule, give its number in `replaces`, with the new `text`, or with an empty one if \
 nothing takes its place.
+A turn with an "Undone:" line was reverted or dropped. Take no preference or standing choice from it. If a later turn \
+says why it was given up, that is a decision, with both as its sources.
 Leave out the details of one task, and what a later turn takes back. An empty list is a good answer."""
 
 _Items = Annotated[list[Any], AfterValidator(lambda items: items[: 2 * _MAX_ITEMS])]
@@ -134,6 +136,7 @@ def _describe(turn: ReadTurn) -> str:
     lines += [
         ("Failed", _failure(failure)) for failure in sorted(turn.failures, key=lambda one: one.took_edits)[:_FAILURES]
     ]
+    lines.append(("Undone", first_words(turn.undone or "", _ANSWER)))
     return "\n".join(f"{label}: {escape(text)}" for label, text in lines if text)
 
 

@@ -4,7 +4,7 @@ The same checks apply to a model's reply and to a caller's `notes`.
 """
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple, Self, cast, get_args
@@ -62,6 +62,8 @@ class ReadTurn:
     session: str | None
     exchanges: tuple[Said, ...]
     failures: tuple[Failure, ...]
+    # Why its work no longer stands.
+    undone: str | None = None
 
     @classmethod
     def of(cls, id_: int, text: str, at: datetime, session: str | None = None, *, by_a_person: bool = True) -> Self:
@@ -135,6 +137,8 @@ def _check(note: ProposedRule, turns: Sequence[ReadTurn], listed: Mapping[int, L
     quotes = {turn.id: quote for turn in turns if (quote := _quotation(note.quote, turn.typed))}
     if not quotes and "preference" in (kind, *(listed[id_].kind for id_ in replaces)):
         raise RefusedError("a preference must `quote` words that the user typed in one of its sources")
+    if undone := _undone_basis(kind, turns, quotes, changes_rules=bool(confirms or replaces)):
+        raise RefusedError(f"it rests on Memory {undone.id}, which is undone")
     subject = text or (own.text if own else "")
     if kind == "lesson" and (text or confirms):
         turns = [turn for turn in turns if turn.failures]
@@ -147,6 +151,16 @@ def _check(note: ProposedRule, turns: Sequence[ReadTurn], listed: Mapping[int, L
         _require_support(text, kind, turns, own.text if own else "")
     sources = {turn.id: quotes.get(turn.id) for turn in turns}
     return Change(kind, text, sources, own.id if own and confirms else None, replaces)
+
+
+def _undone_basis(
+    kind: RuleKind, turns: Sequence[ReadTurn], quoted: Collection[int], *, changes_rules: bool
+) -> ReadTurn | None:
+    """A new decision may have one, as it is marked with it when read. A failure is real whatever became of the work."""
+    if kind == "lesson" or (kind == "decision" and not changes_rules):
+        return None
+    last = max((turn for turn in turns if kind == "decision" or turn.id in quoted), key=lambda turn: (turn.at, turn.id))
+    return last if last.undone else None
 
 
 def _quotation(quote: str, typed: str) -> str | None:

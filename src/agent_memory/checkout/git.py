@@ -26,6 +26,7 @@ _OPTIONS = ("--literal-pathspecs", "--no-optional-locks", *_SETTINGS)
 _NO_DRIVERS = dict.fromkeys(("diff", "log", "show"), ("--no-ext-diff", "--no-textconv"))
 # Git's other variables choose another repository, or change its output.
 _KEPT_VARIABLES = ("GIT_CONFIG_", "GIT_EXEC_PATH", "GIT_DISCOVERY_ACROSS_FILESYSTEM")
+_TOO_LONG = "Git took too long."
 
 
 class GitError(Exception):
@@ -46,6 +47,8 @@ class Git:
         self._deadline = time.monotonic() + seconds
 
     def run(self, command: str, *words: str, given: bytes = b"") -> bytes:
+        if (seconds := self._deadline - time.monotonic()) <= 0:
+            raise GitTimeoutError(_TOO_LONG)
         if not (program := find_program("git", self.root)):
             raise GitError("Git is not on the PATH. Install it.")
         environ = {
@@ -57,11 +60,11 @@ class Git:
                 input=given,
                 capture_output=True,
                 env=environ | {"GIT_NO_LAZY_FETCH": "1"},
-                timeout=self._deadline - time.monotonic(),
+                timeout=seconds,
                 check=True,
             ).stdout
         except subprocess.TimeoutExpired as late:
-            raise GitTimeoutError("Git took too long.", late.stdout or b"") from None
+            raise GitTimeoutError(_TOO_LONG, late.stdout or b"") from None
         except subprocess.CalledProcessError as failed:
             # Its own words name the way out, such as the command that adds a `safe.directory`.
             raise GitError(f"Git says: {' '.join(failed.stderr.decode(errors='replace').split())}") from None
@@ -101,6 +104,11 @@ class Git:
                 found[key] = output[at : at + int(size)] if kind == b"blob" else b""
                 at += int(size) + 1
         return found
+
+
+def why_unchecked(error: Exception) -> str:
+    """Short, since each hit of a reply may carry it."""
+    return "git has not finished" if isinstance(error, GitTimeoutError | TimeoutError) else "git failed"
 
 
 def fields(output: bytes) -> list[str]:

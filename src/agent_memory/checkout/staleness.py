@@ -12,12 +12,12 @@ import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
+from typing import NamedTuple
 
-from agent_memory.checkout.git import Git, GitError, GitTimeoutError
+from agent_memory.checkout.git import Git, GitError, GitTimeoutError, why_unchecked
 from agent_memory.checkout.quotes import Quote, find_quotes
 from agent_memory.checkout.renames import later_name
 from agent_memory.checkout.repository import Repository
@@ -94,24 +94,33 @@ class Finding:
         return self.said.replacement(*self.texts) if self.said else self.moved
 
 
+class Mark(NamedTuple):
+    stale: str | None = None
+    # Why git could not say.
+    unchecked: str | None = None
+
+
 def key_of(subject: Subject) -> str:
     """A checksum, so that what is stored holds no copy of a note's words."""
     words = (subject.piece, subject.value) if isinstance(subject, Quote) else subject
     return f"{zlib.crc32(ascii(words).encode()):08x}"
 
 
-def find_stale(repository: Repository, citations: list[Citation], seconds: float) -> dict[int, str]:
-    """The reason for each stale memory, by id. If git fails or is too slow, those that were found until then."""
-    stale = {}
-    with suppress(GitError, OSError):
+def find_stale(repository: Repository, citations: list[Citation], seconds: float) -> dict[int, Mark]:
+    """By id, for each memory that is stale, or that git failed or was too slow to check."""
+    marks, open_ids = dict[int, Mark](), {one.id for one in citations}
+    try:
         for memory_id, findings in _findings(repository, citations, seconds):
-            stale[memory_id] = reason_for(findings)
-    return stale
+            open_ids.discard(memory_id)
+            marks |= {memory_id: Mark(reason_for(findings))} if findings else {}
+    except (GitError, OSError) as error:
+        marks |= dict.fromkeys(open_ids, Mark(unchecked=why_unchecked(error)))
+    return marks
 
 
 def find_changes(repository: Repository, citations: list[Citation], seconds: float) -> dict[int, list[Finding]]:
     """All that is stale in each memory. Raises GitError."""
-    return dict(_findings(repository, citations, seconds))
+    return {memory_id: own for memory_id, own in _findings(repository, citations, seconds) if own}
 
 
 def find_absent(repository: Repository, citation: Citation, seconds: float) -> list[Subject]:
@@ -133,15 +142,18 @@ def reason_for(findings: Sequence[Finding]) -> str:
 
 
 def _findings(repository: Repository, citations: list[Citation], seconds: float) -> Iterator[tuple[int, list[Finding]]]:
+    """Those that need no git come first."""
     tree = _WorkingTree(git := Git(repository.root, seconds))
-    for citation in citations:
+    suspects = {one.id: one for one in citations if tree.may_differ(one)}
+    for citation in sorted(citations, key=lambda one: bool(one.origin)):
         if citation.origin and (change := _changed_document(repository, tree, git, citation)):
             yield citation.id, [change]
-    suspects = [citation for citation in citations if tree.may_differ(citation)]
+        elif citation.id not in suspects:
+            yield citation.id, []
     # Before the first commit there is no history, which is no error.
     if suspects and (repository.head or git.problem()):
-        history = _History(git, tree, suspects)
-        for citation in suspects:
+        history = _History(git, tree, list(suspects.values()))
+        for citation in suspects.values():
             if findings := history.findings(citation):
                 yield citation.id, findings
 

@@ -97,6 +97,7 @@ def draw(card: Card, *labels: Html | None, body: Html | None = None, chars: int 
         tag("header", title, *labels, *_labels(card), when),
         body or excerpt(card, card.text, chars),
         *(tag("p", reason, class_="reason") for reason in (card.stale, card.undone) if reason),
+        markup.aside("May be stale or undone: ", card.unchecked) if card.unchecked else None,
         markup.aside(card.summary) if card.summary else None,
         markup.aside("Recall when: ", "; ".join(card.recall_when)) if card.recall_when else None,
         _files(card.project, card.files or ()),

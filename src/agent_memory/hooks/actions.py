@@ -7,6 +7,7 @@ from agent_memory import limits, operations
 from agent_memory.capture import shell
 from agent_memory.capture.digest import Cleaner
 from agent_memory.capture.fixes import Outcome, outcome
+from agent_memory.checkout.git import GitError, why_unchecked
 from agent_memory.checkout.renames import earlier_names
 from agent_memory.checkout.repository import Repository, read_text
 from agent_memory.clients.turns import Command, Edit
@@ -71,7 +72,14 @@ def _about_file(hook: Hook, file: str, edits: list[Edit]) -> str:
 def _if_reverted(hook: Hook, checkout: Repository, paths: list[str], before: str, after: str) -> str:
     """Once for each revert. It needs only git, so nothing of the edit goes to a server."""
     seen = hook.session.seen_by(hook.event)
-    loss = repeated_revert(checkout, paths, before, after, hook.deadline.time_left() * _GIT_SHARE)
+    seconds = hook.deadline.time_left() * _GIT_SHARE
+    try:
+        loss = repeated_revert(checkout, paths, before, after, seconds)
+    except (GitError, OSError) as error:
+        if (key := "revert:unchecked") in seen.keys:
+            return ""
+        seen.add((key,))
+        return f"agent-memory could not check whether this edit was reverted before: {why_unchecked(error)}."
     if not loss or (key := f"revert:{loss.id}") in seen.keys:
         return ""
     seen.add((key,))

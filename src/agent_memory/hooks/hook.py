@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from agent_memory import operations
 from agent_memory.capture.turns import has_private_tag
 from agent_memory.capture.uncaptured import first_capturable
-from agent_memory.checkout.staleness import Citation, find_stale
+from agent_memory.checkout.staleness import Citation, Mark, find_stale
 from agent_memory.clients.transcript import size_of
 from agent_memory.errors import AgentMemoryError
 from agent_memory.hooks.event import Event
@@ -60,7 +60,7 @@ class Hook:
         found = self.run(operation, **about, with_history=seen.tokens < _HISTORY_TOKENS, **arguments)
         if is_brief and event.checkout:
             found = without_stated(found, instructions_at(event.checkout.root, [event.client]))
-        stale: dict[int, str] = {}
+        stale: dict[int, Mark] = {}
         if event.checkout and found.citations:
             citations = [Citation(**one) for one in found.citations]
             stale = find_stale(event.checkout, citations, self.deadline.time_left() * _STALE_CHECK_SHARE)

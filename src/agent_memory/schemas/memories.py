@@ -43,6 +43,8 @@ class Hit(ReplyPart):
     stale: str | None = None
     # Why this work no longer stands, with the reason that was given where there is one.
     undone: str | None = None
+    # Why `stale` or `undone` may be missing.
+    unchecked: str | None = None
     # The branch that it is on, if that is not the reader's.
     branch: str | None = None
     # What it has to do with the lines that the search named, such as "wrote cart.py:12-14".
@@ -87,6 +89,7 @@ class Hit(ReplyPart):
             self.source if self.kind == "commit" else self.kind if self.kind == "episode" else None,
             self.branch and f"branch {self.branch}",
             self.undone and f"undone: {self.undone}",
+            self.unchecked and f"may be stale or undone: {self.unchecked}",
             *more,
             self.blame,
             f"{self.document}, lines {self.lines}" if self.lines else self.document,

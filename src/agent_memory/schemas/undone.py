@@ -40,5 +40,5 @@ class BranchDeletion(ReplyPart):
 class PastWork(ReplyPart):
     works: tuple[Work, ...] = ()
     deletions: tuple[BranchDeletion, ...] = ()
-    # By id, what a derived note or the summary of a session was made from.
+    # By id, what a derived note was made from, oldest first, or the summary of a session, newest first.
     sources: dict[int, tuple[int, ...]] = {}

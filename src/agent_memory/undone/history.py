@@ -2,14 +2,16 @@
 
 import os
 import threading
+import time
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast
 
-from agent_memory.checkout.git import Git, GitError
+from agent_memory.checkout.git import Git, GitError, GitTimeoutError
 from agent_memory.checkout.renames import later_name
 from agent_memory.checkout.repository import Repository, find_repository, read_text
 from agent_memory.state import file_name, state_folder
@@ -30,7 +32,9 @@ from agent_memory.undone.patches import (
 )
 
 T = TypeVar("T")
-READ_SECONDS = 120
+# For what runs in the background.
+READ_SECONDS = 600
+_RETRY_SECONDS = 60
 _WATCHED = ("packed-refs", "refs/tags", "worktrees", "shallow")
 _MAX_REVERTS, _MAX_CHECKOUTS = 400, 16
 # How many of the next commits that change its files may bring work back, and within how many of the main line. After
@@ -49,6 +53,8 @@ class _Losses(StateModel):
     shallow: list[str] = []
     reverts: list[Loss] = []
     dropped: list[Loss] = []
+    # Git ran out of time for the commits up to this moment.
+    unread_until: float = 0
 
 
 class Landing(NamedTuple):
@@ -69,13 +75,33 @@ class History:
     live: dict[str, str] = field(default_factory=dict)
     # Of all worktrees.
     heads: Sequence[str] = ()
+    unread_until: float = 0
     _answers: dict[object, Any] = field(default_factory=dict)
+    _asking: threading.Lock = field(default_factory=threading.Lock)
+
+    def within(self, seconds: float, ask: Callable[[Git], T]) -> T:
+        """What needs git runs in the background. After a TimeoutError it goes on, so that the next call has it."""
+        with suppress(GitTimeoutError):
+            return ask(Git(self.checkout.root, 0))
+
+        def in_turn() -> T:
+            with self._asking:
+                return ask(Git(self.checkout.root, READ_SECONDS))
+
+        return _started(in_turn).result(seconds)
 
     def once(self, question: object, answer: Callable[[], T]) -> T:
         """For a question whose answer depends only on the references."""
         if question not in self._answers:
-            self._answers[question] = answer()
-        return cast("T", self._answers[question])
+            try:
+                self._answers[question] = answer()
+            except GitTimeoutError:
+                raise
+            except GitError as error:
+                self._answers[question] = GitError(str(error))
+        if isinstance(known := self._answers[question], GitError):
+            raise GitError(str(known))
+        return cast("T", known)
 
     def ask(self, git: Git, *words: str) -> bytes:
         return self.once(words, lambda: git.run(*words))
@@ -125,27 +151,33 @@ class History:
         return Landing(is_repeated or share(lines, landed) >= _needed(loss), lines - then, paths)
 
 
-_readings: dict[str, tuple[object, Future[History]]] = {}
+_readings: dict[str, tuple[object, float, Future[History]]] = {}
 _lock = threading.Lock()
 
 
 def history_of(checkout: Repository, seconds: float) -> History:
-    """A first reading may take longer. It then goes on in the background, and this raises TimeoutError."""
+    """A first reading may take longer. It then goes on in the background, and this raises TimeoutError.
+
+    Raises GitError if git cannot read the checkout.
+    """
     state = _state_of_references(checkout)
     with _lock:
-        known, reading = _readings.pop(checkout.root, (None, None))
-        if not reading or known != state:
-            earlier, reading = reading, Future[History]()
-            threading.Thread(target=_read_into, args=(reading, checkout, earlier), name="history", daemon=True).start()
-        _readings[checkout.root] = state, reading
+        known, began, reading = _readings.pop(checkout.root, (None, 0.0, None))
+        # The user may have fixed what made git fail.
+        has_failed = reading and reading.done() and reading.exception() and time.monotonic() > began + _RETRY_SECONDS
+        if not reading or known != state or has_failed:
+            began, reading = time.monotonic(), _started(partial(_read, checkout, reading))
+        _readings[checkout.root] = state, began, reading
         for root in list(_readings)[:-_MAX_CHECKOUTS]:
             del _readings[root]
-    return reading.result(seconds)
+    if isinstance(error := reading.exception(seconds), GitError | OSError):
+        raise GitError(str(error))
+    return reading.result()
 
 
 def branches_left(checkout: Repository, seconds: float) -> list[str]:
     """The deleted branches from which the checkout came to its own."""
-    with suppress(TimeoutError):
+    with suppress(GitError, OSError):
         return [one.branch for one in history_of(checkout, seconds).gone if one.then == checkout.branch]
     return []
 
@@ -154,19 +186,24 @@ def _needed(loss: Loss) -> float:
     return _RELANDED if loss.branch is None else _MERGED
 
 
-def _read_into(reading: Future[History], checkout: Repository, earlier: Future[History] | None) -> None:
+def _started(work: Callable[[], T]) -> Future[T]:
+    """An executor's thread would keep the process from ending."""
+    future = Future[T]()
+
+    def run() -> None:
+        try:
+            future.set_result(work())
+        except Exception as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, name="history", daemon=True).start()
+    return future
+
+
+def _read(checkout: Repository, earlier: Future[History] | None) -> History:
     if earlier:
         # It saves what this one builds on.
         earlier.exception()
-    try:
-        reading.set_result(_read(checkout))
-    except (GitError, OSError):
-        reading.set_result(History(checkout))
-    except Exception as error:
-        reading.set_exception(error)
-
-
-def _read(checkout: Repository) -> History:
     if not (head := checkout.head):
         return History(checkout)
     git, shallow = Git(checkout.root, READ_SECONDS), read_text(checkout.git_folder / "shallow").split()
@@ -179,8 +216,10 @@ def _read(checkout: Repository) -> History:
                 left = set(git.run("rev-list", kept.head, f"^{head}", "--").decode().split())
                 still, known = [loss for loss in kept.reverts if loss.id not in left], kept.head
         # A partial clone may lack the old files, and a huge history take too long. Later commits are still read.
-        with suppress(GitError):
+        try:
             still += reverts.find_reverts(git, head, known, shallow)
+        except GitError as error:
+            kept.unread_until = time.time() if isinstance(error, GitTimeoutError) else kept.unread_until
         kept.head, kept.shallow, kept.reverts = head, shallow, still[-_MAX_REVERTS:]
     git = Git(checkout.root, READ_SECONDS)
     live = branches.live_branches(git)
@@ -188,7 +227,7 @@ def _read(checkout: Repository) -> History:
     gone = branches.gone_visits(git, checkout, live)
     kept.dropped = branches.find_dropped(git, gone, heads, kept.dropped, set(shallow))
     kept.save()
-    return History(checkout, kept.reverts, kept.dropped, gone, live, heads)
+    return History(checkout, kept.reverts, kept.dropped, gone, live, heads, kept.unread_until)
 
 
 def _state_of_references(checkout: Repository) -> object:

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -155,8 +156,9 @@ def lines_now(roots: Iterable[str], paths: Collection[str], *, as_turns_do: bool
     found: set[int] = set()
     for root, path in ((root, path) for root in roots for path in paths if path.isprintable()):
         file = Path(os.path.realpath(Path(root, path)))
-        if file.is_relative_to(root) and file.is_file() and (status := file.stat()).st_size <= _MAX_FILE_BYTES:
-            found |= _lines_of_file(file, as_turns_do, (status.st_mtime_ns, status.st_size))
+        with suppress(OSError):
+            if file.is_relative_to(root) and file.is_file() and (status := file.stat()).st_size <= _MAX_FILE_BYTES:
+                found |= _lines_of_file(file, as_turns_do, (status.st_mtime_ns, status.st_size))
     return frozenset(found)
 
 

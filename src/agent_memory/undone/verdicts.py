@@ -1,12 +1,12 @@
 """Judging work against a checkout. A wrong mark does harm, so each needs an event, and the lines to be gone."""
 
+import time
 from collections.abc import Collection, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
-from agent_memory.checkout.git import Git, GitError
+from agent_memory.checkout.git import Git, GitError, GitTimeoutError, why_unchecked
 from agent_memory.checkout.repository import Repository, find_repository
 from agent_memory.schemas.undone import BranchDeletion, PastWork, Work
 from agent_memory.text.lines import Trace
@@ -48,39 +48,51 @@ _MAX_ELSEWHERE = 5000
 class Verdict(NamedTuple):
     undone: str | None = None
     branch: str | None = None
+    # Why git could not say whether it is undone.
+    unchecked: str | None = None
 
 
 def judge(checkout: Repository | None, past: PastWork, seconds: float) -> dict[int, Verdict]:
-    """By id. What git cannot tell in that time is not marked."""
+    """By id. What git cannot tell in that time is `unchecked`."""
     if not checkout or not past.works:
         return {work.id: Verdict(work.taken_out) for work in past.works if work.is_sure}
-    git = Git(checkout.root, seconds)
+    end, verdicts = time.monotonic() + seconds, dict[int, Verdict]()
+
+    def judge_all(git: Git) -> None:
+        judging = _Judge(git, history, past.deletions)
+        for work in past.works:
+            if work.id not in verdicts:
+                verdicts[work.id] = judging.verdict(work)
+
     try:
         history = history_of(checkout, seconds)
-    except TimeoutError:
-        history = History(checkout)
-    judging, verdicts = _Judge(git, history, past.deletions), {}
-    for work in past.works:
-        verdicts[work.id] = Verdict(branch=work.branch if work.branch != checkout.branch else None)
-        with suppress(GitError, OSError):
-            undone = judging.why_undone(work)
-            verdicts[work.id] = Verdict(undone, None if undone else judging.other_branch(work))
+        history.within(end - time.monotonic(), judge_all)
+    except (GitError, OSError) as error:
+        return {work.id: verdicts.get(work.id) or _without_git(checkout, work, error) for work in past.works}
     return verdicts
+
+
+def _without_git(checkout: Repository, work: Work, error: Exception) -> Verdict:
+    if work.taken_out and work.is_sure and not _stands(work, [checkout.root]):
+        return Verdict(work.taken_out)
+    return Verdict(branch=work.branch if work.branch != checkout.branch else None, unchecked=why_unchecked(error))
 
 
 def repeated_revert(
     checkout: Repository, paths: Collection[str], before: str, after: str, seconds: float
 ) -> Loss | None:
-    """The latest revert that took out what this edit writes. `paths` are the file's name and its earlier ones."""
-    with suppress(GitError, OSError):
-        git, history = Git(checkout.root, seconds), history_of(checkout, seconds)
-        of_file = [(loss, path) for loss in history.reverts for path in paths if path in loss.by_file]
-        new = lines_in(after) - lines_in(before) if of_file else frozenset()
-        for loss, path in reversed(of_file):
-            if repeats(loss, path, new):
-                # Lines that the file has elsewhere are its idiom.
-                landing = history.landing(git, loss)
-                return loss if not landing.has_landed and repeats(loss, path, new, landing.lines) else None
+    """The latest revert that took out what this edit writes. `paths` are the file's name and its earlier ones.
+
+    Raises TimeoutError and GitError.
+    """
+    end, history = time.monotonic() + seconds, history_of(checkout, seconds)
+    of_file = [(loss, path) for loss in history.reverts for path in paths if path in loss.by_file]
+    new = lines_in(after) - lines_in(before) if of_file else frozenset()
+    for loss, path in reversed(of_file):
+        if repeats(loss, path, new):
+            # Lines that the file has elsewhere are its idiom.
+            landing = history.within(end - time.monotonic(), partial(history.landing, loss=loss))
+            return loss if not landing.has_landed and repeats(loss, path, new, landing.lines) else None
     return None
 
 
@@ -98,14 +110,22 @@ class _Judge:
     history: History
     deletions: Sequence[BranchDeletion]
 
-    def why_undone(self, work: Work) -> str | None:
-        reason = work.taken_out if work.is_sure else None
-        with suppress(GitError):
+    def verdict(self, work: Work) -> Verdict:
+        """Raises GitTimeoutError."""
+        checkout, reason = self.history.checkout, work.taken_out if work.is_sure else None
+        try:
             if not (reason := self._from_git(work) or reason) and work.taken_out and not self._was_kept(work):
                 reason = work.taken_out
-        return reason if reason and not self._stands(work, [self.history.checkout.root]) else None
+            if reason and not _stands(work, [checkout.root]):
+                return Verdict(reason)
+            is_unread = work.at < self.history.unread_until
+            return Verdict(None, self._other_branch(work), why_unchecked(TimeoutError()) if is_unread else None)
+        except GitTimeoutError:
+            raise
+        except (GitError, OSError) as error:
+            return _without_git(checkout, work, error)
 
-    def other_branch(self, work: Work) -> str | None:
+    def _other_branch(self, work: Work) -> str | None:
         checkout = self.history.checkout
         if work.commit:
             return self._branch_of_commit(work.commit)
@@ -114,7 +134,7 @@ class _Judge:
         if (ref := self.history.live.get(work.branch or "")) and self._was_taken_over(work, ref):
             return None
         is_merged = any(loss.branch == work.branch for loss in self.history.dropped if self._is_of(work, loss))
-        return None if is_merged or self._stands(work, [checkout.root]) else work.branch
+        return None if is_merged or _stands(work, [checkout.root]) else work.branch
 
     def _from_git(self, work: Work) -> str | None:
         for loss in (*reversed(self.history.reverts), *reversed(self.history.dropped)):
@@ -192,13 +212,10 @@ class _Judge:
             return loss.reason if loss.written.intersection(work.lines) else None
         return f"{loss.reason}, by {first.turn}" if first else loss.reason
 
-    def _stands(self, work: Work, roots: Iterable[str]) -> bool:
-        return bool(work.lines) and _has_much_of(work, lines_now(roots, work.files, as_turns_do=True))
-
     def _was_kept(self, work: Work) -> bool:
         """Whether any branch or worktree got this turn's or commit's own lines, as by a cherry-pick."""
         is_committed = self.history.once(work, lambda: self._was_committed(work))
-        return is_committed or self._stands(work, self.history.checkout.worktrees())
+        return is_committed or _stands(work, self.history.checkout.worktrees())
 
     def _was_committed(self, work: Work) -> bool:
         since = self.history.anywhere_since(work.at)
@@ -235,6 +252,10 @@ class _Judge:
         new, paths = self.history.once(commit, lambda: self._lines_of(commit))
         is_here = share(new, lines_now([self.history.checkout.root], paths)) == 1
         return None if is_here else rest.split()[1].decode(errors="replace")
+
+
+def _stands(work: Work, roots: Iterable[str]) -> bool:
+    return bool(work.lines) and _has_much_of(work, lines_now(roots, work.files, as_turns_do=True))
 
 
 def _has_much_of(work: Work, lines: frozenset[int]) -> bool:

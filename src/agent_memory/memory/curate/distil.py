@@ -1,7 +1,9 @@
 """Reading captured turns for rules, oldest first: by the model within a daily budget, or else by the caller."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from agent_memory import limits
@@ -12,11 +14,13 @@ from agent_memory.agents.rule_checks import Change, ReadTurn, check_all, parse
 from agent_memory.memory import allowance
 from agent_memory.memory.context import Context
 from agent_memory.memory.curate.rules import Editor, current_list
+from agent_memory.memory.recall import stale, undone
 from agent_memory.memory.recall.instructions import instructions_for
 from agent_memory.memory.write import indexing
 from agent_memory.memory.write.enrich import lease
 from agent_memory.records import Memory, now
 from agent_memory.schemas.consolidate import ConsolidateReply, Listed
+from agent_memory.schemas.memories import Hit
 from agent_memory.store import Tx
 from agent_memory.store.queries import insights, memories, origins, rules
 from agent_memory.store.queries.insights import Eligibility
@@ -102,15 +106,19 @@ def read_with_model(ctx: Context, project: str | None, *, background: bool) -> C
 
 def hand_to_caller(ctx: Context, project: str | None) -> ConsolidateReply | None:
     """The next batch, which is the same until the caller has answered it."""
+    token = _callers_token(ctx)
     with ctx.write() as tx:
-        token = _callers_token(ctx)
         insights.release_batch(tx, [turn.id for turn in rules.leased_to(tx, project, token)], token, failed=False)
         if not (queues := _queues(ctx, tx, project, eligible := Eligibility(now()))):
             return None
         turns = rules.turns(tx, project, rules.next_turns(tx, queues[0], eligible, BATCH_TURNS))
-        shown = distil.fit_turns(_as_read(tx, turns), _CALLER_TOKENS)
+        insights.lease(tx, turns, _CALLER_LEASE, token)
+    # Git must not hold up other writers.
+    with ctx.read() as tx:
+        shown = distil.fit_turns(_as_read(ctx, tx, turns), _CALLER_TOKENS)
         listed = distil.fit_rules(current_list(tx, queues[0].project, queues[0].author), _CALLER_RULE_TOKENS)
-        insights.lease(tx, turns[: len(shown)], _CALLER_LEASE, token)
+    with ctx.write() as tx:
+        insights.release_batch(tx, [turn.id for turn in turns[len(shown) :]], token, failed=False)
     return ConsolidateReply(
         consolidated=0,
         note=_FOR_THE_CALLER,
@@ -130,7 +138,7 @@ def take_notes(ctx: Context, project: str | None, notes: Sequence[Any]) -> Conso
         # One list of rules belongs to one person and one project.
         owner = (cited[0].project, cited[0].author) if cited else None
         cited = [turn for turn in cited if (turn.project, turn.author) == owner]
-        changes, refused = check_all(notes, _as_read(tx, cited), current_list(tx, *owner) if owner else [])
+        changes, refused = check_all(notes, _as_read(ctx, tx, cited), current_list(tx, *owner) if owner else [])
     reply = _commit(ctx, batch, token, cited, changes, refused)
     with ctx.read() as tx:
         return reply.model_copy(update={"remaining": count_unread(ctx, tx, project) or None})
@@ -154,7 +162,7 @@ def _for_model(
     found = origins.of(tx, [*(rule.id for rule in listed), *(turn.id for turn in turns)])
     listed = [rule for rule in listed if may_read(clients, found[rule.id])]
     shown = frozenset[str]().union(*(found[rule.id] for rule in listed), *(found[turn.id] for turn in turns))
-    return distil.Batch(_as_read(tx, turns), listed, instructions_for(ctx, tx, queue.project), shown)
+    return distil.Batch(_as_read(ctx, tx, turns), listed, instructions_for(ctx, tx, queue.project), shown)
 
 
 def _next_queue(
@@ -165,7 +173,7 @@ def _next_queue(
     return next(due, None)
 
 
-def _as_read(tx: Tx, turns: Sequence[Memory]) -> list[ReadTurn]:
+def _as_read(ctx: Context, tx: Tx, turns: Sequence[Memory]) -> list[ReadTurn]:
     lengths = rules.session_lengths(tx, [turn.id for turn in turns])
 
     def by_a_person(turn: Memory) -> bool:
@@ -173,7 +181,9 @@ def _as_read(tx: Tx, turns: Sequence[Memory]) -> list[ReadTurn]:
         is_as_captured = turn.id in lengths and turn.revision == 1 and turn.trust != "imported"
         return is_as_captured and (HEADLESS_TAG not in turn.tags or lengths[turn.id] > 1)
 
-    return [ReadTurn.of(one.id, one.text, one.occurred_at, one.session, by_a_person=by_a_person(one)) for one in turns]
+    read = (ReadTurn.of(one.id, one.text, one.occurred_at, one.session, by_a_person=by_a_person(one)) for one in turns)
+    hits = undone.checked(tx, list(map(Hit.of, turns)), partial(stale.checkout_of, ctx, tx))
+    return [replace(turn, undone=hit.undone) for turn, hit in zip(read, hits, strict=True)]
 
 
 def _commit(

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
+from agent_memory.checkout.staleness import Mark
 from agent_memory.memory.recall import undone
 from agent_memory.memory.recall.stale import citations, marked
 from agent_memory.records import DEFAULT_IMPORTANCE
@@ -162,7 +163,7 @@ def scope_of(request: SessionRequest) -> str:
     return "all projects" if request.project is None else f"project {request.project}"
 
 
-def lay_out(found: RecallReply, stale: Mapping[int, str], tokens: int, shown: Collection[str] = ()) -> ContextBlock:
+def lay_out(found: RecallReply, stale: Mapping[int, Mark], tokens: int, shown: Collection[str] = ()) -> ContextBlock:
     def entries(*sections: Section) -> list[tuple[str, Hit]]:
         return [(_heading(one, hit), hit) for one in sections for hit in marked(found.sections.get(one, ()), stale)]
 

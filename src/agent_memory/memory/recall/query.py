@@ -206,6 +206,7 @@ def _label(hit: Hit) -> str:
         local_day(hit.occurred_at),
         hit.branch and f"branch {hit.branch}",
         hit.undone and f"undone: {hit.undone}",
+        hit.unchecked and f"may be stale or undone: {hit.unchecked}",
         hit.blame,
         f"{hit.document}, lines {hit.lines}" if hit.lines else hit.document,
         f"derived from {join_ids(hit.sources or ())}" if hit.derived else None,
@@ -224,5 +225,6 @@ def _warnings(hits: Sequence[Hit], cited: Sequence[int]) -> list[str]:
     outdated = [f"Memory {old} is outdated by Memory {new}." for old, new in pairs if old in cited or new in cited]
     stale = {hit.id: quoted(hit.stale) for hit in hits if hit.stale and hit.id in cited}
     undone = {hit.id: quoted(hit.undone) for hit in hits if hit.undone and hit.id in cited}
-    marks = (("stale", stale), ("undone", undone))
-    return outdated + [f"Memory {id_} is {mark}: {reason}." for mark, own in marks for id_, reason in own.items()]
+    unchecked = {hit.id: hit.unchecked for hit in hits if hit.unchecked and hit.id in cited}
+    marks = (("is stale", stale), ("is undone", undone), ("may be stale or undone", unchecked))
+    return outdated + [f"Memory {id_} {mark}: {reason}." for mark, own in marks for id_, reason in own.items()]

@@ -205,9 +205,10 @@ def _search_lane(
     choices, hits = _chosen(tx, request, ranked)
     trace.lap("hits")
     # A search of the past is not checked against today's code.
-    if reasons := {} if request.as_of else stale.stale_among(ctx, tx, hits):
+    marks = {} if request.as_of else stale.stale_among(ctx, tx, hits)
+    if reasons := {id_: mark.stale for id_, mark in marks.items() if mark.stale}:
         choices, hits = _chosen(tx, request, rank(query, replace(ranked.pool, stale=reasons)), choices)
-        hits = stale.marked(hits, reasons)
+    hits = stale.marked(hits, marks)
     trace.lap("checkout")
     of_memory = {choice.candidate.memory_id: choice for choice in reversed(choices)}
     return [(float(ranked.scores[of_memory[hit.id].index]), (hit, of_memory[hit.id].weak)) for hit in hits]

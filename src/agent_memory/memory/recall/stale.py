@@ -9,7 +9,7 @@ from typing import Any
 from agent_memory.checkout.projects import checkouts_of
 from agent_memory.checkout.quotes import Quote
 from agent_memory.checkout.repository import Repository, find_repository
-from agent_memory.checkout.staleness import Citation, Subject, find_stale, key_of
+from agent_memory.checkout.staleness import Citation, Mark, Subject, find_stale, key_of
 from agent_memory.memory.context import Context
 from agent_memory.memory.recall import undone
 from agent_memory.memory.recall.hits import HitT
@@ -38,20 +38,21 @@ def checkout_of(ctx: Context, tx: Tx, project: str | None) -> Repository | None:
     return max(clones_of(ctx, tx, project), key=lambda clone: clone.used_at, default=None)
 
 
-def stale_among(ctx: Context, tx: Tx, hits: Iterable[Hit], seconds: float = _SECONDS) -> dict[int, str]:
+def stale_among(ctx: Context, tx: Tx, hits: Iterable[Hit], seconds: float = _SECONDS) -> dict[int, Mark]:
     by_project = defaultdict(list)
     for hit in hits:
         if hit.document or _cites_code(hit):
             by_project[hit.project].append(hit)
-    stale: dict[int, str] = {}
+    stale: dict[int, Mark] = {}
     for project, own in by_project.items():
         if checkout := checkout_of(ctx, tx, project):
             stale |= find_stale(checkout, citations_by_id(tx, [hit.id for hit in own]), seconds)
     return stale
 
 
-def marked(hits: Iterable[HitT], stale: Mapping[int, str]) -> list[HitT]:
-    return [hit.model_copy(update={"stale": stale[hit.id]}) if hit.id in stale else hit for hit in hits]
+def marked(hits: Iterable[HitT], stale: Mapping[int, Mark]) -> list[HitT]:
+    changes = {id_: {name: why for name, why in mark._asdict().items() if why} for id_, mark in stale.items()}
+    return [hit.model_copy(update=changes[hit.id]) if hit.id in changes else hit for hit in hits]
 
 
 def checked(ctx: Context, tx: Tx, hits: Sequence[HitT]) -> list[HitT]:

@@ -65,7 +65,7 @@ def past_work(tx: Tx, project: str, hits: Sequence[Hit]) -> PastWork:
     sources = {hit.id: hit.sources for hit in hits if hit.sources}
     if derived := [hit.id for hit in hits if hit.derived]:
         sources |= {id_: tuple(one.id for one in own) for id_, own in insights.sources_of(tx, derived).items()}
-    sources = {id_: tuple(own) for id_, own in sources.items() if len(own) <= MAX_SOURCES}
+    sources = {id_: tuple(own[-MAX_SOURCES:]) for id_, own in sources.items()}
     # A hit has only some of a turn's files, and may have only a passage of a text.
     wanted = {hit.id for hit in hits if hit.kind == "episode" or hit.partial}
     stored = memories.by_ids(tx, wanted.union(*sources.values()))
@@ -79,15 +79,21 @@ def past_work(tx: Tx, project: str, hits: Sequence[Hit]) -> PastWork:
 
 
 def _marked(hit: HitT, verdicts: Mapping[int, Verdict], past: PastWork) -> HitT:
-    undone, branch = verdicts.get(hit.id, Verdict())
-    reasons = {id_: verdicts.get(id_, Verdict()).undone for id_ in past.sources.get(hit.id, ())}
-    if hit.derived:
-        undone = next(iter(reasons.values()), None) if all(reasons.values()) else None
-    elif hit.sources:
-        # The summary of a session.
-        parts = [f"the work of Memory {id_}: {reason}" for id_, reason in reasons.items() if reason]
-        undone = undone if len(parts) == len(reasons) else next(iter(parts), None)
-    changes = {name: mark for name, mark in (("undone", undone), ("branch", branch)) if mark}
+    undone, branch, unchecked = verdicts.get(hit.id, Verdict())
+    sources = {id_: verdicts.get(id_, Verdict()) for id_ in past.sources.get(hit.id, ())}
+    reasons = [one.undone for one in sources.values()]
+    parts = [f"the work of Memory {id_}: {one.undone}" for id_, one in sources.items() if one.undone]
+    if hit.derived and all(reasons):
+        undone = next(reversed(reasons), None)
+    elif hit.is_rule:
+        # A later turn that stands has made the decision again, or has given the approach up.
+        undone = parts[-1] if reasons[-1] else None
+    elif not all(reasons):
+        # An insight, or the summary of a session.
+        undone = next(iter(parts), None)
+    unchecked = next(filter(None, (unchecked, *(one.unchecked for one in sources.values()))), None)
+    marks = {"undone": undone, "branch": branch, "unchecked": not undone and unchecked}
+    changes = {name: mark for name, mark in marks.items() if mark}
     # A note that is undone outdates no other.
     cleared = {name: None for name in ("outdated_by", "newer") if verdicts.get(getattr(hit, name), Verdict()).undone}
     return hit.model_copy(update=changes | cleared) if changes or cleared else hit
