@@ -1,7 +1,7 @@
 """The small files in which hooks and commands keep what they know, outside any repository."""
 
 # The hook command imports this, so it does without pathlib and typing.
-# ruff: noqa: PTH103, PTH111, PTH118, PTH120, PTH123
+# ruff: noqa: PTH103, PTH111, PTH112, PTH118, PTH120, PTH123
 import json
 import os
 import zlib
@@ -38,7 +38,8 @@ def write_state(path: str, content: Mapping[str, object], *, durable: bool = Fal
 
 
 def make_folder_of(path: str) -> None:
-    os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+    if not os.path.isdir(folder := os.path.dirname(path)):
+        os.makedirs(folder, mode=0o700, exist_ok=True)
 
 
 def file_name(name: str) -> str:
@@ -49,12 +50,10 @@ def file_name(name: str) -> str:
 @contextmanager
 def locked(path: StrPath, wait: float = 10) -> Iterator[None]:
     """Against other threads and processes. After `wait` seconds, or in a read-only folder, it goes on without."""
-    from filelock import FileLock
+    from agent_memory.locks import lock_file
 
     with ExitStack() as held:
         with suppress(OSError):
             make_folder_of(lock := f"{path}.lock")
-            # On Windows the file would be deleted and made again for each holder, which slows parallel hooks.
-            file = FileLock(lock, mode=0o600, preserve_lock_file=os.name == "nt")
-            held.enter_context(file.acquire(wait, poll_interval=0.002))
+            held.enter_context(lock_file(lock, wait))
         yield

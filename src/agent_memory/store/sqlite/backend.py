@@ -14,6 +14,7 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.exc import DBAPIError
 
 from agent_memory.errors import StoreError
+from agent_memory.locks import lock_file
 from agent_memory.records import Embedding
 from agent_memory.store import migrations
 from agent_memory.store.backend import Mode
@@ -23,7 +24,7 @@ from agent_memory.store.sqlite.backups import Backups
 from agent_memory.store.sqlite.connections import driver, quick_check, run_check
 from agent_memory.store.sqlite.copies import SELECT_PURGES, clean_copies
 from agent_memory.store.sqlite.file_monitor import FileMonitor, FileState, OpenFile
-from agent_memory.store.sqlite.files import StoreFiles, WriteLock, locked
+from agent_memory.store.sqlite.files import StoreFiles, WriteLock
 from agent_memory.store.sqlite.search import VectorCache
 
 # SQLite restarts its WAL at 4 MiB, but only at a moment without readers, which a busy server may never have.
@@ -81,7 +82,7 @@ class SqliteBackend:
             pass
         with ExitStack() as stack:
             with errors.translated(self.path):
-                acquired = stack.enter_context(locked(self._files.lock(task)))
+                acquired = stack.enter_context(lock_file(self._files.lock(task)))
             yield acquired
 
     def claim_id(self, connection: Connection, wanted: int) -> bool:

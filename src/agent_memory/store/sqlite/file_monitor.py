@@ -11,10 +11,11 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from sqlalchemy import Connection
 
 from agent_memory.errors import StoreError
+from agent_memory.locks import lock_file
 from agent_memory.store.sqlite import errors, schema
 from agent_memory.store.sqlite.connections import BUSY_SECONDS, OpenMode, connect, driver, pooled_engine, quick_check
 from agent_memory.store.sqlite.copies import copy_open
-from agent_memory.store.sqlite.files import Snapshot, StoreFiles, WriteLock, locked
+from agent_memory.store.sqlite.files import Snapshot, StoreFiles, WriteLock
 
 log = logging.getLogger(__name__)
 
@@ -201,7 +202,7 @@ class FileMonitor:
         self._release_missing_lock()
         self._missing_lock = ExitStack()
         with suppress(OSError):
-            self._missing_lock.enter_context(locked(self._files.lock(schema.MISSING_LOCK)))
+            self._missing_lock.enter_context(lock_file(self._files.lock(schema.MISSING_LOCK)))
         file.rescue()
 
     def _release_missing_lock(self) -> None:

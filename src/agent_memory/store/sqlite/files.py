@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from filelock import lock_descriptor, unlock_descriptor
-
+from agent_memory.locks import lock_file
 from agent_memory.records import now
 from agent_memory.store.sqlite import errors
 from agent_memory.store.sqlite.connections import connect
@@ -29,8 +28,6 @@ Identity = tuple[int, int]
 _LOCK_WAIT_SECONDS = 120
 # A process that was suspended at the head of the queue must not block the others for long.
 _QUEUE_WAIT_SECONDS = 1.0
-_MIN_POLL_SECONDS = 0.0005
-_MAX_POLL_SECONDS = 0.05
 
 
 @dataclass(frozen=True, slots=True)
@@ -132,30 +129,10 @@ class WriteLock:
         with ExitStack() as stack:
             stack.callback(self._thread_lock.release)
             # A waiter holds the queue lock, so the process that has just written cannot overtake it.
-            with errors.translated(self._path), locked(self._queue_file, _QUEUE_WAIT_SECONDS):
-                if not stack.enter_context(locked(self._write_file, deadline - time.monotonic())):
+            with errors.translated(self._path), lock_file(self._queue_file, _QUEUE_WAIT_SECONDS):
+                if not stack.enter_context(lock_file(self._write_file, deadline - time.monotonic())):
                     raise errors.busy(self._path, _LOCK_WAIT_SECONDS)
             yield
-
-
-@contextmanager
-def locked(path: Path, seconds: float = 0) -> Iterator[bool]:
-    """Whether the lock was acquired in time. The system releases it if the process dies."""
-    # Opened each time, since a lock on a file that has been deleted would exclude nobody.
-    handle = os.open(path, os.O_RDWR | os.O_CREAT, PRIVATE_FILE)
-    try:
-        started = time.monotonic()
-        while not (acquired := lock_descriptor(handle, blocking=False)):
-            if (waited := time.monotonic() - started) >= seconds:
-                break
-            time.sleep(min(_MIN_POLL_SECONDS + waited / 20, _MAX_POLL_SECONDS))
-        try:
-            yield acquired
-        finally:
-            if acquired:
-                unlock_descriptor(handle)
-    finally:
-        os.close(handle)
 
 
 def _stat(path: Path) -> os.stat_result | None:

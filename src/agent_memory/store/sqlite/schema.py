@@ -13,11 +13,12 @@ from sqlalchemy.exc import DBAPIError
 
 from agent_memory.atomic import sync_folder
 from agent_memory.errors import NoStoreError, StoreError
+from agent_memory.locks import lock_file
 from agent_memory.store import migrations
 from agent_memory.store.sqlite import errors, search
 from agent_memory.store.sqlite.connections import OpenMode, connect, passive_mode, single_engine
 from agent_memory.store.sqlite.copies import backups_of, copy_store
-from agent_memory.store.sqlite.files import NO_FILE_ID, PRIVATE_FILE, PRIVATE_FOLDER, StoreFiles, WriteLock, locked
+from agent_memory.store.sqlite.files import NO_FILE_ID, PRIVATE_FILE, PRIVATE_FOLDER, StoreFiles, WriteLock
 
 log = logging.getLogger(__name__)
 
@@ -116,7 +117,7 @@ def _main_file_version(files: StoreFiles, *, strict: bool) -> int | None:
 
 def _create_file(files: StoreFiles) -> None:
     if files.lock(MISSING_LOCK).exists():
-        with locked(files.lock(MISSING_LOCK)) as acquired:
+        with lock_file(files.lock(MISSING_LOCK)) as acquired:
             if not acquired:
                 raise errors.missing(files.main)
     files.move_wal_aside()
