@@ -1,9 +1,10 @@
 """Importing a file, one transaction for each batch. Known texts are skipped, so running it again resumes."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
-from itertools import groupby
+from itertools import chain, groupby, pairwise
 from typing import NamedTuple
 
 from agent_memory.errors import AgentMemoryError, NoStoreError
@@ -103,21 +104,24 @@ def _import_batches(ctx: Context, request: ImportRequest, batches: Iterable[Batc
         purged = purges.load(tx)
     purge_filter = PurgeFilter(purged, report, include=request.include_purged)
     notes = _NoteImporter(ctx, report, purge_filter, enrich=request.enrich)
-    for origin, group in groupby(batches, lambda batch: batch.origin):
-        records = RecordImporter(ctx, origin, report, purge_filter, enrich=request.enrich)
-        for batch in group:
-            if batch.records:
-                records.add(batch.records, dry_run=request.dry_run)
-            elif request.dry_run:
-                notes.preview(batch.notes)
-            else:
-                notes.add(batch.notes)
-            if report.seen >= reported + _PROGRESS_EVERY:
-                reported = report.seen
-                ctx.progress(f"{report.seen:,} so far")
-        if origin.last_id and not request.dry_run:
-            with ctx.write() as tx:
-                records.finish(tx)
+    with ThreadPoolExecutor(1, "import") as embedding:
+        for origin, group in groupby(batches, lambda batch: batch.origin):
+            records = RecordImporter(ctx, origin, report, purge_filter, enrich=request.enrich)
+            begun = (
+                records.begin(batch.records, embedding, dry_run=request.dry_run)
+                if batch.records
+                else notes.begin(batch.notes, embedding, dry_run=request.dry_run)
+                for batch in group
+            )
+            # Each batch is written while the next is being embedded.
+            for finish, _ in pairwise(chain(begun, [lambda: None])):
+                finish()
+                if report.seen >= reported + _PROGRESS_EVERY:
+                    reported = report.seen
+                    ctx.progress(f"{report.seen:,} so far")
+            if origin.last_id and not request.dry_run:
+                with ctx.write() as tx:
+                    records.finish(tx)
 
 
 def _wake_background(ctx: Context, report: ImportReport) -> None:
@@ -144,13 +148,19 @@ class _NoteImporter:
         self._known = KnownTexts()
         self._previewed: set[int] = set()
 
-    def add(self, notes: Sequence[Note]) -> None:
-        if not (new := self._new(notes)):
-            return
-        drafts = save.embed(self._ctx, [draft for _, draft in new])
+    def begin(self, notes: Sequence[Note], embedding: Executor, *, dry_run: bool) -> Callable[[], None]:
+        """Start to embed the new ones. The result stores them."""
+        new = self._new(notes)
+        drafts = [draft for _, draft in new]
+        if dry_run or not new:
+            return lambda: self._preview(drafts)
+        embedded = embedding.submit(save.embed, self._ctx, drafts)
+        return lambda: self._store([note for note, _ in new], embedded.result())
+
+    def _store(self, notes: Sequence[Note], drafts: Sequence[Draft]) -> None:
         with self._ctx.write() as tx:
             outcomes = save.commit_many(tx, drafts, confirm=False)
-            for (note, _), outcome in zip(new, outcomes, strict=True):
+            for note, outcome in zip(notes, outcomes, strict=True):
                 if isinstance(outcome, AgentMemoryError):
                     self._report.reject(note.place, str(outcome))
                 elif outcome.duplicate:
@@ -160,8 +170,8 @@ class _NoteImporter:
                     if self._enrich and outcome.memory.role == "note" and outcome.memory.summary is None:
                         jobs.add(tx, "enrich", outcome.memory)
 
-    def preview(self, notes: Sequence[Note]) -> None:
-        for _, draft in self._new(notes):
+    def _preview(self, drafts: Sequence[Draft]) -> None:
+        for draft in drafts:
             if (identity := hash((draft.memory.project, draft.memory.text))) in self._previewed:
                 self._report.already_there += 1
             else:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -50,23 +51,26 @@ class RecordImporter:
         # The store's memories that are already matched to a record.
         self._taken: set[int] = set()
 
-    def add(self, records: Sequence[Record], *, dry_run: bool) -> None:
-        """A document is always alone in its batch."""
+    def begin(self, records: Sequence[Record], embedding: Executor, *, dry_run: bool) -> Callable[[], None]:
+        """Start to embed the new ones. The result stores them. A document is always alone in its batch."""
         records = self.cleaned(records)
         if records and records[0].document:
-            return self._restore_document(records[0], dry_run=dry_run)
-        matches: Mapping[int, Match] = {}
-        with suppress(NoStoreError), self._ctx.read() as tx:
-            matches = self._known.matches(tx, records, self._taken)
+            return lambda: self._restore_document(records[0], dry_run=dry_run)
         if dry_run:
-            return self._count(records, matches)
+            return lambda: self._count(records, self._matches(records))
+        matches = self._matches(records)
         wanted = [record for record in records if self._needs_vectors(record, matches.get(record.memory.id))]
         pooled = {text: indexing.is_pooled(one.memory) for one in wanted for text in texts_of(one).values()}
         cues = {record.memory.text: record.memory.recall_when for record in wanted}
         wordings = [indexing.Wording(text, cues.get(text, ()), pooled[text]) for text in pooled]
-        prepared = dict(zip(pooled, indexing.prepare(self._ctx, wordings), strict=True))
-        with self._ctx.write() as tx:
-            return self.write(tx, records, prepared)
+        embedded = embedding.submit(indexing.prepare, self._ctx, wordings)
+
+        def store() -> None:
+            prepared = dict(zip(pooled, embedded.result(), strict=True))
+            with self._ctx.write() as tx:
+                self.write(tx, records, prepared)
+
+        return store
 
     def cleaned(self, records: Sequence[Record]) -> list[Record]:
         """Redacted, and without what was purged."""
@@ -106,6 +110,11 @@ class RecordImporter:
         """The id of a memory that the other store deleted is not reused."""
         if _RENUMBERED not in self._report.remarks and 0 < self._origin.last_id <= _MAX_KEPT_ID:
             tx.backend.claim_id(tx.connection, self._origin.last_id)
+
+    def _matches(self, records: Sequence[Record]) -> Mapping[int, Match]:
+        with suppress(NoStoreError), self._ctx.read() as tx:
+            return self._known.matches(tx, records, self._taken)
+        return {}
 
     def _restore_document(self, record: Record, *, dry_run: bool) -> None:
         try:
