@@ -8,7 +8,7 @@ import subprocess
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
 from itertools import islice, pairwise
@@ -30,7 +30,7 @@ from agent_memory.store.queries.recalls import Recall
 from benchmarks.support import splicing
 from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import scratch_folder, settings_in
-from benchmarks.support.server import Server
+from benchmarks.support.server import Server, environment
 from benchmarks.support.timing import wait_for
 from tests.support.ports import reserved_port
 
@@ -86,14 +86,10 @@ def fill(folder: Path, size: int) -> None:
 
 
 @contextmanager
-def opened(browser: Browser, folder: Path) -> Iterator[Page]:
+def opened(browser: Browser, settings: Mapping[str, str]) -> Iterator[Page]:
     with reserved_port() as port, reserved_port() as server_port:
         command = [sys.executable, "-m", "streamlit", "run", str(ROOT / "dashboard.py"), "--server.port", str(port)]
-        environ = (
-            os.environ
-            | settings_in(folder)
-            | {"XDG_STATE_HOME": str(folder.parent), "MEMORY_MCP_PORT": str(server_port)}
-        )
+        environ = environment({"MEMORY_MCP_PORT": str(server_port), **settings})
         with subprocess.Popen(command, env=environ, stdout=subprocess.DEVNULL) as process:
             try:
                 wait_for(Server(port).health)
@@ -136,7 +132,8 @@ def run(options: argparse.Namespace) -> None:
             if not (root / str(size)).exists():
                 fill(root / str(size), size)
         browser = stack.enter_context(sync_playwright()).chromium.launch(executable_path=shutil.which("chromium"))
-        tabs = {size: stack.enter_context(opened(browser, root / str(size))) for size in options.sizes}
+        settings = {size: settings_in(root / str(size)) | {"XDG_STATE_HOME": str(root)} for size in options.sizes}
+        tabs = {size: stack.enter_context(opened(browser, own)) for size, own in settings.items()}
         for url in PAGES * (1 + options.rounds):
             for size, tab in tabs.items():
                 times[url, size].append(visit(tab, url))

@@ -10,6 +10,7 @@ import resource
 import subprocess
 import time
 import uuid
+import zlib
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from itertools import cycle
@@ -29,30 +30,33 @@ _OUTPUT = "    static int limit = 100; /* a line of some file */\n" * 100
 _CALLS = 4
 
 
-def turn_lines(commit: Commit, root: Path, session: str) -> Iterator[str]:
+def turn_lines(message: str, file: str, root: Path, session: str, at: float | None = None) -> Iterator[str]:
     def line(kind: str, content: object) -> str:
         about = {"uuid": str(uuid.uuid4()), "sessionId": session, "cwd": str(root), "gitBranch": "main"}
-        at = datetime.fromtimestamp(commit.at, UTC).isoformat()
-        return json.dumps({"type": kind, "timestamp": at, "message": {"content": content}} | about) + "\n"
+        timestamp = datetime.fromtimestamp(at or time.time(), UTC).isoformat()
+        return json.dumps({"type": kind, "timestamp": timestamp, "message": {"content": content}} | about) + "\n"
 
-    yield line("user", commit.message.partition("\n")[0])
+    yield line("user", message.partition("\n")[0])
     for number in range(_CALLS):
-        edit = {"name": "Edit", "input": {"file_path": str(root / (commit.files or ("README",))[0])}}
+        edit = {"name": "Edit", "input": {"file_path": str(root / file)}}
         call = edit if number == 1 else {"name": "Bash", "input": {"command": "make test"}}
-        output = f"Exit code 2\n{_OUTPUT}error: test {commit.hash[:7]} failed" if number == 0 else _OUTPUT
+        output = (
+            f"Exit code 2\n{_OUTPUT}error: test {zlib.crc32(message.encode()):x} failed" if number == 0 else _OUTPUT
+        )
         yield line("assistant", [{"type": "tool_use", "id": str(number)} | call])
         yield line(
             "user", [{"type": "tool_result", "tool_use_id": str(number), "content": output, "is_error": not number}]
         )
         yield json.dumps({"type": "api-request-blob", "message": {"content": _OUTPUT * 3}}) + "\n"
-    yield line("assistant", [{"type": "text", "text": commit.message}])
+    yield line("assistant", [{"type": "text", "text": message}])
 
 
 def write_transcript(path: Path, commits: Iterator[Commit], root: Path, size: float) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a") as file:
         while file.tell() < size:
-            file.writelines(turn_lines(next(commits), root, path.stem))
+            commit = next(commits)
+            file.writelines(turn_lines(commit.message, (*commit.files, "README")[0], root, path.stem, commit.at))
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

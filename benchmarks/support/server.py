@@ -116,10 +116,11 @@ def started(command: Sequence[str | Path], settings: Mapping[str, str], port: in
 
 
 @contextmanager
-def serving(folder: Path, **settings: str) -> Iterator[Server]:
+def serving(folder: Path, *, until_embedded: bool = True, **settings: str) -> Iterator[Server]:
     """Our server on the store in this folder, once it can search by meaning."""
     with reserved_port() as port:
         settings = settings_in(folder) | {"MEMORY_MCP_PORT": str(port)} | settings
-        with started([*COMMAND, "serve"], settings, port, folder) as server:
-            wait_for(lambda: "degraded" not in server.call("search_memories", query="ready"))
+        with started([*COMMAND, "serve"], settings, int(settings["MEMORY_MCP_PORT"]), folder) as server:
+            wait_for(lambda: "degraded" not in (server.health() or ""))
+            wait_for(lambda: not until_embedded or "degraded" not in server.call("search_memories", query="ready"))
             yield server

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.node import FOLDER
-from tests.support.scripted_clients import ScriptedModel
+from tests.support.scripted_clients import ScriptedModel, claude_variables
 
 
 @pytest.fixture
@@ -38,9 +38,7 @@ def confined(switched_off, tmp_path, home, environ, cli):
 @pytest.fixture
 def claude(model, confined):
     """claude(*words, **variables) gives the command, and the options for subprocess."""
-    quiet = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER")
-    environ = confined | dict.fromkeys((*quiet, "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"), "1")
-    environ |= {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "scripted", "MCP_TIMEOUT": "120000"}
+    environ = confined | claude_variables(model)
     program = shutil.which("claude", path=FOLDER / "node_modules" / ".bin")
     return lambda *words, **more: {"args": [program, *words], "env": environ | more, "encoding": "utf-8"}
 

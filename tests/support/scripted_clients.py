@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 LONG = "fill-the-context"
@@ -22,11 +23,20 @@ class ScriptedModel(ThreadingHTTPServer):
         # A text, or an HTTP status.
         self.otherwise = "Done."
         self.requests = []
+        # When each request came that offered tools.
+        self.asked_at = []
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def __exit__(self, *_):
         self.shutdown()
         self.server_close()
+
+
+def claude_variables(model):
+    """With these, Claude Code calls that model and nothing else."""
+    quiet = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER")
+    scripted = {"ANTHROPIC_BASE_URL": model.url, "ANTHROPIC_API_KEY": "scripted", "MCP_TIMEOUT": "120000"}
+    return dict.fromkeys((*quiet, "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS"), "1") | scripted
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -36,6 +46,7 @@ class _Handler(BaseHTTPRequestHandler):
         if not (events := next((own for end, own in _APIS.items() if path.endswith(end)), None)):
             return self.send_error(404)
         self.server.requests.append(request)
+        self.server.asked_at += [time.perf_counter()] if _has_tools(request) else []
         queue = self.server.queue if self.server.prompt in json.dumps(request) else self.server.sub_agent
         turn = queue.pop(0) if queue and _has_tools(request) else self.server.otherwise
         if isinstance(turn, int):
