@@ -4,6 +4,7 @@ import re
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -294,3 +295,16 @@ def test_the_user_is_told_when_the_sessions_settings_cannot_be_read(serve, hook,
     (tmp_path / ".env").write_text("MEMORY_MODEL_SIZE=enormous\n")
     assert hook("SessionStart", "--start", "--capture", transcript_path="new.jsonl") == ""
     assert ("MEMORY_MODEL_SIZE" if has_server else "doctor") in hook.told_user
+
+
+def test_the_hook_of_a_tool_call_imports_not_even_json(client, server, repo, exported):
+    client.save(MIGRATIONS, project='café "x"', files=["db.py"])
+    event = json.dumps({"tool_name": "Read", "tool_input": {"file_path": "db.py"}})
+    command = [Path(sys.executable).with_name("agent-memory"), "hook", "PreToolUse", "--start", "--user"]
+    command += ["--url", server.url, "--project", 'café "x"']
+    variables = os.environ | {"PYTHONPROFILEIMPORTTIME": "1", "MEMORY_HOOK_WAIT": "120"}
+    done = subprocess.run(command, input=event, capture_output=True, text=True, env=variables)
+    assert MIGRATIONS in done.stdout
+    imported = re.findall(r"\| +(\S+)$", done.stderr, re.MULTILINE)
+    # What the interpreter and its launcher import before our package is not ours to change.
+    assert not {"json", "re", "enum", "collections", "contextlib"} & set(imported[imported.index("agent_memory") :])

@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from agent_memory.hooks.autostart import is_listening
+from agent_memory.hooks.transport import is_listening
 from tests.support.homes import move_home
 from tests.support.pages import ROOT
 from tests.support.ports import reserved_port

@@ -1,5 +1,7 @@
 """Finding a folder's repository. This runs on every hook, so it reads git's files wherever they are plain text."""
 
+# On paths of every tool call, pathlib takes longer than the system calls.
+# ruff: noqa: PTH110, PTH111, PTH113, PTH118, PTH120, PTH123
 import os
 import re
 import time
@@ -8,7 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 GLOBAL_NAME = "global"
-_WORKTREES = r"(?:\.\w+/|\.)?worktrees"
+_WORKTREE = re.compile(r"(?:\.\w+/|\.)?worktrees/[^/]+/")
 # What the file HEAD says where references are kept in a reftable.
 _REFTABLE_HEAD = "ref: refs/heads/.invalid"
 _GIT_SECONDS = 1.0
@@ -74,14 +76,15 @@ class Repository:
     def relative_path(self, file: str) -> str | None:
         """From the root of whichever worktree holds the file. None for a file outside the repository."""
         folder = Path(os.path.realpath(Path(file).parent))
-        nearest = find_repository(folder)
-        root = nearest.root if nearest and nearest.git_folder == self.git_folder else self.root
+        root = _nearest_root(str(folder)) or self.root
+        if root != self.root and Repository(root).git_folder != self.git_folder:
+            root = self.root
         if not folder.is_relative_to(root):
             return None
         # A worktree that has been removed is known only by where it was, as in .claude/worktrees/NAME.
-        inner = (one for one in (folder, *folder.parents) if one.parent.is_relative_to(root) and not one.exists())
-        removed = (one for one in inner if re.fullmatch(_WORKTREES, one.parent.relative_to(root).as_posix()))
-        return (folder / Path(file).name).relative_to(next(removed, root)).as_posix()
+        path = (folder / Path(file).name).relative_to(root).as_posix()
+        worktree = _WORKTREE.match(path)
+        return path[worktree.end() :] if worktree and not Path(root, worktree[0]).exists() else path
 
     def worktrees(self) -> list[str]:
         links = sorted(self.git_folder.glob("worktrees/*/gitdir"))
@@ -119,10 +122,22 @@ def default_project(folder: str) -> str:
 
 
 def find_repository(folder: str | Path) -> Repository | None:
+    root = _nearest_root(os.path.realpath(folder))
+    return Repository(root) if root else None
+
+
+def _nearest_root(real_folder: str) -> str | None:
     """A home folder that is kept in git does not count, or everything in it would be one project."""
-    home = Path(os.path.realpath(Path.home()))
-    roots = (root for root in ancestors(folder) if root != home and os.path.exists(root / ".git"))  # noqa: PTH110
-    return next((Repository(str(root)) for root in roots), None)
+    root, inner = real_folder, None
+    while root != inner:
+        if os.path.exists(os.path.join(root, ".git")) and not _is_home(root):
+            return root
+        root, inner = os.path.dirname(root), root
+    return None
+
+
+def _is_home(folder: str) -> bool:
+    return os.path.normcase(folder) == os.path.normcase(os.path.realpath(os.path.expanduser("~")))
 
 
 def ancestors(folder: str | Path) -> list[Path]:
@@ -134,6 +149,9 @@ def ancestors(folder: str | Path) -> list[Path]:
 def read_text(path: str | Path) -> str:
     """Empty unless it is a regular file that can be read: a repository may hold a link to an endless device."""
     try:
-        return Path(path).read_bytes().decode("utf-8-sig", "surrogateescape") if Path(path).is_file() else ""
+        if not os.path.isfile(path):
+            return ""
+        with open(path, "rb", buffering=0) as file:
+            return file.read().decode("utf-8-sig", "surrogateescape")
     except OSError:
         return ""

@@ -86,7 +86,8 @@ class Answerer:
         deadline = Deadline(wait - _REPLY_SECONDS)
         if not own_tool(event) and _is_overridden(event):
             return
-        with open_session(event.session_id, deadline.time_left()) as session:
+        # Most tool calls bring up nothing, and to forget one of those in a restart costs only a lookup.
+        with open_session(event.session_id, deadline.time_left(), save=not event.is_during_a_turn) as session:
             if options.program:
                 self._remember_process(event, session)
             if options.verbose:
@@ -95,6 +96,8 @@ class Answerer:
                 output.tell_once(hooks.OTHER_STORE, event, session)
             elif own_tool(event) or session.is_first_to_answer(event):
                 _run_handler(Hook(event, session, self._runner(event, deadline, identify), deadline, output))
+            if output.context:
+                session.save()
 
     def _remember_process(self, event: Event, session: Session) -> None:
         options = event.options

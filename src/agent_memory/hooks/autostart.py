@@ -1,14 +1,13 @@
 """The server that a session starts for itself: one for each port, detached, and replaced after an upgrade."""
 
 # ruff: noqa: PTH109, PTH118, PTH120
-import _socket
 import os
 import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from agent_memory.hooks.transport import Deadline, post
+from agent_memory.hooks.transport import Deadline, is_listening, post
 from agent_memory.state import locked, read_state, state_folder, write_state
 
 TYPE_CHECKING = False
@@ -100,19 +99,6 @@ def last_change(folder: str = PACKAGE) -> int:
     """A version number would miss a `git pull`."""
     entries = [entry for entry in os.scandir(folder) if entry.name != "__pycache__"]
     return max((last_change(one.path) if one.is_dir() else one.stat().st_mtime_ns for one in entries), default=0)
-
-
-def is_listening(port: int) -> bool:
-    probe = _socket.socket()
-    try:
-        probe.settimeout(0.3)
-        probe.connect(("127.0.0.1", port))
-    except OSError as error:
-        # Windows tries a closed port for seconds. Elsewhere, no answer means a listener that accepts nobody.
-        return isinstance(error, TimeoutError) and sys.platform != "win32"
-    finally:
-        probe.close()
-    return True
 
 
 def _spawn(port: int, relay: bool) -> None:

@@ -4,15 +4,15 @@ Whatever happens, it ends soon and with status 0, since status 2 erases a prompt
 """
 
 # ruff: noqa: PTH100, PTH109
+import _json
 import _thread
 import io
-import json
 import os
 import sys
 import time
 
 from agent_memory import hooks, names
-from agent_memory.hooks.transport import Deadline, local_port, local_url, post, relay_port
+from agent_memory.hooks.transport import Deadline, is_listening, local_port, local_url, post, relay_port
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -86,15 +86,16 @@ def run(words: list[str], deadline: Deadline | None = None) -> str:
 def _forward(options: "dict[str, Any]", deadline: Deadline) -> str:
     body = sys.stdin.buffer.read().decode(errors="replace").removeprefix("\ufeff")
     # Claude Code's tools use the .mcp.json of the folder that it began in, even after the agent has left it.
-    began_in = options.get("client", "claude") == "claude" and os.environ.get("CLAUDE_PROJECT_DIR")
-    options["folder"] = os.path.abspath(began_in or json.loads(body).get("cwd") or os.curdir)
+    if options.get("client", "claude") == "claude" and (began_in := os.environ.get("CLAUDE_PROJECT_DIR")):
+        options["folder"] = os.path.abspath(began_in)
     if not options.get("url"):
-        options["url"], project = _installed_server(options["folder"])
+        options["url"], project = _installed_server(options.get("folder"), body)
         options.setdefault("project", None if options.get("user") else project)
     port = local_port(options["url"])
     options["is_remote"] = port is None
     try:
-        if port is None or (options.get("start") and options["event"] in _STARTING_EVENTS):
+        needs_relay = port is None and not (options["event"] in hooks.DURING_A_TURN and is_listening(relay_port()))
+        if needs_relay or (options.get("start") and options["event"] in _STARTING_EVENTS):
             _start_server(port, options, body, deadline)
         return _post(port or relay_port(), options, body, deadline)
     except OSError as error:
@@ -105,11 +106,14 @@ def _forward(options: "dict[str, Any]", deadline: Deadline) -> str:
         return answer_without_server(options, body, error)
 
 
-def _installed_server(folder: str) -> tuple[str, str | None]:
+def _installed_server(folder: str | None, body: str) -> tuple[str, str | None]:
     """The session's variables may stand in .mcp.json, so the server cannot read it for us."""
+    import json
+
     from agent_memory.checkout.mcp_json import nearest_entry
     from agent_memory.checkout.repository import find_repository
 
+    folder = folder or json.loads(body).get("cwd") or os.curdir
     entry = nearest_entry(folder, find_repository(folder))
     return entry.url or local_url(), entry.project
 
@@ -145,13 +149,25 @@ def _connect(options: "dict[str, Any]", deadline: Deadline) -> str:
 
 
 def _post(port: int, options: "dict[str, Any]", body: str, deadline: Deadline) -> str:
-    sent = {hooks.OPTIONS_HEADER: json.dumps(options | {"seconds": deadline.time_left()})}
+    sent = {hooks.OPTIONS_HEADER: _as_json(options | {"seconds": deadline.time_left()})}
     status, headers, reply = post(port, hooks.PATH, sent, body.encode(), deadline)
     if status != 200:
         raise ConnectionError(f"Port {port} answered {status}. If agent-memory was upgraded, restart its server.")
-    for line in json.loads(headers.get(hooks.LOG_HEADER.lower(), "[]")):
-        _log(line)
+    if logged := headers.get(hooks.LOG_HEADER.lower()):
+        import json
+
+        for line in json.loads(logged):
+            _log(line)
     return reply.decode()
+
+
+def _as_json(value: object) -> str:
+    """To import `json`, and `re` with it, takes as long as to start Python."""
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_as_json(name)}:{_as_json(item)}" for name, item in value.items()) + "}"
+    if isinstance(value, str):
+        return _json.encode_basestring_ascii(value)
+    return "null" if value is None else str(value).lower()
 
 
 def _parse(words: list[str]) -> "dict[str, Any]":

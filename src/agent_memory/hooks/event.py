@@ -1,11 +1,13 @@
 """One event of a client, with the options of the hook that sent it, and the place where it happened."""
 
 import json
+import os
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import field_validator
 
@@ -23,10 +25,19 @@ from agent_memory.schemas.fields import Request, TokenBudget, project_key
 # Where a hook is installed. Where several run, the first of these answers.
 Level = Literal["repository", "user", "plugin"]
 _NO = ("0", "false", "no", "off", "never", "none", "disabled")
+_PLACE_SECONDS = 60
 
 
 class IgnoredEventError(Exception):
     """Another program ran this client's hook, or a sub-agent's prompt did."""
+
+
+class Place(NamedTuple):
+    # Of the folder that the session began in.
+    repository: Repository | None
+    # The worktree that the agent is in now, unless it has left for another repository.
+    checkout: Repository | None
+    project: Found
 
 
 class Options(Request):
@@ -81,6 +92,11 @@ class Event:
         payload = CLIENTS[options.client].standard_payload(options.event, parse_object(body), options.environ)
         if payload is None:
             raise IgnoredEventError(f"This is not an event of a session of {CLIENTS[options.client].title}.")
+        if options.program and not options.folder:
+            folder = os.path.abspath(Path(options.cwd, str(payload.get("cwd") or "")))  # noqa: PTH100
+            options = options.model_copy(update={"folder": folder})
+        if options.event not in DURING_A_TURN:
+            _locate.cache_clear()
         return cls(options, payload)
 
     @property
@@ -97,9 +113,13 @@ class Event:
 
     @property
     def sub_agent(self) -> str:
-        return str(self.payload.get("agent_id") or "") if self.name in DURING_A_TURN else ""
+        return str(self.payload.get("agent_id") or "") if self.is_during_a_turn else ""
 
     @property
+    def is_during_a_turn(self) -> bool:
+        return self.name in DURING_A_TURN
+
+    @cached_property
     def cwd(self) -> Path:
         """Where the agent is now."""
         return Path(self.options.cwd, str(self.payload.get("cwd") or self.options.folder))
@@ -113,25 +133,22 @@ class Event:
         path = self.payload.get("transcript_path")
         return str(Path(self.options.cwd, path)) if path and isinstance(path, str) else ""
 
-    @cached_property
+    @property
     def repository(self) -> Repository | None:
-        return _outermost(self.folder)
+        return self._place.repository
 
-    @cached_property
+    @property
     def checkout(self) -> Repository | None:
-        """The worktree that the agent is in now, unless it has left for another repository."""
-        own, current = self.repository, _outermost(str(self.cwd))
-        return current if own and current and own.git_folder == current.git_folder else own
+        return self._place.checkout
+
+    @property
+    def project(self) -> Found:
+        return self._place.project
 
     @cached_property
-    def project(self) -> Found:
-        named = self.options.project
-        if not named and (in_url := project_in(self.options.url)):
-            named = None if nearest_entry(self.folder, find_repository(self.folder)).project else in_url
-        # The user's own settings are never a copy of another repository's, so a name in them needs no check.
-        if named and self.options.user:
-            return Found(project_key(named))
-        return find_project(Path(self.folder), named)
+    def _place(self) -> Place:
+        options, age = self.options, time.monotonic() // _PLACE_SECONDS
+        return _locate(self.folder, str(self.cwd), options.project, options.url, options.user, age)
 
     @property
     def scope(self) -> str:
@@ -156,6 +173,18 @@ def is_off(setting: str | None) -> bool:
 def store_name(db: str) -> str:
     """One name for each store, without a password."""
     return db.rpartition("@")[2].partition("?")[0] if "://" in db else str(Path(db).resolve())
+
+
+@lru_cache(maxsize=64)
+def _locate(folder: str, cwd: str, named: str | None, url: str, is_user_level: bool, _age: float) -> Place:
+    """This reads many files, so tool calls share the answer until a turn begins or ends."""
+    own, current = _outermost(folder), _outermost(cwd)
+    checkout = current if own and current and own.git_folder == current.git_folder else own
+    if not named and (in_url := project_in(url)):
+        named = None if nearest_entry(folder, find_repository(folder)).project else in_url
+    # The user's own settings are never a copy of another repository's, so a name in them needs no check.
+    project = Found(project_key(named)) if named and is_user_level else find_project(Path(folder), named)
+    return Place(own, checkout, project)
 
 
 def _outermost(folder: str) -> Repository | None:

@@ -58,7 +58,9 @@ class Hook:
             return ""
         about = {"shown": seen.keys, "session": session_id, "branch": branch}
         found = self.run(operation, **about, with_history=seen.tokens < _HISTORY_TOKENS, **arguments)
-        if is_brief and event.checkout:
+        if not (is_brief or any(found.sections.values())):
+            return ""
+        if is_brief and event.checkout and any(hit.is_rule for hits in found.sections.values() for hit in hits):
             found = without_stated(found, instructions_at(event.checkout.root, [event.client]))
         stale: dict[int, Mark] = {}
         if event.checkout and found.citations:

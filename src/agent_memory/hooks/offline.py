@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any
 
 from agent_memory.errors import ConfigError
-from agent_memory.hooks import DURING_A_TURN
 from agent_memory.hooks.event import Event, parse_object
 from agent_memory.hooks.installed import higher_levels
 from agent_memory.hooks.output import NO_ANSWER, HookOutput
@@ -23,7 +22,7 @@ def answer_without_server(options: Mapping[str, Any], body: str, error: OSError)
         session.levels.setdefault(event.options.level, {})
         if higher_levels(event) & session.levels.keys():
             return ""
-        if event.name not in DURING_A_TURN:
+        if not event.is_during_a_turn:
             # Settings that cannot be read may be why the server did not start, and the user must still be told.
             with suppress(ConfigError):
                 watch(event)

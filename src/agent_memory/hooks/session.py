@@ -1,7 +1,10 @@
 """What the hooks remember of one session: ids and counts, in a small file that outlasts the server."""
 
+import os
+import threading
 import time
 import zlib
+from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,6 +21,7 @@ _MAX_SHOWN = 2000
 # Hooks for one event start together, or one after the other.
 _SAME_EVENT_SECONDS = 30
 _MAX_ANSWERED = 16
+_MAX_KEPT = 64
 
 
 class Seen(BaseModel):
@@ -90,19 +94,33 @@ class Session(StateModel):
         return notice if self.save() or event.name == "SessionStart" else ""
 
 
+# By file: which version of it was last read or written, and the session with any changes since.
+_kept: OrderedDict[str, tuple[object, Session]] = OrderedDict()
+_kept_lock = threading.Lock()
+
+
 def read_session(session_id: str) -> Session:
-    return Session.load(_file(session_id))
+    return _read(_file(session_id))
 
 
 @contextmanager
-def open_session(session_id: str, wait: float) -> Iterator[Session]:
-    """Files are read in parallel, and each hook must see what the one before it showed."""
-    with locked(_file(session_id), wait):
-        session = read_session(session_id)
+def open_session(session_id: str, wait: float, *, save: bool = True) -> Iterator[Session]:
+    """Files are read in parallel, and each hook must see what the one before it showed.
+
+    Without `save`, changes stay in this process until a later hook saves them.
+    """
+    with locked(file := _file(session_id), wait):
+        session = _read(file)
         try:
             yield session
         finally:
-            session.save()
+            if save:
+                session.save()
+            with _kept_lock:
+                _kept.pop(file, None)
+                _kept[file] = _version(file), session
+                if len(_kept) > _MAX_KEPT:
+                    _kept.popitem(last=False)
 
 
 def remove_expired_sessions() -> None:
@@ -112,8 +130,22 @@ def remove_expired_sessions() -> None:
                 file.unlink()
 
 
-def _file(session_id: str) -> Path:
-    return Path(state_folder("sessions"), file_name(session_id))
+def _read(file: str) -> Session:
+    version, session = _kept.get(file, (None, None))
+    return session if session and version == _version(file) else Session.load(Path(file))
+
+
+def _version(file: str) -> object:
+    """Another process may have saved the session, which gives a new file."""
+    try:
+        status = os.stat(file)  # noqa: PTH116
+    except OSError:
+        return None
+    return status.st_ino, status.st_mtime_ns, status.st_size
+
+
+def _file(session_id: str) -> str:
+    return state_folder(f"sessions{os.sep}{file_name(session_id)}")
 
 
 def _checksum(value: object) -> int:

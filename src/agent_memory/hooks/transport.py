@@ -3,6 +3,7 @@
 # `socket` spends several milliseconds on building enums; its C half has all that one request needs.
 import _socket
 import os
+import sys
 import time
 
 from agent_memory import sockets
@@ -54,6 +55,19 @@ def relay_port() -> int:
     chosen = os.environ.get("MEMORY_RELAY_PORT", "").strip()
     home = os.fsencode(os.path.expanduser("~"))  # noqa: PTH111
     return int(chosen) if chosen.isdecimal() else _FIRST_RELAY_PORT + crc32(home) % _RELAY_PORTS
+
+
+def is_listening(port: int) -> bool:
+    probe = _socket.socket()
+    try:
+        probe.settimeout(0.3)
+        probe.connect(("127.0.0.1", port))
+    except OSError as error:
+        # Windows tries a closed port for seconds. Elsewhere, no answer means a listener that accepts nobody.
+        return isinstance(error, TimeoutError) and sys.platform != "win32"
+    finally:
+        probe.close()
+    return True
 
 
 def post(

@@ -21,7 +21,15 @@ from agent_memory.errors import AgentMemoryError
 from agent_memory.hooks import autostart
 from agent_memory.hooks.event import is_off
 from agent_memory.hooks.remote import run_remotely
-from agent_memory.hooks.transport import Deadline, PortTakenError, address_of, local_port, local_url, relay_port
+from agent_memory.hooks.transport import (
+    Deadline,
+    PortTakenError,
+    address_of,
+    is_listening,
+    local_port,
+    local_url,
+    relay_port,
+)
 from agent_memory.hooks.watching import consent_file
 from agent_memory.installation import settings as entries
 from agent_memory.installation.edits import File
@@ -131,10 +139,10 @@ def _missing_program(command: str) -> str | None:
 
 def _check_server(ctx: Context, url: str, project: str, has_store: bool, *, starts: bool) -> Verdict:
     port, address = local_port(url), address_of(url)
-    is_listening = autostart.is_listening(port or relay_port())
-    if is_listening and not is_own_listener(port or relay_port()):
+    is_up = is_listening(port or relay_port())
+    if is_up and not is_own_listener(port or relay_port()):
         return "fail", str(PortTakenError(port or relay_port()))
-    if port and not is_listening:
+    if port and not is_up:
         if not starts:
             return "fail", f"Nothing answers at {address}. Start that server: `agent-memory serve`."
         last = read_text(autostart.log_file(port)).strip().rpartition("\n")[2]

@@ -15,9 +15,8 @@ from agent_memory.checkout.repository import Repository
 from agent_memory.clients import CLIENTS, Client
 from agent_memory.clients.transcript import modified_at
 from agent_memory.config import Settings
-from agent_memory.hooks import autostart
 from agent_memory.hooks.installed import is_capture_off_in
-from agent_memory.hooks.transport import PortTakenError, local_port, local_url, relay_port
+from agent_memory.hooks.transport import PortTakenError, is_listening, local_port, local_url, relay_port
 from agent_memory.hooks.watching import consent_file
 from agent_memory.installation import approvals, instructions
 from agent_memory.installation import settings as entries
@@ -335,7 +334,7 @@ def _warnings(settings: Settings, client: Client, destination: Destination, *, g
         notes.append(f"Start {client.title} with {TOKEN_VARIABLE} set. The token is not written to any file.")
     if destination.needs_token and destination.is_local:
         notes.append(f"A session starts no server that needs a token. Run `{COMMAND} serve` or `service install`.")
-    if (port := local_port(destination.url)) and autostart.is_listening(port) and not is_own_listener(port):
+    if (port := local_port(destination.url)) and is_listening(port) and not is_own_listener(port):
         notes.append(str(PortTakenError(port)))
     if destination.is_unencrypted:
         notes.append("This URL is plain HTTP: the token and your prompts will cross the network unencrypted.")

@@ -148,6 +148,8 @@ def reply_with(
     tx: Tx, request: SessionRequest, title: str, sections: Mapping[Section, Sequence[Hit]], **more: Any
 ) -> RecallReply:
     sections = {name: [hit for hit in hits if _applies(hit, tx)] for name, hits in sections.items()}
+    if not any(sections.values()):
+        return RecallReply.model_validate({"title": title, "sections": sections} | more)
     # A global note may speak of any repository's files.
     own = (hit for hit in chain(*sections.values()) if hit.project == request.project)
     checks = {"citations": citations(tx, own), "past": undone.in_sections(tx, request.project, sections)}

@@ -63,7 +63,7 @@ def for_prompt(tx: Tx, request: RecallRequest, queries: Sequence[ParsedQuery]) -
 def about_file(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> list[Hit]:
     """Of the turns that changed it, those that best fit the task. A commit must fit it well."""
     seen, names = seen_ids(request), set(map(base_name, request.paths))
-    ids = activity.naming_files(tx, names, _others(request), _PER_FILE)
+    ids = activity.naming_files(tx, names, request.project, request.session or "", _PER_FILE)
     found = {id_: one for id_, one in memories.by_ids(tx, set(ids) - seen).items() if _has_file(one, request)}
     found = {id_: memory for id_, memory in found.items() if _is_worth_showing(memory)}
     if not found:

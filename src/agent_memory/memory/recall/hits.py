@@ -51,6 +51,8 @@ def to_hits(tx: Tx, extras: Mapping[int, Mapping[str, Any]], as_of: datetime | N
 
 def with_newer(tx: Tx, hits: Sequence[HitT]) -> list[HitT]:
     """Set `newer` on hits that have no query to match a later note against. Only a strong link counts."""
+    if not hits:
+        return []
     links = [link for link in graph.followers(tx, [hit.id for hit in hits]) if link.weight >= SHOWN]
     later = memories.by_ids(tx, {link.target_id for link in links}) if links else {}
     current = [link for link in links if link.target_id in later and later[link.target_id].state == "current"]

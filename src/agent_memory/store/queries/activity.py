@@ -3,14 +3,17 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict
 from datetime import datetime
+from functools import lru_cache
 from itertools import groupby
+from typing import Any
 
-from sqlalchemy import ColumnElement, bindparam, delete, func, literal_column, or_, select
+from sqlalchemy import ColumnElement, Select, bindparam, delete, func, literal_column, or_, select
 
-from agent_memory.records import GLOBAL, Capture, Kind, Memory
+from agent_memory.records import GLOBAL, Access, Capture, Kind, Memory
 from agent_memory.store.backend import Tx, batched
 from agent_memory.store.filters import (
     ID_LIST,
+    TERM_LIST,
     Condition,
     Filters,
     in_scope,
@@ -18,7 +21,7 @@ from agent_memory.store.filters import (
     unindexed,
     visible_memories,
 )
-from agent_memory.store.queries.memories import NEWEST_FIRST, by_ids, matching
+from agent_memory.store.queries.memories import NEWEST_FIRST, by_ids, matching, run_whole, select_whole
 from agent_memory.store.tables import captures, file_names, memories, written_lines
 from agent_memory.text.dates import Period
 
@@ -91,16 +94,30 @@ def newest(
 
 def with_failures(tx: Tx, project: str | None, limit: int) -> list[Memory]:
     """The newest episodes in which a command failed."""
-    visible = visible_memories(tx.access, Filters(project=project, only_project=True, kind="episode"))
-    return matching(tx, _IS_ACTIVITY, visible, _COLUMN.text.contains("\nError: "), order=NEWEST_FIRST, limit=limit)
+    return run_whole(tx, _with_failures(tx.access, project, limit), {})
 
 
-def naming_files(tx: Tx, names: Collection[str], filters: Filters, limit: int) -> list[int]:
+@lru_cache(maxsize=64)
+def _with_failures(access: Access, project: str | None, limit: int) -> Select[*tuple[Any, ...]]:
+    visible = visible_memories(access, Filters(project=project, only_project=True, kind="episode"))
+    failed = _COLUMN.text.contains("\nError: ")
+    return select_whole(access, _IS_ACTIVITY, visible, failed).order_by(*NEWEST_FIRST).limit(limit)
+
+
+def naming_files(tx: Tx, names: Collection[str], project: str | None, besides_session: str, limit: int) -> list[int]:
     """The newest episodes, and the newest commits, that changed a file with one of these base names."""
+    given = list_parameter(names) | {"session": besides_session}
+    return [id_ for (id_,) in tx.run(_naming_files(tx.access, project, limit), given)]
+
+
+@lru_cache(maxsize=64)
+def _naming_files(access: Access, project: str | None, limit: int) -> Select[int]:
     place = func.row_number().over(partition_by=_COLUMN.kind, order_by=NEWEST_FIRST).label("place")
-    named = _COLUMN.id.in_(select(file_names.c.memory_id).where(file_names.c.name.in_(names)))
-    found = select(_COLUMN.id, place).where(named, unindexed(visible_memories(tx.access, filters))).subquery()
-    return list(tx.execute(select(found.c.id).where(found.c.place <= limit)).scalars())
+    named = _COLUMN.id.in_(select(file_names.c.memory_id).where(file_names.c.name.in_(TERM_LIST)))
+    visible = visible_memories(access, Filters(project=project, roles=("activity",)))
+    of_others = _COLUMN.session.is_distinct_from(bindparam("session"))
+    found = select(_COLUMN.id, place).where(named, unindexed(visible & of_others)).subquery()
+    return select(found.c.id).where(found.c.place <= limit)
 
 
 def add_lines(tx: Tx, lines: Mapping[int, Iterable[int]]) -> None:
@@ -116,9 +133,13 @@ def lines_of(tx: Tx, ids: Collection[int]) -> dict[int, tuple[int, ...]]:
 
 def writers(tx: Tx, hashes: Collection[int], filters: Filters) -> list[tuple[int, int]]:
     """Each hash with each episode that wrote such a line."""
-    statement = select(written_lines).join(memories).where(written_lines.c.hash.in_(ID_LIST))
-    rows = tx.execute(statement.where(unindexed(visible_memories(tx.access, filters))), list_parameter(hashes))
-    return [(row.hash, row.memory_id) for row in rows]
+    return [(hash_, id_) for hash_, id_ in tx.run(_writers(tx.access, filters), list_parameter(hashes))]
+
+
+@lru_cache(maxsize=64)
+def _writers(access: Access, filters: Filters) -> Select[int, int]:
+    statement = select(written_lines.c.hash, written_lines.c.memory_id).join(memories)
+    return statement.where(written_lines.c.hash.in_(ID_LIST), unindexed(visible_memories(access, filters)))
 
 
 def with_traces_from(tx: Tx, lowest: int, project: str, limit: int) -> list[tuple[int, Memory]]:

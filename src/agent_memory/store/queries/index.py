@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import ColumnElement, delete, exists, func, or_, select, text, update
+from sqlalchemy import ColumnElement, bindparam, delete, exists, func, or_, select, text, update
 
 from agent_memory.records import Embedding, Memory, Passage, Role, Span
 from agent_memory.store.backend import Tx, batched
@@ -48,6 +48,12 @@ _BACKLOG = select(
 # Only a document's current text is searched. Any other is being written or deleted.
 _IS_SEARCHED = or_(memories.c.role != "document", passages.c.revision == memories.c.revision)
 _HAS_NO_VECTOR = ~exists().where(vectors.c.passage_id == passages.c.id)
+_UNEMBEDDED = (
+    _SELECT.join(memories)
+    .where(passages.c.memory_id == bindparam("memory"), _IS_SEARCHED, _HAS_NO_VECTOR)
+    .order_by(None)
+    .limit(bindparam("limit"))
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -162,10 +168,7 @@ def embed_jobs(tx: Tx, limit: int) -> dict[int, int]:
 
 
 def unembedded_of(tx: Tx, memory_id: int, limit: int) -> list[Passage]:
-    statement = (
-        select(passages.c.id).join(memories).where(passages.c.memory_id == memory_id, _IS_SEARCHED, _HAS_NO_VECTOR)
-    )
-    return by_ids(tx, tx.execute(statement.limit(limit)).scalars().all())
+    return list(map(_passage, tx.run(_UNEMBEDDED, {"memory": memory_id, "limit": limit})))
 
 
 def unembedded_without_job(tx: Tx) -> list[int]:

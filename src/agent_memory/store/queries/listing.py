@@ -4,14 +4,23 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import BigInteger, ColumnElement, exists, func, literal_column, select, type_coerce
+from sqlalchemy import BigInteger, ColumnElement, Select, exists, func, literal_column, select, type_coerce
 
-from agent_memory.records import SAVED_ROLES, WRITTEN_ROLES, JobKind, Kind, Memory, Role
+from agent_memory.records import SAVED_ROLES, WRITTEN_ROLES, Access, JobKind, Kind, Memory, Role
 from agent_memory.store.backend import Tx
-from agent_memory.store.filters import Condition, Filters, in_scope, unindexed, visible_memories
-from agent_memory.store.queries.memories import NEWEST_FIRST, matching
+from agent_memory.store.filters import (
+    TERM_LIST,
+    Condition,
+    Filters,
+    in_scope,
+    list_parameter,
+    unindexed,
+    visible_memories,
+)
+from agent_memory.store.queries.memories import NEWEST_FIRST, matching, run_whole, select_whole
 from agent_memory.store.tables import documents, edges, file_names, insight_sources, jobs, memories
 
 _IMPORTANT_FIRST = (memories.c.importance.desc(), *NEWEST_FIRST)
@@ -67,15 +76,24 @@ def most_useful(tx: Tx, project: str | None, kinds: Collection[Kind], limit: int
 
 def naming_files(tx: Tx, project: str | None, names: Collection[str], limit: int) -> list[Memory]:
     """The newest notes and insights that have a file or folder with one of these base names."""
-    named = select(file_names.c.memory_id).where(file_names.c.name.in_(names))
-    visible = unindexed(visible_memories(tx.access, Filters(project=project, roles=("note", "insight"))))
-    return matching(tx, memories.c.id.in_(named), visible, order=NEWEST_FIRST, limit=limit)
+    return run_whole(tx, _naming_files(tx.access, project, limit), list_parameter(names))
+
+
+@lru_cache(maxsize=64)
+def _naming_files(access: Access, project: str | None, limit: int) -> Select[*tuple[Any, ...]]:
+    named = select(file_names.c.memory_id).where(file_names.c.name.in_(TERM_LIST))
+    visible = unindexed(visible_memories(access, Filters(project=project, roles=("note", "insight"))))
+    return select_whole(access, memories.c.id.in_(named), visible).order_by(*NEWEST_FIRST).limit(limit)
 
 
 def has_notes(tx: Tx, project: str | None) -> bool:
     """Or documents, or insights."""
-    visible = visible_memories(tx.access, Filters(project=project, roles=SAVED_ROLES))
-    return tx.execute(select(memories.c.id).where(visible).limit(1)).first() is not None
+    return bool(tx.run(_any_note(tx.access, project)))
+
+
+@lru_cache(maxsize=64)
+def _any_note(access: Access, project: str | None) -> Select[int]:
+    return select(memories.c.id).where(visible_memories(access, Filters(project=project, roles=SAVED_ROLES))).limit(1)
 
 
 def newest_own_id(tx: Tx, project: str | None) -> int:

@@ -1,12 +1,12 @@
 """Reading, writing and deleting rows of `memories`."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import fields, replace
 from datetime import datetime
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, delete, or_, select, update
+from sqlalchemy import ColumnElement, Select, delete, or_, select, update
 
 from agent_memory.errors import AccessError, NotFoundError
 from agent_memory.records import WRITTEN_ROLES, Access, Memory, now
@@ -87,8 +87,17 @@ def matching(
     offset: int | None = None,
 ) -> list[Memory]:
     """The base of every other query for whole memories."""
-    statement = _SELECT.where(permitted(tx.access), *conditions).order_by(*order).limit(limit).offset(offset)
+    statement = select_whole(tx.access, *conditions).order_by(*order).limit(limit).offset(offset)
     return list(map(_memory, tx.execute(statement)))
+
+
+def select_whole(access: Access, *conditions: ColumnElement[bool]) -> Select[*tuple[Any, ...]]:
+    return _SELECT.where(permitted(access), *conditions)
+
+
+def run_whole(tx: Tx, statement: Select[*tuple[Any, ...]], parameters: Mapping[str, Any]) -> list[Memory]:
+    """A faster `matching`, for a statement from `select_whole` that is built once."""
+    return list(map(_memory, tx.run(statement, parameters)))
 
 
 def ids_in(tx: Tx, project: str | None) -> list[int]:
