@@ -98,7 +98,7 @@ def test_undone_work_becomes_no_rule_that_passes_for_current(work, cli, api):
         return api.consolidate_memories(project="shop", notes=notes)
 
     def decision(text, *sources, **more):
-        return {"kind": "decision", "text": text, "sources": sources, **more}
+        return {"kind": "decision", "text": text, "sources": list(sources), **more}
 
     session = work("Keep the exchange rates in files", "", "rates_folder = settings.data_folder\n")
     work("Back it out, Redis leaks connections.", CACHE, "", work(ASKED, "", CACHE, session))
