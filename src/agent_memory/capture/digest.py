@@ -85,15 +85,18 @@ def _traces(turn: Turn, locate: Locate) -> list[int]:
 
 
 def _discarded(turn: Turn) -> Iterator[int]:
-    """The branches that its commands deleted, and the files whose changes they may have thrown away."""
+    """The branches that its commands deleted, and the files whose changes they may have thrown away.
+
+    A stash is mostly dropped after it was applied, and a conflict's side is chosen to keep work, so neither counts.
+    """
     for call in (call for one in turn.commands if not one.exit_code for call in shell.calls_in(one.line)):
         verb, *words = call.arguments or ("",) if call.program == "git" else (call.program, *call.arguments)
         names = [word for word in words if not word.startswith("-")]
         if verb == "branch" and {"-d", "-D", "--delete"}.intersection(words):
             yield from map(Trace.DELETED_BRANCH.of, names)
-        elif verb in ("checkout", "restore", "rm", "remove-item"):
+        elif verb in ("checkout", "restore", "rm", "remove-item") and not {"--ours", "--theirs"}.intersection(words):
             yield from (Trace.DISCARDED_FILE.of("*" if one == "." else shell.base_name(one)) for one in names)
-        elif verb == "clean" or (verb, *words[:1]) in (("reset", "--hard"), ("stash", "drop")):
+        elif verb == "clean" or (verb, *words[:1]) == ("reset", "--hard"):
             yield Trace.DISCARDED_FILE.of("*")
 
 

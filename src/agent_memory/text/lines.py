@@ -15,8 +15,9 @@ _MAX_TEXT_CHARS = 200_000
 _HASH_BYTES = 5
 _LAYOUT = re.compile(r"[\W_]+")
 _WORD = re.compile(r"[^\W_]+")
-# A line was edited, and not deleted, if the new lines have this share of its words.
-_EDITED_WORDS = 0.6
+# A line was edited, and not deleted, if the new lines have this share of its words, or its edit kept this share of
+# all the words that it replaced. In real sessions, such an edit mostly carried the same work on.
+_EDITED_WORDS, _REWRITTEN_WORDS = 0.6, 0.2
 
 
 class Trace(IntEnum):
@@ -53,14 +54,20 @@ def all_lines(text: str) -> set[int]:
 def old_lines(edits: Sequence[tuple[str, str]]) -> list[int]:
     """The traces of the lines that these edits, each a text before and after, took out and put nowhere else."""
     gone: dict[int, str] = {}
-    words: set[str] = set()
+    words, rewritten = set[str](), set[int]()
     for before, after in edits:
-        old, new = before[:_MAX_TEXT_CHARS].splitlines(), set(_hashes(after))
-        gone |= {hash_: " ".join(old[at.start : at.stop]) for hash_, at in _units(old)}
-        gone = {hash_: text for hash_, text in gone.items() if hash_ not in new}
-        words.update(_WORD.findall(" ".join(set(after[:_MAX_TEXT_CHARS].splitlines()).difference(old))))
-    kept = {hash_: fmean(word in words for word in _WORD.findall(text)) for hash_, text in gone.items()}
-    return [(Trace.EDITED if share >= _EDITED_WORDS else Trace.DELETED).of(hash_) for hash_, share in kept.items()]
+        old, new = (text[:_MAX_TEXT_CHARS].splitlines() for text in (before, after))
+        units, kept = {hash_: " ".join(old[at.start : at.stop]) for hash_, at in _units(old)}, set(_hashes(after))
+        gone = {hash_: text for hash_, text in (gone | units).items() if hash_ not in kept}
+        removed, written = (
+            _WORD.findall(" ".join(set(one).difference(other))) for one, other in ((old, new), (new, old))
+        )
+        words.update(written)
+        if len(set(removed).intersection(written)) >= _REWRITTEN_WORDS * len(set(removed)):
+            rewritten.update(units)
+    shares = {hash_: fmean(word in words for word in _WORD.findall(text)) for hash_, text in gone.items()}
+    edited = rewritten.union(hash_ for hash_, share in shares.items() if share >= _EDITED_WORDS)
+    return [(Trace.EDITED if hash_ in edited else Trace.DELETED).of(hash_) for hash_ in gone]
 
 
 def new_lines(before: str, after: str) -> list[int]:

@@ -28,6 +28,7 @@ from agent_memory.undone.patches import (
     negated,
     read_patches,
     share,
+    subjects_in,
     weight,
 )
 
@@ -140,7 +141,7 @@ class History:
             later = self.later_patches(git, paths, *since[-_MAIN_LINE_COMMITS:][:1], f"^{loss.base}")
             # Another attempt mostly keeps its subject.
             subjects = {commit.subject for commit in loss.commits}
-            is_repeated = any(one.commit.subject in subjects and one.lines & own for one in later)
+            is_repeated = any(subjects & subjects_in(one.message) and one.lines & own for one in later)
         else:
             later = self.later_patches(git, paths, *self.anywhere_since(loss.start), f"^{loss.base}")
             rebased = {one.commit[1:] for one in later}.intersection(commit[1:] for commit in loss.commits)

@@ -25,10 +25,13 @@ MAX_FILES = 100
 _LOG = ("log", "--no-walk=unsorted", "--ignore-missing", "--stdin", "--format=%x00%H %at %ct %P%x00%B%x00")
 _DIFF = ("-p", "-U0", "--no-renames", "--full-index", "--diff-merges=first-parent")
 _COMMIT = re.compile(r"\0([0-9a-f]{40,64}) (\d*) (\d*) ([0-9a-f ]*)\0([^\0]*)\0")
+_PULL_REQUESTS = re.compile(r" \(#\d+\)")
 _BLOBS = re.compile(r"(?m)^index (\w+)\.\.(\w+)")
 
 
-class Commit(NamedTuple):
+class CommitKey(NamedTuple):
+    """What a commit is known by in the state folder, without its message."""
+
     hash: str
     # The author date and a hash of the subject, both of which a rebase keeps.
     at: int
@@ -46,8 +49,8 @@ class Patch:
     texts: dict[str, tuple[str, str]]
 
     @property
-    def commit(self) -> Commit:
-        return Commit(self.hash, self.at, subject_of(self.message))
+    def commit(self) -> CommitKey:
+        return CommitKey(self.hash, self.at, subject_of(self.message))
 
     @cached_property
     def by_file(self) -> dict[str, Lines]:
@@ -70,7 +73,7 @@ class Loss(BaseModel, frozen=True):
     id: str
     reason: str
     # Those that were lost whole.
-    commits: tuple[Commit, ...]
+    commits: tuple[CommitKey, ...]
     # What the work had changed, by path, and its new lines as a turn records them.
     by_file: dict[str, Lines]
     written: frozenset[int]
@@ -126,7 +129,13 @@ def lines_in(text: str) -> Lines:
 
 
 def subject_of(message: str) -> int:
-    return hash_of(message.strip().partition("\n")[0].strip())
+    return hash_of(_PULL_REQUESTS.sub("", message.strip().partition("\n")[0]).strip())
+
+
+def subjects_in(message: str) -> set[int]:
+    """Its own subject, and the one that it quotes or follows a prefix with, as in `Reland "…"` or `Reland: …`."""
+    subject = message.strip().partition("\n")[0]
+    return set(map(subject_of, (subject, subject.partition(": ")[2], *re.findall(r'"(.+)"', subject))))
 
 
 def negated(lines: Iterable[int]) -> Lines:

@@ -7,7 +7,18 @@ from collections.abc import Collection, Iterator, Sequence
 from agent_memory.checkout.git import Git
 from agent_memory.text.budget import first_words
 from agent_memory.text.secrets import redact
-from agent_memory.undone.patches import Loss, Patch, negated, read_patches, share
+from agent_memory.undone.patches import (
+    MAX_FILES,
+    Lines,
+    Loss,
+    Patch,
+    added,
+    lines_in,
+    negated,
+    net,
+    read_patches,
+    share,
+)
 
 # How far back messages are read, and how far back files are compared with their earlier versions.
 COMMITS, _COMPARED_COMMITS = 20_000, 2000
@@ -17,8 +28,9 @@ _MAX_CANDIDATES, _MAX_TARGETS, _MAX_MERGED = 400, 12, 200
 # The share of a commit that a revert must take back: if git's own sentence names it, and otherwise. Below that it was
 # reverted in part. These and the next were chosen on real histories: see `python -m benchmarks undone`.
 _NAMED_SHARE, _WHOLE_SHARE = 0.6, 0.85
-# Without a name, the share of the revert that must be taking commits back.
-_REVERT_SHARE = 0.6
+# Without a name, the share of the revert that must be taking commits back: if its subject says so, and otherwise. A
+# commit that also writes much mostly does the same thing another way.
+_REVERT_SHARE, _SILENT_SHARE = 0.6, 0.8
 _REASON_TOKENS = 45
 # A turn that made a commit began after its parent, and at most this long before it.
 WORK_SECONDS = 3600
@@ -58,10 +70,11 @@ def find_reverts(git: Git, head: str, known: str, shallow: Collection[str]) -> l
         found = list(_losses(git, revert, named))
         if not any(loss.commits for loss in found):
             others = [patches[target] for target in restored.get(revert.hash, ()) if target in patches]
-            if re.search(rf"(?i)\b(?:{_SAYS_SO})", revert.message.partition("\n")[0]):
+            if says_so := re.search(rf"(?i)\b(?:{_SAYS_SO})", revert.message.partition("\n")[0]):
                 others += [one for one in _commits_before(git, revert) if one.hash not in shallow]
             whole = [one for one in others if share(one.lines, negated(revert.lines)) >= _WHOLE_SHARE]
-            if share(negated(revert.lines), frozenset().union(*(one.lines for one in whole))) >= _REVERT_SHARE:
+            taking = share(negated(revert.lines), frozenset().union(*(one.lines for one in whole)))
+            if taking >= (_REVERT_SHARE if says_so else _SILENT_SHARE):
                 found += _losses(git, revert, whole)
         losses += found
     return losses
@@ -108,14 +121,17 @@ def _losses(git: Git, revert: Patch, targets: Sequence[Patch]) -> Iterator[Loss]
     for target in {one.hash: one for one in targets}.values():
         if target.committed_at > revert.committed_at:
             continue
-        taken, is_named = share(target.lines, back), target.hash.startswith(named)
+        is_named, lost = target.hash.startswith(named), back
+        if is_named and share(target.lines, back) < _NAMED_SHARE:
+            lost |= _gone_since(git, target, revert)
+        taken = share(target.lines, lost)
         # The same line may have been changed in many files, and one generated file may outweigh the rest.
         is_spread = 2 * len(target.texts.keys() & revert.texts) > len(target.texts)
         is_whole = (taken >= _NAMED_SHARE or not target.lines) if is_named else taken >= _WHOLE_SHARE and is_spread
         if not (is_whole or share(back, target.lines) >= _REVERT_SHARE):
             continue
         commits = [target, *_merged_by(git, target)] if is_whole else []
-        by_file = {path: own for path, lines in target.by_file.items() if (own := lines & back)}
+        by_file = {path: own for path, lines in target.by_file.items() if (own := lines & lost)}
         removed = Patch("", 0, 0, (), "", {path: (new, old) for path, (old, new) in revert.texts.items()})
         yield Loss(
             id=revert.hash,
@@ -127,6 +143,16 @@ def _losses(git: Git, revert: Patch, targets: Sequence[Patch]) -> Iterator[Loss]
             start=min(one.at for one in (target, *commits)) - WORK_SECONDS,
             end=revert.committed_at,
         )
+
+
+def _gone_since(git: Git, target: Patch, revert: Patch) -> Lines:
+    """Its lines in the revert's files that no longer hold after it. Commits in between may have changed them."""
+    paths = list(target.texts.keys() & revert.texts)[:MAX_FILES]
+    texts = git.contents([(revert.hash, path) for path in paths]).values()
+    now = lines_in(b"\n".join(texts).decode(errors="replace"))
+    own = net(target.by_file[path] for path in paths)
+    # Once what it wrote is gone, it does not matter whether what it replaced is back word for word.
+    return own - now if share(added(own), added(own) - now) >= _WHOLE_SHARE else added(own) - now
 
 
 def _merged_by(git: Git, merge: Patch) -> list[Patch]:

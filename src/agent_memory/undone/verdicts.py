@@ -15,7 +15,7 @@ from agent_memory.text.terms import index_terms, query_terms
 from agent_memory.undone.history import History, history_of
 from agent_memory.undone.patches import (
     MAX_FILES,
-    Commit,
+    CommitKey,
     Lines,
     Loss,
     added,
@@ -90,6 +90,9 @@ def repeated_revert(
     new = lines_in(after) - lines_in(before) if of_file else frozenset()
     for loss, path in reversed(of_file):
         if repeats(loss, path, new):
+            # What a reland takes out is only the old code, which nobody objected to.
+            if {one.hash for one in loss.commits} & {one.id for one in history.reverts}:
+                return None
             # Lines that the file has elsewhere are its idiom.
             landing = history.within(end - time.monotonic(), partial(history.landing, loss=loss))
             return loss if not landing.has_landed and repeats(loss, path, new, landing.lines) else None
@@ -186,7 +189,7 @@ class _Judge:
             return set(subject), new.difference(index_terms(without.decode(errors="replace")))
         return set(), set()
 
-    def _made(self, work: Work, loss: Loss, commit: Commit) -> bool:
+    def _made(self, work: Work, loss: Loss, commit: CommitKey) -> bool:
         """For a turn without a line that is long enough to know it by."""
         if not commit.at - WORK_SECONDS <= work.at < commit.at + 1:
             return False

@@ -22,6 +22,8 @@ from agent_memory.undone.verdicts import LOST, Verdict, judge
 SECONDS = 10.0
 # A sample of a turn's lines stands for all. Sorted hashes are a random one.
 _SAMPLE = 64
+# So few may be a log line beside the real work, and a turn that writes more may drop them in passing.
+_FEW_LINES = 2
 MAX_SOURCES = 8
 _MAX_DELETIONS = 20
 _PROMPT_TOKENS, _TEXT_CHARS = 30, 500
@@ -147,13 +149,18 @@ def _taker(tx: Tx, turn: Memory, lines: Sequence[int], traces: Sequence[int]) ->
         is_restored = bool(replaced) and len(own.intersection(replaced)) >= LOST * len(replaced)
         is_discarded = all(own & discards_of([path]) for path in turn.files)
         if len(standing & (deleted | edited if is_restored else deleted)) >= LOST * len(lines):
-            taker = one, one.source == turn.source
+            if is_restored or len(lines) > _FEW_LINES or not _writes_more(tx, one, len(lines)):
+                taker = one, one.source == turn.source
         elif not taker and is_discarded and len(standing - deleted - edited) >= LOST * len(lines):
             taker = one, False
         standing = (standing - deleted - edited) | own.intersection(lines)
         if len(own.intersection(lines)) > (1 - LOST) * len(lines):
             taker = None
     return taker
+
+
+def _writes_more(tx: Tx, turn: Memory, count: int) -> bool:
+    return len(Trace.WROTE.among(activity.lines_of(tx, [turn.id]).get(turn.id, ()))) > count
 
 
 def _deletions(tx: Tx, project: str) -> tuple[BranchDeletion, ...]:
