@@ -70,6 +70,21 @@ def test_the_lines_decide_what_is_a_revert_and_not_the_message(commit, cli, mark
     assert list(marks()) == [ASKED] * is_undone
 
 
+def test_a_reworked_reland_is_known_by_its_subject(commit, revert, cli, marks):
+    revert(commit(f"{ASKED} (#7)", pay=START + CACHE + OTHER))
+    commit(f'Reland "{ASKED} (#7)" (#9)', pay=START + CACHE.splitlines(keepends=True)[0])
+    cli("learn")
+    assert not marks()
+
+
+def test_a_revert_that_names_a_commit_undoes_it_though_its_lines_had_changed(commit, revert, cli, marks):
+    target = commit(ASKED, pay=START + CACHE)
+    commit("Rename the cache", pay=START + CACHE.replace("rates_", "fx_"))
+    revert(target)
+    cli("learn")
+    assert WHY in marks()[ASKED]
+
+
 def test_reverting_a_merge_or_a_squash_undoes_the_branchs_commits(commit, revert, git, repo, cli, marks):
     for branch, how in (("merged", "--no-ff"), ("squashed", "--squash")):
         git(repo, "checkout", "-b", branch)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.clients.test_transcripts import call_with_details, write_lines
 from tests.support.rules import preference
-from tests.undone.samples import ASKED, CACHE, START
+from tests.undone.samples import ASKED, CACHE, OTHER, START
 
 pytestmark = pytest.mark.usefixtures("commit")
 REWOUND = "the user rewound the conversation to before this turn"
@@ -52,6 +52,39 @@ def test_a_command_takes_out_only_lines_that_were_never_committed(work, commit, 
     commit("Start again", pay="import payments\n")
     cli("learn")
     assert ("It leaks" in marks().get(ASKED, "")) != was_committed
+
+
+@pytest.mark.parametrize(
+    ("command", "is_undone"),
+    [
+        ("git reset -q --hard", True),
+        ("git rebase main && git reset --hard rewritten", False),
+        ("git stash drop", False),
+        ("git checkout --theirs pay.py", False),
+    ],
+)
+def test_a_command_that_moves_work_does_not_take_it_out(work, repo, cli, marks, command, is_undone):
+    session = work(ASKED, "", CACHE)
+    session.prompt("Tidy the branch up before the review")
+    session.run(command)
+    session.answer("The branch is ready for the review.")
+    (repo / "pay.py").write_text(START)
+    cli("learn")
+    assert list(marks()) == [ASKED] * is_undone
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_undone"),
+    [
+        (CACHE, "pool = redis.Sentinel(settings.sentinels)\npool.master().setex(currency, seconds, value)\n", False),
+        (CACHE + OTHER, "@functools.lru_cache(maxsize=256)\n", True),
+        (CACHE.splitlines(keepends=True)[0], OTHER, False),
+    ],
+)
+def test_a_rewrite_undoes_a_turn_only_if_little_of_it_is_left(work, cli, marks, old, new, is_undone):
+    work("Make it survive a failover", old, new, work(ASKED, "", old))
+    cli("learn")
+    assert list(marks()) == [ASKED] * is_undone
 
 
 def test_a_rewind_reaches_turns_that_were_stored_long_before(server, new_session, marks):

@@ -28,6 +28,8 @@ _MAX_CHARS = 2_000_000
 # What an agent repeats of a recall: a block without its end, or single memories.
 _RECALLED = re.compile(rf"(?s:<{FENCE_TAG} note=.*)|(?m:^[^\w\n]{{0,20}}\[Memory \d+\] \(\d{{4}}-.*(?:\n  .*)*\n?)")
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+_MOVES_WORK = ("commit", "rebase", "cherry-pick", "merge", "switch")
+_RECURSIVE = re.compile(r"(?i)-[a-z]?r|--recursive")
 _QUESTION_CHARS = 200
 _WORKING_COMMANDS = 5
 
@@ -85,19 +87,23 @@ def _traces(turn: Turn, locate: Locate) -> list[int]:
 
 
 def _discarded(turn: Turn) -> Iterator[int]:
-    """The branches that its commands deleted, and the files whose changes they may have thrown away.
-
-    A stash is mostly dropped after it was applied, and a conflict's side is chosen to keep work, so neither counts.
-    """
-    for call in (call for one in turn.commands if not one.exit_code for call in shell.calls_in(one.line)):
-        verb, *words = call.arguments or ("",) if call.program == "git" else (call.program, *call.arguments)
-        names = [word for word in words if not word.startswith("-")]
+    """The branches that its commands deleted, and the files and folders whose changes they may have thrown away."""
+    calls = [call for one in turn.commands if not one.exit_code for call in shell.calls_in(one.line)]
+    lines = [call.arguments or ("",) if call.program == "git" else (call.program, *call.arguments) for call in calls]
+    # Clearing the whole tree is then a step of moving work between commits.
+    is_moving = any(verb in _MOVES_WORK for verb, *_ in lines)
+    for verb, *words in lines:
+        names = ["*" if word == "." else shell.base_name(word) for word in words if not word.startswith("-")]
         if verb == "branch" and {"-d", "-D", "--delete"}.intersection(words):
-            yield from map(Trace.DELETED_BRANCH.of, names)
-        elif verb in ("checkout", "restore", "rm", "remove-item") and not {"--ours", "--theirs"}.intersection(words):
-            yield from (Trace.DISCARDED_FILE.of("*" if one == "." else shell.base_name(one)) for one in names)
-        elif verb == "clean" or (verb, *words[:1]) == ("reset", "--hard"):
-            yield Trace.DISCARDED_FILE.of("*")
+            yield from (Trace.DELETED_BRANCH.of(word) for word in words if not word.startswith("-"))
+            continue
+        if verb == "clean" or (verb == "reset" and "--hard" in words):
+            names = ["*"]
+        elif verb not in ("checkout", "restore", "rm", "remove-item") or {"--ours", "--theirs"}.intersection(words):
+            continue
+        if verb in ("checkout", "restore") or any(map(_RECURSIVE.match, words)):
+            names += [f"{name}/" for name in names]
+        yield from (Trace.DISCARDED_FILE.of(name) for name in names if not (is_moving and name == "*"))
 
 
 def working_commands(turns: Sequence[Turn]) -> list[str]:

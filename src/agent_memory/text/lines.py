@@ -26,7 +26,7 @@ class Trace(IntEnum):
     WROTE = 0
     EDITED = 1
     DELETED = 2
-    # By a command such as `git checkout` or `rm`. "*" stands for all files.
+    # By a command such as `git checkout` or `rm`. "*" stands for all files, and a folder ends in "/".
     DISCARDED_FILE = 3
     DELETED_BRANCH = 4
 
@@ -44,7 +44,7 @@ def hash_of(text: str) -> int:
 
 def discards_of(paths: Iterable[str]) -> set[int]:
     """The traces that a turn may leave when it throws away the changes of these files."""
-    return {Trace.DISCARDED_FILE.of(name) for path in paths for name in ("*", *path.split("/"))}
+    return {Trace.DISCARDED_FILE.of(name) for path in paths for name in ("*", *re.findall(r"[^/]+/?", path))}
 
 
 def all_lines(text: str) -> set[int]:

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
 
 from agent_memory.checkout.repository import Repository
 from agent_memory.memory.recall.hits import HitT
@@ -24,6 +25,8 @@ SECONDS = 10.0
 _SAMPLE = 64
 # So few may be a log line beside the real work, and a turn that writes more may drop them in passing.
 _FEW_LINES = 2
+# In real sessions, a later command was tidying up after work that had served its purpose.
+_DISCARD_TIME = timedelta(hours=1)
 MAX_SOURCES = 8
 _MAX_DELETIONS = 20
 _PROMPT_TOKENS, _TEXT_CHARS = 30, 500
@@ -147,7 +150,8 @@ def _taker(tx: Tx, turn: Memory, lines: Sequence[int], traces: Sequence[int]) ->
             continue
         # To edit lines is to improve them, unless that puts back what they had replaced.
         is_restored = bool(replaced) and len(own.intersection(replaced)) >= LOST * len(replaced)
-        is_discarded = all(own & discards_of([path]) for path in turn.files)
+        is_soon = one.occurred_at < turn.occurred_at + _DISCARD_TIME
+        is_discarded = is_soon and all(own & discards_of([path]) for path in turn.files)
         if len(standing & (deleted | edited if is_restored else deleted)) >= LOST * len(lines):
             if is_restored or len(lines) > _FEW_LINES or not _writes_more(tx, one, len(lines)):
                 taker = one, one.source == turn.source
