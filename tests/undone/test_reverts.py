@@ -131,8 +131,10 @@ def test_an_edit_that_repeats_a_revert_is_told_why_once(commit, revert, server, 
     told = edit(session, "".join(f"    {line}\n" for line in CACHE.splitlines()))
     assert WHY in told and back[:8] in told and told.count("</recalled-memory>") == 1 and "Zx81" not in told
     assert not edit(session, CACHE)
-    commit("Cache them for a minute only", pay=START + CACHE)
+    again = commit("Cache them for a minute only", pay=START + CACHE)
     assert not edit(new_session(), CACHE)
+    revert(again, why="A minute is still too long.")
+    assert "still too long" in edit(new_session(), CACHE)
 
 
 @pytest.mark.parametrize("slow_command", ["for-each-ref", "--first-parent"])

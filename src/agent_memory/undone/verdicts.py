@@ -91,12 +91,18 @@ def repeated_revert(
     for loss, path in reversed(of_file):
         if repeats(loss, path, new):
             # What a reland takes out is only the old code, which nobody objected to.
-            if {one.hash for one in loss.commits} & {one.id for one in history.reverts}:
+            if _is_reland(loss, history.reverts):
                 return None
             # Lines that the file has elsewhere are its idiom.
             landing = history.within(end - time.monotonic(), partial(history.landing, loss=loss))
             return loss if not landing.has_landed and repeats(loss, path, new, landing.lines) else None
     return None
+
+
+def _is_reland(loss: Loss, reverts: Sequence[Loss]) -> bool:
+    """It takes a revert back, and so not another reland."""
+    taken = {commit.hash for commit in loss.commits}
+    return any(one.id in taken and not _is_reland(one, reverts) for one in reverts)
 
 
 def repeats(loss: Loss, path: str, new: Lines, telling: Lines | None = None) -> bool:
