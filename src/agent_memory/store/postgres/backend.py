@@ -7,11 +7,11 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Select
 from sqlalchemy.dialects import postgresql
 
 from agent_memory.errors import NoStoreError, StoreError
-from agent_memory.store import migrations
+from agent_memory.store import migrations, prepared
 from agent_memory.store.backend import Mode, Statement
 from agent_memory.store.postgres import fts, locks, schema, vectors
 from agent_memory.store.postgres.bulk import clean_dumps, dump
@@ -79,6 +79,9 @@ class PostgresBackend:
     def run(
         self, connection: Connection, statement: Statement, parameters: Sequence[Mapping[str, Any]]
     ) -> list[Sequence[Any]]:
+        if isinstance(statement, Select):
+            return prepared.run(connection, statement, parameters)
+        # SQLAlchemy sends many rows in one round trip.
         result = connection.execute(statement, parameters)
         return list(result) if result.returns_rows else []
 

@@ -128,6 +128,8 @@ class PostgresPool:
             pool_use_lifo=True,
             hide_parameters=True,
             use_native_hstore=False,
+            # By position, as `prepared` passes them.
+            paramstyle="format",
         )
         self._engine.dialect.statement_compiler = _ArrayCompiler
 

@@ -7,10 +7,13 @@ are those that BM25 scores highest, and widens only while it has too few.
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import combinations
 
-from sqlalchemy import ColumnElement, Connection, Double, bindparam, literal_column, select, text, type_coerce
+from sqlalchemy import ColumnElement, Connection, Double, Select, literal_column, select, text, type_coerce
 
+from agent_memory.store import prepared
+from agent_memory.store.filters import TERM_LIST, list_parameter
 from agent_memory.store.tables import ALL_PASSAGES, memories, passages, vocabulary
 
 # Terms arrive analysed, so they become lexemes as they are, without PostgreSQL's parser.
@@ -32,6 +35,12 @@ _MAX_SCORED = 12
 _GROWTH = 4
 # BM25's usual constants, and a typical passage's number of distinct terms.
 _K1, _B, _TYPICAL_LENGTH = 1.2, 0.75, 25
+
+_COUNTS = select(vocabulary.c.term, vocabulary.c.passages).where(vocabulary.c.term.in_(TERM_LIST))
+_SCORE = f"""
+    (SELECT sum(weight) FROM unnest(CAST(:terms AS tsquery[]), CAST(:weights AS float8[])) AS asked (term, weight)
+     WHERE found.words @@ term) / ({1 + _K1 * (1 - _B)} + {_K1 * _B / _TYPICAL_LENGTH}::float8 * length(found.words))
+"""
 
 Clause = frozenset[str]
 
@@ -61,8 +70,8 @@ def match(connection: Connection, terms: Sequence[str], where: ColumnElement[boo
 
 def _frequencies(connection: Connection, terms: Sequence[str]) -> tuple[dict[str, float], int]:
     """The fraction of passages that contain each term, rarest first, and the number of passages."""
-    statement = select(vocabulary.c.term, vocabulary.c.passages).where(vocabulary.c.term.in_([ALL_PASSAGES, *terms]))
-    counts: dict[str, int] = dict(connection.execute(statement).all())
+    rows = prepared.run(connection, _COUNTS, [list_parameter([ALL_PASSAGES, *terms])])
+    counts = {term: int(count) for term, count in rows}
     total = max(counts.pop(ALL_PASSAGES, 0), 1)
     # A term that the vocabulary lacks may still be among a passage's hints.
     unknown = [term for term in terms if term not in counts][:_MAX_TERMS]
@@ -95,26 +104,26 @@ def _score(
     limit: int,
 ) -> dict[int, float]:
     """The best passages that hold all the terms of any clause, by BM25 with each term counted once."""
-    needed = [clause for clause in clauses if not any(other < clause for other in clauses)]
+    needed: list[Clause] = []
+    for clause in sorted(clauses, key=len):
+        if not any(map(clause.issuperset, needed)):
+            needed.append(clause)
     query = " | ".join(" & ".join(map(_lexeme, sorted(clause))) for clause in needed)
-    matches = text("passages.words @@ CAST(:query AS tsquery)").bindparams(query=query)
+    given = {"query": query, "terms": list(map(_lexeme, weights)), "weights": list(weights.values())}
+    return {id_: float(score) for id_, score in prepared.run(connection, _select_best(where, limit), [given])}
+
+
+@lru_cache(maxsize=64)
+def _select_best(where: ColumnElement[bool], limit: int) -> Select[int, float]:
     found = (
         select(passages.c.id, literal_column("passages.words").label("words"))
         .select_from(passages.join(memories))
-        .where(matches, where)
+        .where(text("passages.words @@ CAST(:query AS tsquery)"), where)
         .limit(limit * _MAX_SCORED)
         .subquery("found")
     )
-    matched = " + ".join(
-        f"(found.words @@ CAST(:term_{number} AS tsquery))::int * {weight:.4f}::float8"
-        for number, weight in enumerate(weights.values())
-    )
-    score = text(
-        f"({matched}) / ({1 + _K1 * (1 - _B)}::float8 + {_K1 * _B / _TYPICAL_LENGTH}::float8 * length(found.words))"
-    ).bindparams(*(bindparam(f"term_{number}", _lexeme(term)) for number, term in enumerate(weights)))
-    scored = type_coerce(score, Double).label("score")
-    statement = select(found.c.id, scored).order_by(scored.desc(), found.c.id.desc()).limit(limit)
-    return dict(connection.execute(statement).all())
+    scored = type_coerce(text(_SCORE), Double).label("score")
+    return select(found.c.id, scored).order_by(scored.desc(), found.c.id.desc()).limit(limit)
 
 
 def _lexeme(term: str) -> str:

@@ -7,7 +7,7 @@ narrow filter is cheap too.
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,22 +19,24 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Double,
-    FromClause,
     Select,
     all_,
+    bindparam,
     cast,
     column,
     func,
-    literal,
     literal_column,
     select,
     table,
+    text,
 )
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 
 from agent_memory.embedding.vectors import cosines, sentence_vector
 from agent_memory.records import Embedding
+from agent_memory.store import prepared
+from agent_memory.store.backend import Statement
 from agent_memory.store.postgres.connections import driver
 from agent_memory.store.tables import memories, passages, vectors
 
@@ -142,66 +144,83 @@ class _Shortlist:
     def __init__(
         self, connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], length: int
     ) -> None:
-        self._connection, self._where, self._length = connection, where, length
-        self._stored = cache(lambda: _estimate_rows(connection, passages))
         bits = _signs_of(vector)
-        space = Space.of(model, bits)
-        # Literals, so that the planner can match them to the space's index. The query's is put in after compilation.
-        self._in_space = signs.c.space == literal_column(str(space.key))
-        query_bits = cast(literal(f"x{bits.hex()}", literal_execute=True), BIT(space.width))
-        self._distance: ColumnElement[float] = cast(signs.c.bits, BIT(space.width)).op("<~>", return_type=Double)(
-            query_bits
-        )
+        self._connection, self._length, self._bits = connection, length, f"x{bits.hex()}"
+        self._statements = _statements(Space.of(model, bits), where, length)
+        self._stored = cache(lambda: self._estimate(_ESTIMATE_ALL))
 
     def graph_is_cheaper(self) -> bool:
-        passing = _estimate_rows(self._connection, passages.join(memories), self._where)
+        passing = self._estimate(self._statements.estimate)
         if passing <= self._length * _GRAPH_COST:
             return False
         to_test = self._length * self._stored() / passing
         return to_test * _GRAPH_COST < passing
 
     def from_graph(self) -> list[_Near]:
-        self._connection.exec_driver_sql(
+        driver(self._connection).execute(
             f"SET LOCAL hnsw.iterative_scan = relaxed_order; SET LOCAL hnsw.max_scan_tuples = {_MAX_SCAN_TUPLES};"
             f"SET LOCAL hnsw.ef_search = {min(2 * self._length, _MAX_EF_SEARCH)};"
             "SET LOCAL hnsw.scan_mem_multiplier = 8"
         )
-        return self._fetch(self._near().where(self._passes()).order_by(self._distance))
+        return self._fetch(self._statements.graph)
 
     def is_doubtful(self, found: Sequence[_Near]) -> bool:
         if self._stored() > _MAX_SCANNED:
             return False
-        sample = self._near().limit(_SAMPLED).subquery()
-        usual = self._connection.execute(select(func.avg(sample.c.distance))).scalar_one()
+        [(usual,)] = prepared.run(self._connection, self._statements.usual_distance, [{"bits": self._bits}])
         return bool(sorted(one.distance for one in found)[:_CONTRAST_RANK][-1] > _LOW_CONTRAST * usual)
 
     def missed(self, found: Sequence[_Near]) -> list[_Near]:
         """Scans all signs for others as near as these, and tests the filter on those few."""
-        is_near = self._distance <= max(one.distance for one in found)
-        is_other = signs.c.passage_id != all_(literal([one.passage_id for one in found], ARRAY(BigInteger)))
-        return self._fetch(self._scanned(self._near().where(is_near, is_other, self._passes())))
+        furthest, ids = max(one.distance for one in found), [one.passage_id for one in found]
+        return self._fetch(self._statements.missed, furthest=furthest, found=ids)
 
     def from_scan(self) -> list[_Near]:
         """Scans the signs of the passages that pass the filter."""
-        joined = signs.join(passages, passages.c.id == signs.c.passage_id).join(memories)
-        return self._fetch(self._scanned(self._near().select_from(joined).where(self._where)))
+        return self._fetch(self._statements.scan)
 
-    def _near(self) -> Select[int, float]:
-        return select(signs.c.passage_id, self._distance.label("distance")).where(self._in_space)
+    def _fetch(self, statement: Statement, **more: object) -> list[_Near]:
+        return list(map(_Near._make, prepared.run(self._connection, statement, [{"bits": self._bits, **more}])))
 
-    def _passes(self) -> ColumnElement[bool]:
-        """A subquery for each row and not a join, so that the planner must start from the signs."""
-        passes = select(self._where).select_from(passages.join(memories)).where(passages.c.id == signs.c.passage_id)
-        return passes.correlate(signs).scalar_subquery()
+    def _estimate(self, explain: Statement) -> float:
+        [(plans,)] = prepared.run(self._connection, explain, [{}])
+        return float(plans[0]["Plan"]["Plan Rows"])
 
-    def _scanned(self, near: Select[int, float]) -> Select[int, float]:
-        """Adding zero stops the planner from using the HNSW index."""
-        return near.order_by(self._distance + literal_column("0"), signs.c.passage_id.desc())
 
-    def _fetch(self, near: Select[int, float]) -> list[_Near]:
-        chosen = near.limit(self._length).subquery()
+class _Statements(NamedTuple):
+    estimate: Statement
+    graph: Statement
+    usual_distance: Statement
+    missed: Statement
+    scan: Statement
+
+
+@lru_cache(maxsize=64)
+def _statements(space: Space, where: ColumnElement[bool], length: int) -> _Statements:
+    own, asked = cast(signs.c.bits, BIT(space.width)), text(f"CAST(:bits AS bit({space.width}))")
+    distance: ColumnElement[float] = own.op("<~>", return_type=Double)(asked)
+    # A literal, so that the planner can match it to the space's index.
+    near = select(signs.c.passage_id, distance.label("distance")).where(signs.c.space == literal_column(str(space.key)))
+    # A subquery for each row and not a join, so that the planner must start from the signs.
+    tested = select(where).select_from(passages.join(memories)).where(passages.c.id == signs.c.passage_id)
+    passing = near.where(tested.correlate(signs).scalar_subquery())
+    is_other = signs.c.passage_id != all_(bindparam("found", type_=ARRAY(BigInteger)))
+    joined = signs.join(passages, passages.c.id == signs.c.passage_id).join(memories)
+    # Adding zero stops the planner from using the HNSW index.
+    scanned = (distance + literal_column("0"), signs.c.passage_id.desc())
+
+    def with_sentences(ordered: Select[int, float]) -> Statement:
+        chosen = ordered.limit(length).subquery()
         sentence = select(vectors.c.sentence).where(vectors.c.passage_id == chosen.c.passage_id).scalar_subquery()
-        return list(map(_Near._make, self._connection.execute(select(chosen, sentence)).all()))
+        return select(chosen, sentence)
+
+    return _Statements(
+        estimate=_Explain(literal_column("1")).select_from(passages.join(memories)).where(where),
+        graph=with_sentences(passing.order_by(distance)),
+        usual_distance=select(func.avg(near.limit(_SAMPLED).subquery().c.distance)),
+        missed=with_sentences(passing.where(distance <= bindparam("furthest"), is_other).order_by(*scanned)),
+        scan=with_sentences(near.select_from(joined).where(where).order_by(*scanned)),
+    )
 
 
 def _signs_of(vector: NDArray[np.float32]) -> bytes:
@@ -227,6 +246,4 @@ def _compile_explain(element: _Explain, compiler: SQLCompiler, **options: Any) -
     return f"EXPLAIN (FORMAT JSON) {compiler.visit_select(element, **options)}"  # type: ignore[no-untyped-call]
 
 
-def _estimate_rows(connection: Connection, source: FromClause, *conditions: ColumnElement[bool]) -> float:
-    plans = connection.execute(_Explain(literal_column("1")).select_from(source).where(*conditions)).scalar_one()
-    return float(plans[0]["Plan"]["Plan Rows"])
+_ESTIMATE_ALL = _Explain(literal_column("1")).select_from(passages)

@@ -16,10 +16,10 @@ from sqlalchemy.exc import DBAPIError
 from agent_memory.errors import StoreError
 from agent_memory.locks import lock_file
 from agent_memory.records import Embedding
-from agent_memory.store import migrations
+from agent_memory.store import migrations, prepared
 from agent_memory.store.backend import Mode
 from agent_memory.store.purging import CleanedCopies
-from agent_memory.store.sqlite import errors, prepared, schema, search
+from agent_memory.store.sqlite import errors, schema, search
 from agent_memory.store.sqlite.backups import Backups
 from agent_memory.store.sqlite.connections import driver, quick_check, run_check
 from agent_memory.store.sqlite.copies import SELECT_PURGES, clean_copies

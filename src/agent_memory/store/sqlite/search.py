@@ -17,8 +17,8 @@ from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from agent_memory.embedding.vectors import as_words, lengths
+from agent_memory.store import prepared
 from agent_memory.store.filters import ID_LIST, list_parameter, unindexed
-from agent_memory.store.sqlite import prepared
 from agent_memory.store.sqlite.connections import driver
 from agent_memory.store.tables import memories, passages
 

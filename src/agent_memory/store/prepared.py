@@ -1,4 +1,4 @@
-"""Running a statement that never changes directly on SQLite's driver, to skip SQLAlchemy's work for each call.
+"""Running a statement that never changes directly on the database's driver, to skip SQLAlchemy's work for each call.
 
 docs/benchmarks.md has what this saves.
 """
@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
-from sqlalchemy import Connection, Dialect, TypeDecorator
+from sqlalchemy import Boolean, Connection, Dialect, TypeDecorator
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.types import TypeEngine
 
 from agent_memory.store.backend import Statement
-from agent_memory.store.sqlite.connections import driver
 
 Processor = Callable[[Any], Any]
 
@@ -28,12 +27,14 @@ class _Prepared:
 
 
 def run(connection: Connection, statement: Statement, parameters: Sequence[Mapping[str, Any]]) -> list[Sequence[Any]]:
-    prepared, raw = _prepare(statement, connection.dialect, tuple(parameters[0])), driver(connection)
+    """The driver's errors are raised as they are."""
+    prepared = _prepare(statement, connection.dialect, tuple(parameters[0]))
+    driver: Any = connection.connection.driver_connection
     values, rows = list(prepared.values), []
     for own in parameters:
         for at, name, process in prepared.given:
             values[at] = process(own[name]) if process else own[name]
-        rows += raw.execute(prepared.sql, values).fetchall()
+        rows += driver.execute(prepared.sql, values).fetchall()
     if prepared.results:
         rows = list(map(list, rows))
         for at, process in prepared.results:
@@ -64,7 +65,7 @@ def _prepare(statement: Statement, dialect: Dialect, names: tuple[str, ...]) -> 
 
 
 def _reader(kind: TypeEngine[Any], dialect: Dialect) -> Processor | None:
-    """Our own types are on plain text and integers, and need no wrapper around them."""
+    """Our own types are on plain text and integers. Of the others, the drivers return all but booleans as they are."""
     if isinstance(kind, TypeDecorator):
         return partial(kind.process_result_value, dialect=dialect)
-    return kind.dialect_impl(dialect).result_processor(dialect, None)
+    return kind.result_processor(dialect, None) if isinstance(kind, Boolean) else None
