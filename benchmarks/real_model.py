@@ -5,6 +5,7 @@ that was interrupted goes on where it stopped.
 """
 
 import argparse
+import asyncio
 import os
 import random
 import re
@@ -19,10 +20,9 @@ from pathlib import Path
 from statistics import mean, median
 from typing import Any, TypeVar
 
-from agent_memory.agents import ModelError
+from agent_memory.agents import ModelError, process
 from agent_memory.agents.grounding import CITATION, content_stems
 from agent_memory.agents.llm.catalog import check_choice
-from agent_memory.agents.scheduling import start_loading
 from agent_memory.app import App
 from agent_memory.config import ChoiceFile, Settings, load_settings
 from agent_memory.memory.context import Context
@@ -229,7 +229,7 @@ def chosen_settings(options: argparse.Namespace) -> Settings:
         sys.exit("This needs a model in LM Studio, Ollama or Gemini. Pass --provider and --model.")
     try:
         check_choice(own, replace(file.current(), provider=provider, model=model))
-        start_loading(provider).result()
+        asyncio.run(process.load(provider))
     except ModelError as error:
         sys.exit(str(error))
     # The sessions are made up, so any model may read them.

@@ -15,6 +15,7 @@ from dataclasses import dataclass, field
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 
+import psutil
 from sqlalchemy import Connection
 
 from agent_memory.store.migrations import FORMAT_KEY, latest_version
@@ -72,7 +73,7 @@ def under_writes(site: Site, kills: int, size: int, rng: random.Random) -> Tally
 
 
 def under_consolidation(site: Site, kills: int, size: int, rng: random.Random) -> Tally:
-    """Clients consolidate, while the server also writes the notes' summaries."""
+    """Clients consolidate, while the server also writes the notes' summaries. Gemini's SDK loads quickest."""
     tally, promised = Tally(), _fill(site, size)
     with ScriptedProvider() as provider:
         for _ in _fresh_stores(site, tally, kills):
@@ -81,7 +82,7 @@ def under_consolidation(site: Site, kills: int, size: int, rng: random.Random) -
             def consolidate(server: Server, insights: list[int] = insights) -> None:
                 insights += server.call("consolidate_memories").get("insights", ())
 
-            _kill_during(site.serve(**provider.environ(), **site.without_embedder()), consolidate, rng)
+            _kill_during(site.serve(**provider.environ("gemini"), **site.without_embedder()), consolidate, rng)
             tally.count(site, promised, "among consolidations")
             whole = _rows(site, "SELECT insight_id FROM insight_sources GROUP BY insight_id HAVING count(*) > 1")
             stored = _rows(site, "SELECT id FROM memories WHERE role = 'insight'")
@@ -159,10 +160,19 @@ def _kill_during(server: Server, work: Callable[[Server], None], rng: random.Ran
         try:
             wait_for(lambda: done or any(client.done() for client in clients))
             time.sleep(rng.uniform(0, _LONGEST_RUN_SECONDS))
+            children = psutil.Process(server.process.pid).children()
         finally:
             server.kill()
     for client in clients:
         client.result()
+    wait_for(lambda: all(map(_has_ended, children)))
+
+
+def _has_ended(process: psutil.Process) -> bool:
+    """In a container, nothing may collect an orphan."""
+    with suppress(psutil.NoSuchProcess):
+        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
+    return True
 
 
 def _fresh_stores(site: Site, tally: Tally, kills: int) -> Iterator[None]:

@@ -49,12 +49,17 @@ class Sample:
 
 
 def soak(
-    site: Site, calls: int, samples: int, idle_seconds: float, show: Callable[[Sample], None] = lambda _: None
+    site: Site,
+    calls: int,
+    samples: int,
+    idle_seconds: float,
+    api: str = "lmstudio",
+    show: Callable[[Sample], None] = lambda _: None,
 ) -> tuple[list[Sample], float]:
     """The samples, and the share of a core that the idle server then uses. Any unexpected error ends the run."""
     (inbox := site.folder / "inbox").mkdir()
     with ScriptedProvider() as provider, ThreadPoolExecutor(_CLIENTS) as pool:
-        server = site.serve(**provider.environ(), MEMORY_INBOX=str(inbox))
+        server = site.serve(**provider.environ(api), MEMORY_INBOX=str(inbox))
         process = psutil.Process(server.process.pid)
         ids = [server.save(note(calls + number)) for number in range(10)]
         _call(server, "load", 0, ids)
@@ -129,7 +134,7 @@ def run(options: argparse.Namespace) -> list[str]:
 
     print("| Calls | Resident MB | Threads | Open files | WAL MB | Store MB |\n|---|---|---|---|---|---|")
     with scratch_site() as site:
-        samples, idle = soak(site, options.calls, 10, options.idle, show)
+        samples, idle = soak(site, options.calls, 10, options.idle, show=show)
     print(f"Idle for {options.idle:g} s, the server used {idle:.2%} of a core.")
     warm, last = samples[1], samples[-1]
     broken = {

@@ -1,5 +1,6 @@
 """Wiring: the components of one running agent-memory, and their start and shutdown."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Self
@@ -28,10 +29,11 @@ from agent_memory.memory.write.reindex import embed_pending
 from agent_memory.store import Store
 
 
-def _preload_agents(ctx: Context) -> None:
-    """After the embedder, which the first search waits for, since their imports would hold it up."""
+def _preload_agents(ctx: Context) -> float:
+    """At the server's start and each session's. The embedder comes first, as the first search waits for it."""
     ctx.embedder.wait(SERVER_EMBEDDER_WAIT)
     ctx.models.preload()
+    return math.inf
 
 
 def _end_pause(ctx: Context) -> None:

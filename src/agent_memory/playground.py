@@ -11,11 +11,10 @@ from google.genai import types
 
 from agent_memory.agents import Evidence, consolidate, distil, ingest, query, runtime
 from agent_memory.agents.llm import errors
-from agent_memory.agents.llm.providers import ModelConnection
 from agent_memory.agents.lookups import Lookups
 from agent_memory.agents.prompt import Agent, PromptBuilder
 from agent_memory.agents.rule_checks import ReadTurn
-from agent_memory.agents.scheduling import start_loading
+from agent_memory.agents.run import AgentRun, Target
 from agent_memory.app import App
 from agent_memory.config import load_settings
 from agent_memory.errors import AgentMemoryError, InvalidInputError, NotFoundError
@@ -76,45 +75,44 @@ _AGENTS: dict[str, tuple[Agent, _Task, str]] = {
 def root_agent(name: str) -> LlmAgent:
     agent, task, description = _AGENTS[name]
     # By invocation. The store stays open for the tools until the agent is done.
-    runs: dict[str, tuple[runtime.AgentRun, ExitStack]] = {}
+    exchanges: dict[str, tuple[runtime.Exchange, ExitStack]] = {}
 
     async def begin(callback_context: CallbackContext) -> types.Content | None:
         parts = (callback_context.user_content and callback_context.user_content.parts) or []
         typed = redact("".join(part.text or "" for part in parts)).text
         try:
-            runs[callback_context.invocation_id] = await asyncio.to_thread(_open, task, typed)
+            exchanges[callback_context.invocation_id] = await asyncio.to_thread(_open, task, typed)
         except AgentMemoryError as error:
             return _said(str(error))
         return None
 
     def report(callback_context: CallbackContext) -> types.Content:
-        run, opened = runs.pop(callback_context.invocation_id)
+        exchange, opened = exchanges.pop(callback_context.invocation_id)
         opened.close()
-        choice = run.connection.choice
-        verdict = str(run.error) if run.error else f"The server would keep:\n{_code_block(repr(run.result))}"
-        replied = f"It replied:\n{_code_block(run.reply)}\n" if run.reply else ""
+        run, choice = exchange.run, exchange.target.choice
+        verdict = str(exchange.error) if exchange.error else f"The server would keep:\n{_code_block(repr(run.result))}"
+        replied = f"It replied:\n{_code_block(exchange.reply)}\n" if exchange.reply else ""
         return _said(
             f"Sent to {choice.provider} {choice.model}:\n{_code_block(run.prompt.message)}\n{replied}{verdict}"
         )
 
     return runtime.build_agent(
         agent,
-        lambda context: runs[context.invocation_id][0],
+        lambda context: exchanges[context.invocation_id][0],
         description=description,
         before_agent_callback=begin,
         after_agent_callback=report,
     )
 
 
-def _open(task: _Task, typed: str) -> tuple[runtime.AgentRun, ExitStack]:
+def _open(task: _Task, typed: str) -> tuple[runtime.Exchange, ExitStack]:
     """Looks the provider and model up for each message, as the server does."""
     with ExitStack() as opened:
         ctx = opened.enter_context(App(load_settings(), read_only=True)).context
-        connection = ModelConnection(
-            ctx.settings, ctx.models.choice(), ctx.models.profile(), seconds=ctx.settings.model_wait
-        )
-        start_loading(connection.choice.provider).result()
-        return runtime.AgentRun(connection, task(ctx, typed)), opened.pop_all()
+        target = Target(ctx.settings, ctx.models.choice(), ctx.models.profile())
+        runtime.warm_up(target.choice.provider)
+        run = AgentRun(target, task(ctx, typed))
+        return runtime.Exchange(target, run, seconds=ctx.settings.model_wait), opened.pop_all()
 
 
 def _said(text: str) -> types.Content:

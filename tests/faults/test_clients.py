@@ -8,7 +8,7 @@ import pytest
 from agent_memory import limits
 from agent_memory.server.tools import TOOLS
 from benchmarks.support.server import Server, ToolError, tool_call
-from tests.support.scripted_provider import HANG, ScriptedProvider, sensible
+from tests.support.scripted_provider import HANG
 from tests.support.waiting import eventually
 
 ODD_TEXTS = ["before\x00after", "half \ud83d a pair", "\u202eright to left\u2028", "\ufeff\uffff", "a\r\nb\x1b[2J"]
@@ -42,22 +42,19 @@ def send(port, body, length):
     return connection
 
 
-@pytest.mark.xdist_group("fork-server")
-def test_a_client_that_hangs_up_leaves_nothing_half_done(site):
-    with ScriptedProvider(HANG) as provider:
-        server = site.serve(**provider.environ(), **site.without_embedder())
-        unfinished = tool_call("ingest_memory", text="Never sent to its end.")
-        send(server.port, unfinished[:-5], len(unfinished)).close()
-        body = tool_call("ingest_memory", text="Marta hung up on the model.")
-        with send(server.port, body, len(body)):
-            eventually(lambda: provider.requests)
-        provider.reply = sensible
-        provider.release()
-        eventually(lambda: server.call("get_memories", ids=[1])["memories"][0].get("summary"))
-        assert server.call("ingest_memory", text="Marta hung up on the model.")["status"] == "duplicate"
-    assert server.ids("") == [1]
-    assert site.problems() == []
-    assert "ERROR" not in site.log.read_text()
+def test_a_client_that_hangs_up_leaves_nothing_half_done(no_embedder, provider, raw, cli, caplog):
+    provider.queue = [HANG]
+    unfinished = tool_call("ingest_memory", text="Never sent to its end.")
+    send(raw.port, unfinished[:-5], len(unfinished)).close()
+    body = tool_call("ingest_memory", text="Marta hung up on the model.")
+    with send(raw.port, body, len(body)):
+        eventually(lambda: provider.requests)
+    provider.release()
+    eventually(lambda: raw.call("get_memories", ids=[1])["memories"][0].get("summary"))
+    assert raw.call("ingest_memory", text="Marta hung up on the model.")["status"] == "duplicate"
+    assert raw.ids("") == [1]
+    cli("verify")
+    assert not [record for record in caplog.records if record.levelname == "ERROR"]
 
 
 @pytest.mark.both_backends

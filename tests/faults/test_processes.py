@@ -28,14 +28,14 @@ def test_32_clients_two_servers_and_the_command_line_share_a_store(site):
 
 
 def test_mixed_calls_leave_no_threads_or_files_behind(site):
-    (warm, last), _ = soak.soak(site, calls=60, samples=2, idle_seconds=0)
+    (warm, last), _ = soak.soak(site, calls=60, samples=2, idle_seconds=0, api="gemini")
     assert last.threads <= warm.threads + 8 and last.open_files <= warm.open_files + 12
 
 
 @posix_only
 def test_sigterm_answers_a_call_that_waits_for_a_hanging_model(site):
     with ScriptedProvider(HANG) as provider, ThreadPoolExecutor(1) as pool:
-        server = site.serve(**provider.environ() | {"MEMORY_MODEL_WAIT": "3600"}, **site.without_embedder())
+        server = site.serve(**provider.environ("gemini") | {"MEMORY_MODEL_WAIT": "3600"}, **site.without_embedder())
         call = pool.submit(server.call, "ingest_memory", text="Written just before the stop.")
         eventually(lambda: provider.requests)
         server.process.terminate()

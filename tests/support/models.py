@@ -1,10 +1,11 @@
 """Fixtures: a scripted provider in the settings, and embedding models that are missing or copied."""
 
+import asyncio
 import shutil
 
 import pytest
 
-from agent_memory.agents.scheduling import start_loading
+from agent_memory.agents import process
 from agent_memory.embedding import DEFAULT_MODEL
 from agent_memory.embedding.onnx import locate
 from tests.support.scripted_provider import ScriptedProvider
@@ -12,8 +13,10 @@ from tests.support.scripted_provider import ScriptedProvider
 
 @pytest.fixture(scope="session")
 def adk_loaded():
+    """For the whole run, so that no test's deadline is spent on loading."""
+    process.IDLE_SECONDS = 3600
     for name in ("lmstudio", "ollama", "gemini"):
-        start_loading(name).result()
+        asyncio.run(process.load(name))
 
 
 @pytest.fixture

@@ -124,7 +124,7 @@ class ScriptedProvider:
         return {
             "MEMORY_PROVIDER": provider,
             "MODEL": model,
-            # The first call of a process also waits for ADK to load.
+            # The first call also waits for ADK to load.
             "MEMORY_MODEL_WAIT": "120",
             "LMSTUDIO_API_BASE": f"{self.url}/v1",
             "LMSTUDIO_API_KEY": API_KEY,

@@ -14,13 +14,13 @@ from agent_memory.agents import batching, consolidate, distil, ingest, query
 from agent_memory.agents.consolidate import Insight
 from agent_memory.agents.evidence import Evidence, may_read, origins_of
 from agent_memory.agents.llm import errors
-from agent_memory.agents.llm.errors import ModelError
+from agent_memory.agents.llm.errors import Cause, ModelError
 from agent_memory.agents.llm.profile import ModelProfile, assumed, readable_clients
 from agent_memory.agents.lookups import Library, Lookups
 from agent_memory.agents.prompt import AgentPrompt, T
-from agent_memory.agents.scheduling import CallScheduler, start_loading
+from agent_memory.agents.scheduling import CallScheduler
 from agent_memory.config import Settings
-from agent_memory.records import NO_CLIENT, ModelChoice, Provider
+from agent_memory.records import NO_CLIENT, ModelChoice
 
 # The file goes inside the request. In base64 this is well below Gemini's limit there, 50 MB for a PDF.
 MEDIA_BYTES = 20 * 1024 * 1024
@@ -58,25 +58,22 @@ class ModelGateway:
         self._loop: asyncio.AbstractEventLoop | None = None
         self._in_flight: set[Future[Any]] = set()
         self._closed = False
-        self._down: dict[Provider, tuple[str, float]] = {}
+        self._down: dict[ModelChoice, tuple[Cause, str, float]] = {}
 
     def preload(self) -> None:
-        """Start loading ADK, if the provider is running."""
-        from agent_memory.agents.llm.catalog import list_models
-
+        """Load ADK if the provider is running and callers would wait for it."""
         with suppress(ModelError):
-            choice = self._chosen()
-            if not choice.is_client and list_models(self._settings, choice.provider):
-                start_loading(choice.provider)
+            if not (choice := self._chosen()).is_client:
+                self._wait(lambda: self._scheduler.preload(choice))
 
     def was_down(self, choice: ModelChoice) -> bool:
         """Whether the provider was not running when it was last asked."""
-        return choice.provider in self._down
+        return choice in self._down
 
     def known_outage(self, choice: ModelChoice) -> ModelError | None:
         """The error of a provider that was not running a moment ago. It asks no provider."""
-        message, until = self._down.get(choice.provider, ("", 0))
-        return _as_told(choice, ModelError("not_running", message)) if time.monotonic() < until else None
+        cause, message, until = self._down.get(choice, ("not_running", "", 0))
+        return ModelError(cause, message) if time.monotonic() < until else None
 
     def close(self) -> None:
         with self._lock:
@@ -97,7 +94,7 @@ class ModelGateway:
         """Raises ModelError if there is no model, or its provider is not running."""
         choice = self._chosen()
         try:
-            return self._wait(choice, lambda: asyncio.wait_for(self._scheduler.profile(choice), self.longest_wait()))
+            return self._reach(choice, lambda: asyncio.wait_for(self._scheduler.profile(choice), self.longest_wait()))
         except TimeoutError:
             raise errors.timed_out(choice.provider, self.longest_wait()) from None
 
@@ -205,10 +202,24 @@ class ModelGateway:
         background: bool,
         is_long: bool = False,
     ) -> T:
-        result: T = self._wait(choice, lambda: self._scheduler.call(choice, build, background, is_long))
+        result: T = self._reach(choice, lambda: self._scheduler.call(choice, build, background, is_long))
         return result
 
-    def _wait(self, choice: ModelChoice, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
+    def _reach(self, choice: ModelChoice, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        try:
+            result = self._wait(start)
+        except ModelError as error:
+            told = error
+            # The default provider is only a guess at what the user might run.
+            if choice.origin == "default" and error.cause in ("not_running", "wrong_address"):
+                told = errors.disabled()
+            if told.cause in ("not_running", "disabled") and not choice.is_client:
+                self._down[choice] = told.cause, str(told), time.monotonic() + _DOWN_SECONDS
+            raise told from None
+        self._down.pop(choice, None)
+        return result
+
+    def _wait(self, start: Callable[[], Coroutine[Any, Any, T]]) -> T:
         with self._lock:
             if self._closed:
                 raise errors.interrupted("the memory is closing")
@@ -216,26 +227,13 @@ class ModelGateway:
             call = asyncio.run_coroutine_threadsafe(start(), self._loop)
             self._in_flight.add(call)
         try:
-            result = call.result()
+            return call.result()
         except CancelledError:
             raise errors.interrupted("the memory is closing") from None
-        except ModelError as error:
-            if error.cause == "not_running" and not choice.is_client:
-                self._down[choice.provider] = str(error), time.monotonic() + _DOWN_SECONDS
-            raise _as_told(choice, error) from None
         finally:
             call.cancel()
             with self._lock:
                 self._in_flight.discard(call)
-        self._down.pop(choice.provider, None)
-        return result
-
-
-def _as_told(choice: ModelChoice, error: ModelError) -> ModelError:
-    """The default provider is only a guess at what the user might run."""
-    return (
-        errors.disabled() if choice.origin == "default" and error.cause in ("not_running", "wrong_address") else error
-    )
 
 
 def _start_loop() -> asyncio.AbstractEventLoop:

@@ -13,7 +13,7 @@ MAX_LOOKUPS = 3
 TOOL_NAMES = frozenset({"search_memories", "related_memories", "read_document"})
 # The rest of the time is kept for a round that is under way, and for the one that answers.
 _SHARE_OF_TIME = 1 / 3
-_Result = dict[str, str]
+LookupResult = dict[str, str]
 
 
 class Library(Protocol):
@@ -66,9 +66,10 @@ class Lookups:
         self._calls.add(call)
         return True
 
-    async def run(self, look_up: Callable[[Library], Sequence[Evidence]]) -> _Result:
+    async def run(self, method: str, *arguments: Any) -> LookupResult:
+        """Call that method of the library."""
         try:
-            results = await asyncio.to_thread(look_up, self.library)
+            results = await asyncio.to_thread(getattr(self.library, method), *arguments)
         except AgentMemoryError as error:
             return {"error": escape(str(error))}
         seen = {(item.id, item.text) for item in (*self._given, *self.found)}
@@ -78,19 +79,19 @@ class Lookups:
         return {"result": fence(shown)}
 
 
-def function_tools(lookups_of: Callable[[Any], Lookups]) -> list[Callable[..., Awaitable[_Result]]]:
+def function_tools(look_up: Callable[..., Awaitable[LookupResult]]) -> list[Callable[..., Awaitable[LookupResult]]]:
     """ADK declares each to the model by its name, signature and docstring, and passes `tool_context` itself."""
 
-    async def search_memories(query: str, tool_context: Any) -> _Result:
+    async def search_memories(query: str, tool_context: Any) -> LookupResult:
         """Search the memories again, in other words or for a name that one of them gives."""
-        return await lookups_of(tool_context).run(lambda library: library.search(query))
+        return await look_up(tool_context, "search", query)
 
-    async def related_memories(id: int, tool_context: Any) -> _Result:
+    async def related_memories(id: int, tool_context: Any) -> LookupResult:
         """Get the memories that are linked to the one with this number: later notes, causes and effects."""
-        return await lookups_of(tool_context).run(lambda library: library.related(id))
+        return await look_up(tool_context, "related", id)
 
-    async def read_document(name: str, lines: str, tool_context: Any) -> _Result:
+    async def read_document(name: str, lines: str, tool_context: Any) -> LookupResult:
         """Read a range of lines, such as 10-40, of a document that a memory's label names."""
-        return await lookups_of(tool_context).run(lambda library: library.read(name, lines))
+        return await look_up(tool_context, "read", name, lines)
 
     return [search_memories, related_memories, read_document]

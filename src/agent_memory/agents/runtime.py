@@ -1,19 +1,17 @@
-"""The agents as ADK runs them, with their callbacks and tools. Only `scheduling.start_loading` may import this first.
+"""The agents as ADK runs them, with their callbacks and tools. Only `worker.py` and the playground import this.
 
-The server and `adk web` build the same `LlmAgent`. The state of one call is in an `AgentRun`, which callbacks look up.
+Both build the same `LlmAgent`. The state of one call is in an `Exchange`, which callbacks look up.
 """
 
 import asyncio
 import contextlib
 import json
-import logging
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-import httpx
 from google.adk.agents import Context, LlmAgent
 from google.adk.models import BaseLlm, LlmCapabilities
 from google.adk.models.llm_request import LlmRequest
@@ -24,92 +22,83 @@ from google.adk.tools.base_tool import BaseTool
 from google.genai import types
 
 from agent_memory.agents import ingest
-from agent_memory.agents.llm import errors
+from agent_memory.agents.llm import errors, providers
 from agent_memory.agents.llm.errors import ModelError
-from agent_memory.agents.llm.http import ProviderClient
 from agent_memory.agents.llm.profile import ModelProfile
-from agent_memory.agents.llm.providers import ModelConnection, import_litellm
-from agent_memory.agents.lookups import TOOL_NAMES, Lookups, function_tools
+from agent_memory.agents.lookups import TOOL_NAMES, function_tools
 from agent_memory.agents.output import Output
-from agent_memory.agents.prompt import MIN_CONTEXT, Agent, AgentPrompt, PromptBuilder
+from agent_memory.agents.prompt import MIN_CONTEXT, Agent
+from agent_memory.agents.run import AgentRun, Request, Target
 from agent_memory.config import Settings
 from agent_memory.records import ModelChoice, Provider
 
 # How servers answer a request with tools when they, or the model's chat template, have none.
 _TOOL_REFUSALS = ("rejected", "schema_refused", "server_error")
-_running: ContextVar["AgentRun"] = ContextVar("running")
-_sending: ContextVar["AgentRun"] = ContextVar("sending")
+_running: ContextVar["Exchange"] = ContextVar("running")
+_sending: ContextVar["Exchange"] = ContextVar("sending")
+_warm: set[Provider] = set()
 
 
 @dataclass(slots=True)
-class AgentRun:
-    """One agent's work on one message: a single request, or with tools up to four."""
+class Exchange:
+    """ADK's side of a run: its requests to the model, and the replies."""
 
-    connection: ModelConnection
-    build: PromptBuilder
-    prompt: AgentPrompt[Any] = field(init=False)
-    # The model's last reply as it came, after repair, and after the check.
+    target: Target
+    # It may be in another process, so only its async methods can be used.
+    run: AgentRun
+    # A limit for each request, where no scheduler sets a deadline.
+    seconds: float | None = None
+    asked: Request = field(init=False)
+    # The model's last reply as it came, and after repair.
     reply: str = ""
     output: Output | None = None
-    result: Any = None
     error: ModelError | None = None
-    refused_tools: bool = False
 
-    def __post_init__(self) -> None:
-        self.prompt = self.build(self.connection.profile)
-
-    @property
-    def lookups(self) -> Lookups:
-        if self.prompt.lookups is None:
-            raise errors.invalid_reply("it called a tool that it was not given")
-        return self.prompt.lookups
-
-    def prepare(self, request: LlmRequest) -> None:
-        """A request has either tools or a schema: under a schema's grammar, a local model cannot call a tool."""
-        if self.prompt.lookups and not self.prompt.lookups.is_open:
-            # All that was found goes into one message, as not every server takes tool results without tools.
-            self.prompt = self.build(self.connection.profile)
-        prompt, config = self.prompt, request.config
-        parts = [types.Part(text=prompt.message)]
-        if prompt.media:
-            parts.insert(0, types.Part.from_bytes(data=prompt.media[0], mime_type=prompt.media[1]))
-        request.contents = [types.Content(role="user", parts=parts), *(_tool_turns(request) if prompt.lookups else ())]
-        config.system_instruction = f"You are the {prompt.agent.name}. {prompt.instruction or prompt.agent.instruction}"
-        config.max_output_tokens, config.temperature = prompt.max_tokens, prompt.temperature
-        schema = prompt.schema if self.connection.profile.takes_schema and not prompt.lookups else None
-        config.response_schema, config.response_json_schema = None, schema
-        config.response_mime_type = "application/json" if schema else None
-        if not prompt.lookups:
+    async def prepare(self, request: LlmRequest) -> None:
+        asked = self.asked = await self.run.next_request()
+        parts = [types.Part(text=asked.message)]
+        if asked.media:
+            parts.insert(0, types.Part.from_bytes(data=asked.media[0], mime_type=asked.media[1]))
+        tool_turns = _tool_turns(request) if asked.offers_tools else ()
+        request.contents = [types.Content(role="user", parts=parts), *tool_turns]
+        config = request.config
+        config.system_instruction = asked.instruction
+        config.max_output_tokens, config.temperature = asked.max_tokens, asked.temperature
+        config.response_schema, config.response_json_schema = None, asked.schema
+        config.response_mime_type = "application/json" if asked.schema else None
+        if not asked.offers_tools:
             config.tools = None
 
     async def send(self, request: LlmRequest) -> LlmResponse:
         """A model that cannot use the tools is asked again, without them."""
-        if lookups := self.prompt.lookups:
+        connection = providers.ModelConnection(self.target, self.run, self.seconds)
+        if self.asked.offers_tools:
             try:
-                response = await self.connection.send(request)
-                if _calls_tools(response) or self.prompt.agent.output.is_in(_text_of(response)):
+                response = await connection.send(request)
+                if _calls_tools(response) or self.asked.agent.output.is_in(_text_of(response)):
                     return response
-                self.refused_tools = True
+                were_refused = True
             except ModelError as error:
                 if error.cause not in _TOOL_REFUSALS:
                     raise
-                self.refused_tools = error.cause != "server_error"
-            lookups.close()
-            self.prepare(request)
-        return await self.connection.send(request)
+                were_refused = error.cause != "server_error"
+            await self.run.withdraw_tools(were_refused)
+            await self.prepare(request)
+        return await connection.send(request)
 
-    def repair(self, response: LlmResponse) -> None:
+    async def repair(self, response: LlmResponse) -> None:
         """Leave the bare JSON that ADK validates against the output schema."""
-        if self.prompt.lookups and _calls_tools(response):
+        if self.asked.offers_tools and _calls_tools(response):
             return
         self.reply = _text_of(response)
-        _require_whole(response, self.reply, self.prompt.max_tokens)
-        self.output = self.prompt.agent.output.repair(self.reply)
+        _require_whole(response, self.reply, self.asked.max_tokens)
+        # A long reply takes long to repair, and other calls share the event loop.
+        self.output = await asyncio.to_thread(self.asked.agent.output.repair, self.reply)
         response.content = types.Content(role="model", parts=[types.Part(text=self.output.model_dump_json())])
 
-    def check(self, _: LlmResponse) -> None:
+    async def check(self, _: LlmResponse) -> None:
         if self.output is not None:
-            self.result = self.prompt.check(self.output)
+            await self.run.check(self.output)
 
     def fail(self, error: ModelError) -> LlmResponse:
         """A response without content, which ends the agent's turn."""
@@ -122,51 +111,52 @@ class _ChosenModel(BaseLlm):
 
     @property
     def capabilities(self) -> LlmCapabilities:
-        # `AgentRun.prepare` decides between the two for each request.
+        # `AgentRun.next_request` decides between the two for each request.
         return LlmCapabilities(output_schema_and_tools=True)
 
     async def generate_content_async(
         self, llm_request: LlmRequest, stream: bool = False
     ) -> AsyncGenerator[LlmResponse, None]:
-        run = _sending.get()
+        exchange = _sending.get()
         try:
-            response = await run.send(llm_request)
+            response = await exchange.send(llm_request)
         except ModelError as error:
-            response = run.fail(error)
+            response = exchange.fail(error)
         yield response
 
 
-def build_agent(agent: Agent, run_of: Callable[[Context], AgentRun], **options: Any) -> LlmAgent:
-    def prepare(callback_context: Context, llm_request: LlmRequest) -> None:
-        _sending.set(run := run_of(callback_context))
-        run.prepare(llm_request)
+def build_agent(agent: Agent, exchange_of: Callable[[Context], Exchange], **options: Any) -> LlmAgent:
+    async def prepare(callback_context: Context, llm_request: LlmRequest) -> None:
+        _sending.set(exchange := exchange_of(callback_context))
+        await exchange.prepare(llm_request)
 
     async def after_model(
-        step: Callable[[AgentRun, LlmResponse], None], run: AgentRun, reply: LlmResponse
+        step: Callable[[Exchange, LlmResponse], Awaitable[None]], exchange: Exchange, reply: LlmResponse
     ) -> LlmResponse | None:
         try:
-            # A long reply takes long to repair, and other calls share the event loop.
-            if not run.error:
-                await asyncio.to_thread(step, run, reply)
+            if not exchange.error:
+                await step(exchange, reply)
         except ModelError as error:
-            return run.fail(error)
+            return exchange.fail(error)
         return None
 
     async def repair(callback_context: Context, llm_response: LlmResponse) -> LlmResponse | None:
-        return await after_model(AgentRun.repair, run_of(callback_context), llm_response)
+        return await after_model(Exchange.repair, exchange_of(callback_context), llm_response)
 
     async def check(callback_context: Context, llm_response: LlmResponse) -> LlmResponse | None:
-        return await after_model(AgentRun.check, run_of(callback_context), llm_response)
+        return await after_model(Exchange.check, exchange_of(callback_context), llm_response)
 
-    def limit_lookups(tool: BaseTool, args: dict[str, Any], tool_context: Context) -> dict[str, str] | None:
-        return None if run_of(tool_context).lookups.admit(tool.name, args) else {"result": "No more lookups."}
+    async def limit_lookups(tool: BaseTool, args: dict[str, Any], tool_context: Context) -> dict[str, str] | None:
+        is_admitted = await exchange_of(tool_context).run.admit_lookup(tool.name, args)
+        return None if is_admitted else {"result": "No more lookups."}
 
+    tools = function_tools(lambda context, *lookup: exchange_of(context).run.look_up(*lookup))
     return LlmAgent(
         name=agent.name,
         model=_ChosenModel(model="the chosen model"),
         instruction=agent.instruction,
         output_schema=agent.output,
-        tools=[*function_tools(lambda context: run_of(context).lookups)] if agent.has_tools else [],
+        tools=[*tools] if agent.has_tools else [],
         before_model_callback=prepare,
         after_model_callback=[repair, check],
         before_tool_callback=limit_lookups,
@@ -176,19 +166,18 @@ def build_agent(agent: Agent, run_of: Callable[[Context], AgentRun], **options: 
 
 @cache
 def _shared(agent: Agent) -> LlmAgent:
-    """Built once. ADK keeps each tool function that it has seen, which would keep each question's evidence."""
+    """Built once, since ADK keeps each tool function that it has seen."""
     return build_agent(agent, lambda _: _running.get())
 
 
-async def run_agent(run: AgentRun) -> Any:
-    """The checked result. Raises ModelError."""
-    agent = _shared(run.prompt.agent)
+async def run_agent(agent: Agent, exchange: Exchange) -> None:
+    """Leaves the result with the run, or raises ModelError."""
     # A new service for each call, since a service keeps every session until it is deleted.
-    runner = Runner(
-        app_name="agent_memory", agent=agent, session_service=InMemorySessionService(), auto_create_session=True
-    )
-    message = types.Content(role="user", parts=[types.Part(text=run.prompt.message)])
-    token = _running.set(run)
+    sessions = InMemorySessionService()
+    runner = Runner(app_name="agent_memory", agent=_shared(agent), session_service=sessions, auto_create_session=True)
+    # `Exchange.prepare` puts the run's message in its place.
+    message = types.Content(role="user", parts=[types.Part(text="the message")])
+    token = _running.set(exchange)
     try:
         async with contextlib.aclosing(
             runner.run_async(user_id="memory", session_id="call", new_message=message)
@@ -196,12 +185,11 @@ async def run_agent(run: AgentRun) -> Any:
             async for _ in events:
                 pass
     except Exception as error:
-        raise run.error or errors.invalid_reply(f"ADK could not follow it ({type(error).__name__})") from None
+        raise exchange.error or errors.not_followed(error) from None
     finally:
         _running.reset(token)
-    if run.result is None:
-        raise run.error or errors.invalid_reply("it was empty")
-    return run.result
+    if exchange.error:
+        raise exchange.error
 
 
 def _parts(response: LlmResponse) -> list[types.Part]:
@@ -248,32 +236,27 @@ def _require_whole(response: LlmResponse, text: str, max_tokens: int) -> None:
         raise errors.invalid_reply("the provider withheld it" if blocked else "it was empty")
 
 
-class _HostLogHandler(logging.Handler):
-    """Drops an SDK's records during our calls, since they quote prompts, and passes on a host program's own."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if _running.get(None) is None:
-            logging.root.callHandlers(record)
-
-
-class _StubClient(ProviderClient):
-    """Sends nothing, and replies in the format of all three APIs at once."""
-
-    async def send(self, request: httpx.Request, **_: object) -> httpx.Response:
+class _DummyRun(AgentRun):
+    async def post(self, *_: object) -> bytes:
+        """Sends nothing, and replies in the format of all three APIs at once."""
         message = {"message": {"role": "assistant", "content": "{}"}}
         candidate = {"content": {"parts": [{"text": "{}"}]}}
-        return httpx.Response(200, json=message | {"choices": [message], "candidates": [candidate]}, request=request)
+        return json.dumps(message | {"choices": [message], "candidates": [candidate]}).encode()
+
+    async def ask_client(self, *_: object) -> str:
+        return "{}"
 
 
-def warm_up(provider: Provider) -> None:
-    """Make a dummy call. The first call imports for seconds more, which would block the event loop."""
-    for logger in map(logging.getLogger, ("google_adk", "google_genai", "openai")):
-        if logger.propagate:
-            logger.addHandler(_HostLogHandler())
-            logger.propagate = False
-    if provider != "gemini":
-        import_litellm()
+def warm_up(provider: Provider) -> bool:
+    """Make a dummy call, and say if it was the first. That imports for seconds, which would block the event loop."""
+    if provider in _warm:
+        return False
+    if provider in providers.THROUGH_LITELLM:
+        providers.import_litellm()
     settings = Settings.model_validate({"MEMORY_DB": "", "MEMORY_CONFIG": "", "GOOGLE_API_KEY": "warm-up"})
-    connection = ModelConnection(settings, ModelChoice(provider, "warm-up"), ModelProfile(), _StubClient)
+    target = Target(settings, ModelChoice(provider, "warm-up"), ModelProfile())
+    run = _DummyRun(target, lambda model: ingest.build_prompt("warm-up", model))
     with contextlib.suppress(ModelError):
-        asyncio.run(run_agent(AgentRun(connection, lambda model: ingest.build_prompt("warm-up", model))))
+        asyncio.run(run_agent(ingest.AGENT, Exchange(target, run)))
+    _warm.add(provider)
+    return True

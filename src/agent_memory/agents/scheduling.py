@@ -5,22 +5,23 @@ The scheduler runs on the gateway's event loop, so it needs no locks.
 
 import asyncio
 import itertools
-import threading
 import time
-from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from agent_memory.agents import process
 from agent_memory.agents.llm import errors
 from agent_memory.agents.llm.errors import PROVIDER_NAMES, Cause, ModelError
 from agent_memory.agents.llm.profile import ModelProfile
 from agent_memory.agents.prompt import MIN_CONTEXT, PromptBuilder
 from agent_memory.config import Settings
-from agent_memory.records import CLIENT_PROVIDERS, ModelChoice, Provider
+from agent_memory.records import ModelChoice, Provider
 
 # How long a model's profile is cached, and how long a limit that a refusal revealed is remembered.
 _PROFILE_SECONDS = 60.0
 _LIMIT_SECONDS = 600.0
+# How long a provider's list of models may stand in for a background call that has failed.
+_OUTAGE_SECONDS = 3600.0
 # LM Studio's and llama-server's default number of parallel requests.
 _PARALLEL_CALLS = 4
 _PARALLEL_GEMINI_CALLS = 16
@@ -28,7 +29,7 @@ _MAX_ATTEMPTS = 3
 _RETRY_SECONDS = 0.25
 # A provider that asks for a longer pause is not waited for: the caller has a fallback.
 _MAX_RETRY_SECONDS = 2.0
-_RETRYABLE: frozenset[Cause] = frozenset({"reset", "server_error", "unavailable", "rate_limited"})
+_RETRYABLE: frozenset[Cause] = frozenset({"reset", "crashed", "server_error", "unavailable", "rate_limited"})
 # How long a caller waits for a model whose last call timed out. A healthy small model answers in this time.
 _STALLED_SECONDS = 3.0
 # So that a model too slow for callers still gets its jobs done.
@@ -37,34 +38,6 @@ _BACKGROUND_FACTOR = 4
 _CLIENT_FACTOR = 10
 # A background call that is about to finish is not thrown away for a caller.
 _GRACE_SECONDS = 1.0
-
-_loads: dict[Provider, Future[None]] = {}
-_loads_lock = threading.Lock()
-
-
-def start_loading(provider: Provider) -> Future[None]:
-    """Import ADK on a background thread, once a process, since it takes seconds."""
-    # Loading makes a dummy call, which to a client would be a real one. Gemini's imports all that a client's needs.
-    provider = "gemini" if provider in CLIENT_PROVIDERS else provider
-    with _loads_lock:
-        if provider not in _loads:
-            load = _loads[provider] = Future[None]()
-            # A running future cannot be cancelled by one of its waiters.
-            load.set_running_or_notify_cancel()
-            threading.Thread(target=_import_adk, args=(load, provider), name="adk-import", daemon=True).start()
-        return _loads[provider]
-
-
-def _import_adk(load: Future[None], provider: Provider) -> None:
-    try:
-        from agent_memory.agents import runtime
-
-        runtime.warm_up(provider)
-    except Exception as error:
-        message = f"Google ADK cannot be loaded ({type(error).__name__}: {error}). Install agent-memory again."
-        load.set_exception(ModelError("unavailable", message))
-    else:
-        load.set_result(None)
 
 
 @dataclass(slots=True)
@@ -77,6 +50,9 @@ class _ModelState:
     # Fields of the profile that refusals have corrected, each until a time: the user may load the model anew.
     limits: dict[str, tuple[Any, float]] = field(default_factory=dict)
     overflowed_until: float = 0.0
+    # Why the last call failed, if any other would have.
+    outage: Cause | None = None
+    outage_until: float = 0.0
     stalled: bool = False
     # A call that its caller gave up on, left running to learn whether the model has recovered.
     probe: asyncio.Task[Any] | None = None
@@ -119,6 +95,11 @@ class CallScheduler:
             state.profile_until = time.monotonic() + _PROFILE_SECONDS
         return state.profile
 
+    async def preload(self, choice: ModelChoice) -> None:
+        await self._require_running(choice, background=True)
+        # Even if it is loaded, since this also restarts the child's idle time.
+        await process.load(choice.provider)
+
     async def call(self, choice: ModelChoice, build: PromptBuilder, background: bool, is_long: bool) -> Any:
         """The agent's checked result. A long task gets a background call's time, even if a caller waits for it."""
         timeout = self.timeout(choice, background or is_long)
@@ -139,6 +120,7 @@ class CallScheduler:
         try:
             async with asyncio.timeout_at(deadline):
                 profile = await self.profile(choice, background=background)
+                await self._require_running(choice, background)
         except TimeoutError:
             raise errors.timed_out(choice.provider, self.timeout(choice, background)) from None
         # Raises if the task does not suit this model, without waiting for ADK.
@@ -147,9 +129,19 @@ class CallScheduler:
             raise errors.would_evict(choice)
         try:
             async with asyncio.timeout_at(deadline):
-                await asyncio.wrap_future(start_loading(choice.provider))
+                if not process.is_loaded(choice.provider):
+                    await process.load(choice.provider)
         except TimeoutError:
             raise ModelError("loading", "The agents are still loading. They will be ready in a moment.") from None
+
+    async def _require_running(self, choice: ModelChoice, background: bool) -> None:
+        """So that ADK is not loaded for nothing, nor kept loaded by background calls that all fail alike."""
+        from agent_memory.agents.llm.catalog import require_running
+
+        state = self._state(choice)
+        suspected = state.outage if background and time.monotonic() < state.outage_until else None
+        if suspected or not process.is_loaded(choice.provider):
+            await require_running(self._settings, choice, suspected)
 
     async def _for_caller(self, choice: ModelChoice, build: PromptBuilder, deadline: float, timeout: float) -> Any:
         state = self._state(choice)
@@ -208,21 +200,23 @@ class CallScheduler:
         except ModelError as error:
             # A server that is starting says little, and may come back with another model.
             state.profile = None if error.is_outage else state.profile
+            state.outage = error.cause if error.is_outage else None
+            state.outage_until = time.monotonic() + _OUTAGE_SECONDS
             state.stalled &= not error.is_bad_reply or time.monotonic() - started > self._settings.model_wait
             raise
+        state.outage = None
         state.stalled &= time.monotonic() - started > self._settings.model_wait
         return result
 
     async def _with_retries(self, choice: ModelChoice, build: PromptBuilder, state: _ModelState) -> Any:
-        from agent_memory.agents.llm.providers import ModelConnection
-        from agent_memory.agents.runtime import AgentRun, run_agent
+        from agent_memory.agents.run import AgentRun, Target
 
         profile = first = state.limited(await self.profile(choice))
         try:
             for attempt in itertools.count(1):
-                run = AgentRun(ModelConnection(self._settings, choice, profile), build)
+                run = AgentRun(Target(self._settings, choice, profile), build)
                 try:
-                    return await run_agent(run)
+                    return await process.run_agent(run)
                 except ModelError as error:
                     # A client retries by itself, and each of our calls to it counts against the budget.
                     if attempt == _MAX_ATTEMPTS or choice.is_client:

@@ -25,7 +25,9 @@ _PERCENT: dict[Task, int] = {"summaries": 40, "insights": 10, "rules": 100, "req
 # A call that is refused costs nothing, so the end of a usage limit is simply tried for.
 _CLIENT_PAUSE = timedelta(hours=1)
 # These say nothing about the client's next call.
-_NO_PAUSE: frozenset[Cause] = frozenset({"withheld", "too_small", "loading", "interrupted", "context_exceeded"})
+_NO_PAUSE: frozenset[Cause] = frozenset(
+    {"withheld", "too_small", "loading", "crashed", "interrupted", "context_exceeded"}
+)
 
 
 class Pause(NamedTuple):

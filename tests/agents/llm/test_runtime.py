@@ -161,12 +161,9 @@ def test_a_bad_key_reaches_neither_the_message_nor_the_log(gateway, root_log, na
 
 
 @each_provider
-def test_a_debug_log_holds_no_prompt_but_keeps_a_host_programs_adk_lines(gateway, provider, root_log, name):
-    provider.queue = [Raw(400, {"error": {"message": NOTE}})]
-    models = gateway(name)
-    assert "Imgproxy" not in str(failure(models.enrich, NOTE)) and models.enrich(NOTE)
-    logging.getLogger("google_adk.runners").info("The host's own agent ran.")
-    assert "Imgproxy" not in root_log.getvalue() and "own agent ran" in root_log.getvalue()
+def test_a_prompt_that_a_provider_repeats_reaches_neither_the_message_nor_the_log(gateway, provider, root_log, name):
+    provider.reply = Raw(400, {"error": {"message": NOTE}})
+    assert "Imgproxy" not in f"{failure(gateway(name).enrich, NOTE)}{root_log.getvalue()}"
 
 
 @pytest.mark.parametrize(
@@ -290,5 +287,4 @@ def test_answered_questions_do_not_pile_up_in_memory(gateway):
         libraries.append(weakref.ref(library := Library()))
         agents.answer(QUESTION, EVIDENCE, library)
     gc.collect()
-    # The first stays with what is made once, and the last until the next call.
-    assert [library() for library in libraries[1:3]] == [None, None]
+    assert [library() for library in libraries[:3]] == [None] * 3

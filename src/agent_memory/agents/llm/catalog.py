@@ -12,7 +12,7 @@ import httpx
 
 from agent_memory.agents.llm import errors
 from agent_memory.agents.llm.addresses import address
-from agent_memory.agents.llm.errors import PROVIDER_NAMES, ModelError
+from agent_memory.agents.llm.errors import PROVIDER_NAMES, Cause, ModelError
 from agent_memory.agents.llm.headless import CLIS
 from agent_memory.agents.llm.http import CONNECT_SECONDS, ProviderClient, api_key, vertex_credentials
 from agent_memory.agents.llm.profile import MAX_CONTEXT, SMALL_BILLIONS, ModelProfile, assumed, is_small
@@ -43,7 +43,28 @@ def check_choice(settings: Settings, choice: ModelChoice) -> None:
         if not _run(_ask_cli(choice.provider, CLIS[choice.provider].is_signed_in())):
             raise errors.signed_out(choice.provider)
         return
-    offered = {_normalize(name) for name in list_models(settings, choice.provider)}
+    _run(_check_offered(settings, choice))
+
+
+async def require_running(settings: Settings, choice: ModelChoice, suspected: Cause | None = None) -> None:
+    """Raise if the provider is not running, or its list of models bears out the suspected failure."""
+    if choice.is_client:
+        if not CLIS[choice.provider].program():
+            raise errors.not_installed(choice.provider)
+        return
+    if choice.provider == "gemini" and not settings.use_vertex:
+        api_key(settings, "gemini")
+    # A server that the user chose may serve models that it does not list. On the default port, anything may answer.
+    certain = ("not_running", suspected, "wrong_address" if choice.origin == "default" else None)
+    try:
+        await _check_offered(settings, choice)
+    except ModelError as error:
+        if error.cause in certain:
+            raise
+
+
+async def _check_offered(settings: Settings, choice: ModelChoice) -> None:
+    offered = {_normalize(name) for name in await fetch_models(settings, choice.provider)}
     # Vertex AI also serves aliases and tuned endpoints that it does not list.
     unlisted = choice.provider == "gemini" and settings.use_vertex
     if _normalize(choice.model) not in offered and not unlisted:

@@ -1,7 +1,7 @@
 """The ways in which a model call fails, each with its fix."""
 
 import re
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 from agent_memory.errors import AgentMemoryError
 from agent_memory.records import CLIENT_PROVIDERS, ModelChoice, Provider
@@ -23,7 +23,7 @@ _Outage = Literal[
     "would_evict",
     "paused",
 ]
-_CallFailure = Literal["timeout", "reset", "server_error", "rejected", "schema_refused", "context_exceeded"]
+_CallFailure = Literal["timeout", "reset", "crashed", "server_error", "rejected", "schema_refused", "context_exceeded"]
 _BadReply = Literal["oversized", "nonsense", "no_answer"]
 Cause = Literal[_Outage, _CallFailure, _BadReply]
 PROVIDER_NAMES: dict[Provider, str] = {
@@ -59,6 +59,9 @@ class ModelError(AgentMemoryError):
         self.cause = cause
         self.retry_after = retry_after
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ModelError, (self.cause, str(self), self.retry_after)
+
     @property
     def is_outage(self) -> bool:
         """Whether the request itself was not at fault, so that the failure must not count against a job."""
@@ -79,6 +82,20 @@ def interrupted(reason: str) -> ModelError:
 
 def invalid_reply(what: str) -> ModelError:
     return ModelError("nonsense", f"The model's reply was unusable: {what}. A larger model does better.")
+
+
+def not_followed(error: Exception) -> ModelError:
+    return invalid_reply(f"ADK could not follow it ({type(error).__name__})")
+
+
+def cannot_load(error: Exception) -> ModelError:
+    message = f"Google ADK cannot be loaded ({type(error).__name__}: {error}). Install agent-memory again."
+    return ModelError("unavailable", message)
+
+
+def crashed() -> ModelError:
+    fix = "If it happens again, check the machine's free memory and restart the server."
+    return ModelError("crashed", f"The process that runs the agents ended unexpectedly. {fix}")
 
 
 def too_small(task: str) -> ModelError:

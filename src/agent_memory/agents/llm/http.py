@@ -1,7 +1,4 @@
-"""HTTP to a provider: its credentials, and a client that classifies failures and caps reply sizes.
-
-Each SDK wraps errors, retries and buffers in its own way, so all of them are given this client instead of their own.
-"""
+"""HTTP to a provider: its credentials, and a client that classifies failures and caps reply sizes."""
 
 import re
 import ssl
@@ -68,22 +65,14 @@ def _load_credentials(path: Path | None, _modified_at: int | None) -> tuple[Any,
 
 
 class ProviderClient(httpx.AsyncClient):
-    """A client for one call. `failure` keeps the original error, however an SDK then wraps it."""
+    """A client for one call, which raises ModelError unless the reply is JSON."""
 
     def __init__(self, settings: Settings, choice: ModelChoice) -> None:
         # A proxy from the environment must not get prompts that were meant for this machine.
         super().__init__(verify=tls_context(), trust_env=not is_local(address(settings, choice.provider)), timeout=None)
         self._choice = choice
-        self.failure: ModelError | None = None
 
     async def send(self, request: httpx.Request, **_: object) -> httpx.Response:
-        try:
-            return await self._send(request)
-        except ModelError as error:
-            self.failure = error
-            raise
-
-    async def _send(self, request: httpx.Request) -> httpx.Response:
         provider = self._choice.provider
         # Uncompressed, so that the cap counts what is held in memory.
         request.headers["Accept-Encoding"] = "identity"

@@ -28,6 +28,7 @@ _FOR_THE_USER = f"{_MENTION} `agent-memory sync` takes them in."
 
 def start_session(ctx: Context, request: StartRequest) -> RecallReply:
     """A cloned repository is a stranger's text, so until a person has agreed its folder is only mentioned."""
+    ctx.wakeups.wake("agents")
     repository = find_repository(request.root) if request.root and ctx.access == OWNER else None
     if not repository or request.project is None or request.project == GLOBAL:
         return recall_at_start(ctx, request)
