@@ -15,6 +15,7 @@ from agent_memory.embedding import Encoded
 from agent_memory.memory.write import indexing, save
 from agent_memory.records import OWNER
 from agent_memory.schemas.write import IngestRequest
+from agent_memory.store.queries import memories
 from benchmarks.support.scratch import cached_embedder, settings_in
 
 _RUNS, _RUN_WORDS = 3, 8
@@ -46,7 +47,7 @@ def with_vectors(texts: Sequence[str], size: int) -> Iterator[tuple[str, Encoded
 
 
 def fill(folder: Path, texts: Sequence[str], size: int) -> None:
-    """Through the path of an import."""
+    """Indexed as an import is, but not linked to each other, which would take most of the time."""
     notes = enumerate(with_vectors(texts, size))
     with App(load_settings(settings_in(folder))) as app:
         while batch := list(islice(notes, _BATCH)):
@@ -57,7 +58,8 @@ def fill(folder: Path, texts: Sequence[str], size: int) -> None:
                 passages = tuple(replace(one, embedding=embedding) for one in indexing.passages_of(draft.memory.text))
                 drafts.append(replace(draft, passages=passages))
             with app.context.write() as tx:
-                save.commit_many(tx, drafts, confirm=False)
+                stored = memories.insert_many(tx, [draft.memory for draft in drafts])
+                indexing.attach_many(tx, [(one, draft.passages) for one, draft in zip(stored, drafts, strict=True)])
 
 
 def _joined(runs: Sequence[tuple[Encoded, int, int]]) -> Encoded:

@@ -3,8 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from functools import lru_cache
 
-from agent_memory.embedding import Embedder
+from agent_memory.embedding import Embedder, Encoded
 from agent_memory.memory.recall.context_block import seen_ids
 from agent_memory.memory.recall.notes import rankings
 from agent_memory.records import Memory, now
@@ -97,12 +99,18 @@ def _fit(tx: Tx, request: ActionRequest, ids: Sequence[int], embedder: Embedder 
     if not (task := task_of(request.task)).text:
         return {}
     filters = _others(request)
-    [query] = parse_query(tx, task, now(), embedder, [filters])
+    [query] = parse_query(tx, task, now(), embedder, [filters], encoding=embedder and _encoding(embedder, task.text))
     passages = candidates.leading_passages(tx, ids, candidates.visible(tx.access, filters), query.model, besides=())
     if not passages:
         return {}
     ranked = rank(query, compare(query, passages))
     return {one.memory_id: float(score) for one, score in zip(ranked.pool.candidates, ranked.scores, strict=True)}
+
+
+@lru_cache(maxsize=16)
+def _encoding(embedder: Embedder, task: str) -> Future[Encoded]:
+    """One task opens many files."""
+    return embedder.encode_query_soon(task)
 
 
 def _referred_to(tx: Tx, request: RecallRequest, filters: Filters) -> Iterator[Memory]:
