@@ -4,6 +4,7 @@ A command calls this in its own process, or a running server does so on its beha
 """
 
 import json
+import os
 import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -15,12 +16,14 @@ from agent_memory.checkout.projects import find_project
 from agent_memory.checkout.repository import find_repository
 from agent_memory.errors import InvalidInputError, NotFoundError
 from agent_memory.memory.context import Context, Here
+from agent_memory.memory.recall.why import read_lines
 from agent_memory.records import GLOBAL
 from agent_memory.schemas.base import Reply, aligned, join_lines, local_day
 from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN, quoted
 from agent_memory.schemas.fields import project_key, source_project
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.search import SearchReply, score_line
+from agent_memory.text.paths import split_lines
 
 _MIN_TEXT_WIDTH = 30
 
@@ -67,6 +70,8 @@ def explain_miss(ctx: Context, error: NotFoundError) -> NotFoundError:
 def answer(ctx: Context, name: str, arguments: Mapping[str, Any], all_projects: bool, view: View) -> str:
     """The output of a command that is one operation. Notes for the user go to `ctx.progress`."""
     operation = operations.SERVED[name]
+    if "place" in arguments:
+        return render(_why(ctx, **arguments), view)
     is_new = operation is operations.INGEST
     ctx = scoped(ctx, arguments.get("project"), all_projects, source=arguments.get("source") if is_new else None)
     try:
@@ -86,6 +91,20 @@ def render(reply: Reply, view: View) -> str:
     if isinstance(reply, SearchReply) and reply.results:
         return join_lines(*_table(reply.results, view), reply.model_copy(update={"results": ()}).readable())
     return reply.readable().replace(f"{FENCE_OPEN}\n", "").replace(f"\n{FENCE_CLOSE}", "")
+
+
+def _why(ctx: Context, place: str, folder: str, **arguments: Any) -> SearchReply:
+    """The file's repository gives the project, wherever the command runs."""
+    name, asked = (place, None) if os.path.lexists(Path(folder, place)) else split_lines(place)
+    file = Path(os.path.realpath(Path(folder, os.path.expanduser(name))))  # noqa: PTH111
+    _, lines = read_lines(file, name, [asked] if asked else [])
+    if not (repository := find_repository(file.parent)):
+        raise InvalidInputError(f"{name} is not in a git repository. Use `agent-memory search --file`.")
+    files = [f"{file.relative_to(repository.outermost.root).as_posix()}:{min(lines)}-{max(lines)}"]
+    ctx = in_folder(ctx, str(file.parent))
+    return operations.run(
+        operations.SEARCH, ctx, {"files": files, "project": ctx.here and ctx.here.project, **arguments}
+    )
 
 
 def _table(hits: tuple[Hit, ...], view: View) -> Iterator[str]:

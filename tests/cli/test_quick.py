@@ -31,18 +31,26 @@ def test_a_running_server_answers_commands_with_their_usual_output(typed, spawn,
     stored = "Stored as Memory 1 in shop. Saved verbatim: no model is chosen.\n"
     assert typed("add", "Deploys to Zürich \x1b[2J go out on Tuesdays.", "--here") == (0, stored, "", False)
     cli("add", "Deploys of the blog are manual.", "--project", "blog")
+    (repo / "tax.py").write_text("RATE = 0.2\n")
     for words in (
         ["search", "deploys"],
         ["search", "--", "-when do we deploy?"],
         ["list"],
         ["show", "1"],
         ["related", "1", "--json"],
+        ["query", "When do deploys go out?"],
+        ["why", "tax.py:1"],
+        ["rules"],
+        ["review"],
     ):
         usual = cli(*words)
         assert typed(*words) == (0, usual.out, usual.err, False)
     for words in (["show", "9"], ["show", "2"], ["search", "manual blog", "-n=1"], ["list", "--limit=x"], ["show"]):
         usual = cli(*words, check=False)
         assert typed(*words)[:3] == (usual.code, usual.out, usual.err)
+    assert typed("update", "1", "--old", "Tues", "--new", "Mon")[::3] == (0, False) and "Mondays" in cli("show", 1).out
+    # The server would call the model with its own key.
+    assert typed("query", "When do deploys go out?", LMSTUDIO_API_KEY="another")[::3] == (0, True)
     cli("token", "create", "ci")
     assert typed("list", "--all-projects") == (0, cli("list", "--all-projects").out, "", False)
     assert server.http("/commands", b"{}", {"X-Command-Key": "wrong"})[0] == 403

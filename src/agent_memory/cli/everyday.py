@@ -3,6 +3,8 @@
 Typer builds them from this table, and `quick` reads it too, because importing Typer takes longer than a search.
 """
 
+import os
+
 from agent_memory.errors import InvalidInputError
 
 ONE, MANY, FLAG = "one", "many", "flag"
@@ -42,6 +44,8 @@ class EverydayCommand:
             arguments["tags"] = [tag for tag in ",".join(tags).split(",") if tag.strip()]
         if isinstance(start := arguments.pop("id_or_entity", None), str):
             arguments["id" if start.isdecimal() else "entity"] = start
+        if "place" in arguments:
+            arguments["folder"] = os.getcwd()  # noqa: PTH109
         settling = [name for name in ("fix", "supersede", "keep") if name in arguments]
         if len(settling) > 1:
             raise InvalidInputError("Pass only one of --fix, --supersede and --keep.")
@@ -191,6 +195,16 @@ COMMANDS = {
             Option("ids", "Only these memories.", MANY),
             Option("--apply", "Make the changes, instead of previewing them.", FLAG),
             *_SCOPE,
+        ],
+    ),
+    "why": EverydayCommand(
+        "search_memories",
+        "Show the turns, commits and notes behind a file or its lines.\n\n"
+        "A commit that `learn` has not read is stored when it is first shown.",
+        ["why src/cart.py:12", "why cart.py:12-30", "why cart.py -n 20"],
+        [
+            Option("place", "A file, as PATH, or its lines, as PATH:12 or PATH:12-30.", required=True),
+            Option("--limit -n", "The number of hits, up to 50. The default is 5."),
         ],
     ),
     "review": EverydayCommand(

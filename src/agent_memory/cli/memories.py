@@ -1,9 +1,7 @@
 """Commands that save, find, change and forget memories."""
 
-import os
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -48,34 +46,6 @@ for _name, _command in COMMANDS.items():
     commands.command(_name, help=_command.help, epilog=examples(*_command.examples))(
         with_options(partial(_run, _command), _command.options)
     )
-
-
-@commands.command(epilog=examples("why src/cart.py:12", "why cart.py:12-30", "why cart.py -n 20"))
-def why(
-    place: Annotated[str, typer.Argument(metavar="PATH[:LINES]", help="A file, and a line or a range of lines.")],
-    limit: Annotated[int, typer.Option("--limit", "-n", help="The number of hits, up to 50.")] = 5,
-    as_json: JsonOption = False,
-) -> None:
-    """Show the turns, commits and notes behind a file or its lines.
-
-    A commit that `learn` has not read is stored when it is first shown.
-    """
-    from agent_memory.checkout.repository import find_repository
-    from agent_memory.memory.recall.why import read_lines
-    from agent_memory.operations import SEARCH, run
-    from agent_memory.terminal import View, in_folder, render
-    from agent_memory.text.paths import split_lines
-
-    name, asked = (place, None) if os.path.lexists(place) else split_lines(place)
-    file = Path(os.path.realpath(os.path.expanduser(name)))  # noqa: PTH111
-    _, lines = read_lines(file, name, [asked] if asked else [])
-    if not (repository := find_repository(file.parent)):
-        raise InvalidInputError(f"{name} is not in a git repository. Use `agent-memory search --file`.")
-    files = [f"{file.relative_to(repository.outermost.root).as_posix()}:{min(lines)}-{max(lines)}"]
-    with open_context() as ctx:
-        ctx = in_folder(ctx, str(file.parent))
-        arguments = {"files": files, "limit": limit, "project": ctx.here and ctx.here.project}
-        echo(render(run(SEARCH, ctx, arguments), View(as_json, terminal_columns())))
 
 
 @commands.command(epilog=examples("forget 12", "forget 12 --undo", "forget 12 14 --purge", "forget --document api.md"))

@@ -8,14 +8,13 @@ import json
 import os
 import zlib
 
-from agent_memory.cli.everyday import ALL_PROJECTS, COMMANDS, FLAG, JSON, MANY, EverydayCommand, Values
+from agent_memory.cli.everyday import ALL_PROJECTS, COMMANDS, FLAG, JSON, MANY, PROJECT, EverydayCommand, Values
 from agent_memory.cli.output import echo, fail, remark, terminal_columns, use_utf8
+from agent_memory.errors import InvalidInputError
 from agent_memory.hooks.autostart import PACKAGE, last_change
 from agent_memory.hooks.transport import Deadline, post
 from agent_memory.state import read_state, state_folder, write_state
 
-# The others may call a model, which must happen with this shell's keys.
-_QUICK = ("search", "list", "show", "related", "add")
 _PATH = "/commands"
 _GREETING_SECONDS, _ANSWER_SECONDS = 1.0, 600.0
 
@@ -26,12 +25,13 @@ def announce_server(port: int, server_id: str, key: str) -> None:
 
 def run_on_server(words: list[str]) -> bool:
     """True if a server ran the command, and its output has been printed."""
-    if not words or words[0] not in _QUICK:
+    if not words or words[0] not in COMMANDS:
         return False
     command = COMMANDS[words[0]]
     values = _parse(command, words[1:])
-    if values is None or values.get("wait") or (values.get("here") and "project" in values):
+    if values is None or (values.get("here") and "project" in values):
         return False
+    is_sent = False
     try:
         record, call = read_state(_record_file()), _call(command, values)
         port = record.get("port")
@@ -40,13 +40,17 @@ def run_on_server(words: list[str]) -> bool:
         # Nothing is sent before the server has proved who it is. A tunnel may have the port, or it may be suspended.
         if post(port, _PATH, {}, b"", Deadline(_GREETING_SECONDS))[2].decode("latin-1") != record.get("id"):
             return False
-        # If the server dies now, the command runs again here. That is safe, since `add` recognises a duplicate.
-        key = {"X-Command-Key": str(record.get("key"))}
+        key, is_sent = {"X-Command-Key": str(record.get("key"))}, True
         status, _, body = post(port, _PATH, key, json.dumps(call).encode(), Deadline(_ANSWER_SECONDS))
         if status != 200:
             return False
         reply = json.loads(body)
+    except InvalidInputError:
+        return False
     except (OSError, ValueError):
+        # The others can run again here: `add` recognises a duplicate.
+        if is_sent and command.operation == "update_memory":
+            fail("The server did not answer, and may or may not have made the change. Check with `agent-memory show`.")
         return False
     use_utf8()
     try:
@@ -77,7 +81,7 @@ def _parse(command: EverydayCommand, words: list[str]) -> Values | None:
         flag, equals, attached = word.partition("=") if word.startswith("--") else (word, "", "")
         if word == "--":
             positional += rest
-        elif word == "--here":
+        elif word == "--here" and PROJECT in command.options:
             values["here"] = True
         elif not word.startswith("-"):
             positional.append(word)
