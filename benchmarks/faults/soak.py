@@ -2,15 +2,18 @@
 
 import argparse
 import random
+import sqlite3
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import psutil
 
+from agent_memory.agents.process import IDLE_SECONDS
 from benchmarks.faults.notes import identifier, note, question
 from benchmarks.support.server import Server, ToolError
 from benchmarks.support.site import Site, scratch_site
@@ -18,8 +21,11 @@ from benchmarks.support.timing import wait_for
 from tests.support.scripted_provider import ScriptedProvider
 
 _CLIENTS = 4
-# After the first fifth of a soak. Memory may grow with the store, whose vectors and pages are cached.
-_GROWTH_MB, _MORE_THREADS, _MORE_FILES, _LOG_MB, _IDLE_SHARE = 50, 8, 12, 32, 0.01
+# After the first fifth of a soak, by which time the caches of a fixed size are full.
+_GROWTH_MB, _MORE_THREADS, _MORE_FILES, _LOG_MB, _IDLE_SHARE = 25, 8, 12, 32, 0.01
+# What the server keeps in memory for each stored passage: its vector, the vector's signs and length, and an id.
+_PASSAGE_BYTES = 384 + 48 + 4 + 8
+_CALLS_PER_READING = 20
 # Calls in a hundred.
 _MIX = {
     "search": 38,
@@ -41,11 +47,27 @@ _MIX = {
 @dataclass(frozen=True)
 class Sample:
     calls: int
-    resident_mb: float
+    # Resident memory: the median and the most since the last sample, the child that runs ADK, and the cached vectors.
+    server_mb: float
+    peak_mb: float
+    child_mb: float
+    vectors_mb: float
     threads: int
     open_files: int
     log_mb: float
     store_mb: float
+
+    @property
+    def other_mb(self) -> float:
+        """What must not grow with the store."""
+        return self.server_mb + self.child_mb - self.vectors_mb
+
+
+@dataclass(frozen=True)
+class Idle:
+    share_of_a_core: float
+    server_mb: float
+    child_mb: float
 
 
 def soak(
@@ -55,30 +77,38 @@ def soak(
     idle_seconds: float,
     api: str = "lmstudio",
     show: Callable[[Sample], None] = lambda _: None,
-) -> tuple[list[Sample], float]:
-    """The samples, and the share of a core that the idle server then uses. Any unexpected error ends the run."""
+) -> tuple[list[Sample], Idle | None]:
+    """Any unexpected error ends the run."""
     (inbox := site.folder / "inbox").mkdir()
     with ScriptedProvider() as provider, ThreadPoolExecutor(_CLIENTS) as pool:
         server = site.serve(**provider.environ(api), MEMORY_INBOX=str(inbox))
         process = psutil.Process(server.process.pid)
-        ids = [server.save(note(calls + number)) for number in range(10)]
+        ids = [server.call("ingest_memory", text=note(calls + number))["id"] for number in range(10)]
         _call(server, "load", 0, ids)
         kinds = random.Random(0).choices(list(_MIX), list(_MIX.values()), k=calls)
+
+        def call(number: int) -> float | None:
+            _call(server, kinds[number], number, ids)
+            return None if number % _CALLS_PER_READING else _resident_mb(process)
+
         taken = []
         for part in range(samples):
             numbers = range(calls * part // samples, calls * (part + 1) // samples)
-            list(pool.map(lambda number: _call(server, kinds[number], number, ids), numbers))
-            taken.append(_sample(process, site.store, numbers.stop))
+            readings = [*filter(None, pool.map(call, numbers)), _resident_mb(process)]
+            taken.append(_sample(process, site.store, numbers.stop, readings))
             show(taken[-1])
             provider.requests.clear()
-        if not idle_seconds:
-            return taken, 0
-        # A long run leaves more summaries than can be made within one wait.
-        while left := server.call("memory_stats")["pending"]:
-            wait_for(lambda: server.call("memory_stats")["pending"] < left, pause=1)
-        before = sum(process.cpu_times()[:2])
-        time.sleep(idle_seconds)
-        return taken, (sum(process.cpu_times()[:2]) - before) / idle_seconds
+        return taken, _leave_idle(server, process, idle_seconds) if idle_seconds else None
+
+
+def _leave_idle(server: Server, process: psutil.Process, seconds: float) -> Idle:
+    # A long run leaves more summaries than can be made within one wait.
+    while left := server.call("memory_stats")["pending"]:
+        wait_for(lambda: server.call("memory_stats")["pending"] < left, pause=1)
+    before = sum(process.cpu_times()[:2])
+    time.sleep(seconds)
+    share = (sum(process.cpu_times()[:2]) - before) / seconds
+    return Idle(share, _resident_mb(process), _resident_mb(*process.children(recursive=True)))
 
 
 def _call(server: Server, kind: str, number: int, ids: list[int]) -> None:
@@ -115,33 +145,54 @@ def _call(server: Server, kind: str, number: int, ids: list[int]) -> None:
             server.call("consolidate_memories")
 
 
-def _sample(process: psutil.Process, store: Path, calls: int) -> Sample:
-    open_files = process.num_handles() if psutil.WINDOWS else process.num_fds()
-    sizes = (process.memory_info().rss, Path(f"{store}-wal").stat().st_size, store.stat().st_size)
-    resident, log, main = (size / 2**20 for size in sizes)
-    return Sample(calls, resident, process.num_threads(), open_files, log, main)
+def _resident_mb(*processes: psutil.Process) -> float:
+    return sum(process.memory_info().rss for process in processes) / 2**20
+
+
+def _sample(process: psutil.Process, store: Path, calls: int, readings: list[float]) -> Sample:
+    with closing(sqlite3.connect(f"{store.as_uri()}?mode=ro", uri=True)) as connection:
+        [(passages,)] = connection.execute("SELECT count(*) FROM vectors")
+    return Sample(
+        calls=calls,
+        server_mb=median(readings),
+        peak_mb=max(readings),
+        child_mb=_resident_mb(*process.children(recursive=True)),
+        vectors_mb=passages * _PASSAGE_BYTES / 2**20,
+        threads=process.num_threads(),
+        open_files=process.num_handles() if psutil.WINDOWS else process.num_fds(),
+        log_mb=Path(f"{store}-wal").stat().st_size / 2**20,
+        store_mb=store.stat().st_size / 2**20,
+    )
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--calls", type=int, default=20_000)
-    parser.add_argument("--idle", type=float, default=60, help="seconds")
+    parser.add_argument("--calls", type=int, default=100_000)
+    parser.add_argument("--idle", type=float, default=IDLE_SECONDS + 20, help="seconds")
 
 
 def run(options: argparse.Namespace) -> list[str]:
     def show(at: Sample) -> None:
-        cells = f"{at.resident_mb:.0f} | {at.threads} | {at.open_files} | {at.log_mb:.1f} | {at.store_mb:.0f}"
-        print(f"| {at.calls:,} | {cells} |", flush=True)
+        memory = f"{at.server_mb:.0f} | {at.peak_mb:.0f} | {at.vectors_mb:.0f} | {at.child_mb:.0f}"
+        rest = f"{at.threads} | {at.open_files} | {at.log_mb:.1f} | {at.store_mb:.0f}"
+        print(f"| {at.calls:,} | {memory} | {rest} |", flush=True)
 
-    print("| Calls | Resident MB | Threads | Open files | WAL MB | Store MB |\n|---|---|---|---|---|---|")
+    print("| Calls | Server MB | At most | Of which vectors | Child MB | Threads | Open files | WAL MB | Store MB |")
+    print("|---" * 9 + "|")
     with scratch_site() as site:
         samples, idle = soak(site, options.calls, 10, options.idle, show=show)
-    print(f"Idle for {options.idle:g} s, the server used {idle:.2%} of a core.")
     warm, last = samples[1], samples[-1]
+    growth = last.other_mb - warm.other_mb
+    print(f"Apart from the vectors, memory grew by {growth:.0f} MB after {warm.calls:,} calls.")
+    if idle:
+        print(
+            f"Idle for {options.idle:g} s, the server used {idle.share_of_a_core:.2%} of a core. "
+            f"It then held {idle.server_mb:.0f} MB, and its child {idle.child_mb:.0f} MB."
+        )
     broken = {
-        "memory grows": last.resident_mb - warm.resident_mb > _GROWTH_MB,
+        "memory grows": growth > _GROWTH_MB,
         "threads pile up": last.threads - warm.threads > _MORE_THREADS,
         "open files pile up": last.open_files - warm.open_files > _MORE_FILES,
         "the WAL grows": max(sample.log_mb for sample in samples) > _LOG_MB,
-        "the idle server is busy": idle >= _IDLE_SHARE,
+        "the idle server is busy": idle and idle.share_of_a_core >= _IDLE_SHARE,
     }
     return [name for name, is_so in broken.items() if is_so]
