@@ -18,6 +18,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from agent_memory.cli.main import run
+from agent_memory.store.sqlite import connections
 from tests.support.api import Api
 from tests.support.client import MemoryClient
 from tests.support.ports import reserved_port
@@ -57,6 +58,16 @@ def pytest_generate_tests(metafunc):
 def own_state(tmp_path_factory, monkeypatch):
     """Any command records the repository that it runs in."""
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_waiting_for_the_disk():
+    """Only a power cut could tell. Servers and commands in processes of their own still wait."""
+    with (
+        patch.object(connections, "_PRAGMAS", (*connections._PRAGMAS, "synchronous=OFF")),
+        patch("os.fsync", lambda _: None),
+    ):
+        yield
 
 
 @pytest.fixture

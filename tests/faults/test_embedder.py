@@ -42,7 +42,8 @@ def hub(cleanup):
     return server
 
 
-def test_a_half_copied_folder_degrades_search_until_it_is_whole(serve, connect, tmp_path):
+def test_a_half_copied_folder_degrades_search_until_it_is_whole(serve, connect, tmp_path, monkeypatch):
+    monkeypatch.setattr("agent_memory.embedding.onnx._FIRST_RETRY_SECONDS", 0.05)
     files, folder = locate(DEFAULT_MODEL), tmp_path / "model"
     folder.mkdir()
     shutil.copy(files.tokenizer, folder)

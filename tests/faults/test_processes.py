@@ -11,6 +11,7 @@ from benchmarks.faults import contention, kills, soak
 from benchmarks.support.server import ToolError
 from tests.support.damage import posix_only
 from tests.support.scripted_provider import HANG, Raw, ScriptedProvider
+from tests.support.servers import run_impatiently
 from tests.support.waiting import eventually
 
 # A fork server takes seconds to start, so the tests that need one stay on one worker.
@@ -46,7 +47,8 @@ def test_sigterm_answers_a_call_that_waits_for_a_hanging_model(site):
 
 
 @posix_only
-def test_sigterm_does_not_wait_for_a_call_that_is_stuck(site):
+def test_sigterm_does_not_wait_for_a_call_that_is_stuck(site, monkeypatch):
+    monkeypatch.setattr("benchmarks.support.site.run", run_impatiently)
     server = site.serve(**site.without_embedder())
     with site.open() as app, app.context.write(), ThreadPoolExecutor(1) as pool:
         call = pool.submit(server.save, "Waits for a writer that never ends.")
@@ -82,7 +84,7 @@ def test_a_full_disk_is_an_error_and_passes_by_itself(site):
 def test_the_log_holds_no_memory_text_even_at_debug(site):
     secret = "marzipan"
     with ScriptedProvider(Raw(400, {"error": {"message": f"Cannot process: {secret}"}})) as provider:
-        server = site.serve(**provider.environ(), **site.without_embedder(), MEMORY_LOG_LEVEL="debug")
+        server = site.serve(**provider.environ("gemini"), **site.without_embedder(), MEMORY_LOG_LEVEL="debug")
         provider.queue = [f"Not JSON, but {secret}."]
         for text in (f"The {secret} is in the attic.", f"The {secret} keeps for a year."):
             server.call("ingest_memory", text=text, tags=[secret])

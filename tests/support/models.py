@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from agent_memory.agents import process
+from agent_memory.agents import process, scheduling
 from agent_memory.embedding import DEFAULT_MODEL
 from agent_memory.embedding.onnx import locate
 from tests.support.scripted_provider import ScriptedProvider
@@ -20,8 +20,9 @@ def adk_loaded():
 
 
 @pytest.fixture
-def provider(adk_loaded, environ):
+def provider(adk_loaded, environ, monkeypatch):
     """Chosen in the settings, so it must come before the fixtures that read them."""
+    monkeypatch.setattr(scheduling, "_RETRY_SECONDS", 0.005)
     with ScriptedProvider() as scripted:
         environ |= scripted.environ()
         yield scripted

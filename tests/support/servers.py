@@ -7,11 +7,18 @@ import threading
 import urllib.error
 import urllib.request
 
+from agent_memory.cli.main import run
 from agent_memory.config import load_settings
-from agent_memory.server.http import HttpServer
+from agent_memory.server import http
 from tests.support.waiting import eventually
 
 _HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def run_impatiently(words):
+    """The command line, for a process of its own whose server gives calls a tenth of the time to end."""
+    http._DRAIN_SECONDS /= 10
+    run(words)
 
 
 class _Server:
@@ -35,7 +42,7 @@ class _Server:
 class ThreadServer(_Server):
     def __init__(self, environ, host="127.0.0.1"):
         super().__init__(environ)
-        self._server = HttpServer(load_settings(environ), host)
+        self._server = http.HttpServer(load_settings(environ), host)
         self._thread = threading.Thread(target=self._server.serve_until_stopped, daemon=True)
         self._thread.start()
         eventually(lambda: self._server.started or not self._thread.is_alive())

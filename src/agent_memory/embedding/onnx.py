@@ -11,6 +11,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
@@ -202,7 +203,7 @@ def _find_files(name: str, find: Callable[[str], Path | None]) -> ModelFiles | N
     if onnx is None:
         return None
     # A large network keeps its weights beside its graph, and the runtime looks for them there.
-    for weights in _weight_files(onnx):
+    for weights in _weight_files(onnx, onnx.stat().st_mtime_ns, onnx.stat().st_size):
         if not find(f"{onnx_name.rpartition('/')[0]}/{weights}".lstrip("/")):
             return None
     # sentence-transformers saves an empty prompt for each that a model does not have.
@@ -219,9 +220,10 @@ def _find_files(name: str, find: Callable[[str], Path | None]) -> ModelFiles | N
     )
 
 
-def _weight_files(onnx: Path) -> list[str]:
+@lru_cache(maxsize=4)
+def _weight_files(onnx: Path, _modified_at: int, size: int) -> list[str]:
     """The files that the graph names as the `location` of a tensor's data. Reading it whole would need `onnx`."""
-    if not onnx.stat().st_size:
+    if not size:
         return []
     with onnx.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as graph:
         names = {graph[found.end() : found.end() + found[1][0]] for found in _LOCATION.finditer(graph)}

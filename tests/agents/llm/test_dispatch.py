@@ -56,7 +56,8 @@ def test_after_a_timeout_callers_do_not_wait_out_the_deadline_and_recovery_is_no
     assert eventually(answers).summary == SUMMARY
 
 
-def test_background_work_gives_a_local_model_up_to_a_caller(gateway, provider):
+def test_background_work_gives_a_local_model_up_to_a_caller(gateway, provider, monkeypatch):
+    monkeypatch.setattr("agent_memory.agents.scheduling._GRACE_SECONDS", 0.01)
     models = gateway()
     provider.queue = [HANG, HANG]
     with ThreadPoolExecutor() as pool:

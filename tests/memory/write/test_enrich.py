@@ -80,7 +80,8 @@ def test_a_provider_that_is_off_uses_up_no_attempt_and_a_restart_catches_up(serv
     assert provider.requests[0].body["temperature"] == 0
 
 
-def test_notes_saved_without_a_model_are_summarised_once_one_is_chosen(serve, connect, provider, cli):
+def test_notes_saved_without_a_model_are_summarised_once_one_is_chosen(serve, connect, provider, cli, monkeypatch):
+    monkeypatch.setattr(enrich, "_POLL_SECONDS", 0.02)
     client = connect(serve(MEMORY_PROVIDER="none").url)
     saved = client.call("ingest_memory", text=NOTE)
     assert "verbatim" in saved["note"] and "agent-memory model" in saved["note"] and not provider.requests
