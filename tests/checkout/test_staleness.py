@@ -64,6 +64,17 @@ def test_a_note_is_stale_while_what_it_quotes_is_gone(note, commit, git, repo, a
     assert stale() == "`load_limits` is no longer in billing/limits.py"
 
 
+def test_a_merged_commit_with_an_old_date_does_not_hide_the_history(note, commit, git, repo):
+    stale = note()
+    commit(10, {"billing/limits.py": LIMITS.replace("= 5", "= 50")})
+    git(repo, "checkout", "-b", "rebased")
+    commit(40, {"notes.txt": "Written long ago."})
+    git(repo, "checkout", "-")
+    git(repo, "merge", "--no-ff", "--no-commit", "rebased")
+    commit(5)
+    assert stale() == "`MAX_RETRIES` with 5 is no longer in billing/limits.py"
+
+
 def test_a_stale_note_ranks_behind_its_equal_and_is_not_hidden(note, commit, api):
     commit(25, {"mail/limits.py": "MAX_RETRIES = 5\n"})
     when = days_ago(20)

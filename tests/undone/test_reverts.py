@@ -97,6 +97,18 @@ def test_reverting_a_merge_or_a_squash_undoes_the_branchs_commits(commit, revert
         assert WHY in marks()[f"Work that was {branch}"]
 
 
+def test_reverting_a_merge_spares_a_commit_that_main_had_already(commit, revert, git, repo, cli, marks):
+    git(repo, "checkout", "-b", "release")
+    fix = commit("Send receipts", receipts=OTHER)
+    commit(ASKED, pay=START + CACHE)
+    git(repo, "checkout", "main")
+    git(repo, "cherry-pick", "-x", fix)
+    git(repo, "merge", "--no-ff", "--no-commit", "release")
+    revert(commit("Take the release"))
+    cli("learn")
+    assert list(marks()) == [ASKED]
+
+
 def test_a_turn_with_only_short_lines_and_a_note_go_with_their_commit(work, commit, revert, cli, marks, monkeypatch):
     work("Retry a failed charge", "", "RETRY = 5\nJITTER = 1\n")
     cli("add", "Charges retry with jitter.", "--kind", "decision")

@@ -39,7 +39,8 @@ class Timeline:
     def __init__(self, git: Git, moments: Collection[float]) -> None:
         self._git, self._moments = git, moments
         start = max(int(min(moments)) - COMMIT_DELAY_SECONDS, 0)
-        listed = git.run("log", "--format=%H %at %ct %P", f"--max-age={start}", "--date-order", "HEAD", "--").decode()
+        # With an order, one merged commit with an old date would hide all its ancestors.
+        listed = git.run("log", "--format=%H %at %ct %P", f"--max-age={start}", "HEAD", "--").decode()
         rows = {commit: rest for commit, *rest in map(str.split, listed.splitlines())}
         mainline, commit = [], next(iter(rows), "HEAD")
         while commit in rows:

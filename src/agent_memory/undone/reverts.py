@@ -130,7 +130,7 @@ def _losses(git: Git, revert: Patch, targets: Sequence[Patch]) -> Iterator[Loss]
         is_whole = (taken >= _NAMED_SHARE or not target.lines) if is_named else taken >= _WHOLE_SHARE and is_spread
         if not (is_whole or share(back, target.lines) >= _REVERT_SHARE):
             continue
-        commits = [target, *_merged_by(git, target)] if is_whole else []
+        commits = [target, *_merged_by(git, target, revert)] if is_whole else []
         by_file = {path: own for path, lines in target.by_file.items() if (own := lines & lost)}
         removed = Patch("", 0, 0, (), "", {path: (new, old) for path, (old, new) in revert.texts.items()})
         yield Loss(
@@ -147,19 +147,25 @@ def _losses(git: Git, revert: Patch, targets: Sequence[Patch]) -> Iterator[Loss]
 
 def _gone_since(git: Git, target: Patch, revert: Patch) -> Lines:
     """Its lines in the revert's files that no longer hold after it. Commits in between may have changed them."""
-    paths = list(target.texts.keys() & revert.texts)[:MAX_FILES]
-    texts = git.contents([(revert.hash, path) for path in paths]).values()
-    now = lines_in(b"\n".join(texts).decode(errors="replace"))
-    own = net(target.by_file[path] for path in paths)
+    paths = sorted(target.texts.keys() & revert.texts)[:MAX_FILES]
+    own, now = net(target.by_file[path] for path in paths), _lines_at(git, revert, paths)
     # Once what it wrote is gone, it does not matter whether what it replaced is back word for word.
     return own - now if share(added(own), added(own) - now) >= _WHOLE_SHARE else added(own) - now
 
 
-def _merged_by(git: Git, merge: Patch) -> list[Patch]:
+def _merged_by(git: Git, merge: Patch, revert: Patch) -> list[Patch]:
+    """Without those whose lines outlast the revert, as when the branch had them from a cherry-pick."""
     if len(merge.parents) < 2:
         return []
     listed = git.run("rev-list", "--no-merges", f"-{_MAX_MERGED}", merge.hash, f"^{merge.parents[0]}", "--")
-    return read_patches(git, listed.decode().split())
+    merged = read_patches(git, listed.decode().split())
+    now = _lines_at(git, revert, {path for one in merged for path in one.texts})
+    return [one for one in merged if share(added(one.lines), now) < _WHOLE_SHARE]
+
+
+def _lines_at(git: Git, commit: Patch, paths: Collection[str]) -> Lines:
+    texts = git.contents([(commit.hash, path) for path in sorted(paths)[:MAX_FILES]]).values()
+    return lines_in(b"\n".join(texts).decode(errors="replace"))
 
 
 def _reason(revert: Patch) -> str:
