@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache, partial
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import NDArray
@@ -180,15 +180,21 @@ class _Rows:
         grown.scales[new] = 1 / lengths(floats)
         return _Rows(count, grown.passage_ids, grown.signs, grown.quantised, grown.scales)
 
-    def nearest(self, vector: NDArray[np.float32], count: int, among: Ids | None) -> Ids:
-        length = max(count * _OVERSAMPLING, _MIN_SHORTLIST)
-        if among is None:
-            rows = _nearest_signs(self.signs[:, : self.count], vector, length)
-        else:
-            rows = np.flatnonzero(np.isin(self.passage_ids[: self.count], among))
-            rows = rows[_nearest_signs(self.signs[:, rows], vector, length)]
-        cosines = np.vecdot(self.quantised.take(rows, axis=0).astype(np.float32), vector) * self.scales[rows]
-        return self.passage_ids[rows[smallest(-cosines, count)]]
+    def ranking(self, vector: NDArray[np.float32]) -> Ranking:
+        """A narrow filter asks several times, so the signs are compared once."""
+        distances = _sign_distances(self.signs[:, : self.count], vector)
+
+        def nearest(count: int, among: Ids | None) -> Ids:
+            length = max(count * _OVERSAMPLING, _MIN_SHORTLIST)
+            if among is None:
+                rows = _shortlist(distances, length)
+            else:
+                rows = np.flatnonzero(np.isin(self.passage_ids[: self.count], among))
+                rows = rows[_shortlist(distances[rows], length)]
+            cosines = np.vecdot(self.quantised.take(rows, axis=0).astype(np.float32), vector) * self.scales[rows]
+            return self.passage_ids[rows[smallest(-cosines, count)]]
+
+        return nearest
 
 
 class VectorCache:
@@ -203,7 +209,7 @@ class VectorCache:
         self, connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], limit: int
     ) -> list[int]:
         rows = self._refreshed(connection, model, len(vector))
-        return best_passing(connection, partial(rows.nearest, vector), where, limit)
+        return best_passing(connection, rows.ranking(vector), where, limit)
 
     @contextmanager
     def rollback_on_error(self) -> Iterator[None]:
@@ -244,14 +250,19 @@ def _signs(sentences: NDArray[np.float32] | NDArray[np.int8]) -> NDArray[np.uint
     return as_words(np.packbits(sentences > 0, axis=1))
 
 
-def _nearest_signs(signs: NDArray[np.uint64], vector: NDArray[np.float32], length: int) -> NDArray[np.intp]:
-    """The rows, in their own order, whose signs differ from the vector's in the fewest dimensions."""
-    if signs.shape[1] <= length:
-        return np.arange(signs.shape[1])
+def _sign_distances(signs: NDArray[np.uint64], vector: NDArray[np.float32]) -> NDArray[np.uint16]:
+    """For each row, in how many dimensions its sign differs from the vector's."""
     distances = np.zeros(signs.shape[1], np.uint16)
     differing = np.empty(signs.shape[1], np.uint64)
     for stored, query in zip(signs, _signs(vector[None])[0], strict=True):
         distances += np.bitwise_count(np.bitwise_xor(stored, query, out=differing))
+    return distances
+
+
+def _shortlist(distances: NDArray[np.uint16], length: int) -> NDArray[np.intp]:
+    """The nearest rows, in their own order."""
+    if len(distances) <= length:
+        return np.arange(len(distances))
     threshold = np.partition(distances, length - 1)[length - 1]
     rows = np.flatnonzero(distances <= threshold)
     # Thousands of copies of one text would all tie at the threshold.
