@@ -59,6 +59,8 @@ _MAX_SORTED = 1000
 # The shortlist's length as a multiple of the limit, and its minimum. Signs give a rough order, so it is generous.
 _OVERSAMPLING = 12
 _MIN_SHORTLIST = 256
+# Vectors that are scored at once. A selective filter's shortlist would take 30 MB as floats, and fragment the heap.
+_RUN = 512
 _BATCH_SIZE = 4096
 _NEW_ROWS = f"SELECT id, passage_id, sentence, model = ? FROM vectors WHERE id > ? ORDER BY id LIMIT {_BATCH_SIZE}"
 _COUNT_PASSAGES = "SELECT passages FROM vocabulary WHERE term = ''"
@@ -191,8 +193,11 @@ class _Rows:
             else:
                 rows = np.flatnonzero(np.isin(self.passage_ids[: self.count], among))
                 rows = rows[_shortlist(distances[rows], length)]
-            cosines = np.vecdot(self.quantised.take(rows, axis=0).astype(np.float32), vector) * self.scales[rows]
-            return self.passage_ids[rows[smallest(-cosines, count)]]
+            products = np.empty(len(rows), np.float32)
+            for at in range(0, len(rows), _RUN):
+                run = slice(at, at + _RUN)
+                products[run] = np.vecdot(self.quantised.take(rows[run], axis=0).astype(np.float32), vector)
+            return self.passage_ids[rows[smallest(-products * self.scales[rows], count)]]
 
         return nearest
 
