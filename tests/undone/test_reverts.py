@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from agent_memory.checkout.repository import Repository
 from agent_memory.undone.patches import lines_in, negated, net, share
+from agent_memory.undone.verdicts import repeated_revert
 from tests.undone.samples import ASKED, CACHE, OTHER, START
 
 WHY = "It served yesterday's prices."
@@ -109,6 +111,14 @@ def test_reverting_a_merge_spares_a_commit_that_main_had_already(commit, revert,
     assert list(marks()) == [ASKED]
 
 
+def test_a_revert_spares_the_other_part_of_a_split_commit(commit, revert, cli, marks, api, monkeypatch):
+    monkeypatch.setenv("GIT_AUTHOR_DATE", f"{int(time.time())} +0000")
+    commit(f"{ASKED}\n\nThe receipts.", receipts=OTHER)
+    revert(commit(ASKED, pay=START + CACHE))
+    cli("learn")
+    assert [hit.text for hit in api.hits(ASKED, project="shop") if hit.undone] == [ASKED]
+
+
 def test_a_turn_with_only_short_lines_and_a_note_go_with_their_commit(work, commit, revert, cli, marks, monkeypatch):
     work("Retry a failed charge", "", "RETRY = 5\nJITTER = 1\n")
     cli("add", "Charges retry with jitter.", "--kind", "decision")
@@ -147,6 +157,14 @@ def test_an_edit_that_repeats_a_revert_is_told_why_once(commit, revert, server, 
     assert not edit(new_session(), CACHE)
     revert(again, why="A minute is still too long.")
     assert "still too long" in edit(new_session(), CACHE)
+
+
+def test_a_few_lines_of_an_old_revert_draw_no_warning(commit, revert, repo):
+    feature = "".join(f"rates_cache.warm(currency=CURRENCIES[{n}], rate=gateway.rate({n}))\n" for n in range(8))
+    revert(commit(ASKED, pay=START + feature + CACHE))
+    for days, new, is_told in ((1, CACHE, True), (90, CACHE, False), (90, feature, True)):
+        loss = repeated_revert(Repository(str(repo)), ["pay.py"], "", new, time.time() + days * 86_400, 60)
+        assert bool(loss) == is_told
 
 
 @pytest.mark.parametrize("slow_command", ["for-each-ref", "--first-parent"])

@@ -1,5 +1,6 @@
 """What a tool call brings up: memories for the file, the lines or the command, and help with a failure."""
 
+import time
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -74,7 +75,7 @@ def _if_reverted(hook: Hook, checkout: Repository, paths: list[str], before: str
     seen = hook.session.seen_by(hook.event)
     seconds = hook.deadline.time_left() * _GIT_SHARE
     try:
-        loss = repeated_revert(checkout, paths, before, after, seconds)
+        loss = repeated_revert(checkout, paths, before, after, time.time(), seconds)
     except (GitError, OSError) as error:
         if (key := "revert:unchecked") in seen.keys:
             return ""

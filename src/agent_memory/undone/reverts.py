@@ -73,6 +73,8 @@ def find_reverts(git: Git, head: str, known: str, shallow: Collection[str]) -> l
             if says_so := re.search(rf"(?i)\b(?:{_SAYS_SO})", revert.message.partition("\n")[0]):
                 others += [one for one in _commits_before(git, revert) if one.hash not in shallow]
             whole = [one for one in others if share(one.lines, negated(revert.lines)) >= _WHOLE_SHARE]
+            # With no word of a revert, the files that it leaves alone may hold the point of the commit.
+            whole = [one for one in whole if says_so or one.texts.keys() <= revert.texts.keys()]
             taking = share(negated(revert.lines), frozenset().union(*(one.lines for one in whole)))
             if taking >= (_REVERT_SHARE if says_so else _SILENT_SHARE):
                 found += _losses(git, revert, whole)

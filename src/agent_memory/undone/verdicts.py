@@ -36,6 +36,8 @@ _SAME_WORK = 0.6
 # takes fewer if it is the very same edit, or most of what was reverted, and fewer still if both. They were chosen on
 # real histories: see `python -m benchmarks undone`.
 _EDIT_SHARE, _EDIT_WEIGHTS = 0.5, (64, 20, 1)
+# After this time they must share this much of each. Less was mostly other work that needed the same few lines.
+_RECENT_SECONDS, _OLD_SHARE = 30 * 24 * 3600, 0.3
 # A note is about a commit if it has this share of its subject's terms, or as many of the terms that came and went with
 # it as this share of its own, and at least this many.
 _SUBJECT_SHARE, _NOTE_SHARE, _NOTE_TERMS = 0.6, 0.2, 2
@@ -79,7 +81,7 @@ def _without_git(checkout: Repository, work: Work, error: Exception) -> Verdict:
 
 
 def repeated_revert(
-    checkout: Repository, paths: Collection[str], before: str, after: str, seconds: float
+    checkout: Repository, paths: Collection[str], before: str, after: str, at: float, seconds: float
 ) -> Loss | None:
     """The latest revert that took out what this edit writes. `paths` are the file's name and its earlier ones.
 
@@ -89,7 +91,9 @@ def repeated_revert(
     of_file = [(loss, path) for loss in history.reverts for path in paths if path in loss.by_file]
     new = lines_in(after) - lines_in(before) if of_file else frozenset()
     for loss, path in reversed(of_file):
-        if repeats(loss, path, new):
+        lines = added(loss.by_file[path])
+        is_incidental = at > loss.end + _RECENT_SECONDS and min(share(lines, new), share(new, lines)) < _OLD_SHARE
+        if repeats(loss, path, new) and not is_incidental:
             # What a reland takes out is only the old code, which nobody objected to.
             if _is_reland(loss, history.reverts):
                 return None
@@ -162,7 +166,8 @@ class _Judge:
             return False
         if work.commit:
             own = (int(work.at), subject_of(work.text))
-            return any(one.hash.startswith(work.commit) or one[1:] == own for one in loss.commits)
+            copies = (one for one in loss.commits if one[1:] == own and self._is_copy(work.commit or "", one.hash))
+            return any(one.hash.startswith(work.commit) for one in loss.commits) or any(copies)
         if work.lines and len(loss.written.intersection(work.lines)) >= LOST * len(work.lines):
             return work.at >= loss.start - _UNCOMMITTED_SECONDS
         if loss.branch and work.branch == loss.branch:
@@ -170,6 +175,11 @@ class _Judge:
         if work.kind != "episode":
             return self._describes(work, loss)
         return not work.lines and any(self._made(work, loss, commit) for commit in loss.commits)
+
+    def _is_copy(self, commit: str, other: str) -> bool:
+        """The parts of a commit that was split keep its date and subject too. The clone may lack either by now."""
+        (own, _), (theirs, _) = (self.history.once(one, partial(self._lines_of, one)) for one in (commit, other))
+        return not own or not theirs or share(own, theirs) >= _STANDING
 
     def _describes(self, note: Work, loss: Loss) -> bool:
         """A note that was saved with the commit, and in its words. One that is nearer to the revert may report that."""
