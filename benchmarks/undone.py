@@ -16,19 +16,28 @@ import subprocess
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from agent_memory.capture.cursors import Cursor
+from agent_memory.capture.turns import new_turns
 from agent_memory.checkout.git import Git
 from agent_memory.checkout.repository import Repository
+from agent_memory.memory.recall.undone import past_work
+from agent_memory.memory.sessions.capture import TurnBatch
+from agent_memory.schemas.memories import Hit
+from agent_memory.schemas.sessions import CapturedTurn
 from agent_memory.schemas.undone import PastWork, Work
+from agent_memory.store.queries import activity
 from agent_memory.undone import history
 from agent_memory.undone.history import history_of
 from agent_memory.undone.patches import added, read_patches
 from agent_memory.undone.verdicts import judge, repeated_revert, repeats
+from benchmarks.faithfulness import transcripts
 from benchmarks.support.scores import print_table
-from benchmarks.support.scratch import scratch_folder
+from benchmarks.support.scratch import opened, scratch_folder
 
 _LABELS = Path(__file__).with_name("data") / "undone.json"
 _REVERTS = re.compile(r"This reverts commit ([0-9a-f]{40})")
@@ -145,7 +154,7 @@ def edits(clone: Clone) -> Tally:
                 clone.git("update-ref", "HEAD", patch.parents[0])
                 history_of(clone.checkout, _SECONDS)
                 started = time.perf_counter()
-                loss = repeated_revert(clone.checkout, [path], *patch.texts[path], _SECONDS)
+                loss = repeated_revert(clone.checkout, [path], *patch.texts[path], patch.committed_at, _SECONDS)
                 tally.seconds.append(time.perf_counter() - started)
                 if loss:
                     tally.marks[patch.hash[:10]] = f"{path} {loss.reason}"
@@ -184,11 +193,38 @@ def branches(clone: Clone, count: int) -> Tally:
     return tally
 
 
+def turns(clone: Clone) -> Tally:
+    """The sessions that the repository has recorded, judged at its HEAD. No message explains such a mark."""
+    refs = ("for-each-ref", "--format=%(objectname) refs/remotes/%(refname)", "refs/heads", "refs/pull/*/head")
+    (clone.checkout.git_folder / "packed-refs").write_text(clone.git(f"--git-dir={clone.source}", *refs))
+    clone.go_to(clone.tip)
+    with scratch_folder() as folder, opened(folder) as ctx:
+        for client, path in transcripts(clone.source, folder):
+            root = min(re.findall(r'"cwd": ?("[^"]*")', path.read_text(errors="replace")), key=len, default='""')
+            captured = new_turns(Cursor(client=client, path=str(path)), partial(_inside, json.loads(root)))
+            with ctx.write() as tx:
+                batch = TurnBatch("benchmark", None)
+                batch.add(tx, list(map(CapturedTurn.parse, captured)))
+                batch.commit(tx)
+        with ctx.read() as tx:
+            past = past_work(tx, "benchmark", list(map(Hit.of, activity.newest(tx, "benchmark", 10**6))))
+    taken = [work for work in past.works if work.taken_out]
+    verdicts = judge(clone.checkout, PastWork(works=taken), _SECONDS)
+    marks = {f"{work.at:.0f}": said for work in taken if (said := verdicts[work.id].undone) == work.taken_out}
+    return Tally(marks, cases=len(past.works))
+
+
+def _inside(root: str, file: str) -> str | None:
+    """Its path in the checkout, which was on another machine."""
+    path = file.removeprefix(root).replace("\\", "/")
+    return None if path == file and re.match(r"/|\w:", file) else re.sub(r"^(?:.*?worktrees/[^/]+)?/", "", path)
+
+
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("repositories", type=Path, nargs="+", help="git directories; a mirror has the pull requests")
     parser.add_argument("--commits", type=int, default=10_000)
     parser.add_argument("--pull-requests", type=int, default=150)
-    parser.add_argument("--only", choices=("commits", "edits", "branches"))
+    parser.add_argument("--only", choices=("commits", "edits", "branches", "turns"))
     parser.add_argument("--misses", action="store_true", help="list what is wrong or missed")
 
 
@@ -197,6 +233,7 @@ def run(options: argparse.Namespace) -> None:
     history.READ_SECONDS = _SECONDS
     labels = json.loads(_LABELS.read_bytes())
     parts = {"commits": commits, "edits": edits, "branches": lambda clone: branches(clone, options.pull_requests)}
+    parts["turns"] = turns
     for name in [options.only] if options.only else parts:
         rows = {}
         for source in options.repositories:
