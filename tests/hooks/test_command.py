@@ -11,6 +11,7 @@ import pytest
 from agent_memory.hooks import EVENTS
 from agent_memory.schemas.fence import FENCE_CLOSE, FENCE_OPEN
 from agent_memory.server.tools import TOOLS
+from agent_memory.state import state_folder
 
 pytestmark = pytest.mark.usefixtures("home")
 MIGRATIONS = "Run migrations with make db-upgrade, never with alembic by hand."
@@ -308,3 +309,30 @@ def test_the_hook_of_a_tool_call_imports_not_even_json(client, server, repo, exp
     imported = re.findall(r"\| +(\S+)$", done.stderr, re.MULTILINE)
     # What the interpreter and its launcher import before our package is not ours to change.
     assert not {"json", "re", "enum", "collections", "contextlib"} & set(imported[imported.index("agent_memory") :])
+
+
+def test_a_tool_call_saves_its_session_only_if_it_shows_something_and_follows_the_saved_one(http_hook, client, repo):
+    client.save(MIGRATIONS, project="shop", files=["db.py"])
+    folder = Path(state_folder("sessions"))
+
+    def read(file):
+        return str(http_hook("PreToolUse", tool_name="Read", tool_input={"file_path": file}) or "")
+
+    assert not read("tax.py") and not list(folder.glob("*.json"))
+    assert MIGRATIONS in read("db.py") and not read("db.py")
+    [saved] = folder.glob("*.json")
+    saved.write_text("{}")
+    assert MIGRATIONS in read("db.py")
+
+
+def test_a_repository_that_is_made_during_a_turn_has_its_project_from_the_next_prompt(
+    hook, client, tmp_path, monkeypatch
+):
+    client.save(MIGRATIONS, project="fresh", files=["db.py"])
+    (tmp_path / "fresh").mkdir()
+    monkeypatch.chdir(tmp_path / "fresh")
+    read = {"tool_name": "Read", "tool_input": {"file_path": "db.py"}}
+    assert hook("PreToolUse", **read) == ""
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    hook("UserPromptSubmit", prompt="go on")
+    assert MIGRATIONS in hook("PreToolUse", **read)
