@@ -16,6 +16,9 @@ import pytest
 from mcp import StdioServerParameters
 
 from agent_memory.state import read_state, write_state
+from benchmarks.support.server import Server
+from tests.support.scripted_provider import ScriptedProvider
+from tests.support.servers import ProcessServer
 from tests.support.waiting import eventually
 from tests.windows.clients import Claude
 from tests.windows.shells import end, found, memory, save
@@ -133,3 +136,21 @@ def test_the_scheduled_tasks_command_serves_with_no_console(repo, home, connect)
         assert connect(f"http://127.0.0.1:{os.environ['MEMORY_MCP_PORT']}/mcp").stats()["provider"] == "none"
     finally:
         end(process)
+
+
+def test_the_agents_run_in_a_child_that_ends_with_a_killed_server(home, environ, tmp_path):
+    def runs_agents(process):
+        return "agent_memory.agents.worker" in process.cmdline()
+
+    with ScriptedProvider() as provider:
+        settings = environ | provider.environ() | {"MEMORY_MODEL_WAIT": "1200"}
+        server = ProcessServer(settings, tmp_path / "server.log", [shutil.which("agent-memory"), "serve"])
+        try:
+            assert Server(server.port, seconds=1200).call("ingest_memory", text=NOTE)["enriched"]
+            family = psutil.Process(server.process.pid).children(recursive=True)
+            children = list(filter(runs_agents, family))
+            [interpreter] = {child.parent() for child in children} - set(children)
+            interpreter.kill()
+            eventually(lambda: not any(child.is_running() for child in children))
+        finally:
+            server.stop()
