@@ -178,6 +178,11 @@ class Edge:
     reason: str | None = None
 
 
+def upgraded_strength(weight: float) -> float:
+    """A "follows" weight of format 5 on today's scale. The same links are shown, and none counts as evidence."""
+    return min(max(0.451 + 2.55 * (weight - 0.3), 0.06), 0.7)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Capture:
     """A record that a turn or a commit was captured. It has no text and outlasts a purge, so none is captured twice."""

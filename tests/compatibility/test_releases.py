@@ -52,6 +52,26 @@ def test_a_later_note_that_format_5_showed_is_still_shown(version, db, open_api,
     assert open_api().get(earlier).newer == (later if is_shown else None)
 
 
+@pytest.mark.parametrize(("weight", "is_shown"), [(0.3, True), (0.28, False)])
+def test_a_later_note_in_an_export_of_format_5_is_shown_as_it_was_after_each_import(cli, tmp_path, weight, is_shown):
+    times = dict.fromkeys(("occurred_at", "created_at", "updated_at"), "2025-01-01")
+    note = times | {"type": "note", "state": "current", "trust": "user"}
+    link = {"source_id": 1, "target_id": 2, "kind": "follows", "origin": "text", "touched_at": "2025-01-01"}
+    lines = [
+        {"type": "agent-memory-export", "version": 1},
+        note | {"id": 1, "text": "The hall is heated by gas."},
+        note | {"id": 2, "text": "Installed a heat pump.", "edges": [link | {"weight": weight}]},
+        {"type": "agent-memory-end", "memories": 2},
+    ]
+    exported = "\n".join(map(json.dumps, lines))
+    for store in (tmp_path / "first.db", tmp_path / "second.db"):
+        cli("import", "-", stdin=exported, MEMORY_DB=store)
+        [older] = cli("show", 1, "--json", MEMORY_DB=store).json()["memories"]
+        assert older.get("newer") == (2 if is_shown else None)
+        exported = cli("export", "-", MEMORY_DB=store).out
+        assert json.loads(exported.splitlines()[2])["edges"][0]["weight"] == pytest.approx(0.451 if is_shown else 0.4)
+
+
 @pytest.mark.parametrize("version", range(6, latest_version() + 1), indirect=True)
 def test_stored_hashes_of_lines_still_find_their_turn(version, api, home, new_repo, cli):
     (new_repo("plant") / "b.yaml").write_text(sample.WRITTEN)

@@ -7,11 +7,11 @@ from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy import Connection, bindparam, case, delete, func, inspect, or_, select, update
+from sqlalchemy import Connection, bindparam, delete, func, inspect, or_, select, update
 
 from agent_memory.embedding.vectors import quantise
 from agent_memory.errors import StoreError
-from agent_memory.records import now
+from agent_memory.records import now, upgraded_strength
 from agent_memory.store.tables import (
     activity_by_time,
     captures,
@@ -91,10 +91,7 @@ def _add_purges(connection: Connection) -> None:
     connection.exec_driver_sql("ALTER TABLE insight_sources ADD COLUMN quote TEXT")
     for column in ("seen_at BIGINT", "checked_at BIGINT", "absent TEXT DEFAULT '[]' NOT NULL"):
         connection.exec_driver_sql(f"ALTER TABLE memories ADD COLUMN {column}")
-    # To the new scale of a link's strength, so that each is named and shown as before. None had evidence for a review.
-    rescaled = 0.451 + 2.55 * (edges.c.weight - 0.3)
-    bounded = case((rescaled > 0.7, 0.7), (rescaled < 0.06, 0.06), else_=rescaled)
-    connection.execute(update(edges).where(edges.c.kind == "follows").values(weight=bounded))
+    _upgrade_strengths(connection)
     recently_added = memories.c.created_at > now() - timedelta(days=30)
     in_bulk = or_(memories.c.trust == "imported", memories.c.role == "activity")
     connection.execute(update(memories).where(recently_added, in_bulk).values(seen_at=memories.c.created_at))
@@ -102,6 +99,14 @@ def _add_purges(connection: Connection) -> None:
     connection.execute(
         update(memories).where(memories.c.id.in_(select(recalls.c.memory_id))).values(seen_at=last_recall)
     )
+
+
+def _upgrade_strengths(connection: Connection) -> None:
+    follows = edges.c.kind == "follows"
+    links = connection.execute(select(edges.c.source_id, edges.c.target_id, edges.c.weight).where(follows))
+    one = follows, edges.c.source_id == bindparam("older"), edges.c.target_id == bindparam("newer")
+    if rows := [{"older": older, "newer": newer, "weight": upgraded_strength(old)} for older, newer, old in links]:
+        connection.execute(update(edges).where(*one), rows)
 
 
 # STEPS[0] turns format 1 into format 2, and so on. A released step never changes.

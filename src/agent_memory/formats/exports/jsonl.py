@@ -18,7 +18,18 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 from agent_memory import limits
 from agent_memory.errors import InvalidInputError
 from agent_memory.formats.entries import DocumentBody, Entry, Origin, ReadOptions, Record, Rejected, Remark
-from agent_memory.records import DEFAULT_IMPORTANCE, GLOBAL, Capture, Edge, Memory, Role, State, Version, now
+from agent_memory.records import (
+    DEFAULT_IMPORTANCE,
+    GLOBAL,
+    Capture,
+    Edge,
+    Memory,
+    Role,
+    State,
+    Version,
+    now,
+    upgraded_strength,
+)
 from agent_memory.schemas.fields import (
     Id,
     Importance,
@@ -35,6 +46,8 @@ from agent_memory.text.chunking import CHUNK_BYTES, ChunkingOptions
 from agent_memory.text.outline import Method, Syntax
 
 VERSION = 1
+# Of the weights of "follows" links. Exports of format 5 and earlier state none.
+_SCALE = 2
 _HEADER, _FOOTER = "agent-memory-export", "agent-memory-end"
 # JSON allows these raw, but many tools end a line at them.
 _LINE_BREAKS = re.compile("[\x85\u2028\u2029]")
@@ -79,6 +92,13 @@ class _Edge(_Model):
     weight: float
     touched_at: Time
     reason: Text | None = None
+    # Of the weight. It stands on each link, since a line can be imported without the header.
+    scale: Literal[1, 2] = 1
+
+    def stored(self) -> Edge:
+        edge = Edge(**self.model_dump(exclude={"scale"}))
+        is_old = self.kind == "follows" and self.scale != _SCALE
+        return replace(edge, weight=upgraded_strength(self.weight)) if is_old else edge
 
 
 class _Capture(_Model):
@@ -183,7 +203,7 @@ def _as_dict(record: Record) -> dict[str, Any]:
     content = {"type": memory.role} | {name: getattr(memory, name) for name in _MEMORY_FIELDS}
     content |= {
         "versions": [{name: getattr(old, name) for name in _Version.model_fields} for old in record.versions],
-        "edges": [asdict(edge) for edge in edges],
+        "edges": [asdict(edge) | ({"scale": _SCALE} if edge.kind == "follows" else {}) for edge in edges],
         "sources": record.sources,
         "quotes": record.quotes or None,
         "document": record.document and asdict(record.document),
@@ -271,7 +291,7 @@ class ExportReader:
             place=place,
             memory=memory,
             versions=versions,
-            edges=tuple(Edge(**dict(edge)) for edge in line.edges if line.id in (edge.source_id, edge.target_id)),
+            edges=tuple(edge.stored() for edge in line.edges if line.id in (edge.source_id, edge.target_id)),
             sources=line.sources if line.type == "insight" else (),
             quotes=line.quotes,
             document=_body(line.document) if line.document else None,
