@@ -2,6 +2,7 @@
 
 import json
 import re
+import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -18,7 +19,7 @@ from pydantic import (
 
 from agent_memory import limits
 from agent_memory.agents.evidence import Evidence, fence, fit, fit_evidence
-from agent_memory.agents.grounding import check_grounded, content_stems, words
+from agent_memory.agents.grounding import check_grounded, content_stems, stems, words
 from agent_memory.agents.llm import errors
 from agent_memory.agents.llm.errors import ModelError
 from agent_memory.agents.llm.profile import ModelProfile
@@ -65,6 +66,7 @@ _MEDIA_MESSAGE = (
 )
 # Most of a small model's summaries that shared fewer words with their note were invented.
 _MIN_SUMMARY_OVERLAP = 0.5
+_OPENING_CHARS = 200
 # Eight hold the outdated note in nine of ten hard changes. A model gets one for every so many tokens of its context.
 _MAX_RIVALS, _CONTEXT_PER_RIVAL = 8, 512
 _MIN_CONTEXT_FOR_RIVALS = 2048
@@ -163,7 +165,7 @@ def build_prompt(
     # The note comes first: a small model summarises whatever does.
     message = f"<note>\n{fit(note, budget - count_tokens(earlier))}\n</note>{earlier}"
     ids = [item.id for item in shown]
-    check = partial(_check, note=note, instruction=instruction, rivals=ids, cues=cues)
+    check = partial(_check, note=note, instruction=instruction, rivals=shown, cues=cues)
     return AgentPrompt(AGENT, message, _schema(ids, cues=cues), reply_budget(model.context), check, instruction)
 
 
@@ -187,17 +189,29 @@ def _schema(rivals: Sequence[int], *, cues: bool) -> dict[str, Any]:
     return schema | {"required": list(fields)}
 
 
-def _check(output: IngestOutput, note: str, instruction: str, rivals: Sequence[int], cues: bool) -> Extraction:
-    check_grounded(output.summary, note, instruction, _MIN_SUMMARY_OVERLAP)
-    if len(words(output.summary)) == 1 and not _mentions(note, output.summary):
-        raise errors.invalid_reply("it is not a sentence")
+def _check(output: IngestOutput, note: str, instruction: str, rivals: Sequence[Evidence], cues: bool) -> Extraction:
+    summary = _summary(output.summary, note, instruction, rivals)
     entities = _labels(name for name in output.entities[:50] if _mentions(note, name))
     keywords = (topic.lower() for topic in output.topics if _TOPIC.fullmatch(topic))
     topics = _labels(topic for topic in keywords if topic not in _EXAMPLE_TOPICS or _mentions(note, topic))
     phrases = {cue.casefold(): cue for cue in output.recall_when[:50] if cues and _is_cue(cue, note, instruction)}
-    outdates = tuple(id_ for id_ in rivals if id_ in output.outdates)
+    outdates = tuple(item.id for item in rivals if item.id in output.outdates)
     recall_when = tuple(phrases.values())[: limits.CUES]
-    return Extraction(output.summary, entities, topics, output.importance, recall_when, outdates)
+    return Extraction(summary, entities, topics, output.importance, recall_when, outdates)
+
+
+def _summary(proposed: str, note: str, instruction: str, rivals: Sequence[Evidence]) -> str:
+    """A sound reply may borrow words from the rivals. Those must not outlast a purge, so the opening stands in."""
+    try:
+        check_grounded(proposed, note, instruction, _MIN_SUMMARY_OVERLAP)
+    except ModelError:
+        if not rivals or stems(proposed).isdisjoint(stems(note)):
+            raise
+        check_grounded(proposed, "\n".join((note, *(item.text for item in rivals))), instruction, _MIN_SUMMARY_OVERLAP)
+        return textwrap.shorten(note, _OPENING_CHARS, placeholder="…")
+    if len(words(proposed)) == 1 and not _mentions(note, proposed):
+        raise errors.invalid_reply("it is not a sentence")
+    return proposed
 
 
 def _check_media(output: MediaOutput) -> str:

@@ -229,6 +229,23 @@ def test_the_model_marks_only_a_rival_that_it_was_shown_and_hides_nothing(api, p
     assert api.get(old).outdated_by is None
 
 
+def test_a_summary_in_the_earlier_notes_words_is_not_stored_but_the_rest_of_the_reply_is(api, provider):
+    old = api.save(OLD)
+    provider.reply = {"summary": "The lint tool is ruff, no longer flake8.", "outdates": [old]}
+    new = api.ingest_memory(NEW).id
+    assert (api.get(old).outdated_by, api.get(new).summary) == (new, NEW)
+
+
+@pytest.mark.parametrize(
+    "summary", ["The lint tool is now Biome.", "Docs are built with mkdocs, plus flake8 and black."]
+)
+def test_a_reply_that_invents_or_sums_up_the_wrong_note_marks_nothing(api, provider, summary):
+    old = api.save(OLD)
+    provider.reply = {"summary": summary, "outdates": [old]}
+    assert not api.ingest_memory("Replaced our old lint tools: ruff formats too.").enriched
+    assert provider.requests[0].memories == {old: OLD} and api.get(old).outdated_by is None
+
+
 def test_the_model_reads_the_eight_likeliest_earlier_notes_even_if_they_share_no_word(api, provider):
     api.save_batch([f"The {name} service writes its errors to a file." for name in "abcdefghij"])
     old = api.save("Crashes are posted in the alerts chat room.")
