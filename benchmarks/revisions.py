@@ -13,14 +13,14 @@ from datetime import UTC, datetime, timedelta
 from difflib import SequenceMatcher
 from functools import cache
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from markdown_it import MarkdownIt
 
-from agent_memory.memory.context import Context
+from agent_memory.claims.sentences import content_words
 from agent_memory.memory.curate import review
 from agent_memory.memory.write.ingest import ingest
-from agent_memory.schemas.write import IngestReply, IngestRequest
+from agent_memory.schemas.write import IngestRequest
 from agent_memory.store.filters import Filters
 from benchmarks.staleness import git
 from benchmarks.support.scores import print_table
@@ -38,6 +38,8 @@ class History:
     added: dict[str, datetime] = field(default_factory=dict)
     # The numbers of the commits after which a statement stood in the files.
     stood: dict[str, set[int]] = field(default_factory=lambda: defaultdict(set))
+    # Those whose commit took nothing out.
+    additions: set[str] = field(default_factory=set)
     # For a statement that took the place of exactly one other, that one.
     edited_from: dict[str, str] = field(default_factory=dict)
 
@@ -58,8 +60,9 @@ def read_history(repository: Path, most: int) -> History:
     for number, entry in enumerate(git(repository, "log", *options, "--", *_FILES).split("\x1e")[1:]):
         changed = {path: _statements(repository, blob) for blob, path in _CHANGED_FILE.findall(entry)}
         edits = dict(edit for path, new in changed.items() for edit in _edits(files.get(path, []), new))
-        files |= changed
+        before, files = {text for own in files.values() for text in own}, files | changed
         standing = dict.fromkeys(text for own in files.values() for text in own)
+        history.additions |= standing.keys() - history.added.keys() if before <= standing.keys() else set()
         moment = max(moment, datetime.fromtimestamp(int(entry.split()[0]), UTC))
         for text in standing:
             history.stood[text].add(number)
@@ -87,20 +90,20 @@ def _edits(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
             yield new[new_start], old[start]
 
 
-def writes(history: History, ctx: Context) -> Iterator[tuple[str, IngestReply]]:
-    for text, moment in history.added.items():
-        yield text, ingest(ctx, IngestRequest.of(text=text, occurred_at=moment, wait=False))
-
-
 def replay(history: History, *, show: bool) -> Counter[str]:
     with opened() as ctx:
-        replies = {text: reply for text, reply in writes(history, ctx) if reply.status == "stored"}
+        requests = (IngestRequest.of(text=text, occurred_at=at, wait=False) for text, at in history.added.items())
+        replies = {one.text: reply for one in requests if (reply := ingest(ctx, one)).status == "stored"}
         with ctx.read() as tx:
             links = review.unsettled_rivals(tx, Filters(), ())
     texts, counts = {reply.id: text for text, reply in replies.items()}, Counter(statements=len(replies))
-    for new, old in history.edited_from.items():
-        if new in replies and old in replies:
-            counts.update(edits=1, named=any(one.id == replies[old].id for one in replies[new].rivals or ()))
+    for text, reply in replies.items():
+        rivals, old = [texts[one.id] for one in reply.rivals or ()], history.edited_from.get(text, "")
+        # An edit that only adds words outdates nothing.
+        if old in replies and content_words(old) - content_words(text):
+            counts.update({"edits": 1, "named": rivals.count(old)})
+        elif text in history.additions:
+            counts.update({"additions": 1, "without rivals": int(not rivals)})
     for older, newer in ((texts[link.source_id], texts[link.target_id]) for link in links):
         counts.update(("pairs in review", label := history.label(older, newer)))
         if show:
@@ -117,5 +120,5 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(options: argparse.Namespace) -> None:
     rows = {str(one): replay(read_history(one, options.statements), show=options.show) for one in options.repositories}
     rows["All"] = sum(rows.values(), Counter())
-    columns = ("statements", "edits", "named", "pairs in review", "replaced", "stood together", "gone before")
+    columns = ("statements", "edits", "named", "additions", "without rivals", "pairs in review", *get_args(Label))
     print_table("Repository", {name: {one: str(own[one]) for one in columns} for name, own in rows.items()})

@@ -93,7 +93,7 @@ def run(options: argparse.Namespace) -> None:
     weights = dict(zip(("bias", *Signals._fields), fit(cases).tolist(), strict=True))
     print_table("Signal", {name: {"weight": weight} for name, weight in weights.items()}, digits=2)
     scored = list(strengths(cases))
-    print_table("NAMED", {f"{one:.2f}": _naming(scored, one) for one in np.arange(0.2, 0.35, 0.02).tolist()}, digits=2)
+    print_table("NAMED", {f"{one:.2f}": _naming(scored, one) for one in np.arange(0.2, 0.37, 0.02).tolist()}, digits=2)
     print_table(
         "ANNOUNCED", {f"{one:.2f}": _listing(scored, one) for one in np.arange(0.5, 0.9, 0.05).tolist()}, digits=2
     )

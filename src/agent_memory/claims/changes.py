@@ -13,9 +13,9 @@ from agent_memory.claims.sentences import CACHED_NOTES, sentences
 from agent_memory.text.terms import fold, stem
 
 Verdict = Literal["changes", "restates"]
-_WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[#$€£]?[^\W\u3040-\u30ff\u4e00-\u9fff]+(?:[-./:,@]+\w+)*[+#%]*")
+WORD = re.compile(r"[\u3040-\u30ff\u4e00-\u9fff]|[#$€£]?[^\W\u3040-\u30ff\u4e00-\u9fff]+(?:[-./:,@]+\w+)*[+#%]*")
 _NEGATION = re.compile(r"\b(?:no longer|not|never)\b|n['’]t\b|(?<=\bcan)not\b", re.IGNORECASE)
-_NUMBER = re.compile(r"[v$€£]?\d[\d.,:]*[a-z%]{0,3}", re.IGNORECASE)
+NUMBER = re.compile(r"[v$€£]?\d[\d.,:]*[a-z%]{0,3}", re.IGNORECASE)
 _UNIT_GAP = re.compile(r"(?<=\d) (?=(?:[kmgt]i?b|ms)\b)", re.IGNORECASE)
 _FILLER = frozenset(("the", "a", "an", "now", "again", "do", "does"))
 # A number after these words identifies a thing, as in "PR 12". A name after a scope word says whom the fact applies to.
@@ -56,6 +56,11 @@ def changed_sentence(older: str, newer: str) -> str:
     )
 
 
+def says_which(word: str) -> bool:
+    """Whether the name or number after it identifies a thing, and so is no value."""
+    return stem(word) in _NUMBERED | _SCOPES
+
+
 def _verdict(old: _Statement, newer: Sequence[_Statement]) -> Verdict | None:
     # Filtering by length first saves stemming most statements.
     newer = [new for new in newer if len(new.written) == len(old.written)]
@@ -72,10 +77,10 @@ def _swaps_a_value(old: _Statement, new: _Statement) -> bool:
     if more or at == 0:
         return False
     pair, before = (old.written[at], new.written[at]), old.keys[at - 1]
-    if all(map(_NUMBER.fullmatch, pair)):
+    if all(map(NUMBER.fullmatch, pair)):
         return before not in _NUMBERED
     # Early in a sentence, or beside a number, a name says what the sentence is about.
-    if 2 * at < len(old.keys) or before in _SCOPES or any(map(_NUMBER.fullmatch, old.written)):
+    if 2 * at < len(old.keys) or before in _SCOPES or any(map(NUMBER.fullmatch, old.written)):
         return False
     are_names = not any(word.isalpha() and (word.islower() or not word.isascii()) for word in pair)
     return are_names + (before in _LEADS_TO_A_NAME) + (at == len(old.keys) - 1) >= 2
@@ -89,5 +94,5 @@ def _statements(text: str) -> Iterator[_Statement]:
 def _statement(sentence: str) -> _Statement | None:
     """Questions and exclamations state nothing."""
     plain, negations = _NEGATION.subn(" ", _UNIT_GAP.sub("", sentence))
-    written = tuple(word for word in _WORD.findall(plain) if word.lower() not in _FILLER)
+    written = tuple(word for word in WORD.findall(plain) if word.lower() not in _FILLER)
     return _Statement(written, bool(negations % 2)) if written and not sentence.endswith(("?", "!")) else None

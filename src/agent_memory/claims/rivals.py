@@ -18,23 +18,29 @@ _MIN_ADDRESSED = 0.3
 _WORDS_WEIGHT, _UNIT_WEIGHT = 0.5, 0.12
 # A longer note tells a story, in which many things change.
 _ANNOUNCING_CHARS = 600
-_SEVERAL_FACTS_CHARS = 300
 # Where a verb is active and has the writer as its subject: "Raised", "and raised", "so we raised".
 _CLAUSE = r"(?:^(?:[-*] )?|[.;:!]\s+|\b(?:and|so|then|also|we|I|have|just)\s+)"
 _NOT_PASSIVE = r"\s+(?!(?:by|in|with|on|at|as|when|after|if)\b)"
+_CLAUSE_WORD = r"(?:[^\s.,;:]|[.,;:](?=\S))++"
 _REPORT = re.compile(
     rf"{_CLAUSE}(?:[a-z]{{2,}}ed|set|put|gave|cut|made|took|went|got){_NOT_PASSIVE}", re.IGNORECASE | re.MULTILINE
 )
+_CHANGE_VERB = rf"""{_CLAUSE}(?:switched|moved|migrated|replaced|swapped|changed|renamed|converted|reverted|upgraded
+  |downgraded|bumped|raised|lifted|increased|doubled|widened|extended|relaxed|lowered|reduced|halved|cut|shortened
+  |tightened|removed|dropped|deleted|retired|stopped){_NOT_PASSIVE}"""
+_FLAGS = re.IGNORECASE | re.MULTILINE | re.VERBOSE
 # Not "now", which brings in an addition as often as a change.
-_CHANGE = re.compile(
-    rf"""{_CLAUSE}(?:switched|moved|migrated|replaced|swapped|changed|renamed|converted|reverted|upgraded|downgraded
-      |bumped|raised|lifted|increased|doubled|widened|extended|relaxed|lowered|reduced|halved|cut|shortened|tightened
-      |removed|dropped|deleted|retired|stopped){_NOT_PASSIVE}
-    | \b(?:no\ longer|from\ (?:now|here)\ on)\b""",
-    re.IGNORECASE | re.MULTILINE | re.VERBOSE,
-)
-# What is given up: "instead of yarn", "from Go 1.21 to".
-_GIVEN_UP = re.compile(r"\b(?:instead of|from(?=(?: \S+){1,3} to ))((?: [^\s,;]+){1,2})", re.IGNORECASE)
+_CHANGE = re.compile(rf"{_CHANGE_VERB} | \b(?:no\ longer|from\ (?:now|here)\ on)\b", _FLAGS)
+_SUBJECT = rf"(?:^|[.;:,]\ |\b(?:so|and)\ )((?:(?!(?:so|and|can)\ ){_CLAUSE_WORD}\ ){{1,8}}?)"
+_OBJECT = rf"((?:(?!(?:to|into|with|by|in|as|and|so|which|after|since|because)\b){_CLAUSE_WORD}\ ?){{1,8}})"
+# The words for the thing that a note says has changed, and the share of them that an outdated note has.
+_CHANGED_THINGS = {
+    re.compile(_CHANGE_VERB + _OBJECT, _FLAGS): 0.5,
+    re.compile(rf"{_SUBJECT}no\ longer\b", _FLAGS): 0.5,
+    # With one new word, this is often another thing of the same kind.
+    re.compile(rf"{_SUBJECT}now\b(?![^.;]*\b(?:also|too|as\ well|own|same|separate))", _FLAGS): 1,
+}
+_INSTEAD = re.compile(rf"(?<!\S)({_CLAUSE_WORD}),? instead of((?: {_CLAUSE_WORD}){{1,2}})", re.IGNORECASE)
 _RULE = re.compile(r"\b(?:never|always|must|should|do not|don't)\b", re.IGNORECASE)
 _UNITS = re.compile(
     r"""(?<![\w.])(?:\d[\d.,:]*|an?|one|two|three|four|five|six|seven|eight|nine|ten)\s?
@@ -50,7 +56,7 @@ _IDENTIFIER = re.compile(r"\b[A-Za-z]\w*(?:[._/:]\w+)+|\b[A-Za-z][a-z]+[A-Z]\w+|
 class Likeness(NamedTuple):
     """How a note compares with one of its neighbours, and how that one stands among the others."""
 
-    # The cosine of the note and the neighbour's closest sentence.
+    # The cosine of the two notes.
     meaning: float
     # The mean similarity of each of the note's tokens with the neighbour's closest.
     tokens: float
@@ -73,36 +79,31 @@ class Signals(NamedTuple):
     explains: float
     quotes_code: float
     is_todo: float
-    # The earlier note is work that was still open, or is long enough to hold several facts.
+    # The earlier note is work that was still open.
     was_todo: float
-    log_length: float
     # How much a sentence that announces a change has in common with one of the earlier note.
     announces: float
-    # Both have a duration, a size, a port or the like.
-    same_unit: float
     # Copied phrases and new identifiers are signs of another thing of the same kind.
     copied: float
     new_names: float
 
 
 # A logistic regression on the tuning sets, by `python -m benchmarks rivals`.
-_BIAS = -10.19
+_BIAS = -5.58
 _WEIGHTS = Signals(
-    meaning=6.48,
-    tokens=5.59,
-    lead=23.69,
-    sole_match=-17.74,
-    reports_work=1.05,
-    is_rule=-1.97,
-    explains=-1.19,
-    quotes_code=-1.09,
-    is_todo=-3.5,
-    was_todo=1.57,
-    log_length=0.93,
-    announces=9.32,
-    same_unit=0.33,
-    copied=-11.08,
-    new_names=-0.64,
+    meaning=1.28,
+    tokens=15.31,
+    lead=22.31,
+    sole_match=-26.97,
+    reports_work=1.08,
+    is_rule=-1.92,
+    explains=-0.96,
+    quotes_code=-1.06,
+    is_todo=-3.64,
+    was_todo=1.76,
+    announces=6.72,
+    copied=-10.36,
+    new_names=-0.61,
 )
 
 
@@ -111,6 +112,7 @@ class _Wording(NamedTuple):
     is_rule: bool
     # The words of each sentence that announces a change.
     changing: tuple[frozenset[str], ...]
+    names: frozenset[str]
 
 
 def signals(older: str, newer: str, likeness: Likeness) -> Signals:
@@ -126,11 +128,9 @@ def signals(older: str, newer: str, likeness: Likeness) -> Signals:
         quotes_code="`" in newer,
         is_todo=newer.startswith("TODO"),
         was_todo=older.startswith("TODO"),
-        log_length=math.log(min(len(older), _SEVERAL_FACTS_CHARS)),
         announces=max(shares, default=0),
-        same_unit=any(_units(newer)) and any(_units(older) & _units(newer)),
         copied=len(phrases & _phrases(older)) / (len(phrases) or 1),
-        new_names=min(sum(name not in older for name in set(_IDENTIFIER.findall(newer))), 3),
+        new_names=min(sum(name not in older for name in wording.names), 3),
     )
 
 
@@ -139,14 +139,19 @@ def log_odds(found: Signals) -> float:
     return _BIAS + sum(weight * value for weight, value in zip(_WEIGHTS, found, strict=True))
 
 
-def announces_change(sentence: str, newer: str) -> bool:
-    """Whether the note says in so many words that it changes something of which the earlier sentence speaks."""
+def announces_change(older: str, newer: str) -> bool:
+    """Whether the note says in so many words that it changes a thing of which the earlier one speaks."""
     if len(newer) > _ANNOUNCING_CHARS:
         return False
-    theirs, opening = content_words(sentence), next(iter(statements(newer).values()), None)
-    # Further into a note, one shared word is often chance.
-    changes = (len(words & theirs) >= (1 if words == opening else 2) for words in _wording(newer).changing)
-    return any(changes) or not theirs.isdisjoint(content_words(" ".join(_GIVEN_UP.findall(newer))))
+    theirs = content_words(older)
+    choices = (map(content_words, found) for found in _INSTEAD.findall(newer))
+    return any(chosen - theirs and given_up & theirs for chosen, given_up in choices) or any(
+        len(words & theirs) >= share * len(words)
+        for pattern, share in _CHANGED_THINGS.items()
+        for found in pattern.finditer(newer)
+        # A phrase that both notes have is no news.
+        if found[0] not in older and (words := content_words(found[1]))
+    )
 
 
 def closest_sentence(text: str, other: str, meanings: Sequence[float] = ()) -> str:
@@ -159,7 +164,8 @@ def closest_sentence(text: str, other: str, meanings: Sequence[float] = ()) -> s
         sentence: meaning + _WORDS_WEIGHT * _share(words, theirs) + _UNIT_WEIGHT * len(units & _units(sentence))
         for (sentence, words), meaning in zip(own.items(), meanings or [0] * len(own), strict=True)
     }
-    return max(scores, key=scores.__getitem__)
+    # A sentence that the other repeats is not in question.
+    return max(scores, key=lambda sentence: (sentence not in statements(other), scores[sentence]))
 
 
 def unaddressed(older: str, newer: str) -> list[str]:
@@ -177,6 +183,7 @@ def _wording(text: str) -> _Wording:
         reports_work=bool(_REPORT.search(text)),
         is_rule=bool(_RULE.search(text)),
         changing=tuple(words for sentence, words in statements(text).items() if _CHANGE.search(sentence)),
+        names=frozenset(_IDENTIFIER.findall(text)),
     )
 
 

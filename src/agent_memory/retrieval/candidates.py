@@ -25,6 +25,8 @@ _FINALISTS, _FINALISTS_PER_HIT = 4, 2
 _PER_FILE, _MAX_FILES = 12, 8
 # Links are followed from this many of the best.
 _LINK_SOURCES = 3
+# A later note with a weaker link must be a finalist by itself. Each added one makes the best hits less distinct.
+_STRONG_LINK = 0.25
 # Notes further apart in time than this are not treated as a sequence.
 _MAX_TIME_GAP = timedelta(hours=6)
 _WHEN_STRENGTH, _SEQUENCE_STRENGTH = 0.4, 0.9
@@ -64,7 +66,7 @@ class Retriever:
         corrections = {one.outdated_by for one in ordered if one.outdated_by and one.memory_id in finalists}
         leaders = _first_memories(ordered, self.limit + 1)
         followers = sorted(graph.followers(self.tx, leaders), key=lambda edge: -edge.weight)[: 3 * len(leaders)]
-        later = corrections.union(edge.target_id for edge in followers)
+        later = corrections.union(edge.target_id for edge in followers if edge.weight >= _STRONG_LINK)
         wanted = finalists.union(later, *windows, (link.target_id for link in links))
         pool = matches.only([i for i, one in enumerate(matches.candidates) if one.memory_id in wanted])
         known = {one.id for one in pool.candidates}

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent_memory.claims.rivals import Likeness
-from agent_memory.claims.sentences import content_words, sentences
+from agent_memory.claims.sentences import content_words, statements
 from agent_memory.embedding.embedder import Baseline
 from agent_memory.embedding.vectors import closest_tokens, cosines, part_cosines, sentence_vector
 from agent_memory.records import Memory
@@ -26,8 +26,8 @@ from agent_memory.text.terms import STOP_TERMS
 
 # A note's words are looked up, rarest first, until they occur in this many passages in total.
 _POSTINGS, _MAX_TERMS, _PASSAGES = 3000, 24, 20
-# Smaller limits for an import, which still find repeats and obvious changes.
-_BULK_TERMS, _BULK_PASSAGES = 6, 12
+# Smaller limits, which still find repeats and obvious changes.
+_NARROW_TERMS, _NARROW_PASSAGES = 6, 12
 # What the default model gives notes that have nothing to do with each other, and so stands in for missing neighbours.
 _USUAL_TOKEN, _USUAL_EXCESS, _USUAL_NEIGHBOURS = 0.2, 0.08, 10
 # Without vectors, a shared word counts as this token similarity.
@@ -82,9 +82,9 @@ class Neighbour(NamedTuple):
     cosine: float | None
 
 
-def sharing_rare_words(tx: Tx, notes: Sequence[Memory]) -> dict[int, list[int]]:
+def sharing_rare_words(tx: Tx, notes: Sequence[Memory], *, narrow: bool = False) -> dict[int, list[int]]:
     """For each indexed note, current notes of its project. Unlike a vector search, this does not slow as they grow."""
-    most_terms, passages = (_BULK_TERMS, _BULK_PASSAGES) if len(notes) > 1 else (_MAX_TERMS, _PASSAGES)
+    most_terms, passages = (_NARROW_TERMS, _NARROW_PASSAGES) if narrow else (_MAX_TERMS, _PASSAGES)
     counts = candidates.term_counts(tx, {word for note in notes for word in content_words(note.text)})
     found = {}
     for note in notes:
@@ -131,38 +131,38 @@ class Comparison:
         self._baseline = baseline = baseline if all(one.cosine is not None for one in near) else None
         if baseline:
             closest = closest_tokens(own.tokens, [one.profile.tokens for one in near], len(own.sentence))
-            self._closest = rescale(closest, baseline.token)
+            closest = rescale(closest, baseline.token)
             self._cosines: list[float] = rescale(np.array([one.cosine for one in near]), baseline.sentence).tolist()
         else:
             words = dict.fromkeys(term for one in own.passages for term in one.terms.split() if term in own.words)
             shared = np.array([[word in one.profile.words for one in near] for word in words or [""]])
-            self._closest = np.where(shared, _SHARED_WORD, _USUAL_TOKEN).astype(np.float32)
+            # One shared word is chance.
+            closest = np.where(shared & (shared.sum(axis=0) > 1), _SHARED_WORD, _USUAL_TOKEN).astype(np.float32)
             self._cosines = [math.sqrt(own.overlap(one.profile)) for one in near]
         missing = max(_USUAL_NEIGHBOURS - len(near), 1)
-        usual = (self._closest.sum(axis=1, keepdims=True) + missing * _USUAL_TOKEN) / (len(near) + missing)
-        self._excess: list[float] = np.sqrt(np.square(np.maximum(self._closest - usual, 0)).mean(axis=0)).tolist()
+        usual = (closest.sum(axis=1, keepdims=True) + missing * _USUAL_TOKEN) / (len(near) + missing)
+        second_best = np.maximum(np.sort(closest)[:, -2:-1], _USUAL_TOKEN) if len(near) > 1 else _USUAL_TOKEN
+        by_token = closest, np.maximum(closest - second_best, 0), np.square(np.maximum(closest - usual, 0))
+        tokens, sole, squares = np.add.reduce(by_token, axis=1) / len(closest)
+        self._tokens: list[float] = tokens.tolist()
+        self._sole: list[float] = sole.tolist()
+        self._excess: list[float] = np.sqrt(squares).tolist()
 
     def best_first(self) -> list[int]:
         """Indexes of the neighbours."""
         return sorted(range(len(self._near)), key=lambda at: -self._cosines[at] - _TOKENS_WEIGHT * self._excess[at])
 
     def sentence_cosines(self, index: int, text: str) -> list[float]:
-        """The note's cosine with each sentence of that neighbour's text. Empty without vectors."""
-        sizes = [len(_PIECE.findall(sentence)) for sentence in dict.fromkeys(sentences(text))]
-        if not (self._baseline and sizes):
+        """The note's cosine with each sentence of that neighbour's text. Empty without vectors or a choice."""
+        if not self._baseline or len(own := statements(text)) < 2:
             return []
+        sizes = [len(_PIECE.findall(sentence)) for sentence in own]
         found = part_cosines(self._near[index].profile.tokens, sizes, sentence_vector(self._own.sentence))
         return list(rescale(found, self._baseline.sentence).tolist())
 
-    def likeness(self, index: int, sentence_cosines: Sequence[float]) -> Likeness:
-        others = [other for other in range(len(self._near)) if other != index]
-        next_best = self._closest[:, others].max(axis=1, initial=_USUAL_TOKEN)
-        return Likeness(
-            meaning=max(sentence_cosines, default=self._cosines[index]),
-            tokens=float(self._closest[:, index].mean()),
-            lead=self._excess[index] - max([_USUAL_EXCESS, *(self._excess[other] for other in others)]),
-            sole_match=float(np.maximum(self._closest[:, index] - next_best, 0).mean()),
-        )
+    def likeness(self, index: int) -> Likeness:
+        lead = self._excess[index] - max([_USUAL_EXCESS, *self._excess[:index], *self._excess[index + 1 :]])
+        return Likeness(self._cosines[index], self._tokens[index], lead, self._sole[index])
 
 
 def _notes_near(note: Memory) -> Filters:

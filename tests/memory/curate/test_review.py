@@ -65,6 +65,7 @@ def test_each_outdated_note_is_listed_once_with_the_latest_correction(agent, api
     [
         ("Never add docstrings to tests.", "Run tests with `uv run pytest`, never with the system's Python."),
         (FACT, "The mail worker runs with --concurrency=8 in production."),
+        (FACT, "Raised the staging mail quota to 6 GB, as the pdf worker needs it in production."),
         # It may change either of them.
         (FACT, "The production pdf worker is started with --concurrency=2 by Helm.", CHANGE),
     ],
@@ -73,6 +74,14 @@ def test_notes_that_are_only_alike_are_not_listed(api, notes):
     for text in notes:
         api.save(text)
     assert not listed(api)
+
+
+def test_an_edited_copy_is_listed_with_the_version_before_it_and_supersedes_it_whole(agent, api, cli):
+    copy = "Release notes live under `{}` and are published by a nightly job. " + REST
+    first, second, third = (agent.save(copy.format(folder)) for folder in ("news", "history", "docs/log"))
+    assert sorted(listed(api)) == [(first, second), (second, third)]
+    cli("review", "--supersede", second)
+    assert api.get(second).replaced_by == third
 
 
 def test_only_what_the_review_lists_can_be_settled(agent, api, cli):

@@ -54,11 +54,26 @@ def test_a_hook_shows_the_later_note_first_and_a_changed_one_again(api, old, hoo
 
 
 @pytest.mark.both_backends
-def test_a_rival_that_shares_no_word_is_found_by_its_meaning(api, old):
+def test_a_rival_that_shares_no_word_is_found_by_its_meaning_among_many_that_do(api, old):
+    api.save_batch(
+        [f"The {name} report is shortened to one page." for name in "bcdefghjklmn"], occurred_at="2025-01-01"
+    )
     lessons = api.save("Lessons are an hour long.")
-    assert [rival.id for rival in api.ingest_memory("Shortened each class to 45 minutes.", wait=False).rivals] == [
-        lessons
-    ]
+    assert api.ingest_memory("Shortened each class to 45 minutes.", wait=False).rivals[0].id == lessons
+
+
+def test_notes_are_no_rivals_just_for_being_in_a_script_that_the_embedder_cannot_read(api):
+    api.save_batch(["Логотип должен быть зелёным.", "每次合并前都要运行测试。"], occurred_at="2025-01-01")
+    old = api.save("Резервные копии базы хранятся в другом городе.")
+    for text in ("Пользователь не любит длинные ответы.", "用户不喜欢冗长的回答。"):
+        assert api.ingest_memory(text, wait=False).rivals is None
+    assert api.ingest_memory("Резервные копии базы хранятся в облаке.", wait=False).rivals[0].id == old
+
+
+def test_an_edited_copy_names_the_sentence_that_differs(agent):
+    old = agent.save(f"{REST} Reports are rendered by the worker, and mailed to the owner.")
+    reply = agent.ingest(f"{REST} Reports are rendered by the browser, and shown at once.")
+    assert reply["rivals"] == [{"id": old, "sentence": "Reports are rendered by the worker, and mailed to the owner."}]
 
 
 def test_without_an_embedder_shared_words_find_the_rival(agent):

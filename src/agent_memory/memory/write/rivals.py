@@ -4,12 +4,15 @@ Each pair is judged once. `similar`, `rivals`, `newer`, `outdated_by` and the re
 """
 
 import math
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from agent_memory.claims.changes import Verdict, changed_sentence, compare
+from agent_memory.claims.edits import Edit, find_edit
 from agent_memory.claims.rivals import Signals, announces_change, closest_sentence, log_odds, signals
+from agent_memory.claims.sentences import LONGEST_NOTE
 from agent_memory.embedding.embedder import Baseline
 from agent_memory.records import Edge, Memory, now
 from agent_memory.retrieval import neighbours
@@ -21,16 +24,21 @@ from agent_memory.store.queries import graph, history, memories
 # A pair's strength is the square root of the chance that the later note outdates the earlier. From these strengths on,
 # it is linked for search, named to the writer, and shown as `newer` without a query. `python -m benchmarks rivals`
 # shows what the thresholds trade.
-LINKED, NAMED, SHOWN = 0.06, 0.25, 0.45
+LINKED, NAMED, SHOWN = 0.06, 0.3, 0.45
 # The weight of a link with good evidence, which a review lists. Likeness alone never reaches it.
 EVIDENT, _MOST_LIKELY = 1.0, 0.95
-# An announced change is good evidence if its rival is this strong, and the next one weaker than this.
-ANNOUNCED, _RUNNER_UP = 0.8, 0.6
+# An announced change is good evidence if its rival is this strong, and this far ahead of the next.
+ANNOUNCED, _AHEAD = 0.7, 0.15
+# The strength of an edited copy, plus this much of the share of words that both have, so that the closest is first.
+_EDITED, _EDITED_OVERLAP = 0.6, 0.3
 MAX_RIVALS = 3
-# How many neighbours are compared by their tokens, how many sentence by sentence, and how many are judged in full.
-_COMPARED, _READ, _JUDGED = 10, 6, 5
+# A change often shares no rare word with the note that it outdates. Words find repeats, and what has no vector yet.
+_BY_MEANING, _BY_WORDS = 12, 4
+# How many neighbours are compared by their tokens, and how many sentence by sentence.
+_COMPARED, _READ = 14, 6
 # Notes that share fewer of their words have no sentence in common that is worth looking for.
 _MIN_OVERLAP = 0.1
+_MIN_COPY_OVERLAP = 0.3
 # In log odds, for two turns of conversations, which often return to a topic without changing any fact.
 _TURNS_COST = 4.0
 # A note that is less alike than this has nothing to do with the other, and is not sent to a model.
@@ -47,12 +55,15 @@ class Pair(NamedTuple):
     verdict: Verdict | None
     # Whether the older note can be outdated by the newer at all, and the grounds, unless the wording proves it.
     are_rivals: bool = False
+    edit: Edit | None = None
     signals: Signals | None = None
-    # The newer note's cosine with each sentence of the older.
-    meanings: Sequence[float] = ()
+    # Gives the newer note's cosine with each sentence of the older, which only a linked pair needs.
+    meanings: Callable[[], Sequence[float]] = tuple
 
     @property
     def strength(self) -> float:
+        if self.edit:
+            return _EDITED + _EDITED_OVERLAP * self.overlap
         if self.signals is None:
             return EVIDENT if self.are_rivals else 0
         odds = log_odds(self.signals) - _TURNS_COST * bool(self.older.session and self.newer.session)
@@ -63,7 +74,7 @@ class Pair(NamedTuple):
         """The older note's sentence in question."""
         if self.verdict == "changes":
             return changed_sentence(self.older.text, self.newer.text)
-        return closest_sentence(self.older.text, self.newer.text, self.meanings)
+        return closest_sentence(self.older.text, self.newer.text, self.meanings())
 
     def other_than(self, note: Memory) -> Memory:
         return self.newer if self.older.id == note.id else self.older
@@ -83,14 +94,13 @@ Pairs = Mapping[int, Sequence[Pair]]
 
 def find_pairs(tx: Tx, notes: Sequence[Memory], baseline: Baseline | None = None) -> Pairs:
     """The notes must be indexed already. Without the embedder's `baseline`, they are compared by words alone."""
-    found = neighbours.sharing_rare_words(tx, notes)
-    profiles = neighbours.profiles(tx, set(found).union(*found.values()))
-    if baseline and len(notes) == 1 and len(ids := found[notes[0].id]) < _COMPARED:
-        # A search by meaning slows as the store grows, but in a large store the words find enough.
-        ids += [
-            id_ for id_ in neighbours.near_in_meaning(tx, notes[0], profiles[notes[0].id], _COMPARED) if id_ not in ids
-        ]
-        profiles |= neighbours.profiles(tx, set(ids) - profiles.keys())
+    profiles, is_bulk = neighbours.profiles(tx, [note.id for note in notes]), len(notes) > 1
+    found = neighbours.sharing_rare_words(tx, notes, narrow=is_bulk or bool(baseline))
+    # A search by meaning slows as the store grows, so an import does without.
+    for note in notes if baseline and not is_bulk else ():
+        near = neighbours.near_in_meaning(tx, note, profiles[note.id], _BY_MEANING)
+        found[note.id] = list(dict.fromkeys(found[note.id][:_BY_WORDS] + near))
+    profiles |= neighbours.profiles(tx, {id_ for ids in found.values() for id_ in ids} - profiles.keys())
     chosen = {note.id: _choose(note, found[note.id], profiles, baseline) for note in notes}
     known = {note.id: note for note in notes}
     known |= memories.by_ids(tx, {one.id for own in chosen.values() for one in own} - known.keys())
@@ -101,21 +111,18 @@ def link_rivals(tx: Tx, pairs: Pairs, settled: Collection[int] = ()) -> None:
     """Each link runs from the earlier note to the later, whichever of them is the new one."""
     links = []
     for id_, own in pairs.items():
+        open_ = [one for one in own if one.older.id not in settled and one.newer.id not in settled]
+        links += _best_links(one for one in open_ if one.newer.id == id_)
         # Two new notes are linked once, when it is the later one's turn.
-        once = (one for one in own if one.newer.id == id_ or one.newer.id not in pairs)
-        open_ = (one for one in once if one.older.id not in settled and one.newer.id not in settled)
-        best = sorted(((one.strength, one) for one in open_), key=lambda one: -one[0])[:MAX_RIVALS]
-        if is_announced(best):
-            best[0] = EVIDENT, best[0][1]
-        links += [link(one.older, one.newer, one.sentence, strength) for strength, one in best if strength >= LINKED]
+        links += _best_links(one for one in open_ if one.newer.id not in pairs)
     graph.put_edges(tx, links)
 
 
 def is_announced(best: Sequence[tuple[float, Pair]], threshold: float = ANNOUNCED) -> bool:
     """Whether the first of a note's pairs, which come strongest first, is clearly the change that it announces."""
-    if not best or best[0][0] < threshold or any(strength >= _RUNNER_UP for strength, _ in best[1:]):
+    if not best or best[0][0] < threshold or any(strength > best[0][0] - _AHEAD for strength, _ in best[1:]):
         return False
-    return announces_change(best[0][1].sentence, best[0][1].newer.text)
+    return announces_change(best[0][1].older.text, best[0][1].newer.text)
 
 
 def current_rivals(tx: Tx, note: Memory) -> tuple[RivalStatement, ...]:
@@ -170,6 +177,14 @@ def when(note: Memory) -> tuple[datetime, int]:
     return note.occurred_at, note.id
 
 
+def _best_links(pairs: Iterable[Pair]) -> list[Edge]:
+    # Of equally close versions of a note, the last comes first.
+    scored = sorted(((one.strength, one) for one in pairs), key=lambda one: (one[0], when(one[1].older)), reverse=True)
+    if (best := scored[:MAX_RIVALS]) and (best[0][1].edit == "value" or is_announced(best)):
+        best[0] = EVIDENT, best[0][1]
+    return [link(one.older, one.newer, one.sentence, strength) for strength, one in best if strength >= LINKED]
+
+
 def _ranked(
     note: Memory, own: Profile, near: Sequence[Neighbour], earlier: Mapping[int, Memory], count: int
 ) -> dict[Memory, str]:
@@ -186,6 +201,12 @@ def _is_undated(note: Memory) -> bool:
     return note.trust == "imported" and note.occurred_at == note.created_at
 
 
+def _is_in_latin_script(text: str) -> bool:
+    """To a model of English, all texts in another script look alike, so their words say more."""
+    letters = [] if text.isascii() else [one.isascii() for one in text[:LONGEST_NOTE] if one.isalpha()]
+    return 2 * sum(letters) >= len(letters)
+
+
 def _choose(
     note: Memory, ids: Sequence[int], profiles: Mapping[int, Profile], baseline: Baseline | None
 ) -> list[_Chosen]:
@@ -194,10 +215,10 @@ def _choose(
     near = neighbours.nearest(own, ids, profiles, _COMPARED)
     compared, likely = None, []
     if near and not _is_undated(note):
-        compared = Comparison(own, near, baseline)
+        compared = Comparison(own, near, baseline if _is_in_latin_script(note.text) else None)
         order = compared.best_first()
         later = [index for index in order if near[index].profile.timestamp > note.occurred_at.timestamp()]
-        likely = [*later[:_JUDGED], *[index for index in order if index not in later][:_JUDGED]]
+        likely = [*later[:MAX_RIVALS], *[index for index in order if index not in later][:MAX_RIVALS]]
     chosen = (
         _Chosen(one.id, own.overlap(one.profile) if index < _READ else 0, index, compared if index in likely else None)
         for index, one in enumerate(near)
@@ -213,8 +234,13 @@ def _pair(note: Memory, other: Memory, chosen: _Chosen) -> Pair:
         return pair
     if verdict == "changes":
         return pair._replace(are_rivals=True)
-    if chosen.compared is None or _is_undated(newer):
+    if _is_undated(newer):
         return pair
-    meanings = chosen.compared.sentence_cosines(chosen.place, other.text)
-    found = signals(older.text, newer.text, chosen.compared.likeness(chosen.place, meanings))
-    return pair._replace(are_rivals=True, signals=found, meanings=meanings if other is older else ())
+    are_turns = older.session and newer.session
+    if chosen.overlap >= _MIN_COPY_OVERLAP and not are_turns and (edit := find_edit(older.text, newer.text)):
+        return pair._replace(are_rivals=True, edit=edit)
+    if chosen.compared is None:
+        return pair
+    meanings = partial(chosen.compared.sentence_cosines, chosen.place, other.text) if other is older else tuple
+    found = signals(older.text, newer.text, chosen.compared.likeness(chosen.place))
+    return pair._replace(are_rivals=True, signals=found, meanings=meanings)
