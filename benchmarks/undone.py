@@ -2,8 +2,8 @@
 
 The product goes by lines, so the labels go by messages: git's "This reverts commit", a later commit that reverts that
 revert or repeats the subject, and a commit that names its pull request, which not every project's do.
-A mark that no message explains counts as
-wrong, unless data/undone.json has it as right. Those labels are model-labelled, from the commits' messages and lines.
+A mark that no message explains counts as wrong, unless data/undone.json has it as right. Those labels are
+model-labelled, from the commits' messages and lines, and from the turns' prompts and edits.
 """
 
 import argparse
