@@ -68,4 +68,4 @@ def _reader(kind: TypeEngine[Any], dialect: Dialect) -> Processor | None:
     """Our own types are on plain text and integers. Of the others, the drivers return all but booleans as they are."""
     if isinstance(kind, TypeDecorator):
         return partial(kind.process_result_value, dialect=dialect)
-    return kind.result_processor(dialect, None) if isinstance(kind, Boolean) else None
+    return (lambda value: None if value is None else bool(value)) if isinstance(kind, Boolean) else None

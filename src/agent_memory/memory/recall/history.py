@@ -99,7 +99,8 @@ def _fit(tx: Tx, request: ActionRequest, ids: Sequence[int], embedder: Embedder 
     if not (task := task_of(request.task)).text:
         return {}
     filters = _others(request)
-    [query] = parse_query(tx, task, now(), embedder, [filters], encoding=embedder and _encoding(embedder, task.text))
+    encoding = _encoding(embedder, task.text) if embedder else None
+    [query] = parse_query(tx, task, now(), embedder, [filters], encoding=encoding)
     passages = candidates.leading_passages(tx, ids, candidates.visible(tx.access, filters), query.model, besides=())
     if not passages:
         return {}

@@ -114,7 +114,7 @@ def _import_batches(ctx: Context, request: ImportRequest, batches: Iterable[Batc
                 for batch in group
             )
             # Each batch is written while the next is being embedded.
-            for finish, _ in pairwise(chain(begun, [lambda: None])):
+            for finish, _ in pairwise(chain(begun, [_nothing])):
                 finish()
                 if report.seen >= reported + _PROGRESS_EVERY:
                     reported = report.seen
@@ -122,6 +122,10 @@ def _import_batches(ctx: Context, request: ImportRequest, batches: Iterable[Batc
             if origin.last_id and not request.dry_run:
                 with ctx.write() as tx:
                     records.finish(tx)
+
+
+def _nothing() -> None:
+    """What follows the last batch."""
 
 
 def _wake_background(ctx: Context, report: ImportReport) -> None:
