@@ -63,6 +63,18 @@ def test_nothing_is_loaded_for_another_program_on_the_default_port(open_api, env
     assert "no model is chosen" in open_api().ingest_memory(NOTE).note and not unloaded.children()
 
 
+def test_callers_do_not_ask_a_provider_that_was_just_down_but_the_background_does(api, provider, monkeypatch):
+    monkeypatch.setattr("agent_memory.agents.gateway._DOWN_SECONDS", 3600)
+    provider.switch_off()
+    first = api.ingest_memory(NOTE)
+    provider.switch_on()
+    second = api.ingest_memory("Backups run at night.")
+    assert second.note == first.note and "not running" in api.query_memory(QUESTION).note and not provider.requests
+    while enrich.enrich_pending(api.ctx) == 0:
+        pass
+    assert api.get(second.id).summary == SUMMARY and api.query_memory(QUESTION).mode == "model"
+
+
 def test_a_session_start_loads_it_once_the_provider_runs(open_api, provider, unloaded, monkeypatch):
     provider.switch_off()
     preloads, preload = [], ModelGateway.preload
