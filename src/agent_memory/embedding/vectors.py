@@ -112,7 +112,7 @@ def best_matches(query: QueryTokens, blobs: Sequence[bytes]) -> NDArray[np.float
     blobs = [blob or bytes(size) for blob in blobs]
     stored = np.ascontiguousarray(as_words(np.frombuffer(b"".join(blobs), np.uint8).reshape(-1, size)).T)[:, None]
     misses = np.hstack([_misses(query, stored[..., at : at + _RUN]) for at in range(0, stored.shape[-1], _RUN)])
-    starts = list(accumulate((len(blob) // size for blob in blobs[:-1]), initial=0))
+    starts = _starts(blobs, size)
     return np.asarray(1 - 2 * np.minimum.reduceat(misses, starts, axis=1) / query.totals, np.float32)
 
 
@@ -126,7 +126,7 @@ def closest_tokens(own: bytes, others: Sequence[bytes], width: int) -> NDArray[n
     differing = np.zeros((mine.shape[1], theirs.shape[1]), np.uint16)
     for word, other in zip(mine, theirs, strict=True):
         differing += np.bitwise_count(word[:, None] ^ other)
-    starts = list(accumulate((len(blob) // size for blob in others[:-1]), initial=0))
+    starts = _starts(others, size)
     return np.asarray(1 - np.minimum.reduceat(differing, starts, axis=1) * np.float32(2 / width), np.float32)
 
 
@@ -140,6 +140,11 @@ def part_cosines(tokens: bytes, sizes: Sequence[int], vector: NDArray[np.float32
         for start, end in zip(starts, ends, strict=True)
     ]
     return np.asarray(np.vecdot(normalize(np.array(sums)), vector), np.float32)
+
+
+def _starts(blobs: Sequence[bytes], size: int) -> NDArray[np.intp]:
+    """The index of each one's first token, once they are joined."""
+    return np.fromiter(accumulate(map(len, blobs[:-1]), initial=0), np.intp) // size
 
 
 def _misses(query: QueryTokens, stored: NDArray[np.uint64]) -> NDArray[np.uint16]:

@@ -1,13 +1,13 @@
 """The candidates of a search, and how each compares with the query. No I/O."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from itertools import pairwise
-from operator import add
+from itertools import product, starmap
+from operator import attrgetter, contains
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agent_memory.embedding.vectors import best_matches, normalize, sentence_vectors
 from agent_memory.records import Edge
@@ -74,30 +74,28 @@ class CandidatePool:
 
     def by_memory(self) -> Self:
         """Merge a note's passages and cues into one candidate, with their best scores and its best passage."""
-        keys = [(one.memory_id, one.id if one.role == "document" else 0) for one in self.candidates]
-        if len(set(keys)) == len(keys):
+        # A document's chunks stay apart, and in their order.
+        keys = [(one.memory_id, one.id if one.role == "document" else 0, one.position < 0) for one in self.candidates]
+        memory, chunk, is_cue = np.array(keys, np.int64).reshape(-1, 3).T
+        match = self.cosine + self.closest.sum(axis=0) / max(len(self.closest), 1)
+        order = np.lexsort((-match, is_cue, chunk, memory))
+        is_first = _changes(memory[order]) | _changes(chunk[order])
+        if is_first.all():
             return self
-        match = (self.cosine + self.closest.sum(axis=0) / max(len(self.closest), 1)).tolist()
-        is_cue = [one.position < 0 for one in self.candidates]
-        order = sorted(range(len(keys)), key=lambda i: (keys[i], is_cue[i], -match[i]))
-        starts = [at for at, i in enumerate(order) if at == 0 or keys[i] != keys[order[at - 1]]]
-        columns, firsts = np.array(order), np.array(starts)
+        firsts, is_part = np.flatnonzero(is_first), is_first | _changes(is_cue[order])
         scores: _Fields = {
-            name: np.maximum.reduceat(getattr(self, name).take(columns, -1), firsts, -1) for name in _SCORES
+            name: np.maximum.reduceat(getattr(self, name).take(order, -1), firsts, -1) for name in _SCORES
         }
-        vectors = self.vectors.take(columns[firsts], 0)
-        for row, (start, end) in enumerate(pairwise([*starts, len(order)])):
-            if end - start > 1:
-                vectors[row] = self._sum_of(order[start:end], is_cue)
-        candidates = [self.candidates[order[at]] for at in starts]
-        return replace(self, candidates=candidates, vectors=normalize(vectors), **scores)
+        # The text and the cues weigh the same, however many pieces each has.
+        parts = normalize(np.add.reduceat(self.vectors.take(order, 0), np.flatnonzero(is_part)))
+        vectors = normalize(np.add.reduceat(parts, np.flatnonzero(is_first[is_part])))
+        candidates = list(map(self.candidates.__getitem__, order[firsts].tolist()))
+        return replace(self, candidates=candidates, vectors=vectors, **scores)
 
-    def _sum_of(self, indexes: Sequence[int], is_cue: Sequence[bool]) -> Floats:
-        """The text and the cues weigh the same, however many pieces each has."""
-        text, cues = ([self.vectors[i] for i in indexes if is_cue[i] is own] for own in (False, True))
-        return (
-            normalize(reduce(add, text)) + normalize(reduce(add, cues)) if text and cues else reduce(add, text or cues)
-        )
+
+def _changes(values: NDArray[np.int64]) -> NDArray[np.bool_]:
+    """Whether each differs from the one before it. The first does."""
+    return np.concatenate(([True], values[1:] != values[:-1]))
 
 
 def compare(query: ParsedQuery, candidates: Sequence[Candidate]) -> CandidatePool:
@@ -124,13 +122,14 @@ def compare(query: ParsedQuery, candidates: Sequence[Candidate]) -> CandidatePoo
 def _term_matrix(terms: Sequence[str], candidates: Sequence[Candidate]) -> Floats:
     if not terms or not candidates:
         return np.zeros((len(terms), len(candidates)), np.float32)
-    spaced, texts = [f" {term} " for term in terms], [f" {one.terms} " for one in candidates]
-    matrix = np.array([term in text for term in spaced for text in texts], np.float32).reshape(len(terms), -1)
-    if any(one.hints for one in candidates):
-        hints = [f" {one.hints} " for one in candidates]
-        hinted = np.array([term in text for term in spaced for text in hints], np.float32).reshape(matrix.shape)
-        matrix = np.maximum(matrix, _HINT_WEIGHT * hinted)
-    return matrix
+    spaced = [f" {term} " for term in terms]
+
+    def held_by(texts: Iterable[str]) -> Floats:
+        pairs = product(map(" {} ".format, texts), spaced)
+        return np.fromiter(starmap(contains, pairs), np.float32).reshape(-1, len(terms)).T
+
+    matrix, hints = held_by(map(attrgetter("terms"), candidates)), list(map(attrgetter("hints"), candidates))
+    return np.maximum(matrix, _HINT_WEIGHT * held_by(hints)) if any(hints) else matrix
 
 
 def _compare_vectors(

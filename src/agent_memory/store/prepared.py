@@ -29,7 +29,7 @@ class _Prepared:
 def run(connection: Connection, statement: Statement, parameters: Sequence[Mapping[str, Any]]) -> list[Sequence[Any]]:
     """The driver's errors are raised as they are."""
     prepared = _prepare(statement, connection.dialect, tuple(parameters[0]))
-    driver: Any = connection.connection.driver_connection
+    driver: Any = connection.connection.dbapi_connection
     values, rows = list(prepared.values), []
     for own in parameters:
         for at, name, process in prepared.given:

@@ -1,9 +1,10 @@
 """What a search reads: how common its terms are, the passages to rank, and the memories around them."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
-from typing import Any, NamedTuple
+from itertools import repeat
+from typing import Any, NamedTuple, TypeVar
 
 from sqlalchemy import ColumnElement, Select, and_, bindparam, case, func, or_, select, type_coerce
 from sqlalchemy.types import NullType
@@ -25,6 +26,7 @@ from agent_memory.store.queries.memories import NEWEST_FIRST
 from agent_memory.store.tables import file_names, memories, passages, vectors, vocabulary
 from agent_memory.text.dates import Period
 
+RowT = TypeVar("RowT", bound=tuple[Any, ...])
 # How many memories before and after one are its context.
 CONTEXT_WINDOW = 2
 # How many of a note's first passages are used when it is compared with other notes.
@@ -148,7 +150,7 @@ def by_ids(tx: Tx, passage_ids: Collection[int], model: str | None) -> list[Cand
 
 def text_passages(tx: Tx, memory_ids: Collection[int]) -> list[TextPassage]:
     """The first passages of each memory's present text, without its cues."""
-    return list(map(TextPassage._make, tx.run(_TEXT_PASSAGES, list_parameter(memory_ids))))
+    return _named(TextPassage, tx.run(_TEXT_PASSAGES, list_parameter(memory_ids)))
 
 
 def leading_passages(
@@ -215,6 +217,11 @@ def _select_first_passages(where: Condition) -> Select[*tuple[Any, ...]]:
     return _SELECT.where(*wanted, _IS_LEADING, unindexed(where))
 
 
+def _named(kind: type[RowT], rows: Iterable[Sequence[Any]]) -> list[RowT]:
+    """As `_make` does, but with no Python code for each row."""
+    return list(map(tuple.__new__, repeat(kind), rows))
+
+
 def _read(tx: Tx, statement: Select[*tuple[Any, ...]], ids: Collection[int], more: dict[str, Any]) -> list[Candidate]:
     rows = tx.run(statement, list_parameter(ids) | more) if ids else ()
-    return list(map(Candidate._make, rows))
+    return _named(Candidate, rows)

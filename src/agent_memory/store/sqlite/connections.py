@@ -5,7 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from sqlalchemy import Connection, Engine, NullPool, QueuePool, create_engine
+from sqlalchemy import Connection, Engine, NullPool, create_engine
+from sqlalchemy.exc import SQLAlchemyError
 
 # "immutable" reads only the main file. It takes no lock, ignores the WAL and creates nothing.
 OpenMode = Literal["rw", "ro", "immutable"]
@@ -55,10 +56,36 @@ def connect(path: Path, mode: OpenMode) -> sqlite3.Connection:
     return connection
 
 
-def pooled_engine(path: Path, mode: OpenMode) -> Engine:
-    """Reuses the most recently returned connection, whose cache is warm."""
-    pooling = {"poolclass": QueuePool, "pool_size": _POOL_SIZE, "max_overflow": -1, "pool_use_lifo": True}
-    return create_engine("sqlite://", creator=lambda: connect(path, mode), hide_parameters=True, **pooling)
+class ConnectionPool:
+    """Reuses the most recently returned connection, whose cache is warm.
+
+    SQLAlchemy's own pool takes longer to hand one out and back than a short transaction does to run.
+    """
+
+    def __init__(self, path: Path, mode: OpenMode) -> None:
+        self._engine, self._size = single_engine(path, mode), _POOL_SIZE
+        self._idle: list[Connection] = []
+
+    def take(self) -> Connection:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return self._engine.connect()
+
+    def give_back(self, connection: Connection) -> None:
+        """What it has not committed is rolled back."""
+        with suppress(sqlite3.Error, SQLAlchemyError):
+            connection.rollback()
+            if not connection.invalidated and len(self._idle) < self._size:
+                driver(connection).rollback()
+                return self._idle.append(connection)
+        return connection.close()
+
+    def close(self) -> None:
+        self._size = 0
+        with suppress(IndexError):
+            while True:
+                self._idle.pop().close()
 
 
 def single_engine(path: Path, mode: OpenMode) -> Engine:
@@ -89,7 +116,7 @@ def run_check(connection: sqlite3.Connection, check: Literal["quick_check", "int
 
 def driver(connection: Connection) -> sqlite3.Connection:
     """For the statements that every transaction runs, where SQLAlchemy's own work would be most of the cost."""
-    raw = connection.connection.driver_connection
+    raw = connection.connection.dbapi_connection
     assert isinstance(raw, sqlite3.Connection)
     return raw
 

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from agent_memory.errors import StoreError
 from agent_memory.locks import lock_file
 from agent_memory.store.sqlite import errors, schema
-from agent_memory.store.sqlite.connections import BUSY_SECONDS, OpenMode, connect, driver, pooled_engine, quick_check
+from agent_memory.store.sqlite.connections import BUSY_SECONDS, ConnectionPool, OpenMode, connect, driver, quick_check
 from agent_memory.store.sqlite.copies import copy_open
 from agent_memory.store.sqlite.files import Snapshot, StoreFiles, WriteLock
 
@@ -39,7 +39,7 @@ class OpenFile:
 
     def __init__(self, files: StoreFiles, mode: OpenMode) -> None:
         self._files = files
-        self._engine = pooled_engine(files.main, mode)
+        self._pool = ConnectionPool(files.main, mode)
         before = files.snapshot()
         with ExitStack() as undo:
             # The last connection to close checkpoints the WAL, unless it is read-only.
@@ -58,12 +58,15 @@ class OpenFile:
 
     @contextmanager
     def connect(self) -> Iterator[Connection]:
-        with self._engine.connect() as connection:
+        connection = self._pool.take()
+        try:
             if connection.info.get("changes", 0) != self._changes:
                 # Cached pages would hide what another program did to the file.
                 connection.info["changes"] = self._changes
                 driver(connection).execute("PRAGMA shrink_memory")
             yield connection
+        finally:
+            self._pool.give_back(connection)
 
     def state(self) -> FileState:
         """Costs three `stat` calls, and a read of the header when the main file has changed, as at a checkpoint."""
@@ -128,7 +131,7 @@ class OpenFile:
     def close(self, *, checkpoint_first: bool) -> None:
         if checkpoint_first and not self._damage:
             self._reader.close()
-        self._engine.dispose()
+        self._pool.close()
         for connection in (self._spare, self._reader):
             with suppress(sqlite3.Error):
                 connection.close()
