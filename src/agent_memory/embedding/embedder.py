@@ -6,7 +6,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from agent_memory.embedding.vectors import Encoded, QueryTokens, best_matches, c
 from agent_memory.errors import EmbedderError
 from agent_memory.records import Embedding
 
+ResultT = TypeVar("ResultT")
 # Attention is quadratic in this, and small encoders were trained on no more. A longer text is read in windows.
 _WINDOW_TOKENS = 256
 _PASSAGE_WINDOWS = 8
@@ -128,12 +129,18 @@ class Embedder(Loader[Encoder]):
         return self._encoder().query(text)
 
     def encode_query_soon(self, text: str) -> Future[Encoded]:
+        return self._soon(lambda: self.encode_query(text))
+
+    def embed_soon(self, text: str, *, pooled: bool) -> Future[Embedding]:
+        return self._soon(lambda: self.embed([text], pooled=[pooled])[0])
+
+    def _soon(self, work: Callable[[], ResultT]) -> Future[ResultT]:
         """Run on another thread. ONNX Runtime releases the GIL, so the caller can work meanwhile."""
         try:
-            return self._threads.submit(self.encode_query, text)
+            return self._threads.submit(work)
         except RuntimeError:
             # An executor refuses work once the main thread has ended, though other threads and `atexit` may still run.
-            (done := Future[Encoded]()).set_result(self.encode_query(text))
+            (done := Future[ResultT]()).set_result(work())
             return done
 
     def _encoder(self) -> Encoder:

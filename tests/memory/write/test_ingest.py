@@ -1,5 +1,7 @@
 """What goes in comes out, whole and in the right project."""
 
+import threading
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -66,14 +68,24 @@ def test_the_command_line_and_the_server_share_the_store(client, cli):
 
 
 @pytest.mark.both_backends
-def test_a_note_is_embedded_before_its_write_takes_the_lock(api, monkeypatch):
-    steps = []
-
-    def recording(name, function):
-        return lambda *arguments, **options: (function(*arguments, **options), steps.append(name))[0]
-
+def test_a_write_takes_the_lock_with_one_passage_left_to_embed_and_stores_its_vector(api, monkeypatch):
     api.save("The embedder is loaded by now.")
-    monkeypatch.setattr(api.ctx.embedder, "embed", recording("embedded", api.ctx.embedder.embed))
-    monkeypatch.setattr(api.ctx.store, "write", recording("write", api.ctx.store.write))
-    api.save("The boiler in Hall B lost pressure.")
-    assert steps == ["embedded", "write"]
+    embed, write, embedded, is_locked = api.ctx.embedder.embed, api.ctx.store.write, [], threading.Event()
+    text, cues = "The boiler in Hall B lost pressure.", ["no hot water", "the radiators are cold"]
+
+    def embedding(texts, **options):
+        assert texts != [text] or is_locked.wait(60)
+        embedded.extend(texts)
+        return embed(texts, **options)
+
+    def locking(*arguments):
+        assert embedded == cues
+        is_locked.set()
+        return write(*arguments)
+
+    with monkeypatch.context() as patched:
+        patched.setattr(api.ctx.embedder, "embed", embedding)
+        patched.setattr(api.ctx.store, "write", locking)
+        saved = api.save(text, recall_when=cues)
+    found = api.search_memories("heating fault", mode="semantic")
+    assert embedded == [*cues, text] and found.results[0].id == saved and not found.degraded

@@ -1,13 +1,15 @@
 """Indexing a text for search: splitting it into passages, and giving each its terms and vectors."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import replace
+from itertools import chain
 from typing import NamedTuple
 
 from agent_memory.embedding.embedder import Baseline
 from agent_memory.memory.context import Context
-from agent_memory.records import Memory, Passage, Span
+from agent_memory.records import Embedding, Memory, Passage, Span
 from agent_memory.store import Tx
 from agent_memory.store.queries import document_texts, index, jobs, memories
 from agent_memory.store.queries.history import past_text
@@ -32,14 +34,19 @@ def is_pooled(memory: Memory) -> bool:
     return memory.role not in ("note", "insight") or memory.trust == "imported"
 
 
-def prepare(ctx: Context, wordings: Sequence[Wording]) -> list[Prepared]:
-    """Split and embed. This is slow, so call it before the transaction. Without an embedder, a job adds the vectors."""
+def prepare(ctx: Context, wordings: Sequence[Wording], *, overlap: bool = False) -> list[Prepared]:
+    """Split and embed. This is slow, so call it before the transaction. Without an embedder, a job adds the vectors.
+
+    With `overlap`, the first passage is embedded on another thread, which may go on while the transaction begins.
+    """
     prepared = [(*(passages_of(one.text) if one.text else ()), *map(_cue_passage, one.cues)) for one in wordings]
     spans = [(one, passage.span) for one, own in zip(wordings, prepared, strict=True) for passage in own]
     if not (spans and ctx.can_embed()):
         return prepared
     texts = [searchable(span, one.text[span.start : span.end]) for one, span in spans]
-    embeddings = iter(ctx.embedder.embed(texts, pooled=[one.pooled for one, _ in spans]))
+    pooled = [one.pooled for one, _ in spans]
+    first = [ctx.embedder.embed_soon(texts.pop(0), pooled=pooled.pop(0))] if overlap else []
+    embeddings: Iterator[Embedding | Future[Embedding]] = chain(first, ctx.embedder.embed(texts, pooled=pooled))
     return [tuple(replace(passage, embedding=next(embeddings)) for passage in own) for own in prepared]
 
 
@@ -74,12 +81,15 @@ def attach(tx: Tx, memory: Memory, prepared: Sequence[NewPassage]) -> None:
     attach_many(tx, [(memory, prepared)])
 
 
-def attach_many(tx: Tx, batch: Sequence[tuple[Memory, Sequence[NewPassage]]]) -> None:
+def attach_many(
+    tx: Tx, batch: Sequence[tuple[Memory, Sequence[NewPassage]]], meanwhile: Callable[[], None] = lambda: None
+) -> None:
+    """See `index.add_many`."""
     entries = []
     for memory, prepared in batch:
         of_text = [passage for passage in prepared if passage.span.end]
         entries += [index.Entry(memory, of_text, hint_terms(memory)), _cue_entry(memory, prepared)]
-    _add(tx, entries)
+    _add(tx, entries, meanwhile)
 
 
 def refresh(tx: Tx, before: Memory, after: Memory, prepared: Sequence[NewPassage] = ()) -> None:
@@ -114,8 +124,8 @@ def _cue_entry(memory: Memory, prepared: Sequence[NewPassage]) -> index.Entry:
     return index.Entry(memory, cues, first_position=-len(cues))
 
 
-def _add(tx: Tx, entries: Sequence[index.Entry]) -> None:
-    index.add_many(tx, entries)
+def _add(tx: Tx, entries: Sequence[index.Entry], meanwhile: Callable[[], None] = lambda: None) -> None:
+    index.add_many(tx, entries, meanwhile)
     jobs.add_embeddings(tx, [one.memory for one in entries if any(own.embedding is None for own in one.passages)])
 
 

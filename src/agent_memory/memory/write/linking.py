@@ -20,13 +20,23 @@ _LINKS_PER_CLAUSE = 2
 _FOLLOWS_ON_WEIGHT = 0.7
 
 
-def link(tx: Tx, notes: Sequence[Memory], baseline: Baseline | None) -> dict[int, tuple[int, ...]]:
-    """Link new notes. Returns the near-duplicates of each."""
-    add_mentions(tx, notes)
-    _link_causes(tx, notes)
-    pairs = rivals.find_pairs(tx, notes, baseline)
-    rivals.link_rivals(tx, pairs)
-    return corrections.link_similar(tx, notes, pairs)
+class NewLinks:
+    """Links new notes in two steps, of which the first needs their words in the index, but not their vectors."""
+
+    def __init__(self, tx: Tx, notes: Sequence[Memory], baseline: Baseline | None) -> None:
+        self._tx, self._notes, self._baseline = tx, notes, baseline
+        self._by_words: rivals.ByWords | None = None
+
+    def begin(self) -> None:
+        add_mentions(self._tx, self._notes)
+        _link_causes(self._tx, self._notes)
+        self._by_words = rivals.by_words(self._tx, self._notes, self._baseline)
+
+    def finish(self) -> dict[int, tuple[int, ...]]:
+        """Returns the near-duplicates of each."""
+        pairs = rivals.find_pairs(self._tx, self._notes, self._baseline, self._by_words)
+        rivals.link_rivals(self._tx, pairs)
+        return corrections.link_similar(self._tx, self._notes, pairs)
 
 
 def relink(tx: Tx, note: Memory, baseline: Baseline | None, *, in_part: bool) -> tuple[int, ...]:

@@ -90,12 +90,20 @@ class _Chosen(NamedTuple):
 
 # For each note's id, its pairs.
 Pairs = Mapping[int, Sequence[Pair]]
+# For each note's id, the notes that share its rare words.
+ByWords = dict[int, list[int]]
 
 
-def find_pairs(tx: Tx, notes: Sequence[Memory], baseline: Baseline | None = None) -> Pairs:
+def by_words(tx: Tx, notes: Sequence[Memory], baseline: Baseline | None) -> ByWords:
+    return neighbours.sharing_rare_words(tx, notes, narrow=len(notes) > 1 or bool(baseline))
+
+
+def find_pairs(
+    tx: Tx, notes: Sequence[Memory], baseline: Baseline | None = None, found: ByWords | None = None
+) -> Pairs:
     """The notes must be indexed already. Without the embedder's `baseline`, they are compared by words alone."""
     profiles, is_bulk = neighbours.profiles(tx, [note.id for note in notes]), len(notes) > 1
-    found = neighbours.sharing_rare_words(tx, notes, narrow=is_bulk or bool(baseline))
+    found = found or by_words(tx, notes, baseline)
     # A search by meaning slows as the store grows, so an import does without.
     for note in notes if baseline and not is_bulk else ():
         near = neighbours.near_in_meaning(tx, note, profiles[note.id], _BY_MEANING)

@@ -53,11 +53,11 @@ class Saved:
 
 def prepare(ctx: Context, requests: Sequence[IngestRequest], trust: Trust = "agent") -> list[Draft]:
     """Redact and embed, outside any transaction."""
-    return embed(ctx, [draft(request, ctx.access, trust) for request in requests])
+    return embed(ctx, [draft(request, ctx.access, trust) for request in requests], overlap=len(requests) == 1)
 
 
-def embed(ctx: Context, drafts: Collection[Draft]) -> list[Draft]:
-    prepared = indexing.prepare(ctx, [indexing.wording_of(one.memory) for one in drafts])
+def embed(ctx: Context, drafts: Collection[Draft], *, overlap: bool = False) -> list[Draft]:
+    prepared = indexing.prepare(ctx, [indexing.wording_of(one.memory) for one in drafts], overlap=overlap)
     baseline = indexing.baseline_of(ctx)
     return [replace(item, passages=own, baseline=baseline) for item, own in zip(drafts, prepared, strict=True)]
 
@@ -170,8 +170,12 @@ def _store(tx: Tx, drafts: Sequence[Draft], confirm: bool) -> list[Saved]:
         if _identity(draft.memory) not in known:
             fresh.setdefault(_identity(draft.memory), draft)
     notes = memories.insert_many(tx, [draft.memory for draft in fresh.values()])
-    indexing.attach_many(tx, [(note, draft.passages) for note, draft in zip(notes, fresh.values(), strict=True)])
-    similar = linking.link(tx, [note for note in notes if note.role == "note"], drafts[0].baseline if drafts else None)
+    links = linking.NewLinks(
+        tx, [note for note in notes if note.role == "note"], drafts[0].baseline if drafts else None
+    )
+    batch = [(note, draft.passages) for note, draft in zip(notes, fresh.values(), strict=True)]
+    indexing.attach_many(tx, batch, meanwhile=links.begin)
+    similar = links.finish()
     known |= dict(zip(fresh, notes, strict=True))
     saved = []
     for draft in drafts:

@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -61,7 +62,7 @@ class NewPassage:
     span: Span
     digest: str
     terms: tuple[str, ...]
-    embedding: Embedding | None
+    embedding: Embedding | Future[Embedding] | None
     features: Features = field(default_factory=Features)
 
 
@@ -79,14 +80,16 @@ def add(tx: Tx, memory: Memory, new: Sequence[NewPassage], first_position: int =
     return add_many(tx, [Entry(memory, new, first_position=first_position)])
 
 
-def add_many(tx: Tx, entries: Sequence[Entry]) -> list[int]:
-    """One statement for each table. Returns the passages' ids, in order."""
+def add_many(tx: Tx, entries: Sequence[Entry], meanwhile: Callable[[], None] = lambda: None) -> list[int]:
+    """Returns the passages' ids, in order. `meanwhile` runs once their words are in, before any vector is awaited."""
     if not (new := [passage for entry in entries for passage in entry.passages]):
         return []
     # Ids rise in the order of the rows, though RETURNING may list them in any.
     ids = sorted(id_ for (id_,) in tx.run(_INSERT, *(row for entry in entries for row in _rows(entry))))
     _count(tx, [(entry.memory.role, passage.terms) for entry in entries for passage in entry.passages], 1)
-    _insert_vectors(tx, {id_: passage.embedding for id_, passage in zip(ids, new, strict=True) if passage.embedding})
+    meanwhile()
+    embedded = ((id_, passage.embedding) for id_, passage in zip(ids, new, strict=True) if passage.embedding)
+    _insert_vectors(tx, {id_: one.result() if isinstance(one, Future) else one for id_, one in embedded})
     return ids
 
 
