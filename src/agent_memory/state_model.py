@@ -1,6 +1,5 @@
 """A record that lives in one file of the state folder."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -16,9 +15,10 @@ class StateModel(BaseModel):
     @classmethod
     def load(cls, file: Path) -> Self:
         """A file that is missing or damaged gives the defaults."""
-        record = cls()
-        with suppress(ValidationError):
+        try:
             record = cls.model_validate(read_state(str(file)))
+        except ValidationError:
+            record = cls()
         record._file, record._saved = file, record.model_dump(mode="json")
         return record
 

@@ -3,6 +3,7 @@
 import os
 import zlib
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from agent_memory.checkout.git import Git, GitError, fields
@@ -52,15 +53,20 @@ def _traced_back(repository: Repository, before: Mapping[str, str], path: str) -
 
 def _recent_renames(repository: Repository) -> dict[str, str]:
     """From each new path to the old one."""
-    file = state_folder(f"renames/{zlib.crc32(ascii(repository.root).encode()):08x}.json")
+    return _renames_up_to(repository.root, repository.head)
+
+
+@lru_cache(maxsize=16)
+def _renames_up_to(root: str, head: str | None) -> dict[str, str]:
+    file = state_folder(f"renames/{zlib.crc32(ascii(root).encode()):08x}.json")
     cached = read_state(file)
     seen, before = str(cached.get("head")), cached.get("before")
-    if cached.get("root") != repository.root or not isinstance(before, dict):
+    if cached.get("root") != root or not isinstance(before, dict):
         seen, before = "", {}
-    if not (head := repository.head) or head == seen:
+    if not head or head == seen:
         return before
     log = ("log", *_OF_COMMITS, "--ignore-missing", head)
-    git = Git(repository.root, _SECONDS)
+    git = Git(root, _SECONDS)
     try:
         # Git would count only the commits that pass the filter, so the oldest commit is found first.
         end = git.run("rev-list", "--first-parent", f"--skip={_COMMITS}", "-1", head, "--").decode().strip()
@@ -69,7 +75,7 @@ def _recent_renames(repository: Repository) -> dict[str, str]:
         found = failure.partial
     newest_last = {new: old for old, new in reversed(_pairs(fields(found)))}
     before = dict(list((before | newest_last).items())[-_MAX_KEPT:])
-    write_state(file, {"root": repository.root, "head": head, "before": before})
+    write_state(file, {"root": root, "head": head, "before": before})
     return before
 
 

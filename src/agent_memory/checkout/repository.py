@@ -45,7 +45,7 @@ class Repository:
 
     @property
     def branch(self) -> str | None:
-        head = read_text(self.own_folder / "HEAD").strip()
+        head = read_text(f"{self.own_folder}/HEAD").strip()
         if head == _REFTABLE_HEAD:
             head = f"ref: {self._from_reftable('symbolic-ref', 'HEAD')}"
         return head.removeprefix("ref: refs/heads/") if head.startswith("ref: refs/heads/") else None
@@ -53,12 +53,12 @@ class Repository:
     @property
     def head(self) -> str | None:
         """The current commit. None before the first."""
-        head = read_text(self.own_folder / "HEAD").strip()
+        head = read_text(f"{self.own_folder}/HEAD").strip()
         if head == _REFTABLE_HEAD:
             head = self._from_reftable("rev-parse", "--verify", "HEAD")
         elif head.startswith("ref: refs/") and ".." not in head:
             name = head.removeprefix("ref: ")
-            if not (head := read_text(self.git_folder / name).strip()):
+            if not (head := read_text(f"{self.git_folder}/{name}").strip()):
                 before, found, _ = read_text(self.git_folder / "packed-refs").partition(f" {name}\n")
                 head = found and before.rpartition("\n")[2]
         return head if head.isalnum() else None
@@ -75,14 +75,14 @@ class Repository:
 
     def relative_path(self, file: str) -> str | None:
         """From the root of whichever worktree holds the file. None for a file outside the repository."""
-        folder = Path(os.path.realpath(Path(file).parent))
-        root = _nearest_root(str(folder)) or self.root
+        parent, name = os.path.split(Path(file))
+        root = _nearest_root(folder := os.path.realpath(parent)) or self.root
         if root != self.root and Repository(root).git_folder != self.git_folder:
             root = self.root
-        if not folder.is_relative_to(root):
+        if not os.path.normcase(os.path.join(folder, "")).startswith(os.path.normcase(start := os.path.join(root, ""))):
             return None
         # A worktree that has been removed is known only by where it was, as in .claude/worktrees/NAME.
-        path = (folder / Path(file).name).relative_to(root).as_posix()
+        path = os.path.join(folder, name)[len(start) :].replace(os.sep, "/") or "."
         worktree = _WORKTREE.match(path)
         return path[worktree.end() :] if worktree and not Path(root, worktree[0]).exists() else path
 

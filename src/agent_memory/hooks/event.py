@@ -128,7 +128,7 @@ class Event:
     def folder(self) -> str:
         return self.options.folder or str(self.cwd)
 
-    @property
+    @cached_property
     def transcript(self) -> str:
         path = self.payload.get("transcript_path")
         return str(Path(self.options.cwd, path)) if path and isinstance(path, str) else ""
@@ -150,7 +150,7 @@ class Event:
         options, age = self.options, time.monotonic() // _PLACE_SECONDS
         return _locate(self.folder, str(self.cwd), options.project, options.url, options.user, age)
 
-    @property
+    @cached_property
     def scope(self) -> str:
         """The server and the project, which together make one memory."""
         return f"{address_of(self.options.url)} {self.project.name}"

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from operator import attrgetter, countOf
 
 from agent_memory.records import SAVED_ROLES, now
 from agent_memory.retrieval.pool import CandidatePool, Link, compare
@@ -30,6 +31,7 @@ _STRONG_LINK = 0.25
 # Notes further apart in time than this are not treated as a sequence.
 _MAX_TIME_GAP = timedelta(hours=6)
 _WHEN_STRENGTH, _SEQUENCE_STRENGTH = 0.4, 0.9
+_MEMORY_ID = attrgetter("memory_id")
 
 
 @dataclass(frozen=True, slots=True)
@@ -123,12 +125,12 @@ def lanes(tx: Tx, filters: Filters) -> list[Filters]:
 
 
 def _first_memories(ordered: Sequence[Candidate], count: int) -> list[int]:
-    return list(dict.fromkeys(candidate.memory_id for candidate in ordered))[:count]
+    return list(dict.fromkeys(map(_MEMORY_ID, ordered)))[:count]
 
 
 def _exclude_dominant(found: Sequence[Candidate]) -> Condition | None:
     """If documents or a few long notes crowd out the rest, a condition that excludes them."""
-    of_documents = sum(candidate.role == "document" for candidate in found) > len(found) / 2
-    sizes = Counter(candidate.memory_id for candidate in found)
+    of_documents = countOf(map(attrgetter("role"), found), "document") > len(found) / 2
+    sizes = Counter(map(_MEMORY_ID, found))
     long = [memory_id for memory_id, size in sizes.items() if size > len(found) / 6]
     return candidates.excluding(long, documents=of_documents) if long or of_documents else None

@@ -259,7 +259,7 @@ def _embed(
     weight = {token: word_weights[i] / math.sqrt(pieces[i]) for token, i in owners.items()}
     kept = sorted(weight, key=lambda token: -weight[token])[:_MAX_TOKENS]
     weights, tokens = np.array(_fractions([weight[token] for token in kept]), "f4"), encoded.tokens.take(kept, axis=0)
-    contains = [[term in found[owners[token]].keys for term in terms] for token in kept]
+    contains = np.array([list(map(found[owners[token]].keys.__contains__, terms)) for token in kept], np.float32)
     plain_words = [count for i, count in pieces.items() if not _is_code(text, found[i])] or [1]
     return QueryEmbedding(
         baseline=embedder.baseline,
@@ -267,7 +267,7 @@ def _embed(
         vector=normalize(encoded.sentence + normalize(weights @ tokens)),
         tokens=QueryTokens.of(tokens),
         weights=weights,
-        spelling=np.array([[held and 1 / sum(row) for held in row] for row in contains], np.float32),
+        spelling=contains / np.maximum(contains.sum(axis=1, keepdims=True), 1),
         known=np.array([encoded.known[token] for token in kept]),
         fluency=plain_words.count(1) / len(plain_words),
     )

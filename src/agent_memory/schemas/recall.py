@@ -156,7 +156,7 @@ class RecallReply(Reply):
     total: int = 0
     # What the memories say of the code.
     citations: tuple[dict[str, Any], ...] = ()
-    past: PastWork = PastWork()
+    past: PastWork = Field(default_factory=PastWork)
     # To pass as `shown` from now on, if anything of this is shown.
     keys: tuple[str, ...] = ()
     for_the_agent: str | None = None

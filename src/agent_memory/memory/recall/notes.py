@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 
 from agent_memory.capture import shell
 from agent_memory.embedding import Embedder
@@ -42,6 +43,8 @@ _REQUEST_CHARS, _OUTPUT_CHARS, _ACTION_WORDS = 300, 200, 32
 _RARE_PASSAGES, _RAREST_PASSAGES, _MAX_NAMES = 5, 2, 6
 # In choosing lines of code, a name that is in one passage counts as this many of the task's words.
 _NAME_WEIGHT = 2
+# The notes about a folder come up for each of its files.
+_paths_in = lru_cache(2 * _CONSIDERED_FOR_A_FILE)(find_paths)
 
 
 def for_prompt(tx: Tx, request: RecallRequest, queries: Sequence[ParsedQuery], filters: Filters) -> list[Hit]:
@@ -125,7 +128,7 @@ def _may_concern(hit: Hit, request: ActionRequest) -> bool:
 
 def _closeness(note: Memory, path: str) -> float:
     """0 for a note about other files. One that names few files says more about each."""
-    if is_overview(mentioned := find_paths(note.text)):
+    if is_overview(mentioned := _paths_in(note.text)):
         return float(any(_covers(own, path) for own in note.files if own not in mentioned))
     if any(is_same_file(own, path) for own in note.files):
         return 2 if len(note.files) <= 3 else 1.5

@@ -1,11 +1,11 @@
 """What a search reads: how common its terms are, the passages to rank, and the memories around them."""
 
-import json
 from collections.abc import Collection, Iterable, Sequence
 from functools import lru_cache
 from itertools import repeat
 from typing import Any, NamedTuple, TypeVar
 
+from pydantic_core import from_json
 from sqlalchemy import ColumnElement, Select, and_, bindparam, case, func, or_, select, type_coerce
 from sqlalchemy.types import NullType
 
@@ -67,7 +67,7 @@ class Candidate(NamedTuple):
 
     @property
     def files(self) -> tuple[str, ...]:
-        return tuple(json.loads(self.files_json))
+        return () if self.files_json == "[]" else tuple(from_json(self.files_json))
 
     @property
     def timestamp(self) -> float:
