@@ -21,7 +21,7 @@ from benchmarks.support.timing import wait_for
 from tests.support.scripted_provider import ScriptedProvider
 
 _CLIENTS = 4
-# After the first fifth of a soak, by which time the caches of a fixed size are full.
+# After the third of ten samples. The caches of a fixed size take about 25,000 calls to fill, so a short run fails.
 _GROWTH_MB, _MORE_THREADS, _MORE_FILES, _LOG_MB, _IDLE_SHARE = 25, 8, 12, 32, 0.01
 # What the server keeps in memory for each stored passage: its vector, the vector's signs and length, and an id.
 _PASSAGE_BYTES = 384 + 48 + 4 + 8
@@ -180,7 +180,7 @@ def run(options: argparse.Namespace) -> list[str]:
     print("|---" * 9 + "|")
     with scratch_site() as site:
         samples, idle = soak(site, options.calls, 10, options.idle, show=show)
-    warm, last = samples[1], samples[-1]
+    warm, last = samples[2], samples[-1]
     growth = last.other_mb - warm.other_mb
     print(f"Apart from the vectors, memory grew by {growth:.0f} MB after {warm.calls:,} calls.")
     if idle:
