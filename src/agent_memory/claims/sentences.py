@@ -9,7 +9,7 @@ from agent_memory.text.terms import CACHED_WORDS, words
 # Only this much of a note is compared. A longer one is a report, which one changed figure hardly outdates.
 LONGEST_NOTE = 3000
 # Enough for one batch of an import and the notes that it is compared with.
-CACHED_NOTES = 2048
+CACHED_NOTES = 512
 _SENTENCE = re.compile(r"(?>(?:[^.!?;\n。`]++|`[^`\n]{1,200}`|`|[.!?;](?=\S)|(?<=e\.g|i\.e)\.)+)[.!?。]?")
 
 

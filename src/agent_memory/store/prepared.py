@@ -43,7 +43,7 @@ def run(connection: Connection, statement: Statement, parameters: Sequence[Mappi
     return rows
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=256)
 def _prepare(statement: Statement, dialect: Dialect, names: tuple[str, ...]) -> _Prepared:
     compiled = statement.compile(dialect=dialect, column_keys=list(names))
     assert isinstance(compiled, SQLCompiler)
