@@ -1,13 +1,13 @@
 """The candidates of a search, and how each compares with the query. No I/O."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import product, starmap
-from operator import attrgetter, contains
-from typing import Any, NamedTuple, Self
+from functools import reduce
+from itertools import pairwise
+from operator import add
+from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
 from agent_memory.embedding.vectors import best_matches, normalize, sentence_vectors
 from agent_memory.records import Edge
@@ -22,9 +22,7 @@ _SHARED_WORD_SIMILARITY = 0.7
 _ALL_WORDS_COSINE = 0.6
 # An identifier in more passages than this is a common word.
 _RARE_PASSAGES = 20
-# The arrays of a pool that have a column for each candidate.
-_SCORES = ("cosine", "plain_cosine", "rare_identifier", "matched", "identifiers", "closest")
-_Fields = dict[str, Any]
+_FIRST_TERM = 3
 
 
 class Link(NamedTuple):
@@ -40,16 +38,10 @@ class CandidatePool:
     """An array's last axis is the candidates. Similarity runs from 0, for unrelated texts, to 1."""
 
     candidates: Sequence[Candidate]
-    # Against the query's vector: weighted towards its rare words, and plain.
-    cosine: Floats
-    plain_cosine: Floats
-    # Whether each candidate contains a rare identifier from the query.
-    rare_identifier: Floats
-    # Whether it contains each of the query's terms, and each of its identifiers.
-    matched: Floats
-    identifiers: Floats
-    # For each of the query's tokens, or its terms if it has none: the similarity of the closest in the passage.
-    closest: Floats
+    # The rows of the six properties below, in one array, since each call of numpy costs more than its work here.
+    scores: Floats
+    # The first row of `identifiers`, and of `closest`.
+    starts: tuple[int, int]
     # Unlike the other arrays, one row for each candidate: its sentence vector, or zeros.
     vectors: Floats
     # The ids of memories that follow each other in a session.
@@ -62,40 +54,67 @@ class CandidatePool:
     # The reranker's scores, by passage id.
     rerank_scores: Mapping[int, float] = field(default_factory=dict)
 
+    @property
+    def cosine(self) -> Floats:
+        """Against the query's vector, weighted towards its rare words."""
+        return self.scores[0, :]
+
+    @property
+    def plain_cosine(self) -> Floats:
+        return self.scores[1, :]
+
+    @property
+    def rare_identifier(self) -> Floats:
+        """Whether each candidate contains a rare identifier from the query."""
+        return self.scores[2, :]
+
+    @property
+    def matched(self) -> Floats:
+        """Whether it contains each of the query's terms."""
+        return self.scores[_FIRST_TERM : self.starts[0]]
+
+    @property
+    def identifiers(self) -> Floats:
+        return self.scores[self.starts[0] : self.starts[1]]
+
+    @property
+    def closest(self) -> Floats:
+        """For each of the query's tokens, or its terms if it has none: the similarity of the closest in the passage."""
+        return self.scores[self.starts[1] :]
+
     def only(self, indexes: Sequence[int]) -> Self:
         columns, candidates = np.array(indexes, np.intp), [self.candidates[i] for i in indexes]
-        scores: _Fields = {name: getattr(self, name).take(columns, -1) for name in _SCORES}
-        return replace(self, candidates=candidates, vectors=self.vectors.take(columns, 0), **scores)
+        scores, vectors = self.scores.take(columns, 1), self.vectors.take(columns, 0)
+        return replace(self, candidates=candidates, scores=scores, vectors=vectors)
 
     def plus(self, other: Self) -> Self:
-        scores: _Fields = {name: np.concatenate([getattr(self, name), getattr(other, name)], -1) for name in _SCORES}
-        vectors = np.concatenate([self.vectors, other.vectors])
-        return replace(self, candidates=[*self.candidates, *other.candidates], vectors=vectors, **scores)
+        scores, vectors = np.concatenate([self.scores, other.scores], 1), np.concatenate([self.vectors, other.vectors])
+        return replace(self, candidates=[*self.candidates, *other.candidates], scores=scores, vectors=vectors)
 
     def by_memory(self) -> Self:
         """Merge a note's passages and cues into one candidate, with their best scores and its best passage."""
-        # A document's chunks stay apart, and in their order.
-        keys = [(one.memory_id, one.id if one.role == "document" else 0, one.position < 0) for one in self.candidates]
-        memory, chunk, is_cue = np.array(keys, np.int64).reshape(-1, 3).T
-        match = self.cosine + self.closest.sum(axis=0) / max(len(self.closest), 1)
-        order = np.lexsort((-match, is_cue, chunk, memory))
-        is_first = _changes(memory[order]) | _changes(chunk[order])
-        if is_first.all():
+        keys = [(one.memory_id, one.id if one.role == "document" else 0) for one in self.candidates]
+        if len(set(keys)) == len(keys):
             return self
-        firsts, is_part = np.flatnonzero(is_first), is_first | _changes(is_cue[order])
-        scores: _Fields = {
-            name: np.maximum.reduceat(getattr(self, name).take(order, -1), firsts, -1) for name in _SCORES
-        }
-        # The text and the cues weigh the same, however many pieces each has.
-        parts = normalize(np.add.reduceat(self.vectors.take(order, 0), np.flatnonzero(is_part)))
-        vectors = normalize(np.add.reduceat(parts, np.flatnonzero(is_first[is_part])))
-        candidates = list(map(self.candidates.__getitem__, order[firsts].tolist()))
-        return replace(self, candidates=candidates, vectors=vectors, **scores)
+        match = (self.cosine + self.closest.sum(axis=0) / max(len(self.closest), 1)).tolist()
+        is_cue = [one.position < 0 for one in self.candidates]
+        order = sorted(range(len(keys)), key=lambda i: (keys[i], is_cue[i], -match[i]))
+        starts = [at for at, i in enumerate(order) if at == 0 or keys[i] != keys[order[at - 1]]]
+        columns, firsts = np.array(order), np.array(starts)
+        scores = np.maximum.reduceat(self.scores.take(columns, 1), firsts, 1)
+        vectors = self.vectors.take(columns[firsts], 0)
+        for row, (start, end) in enumerate(pairwise([*starts, len(order)])):
+            if end - start > 1:
+                vectors[row] = self._sum_of(order[start:end], is_cue)
+        candidates = [self.candidates[order[at]] for at in starts]
+        return replace(self, candidates=candidates, scores=scores, vectors=normalize(vectors))
 
-
-def _changes(values: NDArray[np.int64]) -> NDArray[np.bool_]:
-    """Whether each differs from the one before it. The first does."""
-    return np.concatenate(([True], values[1:] != values[:-1]))
+    def _sum_of(self, indexes: Sequence[int], is_cue: Sequence[bool]) -> Floats:
+        """The text and the cues weigh the same, however many pieces each has."""
+        text, cues = ([self.vectors[i] for i in indexes if is_cue[i] is own] for own in (False, True))
+        return (
+            normalize(reduce(add, text)) + normalize(reduce(add, cues)) if text and cues else reduce(add, text or cues)
+        )
 
 
 def compare(query: ParsedQuery, candidates: Sequence[Candidate]) -> CandidatePool:
@@ -107,29 +126,21 @@ def compare(query: ParsedQuery, candidates: Sequence[Candidate]) -> CandidatePoo
     if embedding := query.embedding:
         closest = embedding.spelling @ closest
         _compare_vectors(embedding, candidates, vectors, cosine, closest)
-    return CandidatePool(
-        candidates=candidates,
-        cosine=cosine[0],
-        plain_cosine=cosine[1],
-        rare_identifier=is_rare @ identifiers,
-        matched=matched,
-        identifiers=identifiers,
-        closest=closest,
-        vectors=vectors,
-    )
+    scores = np.concatenate([cosine, is_rare[None] @ identifiers, matched, identifiers, closest], dtype=np.float32)
+    starts = _FIRST_TERM + len(matched), _FIRST_TERM + len(contains)
+    return CandidatePool(candidates=candidates, scores=scores, starts=starts, vectors=vectors)
 
 
 def _term_matrix(terms: Sequence[str], candidates: Sequence[Candidate]) -> Floats:
     if not terms or not candidates:
         return np.zeros((len(terms), len(candidates)), np.float32)
-    spaced = [f" {term} " for term in terms]
-
-    def held_by(texts: Iterable[str]) -> Floats:
-        pairs = product(map(" {} ".format, texts), spaced)
-        return np.fromiter(starmap(contains, pairs), np.float32).reshape(-1, len(terms)).T
-
-    matrix, hints = held_by(map(attrgetter("terms"), candidates)), list(map(attrgetter("hints"), candidates))
-    return np.maximum(matrix, _HINT_WEIGHT * held_by(hints)) if any(hints) else matrix
+    spaced, texts = [f" {term} " for term in terms], [f" {one.terms} " for one in candidates]
+    matrix = np.array([term in text for term in spaced for text in texts], np.float32).reshape(len(terms), -1)
+    if any(one.hints for one in candidates):
+        hints = [f" {one.hints} " for one in candidates]
+        hinted = np.array([term in text for term in spaced for text in hints], np.float32).reshape(matrix.shape)
+        matrix = np.maximum(matrix, _HINT_WEIGHT * hinted)
+    return matrix
 
 
 def _compare_vectors(
