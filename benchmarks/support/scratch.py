@@ -49,6 +49,12 @@ class CachingEmbedder(Embedder):
         encode = super().encode_query
         return self._cached("query", [text], lambda new: list(map(encode, new)))[0]
 
+    def encode_query_soon(self, text: str) -> Callable[[], Encoded]:
+        return partial(self.encode_query, text)
+
+    def embed_soon(self, text: str, *, pooled: bool) -> Callable[[], Embedding]:
+        return lambda: self.embed([text], pooled=[pooled])[0]
+
     def save(self) -> None:
         if len(self._known) > self._saved:
             CACHE.mkdir(parents=True, exist_ok=True)

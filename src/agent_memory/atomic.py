@@ -1,7 +1,7 @@
 """Replacing a file so that a reader sees the old content or the new, never a part."""
 
 # Hooks import this, so it does without pathlib, tempfile and typing, which are slow to import.
-# ruff: noqa: PTH100, PTH101, PTH103, PTH105, PTH108, PTH110, PTH116, PTH118, PTH120, PTH123
+# ruff: noqa: PTH100, PTH101, PTH103, PTH105, PTH108, PTH110, PTH112, PTH116, PTH118, PTH120, PTH123
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -23,8 +23,8 @@ _RETRIES = 50 if os.name == "nt" else 0
 @contextmanager
 def atomic_write(path: StrPath, *, private: bool = False, durable: bool = True) -> Iterator[BufferedWriter]:
     """Writes through a symlink. The file keeps its permissions, unless it is to be `private` to its owner."""
-    path = os.path.realpath(path)
-    os.makedirs(os.path.dirname(path), exist_ok=True)
+    if not os.path.isdir(folder := os.path.dirname(path := os.path.realpath(path))):
+        os.makedirs(folder, exist_ok=True)
     with temp_file_beside(path) as temp:
         with open(temp, "wb") as file:
             yield file

@@ -51,6 +51,6 @@ def test_every_window_of_a_long_text_has_the_prefix(model_folder):
     encoder = Encoder(ModelFiles(model_folder / "model.onnx", model_folder / "tokenizer.json", False, "", "passage: "))
     # With the prefix and the two special tokens, this fills the first window exactly.
     start, rest = "word " * 252, "The ledger is copied every night."
-    whole, alone = encoder.passage(start + rest), encoder.passage(rest)
+    whole, alone = encoder.passage(start + rest)(), encoder.passage(rest)()
     assert np.allclose(whole.tokens[252:], alone.tokens, atol=1e-5)
     assert whole.token_ends[252:] == tuple(len(start) + end for end in alone.token_ends)

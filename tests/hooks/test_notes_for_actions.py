@@ -129,8 +129,8 @@ def test_a_subject_with_many_notes_still_gets_some(hook, save, runs):
 def test_an_edit_embeds_one_short_query(hook, save, writes, monkeypatch):
     save(MONEY)
     hook("UserPromptSubmit", prompt=f"{TASK}, and then " * 40)
-    queries, encode = [], Embedder.encode_query
-    monkeypatch.setattr(Embedder, "encode_query", lambda self, text: queries.append(text) or encode(self, text))
+    queries, encode = [], Embedder.encode_query_soon
+    monkeypatch.setattr(Embedder, "encode_query_soon", lambda self, text: queries.append(text) or encode(self, text))
     writes(
         "\n".join(f"{one}_{other} = load(self.{other}_{one})" for one in OVERVIEW.split() for other in CLOCK.split())
     )

@@ -2,20 +2,25 @@
 
 import os
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 from itertools import islice
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from agent_memory.embedding.onnx import Loader, ModelFiles, OnnxModel, encodable, is_folder
 from agent_memory.embedding.vectors import Encoded, QueryTokens, best_matches, cosines, normalize
 from agent_memory.errors import EmbedderError
 from agent_memory.records import Embedding
 
-ResultT = TypeVar("ResultT")
+# The network's output for each window of a text.
+Outputs = list[NDArray[np.float32]]
+# Takes the running of the network, and returns what waits for it.
+Begin = Callable[[Callable[[], Outputs]], Callable[[], Outputs]]
 # Attention is quadratic in this, and small encoders were trained on no more. A longer text is read in windows.
 _WINDOW_TOKENS = 256
 _PASSAGE_WINDOWS = 8
@@ -45,6 +50,10 @@ class Baseline:
     token: float
 
 
+def _when_asked(work: Callable[[], Outputs]) -> Callable[[], Outputs]:
+    return work
+
+
 class Encoder:
     def __init__(self, files: ModelFiles) -> None:
         self._files = files
@@ -52,23 +61,29 @@ class Encoder:
         self._model.tokenizer.enable_truncation(_WINDOW_TOKENS)
         self._unknown = {self._model.tokenizer.token_to_id(token) for token in _UNKNOWN_TOKENS}
         # Also a smoke test, so that a model of the wrong kind fails now.
-        self.baseline = _measure_baseline(self.query, self.passage)
+        self.baseline = _measure_baseline(self)
 
     def knows(self, word: str) -> bool:
         """Whether the word is common enough to have a token of its own, and so is not a typo."""
         return len(self._model.tokenizer.encode(word, add_special_tokens=False).ids) == 1
 
-    def query(self, text: str) -> Encoded:
-        return self._encode(self._files.query_prefix, text, 1)
+    def query(self, text: str, begin: Begin = _when_asked) -> Callable[[], Encoded]:
+        return self._begin(self._files.query_prefix, text, 1, begin)
 
-    def passage(self, text: str) -> Encoded:
-        return self._encode(self._files.passage_prefix, text, _PASSAGE_WINDOWS)
+    def passage(self, text: str, begin: Begin = _when_asked) -> Callable[[], Encoded]:
+        return self._begin(self._files.passage_prefix, text, _PASSAGE_WINDOWS, begin)
 
-    def _encode(self, prefix: str, text: str, windows: int) -> Encoded:
+    def _begin(self, prefix: str, text: str, most_windows: int, begin: Begin) -> Callable[[], Encoded]:
+        """Only the network goes to `begin`. Python code on another thread would take turns with the caller's."""
+        windows = list(islice(self._windows(prefix, encodable(text)), most_windows))
+        runs = [self._model.ready_to_run(window.ids, window.type_ids) for window, _ in windows]
+        outputs = begin(lambda: [run() for run in runs])
+        return lambda: self._pool(prefix, windows, outputs())
+
+    def _pool(self, prefix: str, windows: Sequence[tuple[Any, int]], outputs: Outputs) -> Encoded:
         pooled, tokens, ends, known = [], [], [], []
-        for window, start in islice(self._windows(prefix, encodable(text)), windows):
+        for (window, start), states in zip(windows, outputs, strict=True):
             ids = window.ids
-            states = self._model.run(ids, window.type_ids)
             if states.ndim != 2:
                 raise EmbedderError("its network gives no vector for each token, so it is not a text encoder")
             pooled.append(states[0] * len(states) if self._files.pools_first_token else states.sum(axis=0))
@@ -117,7 +132,7 @@ class Embedder(Loader[Encoder]):
 
         def embed_one(text: str, is_pooled: bool) -> Embedding:
             before_each()
-            return encoder.passage(text).stored(self.name, pooled=is_pooled)
+            return encoder.passage(text)().stored(self.name, pooled=is_pooled)
 
         threads = min(len(texts) // _TEXTS_PER_THREAD, _MAX_THREADS)
         if threads < 2:
@@ -126,22 +141,22 @@ class Embedder(Loader[Encoder]):
             return list(pool.map(embed_one, texts, pooled))
 
     def encode_query(self, text: str) -> Encoded:
-        return self._encoder().query(text)
+        return self._encoder().query(text)()
 
-    def encode_query_soon(self, text: str) -> Future[Encoded]:
-        return self._soon(lambda: self.encode_query(text))
+    def encode_query_soon(self, text: str) -> Callable[[], Encoded]:
+        """The caller can work until it calls the result, since ONNX Runtime releases the GIL."""
+        return cache(self._encoder().query(text, self._on_another_thread))
 
-    def embed_soon(self, text: str, *, pooled: bool) -> Future[Embedding]:
-        return self._soon(lambda: self.embed([text], pooled=[pooled])[0])
+    def embed_soon(self, text: str, *, pooled: bool) -> Callable[[], Embedding]:
+        encoded = self._encoder().passage(text, self._on_another_thread)
+        return lambda: encoded().stored(self.name, pooled=pooled)
 
-    def _soon(self, work: Callable[[], ResultT]) -> Future[ResultT]:
-        """Run on another thread. ONNX Runtime releases the GIL, so the caller can work meanwhile."""
+    def _on_another_thread(self, work: Callable[[], Outputs]) -> Callable[[], Outputs]:
         try:
-            return self._threads.submit(work)
+            return self._threads.submit(work).result
         except RuntimeError:
             # An executor refuses work once the main thread has ended, though other threads and `atexit` may still run.
-            (done := Future[ResultT]()).set_result(work())
-            return done
+            return work
 
     def _encoder(self) -> Encoder:
         if (encoder := self.model) is None:
@@ -150,9 +165,9 @@ class Embedder(Loader[Encoder]):
         return encoder
 
 
-def _measure_baseline(query: Callable[[str], Encoded], passage: Callable[[str], Encoded]) -> Baseline:
-    questions = [query(text) for text in _PROBES]
-    answers = [passage(text).stored("") for text in _PROBES.values()]
+def _measure_baseline(encoder: Encoder) -> Baseline:
+    questions = [encoder.query(text)() for text in _PROBES]
+    answers = [encoder.passage(text)().stored("") for text in _PROBES.values()]
     sentences = cosines([answer.sentence for answer in answers], *(question.sentence for question in questions))
     stored = [answer.tokens for answer in answers]
     tokens = np.array([best_matches(QueryTokens.of(one.tokens), stored).mean(0) for one in questions])

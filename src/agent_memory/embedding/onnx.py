@@ -95,10 +95,14 @@ class OnnxModel:
         Never batched: a quantised model scales its activations over the whole batch, so a text's vector would depend on
         the other texts.
         """
+        return self.ready_to_run(ids, type_ids)()
+
+    def ready_to_run(self, ids: Sequence[int], type_ids: Sequence[int]) -> Callable[[], NDArray[np.float32]]:
+        """What is left of `run` hardly needs the GIL."""
         row = np.array([ids], np.int64)
         feed = {"input_ids": row, "attention_mask": np.ones_like(row), "token_type_ids": np.array([type_ids], np.int64)}
-        (output,) = self._session.run([self._output], {name: feed[name] for name in self._inputs})
-        return np.asarray(output[0], np.float32)
+        inputs = {name: feed[name] for name in self._inputs}
+        return lambda: np.asarray(self._session.run([self._output], inputs)[0][0], np.float32)
 
 
 class Loader(Generic[Model]):

@@ -5,7 +5,6 @@ import re
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -111,7 +110,7 @@ def parse_query(
     *,
     literal: bool = True,
     until: datetime | None = None,
-    encoding: Future[Encoded] | None = None,
+    encoding: Callable[[], Encoded] | None = None,
 ) -> list[ParsedQuery]:
     """One for each set of filters, since a word's weight depends on its rarity there. The text is embedded once."""
     encoded = (embedder, encoding or embedder.encode_query_soon(prompt.text)) if embedder else None
@@ -127,7 +126,7 @@ def _weigh_terms(
     found: Sequence[Word],
     joined: Sequence[str],
     counts: Mapping[str, int],
-    encoded: tuple[Embedder, Future[Encoded]] | None,
+    encoded: tuple[Embedder, Callable[[], Encoded]] | None,
     now: datetime,
     until: datetime | None,
     *,
@@ -163,9 +162,7 @@ def _weigh_terms(
         asks_sequence=0 if not sequence else -1 if sequence["earlier"] else 1,
         literal=literal,
         model=encoded[0].name if encoded else None,
-        wait_for_embedding=cache(
-            lambda: encoded and _embed(encoded[0], encoded[1].result(), text, found, weights, terms)
-        ),
+        wait_for_embedding=cache(lambda: encoded and _embed(encoded[0], encoded[1](), text, found, weights, terms)),
     )
 
 

@@ -1,7 +1,5 @@
 """What goes in comes out, whole and in the right project."""
 
-import threading
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -70,22 +68,17 @@ def test_the_command_line_and_the_server_share_the_store(client, cli):
 @pytest.mark.both_backends
 def test_a_write_takes_the_lock_with_one_passage_left_to_embed_and_stores_its_vector(api, monkeypatch):
     api.save("The embedder is loaded by now.")
-    embed, write, embedded, is_locked = api.ctx.embedder.embed, api.ctx.store.write, [], threading.Event()
+    embedder, write, steps = api.ctx.embedder, api.ctx.store.write, []
+    embed, embed_soon = embedder.embed, embedder.embed_soon
     text, cues = "The boiler in Hall B lost pressure.", ["no hot water", "the radiators are cold"]
 
-    def embedding(texts, **options):
-        assert texts != [text] or is_locked.wait(60)
-        embedded.extend(texts)
-        return embed(texts, **options)
-
-    def locking(*arguments):
-        assert embedded == cues
-        is_locked.set()
-        return write(*arguments)
+    def noting(step, function):
+        return lambda *arguments, **options: steps.append(step) or function(*arguments, **options)
 
     with monkeypatch.context() as patched:
-        patched.setattr(api.ctx.embedder, "embed", embedding)
-        patched.setattr(api.ctx.store, "write", locking)
+        patched.setattr(embedder, "embed", lambda texts, **more: noting(texts, embed)(texts, **more))
+        patched.setattr(embedder, "embed_soon", lambda text, **more: noting(text, embed_soon(text, **more)))
+        patched.setattr(api.ctx.store, "write", noting("lock", write))
         saved = api.save(text, recall_when=cues)
     found = api.search_memories("heating fault", mode="semantic")
-    assert embedded == [*cues, text] and found.results[0].id == saved and not found.degraded
+    assert steps == [cues, "lock", text] and found.results[0].id == saved and not found.degraded

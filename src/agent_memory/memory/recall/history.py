@@ -2,8 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 
 from agent_memory.embedding import Embedder, Encoded
@@ -109,7 +108,7 @@ def _fit(tx: Tx, request: ActionRequest, ids: Sequence[int], embedder: Embedder 
 
 
 @lru_cache(maxsize=16)
-def _encoding(embedder: Embedder, task: str) -> Future[Encoded]:
+def _encoding(embedder: Embedder, task: str) -> Callable[[], Encoded]:
     """One task opens many files."""
     return embedder.encode_query_soon(task)
 

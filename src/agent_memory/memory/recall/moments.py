@@ -37,17 +37,19 @@ def recall_for_action(ctx: Context, request: ActionRequest) -> RecallReply:
     """For a file that is opened or edited, or a command that is run."""
     embedder, sections, keys = _embedder(ctx), dict[Section, list[Hit]](), tuple[str, ...]()
     with ctx.foreground.call(), ctx.read() as tx:
+        is_searched = request.code or (request.command and not shell.only_asks_a_forge(request.command))
+        query = notes.action_query(tx, request, embedder) if is_searched else None
         if request.replaced:
             sections["writers"] = history.that_wrote_lines(tx, request)
         if request.command and not request.has_run:
             sections["failures"], keys = pitfalls.before_command(tx, request)
         hits = notes.about_file(tx, request) if request.is_opened else []
-        if request.code or (request.command and not shell.only_asks_a_forge(request.command)):
-            found, counted = notes.for_action(tx, request, embedder)
+        wants_turns = request.is_opened and request.with_history and not sections.get("writers")
+        turns = history.about_file(tx, request, embedder) if wants_turns else []
+        if query:
+            found, counted = notes.for_action(tx, request, query)
             hits, keys = hits + found, keys + counted
-        if request.is_opened and request.with_history and not sections.get("writers"):
-            hits += history.about_file(tx, request, embedder)
-        sections["matches"] = list({hit.id: hit for hit in hits}.values())
+        sections["matches"] = list({hit.id: hit for hit in hits + turns}.values())
         title = f"From memory, about {request.paths[0] if request.paths else 'this command'}."
         return reply_with(tx, request, title, sections, keys=keys)
 

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from agent_memory.capture import shell
 from agent_memory.embedding import Embedder
@@ -47,6 +48,13 @@ _NAME_WEIGHT = 2
 _paths_in = lru_cache(2 * _CONSIDERED_FOR_A_FILE)(find_paths)
 
 
+class ActionQuery(NamedTuple):
+    queries: Sequence[ParsedQuery]
+    filters: Filters
+    # The terms of the action's names that few notes have.
+    names: Sequence[str]
+
+
 def for_prompt(tx: Tx, request: RecallRequest, queries: Sequence[ParsedQuery], filters: Filters) -> list[Hit]:
     ranked = list(rankings(tx, queries, filters))
     choices = selection.for_prompt(ranked, seen_ids(request))
@@ -74,13 +82,18 @@ def about_paths(tx: Tx, project: str | None, paths: Sequence[str]) -> list[Memor
     return sorted((note for note in named if closeness[note.id]), key=priority, reverse=True)
 
 
-def for_action(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> tuple[list[Hit], tuple[str, ...]]:
-    """Searches with the task and the new code, or the command, together. The keys count the notes of this task."""
-    filters = Filters(project=request.project, roles=SAVED_ROLES)
+def action_query(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> ActionQuery | None:
+    """Of the task and the new code, or the command, together. It is embedded while the caller goes on."""
     if not listing.has_notes(tx, request.project):
-        return [], ()
-    asked, names = _action_query(tx, request, embedder)
-    queries = parse_query(tx, asked, now(), embedder, [filters]) if asked.text else []
+        return None
+    asked, names = _action_prompt(tx, request, embedder)
+    filters = Filters(project=request.project, roles=SAVED_ROLES)
+    return ActionQuery(parse_query(tx, asked, now(), embedder, [filters]), filters, names) if asked.text else None
+
+
+def for_action(tx: Tx, request: ActionRequest, query: ActionQuery) -> tuple[list[Hit], tuple[str, ...]]:
+    """The keys count the notes of this task."""
+    queries, filters, names = query
     if not (ranked := next(rankings(tx, queries, filters), None)):
         return [], ()
     of_task = f"task:{zlib.crc32(ascii(request.task).encode())}:"
@@ -100,7 +113,7 @@ def as_hits(tx: Tx, choices: Sequence[Choice]) -> list[Hit]:
     return to_hits(tx, {choice.candidate.id: {"newer": choice.newer} for choice in choices}, None)
 
 
-def _action_query(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> tuple[Prompt, list[str]]:
+def _action_prompt(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> tuple[Prompt, list[str]]:
     """A short query, and the terms of the action's names that few notes have."""
     task, action = task_of(request.task), request.code or request.command
     names = names_in(action, lambda word: not embedder or embedder.knows(word))

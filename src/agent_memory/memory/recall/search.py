@@ -2,8 +2,7 @@
 
 import difflib
 import time
-from collections.abc import Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
 from functools import partial
 from itertools import chain
@@ -115,7 +114,12 @@ class _Trace:
 
 
 def _ranked(
-    ctx: Context, tx: Tx, request: SearchRequest, prompt: Prompt, filters: Filters, encoding: Future[Encoded] | None
+    ctx: Context,
+    tx: Tx,
+    request: SearchRequest,
+    prompt: Prompt,
+    filters: Filters,
+    encoding: Callable[[], Encoded] | None,
 ) -> SearchReply:
     trace, embedder = _Trace(), ctx.embedder if encoding else None
     literal = request.mode != "semantic" or embedder is None
@@ -166,7 +170,7 @@ def _ranked_with_lines(
     request: SearchRequest,
     prompt: Prompt,
     filters: Filters,
-    encoding: Future[Encoded] | None,
+    encoding: Callable[[], Encoded] | None,
     origins: why.Origins,
 ) -> SearchReply:
     if not (behind := why.hits_of(tx, origins, filters)):

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
@@ -46,7 +45,7 @@ def prepare(ctx: Context, wordings: Sequence[Wording], *, overlap: bool = False)
     texts = [searchable(span, one.text[span.start : span.end]) for one, span in spans]
     pooled = [one.pooled for one, _ in spans]
     first = [ctx.embedder.embed_soon(texts.pop(0), pooled=pooled.pop(0))] if overlap else []
-    embeddings: Iterator[Embedding | Future[Embedding]] = chain(first, ctx.embedder.embed(texts, pooled=pooled))
+    embeddings: Iterator[Embedding | Callable[[], Embedding]] = chain(first, ctx.embedder.embed(texts, pooled=pooled))
     return [tuple(replace(passage, embedding=next(embeddings)) for passage in own) for own in prepared]
 
 

@@ -3,7 +3,6 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -62,7 +61,8 @@ class NewPassage:
     span: Span
     digest: str
     terms: tuple[str, ...]
-    embedding: Embedding | Future[Embedding] | None
+    # Or what waits for it.
+    embedding: Embedding | Callable[[], Embedding] | None
     features: Features = field(default_factory=Features)
 
 
@@ -89,7 +89,7 @@ def add_many(tx: Tx, entries: Sequence[Entry], meanwhile: Callable[[], None] = l
     _count(tx, [(entry.memory.role, passage.terms) for entry in entries for passage in entry.passages], 1)
     meanwhile()
     embedded = ((id_, passage.embedding) for id_, passage in zip(ids, new, strict=True) if passage.embedding)
-    _insert_vectors(tx, {id_: one.result() if isinstance(one, Future) else one for id_, one in embedded})
+    _insert_vectors(tx, {id_: one() if callable(one) else one for id_, one in embedded})
     return ids
 
 
