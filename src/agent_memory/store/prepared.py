@@ -15,6 +15,8 @@ from sqlalchemy.types import TypeEngine
 from agent_memory.store.backend import Statement
 
 Processor = Callable[[Any], Any]
+# Each store has its own, but they are set up alike, and so can share their statements.
+_dialects: dict[str, Dialect] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +30,9 @@ class _Prepared:
 
 def run(connection: Connection, statement: Statement, parameters: Sequence[Mapping[str, Any]]) -> list[Sequence[Any]]:
     """The driver's errors are raised as they are."""
-    prepared = _prepare(statement, connection.dialect, tuple(parameters[0]))
+    prepared = _prepare(
+        statement, _dialects.setdefault(connection.dialect.name, connection.dialect), tuple(parameters[0])
+    )
     driver: Any = connection.connection.dbapi_connection
     values, rows = list(prepared.values), []
     for own in parameters:
