@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Iterator, Sequence
+from functools import partial
 from statistics import mean
 from typing import NamedTuple
 
@@ -19,7 +20,7 @@ from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import opened
 
 # Of the squared weights, with each signal scaled to a deviation of 1.
-_PENALTY = 3.0
+_PENALTY = 20.0
 _NEWTON_STEPS = 12
 # A note that resembles another is worth a question to its writer, so a false alarm on it counts for less.
 _ADDITION = 0.15
@@ -58,9 +59,12 @@ def strengths(cases: Sequence[Case]) -> Iterator[tuple[Case, list[tuple[float, P
     """Each case's strongest pairs, by weights that were fitted on the other sets."""
     for name in dict.fromkeys(case.data.name for case in cases):
         weights = fit([case for case in cases if case.data.name != name])
-        for case in (case for case in cases if case.data.name == name):
-            found = zip(((1 + np.exp(-_rows(case.pairs) @ weights)) ** -0.5).tolist(), case.pairs, strict=True)
-            yield case, sorted(found, key=lambda one: -one[0])[: rivals.MAX_RIVALS]
+        odds_of = partial(_log_odds, weights)
+        yield from ((case, rivals.strongest(case.pairs, odds_of)) for case in cases if case.data.name == name)
+
+
+def _log_odds(weights: NDArray[np.float64], signals: Signals) -> float:
+    return float(weights @ (1, *signals))
 
 
 def _rows(pairs: Sequence[Pair]) -> NDArray[np.float64]:
@@ -93,7 +97,7 @@ def run(options: argparse.Namespace) -> None:
     weights = dict(zip(("bias", *Signals._fields), fit(cases).tolist(), strict=True))
     print_table("Signal", {name: {"weight": weight} for name, weight in weights.items()}, digits=2)
     scored = list(strengths(cases))
-    print_table("NAMED", {f"{one:.2f}": _naming(scored, one) for one in np.arange(0.2, 0.37, 0.02).tolist()}, digits=2)
+    print_table("NAMED", {f"{one:.2f}": _naming(scored, one) for one in np.arange(0.3, 0.45, 0.02).tolist()}, digits=2)
     print_table(
-        "ANNOUNCED", {f"{one:.2f}": _listing(scored, one) for one in np.arange(0.5, 0.9, 0.05).tolist()}, digits=2
+        "ANNOUNCED", {f"{one:.2f}": _listing(scored, one) for one in np.arange(0.3, 0.85, 0.1).tolist()}, digits=2
     )

@@ -6,7 +6,7 @@ from agent_memory.claims.edits import find_edit
 from agent_memory.claims.rivals import announces_change
 
 TEXTS = st.lists(
-    st.sampled_from(["Run", "tests", "`a`", "b2", "for", "3", "now", "instead", "of", "Moved", ",", ".", "é", "\n"])
+    st.sampled_from(["Run", "tests", "`a`", "b2", "for", "3", "now", "from", "to", "Moved", ",", ".", "é", "\n"])
 ).map(" ".join)
 
 
@@ -18,9 +18,9 @@ def test_a_note_that_repeats_all_of_another_neither_edits_it_nor_announces_a_cha
 @pytest.mark.parametrize(
     ("form", "was", "now", "edit"),
     [
-        ("Run the linter with `{}` before each commit.", "flake8", "ruff", "value"),
-        ("Nightly exports are written under {}, and kept a week.", "/srv/out", "/data/out", "value"),
-        ("Upload requests time out after {} and are retried.", "30s", "90s", "value"),
+        ("Run the linter with `{}` before each commit.", "flake8", "ruff", "name"),
+        ("Nightly exports are written under {}, and kept a week.", "/srv/out", "/data/out", "name"),
+        ("Upload requests time out after {} and are retried.", "30s", "90s", "figure"),
         ("Upload requests {} after a minute and are retried.", "fail", "stop", "wording"),
         ("The topic {} keeps its records a whole week.", "orders.v1", "refunds.v1", "wording"),
         ("The Kafka topic {} partitions and keeps records a week.", "orders.v1 has 12", "refunds.v1 has 3", "wording"),
@@ -37,14 +37,15 @@ def test_only_another_value_of_the_same_thing_is_evidence(form, was, now, edit):
     ("newer", "is_announced"),
     [
         ("Raised the upload limit to 50 MB.", True),
-        ("Uploads are no longer scanned.", True),
-        ("Big files failed, so uploads now go to R2.", True),
-        ("Files go to R2 instead of S3.", True),
-        ("Raised the session timeout, as uploads were slow.", False),
-        ("Avatar uploads now go to R2.", False),
-        ("Uploads now also get a checksum.", False),
-        ("Uploads can now be paused.", False),
-        ("Use S3 instead of disks for uploads.", False),
+        ("Storage was migrated from S3 to R2.", True),
+        ("The cap went from 10 MB to 50.", True),
+        ("Raised the session timeout to 60, as uploads were slow.", False),
+        ("Raised the upload limit to 10 MB.", False),
+        ("Moved the upload code into its own module.", False),
+        ("Logs were migrated from Loki to S3.", False),
+        ("A nightly job copies them from S3 to Glacier.", False),
+        ("Uploads no longer log their names.", False),
+        ("Uploads now show a progress bar.", False),
     ],
 )
 def test_a_change_is_announced_only_for_the_thing_that_the_earlier_note_speaks_of(newer, is_announced):

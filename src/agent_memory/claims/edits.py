@@ -11,7 +11,7 @@ from typing import Literal
 from agent_memory.claims.changes import NUMBER, WORD, says_which
 from agent_memory.claims.sentences import LONGEST_NOTE, content_words
 
-Edit = Literal["wording", "value"]
+Edit = Literal["wording", "figure", "name"]
 # A copy starts with this many of the same words, and keeps this many of the earlier note's, and this share of them.
 _MIN_OPENING, _MIN_KEPT, _MIN_KEPT_SHARE = 2, 5, 0.6
 _MAX_VALUES = 2
@@ -20,7 +20,7 @@ _PLAIN_WORD = re.compile(r"[^\W\d_][^\W\d_A-Z]*(?:-[^\W\d_A-Z]+)*")
 
 
 def find_edit(older: str, newer: str) -> Edit | None:
-    """`value` if the copy has other figures or names from code in the place of one or two, and keeps the rest."""
+    """`figure` or `name` if the copy has others in the place of one or two, and keeps the rest. Names are from code."""
     old, new = (WORD.findall(text, 0, LONGEST_NOTE) for text in (older, newer))
     was, now = ([word.lower() for word in own] for own in (old, new))
     lost, kept = set(was).difference(now), set(was).intersection(now)
@@ -40,8 +40,20 @@ def find_edit(older: str, newer: str) -> Edit | None:
         or len(content_words(" ".join(was[:at]))) < _MIN_OPENING
         or any(word in lost and says_which(before) for before, word in pairwise(was))
     )
-    return "value" if swaps_values and not names_another else "wording"
+    if names_another or not swaps_values:
+        return "wording"
+    return "figure" if NUMBER.match(was[at]) else "name"
+
+
+def swaps_code(older: str, newer: str) -> bool:
+    """Whether the newer note lacks a path or a word of a quoted command that the older has, other than a figure."""
+    lost = set(WORD.findall(older, 0, LONGEST_NOTE)).difference(WORD.findall(newer, 0, LONGEST_NOTE))
+    return any(not NUMBER.match(word) and ("/" in word or _is_quoted(word, older)) for word in lost)
 
 
 def _is_value(word: str, text: str) -> bool:
-    return not _PLAIN_WORD.fullmatch(word) or any(word in WORD.findall(code) for code in _QUOTED.findall(text))
+    return not _PLAIN_WORD.fullmatch(word) or _is_quoted(word, text)
+
+
+def _is_quoted(word: str, text: str) -> bool:
+    return any(word in WORD.findall(code) for code in _QUOTED.findall(text))

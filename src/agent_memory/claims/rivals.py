@@ -7,7 +7,6 @@ import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import pairwise
 from typing import NamedTuple
 
 from agent_memory.claims.sentences import CACHED_NOTES, LONGEST_NOTE, content_words, statements
@@ -21,26 +20,35 @@ _ANNOUNCING_CHARS = 600
 # Where a verb is active and has the writer as its subject: "Raised", "and raised", "so we raised".
 _CLAUSE = r"(?:^(?:[-*] )?|[.;:!]\s+|\b(?:and|so|then|also|we|I|have|just)\s+)"
 _NOT_PASSIVE = r"\s+(?!(?:by|in|with|on|at|as|when|after|if)\b)"
-_CLAUSE_WORD = r"(?:[^\s.,;:]|[.,;:](?=\S))++"
+_CLAUSE_WORD = r"(?>(?:[^\s.,;:]|[.,;:](?=\S))+)"
 _REPORT = re.compile(
     rf"{_CLAUSE}(?:[a-z]{{2,}}ed|set|put|gave|cut|made|took|went|got){_NOT_PASSIVE}", re.IGNORECASE | re.MULTILINE
 )
-_CHANGE_VERB = rf"""{_CLAUSE}(?:switched|moved|migrated|replaced|swapped|changed|renamed|converted|reverted|upgraded
-  |downgraded|bumped|raised|lifted|increased|doubled|widened|extended|relaxed|lowered|reduced|halved|cut|shortened
-  |tightened|removed|dropped|deleted|retired|stopped){_NOT_PASSIVE}"""
+_RESIZED = """changed|moved|upgraded|downgraded|bumped|raised|lifted|increased|doubled|widened|extended|relaxed|lowered
+  |reduced|halved|cut|shortened|tightened"""
+_REPLACED = "switched|migrated|replaced|swapped|renamed|converted|reverted|removed|dropped|deleted|retired|stopped"
 _FLAGS = re.IGNORECASE | re.MULTILINE | re.VERBOSE
 # Not "now", which brings in an addition as often as a change.
-_CHANGE = re.compile(rf"{_CHANGE_VERB} | \b(?:no\ longer|from\ (?:now|here)\ on)\b", _FLAGS)
-_SUBJECT = rf"(?:^|[.;:,]\ |\b(?:so|and)\ )((?:(?!(?:so|and|can)\ ){_CLAUSE_WORD}\ ){{1,8}}?)"
-_OBJECT = rf"((?:(?!(?:to|into|with|by|in|as|and|so|which|after|since|because)\b){_CLAUSE_WORD}\ ?){{1,8}})"
-# The words for the thing that a note says has changed, and the share of them that an outdated note has.
-_CHANGED_THINGS = {
-    re.compile(_CHANGE_VERB + _OBJECT, _FLAGS): 0.5,
-    re.compile(rf"{_SUBJECT}no\ longer\b", _FLAGS): 0.5,
-    # With one new word, this is often another thing of the same kind.
-    re.compile(rf"{_SUBJECT}now\b(?![^.;]*\b(?:also|too|as\ well|own|same|separate))", _FLAGS): 1,
-}
-_INSTEAD = re.compile(rf"(?<!\S)({_CLAUSE_WORD}),? instead of((?: {_CLAUSE_WORD}){{1,2}})", re.IGNORECASE)
+_CHANGE = re.compile(
+    rf"{_CLAUSE}(?:{_RESIZED}|{_REPLACED}){_NOT_PASSIVE} | \b(?:no\ longer|from\ (?:now|here)\ on)\b", _FLAGS
+)
+_CONTRAST = re.compile(
+    r"""\b(?:instead|rather\ than|no\ (?:longer|more)|any\ ?more|these\ days|previous\w*|old|former\w*|used\ to|gone
+      |as\ of|from\ (?:now|\S+(?:\ \S+)?\ to))\b | -> | →""",
+    _FLAGS,
+)
+# The two wordings that were right nine times in ten. "Now", "no longer", "instead of" and "switched" alone were not.
+_FROM_TO = re.compile(
+    rf"""\b(?:{_RESIZED}|{_REPLACED}|went|goes|migration)(?:\ {_CLAUSE_WORD}){{0,6}}?
+      \ from((?:\ {_CLAUSE_WORD}){{1,3}}?)\ to((?:\ {_CLAUSE_WORD}){{1,2}})""",
+    _FLAGS,
+)
+_NEW_FIGURE = re.compile(
+    rf"""{_CLAUSE}(?:{_RESIZED}){_NOT_PASSIVE}
+      ((?:(?!(?:to|into|with|by|in|as|and|so|which|after|since|because)\b){_CLAUSE_WORD}\ ?){{1,8}})""",
+    _FLAGS,
+)
+_FIGURE = re.compile(r"(?<![\w.])v?\d+(?:[.:,]\d+)*")
 _RULE = re.compile(r"\b(?:never|always|must|should|do not|don't)\b", re.IGNORECASE)
 _UNITS = re.compile(
     r"""(?<![\w.])(?:\d[\d.,:]*|an?|one|two|three|four|five|six|seven|eight|nine|ten)\s?
@@ -49,87 +57,56 @@ _UNITS = re.compile(
     | (?P<port>(?:port\ |:)\d{4,5}\b) | (?P<version>\b\d+\.\d+\b)""",
     re.IGNORECASE | re.VERBOSE,
 )
-_WORD = re.compile(r"\w+")
 _IDENTIFIER = re.compile(r"\b[A-Za-z]\w*(?:[._/:]\w+)+|\b[A-Za-z][a-z]+[A-Z]\w+|(?<!\S)--\w+")
 
 
-class Likeness(NamedTuple):
-    """How a note compares with one of its neighbours, and how that one stands among the others."""
-
-    # The cosine of the two notes.
-    meaning: float
-    # The mean similarity of each of the note's tokens with the neighbour's closest.
-    tokens: float
-    # How much better its tokens match the note's than those of any other neighbour. Negative for all but the best.
-    lead: float
-    # How much of the note only this neighbour matches. Much of that means the same form, and often another subject.
-    sole_match: float
-
-
 class Signals(NamedTuple):
-    """A `Likeness`, and what the wording shows."""
-
+    # The later note's cosine with the earlier one's closest sentence.
     meaning: float
+    # The mean similarity of each of the note's tokens with the other's closest.
     tokens: float
-    lead: float
-    sole_match: float
-    # A change is usually a report of work, and seldom lays down a rule, explains, quotes code or leaves work open.
+    # A change is usually a report of work, often contrasts with the past, and seldom lays down a rule.
     reports_work: float
+    contrasts: float
     is_rule: float
-    explains: float
-    quotes_code: float
-    is_todo: float
-    # The earlier note is work that was still open.
-    was_todo: float
     # How much a sentence that announces a change has in common with one of the earlier note.
     announces: float
-    # Copied phrases and new identifiers are signs of another thing of the same kind.
-    copied: float
+    # New identifiers are a sign of another thing of the same kind.
     new_names: float
 
 
-# A logistic regression on the tuning sets, by `python -m benchmarks rivals`.
-_BIAS = -5.58
+# A logistic regression on the tuning sets, by `python -m benchmarks rivals`. More signals only learn a writer's style.
+_BIAS = -5.93
 _WEIGHTS = Signals(
-    meaning=1.28,
-    tokens=15.31,
-    lead=22.31,
-    sole_match=-26.97,
-    reports_work=1.08,
-    is_rule=-1.92,
-    explains=-0.96,
-    quotes_code=-1.06,
-    is_todo=-3.64,
-    was_todo=1.76,
-    announces=6.72,
-    copied=-10.36,
-    new_names=-0.61,
+    meaning=7.23,
+    tokens=6.34,
+    reports_work=0.68,
+    contrasts=0.32,
+    is_rule=-1.24,
+    announces=4.24,
+    new_names=-0.67,
 )
 
 
-class _Wording(NamedTuple):
+class Wording(NamedTuple):
     reports_work: bool
+    contrasts: bool
     is_rule: bool
     # The words of each sentence that announces a change.
     changing: tuple[frozenset[str], ...]
     names: frozenset[str]
 
 
-def signals(older: str, newer: str, likeness: Likeness) -> Signals:
-    wording = _wording(newer)
+def signals(older: str, newer: str, meaning: float, tokens: float) -> Signals:
+    wording = wording_of(newer)
     shares = (_share(one, other) for one in wording.changing for other in statements(older).values())
-    older, newer = older[:LONGEST_NOTE], newer[:LONGEST_NOTE]
-    phrases = _phrases(newer)
     return Signals(
-        *likeness,
+        meaning=meaning,
+        tokens=tokens,
         reports_work=wording.reports_work,
+        contrasts=wording.contrasts,
         is_rule=wording.is_rule,
-        explains=" because " in newer,
-        quotes_code="`" in newer,
-        is_todo=newer.startswith("TODO"),
-        was_todo=older.startswith("TODO"),
         announces=max(shares, default=0),
-        copied=len(phrases & _phrases(older)) / (len(phrases) or 1),
         new_names=min(sum(name not in older for name in wording.names), 3),
     )
 
@@ -140,18 +117,19 @@ def log_odds(found: Signals) -> float:
 
 
 def announces_change(older: str, newer: str) -> bool:
-    """Whether the note says in so many words that it changes a thing of which the earlier one speaks."""
+    """Whether the note names the earlier one's value as given up, or reports a new figure for its subject."""
     if len(newer) > _ANNOUNCING_CHARS:
         return False
     theirs = content_words(older)
-    choices = (map(content_words, found) for found in _INSTEAD.findall(newer))
-    return any(chosen - theirs and given_up & theirs for chosen, given_up in choices) or any(
-        len(words & theirs) >= share * len(words)
-        for pattern, share in _CHANGED_THINGS.items()
-        for found in pattern.finditer(newer)
-        # A phrase that both notes have is no news.
-        if found[0] not in older and (words := content_words(found[1]))
-    )
+    # A phrase that both notes have is no news.
+    moves = (map(content_words, found.groups()) for found in _FROM_TO.finditer(newer) if found[0] not in older)
+    if any(was and was <= theirs and now - theirs for was, now in moves):
+        return True
+    subjects = (content_words(found[1]) for found in _NEW_FIGURE.finditer(newer) if found[0] not in older)
+    if not any(words and len(words & theirs) >= len(words) / 2 for words in subjects):
+        return False
+    figures = set(_FIGURE.findall(older))
+    return bool(figures) and not figures.issuperset(_FIGURE.findall(newer))
 
 
 def closest_sentence(text: str, other: str, meanings: Sequence[float] = ()) -> str:
@@ -177,10 +155,11 @@ def unaddressed(older: str, newer: str) -> list[str]:
 
 
 @lru_cache(maxsize=CACHED_NOTES)
-def _wording(text: str) -> _Wording:
+def wording_of(text: str) -> Wording:
     text = text[:LONGEST_NOTE]
-    return _Wording(
+    return Wording(
         reports_work=bool(_REPORT.search(text)),
+        contrasts=bool(_CONTRAST.search(text)),
         is_rule=bool(_RULE.search(text)),
         changing=tuple(words for sentence, words in statements(text).items() if _CHANGE.search(sentence)),
         names=frozenset(_IDENTIFIER.findall(text)),
@@ -189,11 +168,6 @@ def _wording(text: str) -> _Wording:
 
 def _share(one: frozenset[str], other: frozenset[str]) -> float:
     return len(one & other) / math.sqrt(len(one) * len(other) or 1)
-
-
-@lru_cache(maxsize=16)
-def _phrases(text: str) -> frozenset[tuple[str, str]]:
-    return frozenset(pairwise(_WORD.findall(text.lower())))
 
 
 @lru_cache(maxsize=CACHED_NOTES)

@@ -134,12 +134,9 @@ def part_cosines(tokens: bytes, sizes: Sequence[int], vector: NDArray[np.float32
     """The vector's cosine with each part of a stored text, whose tokens are divided in proportion to the sizes."""
     bits = np.unpackbits(np.frombuffer(tokens, np.uint8).reshape(-1, -(-len(vector) // 8)), axis=1, count=len(vector))
     starts = [min(round(at * len(bits) / sum(sizes)), len(bits) - 1) for at in accumulate(sizes[:-1], initial=0)]
-    ends = [max(end, start + 1) for start, end in zip(starts, [*starts[1:], len(bits)], strict=True)]
-    sums = [
-        bits[start:end].sum(axis=0, dtype=np.float32) - (end - start) / 2
-        for start, end in zip(starts, ends, strict=True)
-    ]
-    return np.asarray(np.vecdot(normalize(np.array(sums)), vector), np.float32)
+    # A part that gets no token of its own takes the next.
+    sums = np.add.reduceat(bits.view(np.int8) * 2 - 1, starts, dtype=np.float32)
+    return np.asarray(np.vecdot(sums, vector) / np.sqrt(np.maximum(np.vecdot(sums, sums), 1)), np.float32)
 
 
 def _starts(blobs: Sequence[bytes], size: int) -> NDArray[np.intp]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from heapq import nlargest
 from operator import attrgetter, countOf
 
 from agent_memory.records import SAVED_ROLES, now
@@ -22,11 +23,13 @@ _CANDIDATES, _CANDIDATES_PER_HIT = 9, 3
 # A long query has many misleading words, so the base is tripled above this many terms.
 _LONG_QUERY_TERMS = 20
 _FINALISTS, _FINALISTS_PER_HIT = 4, 2
+# The finalists alone are too few to show which of them are hubs, so this many more count for `distinct`.
+_RUNNERS_UP = 6
 # How many of the newest memories are taken for each of the query's files, and for how many files.
 _PER_FILE, _MAX_FILES = 12, 8
 # Links are followed from this many of the best.
 _LINK_SOURCES = 3
-# A later note with a weaker link must be a finalist by itself. Each added one makes the best hits less distinct.
+# A later note with a weaker link must be a finalist by itself. It would seldom go ahead, and costs a read.
 _STRONG_LINK = 0.25
 # Notes further apart in time than this are not treated as a sequence.
 _MAX_TIME_GAP = timedelta(hours=6)
@@ -68,14 +71,18 @@ class Retriever:
         corrections = {one.outdated_by for one in ordered if one.outdated_by and one.memory_id in finalists}
         leaders = _first_memories(ordered, self.limit + 1)
         followers = sorted(graph.followers(self.tx, leaders), key=lambda edge: -edge.weight)[: 3 * len(leaders)]
-        later = corrections.union(edge.target_id for edge in followers if edge.weight >= _STRONG_LINK)
-        wanted = finalists.union(later, *windows, (link.target_id for link in links))
+        wanted = finalists.union(corrections, *windows, (link.target_id for link in links))
+        guests = {edge.target_id for edge in followers if edge.weight >= _STRONG_LINK} - wanted
+        left_out = (i for i, one in enumerate(ranked.pool.candidates) if one.memory_id not in wanted)
+        nearest = nlargest(_RUNNERS_UP, left_out, key=ranked.pool.cosine.tolist().__getitem__)
+        runners_up = [ranked.pool.vectors[i] for i in nearest]
+        wanted |= guests
         pool = matches.only([i for i, one in enumerate(matches.candidates) if one.memory_id in wanted])
         known = {one.id for one in pool.candidates}
         wanted -= {one.memory_id for one in pool.candidates if one.role == "document"}
         if more := candidates.leading_passages(self.tx, wanted, self.where, self.query.model, besides=known):
             pool = pool.plus(compare(self.query, more))
-        return replace(pool, windows=windows, links=links, followers=followers)
+        return replace(pool, windows=windows, links=links, followers=followers, guests=guests, runners_up=runners_up)
 
     @property
     def _count(self) -> int:

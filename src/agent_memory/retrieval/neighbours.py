@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from agent_memory.claims.rivals import Likeness
 from agent_memory.claims.sentences import content_words, statements
 from agent_memory.embedding.embedder import Baseline
 from agent_memory.embedding.vectors import closest_tokens, cosines, part_cosines, sentence_vector
@@ -28,8 +27,10 @@ from agent_memory.text.terms import STOP_TERMS
 _POSTINGS, _MAX_TERMS, _PASSAGES = 3000, 24, 20
 # Smaller limits, which still find repeats and obvious changes.
 _NARROW_TERMS, _NARROW_PASSAGES = 6, 12
+# How many neighbours are compared by their tokens.
+COMPARED = 14
 # What the default model gives notes that have nothing to do with each other, and so stands in for missing neighbours.
-_USUAL_TOKEN, _USUAL_EXCESS, _USUAL_NEIGHBOURS = 0.2, 0.08, 10
+_USUAL_COSINE, _USUAL_TOKEN, _USUAL_NEIGHBOURS = 0.1, 0.2, 10
 # Without vectors, a shared word counts as this token similarity.
 _SHARED_WORD = 0.5
 # Beside the cosine, in the order of neighbours: for being first by words, and for the tokens.
@@ -132,25 +133,29 @@ class Comparison:
         if baseline:
             closest = closest_tokens(own.tokens, [one.profile.tokens for one in near], len(own.sentence))
             closest = rescale(closest, baseline.token)
-            self._cosines: list[float] = rescale(np.array([one.cosine for one in near]), baseline.sentence).tolist()
+            self.cosines: list[float] = rescale(np.array([one.cosine for one in near]), baseline.sentence).tolist()
         else:
             words = dict.fromkeys(term for one in own.passages for term in one.terms.split() if term in own.words)
             shared = np.array([[word in one.profile.words for one in near] for word in words or [""]])
             # One shared word is chance.
             closest = np.where(shared & (shared.sum(axis=0) > 1), _SHARED_WORD, _USUAL_TOKEN).astype(np.float32)
-            self._cosines = [math.sqrt(own.overlap(one.profile)) for one in near]
+            self.cosines = [math.sqrt(own.overlap(one.profile)) for one in near]
         missing = max(_USUAL_NEIGHBOURS - len(near), 1)
         usual = (closest.sum(axis=1, keepdims=True) + missing * _USUAL_TOKEN) / (len(near) + missing)
-        second_best = np.maximum(np.sort(closest)[:, -2:-1], _USUAL_TOKEN) if len(near) > 1 else _USUAL_TOKEN
-        by_token = closest, np.maximum(closest - second_best, 0), np.square(np.maximum(closest - usual, 0))
-        tokens, sole, squares = np.add.reduce(by_token, axis=1) / len(closest)
-        self._tokens: list[float] = tokens.tolist()
-        self._sole: list[float] = sole.tolist()
-        self._excess: list[float] = np.sqrt(squares).tolist()
+        tokens, squares = np.add.reduce((closest, np.square(np.maximum(closest - usual, 0))), axis=1) / len(closest)
+        # For each neighbour, the mean similarity of the note's tokens with its closest.
+        self.tokens: list[float] = tokens.tolist()
+        # Tells the neighbours apart well, but does not say whether any of them is close.
+        self.fits: list[float] = (self.cosines + _TOKENS_WEIGHT * np.sqrt(squares)).tolist()
+
+    @property
+    def crowding(self) -> float:
+        """The mean cosine of the neighbours."""
+        return (sum(self.cosines) + _USUAL_COSINE * max(COMPARED - len(self._near), 0)) / max(COMPARED, len(self._near))
 
     def best_first(self) -> list[int]:
         """Indexes of the neighbours."""
-        return sorted(range(len(self._near)), key=lambda at: -self._cosines[at] - _TOKENS_WEIGHT * self._excess[at])
+        return sorted(range(len(self._near)), key=lambda at: -self.fits[at])
 
     def sentence_cosines(self, index: int, text: str) -> list[float]:
         """The note's cosine with each sentence of that neighbour's text. Empty without vectors or a choice."""
@@ -159,10 +164,6 @@ class Comparison:
         sizes = [len(_PIECE.findall(sentence)) for sentence in own]
         found = part_cosines(self._near[index].profile.tokens, sizes, sentence_vector(self._own.sentence))
         return list(rescale(found, self._baseline.sentence).tolist())
-
-    def likeness(self, index: int) -> Likeness:
-        lead = self._excess[index] - max([_USUAL_EXCESS, *self._excess[:index], *self._excess[index + 1 :]])
-        return Likeness(self._cosines[index], self._tokens[index], lead, self._sole[index])
 
 
 def _notes_near(note: Memory) -> Filters:

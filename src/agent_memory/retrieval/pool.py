@@ -49,6 +49,10 @@ class CandidatePool:
     links: Sequence[Link] = ()
     # From a note to a later one that may outdate it.
     followers: Sequence[Edge] = ()
+    # The ids of later notes that are here only for such a link. They have no part in the others' scores.
+    guests: Collection[int] = ()
+    # The vectors of the matches nearest in meaning that were left out.
+    runners_up: Sequence[Floats] = ()
     # The ids of the memories whose code has changed.
     stale: Collection[int] = ()
     # The reranker's scores, by passage id.

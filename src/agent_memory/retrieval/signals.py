@@ -57,7 +57,7 @@ def _match_signals(query: ParsedQuery, pool: CandidatePool) -> Signals:
         "vector": pool.cosine,
         "words": by_term @ pool.matched,
         "identifier": shares @ pool.identifiers,
-        "files": _shared_files(query, pool.candidates),
+        "files": _shared_files(query, pool),
         "reranker": _rerank_scores(pool),
     }
 
@@ -112,12 +112,14 @@ def _overall(query: ParsedQuery, pool: CandidatePool, has_vector: Floats) -> Flo
 
 def _distinctness(pool: CandidatePool, has_vector: Floats) -> Floats:
     """Penalise hubs: a text that resembles all the other candidates also resembles most queries."""
-    if (count := round(float(has_vector @ has_vector))) < 3:
+    counted = has_vector * _floats([one.memory_id not in pool.guests for one in pool.candidates])
+    others = np.vstack([pool.vectors[counted > 0], *pool.runners_up])
+    if (count := round(float(np.vdot(others, others)))) < 3 or not counted.any():
         return np.zeros(len(pool.candidates), np.float32)
-    to_others = (np.vecdot(pool.vectors, has_vector @ pool.vectors) - 1) / (count - 1)
+    to_others = (np.vecdot(pool.vectors, others.sum(axis=0)) - counted) / (count - counted)
     by_role = _floats([_CHUNK_WEIGHT if one.role == "document" else 1 for one in pool.candidates])
     weight = count / (count + _HALF_WEIGHT_CANDIDATES) * by_role
-    return np.asarray((to_others @ has_vector / count - to_others) * has_vector * weight, np.float32)
+    return np.asarray((to_others @ counted / counted.sum() - to_others) * has_vector * weight, np.float32)
 
 
 @lru_cache(maxsize=4096)
@@ -125,18 +127,19 @@ def _path_terms(files: tuple[str, ...]) -> frozenset[str]:
     return frozenset(query_terms(" ".join(files)))
 
 
-def _shared_files(query: ParsedQuery, candidates: Sequence[Candidate]) -> Floats:
+def _shared_files(query: ParsedQuery, pool: CandidatePool) -> Floats:
     """The share of the query's paths, and of their folders and words, that a memory has. Rare ones count most."""
     if not query.files:
-        return np.zeros(len(candidates), np.float32)
+        return np.zeros(len(pool.candidates), np.float32)
     asked = _path_terms(query.files)
     # The end of a path, or a folder that contains it, counts as the path itself.
     held = [
         (_path_terms(files) & asked).union(*(_path_terms((path,)) for path in query.files if _covers(files, path)))
-        for files in (one.files for one in candidates)
+        for files in (one.files for one in pool.candidates)
     ]
-    counts = Counter(term for own in held for term in own)
-    rarity = {term: math.log(1 + len(candidates) / max(counts[term], 1)) for term in asked}
+    counted = [own for own, one in zip(held, pool.candidates, strict=True) if one.memory_id not in pool.guests]
+    counts = Counter(term for own in counted for term in own)
+    rarity = {term: math.log(1 + len(counted) / max(counts[term], 1)) for term in asked}
     shares = _floats([sum(rarity[term] for term in own) for own in held]) / max(sum(rarity.values()), 1e-9)
     # Paths that the query spells out already count as its words.
     return shares / 2 if all(path in query.text for path in query.files) else shares

@@ -13,10 +13,12 @@ from agent_memory.retrieval.signals import in_period
 # The log odds that a later note has the current answer: a logistic regression on the tuning sets of
 # `python -m benchmarks changes`, made stricter for all but the best hit and for long prompts, which are tasks and not
 # questions about one fact.
-_BIAS, _STRENGTH, _IS_BEST, _ASKS_ABOUT_CHANGE, _SHARED_MATCH, _LENGTH = -1.0, 8.0, 2.4, 2.4, 12.7, -5.0
+_BIAS, _STRENGTH, _IS_BEST, _ASKS_ABOUT_CHANGE, _SHARED_MATCH, _LENGTH = 0.0, 7.0, 2.1, 2.4, 12.7, -5.0
 # Queries with fewer terms than this are all treated as this long.
 _SHORT_TERMS = 4
 _MAX_AHEAD = 2
+# Below this, one of the two has nothing to do with the query, however strong their link.
+_MIN_SHARED = 0.1
 # A difference of half this much in the `files` signal separates two notes.
 _FILES_APART = 0.2
 
@@ -74,6 +76,6 @@ def _followers(ranked: Ranked, place: dict[int, int]) -> dict[int, list[int]]:
                 + _SHARED_MATCH * shared
                 + _LENGTH * math.log1p(max(len(query.terms), _SHORT_TERMS))
             )
-            if odds >= 0 and shared > 0:
+            if odds >= 0 and shared > _MIN_SHARED:
                 found[older].append((odds, newer))
     return {older: [newer for _, newer in sorted(own, reverse=True)[:_MAX_AHEAD]] for older, own in found.items()}

@@ -78,10 +78,25 @@ def test_notes_that_are_only_alike_are_not_listed(api, notes):
 
 def test_an_edited_copy_is_listed_with_the_version_before_it_and_supersedes_it_whole(agent, api, cli):
     copy = "Release notes live under `{}` and are published by a nightly job. " + REST
-    first, second, third = (agent.save(copy.format(folder)) for folder in ("news", "history", "docs/log"))
+    folders = {"2026-01-05": "news", "2026-02-05": "history", "2026-03-05": "docs/log"}
+    first, second, third = (agent.save(copy.format(folder), occurred_at=day) for day, folder in folders.items())
     assert sorted(listed(api)) == [(first, second), (second, third)]
     cli("review", "--supersede", second)
     assert api.get(second).replaced_by == third
+
+
+@pytest.mark.parametrize(("later", "is_listed"), [("2026-01-05T09:01", False), ("2026-02-05T09:00", True)])
+def test_commands_that_are_saved_in_one_sitting_are_a_list_and_not_a_change(agent, api, later, is_listed):
+    old = agent.save("Run the tests with `npm test -w packages/core`", occurred_at="2026-01-05T09:00")
+    new = agent.save("Run the tests with `npm test -w packages/sdk`", occurred_at=later)
+    assert listed(api) == [(old, new)] * is_listed and bool(agent.marks()) == is_listed
+
+
+def test_the_fix_shows_the_whole_sentence_that_it_cuts(agent, cli):
+    sentence = f"{FACT[:-1]}, {'and it reads each job from a queue of its own, ' * 6}and it mails the owner."
+    agent.save(f"{sentence} {REST}")
+    agent.save(sentence.replace("=2", "=6"))
+    assert f'Cut all of "{sentence}", and keep the rest' in cli("review").out
 
 
 def test_only_what_the_review_lists_can_be_settled(agent, api, cli):

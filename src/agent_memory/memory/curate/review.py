@@ -158,7 +158,9 @@ def _rival_fix(older: Memory, newer: Memory, sentence: str) -> _Fix:
     if older.text.count(sentence) > 1:
         cut = {"old": older.text, "new": older.text.replace(sentence, "")}
     since = max(older.occurred_at, newer.occurred_at)
-    return _Fix(older, "Cut that sentence, and keep the rest", {**cut, "occurred_at": since})
+    # In full, since it may hold a second fact.
+    label = f'Cut all of "{" ".join(sentence.split())}", and keep the rest'
+    return _Fix(older, label, {**cut, "occurred_at": since})
 
 
 def _about_files(tx: Tx, scope: Filters, ids: Collection[int]) -> list[Memory]:

@@ -5,13 +5,12 @@ Each pair is judged once. `similar`, `rivals`, `newer`, `outdated_by` and the re
 
 import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from datetime import datetime
-from functools import partial
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from agent_memory.claims.changes import Verdict, changed_sentence, compare
-from agent_memory.claims.edits import Edit, find_edit
-from agent_memory.claims.rivals import Signals, announces_change, closest_sentence, log_odds, signals
+from agent_memory.claims.edits import Edit, find_edit, swaps_code
+from agent_memory.claims.rivals import Signals, announces_change, closest_sentence, log_odds, signals, wording_of
 from agent_memory.claims.sentences import LONGEST_NOTE
 from agent_memory.embedding.embedder import Baseline
 from agent_memory.records import Edge, Memory, now
@@ -24,23 +23,30 @@ from agent_memory.store.queries import graph, history, memories
 # A pair's strength is the square root of the chance that the later note outdates the earlier. From these strengths on,
 # it is linked for search, named to the writer, and shown as `newer` without a query. `python -m benchmarks rivals`
 # shows what the thresholds trade.
-LINKED, NAMED, SHOWN = 0.06, 0.3, 0.45
+LINKED, NAMED, SHOWN = 0.06, 0.355, 0.45
 # The weight of a link with good evidence, which a review lists. Likeness alone never reaches it.
 EVIDENT, _MOST_LIKELY = 1.0, 0.95
-# An announced change is good evidence if its rival is this strong, and this far ahead of the next.
-ANNOUNCED, _AHEAD = 0.7, 0.15
+# An announced change is good evidence if its rival is the only one this strong that it fits.
+ANNOUNCED = 0.5
+# Notes from one sitting that differ in a command or a path are a list, such as each package's test command.
+_SITTING = timedelta(minutes=10)
 # The strength of an edited copy, plus this much of the share of words that both have, so that the closest is first.
 _EDITED, _EDITED_OVERLAP = 0.6, 0.3
 MAX_RIVALS = 3
+# In log odds, between the rivals of one note. Fitted with a softmax on the tuning sets.
+_FIT_WEIGHT = 8.0
 # A change often shares no rare word with the note that it outdates. Words find repeats, and what has no vector yet.
 _BY_MEANING, _BY_WORDS = 12, 4
-# How many neighbours are compared by their tokens, and how many sentence by sentence.
-_COMPARED, _READ = 14, 6
+# How many neighbours are compared sentence by sentence.
+_READ = 6
 # Notes that share fewer of their words have no sentence in common that is worth looking for.
 _MIN_OVERLAP = 0.1
 _MIN_COPY_OVERLAP = 0.3
 # In log odds, for two turns of conversations, which often return to a topic without changing any fact.
 _TURNS_COST = 4.0
+# Where all the neighbours are close, closeness says little. In log odds, for each point of their mean cosine above
+# that of a small store. Chosen with `python -m benchmarks revisions`.
+_CROWDED, _CROWDING_COST = 0.35, 30.0
 # A note that is less alike than this has nothing to do with the other, and is not sent to a model.
 _MIN_COSINE = 0.12
 _SENTENCE_CHARS = 500
@@ -57,24 +63,19 @@ class Pair(NamedTuple):
     are_rivals: bool = False
     edit: Edit | None = None
     signals: Signals | None = None
-    # Gives the newer note's cosine with each sentence of the older, which only a linked pair needs.
-    meanings: Callable[[], Sequence[float]] = tuple
-
-    @property
-    def strength(self) -> float:
-        if self.edit:
-            return _EDITED + _EDITED_OVERLAP * self.overlap
-        if self.signals is None:
-            return EVIDENT if self.are_rivals else 0
-        odds = log_odds(self.signals) - _TURNS_COST * bool(self.older.session and self.newer.session)
-        return min(1 / math.sqrt(1 + math.exp(-odds)), _MOST_LIKELY)
+    # The newer note's cosine with each sentence of the older.
+    meanings: Sequence[float] = ()
+    # Beside the note's other neighbours.
+    fit: float = 0
+    # What its setting takes off the log odds.
+    cost: float = 0
 
     @property
     def sentence(self) -> str:
         """The older note's sentence in question."""
         if self.verdict == "changes":
             return changed_sentence(self.older.text, self.newer.text)
-        return closest_sentence(self.older.text, self.newer.text, self.meanings())
+        return closest_sentence(self.older.text, self.newer.text, self.meanings)
 
     def other_than(self, note: Memory) -> Memory:
         return self.newer if self.older.id == note.id else self.older
@@ -95,6 +96,9 @@ ByWords = dict[int, list[int]]
 
 
 def by_words(tx: Tx, notes: Sequence[Memory], baseline: Baseline | None) -> ByWords:
+    # Cached for `find_pairs`, since a single note is still being embedded now.
+    if len(notes) == 1:
+        wording_of(notes[0].text)
     return neighbours.sharing_rare_words(tx, notes, narrow=len(notes) > 1 or bool(baseline))
 
 
@@ -126,11 +130,26 @@ def link_rivals(tx: Tx, pairs: Pairs, settled: Collection[int] = ()) -> None:
     graph.put_edges(tx, links)
 
 
+def strongest(pairs: Iterable[Pair], odds_of: Callable[[Signals], float] = log_odds) -> list[tuple[float, Pair]]:
+    """The signals give the chance that there is a change at all, and the pairs share it by how well each fits."""
+    scored, guessed, chance = [], [], 0.0
+    for one in pairs:
+        if one.signals:
+            guessed.append((math.exp(_FIT_WEIGHT * one.fit), one))
+            chance += 1 / (1 + math.exp(one.cost - odds_of(one.signals)))
+        elif one.are_rivals:
+            scored.append((_EDITED + _EDITED_OVERLAP * one.overlap if one.edit else EVIDENT, one))
+    # A guess never goes ahead of what the wording shows.
+    most, shares = _EDITED if scored else _MOST_LIKELY, sum(share for share, _ in guessed)
+    scored += [(min(math.sqrt(chance * share / shares), most), one) for share, one in guessed]
+    # Of equally close versions of a note, the last comes first.
+    return sorted(scored, key=lambda one: (one[0], when(one[1].older)), reverse=True)[:MAX_RIVALS]
+
+
 def is_announced(best: Sequence[tuple[float, Pair]], threshold: float = ANNOUNCED) -> bool:
     """Whether the first of a note's pairs, which come strongest first, is clearly the change that it announces."""
-    if not best or best[0][0] < threshold or any(strength > best[0][0] - _AHEAD for strength, _ in best[1:]):
-        return False
-    return announces_change(best[0][1].older.text, best[0][1].newer.text)
+    fits = (announces_change(one.older.text, one.newer.text) for strength, one in best if strength >= threshold)
+    return next(fits, False) and not any(fits)
 
 
 def current_rivals(tx: Tx, note: Memory) -> tuple[RivalStatement, ...]:
@@ -186,9 +205,7 @@ def when(note: Memory) -> tuple[datetime, int]:
 
 
 def _best_links(pairs: Iterable[Pair]) -> list[Edge]:
-    # Of equally close versions of a note, the last comes first.
-    scored = sorted(((one.strength, one) for one in pairs), key=lambda one: (one[0], when(one[1].older)), reverse=True)
-    if (best := scored[:MAX_RIVALS]) and (best[0][1].edit == "value" or is_announced(best)):
+    if (best := strongest(pairs)) and (best[0][1].edit in ("figure", "name") or is_announced(best)):
         best[0] = EVIDENT, best[0][1]
     return [link(one.older, one.newer, one.sentence, strength) for strength, one in best if strength >= LINKED]
 
@@ -220,7 +237,7 @@ def _choose(
 ) -> list[_Chosen]:
     """The neighbours whose text is worth reading: those that share many words, and the likeliest rivals."""
     own = profiles[note.id]
-    near = neighbours.nearest(own, ids, profiles, _COMPARED)
+    near = neighbours.nearest(own, ids, profiles, neighbours.COMPARED)
     compared, likely = None, []
     if near and not _is_undated(note):
         compared = Comparison(own, near, baseline if _is_in_latin_script(note.text) else None)
@@ -237,6 +254,9 @@ def _choose(
 def _pair(note: Memory, other: Memory, chosen: _Chosen) -> Pair:
     older, newer = sorted((note, other), key=when)
     verdict = compare(older.text, newer.text) if chosen.overlap >= _MIN_OVERLAP else None
+    in_one_sitting = newer.occurred_at - older.occurred_at < _SITTING
+    if verdict == "changes" and in_one_sitting and swaps_code(older.text, newer.text):
+        verdict = None
     pair = Pair(older, newer, chosen.overlap, verdict)
     if verdict == "restates" or older.occurred_at == newer.occurred_at or not may_follow(newer, older):
         return pair
@@ -244,11 +264,13 @@ def _pair(note: Memory, other: Memory, chosen: _Chosen) -> Pair:
         return pair._replace(are_rivals=True)
     if _is_undated(newer):
         return pair
-    are_turns = older.session and newer.session
+    are_turns = bool(older.session and newer.session)
     if chosen.overlap >= _MIN_COPY_OVERLAP and not are_turns and (edit := find_edit(older.text, newer.text)):
-        return pair._replace(are_rivals=True, edit=edit)
-    if chosen.compared is None:
+        return pair._replace(are_rivals=True, edit="wording" if edit == "name" and in_one_sitting else edit)
+    if (compared := chosen.compared) is None:
         return pair
-    meanings = partial(chosen.compared.sentence_cosines, chosen.place, other.text) if other is older else tuple
-    found = signals(older.text, newer.text, chosen.compared.likeness(chosen.place))
-    return pair._replace(are_rivals=True, signals=found, meanings=meanings)
+    meanings = compared.sentence_cosines(chosen.place, other.text) if other is older else ()
+    meaning = max(meanings, default=compared.cosines[chosen.place])
+    found = signals(older.text, newer.text, meaning, compared.tokens[chosen.place])
+    cost = _TURNS_COST * are_turns + _CROWDING_COST * max(compared.crowding - _CROWDED, 0)
+    return pair._replace(are_rivals=True, signals=found, meanings=meanings, fit=compared.fits[chosen.place], cost=cost)
