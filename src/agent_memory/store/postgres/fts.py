@@ -50,6 +50,11 @@ def create(connection: Connection) -> None:
     connection.exec_driver_sql(INDEX)
 
 
+def without_column(statement: str) -> str:
+    """SQL that runs the statement while `words` is gone, since a generated column fixes the types of its sources."""
+    return f"ALTER TABLE passages DROP COLUMN words; {statement}; {_COLUMN}; {INDEX}"
+
+
 def match(connection: Connection, terms: Sequence[str], where: ColumnElement[bool], limit: int) -> list[int]:
     if not (terms := [term for term in terms if term]):
         return []

@@ -11,7 +11,7 @@ from agent_memory.store import migrations
 from agent_memory.store.postgres import fts
 from agent_memory.store.postgres import vectors as vector_index
 from agent_memory.store.postgres.vectors import signs
-from agent_memory.store.tables import memories, metadata, vectors
+from agent_memory.store.tables import memories, metadata, passages, vectors
 
 # The first release whose HNSW scan goes on until a filter is satisfied.
 _MIN_PGVECTOR = (0, 8)
@@ -31,6 +31,11 @@ _ID_TRIGGER_FUNCTION = """
 # Here and not in `tables`, where naming this dialect would import it at every start.
 for _index in (index for table in metadata.tables.values() for index in table.indexes):
     _index.dialect_options["postgresql"]["where"] = _index.dialect_options["sqlite"]["where"]
+# Vectors do not compress, and a search reads hundreds: each should cost one page, not a TOAST lookup.
+_VECTOR_STORAGE = """
+    ALTER TABLE vectors SET (toast_tuple_target = 8160),
+    ALTER tokens SET STORAGE EXTERNAL, ALTER sentence SET STORAGE MAIN
+"""
 _SCRUB_WAIT_SECONDS = 30
 _BATCH_SIZE = 5000
 # A graph that outgrows the build's memory is finished on disk, many times slower.
@@ -41,9 +46,13 @@ _USABLE_INDEXES = "SELECT indexrelid::regclass::text FROM pg_index WHERE indisva
 _OLDER_TRANSACTIONS = text("""
     SELECT pg_snapshot_xmin(pg_current_snapshot()) <= CAST(:moment AS xid8) OR EXISTS (
         SELECT FROM pg_stat_activity
-        WHERE datname = current_database() AND backend_type IS DISTINCT FROM 'autovacuum worker'
+        WHERE datname = current_database() AND pid NOT IN (SELECT pid FROM pg_stat_progress_vacuum)
           AND age(backend_xmin) >= age(CAST(:moment AS xid8)::xid)
     )
+""")
+_SAMPLED_BUT_EMPTY = text("""
+    SELECT reltuples = 0 AND EXISTS (SELECT FROM pg_stats WHERE tablename = relname)
+    FROM pg_class WHERE oid = to_regclass(:table)
 """)
 _NOT_INDEXED = ~exists().where(signs.c.passage_id == vectors.c.passage_id)
 
@@ -62,11 +71,7 @@ def create(connection: Connection, location: str) -> None:
     fts.create(connection)
     vector_index.create(connection)
     create_id_triggers(connection)
-    # Vectors do not compress, and a search reads hundreds: each should cost one page, not a TOAST lookup.
-    connection.exec_driver_sql(
-        "ALTER TABLE vectors SET (toast_tuple_target = 8160), "
-        "ALTER tokens SET STORAGE EXTERNAL, ALTER sentence SET STORAGE MAIN"
-    )
+    connection.exec_driver_sql(_VECTOR_STORAGE)
 
 
 def numbered_tables() -> list[Table]:
@@ -176,18 +181,44 @@ def rebuild_vector_index(connection: Connection) -> None:
 
 
 def scrub(connection: Connection, location: str) -> None:
-    """Outside a transaction, rewrite each table without its deleted rows, and refresh the planner's statistics."""
+    """Outside a transaction, rewrite each table without its deleted rows, and the planner's samples of them too."""
+    _wait_for_older_transactions(connection, location)
+    for table in metadata.sorted_tables:
+        connection.exec_driver_sql(f'VACUUM (FULL, ANALYZE) "{table.name}"')
+        _drop_samples_if_empty(connection, table)
+    # The old samples are deleted rows in their turn.
+    _wait_for_older_transactions(connection, location)
+    connection.exec_driver_sql("VACUUM FULL pg_statistic")
+    # Not rewritten: it holds no text, and its graph takes minutes to build.
+    connection.exec_driver_sql("VACUUM (INDEX_CLEANUP ON) vector_signs")
+
+
+def _wait_for_older_transactions(connection: Connection, location: str) -> None:
     moment = connection.exec_driver_sql("SELECT pg_current_xact_id()::text").scalar_one()
     deadline = time.monotonic() + _SCRUB_WAIT_SECONDS
     while connection.scalar(_OLDER_TRANSACTIONS, {"moment": moment}):
         if time.monotonic() > deadline:
             raise StoreError(f"An open transaction keeps erased text in {location}. End it, and purge again.")
         time.sleep(0.05)
-    for table in metadata.sorted_tables:
-        connection.exec_driver_sql(f'VACUUM (FULL, ANALYZE) "{table.name}"')
-    connection.exec_driver_sql("VACUUM FULL pg_statistic")
-    # Not rewritten: it holds no text, and its graph takes minutes to build.
-    connection.exec_driver_sql("VACUUM (INDEX_CLEANUP ON) vector_signs")
+
+
+def _drop_samples_if_empty(connection: Connection, table: Table) -> None:
+    """ANALYZE keeps an empty table's old samples. Giving a column the type that it already has drops them."""
+    if not connection.scalar(_SAMPLED_BUT_EMPTY, {"table": table.name}):
+        return
+    changes = [
+        f'ALTER "{column.name}" TYPE {name}'
+        for column in table.columns
+        if (name := column.type.compile(connection.dialect)).startswith(("TEXT", "BYTEA"))
+    ]
+    if changes:
+        # In one round trip, and so in one transaction.
+        alter = f'ALTER TABLE "{table.name}" {", ".join(changes)}'
+        if table is passages:
+            alter = fts.without_column(alter)
+        elif table is vectors:
+            alter += f"; {_VECTOR_STORAGE}"
+        connection.exec_driver_sql(alter)
 
 
 def _usable_indexes(connection: Connection) -> set[str]:
