@@ -32,7 +32,7 @@ _SAMPLED = 0.25
 
 
 class Write(NamedTuple):
-    kind: Literal["note", "addition", "change"]
+    kind: Literal["note", "addition", "change", "unknown"]
     reply: IngestReply
     # The id of the note that a change outdates, and its entry in the set.
     old: int | None = None

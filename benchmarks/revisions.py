@@ -18,10 +18,12 @@ from typing import Literal, get_args
 from markdown_it import MarkdownIt
 
 from agent_memory.claims.sentences import content_words
+from agent_memory.memory.context import Context
 from agent_memory.memory.curate import review
 from agent_memory.memory.write.ingest import ingest
 from agent_memory.schemas.write import IngestRequest
 from agent_memory.store.filters import Filters
+from benchmarks.changes import Write
 from benchmarks.staleness import git
 from benchmarks.support.scores import print_table
 from benchmarks.support.scratch import opened
@@ -29,6 +31,7 @@ from benchmarks.support.scratch import opened
 _FILES = ("*CLAUDE.md", "*AGENTS.md", "*GEMINI.md", "*.mdc", "*copilot-instructions.md", "*.claude/rules/*")
 _CHANGED_FILE = re.compile(r"^:\d+ \d+ \w+ (\w+) \w\t(.+)", re.MULTILINE)
 _MIN_WORDS = 5
+STATEMENTS = 800
 Label = Literal["replaced", "stood together", "gone before"]
 
 
@@ -90,19 +93,31 @@ def _edits(old: list[str], new: list[str]) -> Iterator[tuple[str, str]]:
             yield new[new_start], old[start]
 
 
+def writes(history: History, ctx: Context) -> Iterator[Write]:
+    """Save each statement. An edit is a change, unless it only adds words."""
+    ids: dict[str, int] = {}
+    for text, at in history.added.items():
+        reply = ingest(ctx, IngestRequest.of(text=text, occurred_at=at, wait=False))
+        if reply.status != "stored":
+            continue
+        ids[text] = reply.id
+        if (old := history.edited_from.get(text, "")) in ids and content_words(old) - content_words(text):
+            yield Write("change", reply, ids[old], {"text": text})
+        else:
+            yield Write("note" if text in history.additions else "unknown", reply, item={"text": text})
+
+
 def replay(history: History, *, show: bool) -> Counter[str]:
     with opened() as ctx:
-        requests = (IngestRequest.of(text=text, occurred_at=at, wait=False) for text, at in history.added.items())
-        replies = {one.text: reply for one in requests if (reply := ingest(ctx, one)).status == "stored"}
+        saved = list(writes(history, ctx))
         with ctx.read() as tx:
             links = review.unsettled_rivals(tx, Filters(), ())
-    texts, counts = {reply.id: text for text, reply in replies.items()}, Counter(statements=len(replies))
-    for text, reply in replies.items():
-        rivals, old = [texts[one.id] for one in reply.rivals or ()], history.edited_from.get(text, "")
-        # An edit that only adds words outdates nothing.
-        if old in replies and content_words(old) - content_words(text):
-            counts.update({"edits": 1, "named": rivals.count(old)})
-        elif text in history.additions:
+    texts, counts = {write.reply.id: write.item["text"] for write in saved}, Counter(statements=len(saved))
+    for write in saved:
+        rivals = [one.id for one in write.reply.rivals or ()]
+        if write.old:
+            counts.update({"edits": 1, "named": rivals.count(write.old)})
+        elif write.kind == "note":
             counts.update({"additions": 1, "without rivals": int(not rivals)})
     for older, newer in ((texts[link.source_id], texts[link.target_id]) for link in links):
         counts.update(("pairs in review", label := history.label(older, newer)))
@@ -113,7 +128,7 @@ def replay(history: History, *, show: bool) -> Counter[str]:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("repositories", nargs="+", type=Path, metavar="REPOSITORY")
-    parser.add_argument("--statements", type=int, default=800, help="about this many of each, from its start")
+    parser.add_argument("--statements", type=int, default=STATEMENTS, help="about this many of each, from its start")
     parser.add_argument("--show", action="store_true", help="print each pair in the review")
 
 

@@ -15,6 +15,10 @@ from agent_memory.claims.sentences import CACHED_NOTES, LONGEST_NOTE, content_wo
 _MIN_ADDRESSED = 0.3
 # Beside the cosine, in the choice of a note's sentence: for shared words, and for each kind of value that both have.
 _WORDS_WEIGHT, _UNIT_WEIGHT = 0.5, 0.12
+# Beyond this cosine, two notes are as often items of one list as versions of one fact.
+_SAME_SUBJECT = 0.3
+# A note with fewer content words than this is short.
+_SHORT_WORDS = 12
 # A longer note tells a story, in which many things change.
 _ANNOUNCING_CHARS = 600
 # Where a verb is active and has the writer as its subject: "Raised", "and raised", "so we raised".
@@ -61,10 +65,12 @@ _IDENTIFIER = re.compile(r"\b[A-Za-z]\w*(?:[._/:]\w+)+|\b[A-Za-z][a-z]+[A-Z]\w+|
 
 
 class Signals(NamedTuple):
-    # The later note's cosine with the earlier one's closest sentence.
+    # The later note's cosine with the earlier one's closest sentence, up to `_SAME_SUBJECT`.
     meaning: float
-    # The mean similarity of each of the note's tokens with the other's closest.
-    tokens: float
+    # The rest of that cosine, if the earlier note has a figure and the later one another.
+    new_figure: float
+    # How far the earlier note stands out among the neighbours. A note that is close to many is one more of their kind.
+    lead: float
     # A change is usually a report of work, often contrasts with the past, and seldom lays down a rule.
     reports_work: float
     contrasts: float
@@ -73,18 +79,22 @@ class Signals(NamedTuple):
     announces: float
     # New identifiers are a sign of another thing of the same kind.
     new_names: float
+    # Short texts are alike by chance, so one needs a figure or the wording of a change. This is how much it lacks them.
+    is_bare: float
 
 
 # A logistic regression on the tuning sets, by `python -m benchmarks rivals`. More signals only learn a writer's style.
-_BIAS = -5.93
+_BIAS = -6.47
 _WEIGHTS = Signals(
-    meaning=7.23,
-    tokens=6.34,
-    reports_work=0.68,
-    contrasts=0.32,
-    is_rule=-1.24,
-    announces=4.24,
-    new_names=-0.67,
+    meaning=13.41,
+    new_figure=4.7,
+    lead=2.75,
+    reports_work=0.83,
+    contrasts=0.38,
+    is_rule=-1.29,
+    announces=4.73,
+    new_names=-0.65,
+    is_bare=-1.91,
 )
 
 
@@ -97,17 +107,20 @@ class Wording(NamedTuple):
     names: frozenset[str]
 
 
-def signals(older: str, newer: str, meaning: float, tokens: float) -> Signals:
+def signals(older: str, newer: str, meaning: float, lead: float) -> Signals:
     wording = wording_of(newer)
     shares = (_share(one, other) for one in wording.changing for other in statements(older).values())
+    lacks = (not (wording.reports_work or wording.contrasts or wording.changing)) + (None not in _units(newer))
     return Signals(
-        meaning=meaning,
-        tokens=tokens,
+        meaning=min(meaning, _SAME_SUBJECT),
+        new_figure=max(meaning - _SAME_SUBJECT, 0) * _has_new_figure(older, newer),
+        lead=lead,
         reports_work=wording.reports_work,
         contrasts=wording.contrasts,
         is_rule=wording.is_rule,
         announces=max(shares, default=0),
         new_names=min(sum(name not in older for name in wording.names), 3),
+        is_bare=max(1 - len(content_words(newer)) / _SHORT_WORDS, 0) * lacks,
     )
 
 
@@ -128,8 +141,7 @@ def announces_change(older: str, newer: str) -> bool:
     subjects = (content_words(found[1]) for found in _NEW_FIGURE.finditer(newer) if found[0] not in older)
     if not any(words and len(words & theirs) >= len(words) / 2 for words in subjects):
         return False
-    figures = set(_FIGURE.findall(older))
-    return bool(figures) and not figures.issuperset(_FIGURE.findall(newer))
+    return _has_new_figure(older, newer)
 
 
 def closest_sentence(text: str, other: str, meanings: Sequence[float] = ()) -> str:
@@ -164,6 +176,11 @@ def wording_of(text: str) -> Wording:
         changing=tuple(words for sentence, words in statements(text).items() if _CHANGE.search(sentence)),
         names=frozenset(_IDENTIFIER.findall(text)),
     )
+
+
+def _has_new_figure(older: str, newer: str) -> bool:
+    figures = set(_FIGURE.findall(older, 0, LONGEST_NOTE))
+    return bool(figures) and not figures.issuperset(_FIGURE.findall(newer, 0, LONGEST_NOTE))
 
 
 def _share(one: frozenset[str], other: frozenset[str]) -> float:

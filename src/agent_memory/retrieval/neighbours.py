@@ -30,7 +30,7 @@ _NARROW_TERMS, _NARROW_PASSAGES = 6, 12
 # How many neighbours are compared by their tokens.
 COMPARED = 14
 # What the default model gives notes that have nothing to do with each other, and so stands in for missing neighbours.
-_USUAL_COSINE, _USUAL_TOKEN, _USUAL_NEIGHBOURS = 0.1, 0.2, 10
+_USUAL_FIT, _USUAL_TOKEN, _USUAL_NEIGHBOURS = 0.3, 0.2, 10
 # Without vectors, a shared word counts as this token similarity.
 _SHARED_WORD = 0.5
 # Beside the cosine, in the order of neighbours: for being first by words, and for the tokens.
@@ -142,16 +142,13 @@ class Comparison:
             self.cosines = [math.sqrt(own.overlap(one.profile)) for one in near]
         missing = max(_USUAL_NEIGHBOURS - len(near), 1)
         usual = (closest.sum(axis=1, keepdims=True) + missing * _USUAL_TOKEN) / (len(near) + missing)
-        tokens, squares = np.add.reduce((closest, np.square(np.maximum(closest - usual, 0))), axis=1) / len(closest)
-        # For each neighbour, the mean similarity of the note's tokens with its closest.
-        self.tokens: list[float] = tokens.tolist()
+        excess = np.sqrt(np.square(np.maximum(closest - usual, 0)).sum(axis=0) / len(closest))
         # Tells the neighbours apart well, but does not say whether any of them is close.
-        self.fits: list[float] = (self.cosines + _TOKENS_WEIGHT * np.sqrt(squares)).tolist()
+        self.fits: list[float] = (self.cosines + _TOKENS_WEIGHT * excess).tolist()
 
-    @property
-    def crowding(self) -> float:
-        """The mean cosine of the neighbours."""
-        return (sum(self.cosines) + _USUAL_COSINE * max(COMPARED - len(self._near), 0)) / max(COMPARED, len(self._near))
+    def lead(self, index: int) -> float:
+        """How much better this neighbour fits than the third best, or 0. The second is often about the same thing."""
+        return max(self.fits[index] - max([_USUAL_FIT, *sorted(self.fits)[-3:-2]]), 0)
 
     def best_first(self) -> list[int]:
         """Indexes of the neighbours."""

@@ -13,7 +13,7 @@ from agent_memory.retrieval.signals import in_period
 # The log odds that a later note has the current answer: a logistic regression on the tuning sets of
 # `python -m benchmarks changes`, made stricter for all but the best hit and for long prompts, which are tasks and not
 # questions about one fact.
-_BIAS, _STRENGTH, _IS_BEST, _ASKS_ABOUT_CHANGE, _SHARED_MATCH, _LENGTH = 0.0, 7.0, 2.1, 2.4, 12.7, -5.0
+_BIAS, _STRENGTH, _IS_BEST, _ASKS_ABOUT_CHANGE, _SHARED_MATCH, _LENGTH = -1.0, 10.0, 2.1, 2.4, 12.7, -5.0
 # Queries with fewer terms than this are all treated as this long.
 _SHORT_TERMS = 4
 _MAX_AHEAD = 2

@@ -18,12 +18,14 @@ from agent_memory.retrieval import neighbours
 from agent_memory.retrieval.neighbours import Comparison, Neighbour, Profile
 from agent_memory.schemas.write import RivalStatement
 from agent_memory.store import Tx
-from agent_memory.store.queries import graph, history, memories
+from agent_memory.store.queries import candidates, graph, history, memories
 
 # A pair's strength is the square root of the chance that the later note outdates the earlier. From these strengths on,
 # it is linked for search, named to the writer, and shown as `newer` without a query. `python -m benchmarks rivals`
 # shows what the thresholds trade.
-LINKED, NAMED, SHOWN = 0.06, 0.355, 0.45
+LINKED, NAMED, SHOWN = 0.06, 0.32, 0.45
+# Among more notes, more are close by chance, so naming takes more between these numbers of notes.
+_FEW_NOTES, _MANY_NOTES = 100, 450
 # The weight of a link with good evidence, which a review lists. Likeness alone never reaches it.
 EVIDENT, _MOST_LIKELY = 1.0, 0.95
 # An announced change is good evidence if its rival is the only one this strong that it fits.
@@ -44,9 +46,6 @@ _MIN_OVERLAP = 0.1
 _MIN_COPY_OVERLAP = 0.3
 # In log odds, for two turns of conversations, which often return to a topic without changing any fact.
 _TURNS_COST = 4.0
-# Where all the neighbours are close, closeness says little. In log odds, for each point of their mean cosine above
-# that of a small store. Chosen with `python -m benchmarks revisions`.
-_CROWDED, _CROWDING_COST = 0.35, 30.0
 # A note that is less alike than this has nothing to do with the other, and is not sent to a model.
 _MIN_COSINE = 0.12
 _SENTENCE_CHARS = 500
@@ -159,9 +158,14 @@ def current_rivals(tx: Tx, note: Memory) -> tuple[RivalStatement, ...]:
         return ()
     older = memories.by_ids(tx, [one.source_id for one in links])
     links = [one for one in links if older[one.source_id].state == "current"][:MAX_RIVALS]
-    if math.hypot(*(one.weight for one in links)) < NAMED:
+    notes = candidates.count_notes(tx, note.project, _MANY_NOTES)
+    if math.hypot(*(one.weight for one in links)) < naming_threshold(notes):
         return ()
     return tuple(RivalStatement(id=one.source_id, sentence=(one.reason or "")[:_SENTENCE_CHARS]) for one in links)
+
+
+def naming_threshold(notes: int, base: float = NAMED) -> float:
+    return base * math.pow(min(max(notes, _FEW_NOTES), _MANY_NOTES) / _FEW_NOTES, 0.25)
 
 
 def for_a_model(tx: Tx, note: Memory, count: int) -> dict[Memory, str]:
@@ -271,6 +275,6 @@ def _pair(note: Memory, other: Memory, chosen: _Chosen) -> Pair:
         return pair
     meanings = compared.sentence_cosines(chosen.place, other.text) if other is older else ()
     meaning = max(meanings, default=compared.cosines[chosen.place])
-    found = signals(older.text, newer.text, meaning, compared.tokens[chosen.place])
-    cost = _TURNS_COST * are_turns + _CROWDING_COST * max(compared.crowding - _CROWDED, 0)
+    found = signals(older.text, newer.text, meaning, compared.lead(chosen.place))
+    cost = _TURNS_COST * are_turns
     return pair._replace(are_rivals=True, signals=found, meanings=meanings, fit=compared.fits[chosen.place], cost=cost)

@@ -107,6 +107,12 @@ _TEXT_PASSAGES = (
     .where(memories.c.id.in_(ID_LIST), passages.c.revision == memories.c.revision)
     .where(passages.c.position.between(0, _COMPARED_PASSAGES - 1))
 )
+_COUNT_NOTES = select(func.count()).select_from(
+    select(memories.c.id)
+    .where(memories.c.project == bindparam("project"), memories.c.role == "note", memories.c.state == "current")
+    .limit(bindparam("most"))
+    .subquery()
+)
 _ANY_IN_PROJECT = select(memories.c.id).where(memories.c.project == bindparam("project")).limit(1)
 _WINDOW = [_neighbour(steps) if steps else memories.c.id for steps in range(-CONTEXT_WINDOW, CONTEXT_WINDOW + 1)]
 _WINDOWS = select(*_WINDOW).where(memories.c.id.in_(ID_LIST))
@@ -191,6 +197,11 @@ def count(tx: Tx, where: Condition) -> int:
     """The number of memories, not of passages."""
     statement = select(func.count()).select_from(passages.join(memories)).where(where, passages.c.position == 0)
     return int(tx.execute(statement).scalar_one())
+
+
+def count_notes(tx: Tx, project: str, most: int) -> int:
+    """Its current ones, up to `most`."""
+    return int(tx.run(_COUNT_NOTES, {"project": project, "most": most})[0][0])
 
 
 def any_passing(tx: Tx, where: Condition) -> bool:
