@@ -19,6 +19,8 @@ _WORDS_WEIGHT, _UNIT_WEIGHT = 0.5, 0.12
 _SAME_SUBJECT = 0.3
 # A note with fewer content words than this is short.
 _SHORT_WORDS = 12
+# More crowding than this says no more.
+_CROWDED = 0.4
 # A longer note tells a story, in which many things change.
 _ANNOUNCING_CHARS = 600
 # Where a verb is active and has the writer as its subject: "Raised", "and raised", "so we raised".
@@ -79,22 +81,22 @@ class Signals(NamedTuple):
     announces: float
     # New identifiers are a sign of another thing of the same kind.
     new_names: float
-    # Short texts are alike by chance, so one needs a figure or the wording of a change. This is how much it lacks them.
+    # A short note with many close neighbours is one of a list, unless it has a figure or the wording of a change.
     is_bare: float
 
 
 # A logistic regression on the tuning sets, by `python -m benchmarks rivals`. More signals only learn a writer's style.
-_BIAS = -6.47
+_BIAS = -6.81
 _WEIGHTS = Signals(
-    meaning=13.41,
-    new_figure=4.7,
-    lead=2.75,
-    reports_work=0.83,
-    contrasts=0.38,
-    is_rule=-1.29,
-    announces=4.73,
-    new_names=-0.65,
-    is_bare=-1.91,
+    meaning=14.42,
+    new_figure=5.01,
+    lead=2.57,
+    reports_work=0.87,
+    contrasts=0.39,
+    is_rule=-1.27,
+    announces=4.71,
+    new_names=-0.62,
+    is_bare=-5.24,
 )
 
 
@@ -107,7 +109,7 @@ class Wording(NamedTuple):
     names: frozenset[str]
 
 
-def signals(older: str, newer: str, meaning: float, lead: float) -> Signals:
+def signals(older: str, newer: str, meaning: float, lead: float, crowding: float) -> Signals:
     wording = wording_of(newer)
     shares = (_share(one, other) for one in wording.changing for other in statements(older).values())
     lacks = (not (wording.reports_work or wording.contrasts or wording.changing)) + (None not in _units(newer))
@@ -120,7 +122,7 @@ def signals(older: str, newer: str, meaning: float, lead: float) -> Signals:
         is_rule=wording.is_rule,
         announces=max(shares, default=0),
         new_names=min(sum(name not in older for name in wording.names), 3),
-        is_bare=max(1 - len(content_words(newer)) / _SHORT_WORDS, 0) * lacks,
+        is_bare=max(1 - len(content_words(newer)) / _SHORT_WORDS, 0) * lacks * min(crowding, _CROWDED),
     )
 
 

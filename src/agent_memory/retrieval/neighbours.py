@@ -145,10 +145,12 @@ class Comparison:
         excess = np.sqrt(np.square(np.maximum(closest - usual, 0)).sum(axis=0) / len(closest))
         # Tells the neighbours apart well, but does not say whether any of them is close.
         self.fits: list[float] = (self.cosines + _TOKENS_WEIGHT * excess).tolist()
+        # How much better than usual the third best fits. The second is often about the same thing as the first.
+        self.crowding = max([_USUAL_FIT, *sorted(self.fits)[-3:-2]]) - _USUAL_FIT
 
     def lead(self, index: int) -> float:
-        """How much better this neighbour fits than the third best, or 0. The second is often about the same thing."""
-        return max(self.fits[index] - max([_USUAL_FIT, *sorted(self.fits)[-3:-2]]), 0)
+        """How much better this neighbour fits than the crowd, or 0."""
+        return max(self.fits[index] - _USUAL_FIT - self.crowding, 0)
 
     def best_first(self) -> list[int]:
         """Indexes of the neighbours."""

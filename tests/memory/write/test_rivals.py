@@ -62,6 +62,23 @@ def test_a_rival_that_shares_no_word_is_found_by_its_meaning_among_many_that_do(
     assert api.ingest_memory("Shortened each class to 45 minutes.", wait=False).rivals[0].id == lessons
 
 
+def test_a_short_note_is_a_rival_of_the_one_like_it_but_not_of_a_list(api):
+    logs = api.save("Logs go to Papertrail.")
+    assert api.ingest_memory("Logs are shipped to Grafana Loki.", wait=False).rivals[0].id == logs
+    for text in ("Validate every request body.", "Count every failed request.", "Time out every slow request."):
+        api.save(text)
+    assert api.ingest_memory("Authenticate every request.", wait=False).rivals is None
+
+
+@pytest.mark.both_backends
+def test_a_loose_likeness_is_worth_a_question_only_in_a_small_project(api):
+    for project, size, is_asked in (("small", 20, True), ("large", 450, False)):
+        api.save_batch([f"Shelf {number}." for number in range(size)], project=project, occurred_at="2025-01-01")
+        api.save("Errors go to Sentry.", project=project)
+        reply = api.ingest_memory("Crashes are reported to Bugsnag.", project=project, wait=False)
+        assert bool(reply.rivals) is is_asked
+
+
 def test_notes_are_no_rivals_just_for_being_in_a_script_that_the_embedder_cannot_read(api):
     api.save_batch(["Логотип должен быть зелёным.", "每次合并前都要运行测试。"], occurred_at="2025-01-01")
     old = api.save("Резервные копии базы хранятся в другом городе.")

@@ -23,7 +23,7 @@ from agent_memory.store.queries import candidates, graph, history, memories
 # A pair's strength is the square root of the chance that the later note outdates the earlier. From these strengths on,
 # it is linked for search, named to the writer, and shown as `newer` without a query. `python -m benchmarks rivals`
 # shows what the thresholds trade.
-LINKED, NAMED, SHOWN = 0.06, 0.32, 0.45
+LINKED, NAMED, SHOWN = 0.06, 0.33, 0.45
 # Among more notes, more are close by chance, so naming takes more between these numbers of notes.
 _FEW_NOTES, _MANY_NOTES = 100, 450
 # The weight of a link with good evidence, which a review lists. Likeness alone never reaches it.
@@ -275,6 +275,6 @@ def _pair(note: Memory, other: Memory, chosen: _Chosen) -> Pair:
         return pair
     meanings = compared.sentence_cosines(chosen.place, other.text) if other is older else ()
     meaning = max(meanings, default=compared.cosines[chosen.place])
-    found = signals(older.text, newer.text, meaning, compared.lead(chosen.place))
+    found = signals(older.text, newer.text, meaning, compared.lead(chosen.place), compared.crowding)
     cost = _TURNS_COST * are_turns
     return pair._replace(are_rivals=True, signals=found, meanings=meanings, fit=compared.fits[chosen.place], cost=cost)
