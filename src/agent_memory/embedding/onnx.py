@@ -207,7 +207,8 @@ def _find_files(name: str, find: Callable[[str], Path | None]) -> ModelFiles | N
     if onnx is None:
         return None
     # A large network keeps its weights beside its graph, and the runtime looks for them there.
-    for weights in _weight_files(onnx, onnx.stat().st_mtime_ns, onnx.stat().st_size):
+    status = onnx.stat()
+    for weights in _weight_files(onnx, status.st_mtime_ns, status.st_size):
         if not find(f"{onnx_name.rpartition('/')[0]}/{weights}".lstrip("/")):
             return None
     # sentence-transformers saves an empty prompt for each that a model does not have.

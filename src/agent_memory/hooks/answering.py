@@ -2,12 +2,14 @@
 
 import json
 import logging
+import threading
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+from cachetools import LRUCache
 
 from agent_memory import hooks, names, operations
 from agent_memory.checkout.projects import find_project
@@ -43,7 +45,8 @@ class Answerer:
         """The relay has no `db`, and answers only for servers that are remote."""
         self._port, self._store, self._is_autostarted = port, db and store_name(db), is_autostarted
         # By session and URL. An http hook has no environment, and no file may hold a token.
-        self._tokens: OrderedDict[tuple[str, str], str] = OrderedDict()
+        self._tokens: LRUCache[tuple[str, str], str] = LRUCache(_MAX_TOKENS)
+        self._tokens_lock = threading.Lock()
 
     def answer(
         self, given: Mapping[str, Any], body: bytes, identify: Callable[[], Context] | None
@@ -105,10 +108,8 @@ class Answerer:
         session.levels[options.level] = options.model_dump(include=_INHERITED) | {"environ": environ}
         session.has_other_store = self._is_other_store(options)
         if options.is_remote:
-            self._tokens.pop(key := (event.session_id, options.url), None)
-            self._tokens[key] = options.environ.get(names.TOKEN_VARIABLE, "").strip()
-            if len(self._tokens) > _MAX_TOKENS:
-                self._tokens.popitem(last=False)
+            with self._tokens_lock:
+                self._tokens[event.session_id, options.url] = options.environ.get(names.TOKEN_VARIABLE, "").strip()
 
     def _is_other_store(self, options: Options) -> bool:
         """A session that names no store gets that of a server which the user started, but not another session's."""
@@ -120,7 +121,8 @@ class Answerer:
     def _runner(self, event: Event, deadline: Deadline, identify: Callable[[], Context] | None) -> Runner:
         if identify:
             return lambda operation, arguments: operations.run(operation, identify(), arguments)
-        token = self._tokens.get((event.session_id, event.options.url), "")
+        with self._tokens_lock:
+            token = self._tokens.get((event.session_id, event.options.url), "")
         return partial(run_remotely, event.options.url, token, deadline)
 
 

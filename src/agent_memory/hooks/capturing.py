@@ -1,9 +1,7 @@
 """Storing the turns that are new in a transcript. What a hook has no time to wait for goes on behind it."""
 
 import logging
-import threading
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from itertools import islice
 
@@ -22,6 +20,7 @@ from agent_memory.hooks.hook import Hook
 from agent_memory.hooks.watching import watch
 from agent_memory.logs import describe_bug
 from agent_memory.state import locked
+from agent_memory.threads import in_background
 
 log = logging.getLogger(__name__)
 
@@ -83,19 +82,16 @@ def _store_new_turns(hook: Hook, known: Cursor, late_answer: str = "") -> None:
 
 
 def _wait_for(hook: Hook, share: float, work: Callable[[], object]) -> None:
-    done = Future[object]()
-
-    def run() -> None:
+    def logged() -> None:
         try:
-            done.set_result(work())
+            work()
         except Exception as error:
             cause = error if isinstance(error, AgentMemoryError | OSError) else describe_bug(error)
             log.warning("A session was not captured, and will be tried again: %s", cause)
-            done.set_exception(error)
+            raise
 
-    threading.Thread(target=run, name="capture", daemon=True).start()
     with suppress(TimeoutError):
-        done.result(hook.deadline.time_left() * share)
+        in_background(logged, "capture").result(hook.deadline.time_left() * share)
 
 
 def _locator(folder: str) -> Locate:

@@ -4,12 +4,12 @@ import os
 import threading
 import time
 import zlib
-from collections import OrderedDict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from cachetools import LRUCache
 from pydantic import BaseModel
 
 from agent_memory.hooks.event import Event, Level
@@ -95,7 +95,7 @@ class Session(StateModel):
 
 
 # By file: which version of it was last read or written, and the session with any changes since.
-_kept: OrderedDict[str, tuple[object, Session]] = OrderedDict()
+_kept: LRUCache[str, tuple[object, Session]] = LRUCache(_MAX_KEPT)
 _kept_lock = threading.Lock()
 
 
@@ -117,10 +117,7 @@ def open_session(session_id: str, wait: float, *, save: bool = True) -> Iterator
             if save:
                 session.save()
             with _kept_lock:
-                _kept.pop(file, None)
                 _kept[file] = _version(file), session
-                if len(_kept) > _MAX_KEPT:
-                    _kept.popitem(last=False)
 
 
 def remove_expired_sessions() -> None:
@@ -131,7 +128,8 @@ def remove_expired_sessions() -> None:
 
 
 def _read(file: str) -> Session:
-    version, session = _kept.get(file, (None, None))
+    with _kept_lock:
+        version, session = _kept.get(file, (None, None))
     return session if session and version == _version(file) else Session.load(Path(file))
 
 

@@ -1,7 +1,8 @@
 """Each session's task, which is its last prompt that says something. It is text, so it is kept in memory only."""
 
 import threading
-from collections import OrderedDict
+
+from cachetools import LRUCache
 
 from agent_memory import limits
 from agent_memory.capture.digest import Cleaner
@@ -16,23 +17,21 @@ from agent_memory.text.prompts import says_little
 _MAX_SESSIONS = 500
 _TASK_CHARS = 1500
 _RECENT_BYTES = 2 * 2**20
-_tasks: OrderedDict[tuple[str, str], str] = OrderedDict()
+_tasks: LRUCache[tuple[str, str], str] = LRUCache(_MAX_SESSIONS)
 _lock = threading.Lock()
 
 
 def remember(event: Event, task: str) -> str:
     with _lock:
-        _tasks[key := (event.scope, event.session_id)] = task = shorten(task, _TASK_CHARS)
-        _tasks.move_to_end(key)
-        if len(_tasks) > _MAX_SESSIONS:
-            _tasks.popitem(last=False)
+        _tasks[event.scope, event.session_id] = task = shorten(task, _TASK_CHARS)
     return task
 
 
 def current(event: Event) -> str:
     """After a restart, or in a resumed session, the transcript has it."""
-    if (task := _tasks.get((event.scope, event.session_id))) is not None:
-        return task
+    with _lock:
+        if (task := _tasks.get((event.scope, event.session_id))) is not None:
+            return task
     prompts = []
     if size := size_of(event.transcript):
         reading = Reading(event.client, event.transcript, event.folder)

@@ -16,6 +16,7 @@ from agent_memory.checkout.renames import later_name
 from agent_memory.checkout.repository import Repository, find_repository, read_text
 from agent_memory.state import file_name, state_folder
 from agent_memory.state_model import StateModel
+from agent_memory.threads import in_background
 from agent_memory.undone import branches, reverts
 from agent_memory.undone.patches import (
     MAX_FILES,
@@ -89,7 +90,7 @@ class History:
             with self._asking:
                 return ask(Git(self.checkout.root, READ_SECONDS))
 
-        return _started(in_turn).result(seconds)
+        return in_background(in_turn, "history").result(seconds)
 
     def once(self, question: object, answer: Callable[[], T]) -> T:
         """For a question whose answer depends only on the references."""
@@ -167,7 +168,7 @@ def history_of(checkout: Repository, seconds: float) -> History:
         # The user may have fixed what made git fail.
         has_failed = reading and reading.done() and reading.exception() and time.monotonic() > began + _RETRY_SECONDS
         if not reading or known != state or has_failed:
-            began, reading = time.monotonic(), _started(partial(_read, checkout, reading))
+            began, reading = time.monotonic(), in_background(partial(_read, checkout, reading), "history")
         _readings[checkout.root] = state, began, reading
         for root in list(_readings)[:-_MAX_CHECKOUTS]:
             del _readings[root]
@@ -185,20 +186,6 @@ def branches_left(checkout: Repository, seconds: float) -> list[str]:
 
 def _needed(loss: Loss) -> float:
     return _RELANDED if loss.branch is None else _MERGED
-
-
-def _started(work: Callable[[], T]) -> Future[T]:
-    """An executor's thread would keep the process from ending."""
-    future = Future[T]()
-
-    def run() -> None:
-        try:
-            future.set_result(work())
-        except Exception as error:
-            future.set_exception(error)
-
-    threading.Thread(target=run, name="history", daemon=True).start()
-    return future
 
 
 def _read(checkout: Repository, earlier: Future[History] | None) -> History:
