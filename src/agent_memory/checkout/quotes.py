@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import takewhile
 
 Span = tuple[int, int]
@@ -56,11 +56,11 @@ class Quote:
         return f"`{self.piece}`" + (f" with {self.value}" if self.value else "")
 
     def is_in(self, text: str) -> bool:
-        return next(self._matches(text), None) is not None
+        return all(map(text.__contains__, self._needed)) and next(self._matches(text), None) is not None
 
     def may_be_in(self, text: str) -> bool:
         """An assignment that was only reworded, as `retries = 3` to `retries = env("RETRIES", 3)`, is not gone."""
-        return replace(self, is_assignment=False).is_in(text)
+        return (replace(self, is_assignment=False) if self.is_assignment else self).is_in(text)
 
     def replacement(self, before: str, after: str) -> str | None:
         """The new value or name, if the file leaves no doubt about it."""
@@ -77,10 +77,14 @@ class Quote:
                     found |= {name for name in self._new_names(line, new_hunk) if not Quote(name).is_in(before)}
         return found.pop() if len(found) == 1 else None
 
+    @cached_property
+    def _needed(self) -> tuple[str, ...]:
+        """What a text that has it contains literally, which is far quicker to rule out."""
+        return (*_PART.findall(self.piece), *([] if self.value.lower() in _KEYWORDS else [self.value]))
+
     def _matches(self, text: str) -> Iterator[re.Match[str]]:
         parts, value = _PART.findall(self.piece), self.value
-        needed = (*parts, *([] if value.lower() in _KEYWORDS else [value]))
-        if not parts or not all(part in text for part in needed):
+        if not parts:
             return
         pattern = f"{_LAYOUT}*".join(map(re.escape, parts)) + r"(?!\w|\.\d)" * _is_word(parts[-1])
         if value:

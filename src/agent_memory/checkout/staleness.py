@@ -11,7 +11,7 @@ import os
 import time
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
@@ -70,7 +70,7 @@ class Citation:
         return [*self.paths, *self.quotes]
 
     def said_at(self, subject: Subject) -> float:
-        return self.since.get(key_of(subject), self.written_at)
+        return self.since.get(key_of(subject), self.written_at) if self.since else self.written_at
 
     def time_of(self, subject: Subject) -> float:
         """The moment from which its history counts."""
@@ -162,6 +162,7 @@ class _WorkingTree:
     def __init__(self, git: Git) -> None:
         self._git, self._root = git, Path(git.root)
         self._texts: dict[str, str | None] = {}
+        self.changed_at = cache(self._changed_at)
 
     def has(self, path: str) -> bool:
         return os.path.lexists(self._root / path)
@@ -178,7 +179,7 @@ class _WorkingTree:
             self._texts[path] = file.read_bytes().decode(errors="replace") if file and is_readable else None
         return self._texts[path]
 
-    def changed_at(self, path: str) -> float:
+    def _changed_at(self, path: str) -> float:
         """For a missing file, when its folder changed."""
         nearest = next(one for one in (Path(path), *Path(path).parents) if self.has(str(one)))
         status = (self.file(path) or self._root / nearest).lstat()
@@ -210,7 +211,7 @@ class _History:
     def __init__(self, git: Git, tree: _WorkingTree, citations: list[Citation]) -> None:
         self._git, self._tree = git, tree
         self._later_name = cache(lambda path: _later_name(git, path))
-        self._is_in = cache(lambda quote, blob: quote.is_in(self._texts[blob]))
+        self._is_in = cache(lambda quote: cache(lambda blob: quote.is_in(self._texts[blob])))
         moments = {one.id: {one.time_of(subject) for subject in one.subjects} for one in citations}
         timeline = Timeline(git, set().union(*moments.values()))
         named = {one.id: [*one.paths, *filter(_is_inside_checkout, one.former_files)] for one in citations}
@@ -283,11 +284,22 @@ class _History:
         return min(at for memory_id, at in self._steps if memory_id == citation.id)
 
     def _holds(self, commit: str, subject: Subject, paths: Mapping[str, str]) -> bool:
-        if isinstance(subject, str):
-            return (commit, paths[subject]) in self._blobs
-        return any(
-            self._is_in(subject, self._blobs[commit, path]) for path in paths.values() if (commit, path) in self._blobs
-        )
+        return bool(self._any_holds([commit], [subject], paths))
+
+    def _any_holds(
+        self, commits: Collection[str], subjects: Iterable[Subject], paths: Mapping[str, str]
+    ) -> set[Subject]:
+        """The subjects that one of the commits has. Most commits share a version of a file, which is searched once."""
+        blobs = {blob for commit in commits for path in paths.values() if (blob := self._blobs.get((commit, path)))}
+        return {
+            one
+            for one in subjects
+            if (
+                any((commit, paths[one]) in self._blobs for commit in commits)
+                if isinstance(one, str)
+                else any(map(self._is_in(one), blobs))
+            )
+        }
 
     def _left_at(
         self,
@@ -300,8 +312,10 @@ class _History:
         """The last step that had what is missing now. None if none had it, or if the note may report its removal."""
         at = citation.time_of(subject)
         steps = self._steps[citation.id, at]
-        held = self._held(said or subject, steps, paths)
-        if not held:
+        # Most of what a working tree lacks was never code.
+        if not self._any_holds({step.commit for step in steps[1:]}, [said or subject], paths):
+            return None
+        if not (held := self._held(said or subject, steps, paths)):
             return None
         # What came after the note, or came back, is not what the note says was removed.
         removal, first = held[-1] + 1, steps[held[0]]
@@ -355,14 +369,14 @@ class _History:
         # Days of others' commits may bring a quote by chance, which says nothing about a file.
         is_late = isinstance(gone, str) and step.at > at + COMMIT_DELAY_SECONDS
         known = [one for one in (citation.paths if is_late else citation.subjects) if citation.said_at(one) <= at]
-        earlier = [one for one in known if any(self._holds(old.commit, one, paths) for old in steps[:index])]
+        earlier = self._any_holds({old.commit for old in steps[:index]}, known, paths)
         # A value that another name had says nothing new.
         taken = {one.value for one in earlier if isinstance(one, Quote) and one.value}
         new = [one for one in known if one not in earlier and not (isinstance(one, Quote) and one.value in taken)]
         if step.commit:
             # Work may take several commits.
-            work = [step, *(later for later in steps[index:] if later.parent)]
-            return any(self._holds(own.commit, one, paths) for own in work for one in new)
+            work = {step.commit, *(later.commit for later in steps[index:] if later.parent)}
+            return bool(self._any_holds(work, new, paths))
         texts = [text for path in paths.values() if (text := self._tree.text(path))]
         return any(self._tree.has(paths[one]) if isinstance(one, str) else any(map(one.is_in, texts)) for one in new)
 
