@@ -153,7 +153,9 @@ def closest_sentence(text: str, other: str, meanings: Sequence[float] = ()) -> s
         return next(iter(own), text)
     units = _units(other)
     scores = {
-        sentence: meaning + _WORDS_WEIGHT * _share(words, theirs) + _UNIT_WEIGHT * len(units & _units(sentence))
+        sentence: meaning
+        + _WORDS_WEIGHT * _share(words, theirs)
+        + _UNIT_WEIGHT * len(units and units & _units(sentence))
         for (sentence, words), meaning in zip(own.items(), meanings or [0] * len(own), strict=True)
     }
     # A sentence that the other repeats is not in question.
