@@ -35,6 +35,8 @@ from agent_memory.text.terms import index_terms, query_terms
 MAX_RECALLED = 3
 # Room for those that the session has seen already.
 _CONSIDERED = 8
+# An action shows at most three, and none moves up for one that was seen.
+_CONSIDERED_FOR_AN_ACTION = 4
 _CONSIDERED_FOR_A_FILE = 200
 # A folder that a note only mentions stands for the files down to this depth. One in its `files` stands for all.
 _MENTIONED_DEPTH = 2
@@ -94,7 +96,7 @@ def action_query(tx: Tx, request: ActionRequest, embedder: Embedder | None) -> A
 def for_action(tx: Tx, request: ActionRequest, query: ActionQuery) -> tuple[list[Hit], tuple[str, ...]]:
     """The keys count the notes of this task."""
     queries, filters, names = query
-    if not (ranked := next(rankings(tx, queries, filters), None)):
+    if not (ranked := next(rankings(tx, queries, filters, _CONSIDERED_FOR_AN_ACTION), None)):
         return [], ()
     of_task = f"task:{zlib.crc32(ascii(request.task).encode())}:"
     choices = selection.for_action(ranked, names, sum(key.startswith(of_task) for key in request.shown))
@@ -102,9 +104,9 @@ def for_action(tx: Tx, request: ActionRequest, query: ActionQuery) -> tuple[list
     return hits, tuple(f"{of_task}{hit.id}" for hit in hits)
 
 
-def rankings(tx: Tx, queries: Sequence[ParsedQuery], filters: Filters) -> Iterator[Ranked]:
+def rankings(tx: Tx, queries: Sequence[ParsedQuery], filters: Filters, limit: int = _CONSIDERED) -> Iterator[Ranked]:
     for query in queries:
-        retriever = Retriever(tx, query, filters, _CONSIDERED)
+        retriever = Retriever(tx, query, filters, limit)
         if (matches := retriever.matches()).candidates:
             yield rank(query, retriever.in_context(matches))
 
