@@ -7,6 +7,7 @@ once, so a call's time runs from one of its requests to the next. The same calls
 import argparse
 import json
 import os
+import re
 import shutil
 import subprocess
 import time
@@ -107,7 +108,8 @@ def _note(watch: Stopwatch, state: str, calls: Sequence[Call], times: Sequence[f
 
 def _sessions(project: Project) -> Iterator[tuple[str, list[Call]]]:
     """Each reads a file, changes a line of it and runs a command, and then the next."""
-    lines = cycle(project.lines())
+    # Claude Code asks before it edits its own folder, and some other hidden ones.
+    lines = cycle((name, line) for name, line in project.lines() if "/." not in f"/{name}")
     for task in cycle(project.tasks()):
         calls: list[Call] = []
         for name, line in islice(lines, _FILES_PER_SESSION):
@@ -121,6 +123,8 @@ def _play(project: Project, prompt: str, calls: Sequence[Call], *, has_hooks: bo
     """Each call's milliseconds, and the model's last request."""
     command = [FOLDER / "node_modules/.bin/claude", "-p", prompt, "--allowedTools", "Read,Edit,Bash"]
     command += ["--settings", json.dumps({"disableAllHooks": not has_hooks}), "--strict-mcp-config"]
+    # Not the repository's own settings, whose hooks may run anything.
+    command += ["--setting-sources", "user,local"]
     with ScriptedModel() as model:
         model.queue[:] = calls
         # With none of the user's own variables, which may hold an account.
@@ -129,6 +133,9 @@ def _play(project: Project, prompt: str, calls: Sequence[Call], *, has_hooks: bo
             command, cwd=project.root, env=environ, stdin=subprocess.DEVNULL, capture_output=True, check=True
         )
     project.git("reset", "--quiet", "--hard")
-    if model.queue or '"is_error": true' in (sent := json.dumps(model.requests[-1])):
+    sent = json.dumps(model.requests[-1])
+    if failed := re.search(r'.{0,300}"is_error": true', sent):
+        raise SystemExit(f"A call failed in Claude Code: {failed[0]}")
+    if model.queue:
         raise SystemExit("Claude Code did not make every call.")
     return [1000 * (later - earlier) for earlier, later in pairwise(model.asked_at)][: len(calls)], sent
