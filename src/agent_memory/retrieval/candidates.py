@@ -93,12 +93,13 @@ class Retriever:
     def _search(self, where: Condition, known: Collection[Candidate] = ()) -> list[Candidate]:
         query, backend, connection = self.query, self.tx.backend, self.tx.connection
         seen = {candidate.id for candidate in known}
-        ids = set(backend.match_words(connection, query.lookup_terms, where, self._count) if query.literal else ())
+        terms = query.lookup_terms if query.literal else ()
+        ids = set(backend.match_words(connection, terms, where, self._count, self.filters))
         ids.update(candidates.latest(self.tx, where, self.limit) if query.only_date else ())
         # Read while the query is still being embedded.
         found = candidates.by_ids(self.tx, ids - seen, query.model)
         if query.model and query.embedding:
-            near = backend.nearest(connection, query.embedding.vector, query.model, where, self._count)
+            near = backend.nearest(connection, query.embedding.vector, query.model, where, self._count, self.filters)
             found += candidates.by_ids(self.tx, set(near) - ids - seen, query.model)
         return found
 

@@ -14,6 +14,7 @@ from sqlalchemy import ColumnElement, Connection, CursorResult, Executable, Sele
 
 from agent_memory.errors import StoreError
 from agent_memory.records import Access, Embedding
+from agent_memory.store.filters import Filters
 from agent_memory.store.purging import CleanedCopies
 
 if TYPE_CHECKING:
@@ -97,12 +98,26 @@ class Backend(Protocol):
         """Advance the memory id counter to `wanted`. False if it is there already."""
 
     def match_words(
-        self, connection: Connection, terms: Sequence[str], where: ColumnElement[bool], limit: int
+        self,
+        connection: Connection,
+        terms: Sequence[str],
+        where: ColumnElement[bool],
+        limit: int,
+        scope: Filters | None = None,
     ) -> list[int]:
-        """The passages that best match any of the terms, of those that pass `where` when joined to their memory."""
+        """The passages that best match any of the terms, of those that pass `where` when joined to their memory.
+
+        `scope` only saves work: nothing that passes `where` may be outside its project and roles.
+        """
 
     def nearest(
-        self, connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], limit: int
+        self,
+        connection: Connection,
+        vector: NDArray[np.float32],
+        model: str,
+        where: ColumnElement[bool],
+        limit: int,
+        scope: Filters | None = None,
     ) -> list[int]:
         """Approximate nearest neighbours among the passages that pass `where`: `limit` of them, if there are enough."""
 

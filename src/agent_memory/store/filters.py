@@ -44,6 +44,11 @@ class Filters:
     def only_activity(self) -> bool:
         return self.roles == ("activity",) or self.kind in ACTIVITY_KINDS
 
+    def covers(self, project: str, role: str) -> bool:
+        """Whether a memory of this project and role could pass."""
+        in_project = self.project in (None, project) or (project == GLOBAL and not self.only_project)
+        return in_project and (not self.roles or role in self.roles)
+
 
 def permitted(access: Access) -> Condition:
     """The memories that the caller's token may access."""

@@ -119,7 +119,7 @@ STEPS: tuple[Callable[[Connection], None], ...] = (
 )
 FORMAT_KEY = "agent_memory_format"
 STORE_ID_KEY = "store_id"
-# Changed by each restore, which invalidates what processes have cached.
+# Changed by a restore, and when a memory gets another project or role, which invalidates what processes have cached.
 GENERATION_KEY = "generation"
 # Set when rows are erased and cleared once the files are rewritten, so that an interrupted purge is finished later.
 SCRUB_DUE_KEY = "scrub_due"

@@ -28,7 +28,8 @@ def put(tx, vectors, terms=("word",), project=""):
 
 
 def nearest(tx, vector, limit=1, **filters):
-    return tx.backend.nearest(tx.connection, vector, MODEL, candidates.visible(tx.access, Filters(**filters)), limit)
+    scope = Filters(**filters)
+    return tx.backend.nearest(tx.connection, vector, MODEL, candidates.visible(tx.access, scope), limit, scope)
 
 
 @pytest.fixture
@@ -68,3 +69,23 @@ def test_vectors_of_a_failed_write_are_forgotten_and_those_of_another_process_ar
         ids = put(tx, vectors[[1, 0]])
     with ctx.read() as tx:
         assert nearest(tx, vectors[0]) == ids[1:]
+
+
+def test_a_project_is_searched_whole_after_a_failed_write_of_another(ctx, vectors):
+    with pytest.raises(ZeroDivisionError), ctx.write() as tx:
+        assert put(tx, vectors[:1], project="lost") == nearest(tx, vectors[0], project="lost")
+        raise ZeroDivisionError
+    with ctx.write() as tx:
+        assert put(tx, vectors[:1], project="kept") == nearest(tx, vectors[0], project="kept")
+
+
+def test_a_memory_that_another_process_moves_to_a_project_or_a_role_is_found_there(api, open_api, cli):
+    api.save("The logo is teal.", project="new")
+    api.save("Prompt: tidy the imports", project="new", kind="episode")
+    moved = api.save("The queue is RabbitMQ.", project="old")
+    turn = api.save("The cache is Redis.", project="new", kind="episode")
+    assert moved not in api.ids("RabbitMQ", project="new")
+    cli("project", "merge", "old", "new")
+    assert api.ids("RabbitMQ", project="new") == [moved]
+    open_api().update_memory(turn, kind="fact")
+    assert api.ids("Redis", project="new") == [turn]

@@ -1,7 +1,6 @@
 """Checking a whole store, and rebuilding its indexes and other derived data. The text itself is never changed."""
 
 import enum
-import uuid
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
@@ -17,7 +16,6 @@ from agent_memory.schemas.admin import Finding, VerifyReply
 from agent_memory.schemas.base import join_sentences, pluralize
 from agent_memory.store import Tx
 from agent_memory.store.backend import DamagedStoreError
-from agent_memory.store.migrations import GENERATION_KEY
 from agent_memory.store.queries import documents, index, integrity, jobs, memories, meta
 from agent_memory.store.queries.integrity import StoredMemory
 from agent_memory.text.paths import base_name
@@ -150,7 +148,7 @@ def _repair(ctx: Context, report: _Report) -> None:
         integrity.rewrite_vocabulary(tx)
         for memory_id in integrity.with_broken_vectors(tx):
             jobs.add_embeddings(tx, [memories.require(tx, memory_id)])
-        meta.put(tx, GENERATION_KEY, uuid.uuid4().hex)
+        meta.drop_caches(tx)
 
 
 def _requeue(ctx: Context) -> str | None:

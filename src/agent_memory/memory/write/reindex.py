@@ -9,10 +9,10 @@ from agent_memory.errors import EmbedderError
 from agent_memory.memory.context import Context
 from agent_memory.memory.scheduler import Foreground
 from agent_memory.memory.write.indexing import is_pooled, passage_texts, searchable
-from agent_memory.records import Passage
+from agent_memory.records import SAVED_ROLES, Passage
 from agent_memory.store import Tx
 from agent_memory.store.filters import Filters
-from agent_memory.store.queries import candidates, index, jobs, memories, meta
+from agent_memory.store.queries import graph, index, jobs, memories, meta
 
 # The model that vectors are converted to. Two processes with different models would undo each other's work for ever,
 # so the one that started last decides.
@@ -96,7 +96,7 @@ def _warm_up(ctx: Context) -> None:
     """So that the first search does not pay for reading the vectors."""
     vector = ctx.embedder.encode_query("warm").sentence
     with ctx.read() as tx:
-        tx.backend.nearest(tx.connection, vector, ctx.embedder.name, candidates.visible(tx.access, Filters()), 1)
+        graph.neighbours_by_vector(tx, vector, ctx.embedder.name, Filters(roles=SAVED_ROLES), 1)
 
 
 def _count_remaining(ctx: Context) -> int:

@@ -13,7 +13,7 @@ from itertools import combinations
 from sqlalchemy import ColumnElement, Connection, Double, Select, literal_column, select, text, type_coerce
 
 from agent_memory.store import prepared
-from agent_memory.store.filters import TERM_LIST, list_parameter
+from agent_memory.store.filters import TERM_LIST, Filters, list_parameter
 from agent_memory.store.tables import ALL_PASSAGES, memories, passages, vocabulary
 
 # Terms arrive analysed, so they become lexemes as they are, without PostgreSQL's parser.
@@ -55,7 +55,9 @@ def without_column(statement: str) -> str:
     return f"ALTER TABLE passages DROP COLUMN words; {statement}; {_COLUMN}; {INDEX}"
 
 
-def match(connection: Connection, terms: Sequence[str], where: ColumnElement[bool], limit: int) -> list[int]:
+def match(
+    connection: Connection, terms: Sequence[str], where: ColumnElement[bool], limit: int, scope: Filters | None = None
+) -> list[int]:
     if not (terms := [term for term in terms if term]):
         return []
     frequencies, total = _frequencies(connection, terms)

@@ -37,6 +37,7 @@ from agent_memory.embedding.vectors import cosines, sentence_vector
 from agent_memory.records import Embedding
 from agent_memory.store import prepared
 from agent_memory.store.backend import Statement
+from agent_memory.store.filters import Filters
 from agent_memory.store.postgres.connections import driver
 from agent_memory.store.tables import memories, passages, vectors
 
@@ -116,7 +117,12 @@ def ensure_index(connection: Connection, space: Space) -> None:
 
 
 def nearest(
-    connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], limit: int
+    connection: Connection,
+    vector: NDArray[np.float32],
+    model: str,
+    where: ColumnElement[bool],
+    limit: int,
+    scope: Filters | None = None,
 ) -> list[int]:
     shortlist = _Shortlist(connection, vector, model, where, max(limit * _OVERSAMPLING, _MIN_SHORTLIST))
     found = shortlist.from_graph() if shortlist.graph_is_cheaper() else []

@@ -135,7 +135,7 @@ def neighbours_by_meaning(tx: Tx, memory: Memory, model: str, filters: Filters, 
     if not first or not (own := index.embeddings(tx, [first.id], model)):
         return {}
     vector = sentence_vector(own[first.id].sentence)
-    near = tx.backend.nearest(tx.connection, vector, model, candidates.visible(tx.access, filters), count + 1)
+    near = tx.backend.nearest(tx.connection, vector, model, candidates.visible(tx.access, filters), count + 1, filters)
     owners = _owners(tx, near)
     cosines = [
         (float(sentence_vector(item.sentence) @ vector), owners[passage_id])
@@ -145,12 +145,13 @@ def neighbours_by_meaning(tx: Tx, memory: Memory, model: str, filters: Filters, 
 
 
 def neighbours_by_vector(tx: Tx, vector: NDArray[np.float32], model: str, filters: Filters, count: int) -> list[int]:
-    found = tx.backend.nearest(tx.connection, vector, model, candidates.visible(tx.access, filters), count)
+    found = tx.backend.nearest(tx.connection, vector, model, candidates.visible(tx.access, filters), count, filters)
     return _memories_of(tx, found)
 
 
 def neighbours_by_words(tx: Tx, terms: Sequence[str], filters: Filters, count: int) -> list[int]:
-    return _memories_of(tx, tx.backend.match_words(tx.connection, terms, candidates.visible(tx.access, filters), count))
+    found = tx.backend.match_words(tx.connection, terms, candidates.visible(tx.access, filters), count, filters)
+    return _memories_of(tx, found)
 
 
 @cache

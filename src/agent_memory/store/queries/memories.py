@@ -13,7 +13,7 @@ from agent_memory.records import WRITTEN_ROLES, Access, Memory, now
 from agent_memory.store.backend import Tx, batched
 from agent_memory.store.filters import ID_LIST, TERM_LIST, in_scope, list_parameter, permitted
 from agent_memory.store.queries import index
-from agent_memory.store.queries.meta import cues_key
+from agent_memory.store.queries.meta import cues_key, drop_caches
 from agent_memory.store.tables import file_names, memories, meta, passages, tags
 from agent_memory.text.paths import base_name
 
@@ -56,6 +56,8 @@ def change(tx: Tx, memory: Memory, **changes: Any) -> Memory:
     if (changed.tags, changed.files) != (memory.tags, memory.files):
         reindex_labels(tx, changed)
     index.change_role(tx, memory, changed)
+    if (changed.project, changed.role) != (memory.project, memory.role):
+        drop_caches(tx)
     return changed
 
 

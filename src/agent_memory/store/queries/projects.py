@@ -52,6 +52,7 @@ def move(tx: Tx, old: str, new: str) -> None:
             tx.execute(update(tokens).where(tokens.c.id == token.id).values(projects=renamed))
     known = {name: new if target == old else target for name, target in aliases(tx).items() if name != new}
     meta.put(tx, _ALIASES_KEY, json.dumps(known | {old: new}))
+    meta.drop_caches(tx)
 
 
 def _has_twin(table: Table, project: str) -> Condition:

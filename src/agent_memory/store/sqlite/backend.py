@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from sqlite3 import Error as DriverError
@@ -18,6 +18,7 @@ from agent_memory.locks import lock_file
 from agent_memory.records import Embedding
 from agent_memory.store import migrations, prepared
 from agent_memory.store.backend import Mode
+from agent_memory.store.filters import Filters
 from agent_memory.store.purging import CleanedCopies
 from agent_memory.store.sqlite import errors, schema, search
 from agent_memory.store.sqlite.backups import Backups
@@ -25,7 +26,7 @@ from agent_memory.store.sqlite.connections import driver, quick_check, run_check
 from agent_memory.store.sqlite.copies import SELECT_PURGES, clean_copies
 from agent_memory.store.sqlite.file_monitor import FileMonitor, FileState, OpenFile
 from agent_memory.store.sqlite.files import StoreFiles, WriteLock
-from agent_memory.store.sqlite.search import VectorCache
+from agent_memory.store.sqlite.search import SearchCache
 
 # SQLite restarts its WAL at 4 MiB, but only at a moment without readers, which a busy server may never have.
 _MAX_WAL_BYTES = 16 * 2**20
@@ -43,7 +44,6 @@ _FORMAT_AND_GENERATION = (
 class SqliteBackend:
     shared = False
     upsert = staticmethod(sqlite.insert)
-    match_words = staticmethod(search.match_words)
     run = staticmethod(prepared.run)
 
     def __init__(self, path: Path, *, read_only: bool = False) -> None:
@@ -55,7 +55,7 @@ class SqliteBackend:
         self._monitor = FileMonitor(self._files, self._write_lock, read_only=read_only)
         self._cache_lock = threading.Lock()
         self._cached_for: tuple[OpenFile, str | None] | None = None
-        self._vectors = VectorCache()
+        self._cache = SearchCache()
         self._write_failed = False
         self._next_checkpoint = 0.0
 
@@ -68,13 +68,13 @@ class SqliteBackend:
         with self._file(writing=mode != "read") as file, file.connect() as connection:
             driver(connection).execute("BEGIN" if mode == "read" else "BEGIN IMMEDIATE")
             info = connection.info
-            vectors = info["vectors"] = self._check_format(file, connection)
+            cache = info["cache"] = self._check_format(file, connection)
             try:
-                with nullcontext() if mode == "read" else vectors.rollback_on_error():
+                with nullcontext() if mode == "read" else cache.rollback_on_error():
                     yield connection
                     driver(connection).commit()
             finally:
-                info.pop("vectors", None)
+                info.pop("cache", None)
 
     @contextmanager
     def try_lock(self, task: str) -> Iterator[bool]:
@@ -93,11 +93,29 @@ class SqliteBackend:
             connection.exec_driver_sql("UPDATE sqlite_sequence SET seq = ? WHERE name = 'memories'", (wanted,))
         return last is None or last < wanted
 
-    def nearest(
-        self, connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], limit: int
+    def match_words(
+        self,
+        connection: Connection,
+        terms: Sequence[str],
+        where: ColumnElement[bool],
+        limit: int,
+        scope: Filters | None = None,
     ) -> list[int]:
-        vectors: VectorCache = connection.info["vectors"]
-        return vectors.nearest(connection, vector, model, where, limit)
+        cache: SearchCache = connection.info["cache"]
+        return search.match_words(connection, terms, where, limit, cache.in_scope(connection, scope))
+
+    def nearest(
+        self,
+        connection: Connection,
+        vector: NDArray[np.float32],
+        model: str,
+        where: ColumnElement[bool],
+        limit: int,
+        scope: Filters | None = None,
+    ) -> list[int]:
+        cache: SearchCache = connection.info["cache"]
+        ranking = cache.ranking(connection, vector, model)
+        return search.best_passing(connection, ranking, where, limit, cache.in_scope(connection, scope))
 
     def vectors_added(self, connection: Connection, embeddings: Mapping[int, Embedding]) -> None:
         """The cache reads new vectors from the table, as it must for those of other processes."""
@@ -193,7 +211,7 @@ class SqliteBackend:
                 truncated = file.checkpoint(_CHECKPOINT_WAIT_SECONDS)
             self._next_checkpoint = 0.0 if truncated else time.monotonic() + _CHECKPOINT_RETRY_SECONDS
 
-    def _check_format(self, file: OpenFile, connection: Connection) -> VectorCache:
+    def _check_format(self, file: OpenFile, connection: Connection) -> SearchCache:
         """Another process may have upgraded or restored the store. This first read also starts the snapshot."""
         version, generation = driver(connection).execute(_FORMAT_AND_GENERATION).fetchone()
         if migrations.known_version(version, self.location) < migrations.latest_version():
@@ -201,8 +219,8 @@ class SqliteBackend:
             raise StoreError(f"{self.path} has gone back to format {version}. Try again, which upgrades it.")
         with self._cache_lock:
             if self._cached_for != (file, generation):
-                self._cached_for, self._vectors = (file, generation), VectorCache()
-            return self._vectors
+                self._cached_for, self._cache = (file, generation), SearchCache()
+            return self._cache
 
     def _record_failure(self, file: OpenFile, failure: StoreError, *, writing: bool) -> StoreError:
         if isinstance(failure, errors.DamagedError):

@@ -14,11 +14,11 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 from pydantic_core import to_json
-from sqlalchemy import ColumnElement, Connection, Select, func, select
+from sqlalchemy import ColumnElement, Connection, Select, bindparam, func, select
 
 from agent_memory.embedding.vectors import as_words, lengths
 from agent_memory.store import prepared
-from agent_memory.store.filters import ID_LIST, list_parameter, unindexed
+from agent_memory.store.filters import ID_LIST, Filters, list_parameter, unindexed
 from agent_memory.store.sqlite.connections import driver
 from agent_memory.store.tables import memories, passages
 
@@ -63,6 +63,13 @@ _MIN_SHORTLIST = 256
 _RUN = 512
 _BATCH_SIZE = 4096
 _NEW_ROWS = f"SELECT id, passage_id, sentence, model = ? FROM vectors WHERE id > ? ORDER BY id LIMIT {_BATCH_SIZE}"
+_NEW_PASSAGES = (
+    select(memories.c.project, memories.c.role, func.group_concat(passages.c.id))
+    # An outer join, or SQLite would go through all memories to save itself the sorting.
+    .select_from(passages.outerjoin(memories))
+    .where(passages.c.id > bindparam("after"))
+    .group_by(memories.c.project, memories.c.role)
+)
 _COUNT_PASSAGES = "SELECT passages FROM vocabulary WHERE term = ''"
 
 
@@ -76,7 +83,9 @@ def compact_word_index(connection: Connection) -> None:
     connection.exec_driver_sql("INSERT INTO words(words) VALUES ('optimize')")
 
 
-def match_words(connection: Connection, terms: Sequence[str], where: ColumnElement[bool], limit: int) -> list[int]:
+def match_words(
+    connection: Connection, terms: Sequence[str], where: ColumnElement[bool], limit: int, among: Ids | None
+) -> list[int]:
     """Orders passages by the summed IDF of the terms that they contain.
 
     FTS5's own BM25 looks up the length of every passage that contains any term, which takes twenty times as long.
@@ -85,10 +94,10 @@ def match_words(connection: Connection, terms: Sequence[str], where: ColumnEleme
         return []
     per_term = max(_POSTINGS_BUDGET // len(terms), _MIN_POSTINGS)
     lists, total = _postings(connection, terms, per_term)
-    found = best_passing(connection, _ranking(lists, total), where, limit)
+    found = best_passing(connection, _ranking(lists, total), where, limit, among)
     if len(found) < limit and any(len(ids) == per_term for ids in lists):
         # The filter wants older passages than were read.
-        found = best_passing(connection, _ranking(*_postings(connection, terms, _NO_LIMIT)), where, limit)
+        found = best_passing(connection, _ranking(*_postings(connection, terms, _NO_LIMIT)), where, limit, among)
     return found
 
 
@@ -117,11 +126,13 @@ def _ranking(lists: Sequence[Ids], total: int) -> Ranking:
     return best
 
 
-def best_passing(connection: Connection, ranking: Ranking, where: ColumnElement[bool], limit: int) -> list[int]:
+def best_passing(
+    connection: Connection, ranking: Ranking, where: ColumnElement[bool], limit: int, among: Ids | None
+) -> list[int]:
     """Tests the top results, widens by the observed pass rate, and as a last resort ranks only those that pass."""
     wanted = limit + 4
     while wanted <= _MAX_TESTED:
-        ids = ranking(wanted, None).tolist()
+        ids = ranking(wanted, among).tolist()
         passing = set(parse_ids(prepared.run(connection, _select_among(where), [list_parameter(ids)])[0][0]).tolist())
         if len(passing) >= limit or len(ids) < wanted:
             return [passage_id for passage_id in dict.fromkeys(ids) if passage_id in passing][:limit]
@@ -202,29 +213,43 @@ class _Rows:
         return nearest
 
 
-class VectorCache:
-    """Shortlists by the signs of the dimensions, and reranks by cosine. Each call first reads any new rows."""
+class SearchCache:
+    """The vectors, and which passages each project has in each role. Each call first reads any new rows."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         # By model and width: the id of the last row of `vectors` that was read, and the cached rows.
         self._spaces: dict[tuple[str, int], tuple[int, _Rows]] = {}
+        # The id of the last passage that was read, and the passages by project and role.
+        self._groups: tuple[int, dict[tuple[str, str], Ids]] = 0, {}
 
-    def nearest(
-        self, connection: Connection, vector: NDArray[np.float32], model: str, where: ColumnElement[bool], limit: int
-    ) -> list[int]:
-        rows = self._refreshed(connection, model, len(vector))
-        return best_passing(connection, rows.ranking(vector), where, limit)
+    def ranking(self, connection: Connection, vector: NDArray[np.float32], model: str) -> Ranking:
+        """Shortlists by the signs of the dimensions, and reranks by cosine."""
+        return self._refreshed(connection, model, len(vector)).ranking(vector)
+
+    def in_scope(self, connection: Connection, scope: Filters | None) -> Ids | None:
+        """A project's episodes can fill thousands of places ahead of its first note, too many to ask SQL about."""
+        if scope is None or (scope.project is None and not scope.roles):
+            return None
+        with self._lock:
+            last_id, groups = self._groups
+            for project, role, joined in prepared.run(connection, _NEW_PASSAGES, [{"after": last_id}]):
+                new = parse_ids(joined)
+                groups = groups | {(project, role): np.concatenate([groups.get((project, role), new[:0]), new])}
+                last_id = max(last_id, int(new.max()))
+            self._groups = last_id, groups
+        wanted = [ids for (project, role), ids in groups.items() if scope.covers(project, role)]
+        return None if len(wanted) == len(groups) else np.concatenate([parse_ids(None), *wanted])
 
     @contextmanager
     def rollback_on_error(self) -> Iterator[None]:
         """Wraps each write transaction, since the ids of rows that are rolled back are reused."""
-        before = self._spaces
+        before = self._spaces, self._groups
         try:
             yield
         except BaseException:
             with self._lock:
-                self._spaces = before
+                self._spaces, self._groups = before
             raise
 
     def _refreshed(self, connection: Connection, model: str, width: int) -> _Rows:
