@@ -14,6 +14,7 @@ _MAX_TEXT_CHARS = 200_000
 # Enough that a project's lines seldom collide, and too few to confirm a guess at a long one.
 _HASH_BYTES = 5
 _LAYOUT = re.compile(r"[\W_]+")
+_ASCII_LAYOUT = bytes(code for code in range(128) if not chr(code).isalnum())
 _WORD = re.compile(r"[^\W_]+")
 # A line was edited, and not deleted, if the new lines have this share of its words, or its edit kept this share of
 # all the words that it replaced. In real sessions, such an edit mostly carried the same work on.
@@ -92,7 +93,10 @@ def _hashes(text: str) -> Iterator[int]:
 
 def _units(lines: Sequence[str]) -> Iterator[tuple[int, range]]:
     """Each line's hash, and that of each statement that spans several, since a formatter may wrap or join them."""
-    bare = [_LAYOUT.sub("", line) for line in lines]
+    # Whole files pass through here, and `translate` is several times quicker than the pattern.
+    bare = [
+        one.encode().translate(None, _ASCII_LAYOUT).decode() if one.isascii() else _LAYOUT.sub("", one) for one in lines
+    ]
     opened = [sum(map(line.count, "([{")) - sum(map(line.count, ")]}")) for line in lines]
     for start, line in enumerate(bare):
         for end in {start + 1, _statement_end(lines, opened, start)}:

@@ -7,11 +7,10 @@ from typing import NamedTuple
 
 from agent_memory.capture import shell
 from agent_memory.memory.recall.failures import error_key, is_safe_fix
-from agent_memory.records import Memory
 from agent_memory.schemas.memories import Hit
 from agent_memory.schemas.recall import ActionRequest, SessionRequest
 from agent_memory.store import Tx
-from agent_memory.store.queries import activity
+from agent_memory.store.queries import activity, memories
 from agent_memory.text.budget import first_words
 from agent_memory.text.episodes import Failure, parse_episode
 from agent_memory.text.errors import REFUSAL, is_footer, reports_findings, signature
@@ -24,7 +23,7 @@ _COMMAND_TOKENS, _ERROR_TOKENS = 22, 26
 class _Pitfall(NamedTuple):
     """A failure, from the latest episode that fixed it, or else from the latest that met it."""
 
-    episode: Memory
+    episode_id: int
     failure: Failure
     sessions: frozenset[str | None]
 
@@ -43,24 +42,24 @@ def for_brief(tx: Tx, request: SessionRequest, explained: Collection[int] = ()) 
     for pitfall in sorted(_pitfalls(tx, request), key=lambda pitfall: -len(pitfall.sessions)):
         first = by_fix.setdefault(pitfall.key, pitfall)
         by_fix[pitfall.key] = first._replace(sessions=first.sessions | pitfall.sessions)
-    unexplained = (pitfall for pitfall in by_fix.values() if pitfall.episode.id not in explained)
+    unexplained = (pitfall for pitfall in by_fix.values() if pitfall.episode_id not in explained)
     found = sorted(unexplained, key=lambda pitfall: -len(pitfall.sessions))
     recurring = sum(len(pitfall.sessions) > 1 for pitfall in found)
-    return _warnings(found[: min(recurring + _MET_ONCE_IN_BRIEF, _IN_BRIEF)])
+    return _warnings(tx, found[: min(recurring + _MET_ONCE_IN_BRIEF, _IN_BRIEF)])
 
 
 def before_command(tx: Tx, request: ActionRequest) -> tuple[list[Hit], tuple[str, ...]]:
     """One that this command is about to repeat, and its key."""
-    return _warnings([pitfall for pitfall in _pitfalls(tx, request) if _is_repeated(pitfall, request.command)][:1])
+    return _warnings(tx, [one for one in _pitfalls(tx, request) if _is_repeated(one, request.command)][:1])
 
 
 def _pitfalls(tx: Tx, request: SessionRequest) -> list[_Pitfall]:
-    by_cause: dict[str, list[tuple[Memory, Failure]]] = {}
-    for memory in activity.with_failures(tx, request.project, _RECENT_EPISODES):
-        for cause, failure in _failures_in(memory.text) if memory.session != request.session else ():
-            by_cause.setdefault(cause, []).append((memory, failure))
+    by_cause: dict[str, list[tuple[int, Failure, str | None]]] = {}
+    for episode_id, session, text in activity.with_failures(tx, request.project, _RECENT_EPISODES):
+        for cause, failure in _failures_in(text) if session != request.session else ():
+            by_cause.setdefault(cause, []).append((episode_id, failure, session))
     found = (
-        _Pitfall(*max(met, key=lambda one: is_safe_fix(one[1])), frozenset(memory.session for memory, _ in met))
+        _Pitfall(*max(met, key=lambda one: is_safe_fix(one[1]))[:2], frozenset(session for *_, session in met))
         for met in by_cause.values()
     )
     return [pitfall for pitfall in found if _lasts(pitfall) and pitfall.key not in request.shown]
@@ -124,11 +123,12 @@ def _words(line: str) -> set[str]:
     return {word for call in calls for word in (*call.variables, *call.words)}
 
 
-def _warnings(pitfalls: Sequence[_Pitfall]) -> tuple[list[Hit], tuple[str, ...]]:
-    lines: dict[int, tuple[Memory, list[str]]] = {}
+def _warnings(tx: Tx, pitfalls: Sequence[_Pitfall]) -> tuple[list[Hit], tuple[str, ...]]:
+    lines: dict[int, list[str]] = {}
     for pitfall in pitfalls:
-        lines.setdefault(pitfall.episode.id, (pitfall.episode, []))[1].append(_warning(pitfall))
-    hits = [Hit.of(episode, text="\n".join(own)) for episode, own in lines.values()]
+        lines.setdefault(pitfall.episode_id, []).append(_warning(pitfall))
+    episodes = memories.by_ids(tx, lines)
+    hits = [Hit.of(episodes[id_], text="\n".join(own)) for id_, own in lines.items()]
     return hits, tuple(pitfall.key for pitfall in pitfalls)
 
 

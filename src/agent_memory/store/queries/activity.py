@@ -21,7 +21,7 @@ from agent_memory.store.filters import (
     unindexed,
     visible_memories,
 )
-from agent_memory.store.queries.memories import NEWEST_FIRST, by_ids, matching, run_whole, select_whole
+from agent_memory.store.queries.memories import NEWEST_FIRST, by_ids, matching
 from agent_memory.store.tables import captures, file_names, memories, written_lines
 from agent_memory.text.dates import Period
 
@@ -92,16 +92,17 @@ def newest(
     return matching(tx, *conditions, order=NEWEST_FIRST, limit=limit)
 
 
-def with_failures(tx: Tx, project: str | None, limit: int) -> list[Memory]:
-    """The newest episodes in which a command failed."""
-    return run_whole(tx, _with_failures(tx.access, project, limit), {})
+def with_failures(tx: Tx, project: str | None, limit: int) -> Sequence[Sequence[Any]]:
+    """The id, session and text of the newest episodes in which a command failed. This is read before each command."""
+    return tx.run(_with_failures(tx.access, project, limit), {})
 
 
 @lru_cache(maxsize=64)
 def _with_failures(access: Access, project: str | None, limit: int) -> Select[*tuple[Any, ...]]:
     visible = visible_memories(access, Filters(project=project, only_project=True, kind="episode"))
     failed = _COLUMN.text.contains("\nError: ")
-    return select_whole(access, _IS_ACTIVITY, visible, failed).order_by(*NEWEST_FIRST).limit(limit)
+    found = select(_COLUMN.id, _COLUMN.session, _COLUMN.text).where(_IS_ACTIVITY, visible, failed)
+    return found.order_by(*NEWEST_FIRST).limit(limit)
 
 
 def naming_files(tx: Tx, names: Collection[str], project: str | None, besides_session: str, limit: int) -> list[int]:
