@@ -5,6 +5,7 @@ The argument is the git directory of a repository that publishes its sessions. B
 
 import argparse
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from functools import partial
 from itertools import count, cycle
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 from playwright.sync_api import sync_playwright
 
@@ -157,7 +159,9 @@ class _Timing:
     def time(self, interfaces: list[str]) -> None:
         with ExitStack() as stack:
             stack.enter_context(chdir(self._project.root))
-            memory = stack.enter_context(AgentMemory(project=_NAME, settings=self._project.settings))
+            # Not as `settings`, since the project's checkout is looked up in the environment's state folder.
+            stack.enter_context(patch.dict(os.environ, self._project.settings))
+            memory = stack.enter_context(AgentMemory(project=_NAME))
             for feature, make in _FEATURES.items():
                 for interface in interfaces:
                     self._time_call(feature, interface, make, memory)

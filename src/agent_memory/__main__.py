@@ -23,8 +23,13 @@ def main() -> None:
     from agent_memory.cli.main import run
 
     gc.freeze()
+    # Most commands import far more. Together with the collection at exit, the default would add a third to their time.
+    gc.set_threshold(50_000)
     gc.enable()
-    run()
+    try:
+        run()
+    finally:
+        gc.freeze()
 
 
 if __name__ == "__main__":

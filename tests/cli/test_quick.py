@@ -45,10 +45,12 @@ def test_a_running_server_answers_commands_with_their_usual_output(typed, spawn,
     ):
         usual = cli(*words)
         assert typed(*words) == (0, usual.out, usual.err, False)
-    for words in (["show", "2"], ["search", "manual blog", "-n=1"], ["list", "--limit=x"], ["show"]):
+    for words in (["show", "2"], ["search", "manual blog", "-n=1"], ["list", "--limit=x"], ["show"], ["forget", "2"]):
         usual = cli(*words, check=False)
         assert typed(*words)[:3] == (usual.code, usual.out, usual.err)
     assert typed("update", "1", "--old", "Tues", "--new", "Mon")[::3] == (0, False) and "Mondays" in cli("show", 1).out
+    assert typed("forget", "1")[::3] == (0, False) and "Deploys" not in cli("list").out
+    assert typed("forget", "1", "--undo")[::3] == (0, False) and "Deploys" in cli("list").out
     # The server would call the model with its own key.
     assert typed("query", "When do deploys go out?", LMSTUDIO_API_KEY="another")[::3] == (0, True)
     cli("token", "create", "ci")

@@ -220,3 +220,9 @@ COMMANDS = {
         defaults={"action": "review"},
     ),
 }
+# Commands that can do more than one operation, in the form in which they do not.
+PLAIN_FORMS = {
+    "forget": EverydayCommand(
+        "forget_memory", "", [], [Option("id", "", required=True), Option("--undo", "", FLAG), *_SCOPE]
+    ),
+}

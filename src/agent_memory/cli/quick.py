@@ -8,7 +8,17 @@ import json
 import os
 import zlib
 
-from agent_memory.cli.everyday import ALL_PROJECTS, COMMANDS, FLAG, JSON, MANY, PROJECT, EverydayCommand, Values
+from agent_memory.cli.everyday import (
+    ALL_PROJECTS,
+    COMMANDS,
+    FLAG,
+    JSON,
+    MANY,
+    PLAIN_FORMS,
+    PROJECT,
+    EverydayCommand,
+    Values,
+)
 from agent_memory.cli.output import echo, fail, remark, terminal_columns, use_utf8
 from agent_memory.errors import InvalidInputError
 from agent_memory.hooks.autostart import PACKAGE, last_change
@@ -25,9 +35,8 @@ def announce_server(port: int, server_id: str, key: str) -> None:
 
 def run_on_server(words: list[str]) -> bool:
     """True if a server ran the command, and its output has been printed."""
-    if not words or words[0] not in COMMANDS:
+    if not words or not (command := (COMMANDS | PLAIN_FORMS).get(words[0])):
         return False
-    command = COMMANDS[words[0]]
     values = _parse(command, words[1:])
     if values is None or (values.get("here") and "project" in values):
         return False
