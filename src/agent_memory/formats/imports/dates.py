@@ -17,6 +17,7 @@ from agent_memory.schemas.transfer import DateOrder
 _MAX_CHARS = 80
 _NUMBER = re.compile(r"\d+([.,]\d+)?", re.ASCII)
 _NUMERIC_DATE = re.compile(r"(?:[a-z]{3,9},? )?(\d{1,4}([/.-]) ?\d\d?\2 ?\d{1,4})(?![\d:])[T, ]*(.*)", re.IGNORECASE)
+_RFC_3339 = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)")
 _FORMATS: dict[DateOrder, str] = {"dmy": "%d/%m/%Y", "mdy": "%m/%d/%Y", "ymd": "%Y/%m/%d"}
 # dateutil would silently misread the sign in "GMT+0200", and a time written as 14.30.
 _MISREAD = re.compile(r"(?:GMT|UTC)[+-]\d|(?<![\d:.])\d\d?\.\d\d(?![\d.])", re.IGNORECASE)
@@ -59,6 +60,10 @@ class DateParser:
     def parse(self, value: object) -> datetime:
         """Raises ValueError with a message for the user."""
         text = _as_text(value)
+        # What programs write. dateutil reads it the same, in a hundred times as long.
+        with suppress(ValueError, ArithmeticError):
+            if _RFC_3339.fullmatch(text):
+                return datetime.fromisoformat(text).astimezone(UTC)
         numeric = _NUMERIC_DATE.fullmatch(text)
         day = self._day(numeric) if numeric else None
         with suppress(ValueError, ArithmeticError):
