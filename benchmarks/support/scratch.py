@@ -36,12 +36,17 @@ class CachingEmbedder(Embedder):
         self._saved = len(self._known)
 
     def embed(
-        self, texts: Sequence[str], before_each: Callable[[], None] = lambda: None, pooled: Sequence[bool] | None = None
+        self,
+        texts: Sequence[str],
+        before_each: Callable[[], None] = lambda: None,
+        pooled: Sequence[bool] | None = None,
+        *,
+        on_one_core: bool = False,
     ) -> list[Embedding]:
         wanted, found = list(zip(texts, pooled or [True] * len(texts), strict=True)), {}
         for role, is_pooled in (("passage", True), ("unpooled passage", False)):
             own = [text for text, flag in wanted if flag == is_pooled]
-            made = self._cached(role, own, partial(self._embed_anew, before_each, is_pooled))
+            made = self._cached(role, own, partial(self._embed_anew, before_each, is_pooled, on_one_core))
             found.update(zip(((text, is_pooled) for text in own), made, strict=True))
         return [found[one] for one in wanted]
 
@@ -63,8 +68,10 @@ class CachingEmbedder(Embedder):
             Path(unfinished.name).replace(self._file)
             self._saved = len(self._known)
 
-    def _embed_anew(self, before_each: Callable[[], None], is_pooled: bool, texts: Sequence[str]) -> list[Embedding]:
-        return super().embed(texts, before_each, [is_pooled] * len(texts))
+    def _embed_anew(
+        self, before_each: Callable[[], None], is_pooled: bool, on_one_core: bool, texts: Sequence[str]
+    ) -> list[Embedding]:
+        return super().embed(texts, before_each, [is_pooled] * len(texts), on_one_core=on_one_core)
 
     def _cached(self, role: str, texts: Sequence[str], make: Callable[[list[str]], list[Any]]) -> list[Any]:
         new = [text for text in dict.fromkeys(texts) if (role, text) not in self._known]

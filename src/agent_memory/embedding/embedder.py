@@ -125,7 +125,12 @@ class Embedder(Loader[Encoder]):
         return self._encoder().knows(word)
 
     def embed(
-        self, texts: Sequence[str], before_each: Callable[[], None] = lambda: None, pooled: Sequence[bool] | None = None
+        self,
+        texts: Sequence[str],
+        before_each: Callable[[], None] = lambda: None,
+        pooled: Sequence[bool] | None = None,
+        *,
+        on_one_core: bool = False,
     ) -> list[Embedding]:
         """`pooled` says for each text whether its token vectors are pooled. By default all are."""
         encoder, pooled = self._encoder(), [True] * len(texts) if pooled is None else pooled
@@ -135,7 +140,7 @@ class Embedder(Loader[Encoder]):
             return encoder.passage(text)().stored(self.name, pooled=is_pooled)
 
         threads = min(len(texts) // _TEXTS_PER_THREAD, _MAX_THREADS)
-        if threads < 2:
+        if on_one_core or threads < 2:
             return list(map(embed_one, texts, pooled))
         with ThreadPoolExecutor(threads) as pool:
             return list(pool.map(embed_one, texts, pooled))

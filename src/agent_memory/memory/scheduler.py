@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from agent_memory.errors import AgentMemoryError
 from agent_memory.logs import describe_bug
@@ -17,6 +17,8 @@ _RETRY_SECONDS = 5
 _STOP_SECONDS = 3
 # The longest wait for searches to end, so that background work still advances on a busy server.
 _GIVE_WAY_SECONDS = 0.1
+# Longer than a model usually thinks between two tool calls.
+_SESSION_PAUSE_SECONDS = 30
 
 
 class Wakeups:
@@ -45,11 +47,21 @@ class Wakeups:
 
 
 class Foreground:
-    """Searches in progress. Background work waits for them, since it competes for the CPU and the GIL."""
+    """Searches and hooks in progress. Background work waits for them, since it competes for the CPU and the GIL."""
 
     def __init__(self) -> None:
         self._running = 0
         self._changed = threading.Condition()
+        self._session_until = 0.0
+
+    @property
+    def is_session_at_work(self) -> bool:
+        return time.monotonic() < self._session_until
+
+    def hook(self) -> AbstractContextManager[None]:
+        """A call that also shows that a coding session is at work."""
+        self._session_until = time.monotonic() + _SESSION_PAUSE_SECONDS
+        return self.call()
 
     @contextmanager
     def call(self) -> Iterator[None]:

@@ -1,10 +1,13 @@
 """Another embedding model, none at all, and the reranker."""
 
 import json
+import threading
 
 import pytest
 
+from agent_memory.memory.recall.moments import recall_for_prompt
 from agent_memory.memory.write import reindex
+from agent_memory.schemas.recall import RecallRequest
 from tests.support.damage import rows
 from tests.support.waiting import eventually
 
@@ -52,6 +55,19 @@ def test_without_a_model_words_still_work_and_a_server_catches_up_later(open_api
     client = connect(serve().url)
     eventually(lambda: "degraded" not in client.search(PARAPHRASE))
     assert client.ids(PARAPHRASE) == [car]
+
+
+@pytest.mark.parametrize("is_at_work", [False, True])
+def test_the_backlog_takes_several_cores_only_while_no_session_is_at_work(open_api, tmp_path, monkeypatch, is_at_work):
+    (empty := tmp_path / "empty").mkdir()
+    open_api(MEMORY_EMBEDDING_MODEL=empty).save_batch([NOTE, *(f"Host h{number}." for number in range(39))])
+    monkeypatch.setattr("agent_memory.embedding.embedder._MAX_THREADS", 2)
+    api, threads = open_api(), set()
+    if is_at_work:
+        recall_for_prompt(api.ctx, RecallRequest(prompt="Change the tyres."))
+    monkeypatch.setattr(api.ctx.foreground, "give_way", lambda: threads.add(threading.current_thread()))
+    assert reindex.reindex(api.ctx) == 40
+    assert (len(threads) == 1) == is_at_work
 
 
 def test_reindex_does_nothing_twice_unless_asked(cli):

@@ -20,7 +20,7 @@ from agent_memory.text.prompts import Prompt, parse_prompt, says_little, task_of
 
 def recall_for_prompt(ctx: Context, request: RecallRequest) -> RecallReply:
     """The few memories that are clearly relevant to a prompt, and that the session has not seen."""
-    with ctx.foreground.call(), ctx.read() as tx:
+    with ctx.foreground.hook(), ctx.read() as tx:
         title = f"From the memory of {scope_of(request)}."
         if (recent := recap.asked_for(tx, request, request.prompt)) is not None:
             return reply_with(tx, request, title, {"matches": unseen(recent, request)})
@@ -36,7 +36,7 @@ def recall_for_prompt(ctx: Context, request: RecallRequest) -> RecallReply:
 def recall_for_action(ctx: Context, request: ActionRequest) -> RecallReply:
     """For a file that is opened or edited, or a command that is run."""
     embedder, sections, keys = _embedder(ctx), dict[Section, list[Hit]](), tuple[str, ...]()
-    with ctx.foreground.call(), ctx.read() as tx:
+    with ctx.foreground.hook(), ctx.read() as tx:
         is_searched = request.code or (request.command and not shell.only_asks_a_forge(request.command))
         query = notes.action_query(tx, request, embedder) if is_searched else None
         if request.replaced:

@@ -124,7 +124,10 @@ def _embed_batch(ctx: Context) -> int | None:
         readable = [passage for passage in batch if passage.id in texts]
         shown = [searchable(passage.span, texts[passage.id]) for passage in readable]
         pooled = [is_pooled(owners[passage.memory_id]) for passage in readable]
-        embeddings = ctx.embedder.embed(shown, ctx.foreground.give_way, pooled)
+        # The session's client and its tools need the other cores.
+        embeddings = ctx.embedder.embed(
+            shown, ctx.foreground.give_way, pooled, on_one_core=ctx.foreground.is_session_at_work
+        )
         ctx.foreground.give_way()
         with ctx.write() as tx:
             index.replace_vectors(tx, {passage.id: item for passage, item in zip(readable, embeddings, strict=True)})
