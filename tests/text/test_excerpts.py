@@ -36,6 +36,13 @@ def test_a_pasted_plan_gives_its_title_and_its_reason():
     assert shown == "Asked: Queue the exports. Also said: Exports time out because they run in the request."
 
 
+def test_the_users_words_are_never_shown_as_the_answer():
+    asked, said = "Let the import skip empty rows.", "Don't touch the changelog, I write it myself."
+    answer = "Empty rows are skipped now, because the shop's export ends with one."
+    shown = excerpts.of_episode(f"Asked: {asked} {said}\nAnswer: {answer}", focus("empty rows"))
+    assert shown == f"Asked: {asked} Also said: {said} Answer: {answer}"
+
+
 def test_a_commit_explains_itself_only_with_a_body():
     message = "Pin the parser\n\nVersion 3 drops comments, so the\nfiles lost their licence headers."
     message += "\n\nSigned-off-by: A <a@b.example>"

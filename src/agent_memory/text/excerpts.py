@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 from rapidfuzz.fuzz import ratio
 
@@ -50,9 +50,12 @@ def of_episode(text: str, focus: Focus, file: str = "") -> str:
     # A long prompt often states the cause, and its answer only says that the work is done.
     reasons = [sentence for sentence in rest[:_PROMPT_SENTENCES] if _REASON.search(sentence)]
     told = _best(answers + reasons, focus, file)
-    label = "Answer: " if any(told.startswith(one[:20]) for one in answers) else "Also said: "
-    asked = asked and f"Asked: {first_words(_ended(asked), _ASKED_TOKENS)}"
-    return " ".join(filter(None, (asked, told and label + told)))
+    parts = {
+        "Asked": asked and first_words(_ended(asked), _ASKED_TOKENS),
+        "Also said": _joined(one for one in told if one not in answers),
+        "Answer": _joined(one for one in told if one in answers),
+    }
+    return " ".join(f"{label}: {part}" for label, part in parts.items() if part)
 
 
 def of_error(text: str, error: str) -> str:
@@ -67,7 +70,7 @@ def of_error(text: str, error: str) -> str:
 
 def of_commit(message: str, focus: Focus, file: str = "") -> str:
     subject = first_words(message.partition("\n")[0], _ASKED_TOKENS + 6).rstrip(".")
-    return f"{subject}. {_best(_body_sentences(message), focus, file)}".rstrip()
+    return f"{subject}. {_joined(_best(_body_sentences(message), focus, file))}".rstrip()
 
 
 def explains_itself(message: str) -> bool:
@@ -122,7 +125,7 @@ def _says_something(sentence: str) -> bool:
     return is_long and not sentence.endswith("?") and not _LEAD_IN.match(sentence)
 
 
-def _best(sentences: Sequence[str], focus: Focus, file: str) -> str:
+def _best(sentences: Sequence[str], focus: Focus, file: str) -> list[str]:
     """The best sentence, and the next best if that fits too, in their own order."""
     telling = list(dict.fromkeys(filter(_says_something, sentences))) or list(sentences[:1])
     terms = [set(query_terms(sentence)) for sentence in telling]
@@ -140,7 +143,11 @@ def _best(sentences: Sequence[str], focus: Focus, file: str) -> str:
     chosen = sorted(range(len(telling)), key=score, reverse=True)[:2]
     if sum(count_tokens(telling[at]) for at in chosen) > _TOLD_TOKENS or any(score(at) < 1 for at in chosen):
         del chosen[1:]
-    return first_words(" ".join(_ended(telling[at]) for at in sorted(chosen)), _TOLD_TOKENS)
+    return [telling[at] for at in sorted(chosen)]
+
+
+def _joined(sentences: Iterable[str]) -> str:
+    return first_words(" ".join(map(_ended, sentences)), _TOLD_TOKENS)
 
 
 def _ended(sentence: str) -> str:
