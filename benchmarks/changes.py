@@ -4,6 +4,7 @@ import argparse
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from statistics import mean
 from typing import Any, Literal, NamedTuple
@@ -70,14 +71,26 @@ def of_writes(saved: Sequence[Write]) -> Outcomes:
 
 
 def of_reads(ctx: Context, saved: Sequence[Write], project: str | None = None) -> Outcomes:
+    changes = {(write.old, write.reply.id) for write in saved}
     for write in (write for write in saved if "question" in write.item):
         question = write.item["question"]
-        found = [hit.id for hit in search(ctx, SearchRequest.of(query=question, project=project)).results]
-        yield "current first in search", _is_ahead(found, write)
+        hits = search(ctx, SearchRequest.of(query=question, project=project)).results
+        yield "current first in search", _is_ahead([hit.id for hit in hits], write)
+        yield from (("a hit's `newer` is a change", (hit.id, hit.newer) in changes) for hit in hits if hit.newer)
         yield "in the hook", _is_ahead(hook_shows(ctx, question, project), write)
         if write.item["kept_question"]:
             said = answer(ctx, QueryRequest.of(question=write.item["kept_question"], project=project)).answer
             yield "other facts are served", write.item["kept_value"] in said
+
+
+def before_changes(data: DataSet) -> Outcomes:
+    """What putting a later note first costs: the same questions, while the later notes only resemble the answer."""
+    with opened() as ctx:
+        saved = dict(zip(data.memories, list(writes(replace(data, changes=()), ctx)), strict=False))
+        for item in (item for item in data.changes if "question" in item):
+            found = [hit.id for hit in search(ctx, SearchRequest.of(query=item["question"])).results]
+            yield "an unchanged fact is first", saved[item["old"]].reply.id in found[:1]
+            yield "among the first three", saved[item["old"]].reply.id in found[:3]
 
 
 def of_marks(ctx: Context, saved: Sequence[Write], judged: Sequence[Write], project: str | None = None) -> Outcomes:
@@ -99,6 +112,7 @@ def without_model(sets: Sequence[DataSet]) -> Outcomes:
         with opened() as ctx:
             saved = list(writes(data, ctx))
             yield from (*of_writes(saved), *of_reads(ctx, saved), *of_marks(ctx, saved, saved))
+        yield from before_changes(data)
 
 
 def with_played_model(sets: Sequence[DataSet], folder: Path) -> Outcomes:

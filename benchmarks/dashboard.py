@@ -22,8 +22,7 @@ from agent_memory.checkout.git import Git
 from agent_memory.checkout.projects import find_project
 from agent_memory.config import load_settings
 from agent_memory.memory.write import indexing
-from agent_memory.memory.write.rivals import EVIDENT
-from agent_memory.records import Edge, Memory, now, role_of
+from agent_memory.records import EVIDENT, Edge, Memory, now, role_of
 from agent_memory.store import batched
 from agent_memory.store.queries import graph, memories, recalls
 from agent_memory.store.queries.recalls import Recall

@@ -178,6 +178,10 @@ class Edge:
     reason: str | None = None
 
 
+# The weight of a "follows" link with good evidence, which a review lists and a search always heeds.
+EVIDENT = 1.0
+
+
 def upgraded_strength(weight: float) -> float:
     """A "follows" weight of format 5 on today's scale. The same links are shown, and none counts as evidence."""
     return min(max(0.451 + 2.55 * (weight - 0.3), 0.06), 0.7)

@@ -7,18 +7,20 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from agent_memory.claims.sentences import content_words
+from agent_memory.records import EVIDENT
 from agent_memory.retrieval.ranking import Choice, Ranked
 from agent_memory.retrieval.signals import in_period
 
-# The log odds that a later note has the current answer: a logistic regression on the tuning sets of
-# `python -m benchmarks changes`, made stricter for all but the best hit and for long prompts, which are tasks and not
-# questions about one fact.
-_BIAS, _STRENGTH, _IS_BEST, _ASKS_ABOUT_CHANGE, _SHARED_MATCH, _LENGTH = -1.0, 10.0, 2.1, 2.4, 12.7, -5.0
+# The log odds that a later note has the current answer: a logistic regression on the tuning sets of notes and of work.
+# Its bias is raised, since an outdated first hit does more harm than a needless one.
+_BIAS, _STRENGTH, _IS_BEST, _ASKS_ABOUT_CHANGE, _MATCH, _BEHIND, _LENGTH = -2.25, 1.83, 1.63, 1.92, 9.21, -0.32, -0.59
 # Queries with fewer terms than this are all treated as this long.
 _SHORT_TERMS = 4
 _MAX_AHEAD = 2
 # Below this, one of the two has nothing to do with the query, however strong their link.
 _MIN_SHARED = 0.1
+# A guess must be at least this close to the query, as a share of the earlier note's cosine.
+_MIN_CLOSENESS = 0.4
 # A difference of half this much in the `files` signal separates two notes.
 _FILES_APART = 0.2
 
@@ -64,18 +66,21 @@ def _followers(ranked: Ranked, place: dict[int, int]) -> dict[int, list[int]]:
     leading = {best, *(place.get(link.source_id) for link in pool.followers if place.get(link.target_id) == best)}
     found = defaultdict(list)
     for link in pool.followers:
-        if link.source_id in place and link.target_id in place:
+        if link.source_id in place and link.target_id in place and link.weight > 0:
             older, newer = place[link.source_id], place[link.target_id]
             changed_words = content_words(link.reason or "")
-            shared = float((query.embedding or query).weights @ pool.closest[:, [older, newer]].min(axis=1))
+            closest, weights = pool.closest[:, [older, newer]], (query.embedding or query).weights
             odds = (
                 _BIAS
-                + _STRENGTH * link.weight
+                + _STRENGTH * math.log(link.weight)
                 + _IS_BEST * (older in leading)
                 + _ASKS_ABOUT_CHANGE * float(query.weights @ [term in changed_words for term in query.terms])
-                + _SHARED_MATCH * shared
+                + _MATCH * float(weights @ closest[:, 0])
+                + _BEHIND * float(ranked.scores[best] - ranked.scores[[older, newer]].min())
                 + _LENGTH * math.log1p(max(len(query.terms), _SHORT_TERMS))
             )
-            if odds >= 0 and shared > _MIN_SHARED:
-                found[older].append((odds, newer))
+            is_evident = link.weight >= EVIDENT
+            is_likely = odds >= 0 and pool.cosine[newer] >= _MIN_CLOSENESS * pool.cosine[older]
+            if (is_evident or is_likely) and weights @ closest.min(axis=1) > _MIN_SHARED:
+                found[older].append((math.inf if is_evident else odds, newer))
     return {older: [newer for _, newer in sorted(own, reverse=True)[:_MAX_AHEAD]] for older, own in found.items()}

@@ -44,6 +44,20 @@ def test_later_means_by_when_it_occurred(api, old):
     assert [(hit.id, hit.newer) for hit in api.hits(ASKED)[:2]] == [(old, None), (earlier.id, old)]
 
 
+def test_a_later_note_that_only_resembles_a_hit_does_not_follow_it(api):
+    texts = [
+        "Backups run at 02:00 and are kept for 30 days.",
+        "The thumbnail job runs at 04:00 and needs 2 GB.",
+        "Sessions expire after 12 hours without a request.",
+        "Password reset links expire after 20 minutes.",
+        "The mobile app is released every 2 weeks.",
+    ]
+    ids = [api.save(text, occurred_at=f"2025-0{month}-01") for month, text in enumerate(texts, 1)]
+    for query, wanted in (("how long do we keep backups?", ids[0]), ("thumbnail memory", ids[1])):
+        hits = api.hits(query)
+        assert hits[0].id == wanted and not any(hit.newer for hit in hits)
+
+
 def test_a_hook_shows_the_later_note_first_and_a_changed_one_again(api, old, hook, server, repo, home):
     assert "=2" in hook("UserPromptSubmit", prompt=ASKED)
     new = api.save(CHANGE)

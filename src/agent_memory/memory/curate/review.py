@@ -19,7 +19,7 @@ from agent_memory.memory.context import Context
 from agent_memory.memory.recall import stale
 from agent_memory.memory.write import code_check, lifecycle, rivals
 from agent_memory.memory.write.update import update
-from agent_memory.records import Edge, Memory, now
+from agent_memory.records import EVIDENT, Edge, Memory, now
 from agent_memory.schemas.base import join_sentences
 from agent_memory.schemas.curate import Change, Command, MaintainReply, MaintainRequest
 from agent_memory.schemas.fence import DATA_NOTICE
@@ -107,7 +107,7 @@ def stale_among(ctx: Context, tx: Tx, among: Sequence[Memory]) -> tuple[list[Cha
 def unsettled_rivals(tx: Tx, scope: Filters, ids: Collection[int]) -> list[Edge]:
     """One link for each note that is marked as outdated, or whose change a later note announces. Newest first."""
     visible = visible_memories(tx.access, scope)
-    marks, evident = history.corrections(tx, visible), graph.rivals_among(tx, visible, rivals.EVIDENT)
+    marks, evident = history.corrections(tx, visible), graph.rivals_among(tx, visible, EVIDENT)
     found = {}
     for link in sorted(evident, key=lambda link: link.target_id):
         # A mark names the note that counts. An outdated note outdates nothing more.

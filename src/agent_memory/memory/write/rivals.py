@@ -13,7 +13,7 @@ from agent_memory.claims.edits import Edit, find_edit, swaps_code
 from agent_memory.claims.rivals import Signals, announces_change, closest_sentence, log_odds, signals, wording_of
 from agent_memory.claims.sentences import LONGEST_NOTE
 from agent_memory.embedding.embedder import Baseline
-from agent_memory.records import Edge, Memory, now
+from agent_memory.records import EVIDENT, Edge, Memory, now
 from agent_memory.retrieval import neighbours
 from agent_memory.retrieval.neighbours import Comparison, Neighbour, Profile
 from agent_memory.schemas.write import RivalStatement
@@ -26,8 +26,8 @@ from agent_memory.store.queries import candidates, graph, history, memories
 LINKED, NAMED, SHOWN = 0.06, 0.33, 0.45
 # Among more notes, more are close by chance, so naming takes more between these numbers of notes.
 _FEW_NOTES, _MANY_NOTES = 100, 450
-# The weight of a link with good evidence, which a review lists. Likeness alone never reaches it.
-EVIDENT, _MOST_LIKELY = 1.0, 0.95
+# Likeness alone is never evident.
+_MOST_LIKELY = 0.95
 # An announced change is good evidence if its rival is the only one this strong that it fits.
 ANNOUNCED = 0.5
 # Notes from one sitting that differ in a command or a path are a list, such as each package's test command.
