@@ -145,7 +145,7 @@ AGENT = Agent("IngestAgent", _instruction(cues=True, rivals=True), IngestOutput)
 
 
 def rivals_to_show(model: ModelProfile) -> int:
-    # A small model wrongly marked one true note in five.
+    # Small models wrongly marked one or two true notes in five.
     if model.small or model.context < _MIN_CONTEXT_FOR_RIVALS:
         return 0
     return min(model.context // _CONTEXT_PER_RIVAL, _MAX_RIVALS)

@@ -37,7 +37,8 @@ def ollama(size, *capabilities):
     [
         ("ollama", ollama("1.7B"), {}, True, False),
         ("ollama", ollama("134.52M"), {"MEMORY_MODEL_SIZE": "Large"}, False, False),
-        ("ollama", ollama("8.2B", "tools"), {}, False, True),
+        ("ollama", ollama("4.3B"), {}, True, False),
+        ("ollama", ollama("6.7B", "tools"), {}, False, True),
         ("lmstudio", lm_studio(params_string="1.2B", capabilities={"trained_for_tool_use": False}), {}, True, False),
         ("lmstudio", lm_studio(params_string="26B-A4B"), {}, False, True),
         ("lmstudio", llama_server(1_711_376_384, False), {}, True, False),

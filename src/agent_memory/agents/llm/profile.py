@@ -13,8 +13,8 @@ _LOCAL_CONTEXT = 4096
 MAX_CONTEXT = 32_768
 # Its calls are few, so each has to read much.
 _CLIENT_CONTEXT = 100_000
-# A 1.7B model did so badly in `python -m benchmarks model` that one of twice its size is not trusted either.
-SMALL_BILLIONS = 4
+# A 3B model did so badly in `python -m benchmarks model` that one of twice its size is not trusted either.
+SMALL_BILLIONS = 6.5
 _SIZE = re.compile(r"(?<![a-z\d.])(\d+(?:\.\d+)?)([bm])(?![a-z\d])", re.I)
 _CLOUD_NAME = re.compile(r":(.*-)?cloud$", re.I)
 
