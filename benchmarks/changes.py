@@ -71,7 +71,7 @@ def of_writes(saved: Sequence[Write]) -> Outcomes:
 
 
 def of_reads(ctx: Context, saved: Sequence[Write], project: str | None = None) -> Outcomes:
-    changes = {(write.old, write.reply.id) for write in saved}
+    changes = _changed_pairs(saved)
     for write in (write for write in saved if "question" in write.item):
         question = write.item["question"]
         hits = search(ctx, SearchRequest.of(query=question, project=project)).results
@@ -85,9 +85,11 @@ def of_reads(ctx: Context, saved: Sequence[Write], project: str | None = None) -
 
 def before_changes(data: DataSet) -> Outcomes:
     """What putting a later note first costs: the same questions, while the later notes only resemble the answer."""
+    if not (asked := [item for item in data.changes if "question" in item]):
+        return
     with opened() as ctx:
         saved = dict(zip(data.memories, list(writes(replace(data, changes=()), ctx)), strict=False))
-        for item in (item for item in data.changes if "question" in item):
+        for item in asked:
             found = [hit.id for hit in search(ctx, SearchRequest.of(query=item["question"])).results]
             yield "an unchanged fact is first", saved[item["old"]].reply.id in found[:1]
             yield "among the first three", saved[item["old"]].reply.id in found[:3]
@@ -95,7 +97,7 @@ def before_changes(data: DataSet) -> Outcomes:
 
 def of_marks(ctx: Context, saved: Sequence[Write], judged: Sequence[Write], project: str | None = None) -> Outcomes:
     """A wrong mark counts against the note that made it, so that a sample of the notes gives the same share."""
-    changes = {(write.old, write.reply.id) for write in saved if write.old}
+    changes = _changed_pairs(saved)
     with ctx.read() as tx:
         notes = memories.by_ids(tx, [write.reply.id for write in saved]).values()
         listed = {(one.source_id, one.target_id) for one in review.unsettled_rivals(tx, Filters(project=project), ())}
@@ -137,6 +139,10 @@ def _enrich(ctx: Context, memory_id: int) -> str | None:
         note = memories.require(tx, memory_id)
         job = jobs.add(tx, "enrich", note, claim_for=enrich.lease(ctx))
     return enrich.enrich_now(ctx, job, note)
+
+
+def _changed_pairs(saved: Sequence[Write]) -> set[tuple[int, int]]:
+    return {(write.old, write.reply.id) for write in saved if write.old}
 
 
 def _is_ahead(ids: Sequence[int], change: Write) -> bool:
